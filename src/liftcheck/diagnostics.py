@@ -1,0 +1,59 @@
+"""What liftcheck says when input is wrong: where, why, and what to do next."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+Severity = Literal["error", "warning"]
+
+
+class Problem(Struct, frozen=True):
+    file: str
+    line: int
+    code: str
+    severity: Severity
+    message: str
+    hint: str
+
+    def __str__(self) -> str:
+        said = f"{self.severity}: {self.message}; {self.hint} [{self.code}]"
+        return f"{self.file}:{self.line}: {' '.join(said.splitlines())}"
+
+
+class Place(Struct, frozen=True):
+    """A line of a file, named as the user would type it."""
+
+    file: str
+    line: int = 1
+
+    def error(self, code: str, message: str, hint: str) -> Problem:
+        return Problem(self.file, self.line, code, "error", message, hint)
+
+    def warning(self, code: str, message: str, hint: str) -> Problem:
+        return Problem(self.file, self.line, code, "warning", message, hint)
+
+
+class LiftcheckError(Exception):
+    """A failure that the user can mend. The command line shows it without a traceback."""
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(f"{message}\n  hint: {hint}" if hint else message)
+        self.message = message
+        self.hint = hint
+
+
+class UsageError(LiftcheckError):
+    """The request cannot be carried out as given. Nothing was spent."""
+
+
+class SuiteError(UsageError):
+    """A file that the user wrote is invalid. Holds all of its problems."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = tuple(problems)
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+class StoreError(LiftcheckError):
+    """The store cannot be read or written."""

@@ -1,0 +1,76 @@
+"""What is asked of an agent, and how one is named."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from liftcheck.model.content import File
+from liftcheck.model.subject import Subject
+from liftcheck.model.suite import Scene
+from liftcheck.model.tools import Toolset
+from liftcheck.model.transcript import Outcome, Signal
+
+
+class Task(Struct, frozen=True):
+    """All that one trial's agent may see. It holds no check, no case id and no arm's name."""
+
+    scene: Scene
+    subject: Subject | None = None
+    toolset: Toolset | None = None
+    # The trial may end once all of these skills have fired, since its answer is then known.
+    stop_on_skills: tuple[str, ...] = ()
+
+
+class AgentSpec(Struct, frozen=True):
+    """The user's choice of agent. `name` is `cmd` with `command`, `python` with `function`."""
+
+    name: str
+    model: str | None = None
+    base_url: str | None = None
+    command: str | None = None
+    # A callable, or `module:function`.
+    function: Callable[..., Any] | str | None = None
+    point_to_skill: bool = False
+    allow_tools: tuple[str, ...] = ()
+    # Told (bytes done, bytes in all) while a model downloads.
+    on_download: Callable[[int, int], None] | None = None
+
+
+class AgentIdentity(Struct, frozen=True):
+    """Two runs can be compared when `name` and `model` agree."""
+
+    name: str
+    model: str | None
+    # A hash of all else that shapes its answers. None: its trials are never reused.
+    version: str | None
+
+
+class Abilities(Struct, frozen=True):
+    reports: frozenset[Signal] = frozenset()
+    # Whether trials will come with a cost.
+    priced: bool = False
+    max_jobs: int | None = None
+
+
+class Isolation(Struct, frozen=True):
+    """What a trial's processes are kept from."""
+
+    # No variable of the environment may name these.
+    hidden_paths: tuple[str, ...] = ()
+    hidden_names: tuple[str, ...] = ()
+    sandbox: bool = False
+    network: bool = True
+
+
+class Ask(Protocol):
+    """The judge's model, with the run's retries, budget and stored replies behind it."""
+
+    def __call__(
+        self,
+        prompt: str,
+        *,
+        readable: Callable[[str], bool] = ...,
+        images: tuple[File, ...] = ...,
+    ) -> Awaitable[Outcome]:
+        """A reply that is not `readable` is asked for again, returned at last, and never stored."""

@@ -1,0 +1,32 @@
+"""Files as values, and the hash that names any value."""
+
+import hashlib
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+Json = dict[str, Any]
+
+_canonical = msgspec.msgpack.Encoder(order="deterministic")
+
+
+class File(Struct, frozen=True, omit_defaults=True):
+    """`path` is relative, with forward slashes and no `..`."""
+
+    path: str
+    content: bytes
+    executable: bool = False
+
+    @property
+    def text(self) -> str:
+        return self.content.decode("utf-8-sig", errors="replace")
+
+    @property
+    def is_binary(self) -> bool:
+        return b"\0" in self.content
+
+
+def digest(*values: object) -> str:
+    """Structs that are hashed omit their defaults, so that a new field keeps old hashes."""
+    return hashlib.sha256(_canonical.encode(values)).hexdigest()[:32]

@@ -1,0 +1,90 @@
+"""What is kept of a run. The store and `--out` hold these, so fields may only be added."""
+
+from collections.abc import Callable, Iterator
+
+from msgspec import Struct
+
+from liftcheck.model.agent import AgentIdentity
+from liftcheck.model.grade import Grade
+from liftcheck.model.result import Comparison, Notice
+from liftcheck.model.sampling import FIRST_FRESH_SAMPLE, Design
+from liftcheck.model.subject import Arm, ArmName
+from liftcheck.model.suite import Kind, ReviewQuestion, Role
+from liftcheck.model.transcript import Outcome
+
+
+class Trial(Struct, frozen=True):
+    case: str
+    arm: ArmName
+    sample: int
+    # The hash under which the store holds the outcome.
+    key: str
+    outcome: Outcome
+    # None for an error, and for a case that is left to people.
+    grade: Grade | None
+    reused: bool = False
+    # When the agent answered, in seconds since the epoch.
+    made: float = 0.0
+
+    @property
+    def confirming(self) -> bool:
+        return self.sample >= FIRST_FRESH_SAMPLE
+
+
+class CaseInfo(Struct, frozen=True, omit_defaults=True):
+    """What reports need of a case, as it stood at the run."""
+
+    id: str
+    file: str
+    line: int
+    prompt: str
+    scene_hash: str
+    input: str | None = None
+    reference: str | None = None
+    context: str | None = None
+    kind: Kind | None = None
+    role: Role | None = None
+    source: str | None = None
+    tags: tuple[str, ...] = ()
+    worked_example: bool = False
+    review: bool = False
+
+
+class Setup(Struct, frozen=True, kw_only=True):
+    """What one comparison set out to compare."""
+
+    suite: str
+    # The suite's path from the repository's top: what its earlier runs are found by.
+    suite_path: str
+    cases: tuple[CaseInfo, ...]
+    baseline: Arm | None
+    candidate: Arm
+    agent: AgentIdentity
+    judge: AgentIdentity | None = None
+    design: Design
+    # Cases outside the lift that only the candidate runs, such as triggers against `without`.
+    candidate_only: tuple[str, ...] = ()
+    positive_label: str | None = None
+    review_questions: tuple[ReviewQuestion, ...] = ()
+    # Known before any trial: worked examples, missing controls, what `--changed` chose.
+    notices: tuple[Notice, ...] = ()
+    shard: tuple[int, int] | None = None
+
+
+class Evidence(Struct, frozen=True):
+    """One comparison with all that stands behind it: what every report is made from."""
+
+    result: Comparison
+    setup: Setup
+    # Reads them anew at each call, in planned order, so that a large run is never all in memory.
+    trials: Callable[[], Iterator[Trial]]
+    # This suite's earlier comparisons, the oldest first.
+    earlier: Callable[[], list[Comparison]] = list
+
+
+class RecordedScore(Struct, frozen=True):
+    """One run of one case in another tool's results, such as a `benchmark.json`."""
+
+    case: str
+    score: float
+    passed: bool

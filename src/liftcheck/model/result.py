@@ -1,0 +1,125 @@
+"""One comparison as `--json` gives it. These field names are a public format."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from liftcheck.model.checks import Gate
+from liftcheck.model.sampling import Confirmation, Interval, Verdict
+
+SCHEMA = 1
+
+# `guard`: passes in both arms. `failing`: fails in all. `flaky`: passes only at times.
+Standing = Literal[
+    "regressed", "suspect", "fixed", "improved", "guard", "passing", "failing", "flaky", "unscored"
+]
+
+
+class PerTrial(Struct, frozen=True):
+    """Means over the arm's finished trials. Null where any of them left it unknown."""
+
+    input_tokens: float | None = None
+    output_tokens: float | None = None
+    seconds: float | None = None
+    cost_usd: float | None = None
+
+
+class Confusion(Struct, frozen=True):
+    """`counts[expected][observed]` trials. Precision and recall are about `positive`."""
+
+    counts: dict[str, dict[str, int]]
+    positive: str
+    precision: float | None
+    recall: float | None
+    misses: tuple[str, ...]
+
+
+class ArmResult(Struct, frozen=True):
+    label: str
+    pass_rate: float | None
+    score: float | None
+    passed: int
+    scored: int
+    errors: int
+    timeouts: int
+    held_out_pass_rate: float | None
+    gates: dict[Gate, float]
+    per_trial: PerTrial
+    triggers: Confusion | None = None
+    labels: Confusion | None = None
+
+
+class CaseTally(Struct, frozen=True):
+    """One case in one arm. Confirming trials are counted apart, in `confirmations`."""
+
+    passed: int
+    scored: int
+    errors: int
+    score: float | None
+    gates: dict[Gate, int]
+    cost_usd: float | None
+    # Why trials failed, and why others have no score: the most frequent first.
+    failures: tuple[str, ...] = ()
+    error_causes: tuple[str, ...] = ()
+
+    @property
+    def fails(self) -> bool:
+        return self.scored > 0 and 2 * self.passed <= self.scored
+
+
+class CaseResult(Struct, frozen=True):
+    id: str
+    worked_example: bool
+    standing: Standing
+    baseline: CaseTally | None
+    candidate: CaseTally
+
+
+class Arms(Struct, frozen=True):
+    baseline: ArmResult | None
+    candidate: ArmResult
+
+
+class CallCounts(Struct, frozen=True):
+    """`agent` and `judge` were made by this invocation; `reused` trials came from the store."""
+
+    agent: int = 0
+    judge: int = 0
+    reused: int = 0
+
+
+class Notice(Struct, frozen=True):
+    """Something that the number does not say. Codes are stable; messages are not."""
+
+    code: str
+    message: str
+
+
+class Comparison(Struct, frozen=True, kw_only=True):
+    schema: int = SCHEMA
+    id: str
+    status: Literal["complete", "incomplete"]
+    verdict: Verdict | None
+    # The verdict in one plain sentence, and what would settle an open one.
+    headline: str
+    advice: str | None = None
+    lift: Interval | None
+    lift_beyond_suite: Interval | None = None
+    suite: str
+    agent: str
+    model: str | None
+    # ISO 8601, in UTC.
+    started: str
+    seconds: float
+    arms: Arms
+    cases: tuple[CaseResult, ...]
+    regressions: tuple[str, ...] = ()
+    fixes: tuple[str, ...] = ()
+    suspects: tuple[str, ...] = ()
+    confirmations: tuple[Confirmation, ...] = ()
+    not_run: tuple[str, ...] = ()
+    calls: CallCounts
+    # What this invocation spent, judges included, and the judges' part of it.
+    cost_usd: float | None
+    judge_cost_usd: float | None = None
+    warnings: tuple[Notice, ...] = ()

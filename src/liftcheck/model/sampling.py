@@ -1,0 +1,94 @@
+"""The seam between the stopping rule, which asks for trials, and whatever supplies them."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from liftcheck import limits
+from liftcheck.model.subject import ArmName
+
+Verdict = Literal["better", "worse", "same", "unclear"]
+
+# Samples count from 1. Confirming ones have numbers of their own, so that no run, earlier or
+# later, can offer as fresh evidence a trial that raised a suspicion.
+FIRST_FRESH_SAMPLE = limits.SAMPLES + 1
+
+
+class Slot(NamedTuple):
+    case: str
+    arm: ArmName
+    sample: int
+
+
+class Score(NamedTuple):
+    value: float
+    passed: bool
+
+
+# `skipped`: a limit, a fatal error or an interruption came first. So will all later ones be.
+Seen = Score | Literal["error", "skipped"]
+
+# Starts the trials in the order given, many at once, and answers in that order.
+Draw = Callable[[Sequence[Slot]], Awaitable[list[Seen]]]
+
+
+class Sampling(Struct, frozen=True):
+    runs: int | Literal["auto"] = "auto"
+    quick: bool = False
+    confirm: bool = False
+    prove: bool = False
+    margin: float = 0.05
+    seed: int = 0
+
+
+class Design(Struct, frozen=True):
+    """What the stopping rule has to work with."""
+
+    cases: tuple[str, ...]
+    sampling: Sampling
+    two_arms: bool = True
+    judged: frozenset[str] = frozenset()
+    # Every score is 0 or 1.
+    binary: bool = True
+    # How many samples of a case an earlier run supplies as the baseline, at no cost.
+    recorded: dict[str, int] = {}
+    # False where the baseline's text cannot be had, so that only `recorded` can be drawn.
+    baseline_runnable: bool = True
+    # For replies made elsewhere: how many the candidate has of each case. No more can be drawn.
+    given: dict[str, int] | None = None
+
+
+class Interval(Struct, frozen=True):
+    estimate: float
+    low: float
+    high: float
+
+
+class Confirmation(Struct, frozen=True):
+    """The fresh pairs that one case got. `open`: errors or a limit kept them from deciding."""
+
+    id: str
+    claim: Literal["regression", "fix"]
+    outcome: Literal["confirmed", "dropped", "open"]
+    baseline_passed: int
+    baseline_scored: int
+    candidate_passed: int
+    candidate_scored: int
+
+
+class Conclusion(Struct, frozen=True):
+    """What the trials support."""
+
+    complete: bool
+    verdict: Verdict | None = None
+    lift: Interval | None = None
+    # With the case as the unit: it speaks of cases like these.
+    lift_beyond_suite: Interval | None = None
+    regressions: tuple[str, ...] = ()
+    fixes: tuple[str, ...] = ()
+    suspects: tuple[str, ...] = ()
+    confirmations: tuple[Confirmation, ...] = ()
+    not_run: tuple[str, ...] = ()
+    # For `unclear`: what would settle it, as a sentence.
+    advice: str | None = None

@@ -1,0 +1,126 @@
+"""Suites and cases, the same whichever format they were read from."""
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from liftcheck.diagnostics import Place, Problem
+from liftcheck.model.checks import Check, Judged, Triggers
+from liftcheck.model.content import File
+from liftcheck.model.tools import Mock, ShellRule
+from liftcheck.model.transcript import Message
+
+Role = Literal["fix", "guard", "control"]
+Kind = Literal["revise", "unchanged", "translate", "draft"]
+Scoring = Literal["all", "share"]
+
+
+class Scaffold(Struct, frozen=True, omit_defaults=True):
+    """A Bash script that fills the trial's folder, and the files beside it that it may read."""
+
+    script: File
+    beside: tuple[File, ...] = ()
+
+
+class Scene(Struct, frozen=True, omit_defaults=True):
+    """All of a case that reaches the agent, and so all of it that a stored trial depends on."""
+
+    prompt: str
+    fixtures: tuple[File, ...] = ()
+    scaffold: Scaffold | None = None
+    # Readable by absolute path, outside the trial's folder.
+    added_files: tuple[File, ...] = ()
+    history: tuple[Message, ...] = ()
+    # A Claude Code session, as JSON lines, that the prompt continues.
+    session: str | None = None
+    follow_ups: tuple[str, ...] = ()
+    # The first that fits a call answers it, so a case's own come before the suite's.
+    mocks: tuple[Mock, ...] = ()
+    # None means no simulated shell; an empty one still answers from the fixtures.
+    shell: tuple[ShellRule, ...] | None = None
+    allowed_tools: tuple[str, ...] = ()
+    disallowed_tools: tuple[str, ...] = ()
+    system_suffix: str | None = None
+    env: dict[str, str] = {}
+    model: str | None = None
+    max_turns: int | None = None
+
+
+class Case(Struct, frozen=True):
+    id: str
+    place: Place
+    scene: Scene
+    checks: tuple[Check, ...]
+    # The text to work on. `scene.prompt` already ends with it.
+    input: str | None = None
+    reference: str | None = None
+    context: str | None = None
+    kind: Kind | None = None
+    role: Role | None = None
+    source: str | None = None
+    fails_on: str | None = None
+    tags: tuple[str, ...] = ()
+    rules: tuple[str, ...] = ()
+    timeout: float | None = None
+    # None leaves it to detection.
+    worked_example: bool | None = None
+    review: bool = False
+
+    @property
+    def judged(self) -> bool:
+        return any(isinstance(check.rule, Judged) for check in self.checks)
+
+    @property
+    def only_triggers(self) -> bool:
+        return bool(self.checks) and all(isinstance(c.rule, Triggers) for c in self.checks)
+
+
+class Source(Struct, frozen=True):
+    """Where text that lives in code is fetched from. Paths start from the suite's root."""
+
+    how: Literal["file", "python", "command", "url"]
+    value: str
+    place: Place
+    # The rest applies to `tools` only.
+    name: str | None = None
+    live: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    headers: dict[str, str] = {}
+
+
+class ReviewQuestion(Struct, frozen=True):
+    """`choice`: one of two outputs, or neither. `flag`: any of them. `mark`: words in them."""
+
+    id: str
+    text: str
+    kind: Literal["choice", "flag", "mark"]
+
+
+class Suite(Struct, frozen=True):
+    name: str
+    format: str
+    # The suite's file, or its folder where it has many. All paths here are absolute.
+    path: Path
+    # The folder that holds `evals/`.
+    root: Path
+    cases: tuple[Case, ...]
+    # A skill or plugin folder, or an instruction file. None where none was found.
+    subject: Path | None = None
+    instructions: Source | None = None
+    tools: Source | None = None
+    # The suite's own files and folders, which no arm may see.
+    private: tuple[Path, ...] = ()
+    scoring: Scoring = "all"
+    # Of the cases' labels, the one that precision and recall are about.
+    positive_label: str | None = None
+    review_questions: tuple[ReviewQuestion, ...] = ()
+
+
+class Loaded(Struct, frozen=True):
+    """What reading found. The counts include suites and cases too broken to be in `suites`."""
+
+    suites: tuple[Suite, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    suite_count: int = 0
+    case_count: int = 0

@@ -1,0 +1,111 @@
+"""How a trial ends: in a Transcript or in a TrialError, never both."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from liftcheck.model.content import File, Json
+
+# The parts of a Transcript that only some agents can report.
+Signal = Literal["tool_calls", "skills", "files", "trace"]
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    """None means unknown. `input_tokens` includes the cached ones, whatever the vendor does."""
+
+    input_tokens: int | None = None
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+
+
+class ToolCall(Struct, frozen=True, omit_defaults=True):
+    """An MCP tool is named `mcp__server__tool` by coding agents, and bare by the others."""
+
+    name: str
+    arguments: Json = {}
+    result: str | None = None
+    failed: bool = False
+    denied: bool = False
+    mocked: bool = False
+    # No mock or shell pattern of the case foresaw this call.
+    unexpected: bool = False
+    in_subagent: bool = False
+
+
+class Message(Struct, frozen=True, omit_defaults=True):
+    """One turn of a conversation. An assistant's calls carry their own results."""
+
+    role: Literal["user", "assistant"]
+    text: str = ""
+    calls: tuple[ToolCall, ...] = ()
+
+
+class Subagent(Struct, frozen=True, omit_defaults=True):
+    name: str
+    prompt: str = ""
+    result: str | None = None
+
+
+class HookEvent(Struct, frozen=True, omit_defaults=True):
+    event: str
+    output: str = ""
+    failed: bool = False
+
+
+class Files(Struct, frozen=True, omit_defaults=True):
+    """The trial's folder after the agent ran."""
+
+    created: tuple[File, ...] = ()
+    changed: tuple[File, ...] = ()
+    untouched: tuple[File, ...] = ()
+    deleted: tuple[str, ...] = ()
+    # Of the files above, those whose content is left out because of its size.
+    not_kept: tuple[str, ...] = ()
+
+    @property
+    def present(self) -> tuple[File, ...]:
+        return self.created + self.changed + self.untouched
+
+
+class Transcript(Struct, frozen=True, omit_defaults=True, tag="transcript"):
+    """What an agent did. None means that this agent cannot tell, never that nothing happened."""
+
+    reply: str
+    tool_calls: tuple[ToolCall, ...] | None = None
+    skills: tuple[str, ...] | None = None
+    subagents: tuple[Subagent, ...] | None = None
+    hooks: tuple[HookEvent, ...] | None = None
+    files: Files | None = None
+    # The agent's own event stream, one JSON object a line.
+    trace: str | None = None
+    # Replies to the turns before the last, where the case scripts follow-ups.
+    earlier_replies: tuple[str, ...] = ()
+    usage: Usage = Usage()
+    seconds: float = 0.0
+    # `turn_limit` and `aborted` (a mock's expectation was broken) are the agent's own, and fail.
+    ending: Literal["finished", "stopped_early", "turn_limit", "aborted"] = "finished"
+    ending_reason: str = ""
+    # Text from outside the arm that the agent loaded anyway, such as an installed skill.
+    leaks: tuple[str, ...] = ()
+
+
+ErrorKind = Literal[
+    "provider",  # the provider or the network failed: the only kind that is retried
+    "setup",  # every trial would end this way: a wrong key, a missing command, no quota
+    "timeout",
+    "scaffold",
+    "agent",  # a non-zero exit, an exception, a refused request, too much output
+    "harness",  # a fault of ours, or of a server that we started
+    "missing",  # no reply was given to `grade`
+]
+
+
+class TrialError(Struct, frozen=True, omit_defaults=True, tag="error"):
+    kind: ErrorKind
+    cause: str
+    retry_after: float | None = None
+    usage: Usage = Usage()
+
+
+Outcome = Transcript | TrialError

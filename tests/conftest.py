@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import pytest
+from support import network
+from support.project import Project
+
+OUTSIDE_SUITES = Path(__file__).parents[2] / "shared" / "suites"
+_PROVIDER_PREFIXES = ("ANTHROPIC_", "OPENAI_", "CLAUDE", "GEMINI_", "GOOGLE_", "CODEX_", "GITHUB_")
+
+pytest_plugins = ["support.model_server"]
+
+
+def pytest_configure(config):
+    network.keep_only_loopback()
+    for name in list(os.environ):
+        if name.startswith(_PROVIDER_PREFIXES) or name.lower().endswith("_proxy"):
+            del os.environ[name]
+
+
+def pytest_collection_modifyitems(config, items):
+    if not OUTSIDE_SUITES.is_dir():
+        left_out = [item for item in items if item.get_closest_marker("outside_suites")]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("loopback_only") and not network.has_only_loopback():
+        pytest.skip("needs a network namespace, which this machine does not allow")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("LIFTCHECK_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped where no test may be: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def outside_suites():
+    return OUTSIDE_SUITES
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "app")
