@@ -1,0 +1,89 @@
+"""The tables and lists that Markdown and HTML both show, as plain text."""
+
+from collections.abc import Callable
+
+from liftcheck.model.checks import GATES
+from liftcheck.model.result import ArmResult, CaseResult, Comparison, Standing
+from liftcheck.reports import wording
+
+Row = tuple[str, ...]
+
+# What a reader should look at first comes first.
+_URGENCY: tuple[Standing, ...] = (
+    "regressed",
+    "suspect",
+    "unscored",
+    "failing",
+    "fixed",
+    "flaky",
+    "improved",
+    "passing",
+    "guard",
+)
+
+
+def arms(result: Comparison) -> dict[str, ArmResult]:
+    """The arms that ran, the baseline first."""
+    both = {"baseline": result.arms.baseline, "candidate": result.arms.candidate}
+    return {name: arm for name, arm in both.items() if arm}
+
+
+def by_urgency(result: Comparison) -> list[CaseResult]:
+    return sorted(result.cases, key=lambda case: _URGENCY.index(case.standing))
+
+
+def rates(result: Comparison) -> dict[str, list[float | None]]:
+    """Each rate that this run has something to say about, with a value for each arm."""
+    ran = arms(result).values()
+    rows = {"Pass rate": [arm.pass_rate for arm in ran]}
+    if any(map(_scores_apart_from_passing, ran)):
+        rows["Mean score"] = [arm.score for arm in ran]
+    if any(case.worked_example for case in result.cases):
+        rows["Held-out pass rate"] = [arm.held_out_pass_rate for arm in ran]
+    for gate in GATES:
+        if any(gate in arm.gates for arm in ran):
+            rows[f"{gate.capitalize()} gate"] = [arm.gates.get(gate) for arm in ran]
+    return rows
+
+
+def _scores_apart_from_passing(arm: ArmResult) -> bool:
+    return wording.percent(arm.score) != wording.percent(arm.pass_rate)
+
+
+def effort(result: Comparison) -> list[Row]:
+    """Trials, errors and what a trial takes: a name, then a cell for each arm."""
+    ran = arms(result).values()
+
+    def row(name: str, cell: Callable[[ArmResult], str]) -> Row:
+        return (name, *map(cell, ran))
+
+    means = [wording.per_trial(arm.per_trial) for arm in ran]
+    return [
+        row("Trials passed", lambda arm: f"{arm.passed:,} of {arm.scored:,} scored"),
+        row("Errors", _errors),
+        *((name, *(each[name] for each in means)) for name in means[0]),
+    ]
+
+
+def _errors(arm: ArmResult) -> str:
+    timeouts = f" ({wording.count(arm.timeouts, 'time-out')})" if arm.timeouts else ""
+    return f"{arm.errors:,}{timeouts}"
+
+
+def findings(result: Comparison) -> dict[str, tuple[str, ...]]:
+    """The cases that the run singles out, under their headings."""
+    lists = {
+        "Confirmed regressions": result.regressions,
+        "Confirmed fixes": result.fixes,
+        "Suspects, not confirmed": result.suspects,
+        "Not run": result.not_run,
+    }
+    return {heading: ids for heading, ids in lists.items() if ids}
+
+
+def why(case: CaseResult) -> list[str]:
+    """Why the candidate's trials failed, and why either arm's have no score."""
+    said = [*case.candidate.failures, *(f"error: {c}" for c in case.candidate.error_causes)]
+    if case.baseline:
+        said += [f"baseline error: {cause}" for cause in case.baseline.error_causes]
+    return said
