@@ -1,0 +1,1 @@
+"""Every file that users write, read into the model."""

@@ -1,0 +1,146 @@
+"""Reads YAML, JSON and Markdown frontmatter, within the limits.
+
+Each function adds what is wrong to `problems`, and returns None where nothing could be read.
+"""
+
+import os
+import re
+import stat
+from pathlib import Path
+
+from msgspec import Struct
+
+from liftcheck import limits
+from liftcheck.diagnostics import Place, Problem, SuiteError
+from liftcheck.formats import json_text
+from liftcheck.formats.nodes import Node, quoted
+
+__all__ = [
+    "Markdown",
+    "Node",
+    "parse_json",
+    "parse_markdown",
+    "parse_yaml",
+    "quoted",
+    "read_data",
+    "read_markdown",
+    "read_text",
+    "shown",
+]
+
+_OPENING_FENCE = re.compile(r"\s*---[ \t]*\n")
+_CLOSING_FENCE = re.compile(r"^---[ \t]*$\n?", re.MULTILINE)
+
+
+class Markdown(Struct, frozen=True):
+    """`front` is None without frontmatter, and else a mapping. `body` is not stripped."""
+
+    front: Node | None
+    body: str
+    # The first line of the body that is not blank.
+    body_place: Place
+
+
+def shown(path: Path) -> str:
+    """An absolute path as the user would type it here."""
+    here = os.path.join(Path.cwd(), "")  # noqa: PTH118
+    name = "." if f"{path}{os.sep}" == here else str(path).removeprefix(here)
+    return os.fsencode(name).decode(errors="replace")
+
+
+def read_text(
+    path: Path, problems: list[Problem], limit: int = limits.SUITE_FILE_BYTES
+) -> str | None:
+    """The file's text, with every line ending in a line feed."""
+    try:
+        # Opening a named pipe would wait for ever.
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise OSError(0, "it is not a regular file")
+        with path.open("rb") as file:
+            content = file.read(min(os.fstat(file.fileno()).st_size, limit) + 1)
+    except OSError as error:
+        message, hint = f"cannot be read: {error.strerror}", "check its path and permissions"
+        problems.append(Place(shown(path)).error("unreadable", message, hint))
+        return None
+    if len(content) > limit:
+        message = f"the file is larger than the limit of {limit // limits.MIB} MiB"
+        problems.append(Place(shown(path)).error("too-large", message, "split it"))
+        return None
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        place = Place(shown(path), 1 + error.object.count(b"\n", 0, error.start))
+        message = f"the file is not UTF-8: it holds the byte 0x{error.object[error.start]:02X}"
+        problems.append(place.error("encoding", message, "save it with the encoding UTF-8"))
+        return None
+
+
+def read_data(
+    path: Path, problems: list[Problem], limit: int = limits.SUITE_FILE_BYTES
+) -> Node | None:
+    """A .json file as JSON, any other as YAML. An empty file gives a Node that holds None."""
+    text = read_text(path, problems, limit)
+    if text is None:
+        return None
+    parse = parse_json if path.suffix.lower() == ".json" else parse_yaml
+    return parse(text, shown(path), problems)
+
+
+def read_markdown(path: Path, problems: list[Problem]) -> Markdown | None:
+    text = read_text(path, problems)
+    return None if text is None else parse_markdown(text, shown(path), problems)
+
+
+def parse_json(text: str, file: str, problems: list[Problem], first_line: int = 1) -> Node | None:
+    if not text.strip():
+        return Node(None, file, first_line)
+    try:
+        return json_text.parse(text, file, first_line, problems)
+    except SuiteError as error:
+        problems.extend(error.problems)
+        return None
+
+
+def parse_yaml(text: str, file: str, problems: list[Problem], first_line: int = 1) -> Node | None:
+    # Importing ruamel takes 30 ms, which a suite in JSON need not pay.
+    from liftcheck.formats import yaml_text
+
+    try:
+        return yaml_text.parse(text, file, first_line, problems)
+    except SuiteError as error:
+        problems.extend(error.problems)
+        return None
+
+
+def parse_markdown(text: str, file: str, problems: list[Problem]) -> Markdown | None:
+    opening = _OPENING_FENCE.match(text)
+    if opening is None:
+        return Markdown(None, text, _first_words(text, 0, file))
+    line = text.count("\n", 0, opening.end())
+    closing = _CLOSING_FENCE.search(text, opening.end())
+    if closing is None:
+        message, hint = "the frontmatter is never closed", "end it with a line of ---"
+        problems.append(Place(file, line).error("frontmatter", message, hint))
+        return None
+    found: list[Problem] = []
+    front = parse_yaml(text[opening.end() : closing.start()], file, found, line + 1)
+    for problem in found:
+        if problem.code == "syntax":
+            message = f"the frontmatter does not parse: {problem.message}"
+            problem = Place(file, problem.line).error("frontmatter", message, problem.hint)
+        problems.append(problem)
+    if front is None:
+        return None
+    if front.value is None:
+        front = Node({}, file, line, None, {})
+    if front.mapping is None:
+        message = f"the frontmatter holds {front.describe()}, not keys"
+        problems.append(front.place.error("frontmatter", message, "write lines of `key: value`"))
+        return None
+    return Markdown(front, text[closing.end() :], _first_words(text, closing.end(), file))
+
+
+def _first_words(text: str, start: int, file: str) -> Place:
+    words = text[start:].lstrip()
+    position = len(text) - len(words) if words else max(start - 1, 0)
+    return Place(file, 1 + text.count("\n", 0, position))

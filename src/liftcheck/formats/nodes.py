@@ -1,0 +1,125 @@
+"""A parsed document whose every value knows its line and how it was typed."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from liftcheck import limits
+from liftcheck.diagnostics import Place, Problem, SuiteError
+
+Scalar = str | int | float | bool | None
+
+
+class Node(Struct, gc=False):
+    """`text` is a scalar as typed, so `1.10` stays "1.10"; None for null and for collections."""
+
+    value: "dict[str, Node] | list[Node] | Scalar"
+    file: str
+    line: int
+    text: str | None = None
+    key_lines: dict[str, int] | None = None
+
+    @property
+    def place(self) -> Place:
+        return Place(self.file, self.line)
+
+    @property
+    def mapping(self) -> "dict[str, Node] | None":
+        return self.value if isinstance(self.value, dict) else None
+
+    @property
+    def items(self) -> "list[Node] | None":
+        return self.value if isinstance(self.value, list) else None
+
+    def get(self, key: str) -> "Node | None":
+        """The value under `key`, or None where it is absent or null, or this is no mapping."""
+        found = self.value.get(key) if isinstance(self.value, dict) else None
+        return None if found is None or found.value is None else found
+
+    def key_place(self, key: str) -> Place:
+        return Place(self.file, (self.key_lines or {}).get(key, self.line))
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: node.plain() for key, node in self.value.items()}
+        if isinstance(self.value, list):
+            return [node.plain() for node in self.value]
+        return self.value
+
+    def describe(self) -> str:
+        """For a message: "a list", or the value itself in quotes."""
+        if isinstance(self.value, dict):
+            return "a mapping"
+        if isinstance(self.value, list):
+            return "a list"
+        return "nothing" if self.text is None else quoted(self.text)
+
+
+def quoted(text: str, room: int = 60) -> str:
+    """Users' words inside a message: on one line, short, and with no terminal escapes."""
+    short = text if len(text) <= room else text[: room - 1] + "…"
+    return '"' + "".join(c if c.isprintable() else repr(c)[1:-1] for c in short) + '"'
+
+
+class TreeBuilder:
+    """Joins a parser's events into Nodes, and refuses a document past the limits."""
+
+    def __init__(self, file: str, problems: list[Problem]) -> None:
+        self.file = file
+        self.root: Node | None = None
+        self.count = 0
+        self.open: list[Node] = []
+        self._key: Node | None = None
+        self._problems = problems
+
+    def add(self, node: Node) -> None:
+        self.grow(1, 0, node.line)
+        if not self.open:
+            self.root = node
+        elif isinstance(items := self.open[-1].value, list):
+            items.append(node)
+        elif self._key is not None:
+            self._put(self.open[-1], self._key, node)
+            self._key = None
+        elif isinstance(node.value, dict | list):
+            raise self.refusal(
+                node.line,
+                "syntax",
+                "a list or a mapping stands where a key should be",
+                "put text that starts with [ or {, such as {{name}}, in quotes",
+            )
+        else:
+            self._key = node
+
+    def start(self, line: int, *, mapping: bool) -> Node:
+        node = Node({}, self.file, line, None, {}) if mapping else Node([], self.file, line)
+        self.add(node)
+        self.open.append(node)
+        return node
+
+    def grow(self, nodes: int, depth: int, line: int) -> None:
+        self.count += nodes
+        if len(self.open) + depth > limits.NESTING_DEPTH:
+            message = f"values are nested deeper than the limit of {limits.NESTING_DEPTH} levels"
+            raise self.refusal(line, "too-deep", message, "flatten them")
+        if self.count > limits.YAML_EXPANDED_NODES:
+            message = (
+                f"the file holds more values than the limit of {limits.YAML_EXPANDED_NODES:,},"
+                " with any aliases written out"
+            )
+            raise self.refusal(line, "too-large", message, "split it, or use fewer aliases")
+
+    def refusal(self, line: int, code: str, message: str, hint: str) -> SuiteError:
+        return SuiteError([Place(self.file, line).error(code, message, hint)])
+
+    def _put(self, parent: Node, key: Node, value: Node) -> None:
+        assert isinstance(parent.value, dict) and parent.key_lines is not None
+        name = "null" if key.text is None else key.text
+        if name in parent.value:
+            first = parent.key_lines[name]
+            message = f"duplicate key {quoted(name)}: it was already set on line {first}"
+            hint = "join the two, since only one of them would count"
+            self._problems.append(key.place.error("duplicate-key", message, hint))
+            return
+        parent.value[name] = value
+        parent.key_lines[name] = key.line

@@ -1,0 +1,36 @@
+"""How a suite format plugs into discovery."""
+
+from pathlib import Path
+from typing import Protocol
+
+from msgspec import Struct
+
+from liftcheck.model.suite import Loaded
+
+
+class Search(Struct, frozen=True):
+    """What a reader is told about the search that reached a path."""
+
+    # The path that the user gave, made absolute.
+    start: Path
+    # No fixture may lie outside this folder: the repository, where there is one.
+    top: Path
+    require_tag: tuple[str, ...] | bool = ()
+    custom_keys: frozenset[str] = frozenset()
+
+
+class Claim(Struct, frozen=True):
+    """What a reader found at a path."""
+
+    loaded: Loaded
+    # Files and folders that belong to it, which are then offered to no reader.
+    taken: tuple[Path, ...] = ()
+
+
+class Reader(Protocol):
+    def __call__(self, path: Path, search: Search, /) -> Claim | None:
+        """Reads the suites at `path`, or returns None where it is not in this format.
+
+        Every folder is offered before what it holds, and so is every JSON and YAML file, and a
+        file of any kind that the user names. Bad content is a Problem, never an exception.
+        """

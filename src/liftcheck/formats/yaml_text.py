@@ -1,0 +1,199 @@
+"""YAML 1.2 into Nodes, from the events of ruamel's C parser."""
+
+import re
+from typing import Any
+
+from _ruamel_yaml import (
+    AliasEvent,
+    CParser,
+    MappingEndEvent,
+    MappingStartEvent,
+    ReaderError,
+    ScalarEvent,
+    SequenceEndEvent,
+    SequenceStartEvent,
+    YAMLError,
+)
+
+from liftcheck import limits
+from liftcheck.diagnostics import Place, Problem, SuiteError
+from liftcheck.formats.nodes import Node, Scalar, TreeBuilder, quoted
+
+# The C parser follows YAML 1.1, which ends a line at three more characters and forbids : and ?
+# in a bare word between brackets, as in [https://acme.example/?a]. Unicode's noncharacters
+# stand in for them while it reads, which is twenty times quicker than the Python parser.
+_HIDDEN, _STAND_INS = ":?\x85\u2028\u2029", "\ufdd0\ufdd1\ufdd2\ufdd3\ufdd4"
+_TO_HIDE = re.compile(r""":(?<![\s"'\]}]:)(?=[^\s,\[\]{}])|\?(?<=[^\s\[{,]\?)|[\x85\u2028\u2029]""")
+_STAND_IN = re.compile(f"[{_STAND_INS}]")
+_CONTROL = re.compile(f"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff{_STAND_INS}]")
+_SURROGATE_PAIR = re.compile(r"\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
+
+_WORDS: dict[str, Scalar] = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+# Narrower than YAML's: 007, 0x1f and 1234e56 are ids and hashes to those who type them.
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})")
+_DECIMAL = re.compile(
+    r"[-+]?((0|[1-9][0-9]{0,17})?\.[0-9]+|[1-9](?=[eE]))([eE][-+]?[0-9]{1,2})?",
+)
+_NUMBER_AS_COMMENT = re.compile(r" #[0-9]+")
+
+_QUOTE_IT = "put the text in quotes, or write it as a block after |"
+_HINTS = {
+    "mapping values are not allowed": f"text that holds ': ' reads as a key; {_QUOTE_IT}",
+    "unknown escape": "use single quotes, in which a backslash is itself",
+    "cannot start any token": "indent with spaces, and quote text that starts with ` @ or %",
+    "tab character": "indent with spaces, not tabs",
+    "alphabetic or numeric": f"a leading * or & is YAML's own; {_QUOTE_IT}",
+    "end of stream": "close the quote",
+    "expected ',' or": "close the bracket, and put items that hold , [ ] { or } in quotes",
+}
+
+
+def parse(text: str, file: str, first_line: int, problems: list[Problem]) -> Node:
+    if control := _CONTROL.search(text):
+        place = Place(file, first_line + text.count("\n", 0, control.start()))
+        code = ord(control[0])
+        message = f"not valid YAML: it holds the control character U+{code:04X}"
+        hint = f'remove it, or write it as "\\u{code:04x}" in double quotes'
+        raise SuiteError([place.error("syntax", message, hint)])
+    hidden = _TO_HIDE.sub(lambda found: _STAND_INS[_HIDDEN.index(found[0])], text)
+    found: list[Problem] = []
+    try:
+        root = _Composer(hidden, file, first_line, found).compose()
+    except (YAMLError, ReaderError) as error:
+        # JSON is YAML, and writes an emoji as two escapes, which the C parser does not join.
+        if "Unicode character escape" in str(error) and _SURROGATE_PAIR.search(text):
+            return parse(_SURROGATE_PAIR.sub(_joined, text), file, first_line, problems)
+        raise SuiteError([_syntax_problem(error, text, file, first_line)]) from None
+    problems.extend(found)
+    return root
+
+
+def _joined(pair: re.Match[str]) -> str:
+    return bytes.fromhex(pair[1] + pair[2]).decode("utf-16-be")
+
+
+def _syntax_problem(error: Any, text: str, file: str, first_line: int) -> Problem:
+    cause = getattr(error, "problem", None) or str(error)
+    mark = getattr(error, "problem_mark", None)
+    # Something left open is noticed far below the line that needs mending.
+    if any(sign in cause for sign in ("end of stream", "expected ',' or", "expected ':'")):
+        mark = error.context_mark or mark
+    line = min(mark.line if mark else 0, text.rstrip("\n").count("\n"))
+    hint = next(
+        (hint for sign, hint in _HINTS.items() if sign in cause),
+        f"line up the indentation with the lines above, or {_QUOTE_IT}",
+    )
+    return Place(file, first_line + line).error("syntax", f"not valid YAML: {cause}", hint)
+
+
+class _Composer:
+    def __init__(self, text: str, file: str, first_line: int, problems: list[Problem]) -> None:
+        self._text = text
+        self._first_line = first_line
+        self._problems = problems
+        self._tree = TreeBuilder(file, problems)
+        self._anchors: dict[str, Node] = {}
+        self._weights: dict[int, tuple[int, int, int]] = {}
+        self._aliased_characters = 0
+
+    def compose(self) -> Node:
+        tree, parser = self._tree, CParser(self._text)
+        while (event := parser.get_event()) is not None:
+            kind = type(event)
+            if kind is MappingEndEvent or kind is SequenceEndEvent:
+                self._merge(tree.open.pop())
+            elif kind is AliasEvent:
+                self._alias(event.anchor, self._first_line + event.start_mark.line)
+            elif kind is ScalarEvent or kind is MappingStartEvent or kind is SequenceStartEvent:
+                self._value(event)
+        return tree.root or Node(None, tree.file, self._first_line)
+
+    def _value(self, event: Any) -> None:
+        tree, line = self._tree, self._first_line + event.start_mark.line
+        if not tree.open and tree.root is not None and tree.root.value is not None:
+            if getattr(event, "value", None) == "":
+                return
+            message = "a second YAML document starts here"
+            raise tree.refusal(line, "syntax", message, "remove the --- line, and make one list")
+        if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
+            message = f"{quoted(event.tag)} reads as a YAML tag"
+            raise tree.refusal(line, "syntax", message, "put text that starts with ! in quotes")
+        if type(event) is ScalarEvent:
+            node = self._scalar(event, line)
+            tree.add(node)
+        else:
+            node = tree.start(line, mapping=type(event) is MappingStartEvent)
+        if event.anchor:
+            self._anchors[event.anchor] = node
+
+    def _scalar(self, event: Any, line: int) -> Node:
+        text, file = event.value, self._tree.file
+        if not text.isascii():
+            text = _STAND_IN.sub(lambda found: _HIDDEN[_STAND_INS.index(found[0])], text)
+        if event.style or event.tag == "tag:yaml.org,2002:str":
+            return Node(text, file, line, text)
+        if cut := _NUMBER_AS_COMMENT.match(self._text, event.end_mark.index):
+            message = f"YAML drops all from {quoted(cut[0].strip())} on as a comment"
+            hint = "put the value in quotes"
+            self._problems.append(Place(file, line).warning("cut-by-comment", message, hint))
+        value = _typed(text)
+        return Node(value, file, line, None if value is None else text)
+
+    def _alias(self, name: str, line: int) -> None:
+        tree, node = self._tree, self._anchors.get(name)
+        if node is None or any(node is parent for parent in tree.open):
+            message = f"the alias *{name} refers to no finished value"
+            hint = f"mark one above with &{name}, or put text that starts with * in quotes"
+            raise tree.refusal(line, "syntax", message, hint)
+        nodes, depth, characters = self._weigh(node)
+        tree.grow(nodes - 1, depth, line)
+        self._aliased_characters += characters
+        if self._aliased_characters > limits.OUTPUTS_FILE_BYTES:
+            limit = limits.OUTPUTS_FILE_BYTES // limits.MIB
+            message = f"the aliases expand to more text than the limit of {limit} MiB"
+            raise tree.refusal(line, "too-large", message, "use fewer aliases")
+        tree.add(node)
+
+    def _weigh(self, node: Node) -> tuple[int, int, int]:
+        """The values, depth and characters of `node` with its aliases written out."""
+        if not isinstance(node.value, dict | list):
+            return 1, 0, len(node.text or "")
+        if id(node.value) not in self._weights:
+            children = node.value.values() if isinstance(node.value, dict) else node.value
+            weights = [self._weigh(child) for child in children]
+            self._weights[id(node.value)] = (
+                1 + sum(weight[0] for weight in weights),
+                1 + max((weight[1] for weight in weights), default=0),
+                sum(weight[2] for weight in weights) + sum(map(len, node.key_lines or ())),
+            )
+            # Kept alive, so that its id is never another value's.
+            self._anchors[f" {id(node.value)}"] = node
+        return self._weights[id(node.value)]
+
+    def _merge(self, node: Node) -> None:
+        """Applies `<<: *other`."""
+        if not isinstance(node.value, dict) or "<<" not in node.value:
+            return
+        assert node.key_lines is not None
+        merged = node.value.pop("<<")
+        for other in merged.items or [merged]:
+            if other.mapping is None:
+                message = f"<< merges a mapping, not {other.describe()}"
+                raise self._tree.refusal(other.line, "syntax", message, "write <<: *name")
+            for key, value in other.mapping.items():
+                if node.value.setdefault(key, value) is value:
+                    node.key_lines[key] = other.key_place(key).line
+
+
+def _typed(text: str) -> Scalar:
+    if text in _WORDS:
+        return _WORDS[text]
+    if text[0] not in "0123456789+-.":
+        return text
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if _DECIMAL.fullmatch(text) else text
