@@ -11,6 +11,8 @@ class Tool(Struct, frozen=True, omit_defaults=True):
     name: str
     description: str
     input_schema: Json
+    # MCP's hints, such as `readOnlyHint`, which coding agents act on.
+    annotations: Json = {}
 
 
 class Server(Struct, frozen=True, omit_defaults=True):
@@ -19,6 +21,7 @@ class Server(Struct, frozen=True, omit_defaults=True):
     command: str | None = None
     url: str | None = None
     folder: str | None = None
+    # `${NAME}` in the url and in these is filled in on connecting, so that no key is held here.
     env: dict[str, str] = {}
     headers: dict[str, str] = {}
 
@@ -48,6 +51,8 @@ class Mock(Struct, frozen=True, omit_defaults=True):
     when: Json = {}
     # The rest comes from plugin-eval folders, whose mocks name a server of the plugin.
     server: str | None = None
+    # Set where that server is the plugin's own, and so absent from an arm without it.
+    plugin: str | None = None
     templated: bool = False
     template_files: tuple[File, ...] = ()
     expect: Json = {}

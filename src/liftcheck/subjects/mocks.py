@@ -1,0 +1,107 @@
+"""Finds the mocks, live entries and checks that name a tool which no arm offers."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from liftcheck import matching
+from liftcheck.diagnostics import Place, Problem
+from liftcheck.model.checks import CallOrder, Calls
+from liftcheck.model.subject import Arm
+from liftcheck.model.suite import Case, Suite
+from liftcheck.model.tools import Mock, Tool
+
+
+def mock_problems(suite: Suite, *arms: Arm) -> list[Problem]:
+    """Give every arm at once, since a tool may exist in only one of them."""
+    tools = [tool for arm in arms if arm.toolset for tool in arm.toolset.tools]
+    if suite.tools and not tools:
+        return []
+    found = list(_live_problems(suite, tools))
+    # A suite's own mocks come with every case, and are reported once.
+    seen: set[tuple[str, ...]] = set()
+    for case in suite.cases:
+        for mock in case.scene.mocks:
+            if mock.server is None and (key := (mock.tool, *mock.when)) not in seen:
+                seen.add(key)
+                found += _mock_problems(suite, case, mock, tools)
+        found += _case_problems(case, tools)
+    return list(dict.fromkeys(found))
+
+
+def _live_problems(suite: Suite, tools: list[Tool]) -> Iterator[Problem]:
+    if suite.tools is None:
+        return
+    place = suite.tools.place
+    if suite.tools.live and suite.tools.how == "file":
+        message = "`live` needs a server to call, and these tools come from a file"
+        yield place.error("live-without-server", message, "use `command` or `url`, or a mock")
+    for name in suite.tools.live:
+        if not _named(name, tools):
+            message = f'"{name}" is listed as live, but the server has no such tool'
+            yield place.error("unknown-tool", message, _suggestion(name, tools))
+
+
+def _mock_problems(suite: Suite, case: Case, mock: Mock, tools: list[Tool]) -> Iterator[Problem]:
+    versions = _named(mock.tool, tools)
+    if not versions:
+        hint = (
+            _suggestion(mock.tool, tools) if tools else "say where the tools come from in `tools`"
+        )
+        if mock.tool == "shell":
+            hint = "the simulated shell takes its answers from the case's `shell` key"
+        message = f'"{mock.tool}" is mocked, but there is no such tool'
+        yield _place_of(mock, suite, case).error("unknown-tool", message, hint)
+        return
+    known = {name for tool in versions for name in tool.input_schema.get("properties") or ()}
+    for name, value in mock.when.items():
+        # Before a mapping or a list, the name may be a matcher's.
+        if known and name not in known and name != "absent" and not isinstance(value, dict | list):
+            message = (
+                f'a mock of {mock.tool} depends on "{name}", which is not one of its arguments'
+            )
+            hint = f"it takes {', '.join(sorted(known))}"
+            yield _place_of(mock, suite, case).warning("unknown-argument", message, hint)
+
+
+def _case_problems(case: Case, tools: list[Tool]) -> Iterator[Problem]:
+    if case.scene.shell is not None and _named("shell", tools):
+        message = f'case "{case.id}" simulates a shell, but the server has a tool named "shell"'
+        yield case.place.error("shell-clash", message, "mock that tool, and drop `shell`")
+    for check in case.checks:
+        rule = check.rule
+        calls = (
+            [rule.call]
+            if isinstance(rule, Calls)
+            else rule.calls
+            if isinstance(rule, CallOrder)
+            else []
+        )
+        for name in (call.tool for call in calls if not _named(call.tool, tools)):
+            # Other names may be the agent's own tools; only a near miss is surely a slip.
+            if near := difflib.get_close_matches(name, [tool.name for tool in tools], 1, 0.85):
+                message = f'case "{case.id}" checks calls to "{name}", but there is no such tool'
+                yield check.place.warning("unknown-tool", message, f'did you mean "{near[0]}"?')
+
+
+def _named(name: str, tools: list[Tool]) -> list[Tool]:
+    return [tool for tool in tools if matching.same_tool(name, tool.name)]
+
+
+def _suggestion(name: str, tools: list[Tool]) -> str:
+    names = sorted({tool.name for tool in tools})
+    near = difflib.get_close_matches(name, names, 1)
+    return f'did you mean "{near[0]}"?' if near else f"the tools are {', '.join(names)}"
+
+
+def _place_of(mock: Mock, suite: Suite, case: Case) -> Place:
+    """A mock holds no place, since moving it in its file must not change a trial's key."""
+    key = re.compile(rf"""(?<![\w-]){re.escape(mock.tool)}["']?\s*:""")
+    for place in (case.place, *([suite.tools.place] if suite.tools else [])):
+        file = Path(place.file)
+        lines = file.read_bytes().decode("utf-8", "replace").split("\n") if file.is_file() else []
+        for number, line in enumerate(lines, 1):
+            if key.search(line):
+                return Place(place.file, number)
+    return case.place

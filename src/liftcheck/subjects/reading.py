@@ -1,0 +1,200 @@
+"""Reads a skill, a plugin or an instruction file from one version of the user's files."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+import msgspec
+
+from liftcheck import limits
+from liftcheck.diagnostics import Place, SuiteError
+from liftcheck.model.content import File
+from liftcheck.model.subject import Subject
+from liftcheck.model.suite import Source, Suite
+from liftcheck.subjects import git, instructions, leftovers
+from liftcheck.subjects.tree import Tree
+
+MANIFESTS = (".claude-plugin/plugin.json", ".codex-plugin/plugin.json", "gemini-extension.json")
+_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
+_FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---", re.DOTALL)
+_NAME = re.compile(r"""^name:[ \t]*["']?([^"'#\n]*[^"'#\s])""", re.MULTILINE)
+_IMPORT = re.compile(r"(?<![^\s(])@([\w./-]+\.(?:md|txt))\b")
+
+
+def read_subject(suite: Suite) -> Subject | None:
+    """The working tree's subject, where it can be had without running any of the user's code."""
+    if suite.instructions is None:
+        return read_files(suite, working_tree(suite, text_path(suite)))
+    if suite.instructions.how == "file":
+        return read_prompt_file(suite, suite.instructions, working_tree(suite, suite.root))
+    return None
+
+
+def text_path(suite: Suite) -> Path:
+    """The subject's folder or file. A link at its last step stays, as it names the file."""
+    if suite.instructions or suite.subject is None:
+        return suite.root.resolve()
+    path = suite.subject
+    if path.name == "SKILL.md":
+        path = path.parent
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
+def working_tree(suite: Suite, path: Path) -> Tree:
+    folder = path.resolve() if path.is_dir() else path.parent
+    root = suite.root.resolve()
+    top = git.repository_top(folder) or (root if folder.is_relative_to(root) else folder)
+    return Tree(top, top, (top,))
+
+
+def marker(path: Path) -> Path | None:
+    """The file that makes `path` a subject."""
+    if not path.is_dir():
+        return path if path.is_file() else None
+    files = (
+        *(path / name for name in (*MANIFESTS, "SKILL.md")),
+        *sorted(path.glob("skills/*/SKILL.md")),
+        *(path / name for name in ("hooks/hooks.json", *_INSTRUCTION_FILES)),
+    )
+    return next((file for file in files if file.is_file()), None)
+
+
+def read_files(suite: Suite, tree: Tree) -> Subject | None:
+    if suite.subject is None:
+        return None
+    working = text_path(suite)
+    path = tree.at(working)
+    place = Place(shown(suite.subject))
+    main = marker(path)
+    if main is None:
+        message = "this is no skill, plugin or instruction file" if path.exists() else "not found"
+        hint = "give a folder with SKILL.md or .claude-plugin/plugin.json, or a file like AGENTS.md"
+        raise SuiteError([place.error("subject-missing", message, hint)])
+    _require_inside(main, tree, place)
+    try:
+        if main == path or main.name in _INSTRUCTION_FILES:
+            name = working.name if main == path else main.name
+            text = _with_imports(main, tree, suite, place)
+            return Subject("file", name, text.strip(), (File(name, text.encode()),))
+        files = _folder(suite, tree, working, main, place)
+    except OSError as error:
+        message = f"{error.filename} cannot be read: {error.strerror}"
+        raise SuiteError([place.error("subject-unreadable", message, "mend or move it")]) from None
+    if main == path / "SKILL.md":
+        name = _skill_name(next(f for f in files if f.path == "SKILL.md"), working.name)
+        return Subject("skill", name, instructions.of_skill(files), files, (name,))
+    return _plugin(files, working.name)
+
+
+def read_prompt_file(suite: Suite, source: Source, tree: Tree) -> Subject:
+    file = source_file(suite, source, tree)
+    return prompt(file.name, _read(file, file.name, limits.SUBJECT_BYTES, source.place).text)
+
+
+def source_file(suite: Suite, source: Source, tree: Tree) -> Path:
+    file = tree.at(Path(os.path.normpath(suite.root.resolve() / source.value)))
+    _require_inside(file, tree, source.place)
+    if not file.is_file() or not os.access(file, os.R_OK):
+        message = f'the file "{source.value}" does not exist, or cannot be read'
+        hint = f"paths start from the folder that holds evals/, here {shown(suite.root)}"
+        raise SuiteError([source.place.error("subject-missing", message, hint)])
+    return file
+
+
+def prompt(name: str, text: str) -> Subject:
+    return Subject("prompt", name, text.replace("\r\n", "\n").strip())
+
+
+def shown(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+
+
+def private_paths(suite: Suite) -> list[Path]:
+    return [path.resolve() for path in (suite.path, *suite.private)]
+
+
+def _require_inside(file: Path, tree: Tree, place: Place) -> None:
+    if not tree.holds(file):
+        message = f"{file.name} leads outside the repository"
+        hint = "liftcheck sends no file from outside it to a model; copy the file in"
+        raise SuiteError([place.error("outside-repository", message, hint)])
+
+
+def _folder(suite: Suite, tree: Tree, working: Path, main: Path, place: Place) -> tuple[File, ...]:
+    folder = tree.at(working)
+    left_out = set(private_paths(suite)) - {working / main.relative_to(folder)}
+    paths = list(tree.files(folder, left_out))
+    # A skill of one file is the usual kind, and has nothing to ask git about.
+    if paths != [main]:
+        ignored = {tree.at(path) for path in git.ignored(working)}
+        # Where git ignores the subject itself, its rules say nothing about the parts.
+        if ignored.isdisjoint((main, *main.parents)):
+            paths = [path for path in paths if ignored.isdisjoint((path, *path.parents))]
+    files = []
+    room = limits.SUBJECT_BYTES
+    for path in sorted({main, *paths}):
+        name = os.fsencode(path.relative_to(folder)).decode("utf-8", errors="replace")
+        files.append(_read(path, name, room, place))
+        room -= len(files[-1].content)
+    return tuple(files)
+
+
+def _read(path: Path, name: str, room: int, place: Place) -> File:
+    status = path.stat()
+    if status.st_size > room:
+        message = f"with {name}, the subject is over {limits.SUBJECT_BYTES // limits.MIB} MiB"
+        hint = "move large files out of it, or have git ignore them"
+        raise SuiteError([place.error("subject-too-large", message, hint)])
+    content = path.read_bytes()
+    if not name.lower().endswith(".md"):
+        return File(name, content, executable=bool(status.st_mode & 0o100))
+    # An agent does not find the frontmatter behind a byte order mark.
+    return File(name, File(name, content).text.replace("\r\n", "\n").encode())
+
+
+def _with_imports(main: Path, tree: Tree, suite: Suite, place: Place) -> str:
+    """The file, followed by those that it pulls in with `@path`, as agents would load them."""
+    private = [tree.at(path) for path in private_paths(suite)]
+    files, texts = [main.resolve()], []
+    room = limits.SUBJECT_BYTES
+    for file in files:
+        texts.append(_read(file, file.name, room, place).text.replace("\r\n", "\n"))
+        room -= len(texts[-1])
+        for mention in _IMPORT.findall(texts[-1]):
+            found = Path(os.path.realpath(file.parent / mention))
+            hidden = leftovers.is_litter(found.name) or any(map(found.is_relative_to, private))
+            if found not in files and not hidden and tree.holds(found) and found.is_file():
+                files.append(found)
+    return "\n".join(texts)
+
+
+def _plugin(files: tuple[File, ...], folder_name: str) -> Subject:
+    manifest = _manifest(file for file in files if file.path in MANIFESTS)
+    extra = manifest.get("skills")
+    homes = ["skills", *map(str, extra if isinstance(extra, list) else [extra] if extra else [])]
+    folders = {PurePosixPath(home) for home in homes}
+    skills = {
+        _skill_name(file, path.parent.name or folder_name): file
+        for file in files
+        if (path := PurePosixPath(file.path)).name == "SKILL.md"
+        and (file.path == "SKILL.md" or not folders.isdisjoint(path.parents[:2]))
+    }
+    text = instructions.of_plugin(files, list(skills.values()))
+    return Subject("plugin", str(manifest.get("name") or folder_name), text, files, tuple(skills))
+
+
+def _manifest(candidates: Iterable[File]) -> dict[str, object]:
+    for file in candidates:
+        # A manifest that does not parse is the agent's to refuse, in its own words.
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(file.text, type=dict[str, object])
+    return {}
+
+
+def _skill_name(file: File, folder_name: str) -> str:
+    frontmatter = _FRONTMATTER.match(file.text)
+    name = frontmatter and _NAME.search(frontmatter[1])
+    # Agents make a folder of the name.
+    return name[1] if name and "/" not in name[1] and name[1].strip(".") else folder_name

@@ -1,0 +1,228 @@
+"""The arms of a comparison: the working tree, a commit, or a folder that holds an old copy."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from msgspec import structs
+
+from liftcheck import limits
+from liftcheck.diagnostics import SuiteError, UsageError
+from liftcheck.model.subject import Arm, Subject
+from liftcheck.model.suite import Source, Suite
+from liftcheck.model.tools import Toolset
+from liftcheck.subjects import environment, git, old_copy, prompts, reading, toolsets
+from liftcheck.subjects.git import NoOldVersion
+from liftcheck.subjects.leftovers import DEPENDENCY_FOLDERS
+from liftcheck.subjects.tree import Tree
+from liftcheck.workspace import temporary_folder
+
+
+class NewSubject(NoOldVersion):
+    """The subject did not exist in the old version."""
+
+
+def without(candidate: Arm) -> Arm:
+    """The tools stay: they are the scene in which the text is tested."""
+    return Arm("without", None, candidate.toolset)
+
+
+class Versions:
+    """Keeps old checkouts until it is left, since live tools run from them."""
+
+    def __init__(self, timeout: float | None = None) -> None:
+        self._seconds = timeout or limits.FETCH_SECONDS
+        self._folders = ExitStack()
+        self._copies: dict[tuple[Path, str | Path], Tree] = {}
+        self._runnable: set[Tree] = set()
+        self._toolsets: dict[tuple[Path, Tree], Toolset] = {}
+        self._prompts: dict[tuple[Path, Tree], Subject] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._folders.close()
+
+    async def working(self, suite: Suite) -> Arm:
+        subject = await self._subject(suite, reading.working_tree(suite, reading.text_path(suite)))
+        toolset = await self._toolset(suite, reading.working_tree(suite, suite.root))
+        return Arm("working tree", subject, toolset)
+
+    async def at(self, suite: Suite, ref_or_folder: str) -> Arm:
+        has_text = bool(suite.subject or suite.instructions)
+        if not has_text and not suite.tools:
+            raise NoOldVersion(
+                f'the suite has no subject to fetch from "{ref_or_folder}"',
+                "name one with --subject, or in the suite: `subject`, `instructions` or `tools`",
+            )
+        subject = await self._old_subject(suite, ref_or_folder) if has_text else None
+        try:
+            toolset = await self._old_toolset(suite, ref_or_folder)
+        except NoOldVersion:
+            if not has_text:
+                raise
+            # It is the text that is compared; the old one may have the same tools.
+            toolset = (await self.working(suite)).toolset
+        return Arm(ref_or_folder, subject, toolset)
+
+    def old_tree(self, suite: Suite, against: str, sought: Path) -> Tree:
+        """The version that `against` names, of the repository around the path `sought`."""
+        working = reading.working_tree(suite, sought if sought.exists() else suite.root)
+        given = Path(os.path.expanduser(against))  # noqa: PTH111 (no error for an unknown user)
+        on_disk = bool(against) and os.path.exists(given)  # noqa: PTH110 (a ref may be too long)
+        copy = _standing_for(given.resolve(), sought, working) if on_disk else None
+        try:
+            commit = self._commit(working, against)
+        except UsageError:
+            if copy:
+                return copy
+            if on_disk:
+                raise NewSubject(
+                    f'"{against}" holds no version of {reading.shown(sought)}',
+                    "give the old subject's own folder, or an old copy of the repository",
+                ) from None
+            raise
+        if copy and not given.is_absolute():
+            raise UsageError(
+                f'"{against}" is both a folder and a git ref',
+                f'write "./{against}" for the folder, or "{against}^0" for the ref',
+            )
+        key = (working.working, commit)
+        if key not in self._copies:
+            self._copies[key] = old_copy.from_commit(working.working, commit, self._room(working))
+        return self._copies[key]
+
+    def _commit(self, working: Tree, ref: str) -> str:
+        if git.repository_top(working.working) is None:
+            raise NoOldVersion(
+                f'"{ref}" is not a folder, and {reading.shown(working.working)} is not in a git '
+                "repository",
+                "commit the old text to one, or give a folder that holds it",
+            )
+        return git.commit_of(working.working, ref)
+
+    def _room(self, tree: Tree) -> Path:
+        return Path(self._folders.enter_context(temporary_folder())).resolve() / (
+            tree.working.name or "root"
+        )
+
+    async def _old_subject(self, suite: Suite, against: str) -> Subject | None:
+        if suite.instructions:
+            tree = self._tree_for(suite, suite.instructions, against)
+            try:
+                return await self._subject(suite, tree)
+            except SuiteError as error:
+                raise _in_old_version(error, suite, suite.instructions, tree, against) from None
+        path = reading.text_path(suite)
+        tree = self.old_tree(suite, against, path)
+        if reading.marker(tree.at(path)) is None:
+            raise _new(reading.shown(path), against, "without")
+        return await self._subject(suite, tree)
+
+    async def _old_toolset(self, suite: Suite, against: str) -> Toolset | None:
+        if suite.tools is None:
+            return None
+        tree = self._tree_for(suite, suite.tools, against)
+        if suite.tools.how == "url":
+            return await self._toolset(suite, reading.working_tree(suite, suite.root))
+        try:
+            return await self._toolset(suite, tree)
+        except SuiteError as error:
+            raise _in_old_version(error, suite, suite.tools, tree, against) from None
+
+    def _tree_for(self, suite: Suite, source: Source, against: str) -> Tree:
+        root = suite.root.resolve()
+        entries = _entry_files(suite, source)
+        tree = self.old_tree(suite, against, entries[0] if entries else root)
+        if source.how in ("file", "url"):
+            return tree
+        if tree not in self._copies.values():
+            key = (tree.working, tree.folder)
+            if key not in self._copies:
+                self._copies[key] = old_copy.from_folder(tree, self._room(tree))
+            tree = self._copies[key]
+        if tree not in self._runnable:
+            old_copy.lend_dependencies(tree)
+            self._runnable.add(tree)
+        tree.at(root).mkdir(parents=True, exist_ok=True)
+        return tree
+
+    async def _subject(self, suite: Suite, tree: Tree) -> Subject | None:
+        if suite.instructions is None:
+            return reading.read_files(suite, tree)
+        key = (suite.path, tree)
+        if key not in self._prompts:
+            self._prompts[key] = await prompts.fetch(suite, suite.instructions, tree, self._seconds)
+        return self._prompts[key]
+
+    async def _toolset(self, suite: Suite, tree: Tree) -> Toolset | None:
+        if suite.tools is None:
+            return None
+        key = (suite.path, tree)
+        if key not in self._toolsets:
+            self._toolsets[key] = await toolsets.fetch(suite, suite.tools, tree, self._seconds)
+        return self._toolsets[key]
+
+
+def _entry_files(suite: Suite, source: Source) -> list[Path]:
+    """The repository's own files that the source names."""
+    root = suite.root.resolve()
+    if source.how == "file":
+        return [Path(os.path.normpath(root / source.value))]
+    top = reading.working_tree(suite, root).working
+    return [
+        file
+        for file in environment.named_files(source.value, root)
+        if file.is_relative_to(top) and DEPENDENCY_FOLDERS.isdisjoint(file.relative_to(top).parts)
+    ]
+
+
+def _standing_for(given: Path, sought: Path, working: Tree) -> Tree | None:
+    """Finds which of the folders around `sought` it is that `given` is an old copy of."""
+    edge = git.repository_top(given) or (given if given.is_dir() else given.parent)
+    bounds = (edge, working.working)
+    if given.is_file():
+        if given.name == "SKILL.md" and sought.is_dir():
+            return Tree(sought, given.parent, bounds)
+        return Tree(sought, given, bounds) if sought.is_file() else None
+    is_subject = sought.is_dir() and reading.marker(sought) is not None
+    # Outside a repository, nothing says how far up a copy may have started.
+    tops = [
+        folder
+        for folder in (*reversed(sought.parents), *([sought] if sought.is_dir() else []))
+        if folder.is_relative_to(working.working) or not (working.working / ".git").exists()
+    ]
+    for top in tops:
+        there = given / sought.relative_to(top)
+        if reading.marker(there) if is_subject else there.exists():
+            return Tree(top, given, bounds)
+    return None
+
+
+def _in_old_version(
+    error: SuiteError, suite: Suite, source: Source, tree: Tree, against: str
+) -> UsageError:
+    instead = "none" if source is suite.tools else "without"
+    absent = [file for file in _entry_files(suite, source) if not tree.at(file).exists()]
+    ignored = git.ignored(reading.working_tree(suite, suite.root).working) if absent else ()
+    for file in absent:
+        if any(path in ignored for path in (file, *file.parents)):
+            return NoOldVersion(
+                f"git ignores {reading.shown(file)}, so {against} does not have it",
+                "run the source instead, or build first, as in `npm run build >&2 && node ...`",
+            )
+    if absent or error.problems[0].code == "subject-missing":
+        return _new(reading.shown(absent[0]) if absent else source.value, against, instead)
+    return SuiteError(
+        structs.replace(problem, message=f"in {against}, {problem.message}")
+        for problem in error.problems
+    )
+
+
+def _new(what: str, against: str, instead: str) -> NewSubject:
+    return NewSubject(
+        f"{what} is new: it did not exist in {against}",
+        f"use --against {instead}, or name a commit that has it",
+    )
