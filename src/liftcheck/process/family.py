@@ -6,7 +6,7 @@ that has no effect at that size and survives `env -i`.
 """
 
 # This runs for every trial, and pathlib costs more than the calls that it wraps.
-# ruff: noqa: PTH
+# ruff: noqa: PTH116, PTH123, PTH208
 
 import itertools
 import os

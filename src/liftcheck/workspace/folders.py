@@ -1,7 +1,7 @@
 """Temporary folders whose names tell nothing but which process owns them."""
 
 # This runs for every trial, and pathlib costs more than the calls that it wraps.
-# ruff: noqa: PTH
+# ruff: noqa: PTH101, PTH102, PTH104, PTH106, PTH108
 
 import os
 import re

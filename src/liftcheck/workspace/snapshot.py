@@ -1,7 +1,7 @@
 """Reads a trial's folder, and tells what the agent did to it."""
 
 # This runs for every trial, and pathlib costs more than the calls that it wraps.
-# ruff: noqa: PTH
+# ruff: noqa: PTH114, PTH123
 
 import os
 import stat

@@ -1,0 +1,1 @@
+"""What the agents that talk straight to a model share: the conversation and its tool loop."""

@@ -1,0 +1,137 @@
+"""A model behind an HTTP API, reached through its vendor's SDK.
+
+The SDK brings the endpoint, credentials, proxies and errors. Bodies go through its `post` as
+bytes, because its typed layer costs more CPU than the request and accepts any malformed reply.
+"""
+
+import importlib
+import os
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Struct, structs
+
+from liftcheck.agents import failures, prices
+from liftcheck.agents.chat.loop import converse
+from liftcheck.agents.chat.turns import Conversation, ModelTurn
+from liftcheck.diagnostics import UsageError
+from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, Task
+from liftcheck.model.content import Json, digest
+from liftcheck.model.transcript import Outcome, TrialError, Usage
+from liftcheck.workspace import Workspace
+
+# Raise this when a change here alters what models are sent, so that old trials are not reused.
+_REVISION = 1
+_NO_KEY = "no-key-is-set"
+
+
+class Price(Struct, frozen=True):
+    model: str
+    base_url: str | None
+
+    def __call__(self, **tokens: int | None) -> Usage:
+        return prices.usage(self.model, base_url=self.base_url, **tokens)
+
+
+class Api(Struct, frozen=True):
+    # Also the SDK's module, and the start of its environment variables.
+    name: str
+    default_model: str
+    path: str
+    # Given the SDK and the options for its client; None if it finds no credentials.
+    connect: Callable[[ModuleType, Json], Any | None]
+    request: Callable[[str, Conversation], Json]
+    # Raises msgspec.DecodeError for a body that is not a reply.
+    reply: Callable[[bytes, Price], ModelTurn | TrialError]
+
+
+class HostedAgent:
+    def __init__(self, api: Api, spec: AgentSpec) -> None:
+        self._api = api
+        self._key_variable = f"{api.name.upper()}_API_KEY"
+        self._url = _checked(spec.base_url or os.environ.get(f"{api.name.upper()}_BASE_URL"))
+        self._price = Price(spec.model or api.default_model, self._url)
+        self._client: Any = None
+        self.identity = AgentIdentity(api.name, self._price.model, digest(_REVISION, self._url))
+
+    @property
+    def abilities(self) -> Abilities:
+        return Abilities(frozenset({"tool_calls"}), prices.known(self._price.model, self._url))
+
+    async def start(self) -> None:
+        key = os.environ.get(self._key_variable, "").strip()
+        hint = f"set {self._key_variable} in the environment or in the repository's .env"
+        if not (key.isascii() and key.isprintable()):
+            raise UsageError(f"{self._key_variable} holds a character that no key has", hint)
+        self._sdk = importlib.import_module(self._api.name)
+        options = {"api_key": key or None, "base_url": self._url, "max_retries": 0}
+        self._client = self._api.connect(self._sdk, options)
+        if self._client is None and self._url:
+            self._client = self._api.connect(self._sdk, options | {"api_key": _NO_KEY})
+        if self._client is None:
+            raise UsageError(f"the {self._api.name} agent has no API key", hint)
+
+    async def attempt(self, task: Task, workspace: Workspace) -> Outcome:
+        return await converse(self._complete, task, workspace)
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.close()
+
+    async def _complete(self, conversation: Conversation) -> ModelTurn | TrialError:
+        content = msgspec.json.encode(self._api.request(self._price.model, conversation))
+        try:
+            body = await self._client.post(self._api.path, cast_to=bytes, content=content)
+        except self._sdk.APIStatusError as error:
+            return self._refused(error.response)
+        except self._sdk.APIConnectionError as error:
+            why = str(error.__cause__ or "") or error.message
+            host = urlsplit(str(self._client.base_url)).netloc.rpartition("@")[2]
+            return TrialError("provider", f"no complete answer from {host}: {why}")
+        try:
+            return self._api.reply(body, self._price)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            # Gateways report some failures with status 200.
+            failure = failures.from_message(f"unreadable answer ({error}): {_complaint(body)}")
+            return failure if failure.kind == "setup" else structs.replace(failure, kind="provider")
+
+    def _refused(self, response: Any) -> TrialError:
+        status = response.status_code
+        failure = failures.from_status(status, _complaint(response.content), response.headers)
+        remedy = {
+            401: f"check {self._key_variable}",
+            404: f"check --model ({self._price.model}) and --base-url ({response.url.path})",
+        }.get(status)
+        return structs.replace(failure, cause=f"{failure.cause}; {remedy}") if remedy else failure
+
+
+def unfinished(reason: str, usage: Usage) -> TrialError:
+    """A part of a reply would pass checks that the whole might not, so it is never graded."""
+    return TrialError("agent", f"the provider cut the reply short ({reason})", usage=usage)
+
+
+def _checked(url: str | None) -> str | None:
+    if not url:
+        return None
+    try:
+        parts = urlsplit(url.strip())
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url.strip().rstrip("/")
+    except ValueError:
+        pass
+    raise UsageError(f"{url!r} is not a base URL", "write it like http://localhost:11434/v1")
+
+
+def _complaint(body: bytes) -> str:
+    try:
+        parsed = msgspec.json.decode(body)
+    except (ValueError, RecursionError):
+        parsed = None
+    match parsed:
+        case {"error": {"message": str(message)} as error}:
+            code = error.get("code") or error.get("type")
+            return f"{message} (code {code})" if code else message
+    return body[:2000].decode(errors="replace") or "empty body"

@@ -1,0 +1,114 @@
+"""A small model that runs in this process, on the CPU, and needs no key."""
+
+import importlib.util
+import json
+import os
+import threading
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from liftcheck.agents import Agent
+from liftcheck.agents.chat import completions
+from liftcheck.agents.chat.loop import converse
+from liftcheck.agents.chat.turns import Call, Conversation, ModelTurn
+from liftcheck.agents.local import plain, weights
+from liftcheck.agents.threads import Threads
+from liftcheck.diagnostics import UsageError
+from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, Task
+from liftcheck.model.content import digest
+from liftcheck.model.transcript import Outcome, TrialError, Usage
+from liftcheck.workspace import Workspace
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+# Above zero, since a verdict counts each sample of a case as new evidence.
+_TEMPERATURE = 0.3
+_MAX_TOKENS = 256
+
+
+class LocalAgent:
+    # More at once would share the same cores, and only bring each nearer to its time-out.
+    abilities = Abilities(frozenset({"tool_calls"}), priced=True, max_jobs=1)
+
+    def __init__(self, spec: AgentSpec) -> None:
+        self._model = spec.model or DEFAULT_MODEL
+        self._on_download = spec.on_download
+        self._threads = Threads()
+        self._runner: Any = None
+        self._engine_free = threading.Lock()
+        folder = Path(self._model).expanduser()
+        stats = [(file.name, file.stat()) for file in sorted(folder.glob("*.*"))]
+        files = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
+        self.identity = AgentIdentity(
+            "local", self._model, digest(_TEMPERATURE, _MAX_TOKENS, files)
+        )
+
+    async def start(self) -> None:
+        if not all(map(importlib.util.find_spec, ("mistralrs", "huggingface_hub"))):
+            hint = "install liftcheck with its `local` extra: pip install 'liftcheck[local]'"
+            raise UsageError("the embedded model is not installed", hint)
+        await self._threads.call(self._load)
+
+    async def attempt(self, task: Task, workspace: Workspace) -> Outcome:
+        return await converse(self._complete, task, workspace)
+
+    async def close(self) -> None:
+        self._threads.close()
+        self._runner = None
+
+    def _load(self) -> None:
+        folder = weights.fetch(self._model, self._on_download)
+        # The engine would otherwise log to stdout, where the results go.
+        os.environ.setdefault("RUST_LOG", "off")
+        from mistralrs import ModelDType, Runner, Which
+
+        try:
+            self._knows_tools = weights.knows_tools(folder)
+            which = Which.Plain(model_id=str(folder), dtype=ModelDType.F32)
+            self._runner = Runner(which=which, token_source="none", in_situ_quant="Q8_0")
+        except ValueError as error:
+            hint = "choose a text model that mistral.rs supports"
+            raise UsageError(f"cannot load the model {self._model}: {error}", hint) from None
+
+    async def _complete(self, conversation: Conversation) -> ModelTurn | TrialError:
+        abandoned = threading.Event()
+        try:
+            return await self._threads.call(partial(self._generate, conversation, abandoned))
+        except ValueError as error:
+            return TrialError("agent", f"the embedded model refused the request: {error}")
+        finally:
+            abandoned.set()
+
+    def _generate(self, conversation: Conversation, abandoned: threading.Event) -> ModelTurn:
+        from mistralrs import ChatCompletionRequest, ToolChoice
+
+        tools = [json.dumps(completions.definition(tool)) for tool in conversation.tools]
+        request = ChatCompletionRequest(
+            model="default",
+            messages=completions.messages(plain.adapted(conversation, self._knows_tools)),
+            max_tokens=_MAX_TOKENS,
+            temperature=_TEMPERATURE,
+            tool_schemas=tools or None,
+            tool_choice=ToolChoice.Auto if tools else None,
+            # Streamed so that a trial that timed out stops using the cores.
+            stream=True,
+        )
+        text, usage, reason = "", Usage(), None
+        calls: list[Call] = []
+        with self._engine_free:
+            for chunk in self._runner.send_chat_completion_request(request):
+                if abandoned.is_set():
+                    break
+                delta, reason = chunk.choices[0].delta, chunk.choices[0].finish_reason
+                text += delta.content or ""
+                for call in delta.tool_calls or ():
+                    asked = call.function
+                    calls.append(completions.decoded_call(call.id, asked.name, asked.arguments))
+                if chunk.usage:
+                    usage = Usage(chunk.usage.prompt_tokens, 0, chunk.usage.completion_tokens, 0.0)
+        cut_short = f"stopped at {_MAX_TOKENS} tokens" if reason == "length" else ""
+        return ModelTurn(text, tuple(calls), usage, cut_short=cut_short)
+
+
+def create(spec: AgentSpec) -> Agent:
+    return LocalAgent(spec)

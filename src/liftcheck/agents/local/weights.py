@@ -1,0 +1,96 @@
+"""Finds a model's files on disk, and downloads them from the Hugging Face hub the first time."""
+
+import fnmatch
+import io
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from liftcheck.diagnostics import UsageError
+
+Progress = Callable[[int, int], None]
+
+# Repositories also carry the same weights in other formats, which are several times the size.
+_WANTED = (
+    "config.json",
+    "generation_config.json",
+    "chat_template.*",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "model*.safetensors",
+    "model.safetensors.index.json",
+)
+_HINT = "--model takes a hub model such as HuggingFaceTB/SmolLM2-360M-Instruct, or its folder"
+
+
+def fetch(model: str, progress: Progress | None) -> Path:
+    folder = Path(model).expanduser()
+    if not folder.is_dir():
+        try:
+            folder = _cached(model) or _download(model, progress)
+        except Exception as error:  # The hub's, its HTTP client's, or the disk's.
+            cause = str(error).strip().partition("\n")[0] or type(error).__name__
+            hint = f"the first use needs the network; {_HINT}"
+            raise UsageError(f"cannot download the model {model}: {cause}", hint) from None
+    if missing := _missing(folder):
+        raise UsageError(f"the model {model} has no {missing}", _HINT)
+    return folder
+
+
+def knows_tools(folder: Path) -> bool:
+    """Whether the chat template shows tools to the model. Most small models' drop them."""
+    if templates := list(folder.glob("chat_template.*")):
+        return b"tools" in templates[0].read_bytes()
+    settings = json.loads((folder / "tokenizer_config.json").read_bytes())
+    return "tools" in str(settings.get("chat_template"))
+
+
+def _missing(folder: Path) -> str | None:
+    names = ["config.json", "tokenizer.json", "tokenizer_config.json"]
+    index = folder / "model.safetensors.index.json"
+    if index.is_file():
+        names += json.loads(index.read_bytes())["weight_map"].values()
+    else:
+        names.append("model.safetensors")
+    return next((name for name in names if not (folder / name).is_file()), None)
+
+
+def _cached(model: str) -> Path | None:
+    """None also after a download that was cut off."""
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(model, "config.json")
+    if isinstance(config, str) and not _missing(Path(config).parent):
+        return Path(config).parent
+    return None
+
+
+def _download(model: str, progress: Progress | None) -> Path:
+    from huggingface_hub import HfApi, hf_hub_download
+    from tqdm import tqdm
+
+    listed = HfApi().model_info(model, files_metadata=True).siblings or []
+    sizes = {
+        file.rfilename: file.size or 0
+        for file in listed
+        if any(fnmatch.fnmatch(file.rfilename, pattern) for pattern in _WANTED)
+    }
+    if not any(name.endswith(".safetensors") for name in sizes):
+        raise LookupError("it has no safetensors weights")
+    report = progress or (lambda done, total: None)
+    done, total = 0, sum(sizes.values())
+
+    class Relay(tqdm):  # type: ignore[misc]
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"file": io.StringIO(), "disable": False})
+
+        def display(self, *_: Any, **__: Any) -> None:
+            report(min(total, done + int(self.n)), total)
+
+    # config.json comes last, so that finding it means that the rest came too.
+    for name in sorted(sizes, key="config.json".__eq__):
+        path = hf_hub_download(model, name, tqdm_class=Relay)
+        done += sizes[name]
+        report(done, total)
+    return Path(path).parent

@@ -1,0 +1,65 @@
+"""Puts a task into words, for agents that have no way of their own to load a subject."""
+
+import itertools
+import json
+
+from liftcheck.model.agent import Task
+from liftcheck.model.content import File
+from liftcheck.model.subject import Subject
+from liftcheck.model.tools import Tool
+from liftcheck.model.transcript import Message
+from liftcheck.workspace import Workspace
+
+
+def paragraphs(*parts: str | None) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def instructions(task: Task, workspace: Workspace, point_to_skill: bool) -> str | None:
+    """For an agent that cannot call tools, so that their descriptions reach it as text."""
+    subject = task.subject
+    text = subject and (_point_to(subject, workspace) if point_to_skill else subject.text)
+    if task.toolset:
+        text = paragraphs(text, task.toolset.instructions, listed(task.toolset.tools))
+    return paragraphs(text, task.scene.system_suffix) if task.scene.system_suffix else text
+
+
+def spoken(message: Message) -> str:
+    """A turn's text, after the tool calls that it made."""
+    calls = (
+        f"[called {call.name} with {_json(call.arguments)}; "
+        f"{'error' if call.failed else 'result'}: {call.result or ''}]"
+        for call in message.calls
+    )
+    return "\n".join(filter(None, (*calls, message.text)))
+
+
+def thread(history: tuple[Message, ...], prompt: str) -> str:
+    if not history:
+        return prompt
+    turns = (f"{turn.role.title()}: {spoken(turn).rstrip()}" for turn in history)
+    return paragraphs("The conversation so far:", *turns, "Reply to this message:", prompt)
+
+
+def _point_to(subject: Subject, workspace: Workspace) -> str:
+    files = subject.files or (File("instructions.md", subject.text.encode()),)
+    names = itertools.chain(["skill"], (f"skill-{number}" for number in itertools.count(2)))
+    folder = next(name for name in names if not (workspace.folder / name).exists())
+    workspace.place(files, folder)
+    paths = [file.path for file in files]
+    skills = [path for path in paths if path.rpartition("/")[2].lower() == "skill.md"]
+    entries = [path for path in skills if "/" not in path] or skills or paths
+    named = " and ".join(f"{folder}/{path}" for path in entries)
+    return f"Read {named} in the current folder, and follow the instructions there."
+
+
+def listed(tools: tuple[Tool, ...]) -> str:
+    described = (
+        f"Tool {tool.name}: {tool.description}\nArguments: {_json(tool.input_schema)}"
+        for tool in tools
+    )
+    return paragraphs(*described)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
