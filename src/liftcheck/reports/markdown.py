@@ -4,9 +4,10 @@ import html
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from liftcheck.display import wording
 from liftcheck.model.record import Evidence
 from liftcheck.model.result import Comparison
-from liftcheck.reports import tables, wording
+from liftcheck.reports import tables
 
 # GitHub refuses a comment of over 65,536 characters.
 _BYTES = 60_000
@@ -81,7 +82,7 @@ def _overview(results: Sequence[Comparison]) -> Iterator[str]:
 
 
 def _comparison(result: Comparison) -> Iterator[str]:
-    yield f"## {_outcome(result).capitalize()}: {inert(result.suite, 80)}"
+    yield f"## liftcheck: {_outcome(result)} · {inert(result.suite, 80)}"
     yield f"**{inert(result.headline, 600)}**"
     if facts := [f"- **{name}:** {said}" for name, said in _facts(result)]:
         yield "\n".join(facts)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from liftcheck.display import wording
 from liftcheck.model.checks import GATES
 from liftcheck.model.result import ArmResult, CaseResult, Comparison, Standing
-from liftcheck.reports import wording
 
 Row = tuple[str, ...]
 

@@ -1,0 +1,138 @@
+"""How every report words a number. What is not known reads "unknown", never 0."""
+
+from collections.abc import Sequence
+
+from liftcheck.display.text import one_line as one_line
+from liftcheck.display.text import visible as visible
+from liftcheck.model.record import CaseInfo
+from liftcheck.model.result import CaseResult, CaseTally, Comparison, PerTrial
+from liftcheck.model.sampling import Confirmation, Interval
+
+UNKNOWN = "unknown"
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def percent(rate: float | None) -> str:
+    """Only all reads 100%, and only none reads 0%."""
+    if rate is None:
+        return UNKNOWN
+    if 0 < rate < 0.01:
+        return "<1%"
+    return ">99%" if 0.99 < rate < 1 else f"{rate:.0%}"
+
+
+def points(difference: float | None) -> str:
+    """A difference of rates in percentage points: `+25`. One near zero keeps its side of it."""
+    if difference is None:
+        return UNKNOWN
+    amount = round(difference * 100, 6)
+    if amount == 0:
+        return "0"
+    return f"{amount:+.1g}" if abs(amount) < 0.95 else f"{amount:+.0f}"
+
+
+def bounds(lift: Interval) -> str:
+    return f"{points(lift.low)} to {points(lift.high)}"
+
+
+def interval(lift: Interval | None) -> str:
+    """As in `+25 points (95% interval +3 to +47)`."""
+    if lift is None:
+        return UNKNOWN
+    return f"{points(lift.estimate)} points (95% interval {bounds(lift)})"
+
+
+def money(usd: float | None) -> str:
+    if usd is None:
+        return UNKNOWN
+    if 0 < usd < 0.0001:
+        return "<$0.0001"
+    return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"
+
+
+def tokens(number: float | None) -> str:
+    return UNKNOWN if number is None else f"{number:,.0f}"
+
+
+def seconds(duration: float | None) -> str:
+    if duration is None:
+        return UNKNOWN
+    if duration < 1:
+        return f"{duration * 1000:.0f} ms"
+    if duration < 120:
+        return f"{duration:.1f} s"
+    minutes, rest = divmod(round(duration), 60)
+    return f"{minutes} min {rest} s"
+
+
+def per_trial(means: PerTrial) -> dict[str, str]:
+    """What a trial takes, by the name of its row in a table of the arms."""
+    return {
+        "Input tokens a trial": tokens(means.input_tokens),
+        "Output tokens a trial": tokens(means.output_tokens),
+        "Time a trial": seconds(means.seconds),
+        "Cost a trial": money(means.cost_usd),
+    }
+
+
+def passes(tally: CaseTally | None) -> str:
+    """As in `2/3`, `2/2, 1 error` or `3 errors`."""
+    if tally is None:
+        return "not run"
+    said = [f"{tally.passed}/{tally.scored}"] if tally.scored else []
+    if tally.errors:
+        said.append(count(tally.errors, "error"))
+    return ", ".join(said) or "unscored"
+
+
+def is_graded(case: CaseResult) -> bool:
+    """Whether each arm that runs the case has a score for it."""
+    return all(tally.scored for tally in (case.baseline, case.candidate) if tally)
+
+
+def graded(result: Comparison) -> str:
+    """As in `1 of 4 cases graded`."""
+    planned = {case.id for case in result.cases}.union(result.not_run)
+    return f"{sum(map(is_graded, result.cases)):,} of {count(len(planned), 'case')} graded"
+
+
+def verdict(result: Comparison) -> str:
+    return result.verdict or "no verdict"
+
+
+def runner(result: Comparison) -> str:
+    """The agent, with its model where it has one."""
+    return f"{result.agent} ({result.model})" if result.model else result.agent
+
+
+def calls(result: Comparison) -> str:
+    """As in `12 agent calls, 6 judge calls, 4 trials reused`."""
+    said = [count(result.calls.agent, "agent call")]
+    if result.calls.judge:
+        said.append(count(result.calls.judge, "judge call"))
+    if result.calls.reused:
+        said.append(f"{count(result.calls.reused, 'trial')} reused")
+    return ", ".join(said)
+
+
+def confirmation(fresh: Confirmation) -> str:
+    outcome = {"confirmed": "confirmed", "dropped": "not confirmed", "open": "left open"}
+    return (
+        f"{fresh.claim} {outcome[fresh.outcome]} by fresh pairs: "
+        f"baseline {fresh.baseline_passed}/{fresh.baseline_scored}, "
+        f"candidate {fresh.candidate_passed}/{fresh.candidate_scored}"
+    )
+
+
+def names(ids: Sequence[str], most: int = 10) -> str:
+    """As in `a, b and 3 more`."""
+    shown = ", ".join(one_line(name, 80) for name in ids[:most])
+    return f"{shown} and {len(ids) - most:,} more" if len(ids) > most else shown
+
+
+def request(case: CaseInfo) -> str:
+    """The prompt without the input that it ends in."""
+    return case.prompt.rstrip().removesuffix((case.input or "").rstrip()).rstrip()

@@ -1,0 +1,79 @@
+"""The HTML report: one file that makes no request."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from liftcheck.display import page, wording
+from liftcheck.model.record import Evidence, Setup
+from liftcheck.model.result import CaseTally, Comparison
+from liftcheck.reports import tables
+from liftcheck.reports.html import cases, subject
+from liftcheck.reports.html.trials import Room
+
+_RUNS_PLOTTED = 30
+
+
+class Section(Struct, frozen=True):
+    """All that the page shows of one comparison."""
+
+    anchor: str
+    result: Comparison
+    setup: Setup
+    subject: subject.SubjectView | None
+    grid: cases.Grid
+    # Ends with this comparison.
+    history: list[Comparison]
+
+
+class ModelTable(Struct, frozen=True):
+    """One suite on several models. `rows` holds the cases on which they differ."""
+
+    sections: list[Section]
+    rows: dict[str, list[CaseTally | None]]
+
+
+def render(evidence: Sequence[Evidence]) -> str:
+    arms = [arm for each in evidence for arm in tables.arms(each.result).values()]
+    room = Room.among(sum(arm.scored + arm.errors for arm in arms))
+    sections = [_section(each, f"r{number}", room) for number, each in enumerate(evidence, start=1)]
+    return page.render(
+        __name__,
+        "report.html",
+        sections=sections,
+        model_tables=_model_tables(sections),
+        say=wording,
+        tables=tables,
+    )
+
+
+def _section(evidence: Evidence, anchor: str, room: Room) -> Section:
+    result = evidence.result
+    # A run on another model would put a jump in the plot that the text did not cause.
+    alike = [past for past in evidence.earlier() if wording.runner(past) == wording.runner(result)]
+    return Section(
+        anchor,
+        result,
+        evidence.setup,
+        subject.view(evidence.setup),
+        cases.grid(evidence, anchor, room),
+        [*alike, result][-_RUNS_PLOTTED:],
+    )
+
+
+def _model_tables(sections: list[Section]) -> list[ModelTable]:
+    by_suite = defaultdict(list)
+    for section in sections:
+        by_suite[section.setup.suite_path].append(section)
+    return [ModelTable(group, _disputed(group)) for group in by_suite.values() if len(group) > 1]
+
+
+def _disputed(sections: list[Section]) -> dict[str, list[CaseTally | None]]:
+    tallies = [{case.id: case.candidate for case in each.result.cases} for each in sections]
+    rows = {case.id: [model.get(case.id) for model in tallies] for case in sections[0].setup.cases}
+    return {
+        name: row
+        for name, row in rows.items()
+        if len({tally.fails if tally and tally.scored else None for tally in row}) > 1
+    }

@@ -1,0 +1,127 @@
+"""Differences between texts, word by word and line by line, as pieces for a page."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from rapidfuzz.distance import Indel
+
+Change = Literal["same", "added", "removed"]
+
+# Chinese and Japanese have no spaces, so each of their characters counts as a word.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"\s*(?:[{_UNSPACED}]|[^\s{_UNSPACED}]+)\s*")
+# Below this share of common words, as in a translation, a diff is only noise.
+_LEAST_SIMILARITY = 0.35
+_CONTEXT_LINES = 3
+
+
+class Piece(NamedTuple):
+    text: str
+    change: Change = "same"
+    marked: bool = False
+
+
+class Line(NamedTuple):
+    """A `gap` stands for unchanged lines that are left out; `number` then says how many."""
+
+    change: Change | Literal["gap"]
+    number: int
+    pieces: tuple[Piece, ...] = ()
+
+
+class Marked:
+    """A text, and which of its characters belong to phrases that a check objected to."""
+
+    def __init__(self, text: str, phrases: Iterable[str] = ()) -> None:
+        self.text = unicodedata.normalize("NFC", text)
+        self._marks = bytearray(len(self.text))
+        for phrase in set(filter(None, phrases)):
+            for start, end in _occurrences(phrase, self.text):
+                self._marks[start:end] = b"\1" * (end - start)
+
+    def pieces(
+        self, change: Change = "same", start: int = 0, end: int | None = None
+    ) -> list[Piece]:
+        found = []
+        for marked, run in groupby(self._marks[start:end]):
+            length = len(list(run))
+            found.append(Piece(self.text[start : start + length], change, bool(marked)))
+            start += length
+        return found
+
+
+def _occurrences(phrase: str, text: str) -> list[tuple[int, int]]:
+    """Whole words where there are any, so that a lost `4` does not light up `2024`."""
+    literal = re.escape(unicodedata.normalize("NFC", phrase))
+    whole = [found.span() for found in re.finditer(rf"(?<!\w){literal}(?!\w)", text)]
+    return whole or [found.span() for found in re.finditer(literal, text, re.IGNORECASE)]
+
+
+def words(old: Marked, new: Marked) -> list[Piece] | None:
+    """Without its `removed` pieces this is `new`. None where the two have little in common."""
+    (old_words, old_at), (new_words, new_at) = _split(old.text), _split(new.text)
+    if not new_words or Indel.normalized_similarity(old_words, new_words) < _LEAST_SIMILARITY:
+        return None
+    pieces = []
+    for same, before, after in _runs(old_words, new_words):
+        if not same:
+            pieces += old.pieces("removed", old_at[before.start], old_at[before.stop])
+        pieces += new.pieces("same" if same else "added", new_at[after.start], new_at[after.stop])
+    return pieces
+
+
+def _split(text: str) -> tuple[list[str], list[int]]:
+    """The words, and where each starts, with the text's end as the last."""
+    found = list(_WORD.finditer(text.rstrip()))
+    return [word[0].strip() for word in found], [*(word.start() for word in found), len(text)]
+
+
+def _runs(old: list[str], new: list[str]) -> Iterator[tuple[bool, range, range]]:
+    """Stretches that are the same in both, and between them the stretches that differ."""
+    for same, group in groupby(Indel.opcodes(old, new), key=lambda step: step.tag == "equal"):
+        steps = list(group)
+        first, last = steps[0], steps[-1]
+        yield same, range(first.src_start, last.src_end), range(first.dest_start, last.dest_end)
+
+
+def lines(old: str, new: str) -> list[Line]:
+    """The changed lines with a little context. Where lines pair up, their words are compared."""
+    before, after = _lines(old), _lines(new)
+    found: list[Line] = []
+    for same, was, now in _runs(before, after):
+        if same:
+            found += _context(after, now)
+            continue
+        paired = [
+            words(Marked(before[i]), Marked(after[j])) for i, j in zip(was, now, strict=False)
+        ]
+        found += _changed("removed", before, was, paired)
+        found += _changed("added", after, now, paired)
+    return found
+
+
+def _lines(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def _context(text: list[str], same: range) -> list[Line]:
+    shown = [Line("same", at + 1, (Piece(text[at]),)) for at in same]
+    head = _CONTEXT_LINES if same.start else 0
+    tail = _CONTEXT_LINES if same.stop < len(text) else 0
+    if (skipped := len(shown) - head - tail) > 1:
+        shown[head : head + skipped] = [Line("gap", skipped)]
+    return shown
+
+
+def _changed(
+    change: Change, text: list[str], span: range, paired: list[list[Piece] | None]
+) -> Iterator[Line]:
+    for index, at in enumerate(span):
+        diff = paired[index] if index < len(paired) else None
+        pieces = tuple(piece for piece in diff or () if piece.change in ("same", change))
+        # Unchanged words come with the new line's spacing, which may not be this line's.
+        faithful = "".join(piece.text for piece in pieces).rstrip() == text[at].rstrip()
+        yield Line(change, at + 1, pieces if faithful else (Piece(text[at]),))
