@@ -1,0 +1,143 @@
+"""The files that a case names: its scaffold, added folders and recorded transcripts."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from liftcheck.diagnostics import Place, Problem
+from liftcheck.formats.documents import quoted, read_text, shown
+from liftcheck.formats.fixtures import Fixtures
+from liftcheck.formats.foreign import layout
+from liftcheck.formats.foreign.fields import Fields
+from liftcheck.formats.foreign.plugin_eval.folders import CASE_FILES
+from liftcheck.model.content import File
+from liftcheck.model.suite import Scaffold
+
+_USUAL_SCAFFOLD = "scaffold.sh"
+_GRADING = frozenset({*CASE_FILES, "graders", "mocks"})
+# What follows `../`, `$DIR/` or `$(...)/` in a script.
+_PATH_IN_SCRIPT = re.compile(r"""(?:\.\.|\$\w++|[})])"?/(?:\.\./)*+([\w.-]++(?:/[\w.-]++)*+)""")
+
+
+class CaseFiles:
+    """`reach` is the highest folder that a scaffold may take shared files from."""
+
+    def __init__(self, folder: Path, reach: Path, fixtures: Fixtures) -> None:
+        self.folder = folder
+        self.names = layout.entries(folder)
+        self._reach = reach
+        self._fixtures = fixtures
+        self._transcripts: set[Path] = set()
+
+    def text(self, typed: str, place: Place, problems: list[Problem]) -> str | None:
+        path = self._find(typed, place, problems)
+        if path is None:
+            return None
+        self._transcripts.add(path)
+        return read_text(path, problems)
+
+    def added(self, fields: Fields) -> tuple[File, ...]:
+        files: list[File] = []
+        for node in fields.words("add_dirs"):
+            path = self._find(node.text or "", node.place, fields.problems)
+            if path == self.folder or (
+                path and path.parent == self.folder and path.name in _GRADING
+            ):
+                message = f"the added folder {node.describe()} would show the agent its graders"
+                hint = "name a folder of fixtures inside the case's folder"
+                fields.problems.append(node.place.error("suite-as-fixture", message, hint))
+            elif path:
+                at = path.relative_to(self.folder).as_posix()
+                files += self._fixtures.read(path, at, node.place, fields.problems) or ()
+        return tuple(files)
+
+    def scaffold(self, fields: Fields) -> Scaffold | None:
+        """Call it after `text`, so that recorded transcripts are not handed to the script."""
+        typed, place = fields.text("scaffold_script"), fields.place("scaffold_script")
+        path = self._find(typed, place, fields.problems) if typed else None
+        if path is None:
+            if "scaffold_script" not in fields or typed == "":
+                self._report_unnamed(None, fields.problems)
+            return None
+        if not _is_runnable(path, place, fields.problems):
+            return None
+        sources = [
+            self.folder / name
+            for name in self.names
+            if name not in _GRADING and self.folder / name not in self._transcripts
+        ]
+        self._report_unnamed(path, fields.problems)
+        sources += self._shared(path)
+        base = Path(os.path.commonpath([self.folder, *(source.parent for source in sources)]))
+        files = {
+            file.path: file
+            for source in sources
+            for file in self._read(source, base, place, fields.problems)
+        }
+        script = files.pop(path.relative_to(base).as_posix(), None)
+        return Scaffold(script, tuple(files.values())) if script else None
+
+    def _read(self, path: Path, base: Path, at: Place, problems: list[Problem]) -> tuple[File, ...]:
+        return self._fixtures.read(path, path.relative_to(base).as_posix(), at, problems) or ()
+
+    def _find(self, typed: str, place: Place, problems: list[Problem]) -> Path | None:
+        path = Path(os.path.normpath(self.folder / typed))
+        inside = path.is_relative_to(self.folder)
+        if inside and not os.path.lexists(path):
+            hint = "add it, or mend the path, which starts from the case's folder"
+            problems.append(place.error("missing-fixture", f"{quoted(typed)} does not exist", hint))
+        elif not inside or not Path(os.path.realpath(path)).is_relative_to(self.folder.resolve()):
+            message = f"{quoted(typed)} leads outside the case's folder"
+            problems.append(place.error("fixture-outside", message, "put a copy of it there"))
+        else:
+            return path
+        return None
+
+    def _report_unnamed(self, named: Path | None, problems: list[Problem]) -> None:
+        usual = self.folder / _USUAL_SCAFFOLD
+        if _USUAL_SCAFFOLD not in self.names or named == usual:
+            return
+        if named and _USUAL_SCAFFOLD in (read_text(named, []) or ""):
+            return
+        message = f"{_USUAL_SCAFFOLD} never runs: its case does not name it"
+        hint = f"add `context: {{scaffold_script: {_USUAL_SCAFFOLD}}}` to case.yaml, or delete it"
+        problems.append(Place(shown(usual)).error("unnamed-scaffold", message, hint))
+
+    def _shared(self, script: Path) -> list[Path]:
+        """What the script reaches through `..`. Only that is copied, since a trial runs a copy."""
+        shared: list[Path] = []
+        scripts = [script]
+        for one in scripts:
+            for path in self._mentioned(one, climbs_only=one == script):
+                if path not in shared:
+                    shared.append(path)
+                    scripts += [path] if path.suffix in (".sh", ".bash") else []
+        return shared
+
+    def _mentioned(self, script: Path, climbs_only: bool) -> Iterator[Path]:
+        text = read_text(script, []) or ""
+        if climbs_only and ".." not in text:
+            return
+        folders = [folder for folder in script.parents if folder.is_relative_to(self._reach)]
+        for name in dict.fromkeys(_PATH_IN_SCRIPT.findall(text)):
+            folder = next((one for one in folders if layout.exists(one, name)), None)
+            path = Path(os.path.normpath(folder / name)) if folder else self.folder
+            apart = not path.is_relative_to(self.folder) and path not in self.folder.parents
+            if apart and path.is_relative_to(self._reach):
+                yield path
+
+
+def _is_runnable(path: Path, named_at: Place, problems: list[Problem]) -> bool:
+    mode = path.lstat().st_mode
+    if not stat.S_ISREG(mode):
+        what = "a link" if stat.S_ISLNK(mode) else "not a regular file"
+        why, hint = f"is {what}", "put the script itself there"
+    elif not mode & stat.S_IXUSR:
+        why, hint = "is not executable", "run chmod +x on it"
+    else:
+        return True
+    message = f"the scaffold that {named_at.file} names {why}"
+    problems.append(Place(shown(path)).error("bad-scaffold", message, hint))
+    return False

@@ -1,0 +1,67 @@
+"""A Claude Code session, as turns that any agent can be given."""
+
+from typing import Any
+
+import msgspec
+
+from liftcheck.diagnostics import Place, Problem
+from liftcheck.model.transcript import Message, ToolCall
+
+
+class _Block(msgspec.Struct):
+    type: str = ""
+    text: str = ""
+    id: str = ""
+    name: str = ""
+    input: dict[str, Any] = {}
+    tool_use_id: str = ""
+    content: Any = None
+    is_error: bool | None = None
+
+
+class _Message(msgspec.Struct):
+    content: str | list[_Block] = ""
+
+    @property
+    def blocks(self) -> list[_Block]:
+        return [_Block("text", self.content)] if isinstance(self.content, str) else self.content
+
+
+class _Event(msgspec.Struct, rename="camel"):
+    type: str = ""
+    message: Any = None
+    is_sidechain: bool | None = None
+
+
+def read_history(session: str, file: str, problems: list[Problem]) -> tuple[Message, ...]:
+    said: list[tuple[str, list[_Block]]] = []
+    for number, line in enumerate(session.split("\n"), 1):
+        try:
+            event = msgspec.json.decode(line.strip() or "{}", type=_Event)
+            if event.type in ("user", "assistant") and not event.is_sidechain:
+                said.append((event.type, msgspec.convert(event.message, _Message).blocks))
+        except (msgspec.MsgspecError, RecursionError) as error:
+            message = f"the line is no event of a Claude Code session: {error}"
+            problems.append(Place(file, number).error("syntax", message, "keep one event a line"))
+            return ()
+    if not said:
+        message, hint = "the history holds no turn", "copy a session's .jsonl from Claude Code"
+        problems.append(Place(file).error("bad-value", message, hint))
+    results = {b.tool_use_id: b for _, blocks in said for b in blocks if b.type == "tool_result"}
+    turns = (_turn(role, blocks, results) for role, blocks in said)
+    return tuple(turn for turn in turns if turn.text or turn.calls)
+
+
+def _turn(role: str, blocks: list[_Block], results: dict[str, _Block]) -> Message:
+    text = "\n".join(block.text for block in blocks if block.type == "text")
+    if role == "user":
+        return Message("user", text)
+    calls = (_call(b, results.get(b.id, _Block())) for b in blocks if b.type == "tool_use")
+    return Message("assistant", text, tuple(calls))
+
+
+def _call(use: _Block, result: _Block) -> ToolCall:
+    content = result.content or ""
+    if isinstance(content, list):
+        content = "\n".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
+    return ToolCall(use.name, use.input, str(content), failed=bool(result.is_error))

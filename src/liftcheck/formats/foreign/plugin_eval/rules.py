@@ -1,0 +1,195 @@
+"""Each type of grader, as the rule that it stands for."""
+
+import re
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from liftcheck import patterns
+from liftcheck.diagnostics import Problem
+from liftcheck.formats.documents import Node, quoted
+from liftcheck.formats.foreign.fields import Fields
+from liftcheck.formats.foreign.plugin_eval.case_files import CaseFiles
+from liftcheck.model.checks import (
+    CallOrder,
+    CallPattern,
+    Calls,
+    FileExists,
+    Focus,
+    Judged,
+    Matches,
+    Rule,
+)
+
+_FOCUSES = {
+    "last_message": Focus("reply"),
+    "trace": Focus("trace"),
+    "files": Focus("files"),
+    "mock_calls": Focus("mock_calls"),
+}
+_COUNT = re.compile(r"count:([0-9]{1,9})")
+
+
+class Grader(Struct, frozen=True):
+    """`body` is the text below a file's frontmatter; `name` is None for an inline grader."""
+
+    fields: Fields
+    name: str | None = None
+    body: Node | None = None
+
+
+def _required(fields: Fields, key: str, hint: str) -> str | None:
+    text = fields.text(key)
+    if key not in fields or text == "":
+        fields.error(key, "missing-key", f'the grader has no "{key}"', hint)
+    return text or None
+
+
+def _key_or_body(grader: Grader, key: str, code: str, hint: str) -> Node | None:
+    node = grader.fields.node.get(key) or grader.body
+    if node is None or node.text == "":
+        grader.fields.error(key, code, f'the grader has no "{key}"', hint)
+    elif node.text is None:
+        grader.fields.refuse(key, "text", "put it in single quotes")
+    return node if node and node.text else None
+
+
+def _focus(fields: Fields, key: str) -> Focus:
+    node = fields.node.get(key)
+    if node is None or node.text in _FOCUSES:
+        return _FOCUSES[(node and node.text) or "last_message"]
+    source, path = node.get("source"), node.get("path")
+    if source and source.text == "file" and path and path.text:
+        return Focus("file", path.text.removeprefix("./"))
+    fields.refuse(key, f"one of {', '.join(_FOCUSES)}", "for a file, write {source: file, path: P}")
+    return Focus()
+
+
+def _is_regex(pattern: Node, flags: str, problems: list[Problem]) -> bool:
+    text = pattern.text or ""
+    why = patterns.problem(text, "javascript", flags)
+    if why:
+        inline_flags = re.match(r"\(\?([a-z]+)\)", text)
+        hint = f"use `flags: {inline_flags[1]}`" if inline_flags else "mend it or its flags"
+        message = f"{quoted(text)} is not a JavaScript regex: {why}"
+        problems.append(pattern.place.error("bad-regex", message, hint))
+    return not why
+
+
+def _regex(grader: Grader, files: CaseFiles) -> Rule | None:
+    fields = grader.fields
+    pattern = _key_or_body(grader, "pattern", "missing-pattern", "add `pattern:`, or a body")
+    if pattern is None:
+        return None
+    flags, text = fields.text("flags") or "", pattern.text or ""
+    sticky, flags = "y" in flags, flags.replace("y", "")
+    span, focus = _span(fields), _focus(fields, "target")
+    if not _is_regex(pattern, flags, fields.problems):
+        return None
+    if sticky:
+        text = rf"(?<![\s\S])(?:{text})"
+    return Matches(text, "javascript", flags, *span, focus)
+
+
+def _span(fields: Fields) -> tuple[int, int | None]:
+    match = fields.text("match")
+    if match == "not_contains":
+        return 0, 0
+    if count := _COUNT.fullmatch(match or ""):
+        return int(count[1]), int(count[1])
+    if match not in (None, "contains"):
+        fields.refuse("match", "contains, not_contains or count:N", "write `count:2` with no space")
+    return 1, None
+
+
+def _call(fields: Fields) -> CallPattern | None:
+    tool = _required(fields, "tool", "name the tool, as in `tool: Read`")
+    input_match = fields.text("input_match")
+    node = fields.node.get("input_match")
+    if tool is None or (node and input_match and not _is_regex(node, "", fields.problems)):
+        return None
+    return CallPattern(tool, input_match=input_match or None, exact_name=True)
+
+
+def _tool_used(grader: Grader, files: CaseFiles) -> Rule | None:
+    fields, before = grader.fields, len(grader.fields.problems)
+    call, least, most = _call(fields), fields.whole("min", 0), fields.whole("max", 0)
+    if call is None or len(fields.problems) > before:
+        return None
+    rule = Calls(call, 1 if least is None else least, most)
+    if most is not None and rule.min > most:
+        default = " by default" * (least is None)
+        message = f"the grader can never pass: min is {rule.min}{default}, above max {most}"
+        hint = "add `min: 0`" if least is None else "lower min, or raise max"
+        fields.error("max", "never-passes", message, hint)
+    elif rule.min and re.search(r"[*|(, ]", call.tool):
+        message = f"the grader can never pass: no tool is called {quoted(call.tool)}"
+        hint = "give one exact name, and match its arguments with input_match"
+        fields.error("tool", "never-passes", message, hint)
+    return rule
+
+
+def _tool_order(grader: Grader, files: CaseFiles) -> Rule | None:
+    fields = grader.fields
+    before, after = _step(fields, "before"), _step(fields, "after")
+    if before is None or after is None:
+        return None
+    if before.tool == after.tool and after.input_match in (None, before.input_match):
+        message = 'the grader can never pass: every call that fits "before" also fits "after"'
+        fields.error("after", "never-passes", message, "tell them apart with input_match")
+    return CallOrder((before, after), first_calls=True)
+
+
+def _step(fields: Fields, key: str) -> CallPattern | None:
+    node = fields.node.get(key)
+    if node is None or node.mapping is None:
+        tool = _required(fields, key, "name a tool, or write {tool: T, input_match: R}")
+        return CallPattern(tool, exact_name=True) if tool else None
+    step = fields.section(key)
+    return _call(step) if step.only(("tool", "input_match"), f'"{key}"') else None
+
+
+def _file_exists(grader: Grader, files: CaseFiles) -> Rule | None:
+    fields = grader.fields
+    glob = _required(fields, "path", "add a path or a glob, as in `path: docs/*.md`")
+    if glob is None:
+        return None
+    exists = fields.flag("exists") is not False
+    if re.search(r"^\.{0,2}/|/$|\{.*,.*\}", glob):
+        message = (
+            f"the grader can never {'pass' if exists else 'fail'}: no file fits {quoted(glob)}"
+        )
+        hint = "write a file's path from the trial's folder, with no ./ and only *, ** and ?"
+        (fields.error if exists else fields.warn)("path", "never-passes", message, hint)
+    elif "exists" not in fields:
+        message = 'the grader has no "exists", so the file must exist'
+        fields.warn("path", "missing-exists", message, "add `exists: true` or `exists: false`")
+    return FileExists(glob, exists, created_only=True)
+
+
+def _criteria(grader: Grader) -> str | None:
+    hint = "write the rubric below the frontmatter"
+    criteria = _key_or_body(grader, "criteria", "empty-check", hint)
+    return criteria.text if criteria else None
+
+
+def _llm(grader: Grader, files: CaseFiles) -> Rule | None:
+    criteria, focus = _criteria(grader), _focus(grader.fields, "focus")
+    return Judged(criteria, focus) if criteria else None
+
+
+def _baseline(grader: Grader, files: CaseFiles) -> Rule | None:
+    fields, criteria = grader.fields, _criteria(grader)
+    named = _required(fields, "baseline_file", "name a .jsonl transcript in the case's folder")
+    recorded = files.text(named, fields.place("baseline_file"), fields.problems) if named else None
+    return Judged(criteria, compared_with=recorded) if criteria and recorded is not None else None
+
+
+TYPES: dict[str, tuple[tuple[str, ...], Callable[[Grader, CaseFiles], Rule | None]]] = {
+    "regex": (("pattern", "flags", "match", "target"), _regex),
+    "tool_used": (("tool", "input_match", "min", "max"), _tool_used),
+    "tool_order": (("before", "after"), _tool_order),
+    "file_exists": (("path", "exists"), _file_exists),
+    "llm": (("criteria", "focus"), _llm),
+    "baseline": (("baseline_file", "criteria"), _baseline),
+}

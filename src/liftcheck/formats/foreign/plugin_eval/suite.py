@@ -1,0 +1,89 @@
+"""Joins case folders into suites: one for each eval folder and subject."""
+
+from pathlib import Path
+
+from msgspec import structs
+
+from liftcheck.diagnostics import Place, Problem
+from liftcheck.formats.fixtures import Fixtures
+from liftcheck.formats.foreign import layout
+from liftcheck.formats.foreign.fields import is_new_id
+from liftcheck.formats.foreign.plugin_eval import folders, tags
+from liftcheck.formats.foreign.plugin_eval.case import Entry, read_case
+from liftcheck.formats.foreign.plugin_eval.case_files import CaseFiles
+from liftcheck.formats.foreign.plugin_eval.mocks import Mocks
+from liftcheck.formats.reader import Claim, Search
+from liftcheck.model.suite import Loaded, Suite
+
+
+def read(path: Path, search: Search, /) -> Claim | None:
+    if not path.is_dir():
+        if path != search.start or path.name not in folders.CASE_FILES:
+            return None
+        path = path.parent
+        search = structs.replace(search, start=path)
+    problems: list[Problem] = []
+    found: dict[Path, list[Entry]] = {}
+    for evals in folders.eval_folders(path, search, problems):
+        cases = [
+            case
+            for case in folders.case_folders(evals, problems)
+            if case.is_relative_to(search.start)
+        ]
+        if cases:
+            found[evals] = _read_cases(evals, cases, search.top, problems)
+    if not found:
+        return Claim(Loaded(problems=tuple(problems))) if problems else None
+    entries = [entry for some in found.values() for entry in some]
+    first = next(iter(found))
+    for entry, problem in tags.untagged(
+        entries, _subject(first) or first.parent, search.require_tag
+    ):
+        problems.append(problem)
+        entry.case = None if problem.severity == "error" else entry.case
+    suites = tuple(suite for evals, some in found.items() for suite in _suites(evals, some))
+    taken = [entry.folder for entry in entries]
+    taken += (evals / name for evals in found for name in ("mocks", "results"))
+    return Claim(Loaded(suites, tuple(problems), len(suites), len(entries)), tuple(taken))
+
+
+def _subject(evals: Path) -> Path | None:
+    """Even a skill's own cases are run with the whole plugin, as the other runner does."""
+    root = evals.parent
+    found = layout.enclosing_plugin(root) or layout.enclosing_skill(root)
+    return found or (root if layout.skills_in(root) else None)
+
+
+def _read_cases(evals: Path, cases: list[Path], top: Path, problems: list[Problem]) -> list[Entry]:
+    subject = _subject(evals)
+    reach = subject or evals.parent
+    fixtures = Fixtures(evals.parent, top)
+    mocks = Mocks(evals, fixtures, problems)
+    seen: dict[str, Place] = {}
+    entries = []
+    for folder in cases:
+        entry = read_case(CaseFiles(folder, reach, fixtures), subject, mocks, top, problems)
+        if entry.id and not is_new_id(*entry.id, seen, problems):
+            entry.case = None
+        entries.append(entry)
+    return entries
+
+
+def _suites(evals: Path, entries: list[Entry]) -> list[Suite]:
+    # A broken case may not have got as far as naming its plugin.
+    valid = [entry for entry in entries if entry.case] or entries[:1]
+    subjects = list(dict.fromkeys(entry.subject for entry in valid))
+    root = evals.parent
+    return [
+        Suite(
+            name=f"{root.name}/{subject.name}" if subject and len(subjects) > 1 else root.name,
+            format="plugin-eval",
+            path=evals,
+            root=root,
+            cases=tuple(entry.case for entry in valid if entry.case and entry.subject == subject),
+            subject=subject,
+            private=(evals,),
+            scoring="share",
+        )
+        for subject in subjects
+    ]
