@@ -88,6 +88,8 @@ class Transcript(Struct, frozen=True, omit_defaults=True, tag="transcript"):
     ending_reason: str = ""
     # Text from outside the arm that the agent loaded anyway, such as an installed skill.
     leaks: tuple[str, ...] = ()
+    # A sentence for each part of the subject or the case that this agent had to leave out.
+    not_loaded: tuple[str, ...] = ()
 
 
 ErrorKind = Literal[

@@ -1,0 +1,209 @@
+"""Runs a trial's turns through a program, and says how the trial ended."""
+
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, Literal, Protocol, TypeVar
+
+from msgspec import Struct, structs
+
+from liftcheck import limits
+from liftcheck.agents import failures, prices
+from liftcheck.agents.coding.account import Account
+from liftcheck.agents.coding.grants import Grants
+from liftcheck.agents.coding.launch import Launch, NotLoadableError
+from liftcheck.agents.coding.recording import decoded
+from liftcheck.diagnostics import UsageError
+from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, Task
+from liftcheck.model.content import Json, digest
+from liftcheck.model.transcript import Outcome, Transcript, TrialError
+from liftcheck.process import Finished
+from liftcheck.toolbox import Toolbox
+from liftcheck.workspace import Workspace, temporary_folder
+
+L = TypeVar("L", bound=Launch)
+
+_VERSION_SECONDS = 60
+
+
+class Events(Protocol):
+    """Writes what a program reports into its launch's Recording."""
+
+    def read(self, event: Json) -> None: ...
+
+    def end_turn(self, finished: Finished) -> None: ...
+
+    def conclude(self) -> None:
+        """Adds what the program told only its logs. Called however the trial ended."""
+
+
+class Program(Struct, Generic[L], frozen=True):
+    command: str
+    npm_package: str
+    account: Callable[[AgentSpec], Account]
+    launch: type[L]
+    events: Callable[[L], Events]
+    # Whether the program knows this model's price itself.
+    prices_itself: Callable[[str], object] = lambda model: False
+
+
+class CodingAgent:
+    def __init__(self, program: Program[Any], spec: AgentSpec) -> None:
+        if spec.point_to_skill:
+            message = f"--point-to-skill is for --cmd; {program.launch.title} loads skills itself"
+            raise UsageError(message, "leave the flag out")
+        self._program = program
+        self._spec = spec
+        self._account = program.account(spec)
+
+    @cached_property
+    def identity(self) -> AgentIdentity:
+        account = self._account
+        release = _release(self._program)
+        granted = Grants(self._spec.allow_tools).rules
+        # A case's own model gives way only to the flag.
+        settings = json.dumps([account.base_url, account.settings, self._spec.model], default=str)
+        version = release and f"{release}+{digest(settings, granted)}"
+        return AgentIdentity(self._program.command, account.model, version)
+
+    @cached_property
+    def abilities(self) -> Abilities:
+        model = self._account.model
+        priced = not model or self._program.prices_itself(model) or prices.known(model)
+        return Abilities(frozenset({"tool_calls", "skills", "files", "trace"}), bool(priced))
+
+    async def start(self) -> None:
+        program = self._program
+        if shutil.which(program.command) is None:
+            raise UsageError(
+                f"--agent {program.command} needs the command `{program.command}`, "
+                "which is not on PATH",
+                f"install {program.launch.title}: npm install -g {program.npm_package}",
+            )
+
+    async def attempt(self, task: Task, workspace: Workspace) -> Outcome:
+        async with Toolbox(task, workspace) as box, box.serve() as served:
+            launch = self._program.launch(self._spec, self._account, task, workspace, served)
+            try:
+                launch.stage()
+            except NotLoadableError as reason:
+                return TrialError("setup", str(reason))
+            conversation = _Conversation(launch, self._program.events(launch))
+            await box.unless_ended(conversation.hold())
+        return conversation.outcome(box)
+
+    async def close(self) -> None:
+        pass
+
+
+class _Conversation:
+    def __init__(self, launch: Launch, events: Events) -> None:
+        self._launch = launch
+        self._events = events
+        self._record = launch.record
+        self._earlier_replies: list[str] = []
+
+    async def hold(self) -> None:
+        scene, record = self._launch.scene, self._record
+        for typed in (scene.prompt, *scene.follow_ups):
+            if record.reply is not None:
+                self._earlier_replies.append(record.reply)
+                record.reply = None
+            await self._turn(typed)
+            if self._is_over():
+                return
+
+    def outcome(self, box: Toolbox) -> Outcome:
+        self._events.conclude()
+        record = self._record
+        usage = prices.total(record.usages)
+        if error := box.fault or record.error:
+            return structs.replace(error, usage=usage)
+        ending: Literal["finished", "stopped_early", "turn_limit", "aborted"] = "finished"
+        reason = ""
+        if box.aborted:
+            ending, reason = "aborted", box.aborted
+        elif self._has_fired():
+            ending, reason = "stopped_early", "the skill had fired"
+        elif record.out_of_turns:
+            ending, reason = "turn_limit", "the agent used up its turns"
+        return Transcript(
+            reply=record.reply or "",
+            tool_calls=record.tool_calls(box.calls),
+            skills=tuple(dict.fromkeys(record.skills)),
+            subagents=tuple(record.subagents.values()),
+            hooks=None if record.hooks is None else tuple(record.hooks),
+            trace="\n".join(record.lines),
+            earlier_replies=tuple(self._earlier_replies),
+            usage=usage,
+            ending=ending,
+            ending_reason=reason,
+            leaks=tuple(dict.fromkeys(record.leaks)),
+            not_loaded=tuple(dict.fromkeys(record.not_loaded)),
+        )
+
+    async def _turn(self, typed: str) -> None:
+        launch, record = self._launch, self._record
+        prompt = launch.prompt(typed)
+        argv = launch.command()
+        try:
+            finished = await launch.workspace.run(
+                argv,
+                stdin=prompt.encode(errors="replace"),
+                env=launch.env,
+                limit=limits.EVENT_STREAM_BYTES,
+                on_line=self._read,
+                readable=launch.account.readable,
+                writable=launch.account.login_files,
+            )
+        except OSError as error:
+            record.error = TrialError("setup", f"{launch.title} could not be started: {error}")
+            return
+        self._events.end_turn(finished)
+        if finished.flooded:
+            record.error = TrialError("agent", f"{launch.title} {finished.failure}")
+        elif not self._is_over() and (finished.failure or record.reply is None):
+            said = finished.failure or "ended without an answer"
+            record.error = failures.from_message(f"{launch.title} {said}")
+
+    def _read(self, raw: bytes) -> bool:
+        line = raw.decode(errors="replace")
+        if event := decoded(line):
+            self._record.lines.append(line)
+            self._events.read(event)
+            return self._is_over()
+        return False
+
+    def _is_over(self) -> bool:
+        return bool(self._record.error) or self._record.out_of_turns or self._has_fired()
+
+    def _has_fired(self) -> bool:
+        awaited = {name.rpartition(":")[2] for name in self._launch.task.stop_on_skills}
+        return bool(awaited) and awaited <= set(self._record.skills)
+
+
+def _release(program: Program[Any]) -> str | None:
+    found = shutil.which(program.command)
+    if found is None:
+        return None
+    # Two of the programs take seconds to print their version.
+    with suppress(OSError, ValueError, KeyError, IndexError):
+        package = json.loads((Path(found).resolve().parents[1] / "package.json").read_bytes())
+        if package["name"] == program.npm_package:
+            return str(package["version"])
+    with suppress(OSError, subprocess.SubprocessError), temporary_folder() as folder:
+        said = subprocess.run(
+            [os.path.abspath(found), "--version"],  # noqa: PTH100 (a link's own name matters)
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
+            timeout=_VERSION_SECONDS,
+        )
+        return said.stdout.decode(errors="replace").strip().partition("\n")[0][:80] or None
+    return None

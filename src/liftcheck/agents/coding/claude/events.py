@@ -1,0 +1,243 @@
+"""Reads Claude Code's stream-json events."""
+
+import re
+import sys
+from pathlib import Path
+
+from liftcheck.agents import failures, prices
+from liftcheck.agents.coding.claude.launch import ClaudeLaunch
+from liftcheck.agents.coding.parts import server_name
+from liftcheck.agents.coding.recording import text_of
+from liftcheck.model.content import Json
+from liftcheck.model.transcript import HookEvent, Subagent, ToolCall, TrialError, Usage
+from liftcheck.process import Finished
+
+# Some releases mark these as a success. A model that says the same has used output tokens.
+_OWN_COMPLAINT = re.compile(r"API Error\b|Invalid API key|Not logged in|Credit balance is too low")
+_ERROR_STATUSES = {"server_error": 500, "rate_limit": 429, "authentication_failed": 401}
+# An administrator's instructions load whatever the configuration says.
+_MANAGED = Path(
+    "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
+)
+
+
+class ClaudeEvents:
+    def __init__(self, launch: ClaudeLaunch) -> None:
+        self._launch = launch
+        self._record = launch.record
+        self._record.hooks = []
+        self._listed_skills: set[str] = set()
+        self._forked_reply: str | None = None
+        # Messages that no result has counted yet, which is all of them after an early stop.
+        self._uncounted: dict[str, Json] = {}
+        self._turn_start = 0
+
+    def read(self, event: Json) -> None:
+        match event.get("type"), event.get("subtype"):
+            case "assistant", _:
+                self._assistant(event)
+            case "user", _:
+                self._tool_results(event)
+            case "result", _:
+                self._result(event)
+            case "system", "init":
+                self._init(event)
+            case "system", "permission_denied":
+                self._record.update(event.get("tool_use_id", ""), denied=True)
+            case "system", "hook_response":
+                self._hook(event)
+            case "system", "task_started" if event.get("task_type") == "local_agent":
+                self._subagent(event)
+
+    def end_turn(self, finished: Finished) -> None:
+        # The caller's paraphrase of a forked skill's work is not the skill's.
+        if self._forked_reply is not None and self._record.reply is not None:
+            self._record.reply = self._forked_reply
+        self._forked_reply = None
+        self._turn_start = len(self._record.usages)
+
+    def conclude(self) -> None:
+        for message in self._uncounted.values():
+            self._record.usages.append(_api_usage(message.get("model"), message.get("usage", {})))
+
+    def _init(self, event: Json) -> None:
+        launch, record = self._launch, self._record
+        launch.session_id = event.get("session_id")
+        self._listed_skills = set(event.get("skills", ()))
+        plugins = [p for p in event.get("plugins", ()) if p.get("path") != "builtin"]
+        ours = [plugin for plugin in plugins if plugin.get("path") == str(launch.root)]
+        record.leaks += [f"the plugin {p.get('name')}" for p in plugins if p not in ours]
+        if (_MANAGED / "CLAUDE.md").exists():
+            record.leaks.append(f"the instructions in {_MANAGED / 'CLAUDE.md'}")
+        complaints = [error.get("message", "") for error in event.get("plugin_errors", ())]
+        if launch.parts.plugin and "plugins" in event and not ours:
+            cause = f"Claude Code did not load the plugin. {' '.join(complaints)}"
+            record.error = TrialError("setup", cause.replace(f"{launch.root}/", "").strip())
+        launch.cannot_load(
+            "part of the plugin", [c.replace(f"{launch.root}/", "") for c in complaints]
+        )
+        for server in event.get("mcp_servers", ()):
+            self._server(server_name(server["name"]), server.get("status"))
+
+    def _server(self, name: str, status: str | None) -> None:
+        launch = self._launch
+        if name in launch.served:
+            if status == "failed":
+                cause = f"Claude Code could not connect to the trial's MCP server {name}"
+                self._record.error = TrialError("harness", cause)
+        elif not launch.parts.plugin or not name.startswith(
+            server_name(f"plugin_{launch.parts.plugin}_")
+        ):
+            self._record.leaks.append(f"the MCP server {name}")
+        elif status in ("failed", "needs-auth"):
+            launch.cannot_load("an MCP server of the plugin", [f"{name} ({status})"])
+
+    def _hook(self, event: Json) -> None:
+        name, output = event.get("hook_event", ""), event.get("output") or ""
+        assert self._record.hooks is not None
+        self._record.hooks.append(HookEvent(name, output, event.get("outcome") != "success"))
+        if self._launch.task.subject is None and output.strip():
+            self._record.leaks.append(f"the output of a {name} hook")
+
+    def _subagent(self, event: Json) -> None:
+        description = event.get("description", "")
+        # A forked skill's task is described by the command that started it.
+        forked = event.get("skip_transcript") and description.startswith("/")
+        name = description[1:] if forked else event.get("subagent_type", "")
+        self._record.subagents[event["task_id"]] = Subagent(name, event.get("prompt", ""))
+
+    def _assistant(self, event: Json) -> None:
+        message = event["message"]
+        content = message.get("content") or []
+        text = text_of([block for block in content if block.get("type") == "text"])
+        in_subagent = event.get("parent_tool_use_id") is not None
+        if event.get("is_api_error_message") or event.get("error"):
+            # Claude Code goes on by itself after a reply that ran over the output limit.
+            if event.get("error") != "max_output_tokens":
+                status = event.get("api_error_status") or _ERROR_STATUSES.get(
+                    event.get("error", "")
+                )
+                self._record.error = _failure(status, text)
+            return
+        if message.get("usage") and message.get("model") != "<synthetic>":
+            self._uncounted[message.get("id", "")] = message
+        if text and in_subagent:
+            self._subagent_text(event.get("agent_id", ""), text)
+        for block in content:
+            if block.get("type") == "tool_use":
+                self._call(block, in_subagent)
+
+    def _subagent_text(self, agent_id: str, text: str) -> None:
+        self._record.subagent_said(agent_id, text)
+        subagent = self._record.subagents.get(agent_id)
+        if subagent and self._is_ours(subagent.name) and self._is_forked(subagent.name):
+            self._forked_reply = text
+
+    def _call(self, block: Json, in_subagent: bool) -> None:
+        arguments = block["input"] if isinstance(block.get("input"), dict) else {}
+        self._record.calls[block["id"]] = ToolCall(
+            block["name"], arguments, in_subagent=in_subagent
+        )
+        called = _skill_called(self._record.calls[block["id"]])
+        skill = self._launch.parts.skill(called) if self._is_ours(called) else None
+        # By the time that the call has its result, the next paid request is on its way.
+        if skill and self._launch.task.stop_on_skills:
+            refused = str(skill.fields.get("disable-model-invocation")).lower() == "true"
+            if not refused and "Skill" not in self._launch.withheld:
+                self._launch.activated(called)
+
+    def _tool_results(self, event: Json) -> None:
+        content = event["message"].get("content")
+        details = event.get("tool_use_result")
+        for block in content if isinstance(content, list) else ():
+            call = self._record.calls.get(block.get("tool_use_id", ""))
+            if call is None:
+                continue
+            failed = bool(block.get("is_error"))
+            self._record.update(
+                block["tool_use_id"], result=text_of(block.get("content")), failed=failed
+            )
+            if (called := _skill_called(call)) and not failed:
+                ours = self._is_ours(called)
+                self._launch.activated(called, ours=ours)
+                if ours and isinstance(details, dict) and isinstance(details.get("result"), str):
+                    self._forked_reply = (
+                        self._forked_reply if details.get("background") else details["result"]
+                    )
+
+    def _result(self, event: Json) -> None:
+        record = self._record
+        self._count(event)
+        for denial in event.get("permission_denials", ()):
+            record.update(denial.get("tool_use_id", ""), denied=True)
+        text = event.get("result") or "; ".join(event.get("errors", ()))
+        silent = not any(usage.output_tokens for usage in record.usages[self._turn_start :])
+        if event.get("subtype") == "error_max_turns":
+            record.out_of_turns = True
+        elif event.get("is_error") or event.get("subtype", "success") != "success":
+            record.error = _failure(
+                event.get("api_error_status"), text or str(event.get("subtype"))
+            )
+        elif silent and _OWN_COMPLAINT.match(text):
+            record.error = failures.from_message(text)
+        else:
+            record.reply = text
+
+    def _count(self, result: Json) -> None:
+        self._uncounted.clear()
+        usages = self._record.usages
+        by_model = result.get("model_usage_since_last_result")
+        if by_model is None:
+            # Each result's totals take in those of the results before it.
+            del usages[self._turn_start :]
+            by_model = result.get("modelUsage")
+        if by_model is not None:
+            usages += [_model_usage(model, counts) for model, counts in by_model.items()]
+        elif "usage" in result:
+            usages.append(_api_usage(None, result["usage"], result.get("total_cost_usd")))
+
+    def _is_ours(self, called: str) -> bool:
+        """A bare name means a plugin's skill only where Claude Code has none of that name."""
+        skill = self._launch.parts.skill(called)
+        return skill is not None and (
+            called == self._launch.listed_name(skill) or called not in self._listed_skills
+        )
+
+    def _is_forked(self, called: str) -> bool:
+        skill = self._launch.parts.skill(called)
+        return skill is not None and skill.fields.get("context") == "fork"
+
+
+def _skill_called(call: ToolCall) -> str:
+    return str(call.arguments.get("skill", "")).strip().lstrip("/") if call.name == "Skill" else ""
+
+
+def _failure(status: int | None, text: str) -> TrialError:
+    worded = failures.from_message(text)
+    return TrialError(failures.from_status(status, text).kind, worded.cause) if status else worded
+
+
+def _model_usage(model: str, counts: Json) -> Usage:
+    api_counts = {
+        "input_tokens": counts.get("inputTokens", 0),
+        "cache_read_input_tokens": counts.get("cacheReadInputTokens", 0),
+        "cache_creation_input_tokens": counts.get("cacheCreationInputTokens", 0),
+        "output_tokens": counts.get("outputTokens", 0),
+    }
+    # For a model that it does not know, Claude Code reports its default model's price.
+    guessed = counts.get("costBasis") == "unknown"
+    return _api_usage(model, api_counts, None if guessed else counts.get("costUSD"))
+
+
+def _api_usage(model: str | None, counts: Json, cost: float | None = None) -> Usage:
+    cached = counts.get("cache_read_input_tokens") or 0
+    written = counts.get("cache_creation_input_tokens") or 0
+    read = (counts.get("input_tokens") or 0) + cached + written
+    made = counts.get("output_tokens") or 0
+    if not read:
+        return Usage()
+    if cost is not None:
+        return Usage(read, cached, made, cost)
+    return prices.usage(
+        model, input_tokens=read, output_tokens=made, cached_tokens=cached, written_tokens=written
+    )

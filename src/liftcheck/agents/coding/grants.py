@@ -1,0 +1,69 @@
+"""What `--allow-tools` grants, in Claude Code's names, which serve for all four programs."""
+
+import re
+from collections.abc import Iterable
+
+SHELL = "Bash"
+NETWORK = ("WebFetch", "WebSearch")
+GATED = (SHELL, *NETWORK)
+FILE_TOOLS = ("Read", "Write", "Edit", "NotebookEdit", "Glob", "Grep")
+
+_SPELLINGS = {
+    **{name.lower(): (name,) for name in (*GATED, *FILE_TOOLS)},
+    **dict.fromkeys(("shell", "execcommand", "runshellcommand"), (SHELL,)),
+    **dict.fromkeys(("network", "web"), NETWORK),
+    "googlewebsearch": ("WebSearch",),
+}
+_RULE = re.compile(r"([^\s,()]+)(?:\(((?:[^()]|\([^()]*\))*)\))?")
+
+
+def rules(typed: Iterable[str]) -> list[tuple[str, str]]:
+    """Each tool with the pattern in its brackets, or "" for the whole tool."""
+    return [
+        (name, "" if pattern == "*" else pattern)
+        for text in typed
+        for spelled, pattern in _RULE.findall(text)
+        for name in _SPELLINGS.get(spelled.lower().replace("_", ""), (spelled,))
+    ]
+
+
+def spell(name: str, pattern: str) -> str:
+    return f"{name}({pattern})" if pattern else name
+
+
+class Grants:
+    def __init__(self, typed: Iterable[str]) -> None:
+        # A bare `Write` is asked for out of habit, and must not open the whole disk.
+        self.rules = sorted({rule for rule in rules(typed) if rule[1] or rule[0] not in FILE_TOOLS})
+
+    def whole(self, tool: str) -> bool:
+        return (tool, "") in self.rules
+
+    def any_of(self, tool: str) -> bool:
+        return any(name == tool for name, _ in self.rules)
+
+    def lacks(self, asked: str) -> bool:
+        """Whether a case that asks for this tool needs a grant that was not given."""
+        return any(
+            not any(name == given or name.startswith(_prefix(given)) for given, _ in self.rules)
+            for name, _ in rules([asked])
+            if name in GATED or name.startswith("mcp__")
+        )
+
+    def command_prefixes(self) -> list[str]:
+        """`git status` for `Bash(git status *)` or `Bash(git status:*)`."""
+        found = (pattern.rstrip(" :*") for name, pattern in self.rules if name == SHELL)
+        return [prefix for prefix in found if prefix]
+
+    def server_tools(self, server: str) -> list[str]:
+        """The granted tools of an MCP server; `*` stands for all."""
+        start = f"mcp__{server}__"
+        return [
+            "*" if start.startswith(_prefix(name)) else name.removeprefix(start)
+            for name, _ in self.rules
+            if name.startswith(start) or start.startswith(_prefix(name))
+        ]
+
+
+def _prefix(granted: str) -> str:
+    return granted[:-1] if granted.endswith("*") else f"{granted}__"

@@ -1,0 +1,174 @@
+"""The parts of a skill or plugin, for programs that have to be given them one by one."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from liftcheck.model.content import File, Json
+from liftcheck.model.subject import Subject
+
+CLAUDE_MANIFEST = ".claude-plugin/plugin.json"
+CODEX_MANIFEST = ".codex-plugin/plugin.json"
+GEMINI_MANIFEST = "gemini-extension.json"
+
+_FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_FIELD = re.compile(r"^([\w-]+):[ \t]*(.+)$", re.MULTILINE)
+_ROOT_VARIABLE = re.compile(r"\$\{(?:CLAUDE_PLUGIN_ROOT|PLUGIN_ROOT|extensionPath)\}")
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+
+
+class Page(Struct, frozen=True):
+    """A skill, a sub-agent or a command: Markdown under frontmatter."""
+
+    name: str
+    path: PurePosixPath
+    fields: Json
+    body: str
+
+    @property
+    def description(self) -> str:
+        return str(self.fields.get("description") or "")
+
+
+class Hook(Struct, frozen=True):
+    event: str
+    matcher: str
+    # The entry as written: `type`, and for a command `command` and `timeout` in seconds.
+    action: Json
+
+
+class Parts:
+    def __init__(self, subject: Subject | None) -> None:
+        has_parts = subject is not None and subject.kind in ("skill", "plugin")
+        self.files = {file.path: file for file in subject.files} if subject and has_parts else {}
+        self.plugin = subject.name if subject and subject.kind == "plugin" else None
+        manifests = (CLAUDE_MANIFEST, CODEX_MANIFEST, GEMINI_MANIFEST)
+        self.manifest = next(filter(None, map(self.json, manifests)), {}) if self.plugin else {}
+        self.skills = list(self._skills(subject)) if subject else []
+
+    def skill(self, called: str) -> Page | None:
+        """The skill that goes by this name or folder, with or without the plugin's prefix."""
+        prefix, _, name = called.rpartition(":")
+        if prefix and self.plugin and prefix != self.plugin:
+            return None
+        named = (skill for skill in self.skills if name in (skill.name, skill.path.parent.name))
+        return next(named, None)
+
+    def full_name(self, name: str) -> str:
+        return f"{self.plugin}:{name}" if self.plugin else name
+
+    def pages(self, kind: str) -> list[Page]:
+        """`kind` is `agents` or `commands`."""
+        if not self.plugin:
+            return []
+        homes = {
+            PurePosixPath(home) for home in self._declared(kind, kind) if isinstance(home, str)
+        }
+        return [
+            _page(file, path.stem)
+            for file in self.files.values()
+            if (path := PurePosixPath(file.path)).suffix == ".md"
+            and not homes.isdisjoint((path, *path.parents))
+        ]
+
+    def hooks(self) -> list[Hook]:
+        return [
+            Hook(event, str(group.get("matcher") or ""), action)
+            for table in self._tables("hooks", "hooks/hooks.json")
+            for event, groups in table.items()
+            for group in _objects(groups)
+            for action in _objects(group.get("hooks"))
+        ]
+
+    def servers(self) -> dict[str, Json]:
+        """By the name that Claude Code gives each in its tools' names."""
+        return {
+            server_name(f"plugin_{self.plugin}_{name}"): server
+            for table in self._tables("mcpServers", ".mcp.json")
+            for name, server in table.items()
+            if isinstance(server, dict)
+        }
+
+    def json(self, path: str) -> Json:
+        with suppress(KeyError, msgspec.DecodeError):
+            return msgspec.json.decode(self.files[str(PurePosixPath(path))].text, type=Json)
+        return {}
+
+    def _skills(self, subject: Subject) -> Iterator[Page]:
+        pages = [
+            _page(file, PurePosixPath(path).parent.name or subject.name)
+            for path, file in self.files.items()
+            if PurePosixPath(path).name == "SKILL.md"
+        ]
+        # A template deeper in the folder may bear a skill's name.
+        pages.sort(key=lambda page: (page.path.parts[0] != "skills", len(page.path.parts)))
+        for name in subject.skills:
+            if not self.plugin:
+                yield msgspec.structs.replace(_page(self.files["SKILL.md"], name), name=name)
+            elif page := next((p for p in pages if name in (p.name, p.path.parent.name)), None):
+                yield msgspec.structs.replace(page, name=name)
+
+    def _declared(self, key: str, default: str) -> list[Any]:
+        """The default place, then the paths or inline tables that the manifest adds."""
+        given = self.manifest.get(key) or []
+        entries = given if isinstance(given, list) else [given]
+        return [default, *(e for e in entries if str(e).removeprefix("./") != default)]
+
+    def _tables(self, key: str, default: str) -> Iterator[Json]:
+        for entry in self._declared(key, default) if self.plugin else ():
+            table = self.json(entry) if isinstance(entry, str) else entry
+            if isinstance(table, dict) and isinstance(inner := table.get(key, table), dict):
+                yield inner
+
+
+def server_name(name: str) -> str:
+    return re.sub(r"[^\w-]", "_", name, flags=re.ASCII)
+
+
+def rooted(text: str, root: Path) -> str:
+    return _ROOT_VARIABLE.sub(lambda _: str(root), text)
+
+
+def expanded(value: Any, root: Path, env: dict[str, str]) -> Any:
+    """A server's entry with the plugin's folder and `${NAME:-default}` filled in."""
+    if isinstance(value, dict):
+        return {key: expanded(item, root, env) for key, item in value.items()}
+    if isinstance(value, list):
+        return [expanded(item, root, env) for item in value]
+    if isinstance(value, str):
+        return _VARIABLE.sub(lambda m: env.get(m[1]) or m[2] or "", rooted(value, root))
+    return value
+
+
+def markdown(fields: Json, body: str) -> bytes:
+    # JSON values are YAML too, and every program's parser reads them alike.
+    front = b"".join(b"%s: %s\n" % (k.encode(), msgspec.json.encode(v)) for k, v in fields.items())
+    return b"---\n%s---\n%s" % (front, body.encode())
+
+
+def _page(file: File, default_name: str) -> Page:
+    text = file.text
+    front = _FRONTMATTER.match(text)
+    fields = _fields(front[1]) if front else {}
+    name = str(fields.get("name") or default_name)
+    return Page(name, PurePosixPath(file.path), fields, text[front.end() :] if front else text)
+
+
+def _fields(frontmatter: str) -> Json:
+    try:
+        fields = YAML(typ="safe").load(frontmatter)
+    except (YAMLError, ValueError):
+        # The programs forgive a description with a colon in it, so skills have them.
+        return dict(_FIELD.findall(frontmatter))
+    return fields if isinstance(fields, dict) else {}
+
+
+def _objects(value: object) -> list[Json]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

@@ -1,0 +1,77 @@
+"""What a trial has done so far, collected from a program's events."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from liftcheck.model.content import Json
+from liftcheck.model.transcript import HookEvent, Subagent, ToolCall, TrialError, Usage
+
+
+class Recording:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        # Both by the program's own ids, in the order in which they began.
+        self.calls: dict[str, ToolCall] = {}
+        self.subagents: dict[str, Subagent] = {}
+        self.skills: list[str] = []
+        self.hooks: list[HookEvent] | None = None
+        self.usages: list[Usage] = []
+        self.leaks: list[str] = []
+        self.not_loaded: list[str] = []
+        # The current turn's answer, set only once the program has said that the turn is over.
+        self.reply: str | None = None
+        self.error: TrialError | None = None
+        self.out_of_turns = False
+
+    def update(self, call_id: str, **changes: Any) -> None:
+        if call_id in self.calls:
+            self.calls[call_id] = structs.replace(self.calls[call_id], **changes)
+
+    def subagent_said(self, subagent_id: str, text: str | None) -> None:
+        if subagent_id in self.subagents:
+            self.subagents[subagent_id] = structs.replace(self.subagents[subagent_id], result=text)
+
+    def tool_calls(self, served: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
+        """With what the toolbox knows of the calls that it answered, seen in the events or not."""
+        unmatched = list(served)
+        calls = []
+        for call in self.calls.values():
+            twin = None if call.denied else next((c for c in unmatched if _same(c, call)), None)
+            if twin:
+                unmatched.remove(twin)
+                call = structs.replace(twin, name=call.name, in_subagent=call.in_subagent)
+            calls.append(call)
+        return (*calls, *unmatched)
+
+
+def _same(served: ToolCall, seen: ToolCall) -> bool:
+    return served.arguments == seen.arguments and (
+        seen.name == served.name
+        or (seen.name.startswith("mcp__") and seen.name.endswith(f"__{served.name}"))
+    )
+
+
+def text_of(content: object) -> str:
+    """A tool's result, given as a string or as content blocks."""
+    if isinstance(content, list):
+        blocks = (block for block in content if isinstance(block, dict))
+        return "\n".join(block.get("text", f"[{block.get('type')}]") for block in blocks)
+    return "" if content is None else str(content)
+
+
+def decoded(line: str) -> Json | None:
+    """None for anything but a JSON object, such as a warning or a line that was cut off."""
+    with suppress(msgspec.DecodeError, RecursionError):
+        return msgspec.json.decode(line, type=Json)
+    return None
+
+
+def logged(file: Path) -> Iterator[Json]:
+    """The records of a JSON lines file that a program keeps."""
+    with suppress(FileNotFoundError), file.open(encoding="utf-8", errors="replace") as lines:
+        yield from filter(None, map(decoded, lines))
