@@ -1,1 +1,19 @@
 """Every file that users write, read into the model."""
+
+from liftcheck.formats.discovery import load
+from liftcheck.formats.foreign import read_benchmark
+from liftcheck.formats.outputs import read_outputs
+from liftcheck.formats.reader import Claim, Reader, Search
+from liftcheck.formats.settings import Settings, read_env, read_settings
+
+__all__ = [
+    "Claim",
+    "Reader",
+    "Search",
+    "Settings",
+    "load",
+    "read_benchmark",
+    "read_env",
+    "read_outputs",
+    "read_settings",
+]

@@ -18,6 +18,8 @@ class Node(Struct, gc=False):
     line: int
     text: str | None = None
     key_lines: dict[str, int] | None = None
+    # YAML's `null` or `~`, which in a list of words is one of the words.
+    null_word: str = ""
 
     @property
     def place(self) -> Place:

@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from liftcheck.model.suite import Loaded
 
+DATA_SUFFIXES = (".yaml", ".yml", ".json")
+
 
 class Search(Struct, frozen=True):
     """What a reader is told about the search that reached a path."""
@@ -34,3 +36,11 @@ class Reader(Protocol):
         Every folder is offered before what it holds, and so is every JSON and YAML file, and a
         file of any kind that the user names. Bad content is a Problem, never an exception.
         """
+
+
+def children(folder: Path) -> list[Path]:
+    """In order of name. A folder that cannot be listed has none."""
+    try:
+        return sorted(folder.iterdir())
+    except OSError:
+        return []

@@ -140,8 +140,9 @@ class _Composer:
             message = f"YAML drops all from {quoted(cut[0].strip())} on as a comment"
             hint = "put the value in quotes"
             self._problems.append(Place(file, line).warning("cut-by-comment", message, hint))
-        value = _typed(text)
-        return Node(value, file, line, None if value is None else text)
+        if (value := _typed(text)) is None:
+            return Node(None, file, line, null_word=text)
+        return Node(value, file, line, text)
 
     def _alias(self, name: str, line: int) -> None:
         tree, node = self._tree, self._anchors.get(name)

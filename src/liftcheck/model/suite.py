@@ -66,6 +66,7 @@ class Case(Struct, frozen=True):
     # None leaves it to detection.
     worked_example: bool | None = None
     review: bool = False
+    reference_place: Place | None = None
 
     @property
     def judged(self) -> bool:

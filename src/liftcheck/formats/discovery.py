@@ -1,0 +1,192 @@
+"""Walks the paths that the user gave, and offers what it meets to each reader."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from liftcheck.diagnostics import Place, Problem
+from liftcheck.formats import foreign, locate, native
+from liftcheck.formats.documents import shown
+from liftcheck.formats.fixtures import FIXTURE_FOLDERS
+from liftcheck.formats.reader import DATA_SUFFIXES, Reader, Search
+from liftcheck.model.suite import Loaded, Suite
+
+_SKIPPED = frozenset(
+    (
+        *(".git", ".hg", ".svn", ".jj", ".liftcheck", "node_modules", "site-packages"),
+        *(".venv", ".tox", ".nox", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"),
+        *(".hypothesis", ".cache", ".next", ".yarn", ".pnpm-store", ".terraform", ".gradle"),
+        *(".worktrees", "__MACOSX"),
+    )
+)
+# Files that mark a virtual environment or a build's cache, whatever its name.
+_GENERATED = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"})
+# A suite in one of these is probably some test's input, or a copy.
+_LAST_RESORT = frozenset({"fixtures", "__fixtures__", "testdata", "vendor", "dist", "build"})
+_SUBJECT_FILES = ("SKILL.md", *locate.INSTRUCTION_FILES)
+
+
+def load(
+    paths: Sequence[Path],
+    *,
+    require_tag: Sequence[str] | bool = (),
+    custom_keys: frozenset[str] = frozenset(),
+    readers: Sequence[Reader] = (),
+) -> Loaded:
+    """Every suite under `paths`. Bad content, and a path with no suite, are Problems."""
+    tags = require_tag if isinstance(require_tag, bool) else tuple(require_tag)
+    everyone = (native.read, *foreign.READERS, *readers)
+    found: dict[object, Loaded] = {}
+    for path in paths:
+        for loaded in _at(path, everyone, Search(path, path, tags, custom_keys)):
+            # Paths that overlap find the same suite.
+            identity = [(s.path, s.format, *(c.id for c in s.cases)) for s in loaded.suites]
+            found.setdefault((*identity, loaded.problems), loaded)
+    return Loaded(
+        _sharing_secrets([suite for loaded in found.values() for suite in loaded.suites]),
+        _in_order(problem for loaded in found.values() for problem in loaded.problems),
+        sum(loaded.suite_count for loaded in found.values()),
+        sum(loaded.case_count for loaded in found.values()),
+    )
+
+
+def _at(given: Path, readers: Sequence[Reader], search: Search) -> list[Loaded]:
+    path = Path(os.path.realpath(given.parent if given.name == "SKILL.md" else given))
+    if not os.path.exists(given):  # noqa: PTH110
+        message, hint = "no such file or folder", "give a skill, a plugin or an evals folder"
+        return [Loaded(problems=(Place(shown(given)).error("no-suite", message, hint),))]
+    top = locate.top_of(path)
+    start = path.parent if path.name in _SUBJECT_FILES else path
+    found = _Walk(readers, structs.replace(search, start=start, top=top)).found
+    if start != path:
+        found = [_about(loaded, path) for loaded in found]
+        found = [loaded for loaded in found if loaded.suites]
+    elif not found and path != top and (path.suffix == ".md" or locate.is_skill_or_plugin(path)):
+        # Its suite may be kept elsewhere in the repository.
+        everywhere = _Walk(readers, structs.replace(search, start=top, top=top)).found
+        found = [one for one in everywhere if any(suite.subject == path for suite in one.suites)]
+    if any(loaded.suite_count or _has_error(loaded) for loaded in found):
+        return found
+    message = "no suite found here" if path.is_dir() or start != path else "this file is no suite"
+    hint = "liftcheck init writes one; a suite is evals/cases.yaml, evals.json or case folders"
+    return [*found, Loaded(problems=(Place(shown(path)).error("no-suite", message, hint),))]
+
+
+class _Walk:
+    def __init__(self, readers: Sequence[Reader], search: Search) -> None:
+        self.found: list[Loaded] = []
+        self._readers = readers
+        self._search = search
+        self._taken: set[Path] = set()
+        self._seen: set[str] = set()
+        self._links: list[Path] = []
+        self._last_resort: list[Path] = []
+        if not search.start.is_dir():
+            self._offer_file(search.start)
+            return
+        self._descend(search.start)
+        # Links come last, so that a suite is found under its own name.
+        for link in self._links:
+            self._descend(link)
+        if not self.found:
+            for folder in self._last_resort:
+                self._descend(folder)
+
+    def _descend(self, start: Path) -> None:
+        waiting = [start]
+        while waiting:
+            folder = waiting.pop()
+            if folder in self._taken or (real := os.path.realpath(folder)) in self._seen:
+                continue
+            self._seen.add(real)
+            entries = self._listed(folder)
+            if folder != start and not _GENERATED.isdisjoint(entry.name for entry in entries):
+                continue
+            for reader in self._readers if entries else ():
+                self._offer(reader, folder)
+            if folder not in self._taken:
+                waiting += reversed([path for entry in entries if (path := self._meet(entry))])
+
+    def _listed(self, folder: Path) -> list[os.DirEntry[str]]:
+        try:
+            with os.scandir(folder) as listing:
+                return sorted(listing, key=lambda entry: entry.name)
+        except OSError as error:
+            if folder.name == "evals" or folder == self._search.start:
+                message, hint = f"cannot be read: {error.strerror}", "check its permissions"
+                problem = Place(shown(folder)).error("unreadable", message, hint)
+                self.found.append(Loaded(problems=(problem,)))
+            return []
+
+    def _meet(self, entry: os.DirEntry[str]) -> Path | None:
+        """Offers a file to the readers; returns a folder that is to be searched next."""
+        name = entry.name
+        if not os.path.isdir(entry):  # noqa: PTH112
+            if name.lower().endswith(DATA_SUFFIXES) and not name.startswith("."):
+                self._offer_file(Path(entry.path))
+            return None
+        path = Path(entry.path)
+        if name in _SKIPPED or entry.path.endswith("/.claude/worktrees"):
+            return None
+        if name in FIXTURE_FOLDERS and self._within_evals(path):
+            return None
+        if entry.is_symlink():
+            if path.resolve().is_relative_to(self._search.top):
+                self._links.append(path)
+        elif name in _LAST_RESORT and not locate.is_skill_or_plugin(path):
+            self._last_resort.append(path)
+        else:
+            return path
+        return None
+
+    def _within_evals(self, path: Path) -> bool:
+        start = self._search.start
+        return "evals" in (start.name, *path.relative_to(start).parts)
+
+    def _offer_file(self, file: Path) -> None:
+        if file not in self._taken:
+            any(self._offer(reader, file) for reader in self._readers)
+
+    def _offer(self, reader: Reader, path: Path) -> bool:
+        try:
+            claim = reader(path, self._search)
+        except OSError as error:
+            message, hint = f"cannot be read: {error.strerror}", "check its path and permissions"
+            problem = Place(shown(Path(error.filename or path))).error("unreadable", message, hint)
+            self.found.append(Loaded(problems=(problem,)))
+            return True
+        if claim is not None:
+            self.found.append(claim.loaded)
+            self._taken.update(claim.taken)
+        return claim is not None
+
+
+def _has_error(loaded: Loaded) -> bool:
+    return any(problem.severity == "error" for problem in loaded.problems)
+
+
+def _about(loaded: Loaded, file: Path) -> Loaded:
+    """The suites of an instruction file that the user named."""
+    suites = tuple(
+        structs.replace(suite, subject=file)
+        for suite in loaded.suites
+        if suite.subject in locate.instruction_files(file.parent)
+    )
+    problems = tuple(
+        p for p in loaded.problems if (p.code, p.severity) != ("two-subjects", "warning")
+    )
+    return structs.replace(loaded, suites=suites, problems=problems)
+
+
+def _sharing_secrets(suites: list[Suite]) -> tuple[Suite, ...]:
+    """One suite's arms may not see the checks of another suite of the same subject."""
+    private: dict[Path | None, dict[Path, None]] = {}
+    for suite in suites:
+        private.setdefault(suite.subject or suite.root, {}).update(dict.fromkeys(suite.private))
+    return tuple(structs.replace(s, private=tuple(private[s.subject or s.root])) for s in suites)
+
+
+def _in_order(problems: Iterable[Problem]) -> tuple[Problem, ...]:
+    return tuple(sorted(dict.fromkeys(problems), key=lambda problem: (problem.file, problem.line)))

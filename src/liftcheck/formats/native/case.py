@@ -1,0 +1,226 @@
+"""One case: its own keys, laid over the suite's defaults."""
+
+from collections.abc import Callable
+from typing import Any, get_args
+
+from msgspec import Struct, structs
+
+from liftcheck.diagnostics import Place
+from liftcheck.formats.documents import quoted
+from liftcheck.formats.fixtures import Staged
+from liftcheck.formats.native import checks, history, tools
+from liftcheck.formats.native.files import Disk
+from liftcheck.formats.values import Log, Value
+from liftcheck.model import checks as rules
+from liftcheck.model.checks import Check
+from liftcheck.model.suite import Case, Kind, Role, Scene
+from liftcheck.model.transcript import Message
+
+_NEED_INPUT = ("literals", "unchanged", "max_change", "max_len_ratio")
+_ADDED_TO_DEFAULTS = ("tags", "mocks", "shell")
+_MAY_BE_EMPTY = ("equals", "must_not", "must_keep", "must_have_any", "matches", "judge")
+_AS_THEY_ARE = (
+    *("input", "reference", "context", "kind", "role", "source", "fails_on"),
+    *("tags", "rules", "timeout", "worked_example", "review"),
+)
+# What other tools call our keys. Each is only an unknown key, but its hint can be exact.
+_ELSEWHERE = {
+    **dict.fromkeys(("contains", "must_contain", "must_include", "includes"), "must_keep"),
+    **dict.fromkeys(("not_contains", "must_not_contain", "must_not_have"), "must_not"),
+    **dict.fromkeys(("must_have", "contains_any", "any_of"), "must_have_any"),
+    **dict.fromkeys(("assertions", "expectations", "rubric", "criteria"), "judge"),
+    **dict.fromkeys(("expected", "expected_output", "output", "answer"), "reference"),
+    **dict.fromkeys(("regex", "pattern"), "matches"),
+    **dict.fromkeys(("query", "question", "task"), "prompt"),
+    "should_trigger": "triggers",
+    "fixtures": "files",
+    "messages": "history",
+    "schema": "json_schema",
+}
+
+
+class Keys(Struct):
+    """A mapping's keys, read. A key that is in `places` but not in `values` was faulty."""
+
+    values: dict[str, Any] = {}
+    places: dict[str, Place] = {}
+    # Set to null, which removes a default.
+    cleared: set[str] = set()
+    foreign: list[Value] = []
+
+    @property
+    def faulty(self) -> bool:
+        return len(self.values) < len(self.places)
+
+    def over(self, defaults: "Keys") -> "Keys":
+        inherited = defaults.places.keys() - self.places.keys() - self.cleared
+        values = {key: value for key, value in defaults.values.items() if key in inherited}
+        values |= self.values
+        for key in _ADDED_TO_DEFAULTS:
+            if self.values.get(key) is not None and defaults.values.get(key):
+                values[key] = self.values[key] + defaults.values[key]
+        if "tags" in values:
+            values["tags"] = tuple(dict.fromkeys(values["tags"]))
+        return Keys(values, {key: defaults.places[key] for key in inherited} | self.places)
+
+
+class CaseReader:
+    def __init__(self, disk: Disk, log: Log, custom_keys: frozenset[str]) -> None:
+        self._log = log
+        self._checks = checks.readers(disk)
+        self._checks |= {key: _custom for key in sorted(custom_keys) if key not in self._checks}
+        self.readers: dict[str, Callable[[Value], Any]] = {
+            **self._checks,
+            **dict.fromkeys(("prompt", "input", "reference", "context"), Value.text),
+            **dict.fromkeys(("tags", "rules", "allowed_tools"), Value.words),
+            **dict.fromkeys(("worked_example", "review"), Value.flag),
+            "id": Value.word,
+            "source": lambda value: ", ".join(value.each(Value.text)).strip(),
+            "fails_on": _commit,
+            "role": lambda value: value.choice(get_args(Role)),
+            "kind": lambda value: value.choice(get_args(Kind)),
+            "timeout": Value.seconds,
+            "max_turns": lambda value: value.count(1),
+            "files": disk.files,
+            "scaffold": disk.scaffold,
+            "history": lambda value: history.read(value, disk),
+            "follow_ups": lambda value: value.each(_follow_up),
+            "mocks": tools.mocks,
+            "shell": tools.shell,
+        }
+
+    def keys(self, pairs: list[Value]) -> Keys:
+        keys = Keys()
+        for pair in pairs:
+            name = pair.known_as(self.readers, {})
+            if name is None:
+                keys.foreign.append(pair)
+            elif name != pair.key:
+                keys.places.setdefault(name, pair.place)
+                keys.values.pop(name, None)
+            elif pair.node.value is None or (pair.node.text == "" and name not in _MAY_BE_EMPTY):
+                keys.cleared.add(name)
+            elif name not in keys.places:
+                keys.places[name] = pair.place
+                errors = self._log.errors
+                value = pair.attempt(self.readers[name])
+                if self._log.errors == errors:
+                    keys.values[name] = value
+        return keys
+
+    def warn_of_unknown(self, pairs: list[Value]) -> None:
+        for pair in pairs:
+            if pair.key != "$schema":
+                ours = _ELSEWHERE.get(pair.key)
+                hint = f'liftcheck calls it "{ours}"' if ours else "remove it, or make it a comment"
+                pair.warn("unknown-key", f"unknown key {quoted(pair.key)} is ignored", hint)
+
+    def case(self, entry: Value, case_id: str, defaults: Keys) -> Case | None:
+        errors = self._log.errors
+        own = self.keys(entry.pairs())
+        keys = own.over(defaults)
+        found = self._all_checks(entry, keys, own)
+        scene = _scene(entry, keys, reworded=not any(c.rule.gate != "target" for c in found))
+        unchecked = not found and not keys.values.get("review") and not keys.faulty
+        if unchecked and self._log.errors == errors:
+            self._report_no_check(entry, own)
+        self.warn_of_unknown(own.foreign)
+        if self._log.errors > errors or keys.faulty:
+            return None
+        plain = {key: keys.values[key] for key in _AS_THEY_ARE if key in keys.values}
+        return Case(
+            case_id,
+            entry.place,
+            scene,
+            found,
+            reference_place=keys.places.get("reference"),
+            **plain,
+        )
+
+    def _all_checks(self, entry: Value, keys: Keys, own: Keys) -> tuple[Check, ...]:
+        values, kind = dict(keys.values), keys.values.get("kind")
+        place = own.places.get("kind", entry.place)
+        if kind in ("revise", "unchanged", "translate") and "literals" not in own.cleared:
+            values.setdefault("literals", (Check("literals", rules.Literals(), place),))
+        if kind == "unchanged":
+            values.setdefault("unchanged", (Check("unchanged", rules.Unchanged(), place),))
+        if "input" not in keys.places:
+            # A default that compares with the input is for the cases that have one.
+            needing = [key for key in _NEED_INPUT if values.pop(key, ()) and key in own.places]
+            self._report_no_input(entry, needing, kind, keys)
+        return tuple(check for key in self._checks for check in values.get(key, ()))
+
+    def _report_no_input(self, entry: Value, needing: list[str], kind: Any, keys: Keys) -> None:
+        hint = 'put the text to work on under "input"'
+        if "prompt" not in keys.places and "history" not in keys.places:
+            return
+        if needing or kind == "unchanged":
+            what = " and ".join(f'"{key}"' for key in needing) or '"kind: unchanged"'
+            place = keys.places[needing[0]] if needing else entry.place
+            message = f'there is no "input" for {what} to compare the reply with'
+            self._log.add(place.error("no-input", message, hint))
+        elif kind in ("revise", "translate") and any(keys.values.get(k) for k in self._checks):
+            message = f'"kind: {kind}" has no "input", so no literal is checked'
+            self._log.add(entry.place.warning("no-input", message, hint))
+
+    def _report_no_check(self, entry: Value, own: Keys) -> None:
+        message = "there is no check, so it could never fail"
+        hint = "add one, such as must_keep, must_not or judge, or set review: true"
+        for pair in own.foreign:
+            if _ELSEWHERE.get(pair.key) in self._checks:
+                hint = f'rename {quoted(pair.key)} to "{_ELSEWHERE[pair.key]}"'
+                own.foreign.remove(pair)
+                break
+        self._log.add(entry.place.error("no-check", message, hint))
+
+
+def _scene(entry: Value, keys: Keys, *, reworded: bool) -> Scene:
+    """`reworded`: whether fixtures' paths may be rewritten in the input too."""
+    values = keys.values
+    staged: Staged = values.get("files", Staged())
+    earlier = values.get("history", ())
+    turns: tuple[Message, ...] = () if isinstance(earlier, str) else earlier
+    if reworded and "input" in values:
+        values["input"] = staged.rewrite(values["input"])
+    prompt = staged.rewrite(values.get("prompt", ""))
+    if "input" in values:
+        prompt = f"{prompt.rstrip()}\n\n{values['input']}" if prompt.strip() else values["input"]
+    if not prompt.strip() and turns and turns[-1].role == "user":
+        prompt, turns = staged.rewrite(turns[-1].text), turns[:-1]
+    said = [key for key in ("prompt", "input", "history") if key in keys.places]
+    if not prompt.strip() and all(key in values for key in said):
+        message, hint = 'there is no "prompt"', "write what the user says to the agent"
+        entry.log.add(entry.place.error("no-prompt", message, hint))
+    return Scene(
+        prompt,
+        fixtures=staged.files,
+        scaffold=values.get("scaffold"),
+        history=tuple(structs.replace(turn, text=staged.rewrite(turn.text)) for turn in turns),
+        session=earlier if isinstance(earlier, str) else None,
+        follow_ups=tuple(map(staged.rewrite, values.get("follow_ups", ()))),
+        mocks=values.get("mocks", ()),
+        shell=values.get("shell"),
+        allowed_tools=values.get("allowed_tools", ()),
+        max_turns=values.get("max_turns"),
+    )
+
+
+def _custom(value: Value) -> checks.Checks:
+    return (Check(value.key, rules.Custom(value.key, value.node.plain()), value.place),)
+
+
+def _commit(value: Value) -> str:
+    if (ref := value.word()).startswith("-") or " " in ref:
+        raise value.wrong("a commit, a tag or a branch", "write it like fails_on: 3f2a9c1")
+    return ref
+
+
+def _follow_up(value: Value) -> str:
+    if value.node.mapping is None or not value.node.mapping.keys() & {"user", "content", "text"}:
+        return value.filled()
+    fields = value.fields(("content", "role"), {"user": "content", "text": "content"})
+    if "role" in fields:
+        fields["role"].choice(("user",))
+    if "content" not in fields:
+        raise value.lacks("content", "follow_ups: [And the other one?]")
+    return fields["content"].filled()

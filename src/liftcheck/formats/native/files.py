@@ -1,0 +1,160 @@
+"""The keys of a case that name files: `files`, `scaffold`, and those that hold answers."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from msgspec import structs
+
+from liftcheck.diagnostics import Problem
+from liftcheck.formats.documents import quoted, read_data
+from liftcheck.formats.fixtures import Fixtures, Staged, Wanted
+from liftcheck.formats.values import InvalidError, Value, every
+from liftcheck.model.content import File
+from liftcheck.model.suite import Scaffold
+
+_ENTRY_KEYS = ("from", "to", "path", "content")
+_ENTRY_SYNONYMS = {"src": "from", "source": "from", "dest": "to", "as": "to", "name": "path"}
+_SCRIPT_PATH = re.compile(r"(?:(?:ba)?sh +)?(\S+)")
+_COMMAND_WORD = re.compile(r"""[^\s"'=;|&<>]+""")
+
+
+class Disk:
+    """What one suite reads beside its own files. It remembers what no arm may see."""
+
+    def __init__(self, root: Path, home: Path, top: Path, suite_files: Iterable[Path]) -> None:
+        self.root = root
+        self.used: dict[Path, None] = {}
+        self._bases = (root, home)
+        self._suite_files = tuple(suite_files)
+        self._fixtures = Fixtures(root, top, self._suite_files)
+
+    def files(self, value: Value) -> Staged:
+        as_one_entry = value.node.mapping is None or value.node.mapping.keys() <= set(_ENTRY_KEYS)
+        entries = value.each(self._entry) if as_one_entry else every(value.pairs(), self._named)
+        found: list[Problem] = []
+        wanted = [entry for entry in entries if isinstance(entry, Wanted)]
+        staged = self._fixtures.stage(wanted, self._bases, found)
+        value.log.extend(found)
+        if staged is None:
+            raise InvalidError
+        self.used.update(dict.fromkeys(staged.sources))
+        files = staged.files + tuple(entry for entry in entries if isinstance(entry, File))
+        if clash := _clash([file.path for file in files]):
+            message = f"two fixtures would stand at {quoted(clash)}"
+            raise value.error("fixture-clash", message, "give one another path, with {from, to}")
+        return structs.replace(staged, files=files)
+
+    def scaffold(self, value: Value) -> Scaffold:
+        script = value.filled().strip()
+        named = _SCRIPT_PATH.fullmatch(script)
+        if named is None and not self._fixtures.find(script, self._bases):
+            return Scaffold(File("scaffold.sh", f"{script}\n".encode(), executable=True))
+        path = self._existing(value, named[1] if named else script)
+        (file,) = self._read(value, path, path.name)
+        file = File(file.path, file.content.replace(b"\r\n", b"\n"), executable=True)
+        if not re.search(rb"\$\{?0|BASH_SOURCE", file.content):
+            return Scaffold(file)
+        # It looks beside itself. Only what it names goes along, since all of it keys the trial.
+        beside = [
+            near
+            for other in sorted(path.parent.iterdir())
+            if other != path and other not in self._suite_files and other.name in file.text
+            for near in self._read(value, other, other.name)
+        ]
+        return Scaffold(file, tuple(beside))
+
+    def text(self, value: Value) -> str:
+        path = self._existing(value, value.word())
+        return self._read(value, path, path.name)[0].text
+
+    def document(self, value: Value) -> Value:
+        """The YAML or JSON in the file that `value` names."""
+        path = self._existing(value, value.word())
+        self._read(value, path, path.name)
+        found: list[Problem] = []
+        node = read_data(path, found)
+        value.log.extend(found)
+        if node is None:
+            raise InvalidError
+        return Value(node, value.key, value.log)
+
+    def hide_files_of(self, script: str) -> None:
+        module = script.partition(":")[0].replace(".", "/") + ".py"
+        for word in (module, *_COMMAND_WORD.findall(script)):
+            with suppress(OSError):
+                if (path := self._fixtures.find(word, self._bases)) and path.is_file():
+                    self.used[path] = None
+
+    def _existing(self, value: Value, typed: str) -> Path:
+        path = self._fixtures.find(typed, self._bases)
+        if path is None or path.is_dir():
+            message = f"{quoted(value.key)} names {quoted(typed, 200)}, which is no file"
+            hint = "add it, or mend the path, which starts from the folder that holds evals/"
+            raise value.error("missing-file", message, hint)
+        self.used[path] = None
+        return path
+
+    def _read(self, value: Value, path: Path, at: str) -> tuple[File, ...]:
+        found: list[Problem] = []
+        files = self._fixtures.read(path, at, value.place, found)
+        value.log.extend(found)
+        if files is None:
+            raise InvalidError
+        return files
+
+    def _entry(self, value: Value) -> Wanted | File:
+        if value.node.mapping is None:
+            return Wanted(value.word(), value.place)
+        pairs = value.pairs()
+        if len(pairs) == 1 and pairs[0].key not in (*_ENTRY_KEYS, *_ENTRY_SYNONYMS):
+            return self._named(pairs[0])
+        fields = value.fields(_ENTRY_KEYS, _ENTRY_SYNONYMS)
+        path = fields.get("path")
+        if "content" in fields and (to := fields.get("to", path)):
+            return File(_target(to, to.word()), fields["content"].text().encode())
+        if "content" in fields or not (source := fields.get("from", path)):
+            raise value.lacks("path", "{path: notes.txt, content: ...} or {from: ..., to: ...}")
+        to = fields.get("to", None if source is path else path)
+        return Wanted(
+            source.word(), source.place, _target(to, to.word(), folder=True) if to else None
+        )
+
+    def _named(self, pair: Value) -> Wanted | File:
+        """`new/path: its content`, or `new/path: the file to copy`."""
+        if pair.node.mapping is not None:
+            fields = pair.fields(("from", "content"), {"file": "from", "path": "from"})
+            if "from" in fields:
+                target = _target(pair, pair.key, folder=True)
+                return Wanted(fields["from"].word(), pair.place, target)
+            if "content" not in fields:
+                raise pair.lacks("content", "notes.txt: {from: evals/fixtures/a.txt}")
+            return File(_target(pair, pair.key), fields["content"].text().encode())
+        text = "" if pair.node.value is None else pair.text()
+        is_path = re.fullmatch(r"[\w./-]*[./][\w./-]+", text) and (
+            text.startswith(("evals/", "../")) or self._fixtures.find(text, self._bases)
+        )
+        if is_path:
+            return Wanted(text, pair.place, _target(pair, pair.key, folder=True))
+        return File(_target(pair, pair.key), text.encode())
+
+
+def _target(value: Value, typed: str, *, folder: bool = False) -> str:
+    path = PurePosixPath(typed.replace("\\", "/"))
+    leaves = path.is_absolute() or ".." in path.parts or not (path.parts or folder)
+    if leaves or not typed.isprintable() or any(len(part.encode()) > 255 for part in path.parts):
+        message = f"{quoted(typed)} is no path inside the trial's folder"
+        raise value.error("fixture-outside", message, "give a relative path with no ..")
+    return "/".join(path.parts)
+
+
+def _clash(paths: list[str]) -> str | None:
+    """A path that is used twice, or for both a file and a folder."""
+    seen: set[str] = set()
+    folders = {str(folder) for path in paths for folder in PurePosixPath(path).parents}
+    for path in paths:
+        if path in seen or path in folders:
+            return path
+        seen.add(path)
+    return None

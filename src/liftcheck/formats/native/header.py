@@ -1,0 +1,162 @@
+"""The keys of a suite that stand beside `cases`."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import Literal, get_args
+
+from liftcheck.diagnostics import Place
+from liftcheck.formats import locate
+from liftcheck.formats.documents import quoted, read_text, shown
+from liftcheck.formats.values import Log, Value, every, optional
+from liftcheck.model.suite import ReviewQuestion, Scoring, Source
+
+How = Literal["file", "python", "command", "url"]
+QuestionKind = Literal["choice", "flag", "mark"]
+
+KEYS = (
+    *("cases", "name", "subject", "defaults", "scoring", "instructions", "tools", "mocks"),
+    *("shell", "labels", "positive_label", "review", "version"),
+)
+SYNONYMS = {
+    "$schema": "$schema",
+    "positive": "positive_label",
+    "questions": "review",
+    "review_questions": "review",
+}
+VERSION = 1
+_ATTRIBUTE = re.compile(r"[\w./-]+:[\w.]+")
+_TOOLS_KEYS = ("command", "url", "file", "args", "name", "live", "env", "headers")
+
+
+def scoring(value: Value) -> Scoring:
+    words: tuple[Scoring, ...] = get_args(Scoring)
+    return value.choice(words)
+
+
+def version(value: Value) -> None:
+    if value.count(1) > VERSION:
+        message = f"this suite is in version {value.node.text} of the format"
+        raise value.error("newer-format", message, f"upgrade liftcheck, which reads {VERSION}")
+
+
+def named_subject(value: Value, root: Path, home: Path) -> Path:
+    typed = value.word()
+    for base in (root, home):
+        if os.path.exists(path := Path(os.path.normpath(base / typed))):  # noqa: PTH110
+            return path.parent if path.name == "SKILL.md" else path
+    message = f"the subject {quoted(typed, 200)} does not exist"
+    hint = f"mend the path, which starts from {quoted(shown(root), 200)}"
+    raise value.error("subject-missing", message, hint)
+
+
+def implied_subject(root: Path, place: Place, log: Log, *, has_tools: bool) -> Path | None:
+    if has_tools:
+        # Beside a server, AGENTS.md is about working on the server.
+        return root if locate.is_skill_or_plugin(root) else None
+    subject = locate.subject_in(root)
+    files = locate.instruction_files(root)
+    if len(files) > 1 and subject == files[0]:
+        texts = {file: read_text(file, []) or "" for file in files}
+        for other in files[1:]:
+            if other.name in texts[files[0]] and len(texts[files[0]]) < 200:
+                return other
+            if texts[other] != texts[files[0]] and files[0].name not in texts[other]:
+                message = f"both {files[0].name} and {other.name} could be the subject"
+                hint = f"{files[0].name} is used; say so with subject: {files[0].name}"
+                log.add(place.warning("two-subjects", message, hint))
+                break
+    return subject
+
+
+def instructions(value: Value, root: Path) -> Source:
+    if value.node.mapping is not None:
+        ways: tuple[How, ...] = ("file", "python", "command")
+        return _source(value, value.fields(ways), ways, root)
+    typed = (value.node.text or "").strip()
+    if _ATTRIBUTE.fullmatch(typed):
+        return Source("python", typed, value.place)
+    if not re.fullmatch(r"\S+\.\w+", typed):
+        hint = "the text is fetched, never copied: write {file: prompt.md}"
+        raise value.wrong("{file: ...}, {python: ...} or {command: ...}", hint)
+    return _source(value, {"file": value}, ("file",), root)
+
+
+def tools(value: Value, root: Path) -> Source:
+    ways: tuple[How, ...] = ("command", "url", "file")
+    if value.node.items is not None:
+        hint = "the tools are fetched, never copied: write {command: python server.py}"
+        raise value.wrong("{command: ...}, {url: ...} or {file: ...}", hint)
+    if value.node.mapping is None:
+        typed = value.word()
+        is_file = re.fullmatch(r"\S+\.json", typed)
+        how = "url" if re.match("https?://", typed) else "file" if is_file else "command"
+        return _source(value, {how: value}, ways, root)
+    fields = value.fields(_TOOLS_KEYS)
+    live = optional(fields, "live", _live, ())
+    name = optional(fields, "name", Value.word, None)
+    env, headers = (optional(fields, key, Value.texts_by_name, {}) for key in ("env", "headers"))
+    source = _source(value, fields, ways, root)
+    if live and source.how == "file":
+        message = "a tool cannot be live when the tools come from a file"
+        raise fields["live"].error("bad-value", message, 'give the server\'s "command" or "url"')
+    return Source(source.how, source.value, source.place, name, live, env, headers)
+
+
+def review(value: Value) -> tuple[ReviewQuestion, ...]:
+    if value.node.mapping is not None and "questions" in value.node.mapping:
+        inner = value.fields(("questions",)).get("questions")
+        return review(inner) if inner else ()
+    numbered = {id(item.node): number for number, item in enumerate(value.items(), 1)}
+    questions = every(value.items(), lambda item: _question(item, f"q{numbered[id(item.node)]}"))
+    ids = [question.id for question in questions]
+    if len(set(ids)) < len(ids):
+        raise value.error("duplicate-id", "two review questions have one id", "rename one")
+    return questions
+
+
+def _question(value: Value, default_id: str) -> ReviewQuestion:
+    if value.node.mapping is None:
+        return ReviewQuestion(default_id, value.filled().strip(), "choice")
+    synonyms = {"question": "text", "ask": "text", "type": "kind"}
+    fields = value.fields(("id", "text", "kind"), synonyms)
+    if "text" not in fields:
+        raise value.lacks("text", "{text: Which title fits best?, kind: choice}")
+    kinds: tuple[QuestionKind, ...] = get_args(QuestionKind)
+    return ReviewQuestion(
+        optional(fields, "id", Value.word, default_id),
+        fields["text"].filled().strip(),
+        fields["kind"].choice(kinds) if "kind" in fields else "choice",
+    )
+
+
+def _live(value: Value) -> tuple[str, ...]:
+    if not value.is_flag():
+        return value.words()
+    if value.flag():
+        raise value.wrong("the names of the tools that may really run", "write live: [get_thread]")
+    return ()
+
+
+def _source(value: Value, fields: dict[str, Value], ways: tuple[How, ...], root: Path) -> Source:
+    given = [how for how in ways if how in fields]
+    if len(given) != 1:
+        message = f"{quoted(value.key)} needs exactly one of {', '.join(ways)}"
+        raise value.error("bad-value", message, f"write {value.key}: {{{ways[0]}: ...}}")
+    how, where = given[0], fields[given[0]]
+    if how == "command":
+        words = where.each(Value.text)
+        command = shlex.join(words) if where.node.items is not None else where.filled().strip()
+        arguments = fields["args"].each(Value.text) if "args" in fields else ()
+        return Source(how, f"{command} {shlex.join(arguments)}".strip(), where.place)
+    typed = where.word()
+    if how == "python" and not _ATTRIBUTE.fullmatch(typed):
+        raise where.wrong("module:attribute", 'write it like "app.prompts:TITLE"')
+    if how == "url" and not re.match(r"https?://|\$\{", typed):
+        raise where.wrong("an http or https address", "write it like http://127.0.0.1:8000/mcp")
+    if how == "file" and not os.path.isfile(root / typed):  # noqa: PTH113
+        message = f"the file {quoted(typed, 200)} does not exist"
+        hint = f"mend the path, which starts from {quoted(shown(root), 200)}"
+        raise where.error("subject-missing", message, hint)
+    return Source(how, typed, where.place)

@@ -1,0 +1,150 @@
+"""`history`: the conversation that a case starts in, in our shape or in a vendor's."""
+
+from msgspec import structs
+
+from liftcheck import matching
+from liftcheck.formats.documents import quoted
+from liftcheck.formats.native.files import Disk
+from liftcheck.formats.values import InvalidError, Value, optional
+from liftcheck.model.content import Json
+from liftcheck.model.transcript import Message, ToolCall
+
+_ROLES = ("user", "assistant", "tool")
+_TURN_KEYS = ("role", "content", "calls", *_ROLES, "with", "result", "error", "id", "name")
+_CALL_KEYS = ("tool", "with", "result", "error", "id", "type", "function")
+_SYNONYMS = {
+    **dict.fromkeys(("args", "arguments", "input"), "with"),
+    **dict.fromkeys(("tool_call_id", "tool_use_id"), "id"),
+    "output": "result",
+    "is_error": "error",
+}
+_TURN_SYNONYMS = {"text": "content", "tool_calls": "calls", "tool_call": "calls", **_SYNONYMS}
+
+
+def read(value: Value, disk: Disk) -> tuple[Message, ...] | str:
+    """The turns; or, from a .jsonl file, a session of Claude Code."""
+    if value.node.text is not None:
+        if not value.node.text.endswith((".jsonl", ".json", ".yaml", ".yml")):
+            raise value.wrong("a list of turns", "write [{user: Hello}, {assistant: Hi}]")
+        if value.node.text.endswith(".jsonl"):
+            return disk.text(value)
+        value = disk.document(value)
+    conversation = _Conversation()
+    value.each(conversation.add)
+    return conversation.finish()
+
+
+class _Conversation:
+    def __init__(self) -> None:
+        self._turns: list[tuple[Message, list[ToolCall]]] = []
+        # Calls whose result a later turn has to give: id, the list that it is in, its index.
+        self._waiting: list[tuple[str | None, list[ToolCall], int, Value]] = []
+
+    def add(self, turn: Value) -> None:
+        if turn.node.mapping is None:
+            raise turn.wrong("turns like {user: Hello}", "say who speaks: user or assistant")
+        fields = turn.fields(_TURN_KEYS, _TURN_SYNONYMS)
+        if "role" in fields:
+            role = fields["role"].choice(_ROLES)
+            if role == "tool":
+                self._tool_turn(turn, fields)
+            else:
+                self._say(role, fields.get("content"))
+        elif not fields.keys().isdisjoint((*_ROLES, "calls")):
+            for speaker in [name for name in fields if name in ("user", "assistant")]:
+                self._say(speaker, fields[speaker])
+            if "tool" in fields:
+                self._call(fields["tool"], fields if fields["tool"].node.text else None)
+        else:
+            raise turn.lacks("role", "{role: user, content: Hello}")
+        if "calls" in fields:
+            fields["calls"].each(self._call)
+
+    def finish(self) -> tuple[Message, ...]:
+        for _, calls, index, value in self._waiting:
+            message = f"the earlier call to {quoted(calls[index].name)} has no result"
+            value.error("missing-key", message, 'give it a "result" or an "error"')
+        if self._waiting:
+            raise InvalidError
+        return tuple(
+            structs.replace(message, calls=tuple(calls))
+            for message, calls in self._turns
+            if message.text or calls
+        )
+
+    def _say(self, role: str, content: Value | None) -> None:
+        blocks = content.items() if content else []
+        kinds = [(block.node.get("type") or block.node).text for block in blocks]
+        typed = [kind if b.node.mapping else None for b, kind in zip(blocks, kinds, strict=True)]
+        words = [
+            _text(block)
+            for block, kind in zip(blocks, typed, strict=True)
+            if kind not in ("tool_use", "tool_result")
+        ]
+        self._turns.append(
+            (Message("user" if role == "user" else "assistant", "\n".join(words)), [])
+        )
+        for block, kind in zip(blocks, typed, strict=True):
+            if kind == "tool_use":
+                self._call(block)
+            elif kind == "tool_result":
+                keys = ("type", "id", "content", "error")
+                self._tool_turn(block, block.fields(keys, _SYNONYMS))
+
+    def _call(self, value: Value, fields: dict[str, Value] | None = None) -> None:
+        synonyms = {"name": "tool", **_SYNONYMS}
+        fields = fields or value.fields(_CALL_KEYS, synonyms)
+        if "function" in fields:
+            fields |= fields["function"].fields(_CALL_KEYS, synonyms)
+        name = fields.get("tool", fields.get("name"))
+        if name is None:
+            raise value.lacks("tool", "{tool: get_thread, with: {id: 7}, result: ...}")
+        if not self._turns or self._turns[-1][0].role == "user":
+            self._turns.append((Message("assistant"), []))
+        calls = self._turns[-1][1]
+        call = ToolCall(name.word(), optional(fields, "with", _arguments, {}))
+        if fields.keys().isdisjoint(("result", "error", "content")):
+            self._waiting.append(
+                (optional(fields, "id", Value.word, None), calls, len(calls), value)
+            )
+            calls.append(call)
+        else:
+            calls.append(_answered(call, fields))
+
+    def _tool_turn(self, turn: Value, fields: dict[str, Value]) -> None:
+        wanted = optional(fields, "id", Value.word, None)
+        for position, (call_id, calls, index, _) in enumerate(self._waiting):
+            if wanted is None or call_id in (None, wanted):
+                calls[index] = _answered(calls[index], fields)
+                del self._waiting[position]
+                return
+        if wanted is not None or fields.keys().isdisjoint(("name", "tool")):
+            message = "this tool result answers no earlier call"
+            raise turn.error("bad-value", message, "put the call in the assistant's turn above it")
+        self._call(turn, fields)
+
+
+def _text(block: Value) -> str:
+    inner = block.node.get("text")
+    return (block if inner is None else Value(inner, block.key, block.log)).text()
+
+
+def _arguments(value: Value) -> Json:
+    return (value.json_inside() if isinstance(value.node.value, str) else value).data()
+
+
+def _answered(call: ToolCall, fields: dict[str, Value]) -> ToolCall:
+    error = fields.get("error")
+    flagged = error is not None and isinstance(error.node.value, bool)
+    result = error if error and not flagged else fields.get("result", fields.get("content"))
+    failed = error is not None and error.node.value is not False
+    return structs.replace(call, result=_result(result) if result else "", failed=failed)
+
+
+def _result(value: Value) -> str:
+    if value.node.text is not None:
+        return value.node.text
+    blocks = value.node.items or []
+    if blocks and all(block.mapping and set(block.mapping) == {"type", "text"} for block in blocks):
+        return "\n".join(value.each(_text))
+    return matching.compact(value.node.plain())

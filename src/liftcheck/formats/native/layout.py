@@ -1,0 +1,145 @@
+"""Which files make up a native suite."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from liftcheck import limits
+from liftcheck.formats import locate
+from liftcheck.formats.documents import read_data, read_text
+from liftcheck.formats.fixtures import FIXTURE_FOLDERS
+from liftcheck.formats.reader import DATA_SUFFIXES, Search, children
+
+_OUR_CHECKS = frozenset(
+    (
+        *("literals", "must_keep", "unchanged", "max_change", "max_len_ratio", "must_not"),
+        *("must_have_any", "max_first_line", "matches", "equals", "json_schema", "file_exists"),
+        *("script", "judge", "triggers", "calls", "must_not_call", "call_order", "max_calls"),
+    )
+)
+_THEIR_KEYS = (
+    *("expectations", "assertions", "expected_output", "expected_behavior", "ground_truth"),
+    *("should_trigger", "skill_name"),
+)
+
+
+class Layout(Struct, frozen=True):
+    root: Path
+    # The folder of the suite's files: `evals/`, unless the user names a file elsewhere.
+    home: Path
+    # More than one is a fault.
+    main: tuple[Path, ...]
+    case_files: tuple[Path, ...] = ()
+    references: tuple[Path, ...] = ()
+    triggers: tuple[Path, ...] = ()
+    # Only the cases of this file are wanted.
+    only: Path | None = None
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.main + self.case_files + self.references + self.triggers
+
+
+def at(path: Path, search: Search) -> Layout | None:
+    named = path == search.start
+    if path.is_dir():
+        if path.name.lower() == "evals" or (named and not (path / "evals").is_dir()):
+            return _of_folder(path, bare=path.name.lower() == "evals") or _holding(path, named)
+        return None
+    if not named:
+        return None
+    if whole := _holding(path, named):
+        return whole
+    if path.suffix.lower() not in DATA_SUFFIXES or path.name == "case.yaml":
+        return None
+    if path.suffix.lower() == ".json" and not (looks_like_suite(path) or _stem(path) == "cases"):
+        return None
+    if _is_foreign(path):
+        return None
+    references = _named(path.parent, "references")
+    return Layout(locate.root_of(path), path.parent, (path,), references=references)
+
+
+def looks_like_suite(path: Path) -> bool:
+    keys = _case_keys(path)
+    ours = keys & _OUR_CHECKS or ("input" in keys and keys & {"kind", "label", "review"})
+    return bool(ours and keys & {"prompt", "input"}) and keys.isdisjoint(_THEIR_KEYS)
+
+
+def _case_keys(path: Path) -> set[str]:
+    """The keys of the file, of its defaults and of whatever in it could be a case."""
+    node = read_data(path, [])
+    if node is None:
+        return set()
+    cases = node.get("cases") or node.get("evals") or node
+    parts = (node, node.get("defaults") or node, *(cases.items or ()))
+    return {key for part in parts for key in part.mapping or ()}
+
+
+def _holding(path: Path, named: bool) -> Layout | None:
+    """The suite that the user means by naming one of its parts."""
+    for home in path.parents[:4] if named else ():
+        if home.name.lower() == "evals" or (home == path.parent and _stem(path) == "cases"):
+            layout = _of_folder(home, bare=home.name.lower() == "evals")
+            if layout is None:
+                return None
+            if path in layout.main:
+                return structs.replace(layout, main=(path,))
+            if any(file.is_relative_to(path) for file in layout.case_files):
+                return structs.replace(layout, only=path)
+            return layout if path in layout.references else None
+    return None
+
+
+def _of_folder(home: Path, *, bare: bool) -> Layout | None:
+    """`bare`: whether a `cases/` folder is enough to make it a suite."""
+    main = tuple(file for file in _named(home, "cases") if not _is_foreign(file))
+    if not main and not bare:
+        return None
+    folders = [path for path in children(home) if path.name.lower() == "cases" and path.is_dir()]
+    case_files = tuple(file for folder in folders for file in _case_files(folder, 0))
+    if not main and not case_files:
+        return None
+    root = home.parent if home.name.lower() == "evals" else home
+    return Layout(
+        root, home, main, case_files, _named(home, "references"), _named(home, "triggers")
+    )
+
+
+def _case_files(folder: Path, depth: int) -> Iterator[Path]:
+    paths = [path for path in children(folder) if not path.name.startswith(".")]
+    if any(path.name in ("prompt.md", "case.yaml") for path in paths):
+        return
+    for path in paths:
+        if path.is_dir():
+            skipped = path.name in FIXTURE_FOLDERS or path.is_symlink()
+            if not skipped and depth < limits.NESTING_DEPTH:
+                yield from _case_files(path, depth + 1)
+        elif _stem(path) and not _is_foreign(path) and (depth == 0 or _holds_case(path)):
+            yield path
+
+
+def _holds_case(path: Path) -> bool:
+    """Below the first level, a file may as well be a case's fixture."""
+    return not _case_keys(path).isdisjoint(("prompt", "input", *_OUR_CHECKS))
+
+
+def _named(home: Path, stem: str) -> tuple[Path, ...]:
+    return tuple(path for path in children(home) if _stem(path) == stem and not path.is_dir())
+
+
+def _stem(path: Path) -> str | None:
+    return path.stem.lower() if path.suffix.lower() in DATA_SUFFIXES else None
+
+
+def _is_foreign(path: Path) -> bool:
+    """JSON in one of the dialects of evals.json, whatever its name."""
+    if path.suffix.lower() != ".json":
+        return False
+    text = read_text(path, []) or ""
+    if path.name != "evals.json" and not any(f'"{key}"' in text for key in _THEIR_KEYS):
+        return False
+    keys = _case_keys(path)
+    theirs = path.name == "evals.json" or not keys.isdisjoint(_THEIR_KEYS)
+    return theirs and keys.isdisjoint(_OUR_CHECKS)

@@ -1,0 +1,128 @@
+"""`mocks` and `shell`: the answers that a suite scripts."""
+
+from typing import Any
+
+from liftcheck.formats import slips
+from liftcheck.formats.documents import Node, quoted
+from liftcheck.formats.native.checks import matchers, regex
+from liftcheck.formats.values import Value, every, optional
+from liftcheck.model.content import Json
+from liftcheck.model.tools import Mock, MockReply, ShellRule
+
+_REPLY_KEYS = frozenset({"result", "error", "sequence"})
+_RULE_KEYS = ("when", "result", "error", "sequence")
+_RULE_SYNONYMS = {"with": "when", "results": "sequence", "returns": "result"}
+_SHELL_KEYS = ("pattern", "stdout", "stderr", "exit_code")
+_SHELL_SYNONYMS = {
+    **dict.fromkeys(("match", "matches", "regex", "command", "cmd", "when"), "pattern"),
+    **dict.fromkeys(("output", "result"), "stdout"),
+    **dict.fromkeys(("exit", "code", "status"), "exit_code"),
+    "error": "stderr",
+}
+
+
+def mocks(value: Value) -> tuple[Mock, ...]:
+    return tuple(mock for group in every(value.pairs(), _mocks_of_tool) for mock in group)
+
+
+def shell(value: Value) -> tuple[ShellRule, ...] | None:
+    if value.is_flag():
+        return () if value.flag() else None
+    if value.node.text is not None:
+        raise value.wrong("true, or commands with their answers", "write {'git status': clean}")
+    if value.node.mapping is None or _names_pattern(value.node):
+        return value.each(_shell_entry)
+    return every(value.pairs(), _shell_pair)
+
+
+def _is_rule(node: Node) -> bool:
+    """Anything else is the tool's result, which may well have a field called `error`."""
+    keys = (node.mapping or {}).keys()
+    when = node.get("when")
+    return bool(keys) and (keys <= _REPLY_KEYS or (when is not None and when.mapping is not None))
+
+
+def _mocks_of_tool(value: Value) -> list[Mock]:
+    items = value.items()
+    if not any(_is_rule(item.node) for item in items):
+        return [Mock(value.key, (MockReply(_result(value.node)),))]
+    # Entries with the same `when` answer in turn.
+    turns: dict[str, tuple[Json, list[MockReply]]] = {}
+    for when, replies in every(items, _rule):
+        turns.setdefault(repr(when), (when, []))[1].extend(replies)
+    # The first that fits answers, and one without `when` fits every call.
+    ordered = sorted(turns.values(), key=lambda turn: not turn[0])
+    return [Mock(value.key, tuple(replies), when) for when, replies in ordered]
+
+
+def _rule(value: Value) -> tuple[Json, tuple[MockReply, ...]]:
+    node = value.node
+    if node.mapping is None or not any(
+        pair.key in _RULE_SYNONYMS or slips.meant(pair.key, _RULE_KEYS) for pair in value.pairs()
+    ):
+        message = f"the mock of {quoted(value.key)} mixes rules with plain data"
+        hint = "write each answer as {result: ...}, or the whole list as one result"
+        raise value.error("bad-value", message, hint)
+    fields = value.fields(_RULE_KEYS, _RULE_SYNONYMS)
+    when = optional(fields, "when", matchers, {})
+    if "sequence" in fields:
+        if replies := fields["sequence"].each(_reply_in_sequence):
+            return when, replies
+    elif "result" in fields or "error" in fields or "result" in node.mapping:
+        return when, (_reply(fields),)
+    raise value.lacks("result", "{when: {id: 7}, result: ...} or {error: ...}")
+
+
+def _reply_in_sequence(value: Value) -> MockReply:
+    keys = (value.node.mapping or {}).keys()
+    if keys and keys <= {"result", "error"}:
+        return _reply(value.fields(("result", "error")))
+    return MockReply(_result(value.node))
+
+
+def _reply(fields: dict[str, Value]) -> MockReply:
+    error, result = fields.get("error"), fields.get("result")
+    if error is None or isinstance(error.node.value, bool):
+        failed = error is not None and error.flag()
+        return MockReply(_result(result.node) if result else "Error" if failed else None, failed)
+    if result is not None:
+        message = 'a mock gives both a "result" and an "error"'
+        raise error.error("bad-value", message, "keep one, or put both inside the result")
+    return MockReply(_result(error.node), error=True)
+
+
+def _result(node: Node) -> Any:
+    """A lone number reaches the model as it was typed."""
+    return node.text if isinstance(node.value, float) else node.plain()
+
+
+def _names_pattern(node: Node) -> bool:
+    return any(_SHELL_SYNONYMS.get(key, key) == "pattern" for key in node.mapping or ())
+
+
+def _shell_entry(value: Value) -> ShellRule:
+    if value.node.mapping is None:
+        return ShellRule(regex(value, value.filled()))
+    if len(pairs := value.pairs()) == 1 and not _names_pattern(value.node):
+        return _shell_pair(pairs[0])
+    fields = value.fields(_SHELL_KEYS, _SHELL_SYNONYMS)
+    if "pattern" not in fields:
+        raise value.lacks("pattern", "{pattern: '^git status', stdout: clean}")
+    return _shell_rule(regex(fields["pattern"], fields["pattern"].filled()), fields)
+
+
+def _shell_pair(pair: Value) -> ShellRule:
+    pattern = regex(pair, pair.key)
+    if pair.node.mapping is not None:
+        return _shell_rule(pattern, pair.fields(_SHELL_KEYS[1:], _SHELL_SYNONYMS))
+    return ShellRule(pattern, "" if pair.node.value is None else pair.text())
+
+
+def _shell_rule(pattern: str, fields: dict[str, Value]) -> ShellRule:
+    failed = "stderr" in fields and fields["stderr"].key == "error"
+    return ShellRule(
+        pattern,
+        optional(fields, "stdout", Value.text, ""),
+        optional(fields, "stderr", Value.text, ""),
+        optional(fields, "exit_code", Value.count, int(failed)),
+    )
