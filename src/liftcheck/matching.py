@@ -16,7 +16,7 @@ _SPELLINGS = {
     "present": ("present", "exists"),
 }
 _OPERATORS = {word: name for name, words in _SPELLINGS.items() for word in words}
-_ABSENT = object()
+_ABSENT: Any = object()
 _SHOWN_CHARACTERS = 120
 
 

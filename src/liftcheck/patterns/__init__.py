@@ -1,4 +1,4 @@
-"""Users' regexes, Python and JavaScript, under a time limit.
+"""Users' regexes (Python and JavaScript) and JSON Schemas, under a time limit.
 
 Neither engine can be interrupted, so a match that might be slow runs in a child process, which is
 kept for the next one. A match that is certain to be quick runs in place.
@@ -7,6 +7,7 @@ kept for the next one. A match that is certain to be quick runs in place.
 import atexit
 import contextlib
 import functools
+import json
 import marshal
 import math
 import os
@@ -14,7 +15,7 @@ import re
 import signal
 import subprocess
 import sys
-from typing import Literal
+from typing import Any, Literal
 
 from liftcheck import limits
 from liftcheck.patterns import engine
@@ -59,6 +60,18 @@ def found(pattern: str, text: str, flavour: Flavour = "python", flags: str = "")
     return first(pattern, text, flavour, flags) is not None
 
 
+def schema_violations(schema: Any, document: str | None) -> list[str]:
+    """How a JSON text breaks the schema; with None, only the schema is examined.
+
+    Raises PatternError. A schema holds regexes and can recurse, so it always runs in the child.
+    """
+    written = json.dumps(schema, default=str)
+    fault, violations = _in_child("the schema", "validate", written, document)
+    if fault:
+        raise PatternError(fault)
+    return list(violations)
+
+
 @atexit.register
 def release() -> None:
     """Ends the child processes that are waiting for a pattern."""
@@ -74,22 +87,26 @@ def _scan(
 ) -> tuple[int, str | None]:
     if len(text) < _quick_below(pattern, flavour, flags):
         return engine.scan(pattern, text, flavour, flags, every)
+    what = f"the regex /{pattern}/"
+    answer: tuple[int, str | None] = _in_child(what, "scan", pattern, text, flavour, flags, every)
+    return answer
+
+
+def _in_child(what: str, job: str, *request: str | bool | None) -> Any:
     child = _child()
     assert child.stdin and child.stdout
     try:
-        marshal.dump((pattern, text, flavour, flags, every), child.stdin)
+        marshal.dump((job, request), child.stdin)
         child.stdin.flush()
-        answer: tuple[int, str | None] = marshal.load(child.stdout)
+        answer = marshal.load(child.stdout)
     except BaseException as error:
         _end(child)
         if not isinstance(error, EOFError | OSError):
             raise
         slow = child.returncode == -signal.SIGPROF
-        what = f"took more than {limits.REGEX_SECONDS:g} s" if slow else "ran out of memory"
-        raise PatternError(
-            f"the regex /{pattern}/ {what} on {len(text):,} characters; "
-            "rewrite it without nested or overlapping repeats"
-        ) from None
+        fault = f"took more than {limits.REGEX_SECONDS:g} s" if slow else "ran out of memory"
+        hint = "look for nested or overlapping repeats, as in (a+)+"
+        raise PatternError(f"{what} {fault}; {hint}") from None
     _idle.append(child)
     return answer
 

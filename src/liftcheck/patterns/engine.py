@@ -1,4 +1,4 @@
-"""Runs a regex with no limit; as a program, runs one after another, each under a limit.
+"""Applies a regex or a JSON Schema. As a program, it serves such requests under a time limit.
 
 The program starts without liftcheck on its path, so this file imports none of it.
 """
@@ -6,6 +6,7 @@ The program starts without liftcheck on its path, so this file imports none of i
 import contextlib
 import functools
 import itertools
+import json
 import marshal
 import re
 import resource
@@ -44,18 +45,65 @@ def scan(pattern: str, text: str, flavour: str, flags: str, every: bool) -> tupl
     return len(found), encoded[found[0].range()].decode("utf-8")
 
 
+@functools.lru_cache(maxsize=256)
+def _validator(schema: str) -> Any:
+    import jsonschema
+    import referencing
+
+    parsed = json.loads(schema)
+    kind = jsonschema.validators.validator_for(parsed, jsonschema.Draft202012Validator)
+    kind.check_schema(parsed)
+    # Given a registry of its own, jsonschema does not download what a $ref names.
+    return kind(parsed, registry=referencing.Registry())
+
+
+def _references(resource: Any, resolver: Any) -> None:
+    resolver = resolver.in_subresource(resource)
+    if isinstance(resource.contents, dict) and "$ref" in resource.contents:
+        resolver.lookup(resource.contents["$ref"])
+    for part in resource.subresources():
+        _references(part, resolver)
+
+
+def validate(schema: str, document: str | None) -> tuple[str | None, list[str]]:
+    """What is wrong with the schema, and the first ways in which the document breaks it."""
+    import jsonschema
+    import referencing.exceptions
+    import referencing.jsonschema
+    from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
+
+    try:
+        validator = _validator(schema)
+        if document is None:
+            draft = referencing.jsonschema.specification_with(
+                validator.ID_OF(validator.META_SCHEMA)
+            )
+            root = draft.create_resource(validator.schema)
+            _references(root, REGISTRY.resolver_with_root(root))
+            return None, []
+        errors = itertools.islice(validator.iter_errors(json.loads(document)), 3)
+        return None, [f"{error.json_path}: {error.message}" for error in errors]
+    except jsonschema.SchemaError as error:
+        return f"the schema is invalid at {error.json_path}: {error.message}", []
+    except referencing.exceptions.Unresolvable as error:
+        return f'the $ref "{error.ref}" is not in the schema, and nothing is fetched', []
+    except Exception as error:  # Such as a $ref that leads back to itself.
+        return f"the schema cannot be applied: {type(error).__name__}: {error}", []
+
+
 def _serve(seconds: float) -> None:
     with contextlib.suppress(ValueError):  # The limit may be lower already.
         resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPROF])
+    jobs: dict[str, Any] = {"scan": scan, "validate": validate}
     with contextlib.suppress(EOFError):
         while True:
-            request = marshal.load(sys.stdin.buffer)
+            name, request = marshal.load(sys.stdin.buffer)
             # The kernel ends this process when the timer runs out, even inside native code. The
             # timer counts CPU time, so a busy machine does not turn a sound pattern into an error.
             signal.setitimer(signal.ITIMER_PROF, seconds)
-            marshal.dump(scan(*request), sys.stdout.buffer)
+            marshal.dump(jobs[name](*request), sys.stdout.buffer)
             sys.stdout.buffer.flush()
 
 

@@ -1,0 +1,102 @@
+"""What a number counts, under names that English and Turkish share: `5 min` is `5 dakika`."""
+
+import re
+
+# Symbols differ by letter case (MB, Mb); words do not.
+_SYMBOLS = {
+    "percent": "%",
+    "dollar": "$ USD",
+    "euro": "€ EUR",
+    "pound": "£ GBP",
+    "lira": "₺ TL TRY",
+    "nanosecond": "ns",
+    "microsecond": "µs μs",
+    "millisecond": "ms msec",
+    "second": "s sec secs sn",
+    "minute": "min mins dk",
+    "hour": "h hr hrs sa",
+    "day": "d",
+    "week": "wk",
+    "year": "yr yrs",
+    "byte": "B",
+    "kilobyte": "KB kB kb",
+    "megabyte": "MB mb",
+    "gigabyte": "GB gb",
+    "terabyte": "TB tb",
+    "thousand": "k K",
+    "million": "M",
+    "minute metre million": "m",
+    "am": "am AM a.m A.M",
+    "pm": "pm PM p.m P.M",
+    **{unit: unit for unit in ("KiB", "MiB", "GiB", "TiB", "Mi", "Gi", "Mb", "Gb", "Kbps")},
+    **{unit: unit for unit in ("Mbps", "Gbps", "Hz", "MHz", "GHz", "px", "rem", "pt", "°C", "°F")},
+    **{unit: unit for unit in ("mm", "cm", "km", "mg", "kg")},
+}
+# The first is English, and may be plural; the rest are Turkish, and may carry suffixes.
+_WORDS = """
+    percent; dollar dolar; euro avro; pound sterlin; lira lira; nanosecond nanosaniye;
+    microsecond mikrosaniye; millisecond milisaniye; second saniye; minute dakika; hour saat;
+    day gün; week hafta; month ay; year yıl sene; byte bayt; bit; kilobyte kilobayt;
+    megabyte megabayt; gigabyte gigabayt; terabyte terabayt; thousand bin; million milyon;
+    billion milyar
+"""
+_MONTHS = """
+    January Ocak; February Şubat; March Mart; April Nisan; May Mayıs; June Haziran; July Temmuz;
+    August Ağustos; September Eylül; October Ekim; November Kasım; December Aralık
+"""
+_SUFFIXES = r"(?:l[ıiuü][kğ]|l[ae]r|[dt][ae]n?|[dt][ıiuü]r|ki|[nys]?[ıiuü]n?|y?l?[ae]){0,3}"
+
+MONTHS = [names.split()[0] for names in _MONTHS.split(";")]
+_EXACT = {symbol: name for name, symbols in _SYMBOLS.items() for symbol in symbols.split()}
+_STEMS: dict[str, str] = {}
+for _english, *_turkish in map(str.split, f"{_WORDS};{_MONTHS}".split(";")):
+    _forms = (_english[:3], _english[:4]) if _english in MONTHS else (f"{_english}s",)
+    _EXACT |= dict.fromkeys((_english, *_forms, *_turkish), _english)
+    _STEMS |= dict.fromkeys(_turkish, _english)
+_SUFFIXED = re.compile(f"({'|'.join(sorted(_STEMS, key=len, reverse=True))}){_SUFFIXES}")
+
+_AFTER = re.compile(
+    r"(?:st|nd|rd|th)?[*_`]{0,2}(?:[ \u00a0\u202f]?(?P<sign>[%€₺]|\$(?!\w))(?!\d)"
+    r"|(?: of(?= [A-Z]))?[ \n\u00a0\u202f-]?(?P<word>per cent|[apAP]\.[mM]\b|°?[^\W\d_]{1,20}+))"
+)
+_BEFORE = re.compile(r"(?:(?P<sign>[%$€£₺])|(?P<word>[Yy]üzde|USD|EUR|GBP|[A-Z][a-z]{2,8})\.? )$")
+_RANGE = re.compile(r" ?(?:[-–]|to|and|ila|ile|ve) ?[%$€]?\d[\d.,:]{0,20}+")
+
+
+def named(word: str) -> str:
+    """The unit that this word or sign stands for, or nothing."""
+    if known := _EXACT.get(word) or (word.istitle() and _EXACT.get(word.lower())):
+        return known
+    suffixed = _SUFFIXED.fullmatch(word)
+    return _STEMS[suffixed[1]] if suffixed and word != "bine" else ""
+
+
+def around(prose: str, start: int, end: int) -> tuple[str, int, int]:
+    """The unit of the number that stands here, and the place of both together."""
+    before = _BEFORE.search(prose, max(start - 12, 0), start)
+    lead = named((before["sign"] or before["word"]).lower().replace("yüzde", "%")) if before else ""
+    if before and not lead:
+        lead = _EXACT.get(before["word"], "")
+    money = lead in ("percent", "dollar", "euro", "pound", "lira")
+    after = _AFTER.match(prose, end)
+    unit = named((after["sign"] or after["word"]).replace(" ", "")) if after else ""
+    if after and unit:
+        both = before and money and unit != lead
+        return (
+            (f"{lead}+{unit}" if both else unit),
+            (before.start() if before and money else start),
+            after.end(),
+        )
+    if before and (money or (lead in MONTHS and end - start <= 2)):
+        return lead, before.start(), end
+    # In "5-10 ms" the unit is that of both.
+    other = _RANGE.match(prose, end)
+    shared = other and _AFTER.match(prose, other.end())
+    return (named(shared["sign"] or shared["word"]) if shared else ""), start, end
+
+
+def agree(one: str, other: str) -> bool:
+    """Whether both can mean the same. `$5` and `5 million` do not; `$5m` and `5 milyon` do."""
+    ones, others = one.split("+"), other.split("+")
+    pairs = zip(reversed(ones), reversed(others), strict=False)
+    return all(set(first.split()) & set(second.split()) for first, second in pairs)
