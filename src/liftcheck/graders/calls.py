@@ -10,6 +10,8 @@ from liftcheck.graders.finding import PASSED, Finding, bounds, counted, listed, 
 from liftcheck.model import checks
 from liftcheck.model.transcript import ToolCall, Transcript
 
+_STATES = {True: "fires", False: "quiet"}
+
 
 def calls(rule: checks.Calls, transcript: Transcript) -> Finding:
     made = transcript.tool_calls or ()
@@ -55,7 +57,7 @@ def triggers(rule: checks.Triggers, transcript: Transcript, skills: Sequence[str
         return Finding("unknown", "the subject has no skill that could be activated")
     activated = list(dict.fromkeys(transcript.skills or ()))
     ours = [name for name in activated if any(_same_skill(skill, name) for skill in wanted)]
-    expected, observed = str(rule.expected).lower(), str(bool(ours)).lower()
+    expected, observed = _STATES[rule.expected], _STATES[bool(ours)]
     if expected == observed:
         return Finding("pass", expected=expected, observed=observed)
     if ours:

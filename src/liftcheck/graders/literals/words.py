@@ -65,7 +65,7 @@ _BEFORE_A_NUMBER = re.compile(
 )
 _JOINS = tuple(map(re.compile, ("[^/]+", "[^=]+", "[^:]+", "[^+#@]+", "[^-]+", "[^,]+", "[^.]+")))
 _DIMENSIONS = re.compile(r"\d++(?:x\d++)++")
-_CAPITALS_AND_PLURAL = re.compile(r"[A-Z]++(?:l[ae]r|[dt][ae]n?|n?[iu]n)\w*+")
+_ACRONYM_AND_SUFFIX = re.compile(r"[A-Z]++(?:l[ae]r|[dt][ae]n?|n?[iu]n)\w*+")
 # No literal but a URL, a path or a key is this long, and those are kept whole anyway.
 _LONGEST = 300
 
@@ -159,4 +159,4 @@ def _is_suffix(letters: str) -> bool:
 def _is_identifier(word: str) -> bool:
     if "_" in word or any(map(str.isdigit, word)):
         return True
-    return bool(_HUMP.search(word)) and not _CAPITALS_AND_PLURAL.fullmatch(word)
+    return bool(_HUMP.search(word)) and not (_ACRONYM_AND_SUFFIX.fullmatch(word) or units.named(word))
