@@ -24,7 +24,7 @@ from liftcheck.model.content import Json
 from liftcheck.model.transcript import TrialError, Usage
 from liftcheck.toolbox import ToolResult, block_text
 
-DEFAULT_MODEL = "claude-sonnet-5-6"
+DEFAULT_MODEL = "claude-sonnet-5-5"
 # The API demands a limit. This one fits in the ten minutes that an unstreamed request may take.
 _MAX_TOKENS = 16_000
 _CUT_SHORT = ("max_tokens", "model_context_window_exceeded", "refusal", "pause_turn")

@@ -17,8 +17,9 @@ def paragraphs(*parts: str | None) -> str:
 
 def instructions(task: Task, workspace: Workspace, point_to_skill: bool) -> str | None:
     """For an agent that cannot call tools, so that their descriptions reach it as text."""
-    subject = task.subject
-    text = subject and (_point_to(subject, workspace) if point_to_skill else subject.text)
+    text = None
+    if task.subject:
+        text = _point_to(task.subject, workspace) if point_to_skill else task.subject.text
     if task.toolset:
         text = paragraphs(text, task.toolset.instructions, listed(task.toolset.tools))
     return paragraphs(text, task.scene.system_suffix) if task.scene.system_suffix else text

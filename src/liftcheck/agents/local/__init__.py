@@ -64,7 +64,7 @@ class LocalAgent:
 
         try:
             self._knows_tools = weights.knows_tools(folder)
-            which = Which.Plain(model_id=str(folder), dtype=ModelDType.F32)
+            which: Any = Which.Plain(model_id=str(folder), dtype=ModelDType.F32)
             self._runner = Runner(which=which, token_source="none", in_situ_quant="Q8_0")
         except ValueError as error:
             hint = "choose a text model that mistral.rs supports"

@@ -68,7 +68,7 @@ def _cached(model: str) -> Path | None:
 
 def _download(model: str, progress: Progress | None) -> Path:
     from huggingface_hub import HfApi, hf_hub_download
-    from tqdm import tqdm
+    from tqdm import tqdm  # type: ignore[import-untyped]
 
     listed = HfApi().model_info(model, files_metadata=True).siblings or []
     sizes = {
