@@ -1,0 +1,58 @@
+"""What a suite lacks without being wrong."""
+
+from collections.abc import Iterator, Sequence
+
+from liftcheck import subjects
+from liftcheck.diagnostics import Problem
+from liftcheck.formats.nodes import quoted
+from liftcheck.model.result import Notice
+from liftcheck.model.subject import Subject
+from liftcheck.model.suite import Suite
+
+_NAMED = 8
+
+
+def notices(suite: Suite, subject: Subject | None) -> list[Notice]:
+    """Only the native format has keys for roles, sources and rules."""
+    cases = [case for case in suite.cases if not case.only_triggers]
+    if suite.format != "native" or not cases:
+        return []
+    found = []
+    if all(case.role != "control" for case in cases):
+        message = (
+            "The suite has no control, so a change that overcorrects would go unseen."
+            " Add a case of ordinary work with `role: control`."
+        )
+        found.append(Notice("no-controls", message))
+    if unsourced := [case.id for case in cases if not case.source]:
+        message = (
+            f"No `source` says where these cases came from: {_some(unsourced)}."
+            " Cases from real use tell more than invented ones."
+        )
+        found.append(Notice("no-source", message))
+    exercised = {rule.lower() for case in suite.cases for rule in case.rules}
+    declared = subjects.rule_ids(subject) if subject else {}
+    if idle := [rule for rule in declared if rule.lower() not in exercised]:
+        message = f"No case lists these rules of the subject under `rules`: {_some(idle)}."
+        found.append(Notice("unexercised-rules", message))
+    return found
+
+
+def unknown_rules(suite: Suite, subject: Subject) -> Iterator[Problem]:
+    named = {rule for case in suite.cases for rule in case.rules}
+    # Where the subject gives its rules no ids, the cases' own names for them are all there is.
+    if not named or not (declared := subjects.rule_ids(subject)):
+        return
+    known = {rule.lower() for rule in subjects.rule_ids(subject, sorted(named))}
+    for case in suite.cases:
+        for rule in case.rules:
+            if rule.lower() not in known:
+                known.add(rule.lower())
+                message = f"case {quoted(case.id)} exercises {quoted(rule)}, which is no rule"
+                hint = f"the subject's rules are {_some(list(declared))}"
+                yield case.place.warning("unknown-rule", message, hint)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more

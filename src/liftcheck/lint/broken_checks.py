@@ -1,0 +1,141 @@
+"""Checks that cannot run, cannot pass or cannot fail."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+
+from msgspec import structs
+
+from liftcheck import graders, matching
+from liftcheck.diagnostics import Problem
+from liftcheck.formats.nodes import quoted
+from liftcheck.lint.answers import failures
+from liftcheck.lint.schemas import schema_problem
+from liftcheck.model import checks
+from liftcheck.model.checks import Check
+from liftcheck.model.suite import Case, Suite
+
+_SCRIPT_FILE = re.compile(r"[\w./-]+\.(py|sh|js|mjs|ts|rb|pl)")
+_INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|(ba)?sh|node|ruby|perl)")
+
+
+def blockers(suite: Suite) -> list[Problem]:
+    """Checks that would end every trial in an error, after it was paid for."""
+    found = []
+    for case in suite.cases:
+        for check in case.checks:
+            if why := schema_problem(check):
+                hint = "mend it; the keywords are those of JSON Schema"
+                found.append(check.place.error("bad-schema", f"json_schema: {why}", hint))
+            elif isinstance(check.rule, checks.Script) and (name := _missing_script(check.rule)):
+                message = f"the script {quoted(name, 200)} does not exist"
+                hint = "add it, or mend the path, which starts from the folder that holds evals/"
+                found.append(check.place.error("missing-script", message, hint))
+    return list(dict.fromkeys(found))
+
+
+def contradictions(case: Case) -> list[Problem]:
+    return [
+        check.place.error(
+            "never-passes", f"case {quoted(case.id)} can never pass: {why}", "drop one of the two"
+        )
+        for check, why in (*_forbidden_words(case), *_opposites(case), *_too_many_calls(case))
+    ]
+
+
+def idle(case: Case) -> list[Problem]:
+    return [
+        check.place.warning(
+            "never-fails",
+            f"{quoted(check.name)} has min 0 and no max, so it can never fail",
+            "add max: 0 to forbid it, or raise min",
+        )
+        for check in case.checks
+        if isinstance(check.rule, checks.Calls | checks.Matches)
+        and (check.rule.min, check.rule.max) == (0, None)
+    ]
+
+
+def _missing_script(rule: checks.Script) -> str | None:
+    root = Path(rule.root)
+    if function := graders.script_function(rule.target):
+        return None if _has_module(root, function[0]) else function[0]
+    first, second, *_ = (*rule.target.split(), "")
+    name = second if _INTERPRETER.fullmatch(first) else first if "/" in first else ""
+    return name if _SCRIPT_FILE.fullmatch(name) and not os.access(root / name, os.F_OK) else None
+
+
+def _has_module(root: Path, module: str) -> bool:
+    stem = module.removesuffix(".py")
+    names = (f"{stem}.py", stem.replace(".", "/"), stem.replace(".", "/") + ".py")
+    homes = (root, root / "evals", root / "src")
+    if any(os.access(home / name, os.F_OK) for home in homes for name in names):
+        return True
+    # The search for a top-level name imports nothing.
+    package = stem.partition(".")[0]
+    if not package.isidentifier() or any(os.access(home / package, os.F_OK) for home in homes):
+        return False
+    return package in sys.modules or find_spec(package) is not None
+
+
+def _forbidden_words(case: Case) -> Iterator[tuple[Check, str]]:
+    forbidding = tuple(check for check in case.checks if isinstance(check.rule, checks.MustNot))
+    if not forbidding:
+        return
+    only = structs.replace(case, checks=forbidding)
+    for check in case.checks:
+        groups: tuple[tuple[str, ...], ...] = ()
+        if isinstance(check.rule, checks.MustKeep):
+            groups = tuple((string,) for string in check.rule.strings)
+        elif isinstance(check.rule, checks.MustHaveAny):
+            groups = check.rule.groups
+        for group in groups:
+            if all(failures(only, string) for string in group):
+                yield check, f"{check.name} asks for {quoted(group[0])}, which must_not forbids"
+
+
+def _opposites(case: Case) -> Iterator[tuple[Check, str]]:
+    """One check asks for more of a thing than another allows."""
+    bounded = [(check, found) for check in case.checks if (found := _bounds(check.rule))]
+    limits = [(check, thing, most) for check, (thing, _, most) in bounded if most is not None]
+    for check, (thing, least, _) in bounded:
+        for other, limited, most in limits:
+            if other is not check and least > most and _covers(limited, thing):
+                yield check, f"{quoted(check.name)} asks for what {quoted(other.name)} forbids"
+                break
+
+
+def _bounds(rule: checks.Rule) -> tuple[object, int, int | None] | None:
+    if isinstance(rule, checks.Calls):
+        return rule.call, rule.min, rule.max
+    if isinstance(rule, checks.Matches):
+        return structs.replace(rule, min=1, max=None), rule.min, rule.max
+    if isinstance(rule, checks.FileExists):
+        return (rule.glob, rule.created_only), int(rule.exists), None if rule.exists else 0
+    return None
+
+
+def _covers(limited: object, wanted: object) -> bool:
+    if isinstance(limited, checks.CallPattern) and isinstance(wanted, checks.CallPattern):
+        any_call = not limited.arguments and limited.input_match is None
+        if any_call and matching.same_tool(limited.tool, wanted.tool):
+            return True
+    return limited == wanted
+
+
+def _too_many_calls(case: Case) -> Iterator[tuple[Check, str]]:
+    by_tool: dict[str, int] = {}
+    in_order = 0
+    for rule in (check.rule for check in case.checks):
+        if isinstance(rule, checks.Calls):
+            tool = rule.call.tool.rpartition("__")[2]
+            by_tool[tool] = max(by_tool.get(tool, 0), rule.min)
+        elif isinstance(rule, checks.CallOrder):
+            in_order = max(in_order, len(rule.calls))
+    needed = max(sum(by_tool.values()), in_order)
+    for check in case.checks:
+        if isinstance(check.rule, checks.MaxCalls) and check.rule.limit < needed:
+            yield check, f"max_calls is {check.rule.limit}, but other checks ask for {needed}"

@@ -1,0 +1,124 @@
+"""Cases that an agent can pass by copying: from the subject, or from their own prompt."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from liftcheck.diagnostics import Problem
+from liftcheck.formats.nodes import quoted
+from liftcheck.lint.passages import Index, Words, holds, pages, words
+from liftcheck.model import checks
+from liftcheck.model.subject import Subject
+from liftcheck.model.suite import Case, Suite
+
+_FENCED = re.compile(r"^[ \t]*+(```|~~~).*?(?:^[ \t]*+\1|\Z)", re.MULTILINE | re.DOTALL)
+_PARAGRAPH_BREAK = re.compile(r"\n(?:[ \t]*+\n|[ \t]*+(?:[-*+]|\d++[.)]) )|^(?:#.*|---)$", re.M)
+_PARAGRAPH_WORDS, _LONG_RUN_WORDS = 8, 14
+_PROMPT_WORDS = 6
+# An answer that this many cases share is a set phrase that the subject prescribes.
+_SET_PHRASE_CASES = 3
+
+
+def worked_examples(suite: Suite, subject: Subject | None) -> frozenset[str]:
+    marked = {case.id for case in suite.cases if case.worked_example}
+    return frozenset(marked | (_Copies(suite, subject).examples().keys() if subject else set()))
+
+
+def problems(suite: Suite, subject: Subject | None) -> list[Problem]:
+    found = [problem for case in suite.cases for problem in _answer_in_prompt(case)]
+    if subject is None:
+        return found
+    copies = _Copies(suite, subject)
+    examples = copies.examples()
+    said: set[tuple[str, ...]] = set()
+    for case in suite.cases:
+        name = f"case {quoted(case.id)}"
+        if case.id in examples:
+            what, file = examples[case.id]
+            message = f"{name} is a worked example: its {what} stands in {file}"
+            hint = "write a case that the subject has not seen, or set worked_example: true"
+            found.append(case.place.warning("worked-example", message, hint))
+        elif not case.worked_example and (repeated := copies.paragraph_in(case)):
+            file, run = repeated
+            # A prompt from `defaults` is one fault, however many cases get it.
+            if (key := (case.place.file, *run)) not in said:
+                said.add(key)
+                message = f"the prompt of {name} repeats {file}: {quoted(' '.join(run))}"
+                hint = "ask as a user would, since this hands the text to the baseline too"
+                found.append(case.place.warning("prompt-repeats-subject", message, hint))
+    return found
+
+
+class _Copies:
+    def __init__(self, suite: Suite, subject: Subject) -> None:
+        self._subject = subject
+        self._paragraphs: set[str] | None = None
+        shared = Counter(map(_answer, suite.cases))
+        self._texts = {
+            case.id: list(_own_texts(case, shared[_answer(case)] < _SET_PHRASE_CASES))
+            for case in suite.cases
+            if case.worked_example is None
+        }
+        self._prose = {c.id: words(_FENCED.sub("", c.scene.prompt)) for c in suite.cases}
+        own = (text for texts in self._texts.values() for _, text in texts)
+        self._index = Index(subject, (*own, *self._prose.values()))
+
+    def examples(self) -> dict[str, tuple[str, str]]:
+        """By case id: which of its texts stands in which file."""
+        found: dict[str, tuple[str, str]] = {}
+        for case_id, texts in self._texts.items():
+            for what, text in texts:
+                if case_id not in found and (file := self._index.nearly(text)):
+                    found[case_id] = what, file
+        return found
+
+    def paragraph_in(self, case: Case) -> tuple[str, Words] | None:
+        file, run = self._index.longest_run(self._prose[case.id])
+        if len(run) < _PARAGRAPH_WORDS:
+            return None
+        if len(run) >= _LONG_RUN_WORDS:
+            return file, run
+        if self._paragraphs is None:
+            parts = (p for _, text in pages(self._subject) for p in _PARAGRAPH_BREAK.split(text))
+            self._paragraphs = {" ".join(words(part)) for part in parts}
+        pieces = (
+            " ".join(run[start:end])
+            for start in range(len(run))
+            for end in range(start + _PARAGRAPH_WORDS, len(run) + 1)
+        )
+        return None if self._paragraphs.isdisjoint(pieces) else (file, run)
+
+
+def _answer(case: Case) -> str:
+    exact = (check.rule.text for check in case.checks if isinstance(check.rule, checks.Equals))
+    return case.reference or next(exact, "")
+
+
+def _own_texts(case: Case, with_answer: bool) -> Iterator[tuple[str, Words]]:
+    """Those long enough that finding them in the subject is no accident."""
+    if case.input is None:
+        # "Tidy this: TEXT" has an input in all but name.
+        _, *rest = re.split(r":\s|\n\n", case.scene.prompt, maxsplit=1)
+        texts = map(words, (case.scene.prompt, *rest))
+        yield from (("prompt", text) for text in texts if len(text) >= _PROMPT_WORDS)
+    elif _telling(text := words(case.input)):
+        yield "input", text
+    if with_answer and _telling(text := words(_answer(case))):
+        yield "answer", text
+
+
+def _telling(text: Words) -> bool:
+    letters = len("".join(text).encode())
+    return (len(text) == 3 and letters >= 20) or (len(text) > 3 and letters >= 15)
+
+
+def _answer_in_prompt(case: Case) -> Iterator[Problem]:
+    answer, given = words(_answer(case)), case.input or ""
+    if len(answer) < 3 or answer == words(given):
+        return
+    # A revision may well be a part of its input.
+    asked = case.scene.prompt.removesuffix(given) if given else case.scene.prompt
+    if holds(words(asked), answer):
+        message = f"the prompt of case {quoted(case.id)} holds its own reference answer"
+        hint = "take the answer out, since any arm can copy it"
+        yield case.place.warning("answer-in-prompt", message, hint)

@@ -1,0 +1,131 @@
+"""Keys and real home paths in what a case sends to a model, and usually commits."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from liftcheck.diagnostics import Place, Problem
+from liftcheck.formats.documents import quoted, shown
+from liftcheck.model.content import File
+from liftcheck.model.suite import Case, Scene, Suite
+
+# Each starts with a literal, which lets the search skip through a large file.
+_KEYS = {
+    re.compile(pattern): name
+    for pattern, name in (
+        (rb"sk-(?<![\w-]sk-)(?:(?:ant|proj|or)-[\w-]{16}|[A-Za-z0-9]{20})", "an API key"),
+        (rb"gh(?:[pousr]_[A-Za-z0-9]{20})", "a GitHub token"),
+        (rb"github_pat_\w{20}", "a GitHub token"),
+        (rb"glpat-[\w-]{20}", "a GitLab token"),
+        (rb"A(?<!\wA)[KS]IA[A-Z0-9]{16}\b", "an AWS access key"),
+        (rb"AIza[\w-]{30}", "a Google API key"),
+        (rb"xox[abprs]-[0-9][\w-]{10}", "a Slack token"),
+        (rb"k_live_[A-Za-z0-9]{16}", "a Stripe key"),
+        (rb"hf_(?<!\whf_)[A-Za-z0-9]{30}", "a Hugging Face token"),
+        (rb"npm_(?<!\wnpm_)[A-Za-z0-9]{36}", "an npm token"),
+        (rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY", "a private key"),
+    )
+}
+_HOMES = (
+    re.compile(rb"/home/(?<![\w.}-]/home/)([A-Za-z][\w-]*(?:\.\w+)*)"),
+    re.compile(rb"/Users/(?<![\w.}-]/Users/)([A-Za-z][\w-]*(?:\.\w+)*)"),
+    re.compile(rb":\\{1,2}Users\\{1,2}([A-Za-z][\w-]*(?:\.\w+)*)"),
+)
+_NOBODY = re.compile(
+    rb"(user|you|your|my|example|test|some)[\w-]*|me|name|dev|foo|acme|app|runner|ubuntu|node"
+    rb"|vscode|shared|public|default|linuxbrew|jovyan|ec2-user|[\w-]+\.(html|[jt]sx?|php|vue)",
+    re.IGNORECASE,
+)
+_ALLOWED = b"liftcheck: allow"
+_UNSEARCHED = frozenset({".git", "node_modules", ".venv", ".liftcheck"})
+
+
+def problems(suite: Suite) -> Iterator[Problem]:
+    seen: set[tuple[str, bytes]] = set()
+    sources = _Sources(suite)
+    for case in suite.cases:
+        for file in _files(case.scene):
+            if (key := (PurePosixPath(file.path).name, file.content)) in seen:
+                continue
+            seen.add(key)
+            for position, code, what, hint in () if file.is_binary else _findings(file.content):
+                line = 1 + file.content.count(b"\n", 0, position)
+                source = sources.of(file, case)
+                place = case.place if source is None else Place(shown(source), line)
+                message = f"{quoted(file.path)} of case {quoted(case.id)} holds {what}"
+                yield place.warning(code, message, f"{hint}, or mark its line `liftcheck: allow`")
+
+
+def _files(scene: Scene) -> Iterator[File]:
+    yield from scene.fixtures
+    yield from scene.added_files
+    if scene.scaffold:
+        yield scene.scaffold.script
+        yield from scene.scaffold.beside
+    if scene.session:
+        yield File("history", scene.session.encode())
+    for mock in scene.mocks:
+        yield from mock.template_files
+        results = (reply.result for reply in mock.replies)
+        texts = (result if isinstance(result, str) else json.dumps(result) for result in results)
+        yield File(f"the mock of {mock.tool}", "\n".join(texts).encode())
+    earlier = (call.result or "" for turn in scene.history for call in turn.calls)
+    yield File("history", "\n".join(earlier).encode())
+    printed = (rule.stdout + rule.stderr for rule in scene.shell or ())
+    yield File("shell", "\n".join(printed).encode())
+
+
+def _findings(content: bytes) -> Iterator[tuple[int, str, str, str]]:
+    """The first key and the first home path. The key itself is never repeated."""
+    keys = (
+        (found.start(), name)
+        for pattern, name in _KEYS.items()
+        for found in pattern.finditer(content)
+        if not _allowed(content, found.start())
+    )
+    if key := next(keys, None):
+        hint = "revoke it and put a plain placeholder in its place"
+        yield key[0], "key-in-fixture", f"what looks like {key[1]}", hint
+    homes = (
+        found
+        for pattern in _HOMES
+        for found in pattern.finditer(content)
+        if not _NOBODY.fullmatch(found[1]) and not _allowed(content, found.start())
+    )
+    if home := next(homes, None):
+        what = f"a real home path, {quoted(home[0].decode().lstrip(':'))}"
+        yield home.start(), "home-path-in-fixture", what, "write /home/user"
+
+
+def _allowed(content: bytes, position: int) -> bool:
+    return _ALLOWED in content[position : position + 500].partition(b"\n")[0]
+
+
+class _Sources:
+    """Finds a file by its content: a File keeps no origin, which would change a trial's key."""
+
+    def __init__(self, suite: Suite) -> None:
+        self._root = suite.root
+        self._by_size: dict[int, list[Path]] = {}
+
+    def of(self, file: File, case: Case) -> Path | None:
+        if not self._by_size:
+            self._list()
+        near = Path(case.place.file).absolute().parent
+        name = PurePosixPath(file.path).name
+        same_size = self._by_size.get(len(file.content), [])
+        for path in sorted(same_size, key=lambda p: (p.name != name, not p.is_relative_to(near))):
+            with suppress(OSError):
+                if path.read_bytes() == file.content:
+                    return path
+        return None
+
+    def _list(self) -> None:
+        for folder, folders, names in os.walk(self._root):
+            folders[:] = sorted(set(folders) - _UNSEARCHED)
+            for path in (Path(folder, name) for name in sorted(names)):
+                if os.path.isfile(path):  # noqa: PTH113
+                    self._by_size.setdefault(path.stat().st_size, []).append(path)

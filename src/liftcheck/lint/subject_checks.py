@@ -1,0 +1,77 @@
+"""Checks whose result is settled by the subject's text, whatever the agent does."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import PurePosixPath
+
+from liftcheck import matching, patterns
+from liftcheck.diagnostics import Problem
+from liftcheck.formats.nodes import quoted
+from liftcheck.model import checks
+from liftcheck.model.checks import Check
+from liftcheck.model.subject import Subject
+from liftcheck.model.suite import Suite
+
+
+def problems(suite: Suite, subject: Subject) -> Iterator[Problem]:
+    in_trace: dict[tuple[str, str, str], str | None] = {}
+    for check in (check for case in suite.cases for check in case.checks):
+        rule = check.rule
+        if isinstance(rule, checks.Matches) and rule.focus.source == "trace":
+            if (key := (rule.pattern, rule.flavour, rule.flags)) not in in_trace:
+                in_trace[key] = _file_that_matches(rule, subject)
+            if file := in_trace[key]:
+                message = (
+                    f"the trace pattern {quoted(rule.pattern)} also occurs in {file},"
+                    " which enters the trace when the skill loads"
+                )
+                hint = "match the reply, a file or a tool call instead"
+                yield check.place.warning("pattern-in-subject", message, hint)
+        elif isinstance(rule, checks.Calls) and rule.call.tool == "Skill" and rule.min:
+            yield from _unknown_skill_call(check, rule.call.input_match, subject)
+        # The other formats name skills of other plugins on purpose.
+        elif isinstance(rule, checks.Triggers) and suite.format == "native":
+            yield from _unknown_trigger(check, rule, subject)
+
+
+def _file_that_matches(rule: checks.Matches, subject: Subject) -> str | None:
+    for file in subject.files:
+        if PurePosixPath(file.path).name == "SKILL.md":
+            # A trace holds the text as a JSON string.
+            for text in (file.text, json.dumps(file.text, ensure_ascii=False)[1:-1]):
+                with suppress(patterns.PatternError):
+                    if patterns.found(rule.pattern, text, rule.flavour, rule.flags):
+                        return file.path
+    return None
+
+
+def _unknown_skill_call(check: Check, pattern: str | None, subject: Subject) -> Iterator[Problem]:
+    paths = [PurePosixPath(file.path) for file in subject.files]
+    names = {
+        *subject.skills,
+        *(path.parent.name for path in paths if path.name == "SKILL.md" and path.parent.name),
+        *(path.stem for path in paths if path.parts[0] == "commands"),
+    }
+    # A pattern about the skill's arguments cannot be tried without them.
+    if not pattern or not names or "args" in pattern or any(name in pattern for name in names):
+        return
+    spellings = (spelling for name in names for spelling in (name, f"{subject.name}:{name}"))
+    calls = (matching.compact({"skill": spelling}) for spelling in spellings)
+    with suppress(patterns.PatternError):
+        if not any(patterns.found(pattern, call, "javascript") for call in calls):
+            message = f"{quoted(pattern)} fits no skill of the subject, so it can never pass"
+            yield check.place.warning("unknown-skill", message, _its_skills(subject))
+
+
+def _unknown_trigger(check: Check, rule: checks.Triggers, subject: Subject) -> Iterator[Problem]:
+    if subject.kind in ("file", "prompt") and rule.skill is None:
+        message = f'"triggers" is about a skill, but the subject is {subject.name}'
+        yield check.place.warning("unknown-skill", message, "remove it, or name a skill as subject")
+    elif rule.expected and rule.skill and rule.skill.rpartition(":")[2] not in subject.skills:
+        message = f"the subject has no skill {quoted(rule.skill)}, so it can never trigger"
+        yield check.place.warning("unknown-skill", message, _its_skills(subject))
+
+
+def _its_skills(subject: Subject) -> str:
+    return f"name one of its skills: {', '.join(subject.skills) or 'it has none'}"
