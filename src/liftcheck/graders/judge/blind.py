@@ -29,6 +29,7 @@ _EVERYDAY = frozenset(
     writing
     """.split()  # noqa: SIM905
 )
+_SEPARATOR = re.compile(r"[-_ ]")
 _KIND = r"(?:skill|plugin|plug-in|model|subagent|sub-agent|slash command|beceri|eklenti)"
 # In a trace, a line break before a word is written \n.
 _START = r"(?:(?<![^\W_])|(?<=\\[nt]))"
@@ -64,9 +65,18 @@ class Blindfold:
         return found
 
     def mask(self, text: str) -> str:
+        if not _first_words(self._names).search(text):
+            return text
         for pattern in self._patterns:
             text = pattern.sub(lambda match: (match["before"] or "") + MASK, text)
         return text
+
+
+@functools.lru_cache(maxsize=256)
+def _first_words(names: tuple[str, ...]) -> re.Pattern[str]:
+    """A quick way to pass over a text that holds no name."""
+    words = (re.escape(_SEPARATOR.split(name)[0]) for name in _spellings(names))
+    return re.compile("|".join(words), re.I)
 
 
 def _spellings(names: Iterable[str]) -> list[str]:
@@ -82,7 +92,7 @@ def _spellings(names: Iterable[str]) -> list[str]:
 @functools.lru_cache(maxsize=256)
 def _forms(name: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
     """The name wherever it stands; and where it is used as one, even with spaces for hyphens."""
-    words = list(map(re.escape, re.split(r"[-_ ]", name)))
+    words = list(map(re.escape, _SEPARATOR.split(name)))
     spaced = "[-_ ]".join(words)
     exact = spaced if " " in name else "[-_]".join(words)
     titled = " ".join(word[:1].upper() + word[1:] for word in words)

@@ -1,6 +1,7 @@
 """The literal checker: an edit may change words, but not code, names or numbers."""
 
 import functools
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from liftcheck.model.grade import Mark
 
 # Faults past these are counted, but nothing is looked for in their place.
 _EXPLAINED = 20
+
+_THOUSANDS = re.compile(r"(?<=\d) (?=\d\d\d(?!\d))")
 
 _known = functools.lru_cache(maxsize=1024)(Inventory)
 
@@ -29,21 +32,28 @@ def check(original: str, reply: str, told: str, translated: bool) -> Finding:
     if reply.strip() == original.strip():
         return PASSED
 
-    def faults_of(text: str) -> list[Fault]:
-        return list(
-            _faults(Comparison(_known(original), Inventory(text), _known(told), translated))
+    faults: list[Fault] = []
+    for before, after in _ways_to_read(original, reply, translated):
+        found = list(
+            _faults(Comparison(_known(before), Inventory(after), _known(told), translated))
         )
-
-    faults = faults_of(reply)
-    if faults and (inside := code.unwrapped(reply)) is not None:
-        faults = min(faults, faults_of(inside), key=len)
-    if not faults:
-        return PASSED
+        if not found:
+            return PASSED
+        faults = min(faults or found, found, key=len)
     shown = faults[:_EXPLAINED]
     marks = [Mark("input", fault.before.strip()) for fault in shown]
     marks += [Mark("reply", fault.after.strip()) for fault in shown]
     reason = listed([fault.said for fault in faults], "; ")
     return Finding("fail", reason, tuple(dict.fromkeys(mark for mark in marks if mark.text)))
+
+
+def _ways_to_read(original: str, reply: str, translated: bool) -> Iterator[tuple[str, str]]:
+    yield original, reply
+    if (inside := code.unwrapped(reply)) is not None:
+        yield original, inside
+    # French writes 12 500 for 12,500; elsewhere these may be two numbers.
+    if translated and (_THOUSANDS.search(original) or _THOUSANDS.search(reply)):
+        yield _THOUSANDS.sub("\u00a0", original), _THOUSANDS.sub("\u00a0", reply)
 
 
 def _faults(comparison: Comparison) -> Iterator[Fault]:
@@ -57,15 +67,22 @@ def _faults(comparison: Comparison) -> Iterator[Fault]:
             yield _changed(lost, other, comparison)
         else:
             yield _missing(lost, comparison, stand_ins if number < _EXPLAINED else None)
-    for copy, other in stand_ins.altered_copies():
-        explained.append(other)
-        fault = _changed(copy, other, comparison)
+    for copy, variant in stand_ins.altered_copies():
+        if isinstance(variant, str):
+            fault = _became(copy, original.as_written(copy), variant)
+        else:
+            explained.append(variant)
+            fault = _changed(copy, variant, comparison)
         yield fault._replace(said=f"in one place, {fault.said}")
     for made_up in comparison.invented():
         if not any(one.start <= made_up.start < one.end for one in explained[:_EXPLAINED]):
             written = reply.text[made_up.start : made_up.end]
-            written = written if made_up.text in written and "\n" not in written else made_up.text
+            written = written if not written.startswith(("`", "~")) else made_up.text
             yield Fault(f"the {made_up.kind} {quoted(written)} is invented", after=written)
+
+
+def _became(lost: Literal, before: str, after: str) -> Fault:
+    return Fault(f"the {lost.kind} {quoted(before)} became {quoted(after)}", before, after)
 
 
 def _changed(lost: Literal, other: Literal, comparison: Comparison) -> Fault:
@@ -73,7 +90,7 @@ def _changed(lost: Literal, other: Literal, comparison: Comparison) -> Fault:
     if lost.kind in CODE and other.kind not in CODE and before == after:
         return Fault(f"the {lost.kind} {quoted(before)} is no longer marked as code", before, after)
     if lost.kind != "code block" or other.kind not in CODE:
-        return Fault(f"the {lost.kind} {quoted(before)} became {quoted(after)}", before, after)
+        return _became(lost, before, after)
     if before == after:
         return Fault(f"a code block's language {quoted(lost.unit)} became {quoted(other.unit)}")
     before, after = first_difference(before, after)
@@ -94,5 +111,5 @@ def _missing(lost: Literal, comparison: Comparison, stand_ins: StandIns | None) 
     if lost.kind in CODE and (unmarked or words == before):
         return Fault(f"{name} is no longer marked as code", before, before)
     if words:
-        return Fault(f"{name} became {quoted(words)}", before, words)
+        return _became(lost, before, words)
     return Fault(f"{name} is missing", before)

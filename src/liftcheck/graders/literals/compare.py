@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from liftcheck.graders.literals import numbers, units
 from liftcheck.graders.literals.inventory import CODE, Inventory, without_scheme
 from liftcheck.graders.literals.literal import QUANTITIES, Literal
@@ -28,7 +30,7 @@ class Comparison:
         self._searches = _SEARCHES
 
     def lost(self) -> list[Literal]:
-        distinct = {(one.kind, one.text, one.unit): one for one in self.original.literals}
+        distinct = {(one.kind, one.text, one.unit): one for one in reversed(self.original.literals)}
         return sorted(
             (literal for literal in distinct.values() if not self._is_kept(literal)),
             key=lambda literal: literal.start,
@@ -50,13 +52,8 @@ class Comparison:
             if literal.kind not in CODE:
                 found.append(literal)
             elif literal.text not in self.original.code:
-                at = max(self.reply.text.find(literal.text, literal.start, literal.end), 0)
-                found += [
-                    Literal(one.kind, one.text, at + one.start, at + one.end, one.unit)
-                    if at
-                    else Literal(one.kind, one.text, literal.start, literal.end, one.unit)
-                    for one in self.reply.inner[literal.text]
-                ]
+                inside = self.reply.inner[literal.text]
+                found += [replace(one, start=literal.start, end=literal.end) for one in inside]
         return found
 
     def _is_kept(self, literal: Literal) -> bool:
@@ -144,6 +141,8 @@ class Comparison:
         return {(fact, one.unit) for one in self.original.quantities for fact in self._forms(one)}
 
     def _was_told(self, literal: Literal) -> bool:
+        if literal.text in self.original.counts:
+            return True
         told = self._told
         if literal.text in told.facts or literal.text.removeprefix("#") in told.facts:
             return True

@@ -16,11 +16,18 @@ _WORD = re.compile(r"[^\W_]+|\n")
 class Inventory:
     def __init__(self, text: str) -> None:
         self.text = text
-        self.literals = scan.scan(text)
+
+    @cached_property
+    def literals(self) -> list[Literal]:
+        return scan.scan(self.text)
 
     @cached_property
     def counts(self) -> Counter[str]:
         return Counter(literal.text for literal in self.literals)
+
+    @cached_property
+    def counts_by_unit(self) -> Counter[tuple[str, str]]:
+        return Counter((literal.text, literal.unit) for literal in self.literals)
 
     @cached_property
     def code(self) -> dict[str, set[str]]:

@@ -103,11 +103,13 @@ def _total(amounts: list[int]) -> int:
 
 
 def _dates(text: str) -> Iterator[Reading]:
-    first, second, third = map(int, re.split(r"[-/.]", text))
+    first, second, third = map(int, re.split(r"[-/.T]", text)[:3])
     orders = [(first, second, third)] if first > 31 else [(third, second, first)]
     if first <= 12 and "." not in text:
         orders.append((third, first, second))
     yield (text,)
+    if "T" in text:
+        return
     for year, month, day in orders:
         if 1 <= month <= 12:
             yield (str(year), f"{day} {units.MONTHS[month - 1]}")

@@ -29,8 +29,8 @@ _TOKEN = re.compile(
   | (?P<grouped>\d{{1,3}}+(?:[\u00a0\u202f\u2009]\d\d\d(?!\d))++(?:[.,]\d++)?)
   | (?P<word>
         (?:(?<![{_W}.)\]\0])(?:[A-Za-z]:(?=[\\/])|~(?=/)|\.\.?(?=[\\/])|[.@\#](?=[{_W}])|\*(?=\.\w)\.
-           |(?=[\\/]++[{_W}.{{])(?<![\\/<>])[\\/])|[{_W}])
-        (?:[{_W}]|[\\/](?!-|\w{{2,10}}+://)|(?:::|[.:@\#+=-])(?=[{_W}])(?!\w{{2,10}}+://)
+           |(?<![\\/<>])(?=[\\/]++[{_W}.{{])[\\/])|[{_W}])
+        (?:[{_W}]|(?:/|\\(?!\s|$))(?!-|\w{{2,10}}+://)|(?:::|[.:@\#+=-])(?=[{_W}])(?!\w{{2,10}}+://)
            |(?<=\d),(?=\d)|[=:](?=/[{_W}])
            |(?<=[\\/])(?:\.\.(?=[\\/])|\$?\{{\w{{1,40}}+\}}|<[\w-]{{1,40}}+>|\*\*(?=/)|\*(?!\*)))*+
         (?P<call>\(\))?)
@@ -97,10 +97,16 @@ def _quantity(prose: str, literal: Literal) -> Literal:
     if literal.kind == "number" and _is_negative(prose, start):
         text, start = f"-{text}", start - 1
     unit, start, end = units.around(prose, start, end)
-    named = _VERSIONED.search(prose, max(start - 12, 0), start) or prose.startswith(" sürüm", end)
-    if named and not unit and re.fullmatch(r"\d+\.\d\d?", text):
+    if "." in text and not unit and _is_version(prose, literal):
         return Literal("version", text, start, end)
     return Literal(literal.kind, text, start, end, unit)
+
+
+def _is_version(prose: str, number: Literal) -> bool:
+    """Python 3.11 is no decimal, so no translation writes it 3,11."""
+    named = _VERSIONED.search(prose, max(number.start - 12, 0), number.start)
+    about = named or prose.startswith(" sürüm", number.end)
+    return bool(about and re.fullmatch(r"\d+\.\d\d?", number.text))
 
 
 def _is_negative(prose: str, start: int) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from liftcheck.graders.literals import numbers, units
 from liftcheck.graders.literals.inventory import CODE, Inventory
 from liftcheck.graders.literals.literal import QUANTITIES, Literal
 
@@ -15,13 +16,12 @@ _NEAR, _NEARLY_THE_SAME = 0.5, 0.75
 class StandIns:
     def __init__(self, original: Inventory, reply: Inventory) -> None:
         self._original, self._reply = original, reply
-        # Literals that the reply has more often than the original, or in another unit.
-        had = {(literal.text, literal.unit) for literal in original.literals}
+        # Literals that the reply has more often than the original.
         self._surplus = [
             literal
             for literal in reply.literals
-            if reply.counts[literal.text] > original.counts[literal.text]
-            or (literal.text, literal.unit) not in had
+            if reply.counts_by_unit[key := (literal.text, literal.unit)]
+            > original.counts_by_unit[key]
         ]
         self._taken: set[Literal] = set()
 
@@ -51,31 +51,52 @@ class StandIns:
         found = re.search(rf"{left}(.{{0,60}}?){right}", self._reply.text)
         return found[1].strip() or None if found else None
 
-    def altered_copies(self) -> Iterator[tuple[Literal, Literal]]:
+    def altered_copies(self) -> Iterator[tuple[Literal, Literal | str]]:
         """Where a literal stood twice, and one of the two has become something else.
 
         That it stands fewer times proves nothing, since an editor may merge two sentences.
         """
-        before, after = self._original.counts, self._reply.counts
-        fewer = [one for one in self._original.literals if 0 < after[one.text] < before[one.text]]
-        if not fewer or not self._surplus:
+        original, reply = self._original, self._reply
+        fewer = [
+            one
+            for one in original.literals
+            if 0
+            < reply.counts_by_unit[one.text, one.unit]
+            < original.counts_by_unit[one.text, one.unit]
+        ]
+        if not fewer:
             return
-        by_place = defaultdict(list)
-        for literal in self._surplus:
-            by_place[_family(literal), self._reply.neighbours(literal)].append(literal)
-        held = {(one.text, self._original.neighbours(one)) for one in self._original.literals}
-        kept = {(one.text, self._reply.neighbours(one)) for one in self._reply.literals}
-        new = [one for one in self._surplus if not before[one.text]][:_CANDIDATES]
-        gone = [one for one in fewer if (one.text, self._original.neighbours(one)) not in kept]
+        held = {(one.text, one.unit, original.neighbours(one)) for one in original.literals}
+        kept = {(one.text, reply.neighbours(one), one.unit) for one in reply.literals}
+        arrivals = defaultdict(list)
+        for one in self._surplus:
+            if (one.text, one.unit, around := reply.neighbours(one)) not in held:
+                arrivals[_family(one), around].append(one)
+        new = [one for one in self._surplus if not original.counts[one.text]][:_CANDIDATES]
+        gone = [one for one in fewer if (one.text, original.neighbours(one), one.unit) not in kept]
         for number, literal in enumerate(gone):
-            around = self._original.neighbours(literal)
-            there = by_place[_family(literal), around][:_CANDIDATES]
-            rivals = [one for one in there if (one.text, around) not in held]
-            if number < _SUSPECTS and literal.kind not in QUANTITIES:
+            rivals = arrivals[_family(literal), original.neighbours(literal)][:_CANDIDATES]
+            searched = number < _SUSPECTS and literal.kind not in QUANTITIES
+            if searched:
                 rivals += [one for one in new if _is_variant(literal, one)]
-            if rival := next((one for one in rivals if one not in self._taken), None):
+            free = (one for one in rivals if one not in self._taken and _differ(literal, one))
+            if rival := next(free, None):
                 self._taken.add(rival)
                 yield literal, rival
+            elif searched and (words := self.words(literal)) and _is_respelt(literal, words):
+                yield literal, words
+
+
+def _differ(one: Literal, other: Literal) -> bool:
+    other_unit = bool(one.unit and other.unit) and not units.agree(one.unit, other.unit)
+    same_value = numbers.values(one.text) & numbers.values(other.text)
+    return other_unit or (one.text != other.text and not same_value)
+
+
+def _is_respelt(literal: Literal, words: str) -> bool:
+    """As `user_id` is by "user ID"."""
+    letters = [re.sub(r"[\W_]", "", text).lower() for text in (literal.text, words)]
+    return literal.text not in words.replace("\\", "") and letters[0] == letters[1]
 
 
 def _family(literal: Literal) -> str:

@@ -4,7 +4,7 @@ import re
 
 # Symbols differ by letter case (MB, Mb); words do not.
 _SYMBOLS = {
-    "percent": "%",
+    "percent": "% yüzde",
     "dollar": "$ USD",
     "euro": "€ EUR",
     "pound": "£ GBP",
@@ -48,18 +48,21 @@ _SUFFIXES = r"(?:l[ıiuü][kğ]|l[ae]r|[dt][ae]n?|[dt][ıiuü]r|ki|[nys]?[ıiuü
 
 MONTHS = [names.split()[0] for names in _MONTHS.split(";")]
 _EXACT = {symbol: name for name, symbols in _SYMBOLS.items() for symbol in symbols.split()}
-_STEMS: dict[str, str] = {}
-for _english, *_turkish in map(str.split, f"{_WORDS};{_MONTHS}".split(";")):
-    _forms = (_english[:3], _english[:4]) if _english in MONTHS else (f"{_english}s",)
-    _EXACT |= dict.fromkeys((_english, *_forms, *_turkish), _english)
-    _STEMS |= dict.fromkeys(_turkish, _english)
+_NAMES = [names.split() for names in f"{_WORDS};{_MONTHS}".split(";")]
+_EXACT |= {form: english for english, *_ in _NAMES for form in (english, f"{english}s")}
+_EXACT |= {month[:letters]: month for month in MONTHS for letters in (3, 4)}
+_STEMS = {stem: english for english, *turkish in _NAMES for stem in turkish}
 _SUFFIXED = re.compile(f"({'|'.join(sorted(_STEMS, key=len, reverse=True))}){_SUFFIXES}")
 
 _AFTER = re.compile(
     r"(?:st|nd|rd|th)?[*_`]{0,2}(?:[ \u00a0\u202f]?(?P<sign>[%€₺]|\$(?!\w))(?!\d)"
     r"|(?: of(?= [A-Z]))?[ \n\u00a0\u202f-]?(?P<word>per cent|[apAP]\.[mM]\b|°?[^\W\d_]{1,20}+))"
 )
-_BEFORE = re.compile(r"(?:(?P<sign>[%$€£₺])|(?P<word>[Yy]üzde|USD|EUR|GBP|[A-Z][a-z]{2,8})\.? )$")
+_BEFORE = re.compile(
+    r"(?:(?P<sign>[%$€£₺])"
+    r"|(?P<word>[Yy]üzde|USD|EUR|GBP|[A-Z][a-z]{2,8})(?:(?<=\b\w{3})(?<!May)\.)? )\Z"
+)
+_LEADING = ("percent", "dollar", "euro", "pound", "lira")
 _RANGE = re.compile(r" ?(?:[-–]|to|and|ila|ile|ve) ?[%$€]?\d[\d.,:]{0,20}+")
 
 
@@ -67,36 +70,35 @@ def named(word: str) -> str:
     """The unit that this word or sign stands for, or nothing."""
     if known := _EXACT.get(word) or (word.istitle() and _EXACT.get(word.lower())):
         return known
-    suffixed = _SUFFIXED.fullmatch(word)
-    return _STEMS[suffixed[1]] if suffixed and word != "bine" else ""
+    suffixed = _SUFFIXED.fullmatch(word) or _SUFFIXED.fullmatch(word.lower())
+    return _STEMS[suffixed[1]] if suffixed else ""
 
 
 def around(prose: str, start: int, end: int) -> tuple[str, int, int]:
     """The unit of the number that stands here, and the place of both together."""
     before = _BEFORE.search(prose, max(start - 12, 0), start)
-    lead = named((before["sign"] or before["word"]).lower().replace("yüzde", "%")) if before else ""
-    if before and not lead:
-        lead = _EXACT.get(before["word"], "")
-    money = lead in ("percent", "dollar", "euro", "pound", "lira")
+    lead = _unit_in(before)
     after = _AFTER.match(prose, end)
-    unit = named((after["sign"] or after["word"]).replace(" ", "")) if after else ""
-    if after and unit:
-        both = before and money and unit != lead
-        return (
-            (f"{lead}+{unit}" if both else unit),
-            (before.start() if before and money else start),
-            after.end(),
-        )
-    if before and (money or (lead in MONTHS and end - start <= 2)):
+    trail = _unit_in(after)
+    if before and lead in _LEADING:
+        if after and trail not in ("", lead):
+            return f"{lead}+{trail}", before.start(), after.end()
+        return lead, before.start(), end
+    if not trail and before and lead in MONTHS and end - start <= 2:
         return lead, before.start(), end
     # In "5-10 ms" the unit is that of both.
-    other = _RANGE.match(prose, end)
-    shared = other and _AFTER.match(prose, other.end())
-    return (named(shared["sign"] or shared["word"]) if shared else ""), start, end
+    if not trail and (other := _RANGE.match(prose, end)):
+        after = _AFTER.match(prose, other.end())
+        trail = _unit_in(after)
+    return trail, start, after.end() if after and trail else end
+
+
+def _unit_in(found: re.Match[str] | None) -> str:
+    return named((found["sign"] or found["word"]).replace(" ", "")) if found else ""
 
 
 def agree(one: str, other: str) -> bool:
-    """Whether both can mean the same. `$5` and `5 million` do not; `$5m` and `5 milyon` do."""
+    """Whether both can mean the same. "5 milyon dolar" is known only as millions, like `$5m`."""
     ones, others = one.split("+"), other.split("+")
     pairs = zip(reversed(ones), reversed(others), strict=False)
     return all(set(first.split()) & set(second.split()) for first, second in pairs)

@@ -18,10 +18,11 @@ _SHAPES: tuple[tuple[Kind, re.Pattern[str]], ...] = tuple(
     (kind, re.compile(pattern))
     for kind, pattern in dict[Kind, str](
         {
-            "date": r"\d{4}([-/.])(?:0?[1-9]|1[0-2])\1[0-3]?\d|[0-3]?\d([-/.])[0-3]?\d\2[12]\d{3}",
+            "date": r"\d{4}([-/.])(?:0?[1-9]|1[0-2])\1[0-3]?\d|[0-3]?\d([-/.])[0-3]?\d\2[12]\d{3}"
+            r"|\d{4}-\d\d-\d\dT\d\d:[\d:.+Z-]++",
             "time": r"[0-2]?\d:[0-5]\d(?::[0-5]\d)?",
             "number": r"\d++(?:[.,]\d++)?|[1-9]\d{0,2}(?:(?:,\d\d\d)++(?:\.\d++)?"
-            r"|(?:\.\d\d\d){2}|(?:\.\d\d\d)++,\d++|(?:\.000)++|(?:\.\d\d\d)+\.000)",
+            r"|(?:\.\d\d\d){2}|(?:\.\d\d\d)++,\d++|(?:\.\d\d\d)+\.000)",
             "version": r"(?:[vV]\d++(?:\.(?:\d++|x))*+|\d++(?:\.\d++)*+\.x|\d++(?:\.\d++){2,}+"
             r"|\d++\.\d++(?=-?(?:rc|alpha|beta)|[ab]\d))"
             r"(?i:[-.]?(?:rc|alpha|beta|dev|pre|post|next|canary|snapshot|preview|nightly)"
@@ -46,7 +47,8 @@ _PATH = re.compile(
     rf"|{_DIRECTORY}/(?!{_DIRECTORY}$|code$|examples$).+|src/.+|{_SHALLOW_DIRECTORY}/[^/]++/.+"
     rf"|{_BRANCH}/.*[-\d].*|(?:text/(?:html|plain|csv|css|xml)|image/(?:png|jpeg|gif|svg\+xml))"
 )
-_EXTENSION = re.compile(r"[^\W\d]\w*+")
+_NOT_A_PATH = re.compile(r"w/|\d.*/[\d.,]*+\w*+|[A-Z][\w.]*+/[A-Z]\w*+\.js")
+_FILE_NAME = re.compile(r".+\.[^\W\d]\w*+(?:[:#].*)?")
 # `.js` is missing, since Node.js and Next.js are names.
 _FILE_TYPES = _choice("ya?ml json toml ini cfg conf md txt csv log lock py sh sql xml html go rs")
 _FILE = re.compile(rf".*\w\.{_FILE_TYPES}|\.\w.*")
@@ -106,17 +108,14 @@ def _kind(word: str) -> Kind | None:
 
 
 def _is_path(word: str) -> bool:
-    """A slash also joins alternatives (and/or, CI/CD, read/write/execute) and units (km/h)."""
-    if word in ("w/", "/") or (word[0].isdigit() and "." not in word.rpartition("/")[2]):
+    """A slash also joins alternatives (and/or, CI/CD, Deno/Node.js) and units (km/h)."""
+    if _NOT_A_PATH.fullmatch(word):
         return False
     *folders, name = word.split("/")
-    stem, _, extension = name.rpartition(".")
-    if stem and _EXTENSION.fullmatch(extension.partition(":")[0].partition("#")[0]):
-        return not _ABBREVIATION.fullmatch(name) and not (
-            name[0].isupper() and extension == "js" and len(folders) == 1 and folders[0].istitle()
-        )
-    lower = word.islower() and len(folders) > 1 and any(map(re.compile(r".*[_\d]").match, folders))
-    return lower or bool(_PATH.fullmatch(word))
+    if _FILE_NAME.fullmatch(name):
+        return not _ABBREVIATION.fullmatch(name)
+    technical = len(folders) > 1 and word.islower() and re.search(r"[_\d].*/", word)
+    return bool(technical or _PATH.fullmatch(word))
 
 
 def _is_compound_name(word: str) -> bool:
@@ -159,4 +158,6 @@ def _is_suffix(letters: str) -> bool:
 def _is_identifier(word: str) -> bool:
     if "_" in word or any(map(str.isdigit, word)):
         return True
-    return bool(_HUMP.search(word)) and not (_ACRONYM_AND_SUFFIX.fullmatch(word) or units.named(word))
+    return bool(_HUMP.search(word)) and not (
+        _ACRONYM_AND_SUFFIX.fullmatch(word) or units.named(word)
+    )
