@@ -1,8 +1,12 @@
-"""Typed access to a mapping's keys. A value of the wrong type is reported, and reads as absent."""
+"""Typed access to a mapping's keys. A value of the wrong type is reported, and reads as absent.
+
+It is stricter than `formats.values`: these files have to stay readable by their own tools.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 
 from liftcheck.diagnostics import Place, Problem
+from liftcheck.formats import slips
 from liftcheck.formats.documents import Node, quoted
 
 
@@ -46,7 +50,7 @@ class Fields:
         text = self.text(key)
         if text is None or text in choices:
             return text
-        meant = meant_key(text, choices)
+        meant = slips.meant(text, choices)
         hint = f'did you mean "{meant}"?' if meant else "pick one of these"
         self.refuse(key, f"one of {', '.join(choices)}", hint)
         return None
@@ -100,21 +104,10 @@ class Fields:
         """Reports every other key, and tells whether there was none."""
         unknown = [key for key in self if key not in known]
         for key in unknown:
-            meant = meant_key(key, known)
+            meant = slips.meant(key, known)
             hint = f'did you mean "{meant}"?' if meant else f"use only {', '.join(known)}"
             self.error(key, "unknown-key", f"{what} has an unknown key, {quoted(key)}", hint)
         return not unknown
-
-
-def meant_key(typed: str, known: Iterable[str]) -> str | None:
-    """The known word that `typed` is one slip away from."""
-    from rapidfuzz.distance import OSA
-
-    plain = typed.lower().replace("-", "_")
-    return next(
-        (key for key in known if OSA.distance(plain, key.replace("-", "_"), score_cutoff=1) <= 1),
-        None,
-    )
 
 
 def has_errors(problems: Iterable[Problem]) -> bool:

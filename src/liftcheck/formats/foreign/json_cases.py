@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 
 from liftcheck.diagnostics import Place, Problem
+from liftcheck.formats import slips
 from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.fixtures import Fixtures, Staged, Wanted
 from liftcheck.formats.foreign import layout
 from liftcheck.formats.foreign.assertions import read_assertion
-from liftcheck.formats.foreign.fields import Fields, has_errors, is_new_id, meant_key
+from liftcheck.formats.foreign.fields import Fields, has_errors, is_new_id
 from liftcheck.formats.foreign.triggers import LABELS, trigger_check, trigger_checks
 from liftcheck.matching import compact
 from liftcheck.model.checks import Check, Judged, Triggers
@@ -151,7 +152,7 @@ def _has_slips(fields: Fields, case_id: str) -> bool:
     slips = {
         key: meant
         for key in fields
-        if key not in known and (meant := meant_key(key, _GRADED_KEYS)) and meant not in fields
+        if key not in known and (meant := slips.meant(key, _GRADED_KEYS)) and meant not in fields
     }
     for key, meant in slips.items():
         message = f"case {quoted(case_id)} has an unknown key, {quoted(key)}"

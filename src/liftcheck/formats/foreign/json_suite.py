@@ -107,7 +107,9 @@ def _read_suite(
     skill = declared or (layout.skill_name(subject) if subject else root.name)
     hidden = (skill, subject.name) if subject else (skill,)
     bases = tuple(dict.fromkeys(filter(None, (subject, root, path.parent, evals, top))))
-    reader = CaseReader(skill, subject, Fixtures(root, top, [path], hidden), bases)
+    reader = CaseReader(
+        skill, subject, Fixtures(root, layout.wider(top, root), [path], hidden), bases
+    )
     items = _items_or_problem(document, problems)
     cases = reader.read(items, problems)
     graded = any(_has(item, _GRADED) for item in items)

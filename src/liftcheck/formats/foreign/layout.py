@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from liftcheck.formats import locate
 from liftcheck.formats.documents import Node, read_data, read_markdown
 
 SHELVES = ("skills", "agents", "commands", "hooks")
-_MANIFESTS = (".claude-plugin/plugin.json", "plugin.json")
+_MANIFEST = ".claude-plugin/plugin.json"
 _SKILL_HOMES = ("skills", ".", ".claude/skills", ".agents/skills")
 _LEVELS_OUTSIDE_A_REPOSITORY = 5
 
@@ -33,12 +34,22 @@ def upwards(folder: Path) -> list[Path]:
     return chain[: _LEVELS_OUTSIDE_A_REPOSITORY if top is None else top + 1]
 
 
+def wider(top: Path, folder: Path) -> Path:
+    """Outside a repository, the search's top may lie inside the folder that a suite is about."""
+    return folder if folder in top.parents and not exists(top, ".git") else top
+
+
 def is_skill(folder: Path) -> bool:
     return exists(folder, "SKILL.md")
 
 
 def manifest_of(folder: Path) -> Path | None:
-    return next((folder / name for name in _MANIFESTS if exists(folder, name)), None)
+    if exists(folder, _MANIFEST):
+        return folder / _MANIFEST
+    # Plugins of other programs have a bare plugin.json too.
+    if exists(folder, "plugin.json") and any(exists(folder, shelf) for shelf in SHELVES):
+        return folder / "plugin.json"
+    return None
 
 
 def manifest_value(plugin: Path, key: str) -> Node | None:
@@ -83,7 +94,7 @@ def find_subject(root: Path, declared: str | None) -> Path | None:
     found = enclosing_skill(root) or shelved_skill(root.name, root)
     if found is None and (skills := skills_in(root)):
         return skills[0] if len(skills) == 1 else root
-    return found or enclosing_plugin(root)
+    return found or enclosing_plugin(root) or locate.subject_in(root)
 
 
 def _holds_skills(root: Path, declared: str) -> bool:

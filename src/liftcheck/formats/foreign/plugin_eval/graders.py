@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from liftcheck.diagnostics import Place, Problem
+from liftcheck.formats import slips
 from liftcheck.formats.documents import Node, quoted, read_markdown, shown
 from liftcheck.formats.foreign import layout
-from liftcheck.formats.foreign.fields import Fields, has_errors, meant_key
+from liftcheck.formats.foreign.fields import Fields, has_errors
 from liftcheck.formats.foreign.plugin_eval.case_files import CaseFiles
 from liftcheck.formats.foreign.plugin_eval.rules import TYPES, Grader
 from liftcheck.model.checks import (
@@ -82,7 +83,7 @@ def _kind(fields: Fields) -> str | None:
     node = fields.node.get("type")
     if node and node.text in TYPES:
         return node.text
-    meant = meant_key(node.text or "", TYPES) if node else None
+    meant = slips.meant(node.text or "", TYPES) if node else None
     hint = f'did you mean "{meant}"?' if meant else f'set "type" to one of {", ".join(TYPES)}'
     message = f"unknown grader type {node.describe()}" if node else "the grader has no type"
     fields.error("type", "grader-type", message, hint)

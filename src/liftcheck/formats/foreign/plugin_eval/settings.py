@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 from liftcheck.diagnostics import Place, Problem
+from liftcheck.formats import slips
 from liftcheck.formats.documents import Node, quoted, read_data, read_markdown, shown
-from liftcheck.formats.foreign.fields import Fields, has_errors, meant_key
+from liftcheck.formats.foreign.fields import Fields, has_errors
 
 _TOP = ("schema_version", "name", "description", "tags", "plugins", "runs", "expected_outcome")
 _RUN = (
@@ -96,7 +97,7 @@ def _report_stray(fields: Fields, key: str, in_frontmatter: bool = False) -> str
         fields.error(key, "misplaced-key", f'"{key}" {effect}', f"move it {home} case.yaml")
         return key
     message = f"unknown key {quoted(key)}"
-    if meant := meant_key(key, _HOMES):
+    if meant := slips.meant(key, _HOMES):
         fields.error(key, "unknown-key", message, f'did you mean "{meant}"?')
     elif in_frontmatter:
         fields.error(key, "unknown-key", message, 'remove it, or put notes under "description"')

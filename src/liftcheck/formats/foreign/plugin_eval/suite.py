@@ -5,6 +5,7 @@ from pathlib import Path
 from msgspec import structs
 
 from liftcheck.diagnostics import Place, Problem
+from liftcheck.formats import locate
 from liftcheck.formats.fixtures import Fixtures
 from liftcheck.formats.foreign import layout
 from liftcheck.formats.foreign.fields import is_new_id
@@ -50,13 +51,16 @@ def read(path: Path, search: Search, /) -> Claim | None:
 def _subject(evals: Path) -> Path | None:
     """Even a skill's own cases are run with the whole plugin, as the other runner does."""
     root = evals.parent
-    found = layout.enclosing_plugin(root) or layout.enclosing_skill(root)
-    return found or (root if layout.skills_in(root) else None)
+    plugin, skill = layout.enclosing_plugin(root), layout.enclosing_skill(root)
+    if plugin and skill and plugin in skill.parents and plugin / "skills" not in skill.parents:
+        return skill
+    return plugin or skill or (root if layout.skills_in(root) else locate.subject_in(root))
 
 
 def _read_cases(evals: Path, cases: list[Path], top: Path, problems: list[Problem]) -> list[Entry]:
     subject = _subject(evals)
-    reach = subject or evals.parent
+    reach = subject if subject and subject in evals.parents else evals.parent
+    top = layout.wider(top, reach)
     fixtures = Fixtures(evals.parent, top)
     mocks = Mocks(evals, fixtures, problems)
     seen: dict[str, Place] = {}
