@@ -149,15 +149,15 @@ def named_skills(cases: tuple[Case, ...]) -> set[str]:
 
 def _has_slips(fields: Fields, case_id: str) -> bool:
     known = (*_GRADED_KEYS, *PROMPT_KEYS, *_NO_SLIPS)
-    slips = {
+    typos = {
         key: meant
         for key in fields
         if key not in known and (meant := slips.meant(key, _GRADED_KEYS)) and meant not in fields
     }
-    for key, meant in slips.items():
+    for key, meant in typos.items():
         message = f"case {quoted(case_id)} has an unknown key, {quoted(key)}"
         fields.error(key, "unknown-key", message, f'did you mean "{meant}"?')
-    return bool(slips)
+    return bool(typos)
 
 
 def _as_text(node: Node | None) -> str | None:

@@ -26,6 +26,7 @@ class Entry(Struct):
 
     folder: Path
     subject: Path | None
+    check_only: list[Problem]
     case: Case | None = None
     # The rest is None where the case's settings could not be read.
     id: tuple[str, Place] | None = None
@@ -35,7 +36,7 @@ class Entry(Struct):
 def read_case(
     files: CaseFiles, subject: Path | None, mocks: Mocks, top: Path, problems: list[Problem]
 ) -> Entry:
-    entry, before = Entry(files.folder, subject), len(problems)
+    entry, before = Entry(files.folder, subject, files.check_only), len(problems)
     if not any(name in files.names for name in CASE_FILES):
         problems.append(_no_case_file(files))
         return entry

@@ -27,6 +27,7 @@ class CaseFiles:
     def __init__(self, folder: Path, reach: Path, fixtures: Fixtures) -> None:
         self.folder = folder
         self.names = layout.entries(folder)
+        self.check_only: list[Problem] = []
         self._reach = reach
         self._fixtures = fixtures
         self._transcripts: set[Path] = set()
@@ -61,7 +62,7 @@ class CaseFiles:
             if "scaffold_script" not in fields or typed == "":
                 self._report_unnamed(None, fields.problems)
             return None
-        if not _is_runnable(path, place, fields.problems):
+        if not self._is_runnable(path, place, fields.problems):
             return None
         sources = [
             self.folder / name
@@ -78,6 +79,18 @@ class CaseFiles:
         }
         script = files.pop(path.relative_to(base).as_posix(), None)
         return Scaffold(script, tuple(files.values())) if script else None
+
+    def _is_runnable(self, path: Path, named_at: Place, problems: list[Problem]) -> bool:
+        mode, place = path.lstat().st_mode, Place(shown(path))
+        scaffold = f"the scaffold that {Path(named_at.file).name} names"
+        if not stat.S_ISREG(mode):
+            message = f"{scaffold} is {'a link' if stat.S_ISLNK(mode) else 'not a regular file'}"
+            problems.append(place.error("bad-scaffold", message, "put the script itself there"))
+        elif not mode & stat.S_IXUSR:
+            # Bash is given the script's path, so a run need not stop for this.
+            message = f"{scaffold} is not executable"
+            self.check_only.append(place.error("bad-scaffold", message, "run chmod +x on it"))
+        return stat.S_ISREG(mode)
 
     def _read(self, path: Path, base: Path, at: Place, problems: list[Problem]) -> tuple[File, ...]:
         return self._fixtures.read(path, path.relative_to(base).as_posix(), at, problems) or ()
@@ -127,17 +140,3 @@ class CaseFiles:
             apart = not path.is_relative_to(self.folder) and path not in self.folder.parents
             if apart and path.is_relative_to(self._reach):
                 yield path
-
-
-def _is_runnable(path: Path, named_at: Place, problems: list[Problem]) -> bool:
-    mode = path.lstat().st_mode
-    if not stat.S_ISREG(mode):
-        what = "a link" if stat.S_ISLNK(mode) else "not a regular file"
-        why, hint = f"is {what}", "put the script itself there"
-    elif not mode & stat.S_IXUSR:
-        why, hint = "is not executable", "run chmod +x on it"
-    else:
-        return True
-    message = f"the scaffold that {named_at.file} names {why}"
-    problems.append(Place(shown(path)).error("bad-scaffold", message, hint))
-    return False

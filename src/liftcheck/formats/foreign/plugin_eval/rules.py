@@ -47,11 +47,14 @@ def _required(fields: Fields, key: str, hint: str) -> str | None:
 
 def _key_or_body(grader: Grader, key: str, code: str, hint: str) -> Node | None:
     node = grader.fields.node.get(key) or grader.body
-    if node is None or node.text == "":
-        grader.fields.error(key, code, f'the grader has no "{key}"', hint)
-    elif node.text is None:
+    # Unlike a rubric, a pattern may be all white space.
+    if node and node.text and (key == "pattern" or node.text.strip()):
+        return node
+    if node and node.text is None:
         grader.fields.refuse(key, "text", "put it in single quotes")
-    return node if node and node.text else None
+    else:
+        grader.fields.error(key, code, f'the grader has no "{key}"', hint)
+    return None
 
 
 def _focus(fields: Fields, key: str) -> Focus:

@@ -88,6 +88,7 @@ def _suites(evals: Path, entries: list[Entry]) -> list[Suite]:
             subject=subject,
             private=(evals,),
             scoring="share",
+            check_only=tuple(problem for entry in entries for problem in entry.check_only),
         )
         for subject in subjects
     ]
