@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct
@@ -43,3 +44,8 @@ def only(settings: Mapping[str, Any], *keys: str) -> Json:
 
 def existing(*paths: Path) -> tuple[Path, ...]:
     return tuple(path for path in paths if path.exists())
+
+
+def with_version(base_url: str) -> str:
+    """OpenAI's clients expect the `/v1` in the URL, which people leave off a bare host."""
+    return base_url if urlsplit(base_url).path.strip("/") else f"{base_url.rstrip('/')}/v1"

@@ -1,5 +1,6 @@
 """Runs a trial's turns through a program, and says how the trial ended."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -8,38 +9,27 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, Literal, Protocol, TypeVar
+from typing import Any, Generic, Literal
 
 from msgspec import Struct, structs
 
 from liftcheck import limits
 from liftcheck.agents import failures, prices
 from liftcheck.agents.coding.account import Account
+from liftcheck.agents.coding.events import Events, L
 from liftcheck.agents.coding.grants import Grants
 from liftcheck.agents.coding.launch import Launch, NotLoadableError
 from liftcheck.agents.coding.recording import decoded
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, Task
-from liftcheck.model.content import Json, digest
+from liftcheck.model.content import digest
 from liftcheck.model.transcript import Outcome, Transcript, TrialError
 from liftcheck.process import Finished
 from liftcheck.toolbox import Toolbox
 from liftcheck.workspace import Workspace, temporary_folder
 
-L = TypeVar("L", bound=Launch)
-
 _VERSION_SECONDS = 60
-
-
-class Events(Protocol):
-    """Writes what a program reports into its launch's Recording."""
-
-    def read(self, event: Json) -> None: ...
-
-    def end_turn(self, finished: Finished) -> None: ...
-
-    def conclude(self) -> None:
-        """Adds what the program told only its logs. Called however the trial ended."""
+_POLL_SECONDS = 0.25
 
 
 class Program(Struct, Generic[L], frozen=True):
@@ -47,7 +37,7 @@ class Program(Struct, Generic[L], frozen=True):
     npm_package: str
     account: Callable[[AgentSpec], Account]
     launch: type[L]
-    events: Callable[[L], Events]
+    events: Callable[[L], Events[L]]
     # Whether the program knows this model's price itself.
     prices_itself: Callable[[str], object] = lambda model: False
 
@@ -102,7 +92,7 @@ class CodingAgent:
 
 
 class _Conversation:
-    def __init__(self, launch: Launch, events: Events) -> None:
+    def __init__(self, launch: Launch, events: Events[Any]) -> None:
         self._launch = launch
         self._events = events
         self._record = launch.record
@@ -148,12 +138,27 @@ class _Conversation:
         )
 
     async def _turn(self, typed: str) -> None:
-        launch, record = self._launch, self._record
-        prompt = launch.prompt(typed)
-        argv = launch.command()
+        title, record = self._launch.title, self._record
         try:
-            finished = await launch.workspace.run(
-                argv,
+            finished = await self._run(self._launch.prompt(typed))
+        except OSError as error:
+            record.error = TrialError("setup", f"{title} could not be started: {error}")
+            return
+        if finished is None:
+            return
+        self._events.end_turn(finished)
+        if finished.flooded:
+            record.error = TrialError("agent", f"{title} {finished.failure}")
+        elif not self._is_over() and (finished.failure or record.reply is None):
+            said = finished.failure or "ended without an answer"
+            record.error = failures.from_message(f"{title} {said}")
+
+    async def _run(self, prompt: str) -> Finished | None:
+        """None if the program's logs showed that the trial is over."""
+        launch = self._launch
+        running = asyncio.create_task(
+            launch.workspace.run(
+                launch.command(),
                 stdin=prompt.encode(errors="replace"),
                 env=launch.env,
                 limit=limits.EVENT_STREAM_BYTES,
@@ -161,15 +166,15 @@ class _Conversation:
                 readable=launch.account.readable,
                 writable=launch.account.login_files,
             )
-        except OSError as error:
-            record.error = TrialError("setup", f"{launch.title} could not be started: {error}")
-            return
-        self._events.end_turn(finished)
-        if finished.flooded:
-            record.error = TrialError("agent", f"{launch.title} {finished.failure}")
-        elif not self._is_over() and (finished.failure or record.reply is None):
-            said = finished.failure or "ended without an answer"
-            record.error = failures.from_message(f"{launch.title} {said}")
+        )
+        try:
+            while (await asyncio.wait([running], timeout=_POLL_SECONDS))[1]:
+                if self._events.read_logs():
+                    return None
+            return running.result()
+        finally:
+            running.cancel()
+            await asyncio.wait([running])
 
     def _read(self, raw: bytes) -> bool:
         line = raw.decode(errors="replace")

@@ -8,13 +8,14 @@ from typing import ClassVar
 
 import msgspec
 
+from liftcheck.agents import wording
 from liftcheck.agents.coding import grants
 from liftcheck.agents.coding.account import Account
 from liftcheck.agents.coding.parts import Page, Parts, expanded, rooted
 from liftcheck.agents.coding.recording import Recording
 from liftcheck.model.agent import AgentSpec, Task
 from liftcheck.model.content import File, Json
-from liftcheck.model.transcript import Message, ToolCall
+from liftcheck.model.transcript import ToolCall
 from liftcheck.workspace import Workspace, folders
 
 CLAUDE_MODEL = re.compile(r"claude|^(sonnet|opus|haiku|fable|default|best)", re.IGNORECASE)
@@ -55,7 +56,7 @@ class Launch(ABC):
             for rule in grants.rules(spec.allow_tools)
             if rule[0] not in self.withheld
         )
-        self.model = spec.model or self._case_model() or account.model
+        self.model = self._chosen_model(spec.model)
         self.scratch = workspace.scratch
         self.temporary = self.scratch / "tmp"
         self.temporary.mkdir(exist_ok=True)
@@ -65,7 +66,7 @@ class Launch(ABC):
 
     @abstractmethod
     def stage(self) -> None:
-        """Writes the configuration and the subject, and completes `env`. May raise NotLoadableError."""
+        """Writes the configuration and the subject, and completes `env`."""
 
     @abstractmethod
     def command(self) -> list[str]:
@@ -95,10 +96,7 @@ class Launch(ABC):
 
     def after_history(self, prompt: str) -> str:
         """By default the earlier turns are quoted, as these programs cannot be handed a thread."""
-        if not self.scene.history:
-            return prompt
-        turns = "\n".join(map(_quoted, self.scene.history))
-        return f"<conversation_so_far>\n{turns}\n</conversation_so_far>\n\n{prompt}"
+        return wording.thread(self.scene.history, prompt)
 
     @property
     def root(self) -> Path:
@@ -108,10 +106,11 @@ class Launch(ABC):
     def skill_folder(self, skill: Page) -> Path:
         return self.root / skill.path.parent
 
-    def skill_call(self, called: str) -> ToolCall:
+    def skill_call(self, called: str, in_subagent: bool) -> ToolCall:
         """An activation as Claude Code reports it, which is how suites ask for one."""
         skill = self.parts.skill(called)
-        return ToolCall("Skill", {"skill": self.parts.full_name(skill.name) if skill else called})
+        name = self.parts.full_name(skill.name) if skill else called
+        return ToolCall("Skill", {"skill": name}, in_subagent=in_subagent)
 
     def activated(self, called: str, *, ours: bool = True) -> None:
         """A program's own skill that shares the subject's name must not pass for the subject."""
@@ -161,6 +160,12 @@ class Launch(ABC):
         self.place([File(file.name, encoded)], file.parent)
         return file
 
+    def empty_home(self) -> Path:
+        """For programs that look for skills in the home folder, wherever their settings are."""
+        home = self.scratch / "home"
+        home.mkdir(exist_ok=True)
+        return home
+
     def link_login(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for file in self.account.login_files:
@@ -172,22 +177,17 @@ class Launch(ABC):
     def accepts_model(self, model: str) -> bool:
         return not CLAUDE_MODEL.search(model)
 
-    def _case_model(self) -> str | None:
-        model = self.scene.model
-        if model and not self.accepts_model(model):
-            self.cannot_load("the model that a case names, so it uses its own", [model])
-            return None
-        return model
+    def _chosen_model(self, flag: str | None) -> str | None:
+        """The flag's, else the case's, else the user's usual one."""
+        named = self.scene.model
+        if flag or not named:
+            return self.account.model
+        if self.accepts_model(named):
+            return named
+        self.cannot_load("the model that a case names, so it uses its own", [named])
+        return self.account.model
 
     def _command(self, called: str) -> Page | None:
         pages = self.parts.pages("commands")
         named = (p for p in pages if called in (p.path.stem, self.parts.full_name(p.path.stem)))
         return next(named, None)
-
-
-def _quoted(message: Message) -> str:
-    lines = [message.text] if message.text else []
-    for call in message.calls:
-        lines.append(f"[called {call.name} with {msgspec.json.encode(call.arguments).decode()}]")
-        lines.append(f"[{'error' if call.failed else 'result'}: {call.result or ''}]")
-    return "<{0}>\n{1}\n</{0}>".format(message.role, "\n".join(lines))

@@ -147,10 +147,10 @@ def expanded(value: Any, root: Path, env: dict[str, str]) -> Any:
     return value
 
 
-def markdown(fields: Json, body: str) -> bytes:
-    # JSON values are YAML too, and every program's parser reads them alike.
-    front = b"".join(b"%s: %s\n" % (k.encode(), msgspec.json.encode(v)) for k, v in fields.items())
-    return b"---\n%s---\n%s" % (front, body.encode())
+def markdown(fields: dict[str, str], body: str) -> str:
+    # JSON strings are YAML too, and every program's parser reads them alike.
+    front = "".join(f"{k}: {msgspec.json.encode(v).decode()}\n" for k, v in fields.items())
+    return f"---\n{front}---\n{body}"
 
 
 def _page(file: File, default_name: str) -> Page:

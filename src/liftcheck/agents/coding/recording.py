@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
+from liftcheck.agents import prices
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import HookEvent, Subagent, ToolCall, TrialError, Usage
 
@@ -35,6 +36,31 @@ class Recording:
     def subagent_said(self, subagent_id: str, text: str | None) -> None:
         if subagent_id in self.subagents:
             self.subagents[subagent_id] = structs.replace(self.subagents[subagent_id], result=text)
+
+    def spent(
+        self,
+        model: str | None,
+        *,
+        read: int,
+        cached: int,
+        made: int,
+        written: int = 0,
+        cost: float | None = None,
+    ) -> None:
+        """`read` takes in `cached` and `written`. The programs say 0 when a server says nothing."""
+        if not read:
+            usage = Usage()
+        elif cost is not None:
+            usage = Usage(read, cached, made, cost)
+        else:
+            usage = prices.usage(
+                model,
+                input_tokens=read,
+                output_tokens=made,
+                cached_tokens=cached,
+                written_tokens=written,
+            )
+        self.usages.append(usage)
 
     def tool_calls(self, served: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
         """With what the toolbox knows of the calls that it answered, seen in the events or not."""
@@ -75,3 +101,18 @@ def logged(file: Path) -> Iterator[Json]:
     """The records of a JSON lines file that a program keeps."""
     with suppress(FileNotFoundError), file.open(encoding="utf-8", errors="replace") as lines:
         yield from filter(None, map(decoded, lines))
+
+
+class Tail:
+    """Reads what a program has added to a log since the last look."""
+
+    def __init__(self) -> None:
+        self._seen: dict[Path, int] = {}
+
+    def lines(self, file: Path) -> list[str]:
+        start = self._seen.get(file, 0)
+        with file.open("rb") as log:
+            log.seek(start)
+            whole, newline, _ = log.read().rpartition(b"\n")
+        self._seen[file] = start + len(whole) + len(newline)
+        return whole.decode(errors="replace").split("\n")

@@ -4,27 +4,33 @@ import re
 import sys
 from pathlib import Path
 
-from liftcheck.agents import failures, prices
+from liftcheck.agents import failures
 from liftcheck.agents.coding.claude.launch import ClaudeLaunch
+from liftcheck.agents.coding.events import Events
 from liftcheck.agents.coding.parts import server_name
 from liftcheck.agents.coding.recording import text_of
 from liftcheck.model.content import Json
-from liftcheck.model.transcript import HookEvent, Subagent, ToolCall, TrialError, Usage
+from liftcheck.model.transcript import HookEvent, Subagent, ToolCall, TrialError
 from liftcheck.process import Finished
 
 # Some releases mark these as a success. A model that says the same has used output tokens.
 _OWN_COMPLAINT = re.compile(r"API Error\b|Invalid API key|Not logged in|Credit balance is too low")
 _ERROR_STATUSES = {"server_error": 500, "rate_limit": 429, "authentication_failed": 401}
+_COUNTS = {
+    "input_tokens": "inputTokens",
+    "cache_read_input_tokens": "cacheReadInputTokens",
+    "cache_creation_input_tokens": "cacheCreationInputTokens",
+    "output_tokens": "outputTokens",
+}
 # An administrator's instructions load whatever the configuration says.
 _MANAGED = Path(
     "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
 )
 
 
-class ClaudeEvents:
+class ClaudeEvents(Events[ClaudeLaunch]):
     def __init__(self, launch: ClaudeLaunch) -> None:
-        self._launch = launch
-        self._record = launch.record
+        super().__init__(launch)
         self._record.hooks = []
         self._listed_skills: set[str] = set()
         self._forked_reply: str | None = None
@@ -58,7 +64,7 @@ class ClaudeEvents:
 
     def conclude(self) -> None:
         for message in self._uncounted.values():
-            self._record.usages.append(_api_usage(message.get("model"), message.get("usage", {})))
+            self._spent(message.get("model"), message["usage"])
 
     def _init(self, event: Json) -> None:
         launch, record = self._launch, self._record
@@ -191,10 +197,17 @@ class ClaudeEvents:
             # Each result's totals take in those of the results before it.
             del usages[self._turn_start :]
             by_model = result.get("modelUsage")
-        if by_model is not None:
-            usages += [_model_usage(model, counts) for model, counts in by_model.items()]
-        elif "usage" in result:
-            usages.append(_api_usage(None, result["usage"], result.get("total_cost_usd")))
+        for model, counts in (by_model or {}).items():
+            # For a model that it does not know, Claude Code reports its default model's price.
+            cost = None if counts.get("costBasis") == "unknown" else counts.get("costUSD")
+            self._spent(model, {name: counts.get(key) for name, key in _COUNTS.items()}, cost)
+        if by_model is None and "usage" in result:
+            self._spent(None, result["usage"], result.get("total_cost_usd"))
+
+    def _spent(self, model: str | None, counts: Json, cost: float | None = None) -> None:
+        fresh, cached, written, made = (counts.get(name) or 0 for name in _COUNTS)
+        read = fresh + cached + written
+        self._record.spent(model, read=read, cached=cached, written=written, made=made, cost=cost)
 
     def _is_ours(self, called: str) -> bool:
         """A bare name means a plugin's skill only where Claude Code has none of that name."""
@@ -215,29 +228,3 @@ def _skill_called(call: ToolCall) -> str:
 def _failure(status: int | None, text: str) -> TrialError:
     worded = failures.from_message(text)
     return TrialError(failures.from_status(status, text).kind, worded.cause) if status else worded
-
-
-def _model_usage(model: str, counts: Json) -> Usage:
-    api_counts = {
-        "input_tokens": counts.get("inputTokens", 0),
-        "cache_read_input_tokens": counts.get("cacheReadInputTokens", 0),
-        "cache_creation_input_tokens": counts.get("cacheCreationInputTokens", 0),
-        "output_tokens": counts.get("outputTokens", 0),
-    }
-    # For a model that it does not know, Claude Code reports its default model's price.
-    guessed = counts.get("costBasis") == "unknown"
-    return _api_usage(model, api_counts, None if guessed else counts.get("costUSD"))
-
-
-def _api_usage(model: str | None, counts: Json, cost: float | None = None) -> Usage:
-    cached = counts.get("cache_read_input_tokens") or 0
-    written = counts.get("cache_creation_input_tokens") or 0
-    read = (counts.get("input_tokens") or 0) + cached + written
-    made = counts.get("output_tokens") or 0
-    if not read:
-        return Usage()
-    if cost is not None:
-        return Usage(read, cached, made, cost)
-    return prices.usage(
-        model, input_tokens=read, output_tokens=made, cached_tokens=cached, written_tokens=written
-    )

@@ -1,0 +1,146 @@
+"""Starts Codex with a home of its own that holds the arm and nothing else."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import tomli_w
+
+from liftcheck.agents.coding import grants
+from liftcheck.agents.coding.account import only
+from liftcheck.agents.coding.codex import shell_gate
+from liftcheck.agents.coding.parts import CODEX_MANIFEST, Page, server_name
+from liftcheck.agents.coding.portable import PortableLaunch
+from liftcheck.model.content import Json
+
+_HOOK_EVENTS = (
+    *("SessionStart", "SessionEnd", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"),
+    *("SubagentStart", "SubagentStop", "PreCompact", "PostCompact", "PermissionRequest"),
+)
+_SWITCHED_OFF = (
+    # By default the model is shown skills' names only, so no description could make one fire.
+    "omit_skill_descriptions",
+    *("apps", "remote_plugin", "tool_suggest", "skill_mcp_dependency_install", "memories"),
+    *("browser_use", "computer_use", "image_generation", "goals", "daemon_auto_start"),
+    "unbounded_connection_retries",
+)
+_INHERITED = r"CODEX_(THREAD_ID|SANDBOX\w*|SQLITE_HOME|EXEC_SERVER_URL)"
+# The trial's own time-out is the one that counts.
+_TOOL_SECONDS = 3600
+
+
+class CodexLaunch(PortableLaunch):
+    title = "Codex"
+
+    @property
+    def config(self) -> Path:
+        return self.scratch / "codex"
+
+    @property
+    def root(self) -> Path:
+        if self.parts.plugin:
+            return self.config / "plugins/cache/local" / server_name(self.parts.plugin) / "local"
+        return self.config / "skills" / (self.parts.skills[0].name if self.parts.skills else "")
+
+    def stage(self) -> None:
+        self.drop_variables(_INHERITED)
+        self.env |= {"CODEX_HOME": str(self.config), "HOME": str(self.empty_home())}
+        self.link_login(self.config)
+        self.stage_subject()
+        config = self.account.settings | self._isolation() | self._tools()
+        if text := self.instruction_file():
+            self.write(self.config / "AGENTS.md", text)
+        if additions := self.system_additions():
+            config["developer_instructions"] = "\n\n".join(additions)
+        if self.parts.plugin:
+            name = server_name(self.parts.plugin)
+            manifest = only(self.parts.manifest, "description") | {"name": name}
+            self.write(self.root / CODEX_MANIFEST, manifest)
+            config["plugins"] = {f"{name}@local": {"enabled": True}}
+        for agent in self.subagents():
+            role = {"name": agent.name, **agent.fields, "developer_instructions": agent.body}
+            self.write(self.config / "agents" / f"{agent.name}.toml", tomli_w.dumps(role))
+        if grants.SHELL in self.withheld:
+            unread = [skill.name for skill in self.parts.skills]
+            self.cannot_load("skills with its shell off, unless a prompt names them", unread)
+        self.write(self.config / "config.toml", tomli_w.dumps(config))
+
+    def command(self) -> list[str]:
+        return [
+            *("codex", "exec", "--json", "--skip-git-repo-check"),
+            # The only hooks in this home are the subject's and the shell's gate.
+            "--dangerously-bypass-hook-trust",
+            *([f"--model={self.model}"] if self.model else []),
+            *(["resume", self.session_id] if self.session_id else []),
+            "-",
+        ]
+
+    def prompt(self, typed: str) -> str:
+        # Codex takes a mention from anywhere in the prompt.
+        for skill in self.parts.skills:
+            if re.search(rf"\${re.escape(self.parts.full_name(skill.name))}(?![\w:-])", typed):
+                self.activated(skill.name)
+        return super().prompt(typed)
+
+    def invoke_skill(self, skill: Page, arguments: str) -> str:
+        return f"${self.parts.full_name(skill.name)} {arguments}".rstrip()
+
+    def _isolation(self) -> Json:
+        features = dict.fromkeys(_SWITCHED_OFF, False)
+        return {
+            "approval_policy": "never",
+            # With no marker of a project's top, no parent folder's AGENTS.md is looked for.
+            "project_root_markers": [],
+            "check_for_update_on_startup": False,
+            "analytics": {"enabled": False},
+            "skills": {"bundled": {"enabled": False}},
+            "features": features | {"shell_tool": grants.SHELL not in self.withheld},
+        }
+
+    def _tools(self) -> Json:
+        served = {
+            name: {
+                "command": command,
+                "args": arguments,
+                "required": True,
+                "default_tools_approval_mode": "approve",
+                "tool_timeout_sec": _TOOL_SECONDS,
+            }
+            for name, (command, *arguments) in self.served.items()
+        }
+        real = {name: self._server(name, entry) for name, entry in self.real_servers().items()}
+        return {
+            "sandbox_mode": "workspace-write",
+            "sandbox_workspace_write": {
+                "exclude_slash_tmp": True,
+                "network_access": self.grants.whole("WebFetch"),
+            },
+            "web_search": "live" if self.grants.whole("WebSearch") else "disabled",
+            "mcp_servers": served | real,
+            "hooks": self._hooks(),
+        }
+
+    def _server(self, name: str, entry: Json) -> Json:
+        granted = self.grants.server_tools(name)
+        server = only(entry, "command", "args", "env", "url")
+        if "headers" in entry:
+            server["http_headers"] = entry["headers"]
+        return server | {
+            "default_tools_approval_mode": "approve" if "*" in granted else "prompt",
+            "tools": {tool: {"approval_mode": "approve"} for tool in granted if tool != "*"},
+        }
+
+    def _hooks(self) -> Json:
+        hooks: dict[str, list[Json]] = defaultdict(list)
+        for hook in self.hooks_for(_HOOK_EVENTS):
+            # A sub-agent's name has no plugin's prefix here.
+            matcher = hook.matcher.replace(f"{self.parts.plugin}:", "")
+            hooks[hook.event].append({"matcher": matcher, "hooks": [hook.action]})
+        if not self.grants.whole(grants.SHELL):
+            folders = (self.workspace.folder, self.temporary, self.root, *self.added_folders())
+            rules = {"folders": list(map(str, folders)), "prefixes": self.grants.command_prefixes()}
+            rules_file = self.write(self.scratch / "shell.json", rules)
+            gate = self.script_command(Path(shell_gate.__file__), rules_file)
+            action = {"type": "command", "command": gate}
+            hooks["PreToolUse"].append({"matcher": "^Bash$", "hooks": [action]})
+        return hooks

@@ -1,0 +1,35 @@
+"""Puts the calls of Gemini CLI and OpenCode in the terms of Claude Code, which suites use."""
+
+from collections.abc import Mapping
+
+from liftcheck.agents.coding.launch import Launch
+from liftcheck.model.content import Json
+from liftcheck.model.transcript import ToolCall
+
+_ARGUMENTS = {
+    "filePath": "file_path",
+    "oldString": "old_string",
+    "newString": "new_string",
+    "agent_name": "subagent_type",
+}
+
+
+class Vocabulary:
+    """`tools` maps built-in names, and `servers` the start of an MCP tool's name, to ours."""
+
+    def __init__(
+        self, launch: Launch, tools: Mapping[str, str], servers: Mapping[str, str]
+    ) -> None:
+        self._launch = launch
+        self._tools = tools
+        self._servers = sorted(servers.items(), key=lambda pair: -len(pair[0]))
+
+    def call(self, name: str, arguments: object, in_subagent: bool) -> ToolCall:
+        given: Json = arguments if isinstance(arguments, dict) else {}
+        if self._tools.get(name) == "Skill":
+            return self._launch.skill_call(str(given.get("name", "")), in_subagent)
+        if name in self._tools:
+            name, given = self._tools[name], {_ARGUMENTS.get(k, k): v for k, v in given.items()}
+        elif found := next((pair for pair in self._servers if name.startswith(pair[0])), None):
+            name = f"mcp__{found[1]}__{name.removeprefix(found[0])}"
+        return ToolCall(name, given, in_subagent=in_subagent)
