@@ -57,3 +57,7 @@ class SuiteError(UsageError):
 
 class StoreError(LiftcheckError):
     """The store cannot be read or written."""
+
+
+class CutShortError(LiftcheckError):
+    """Something failed after trials had begun. The finished ones are in the store."""

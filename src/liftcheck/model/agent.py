@@ -33,6 +33,8 @@ class AgentSpec(Struct, frozen=True):
     function: Callable[..., Any] | str | None = None
     point_to_skill: bool = False
     allow_tools: tuple[str, ...] = ()
+    # Where relative names in `command` or `function` start. None is the current folder.
+    folder: str | None = None
     # Told (bytes done, bytes in all) while a model downloads.
     on_download: Callable[[int, int], None] | None = None
 
@@ -51,6 +53,8 @@ class Abilities(Struct, frozen=True):
     # Whether trials will come with a cost.
     priced: bool = False
     max_jobs: int | None = None
+    # The user's own files that make up the agent, from the spec's folder: a worker needs them.
+    program: tuple[str, ...] = ()
 
 
 class Isolation(Struct, frozen=True):

@@ -13,6 +13,16 @@ from liftcheck.model.suite import Kind, ReviewQuestion, Role
 from liftcheck.model.transcript import Outcome
 
 
+class Answer(Struct, frozen=True, omit_defaults=True):
+    """What one call ended in. `key` and `made` (seconds since the epoch) tell it from any other."""
+
+    key: str
+    made: float
+    outcome: Outcome
+    # For a judge's reply: the key of the trial that it is about.
+    judged_key: str | None = None
+
+
 class Trial(Struct, frozen=True):
     case: str
     arm: ArmName
@@ -25,6 +35,10 @@ class Trial(Struct, frozen=True):
     reused: bool = False
     # When the agent answered, in seconds since the epoch.
     made: float = 0.0
+
+    @property
+    def origin(self) -> tuple[str, float]:
+        return self.key, self.made
 
     @property
     def confirming(self) -> bool:
@@ -56,6 +70,8 @@ class Setup(Struct, frozen=True, kw_only=True):
     suite: str
     # The suite's path from the repository's top: what its earlier runs are found by.
     suite_path: str
+    # Of the whole suite's prompts and fixtures, whichever cases were selected.
+    cases_hash: str = ""
     cases: tuple[CaseInfo, ...]
     baseline: Arm | None
     candidate: Arm
@@ -64,10 +80,14 @@ class Setup(Struct, frozen=True, kw_only=True):
     design: Design
     # Cases outside the lift that only the candidate runs, such as triggers against `without`.
     candidate_only: tuple[str, ...] = ()
+    # Cases with no check, which are run for people to review.
+    left_to_people: tuple[str, ...] = ()
     positive_label: str | None = None
     review_questions: tuple[ReviewQuestion, ...] = ()
     # Known before any trial: worked examples, missing controls, what `--changed` chose.
     notices: tuple[Notice, ...] = ()
+    # The gates that make the exit code 1.
+    fail_on: tuple[str, ...] = ()
     shard: tuple[int, int] | None = None
 
 

@@ -86,6 +86,8 @@ class CallCounts(Struct, frozen=True):
     agent: int = 0
     judge: int = 0
     reused: int = 0
+    # Further attempts after a fault of the provider or the network.
+    retries: int = 0
 
 
 class Notice(Struct, frozen=True):

@@ -1,0 +1,46 @@
+"""What `--fail-on` means, and the exit code that follows."""
+
+from collections.abc import Callable, Iterable
+
+from liftcheck.model.record import Evidence, Setup
+from liftcheck.model.result import Comparison
+
+FINE, GATE_FAILED, BAD_USAGE, INCOMPLETE, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+def _not_proved(result: Comparison) -> bool:
+    return any(fresh.outcome == "dropped" for fresh in result.confirmations)
+
+
+_FAILS: dict[str, Callable[[Comparison], bool]] = {
+    "worse": lambda result: result.verdict == "worse",
+    "regression": lambda result: bool(result.regressions),
+    "failing": lambda result: any(case.candidate.fails for case in result.cases),
+    # An incomplete run has not shown that the text is no better.
+    "not-better": lambda result: (
+        result.verdict != "better" and (result.status == "complete" or result.verdict == "worse")
+    ),
+    "not-proved": _not_proved,
+}
+CHOICES = ("worse", "regression", "failing", "not-better", "never")
+
+
+def resolve(chosen: tuple[str, ...], *, two_arms: bool) -> tuple[str, ...]:
+    if not chosen:
+        return ("worse", "regression") if two_arms else ("failing",)
+    return () if "never" in chosen else chosen
+
+
+def failed(result: Comparison, setup: Setup) -> list[str]:
+    # A shard has seen too little to accuse anything; `merge` applies the gates.
+    return [] if setup.shard else [gate for gate in setup.fail_on if _FAILS[gate](result)]
+
+
+def exit_code(evidence: Iterable[Evidence]) -> int:
+    code = FINE
+    for each in evidence:
+        if failed(each.result, each.setup):
+            return GATE_FAILED
+        if each.result.status == "incomplete":
+            code = INCOMPLETE
+    return code

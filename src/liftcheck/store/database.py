@@ -1,0 +1,177 @@
+"""The SQLite file: its schema, its lock, and its failures in plain words."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import msgspec
+
+from liftcheck.diagnostics import StoreError
+
+FOLDER_NAME = ".liftcheck"
+FILE_NAME = "store.sqlite"
+_APPLICATION_ID = int.from_bytes(b"lift")
+_BUSY_SECONDS = 60
+
+# Step N brings a store of version N to version N + 1. Released steps never change.
+_MIGRATIONS = (
+    """
+    CREATE TABLE outcomes (
+        id INTEGER PRIMARY KEY,
+        key TEXT NOT NULL,
+        made REAL NOT NULL,
+        reusable INTEGER NOT NULL,
+        judged_key TEXT,
+        body BLOB NOT NULL,
+        UNIQUE (key, made)
+    );
+    CREATE INDEX outcomes_by_judged_key ON outcomes (judged_key) WHERE judged_key IS NOT NULL;
+    CREATE TABLE contents (hash BLOB PRIMARY KEY, content BLOB NOT NULL);
+    CREATE TABLE outcome_contents (
+        outcome INTEGER NOT NULL, hash BLOB NOT NULL, PRIMARY KEY (outcome, hash)
+    ) WITHOUT ROWID;
+    CREATE TABLE comparisons (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        run TEXT NOT NULL,
+        suite_path TEXT NOT NULL,
+        cases_hash TEXT NOT NULL,
+        candidate_hash TEXT NOT NULL,
+        result BLOB NOT NULL,
+        setup BLOB NOT NULL
+    );
+    CREATE INDEX comparisons_by_suite ON comparisons (suite_path, cases_hash, candidate_hash);
+    CREATE TABLE trials (
+        comparison TEXT NOT NULL,
+        position INTEGER NOT NULL,
+        case_id TEXT NOT NULL,
+        arm TEXT NOT NULL,
+        sample INTEGER NOT NULL,
+        outcome INTEGER NOT NULL,
+        reused INTEGER NOT NULL,
+        grade BLOB NOT NULL,
+        UNIQUE (comparison, position)
+    );
+    """,
+)
+
+
+class Database:
+    """Connected only while someone uses it. With no folder it lives in memory."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
+        self._connection: sqlite3.Connection | None = None
+
+    @property
+    def exists(self) -> bool:
+        return self.folder is None or (self.folder / FILE_NAME).exists()
+
+    @contextmanager
+    def connected(self, *, alone: bool = False) -> Iterator[sqlite3.Connection]:
+        try:
+            with ExitStack() as stack:
+                yield self._connection or self._connect(stack, alone)
+        except (sqlite3.Error, msgspec.DecodeError) as error:
+            raise self._explain(error) from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self.connected() as connection, connection:
+            connection.execute("BEGIN IMMEDIATE")
+            yield connection
+
+    def _connect(self, stack: ExitStack, alone: bool) -> sqlite3.Connection:
+        if self.folder is None:
+            self._connection = _open(":memory:")
+            self._migrate(self._connection)
+            return self._connection
+        try:
+            _create_folder(self.folder)
+            stack.enter_context(self._locked("users.lock", exclusive=alone, wait=not alone))
+            # SQLite does not wait for another process that is switching the same file to WAL.
+            with self._locked("setup.lock", exclusive=True, wait=True):
+                connection = _open(self.folder / FILE_NAME)
+                stack.callback(connection.close)
+                self._migrate(connection)
+        except OSError as error:
+            raise StoreError(
+                f"cannot use the store {self.folder}: {error.strerror}", _NO_ROOM
+            ) from error
+        self._connection = connection
+        stack.callback(setattr, self, "_connection", None)
+        return connection
+
+    @contextmanager
+    def _locked(self, name: str, *, exclusive: bool, wait: bool) -> Iterator[None]:
+        assert self.folder is not None
+        descriptor = os.open(self.folder / name, os.O_RDWR | os.O_CREAT, 0o666)
+        try:
+            mode = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
+            try:
+                fcntl.flock(descriptor, mode if wait else mode | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise StoreError(
+                    f"another liftcheck is using the store {self.folder}", "wait until it ends"
+                ) from None
+            yield
+        finally:
+            os.close(descriptor)
+
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version > len(_MIGRATIONS):
+            raise StoreError(
+                f"the store {self.folder} was written by a newer version of liftcheck "
+                f"(format {version}; this one reads up to {len(_MIGRATIONS)})",
+                "upgrade liftcheck, or use another --store",
+            )
+        # With WAL, NORMAL loses no commit to a killed process; a power cut may lose the last.
+        connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        for number, step in enumerate(_MIGRATIONS[version:], start=version + 1):
+            connection.executescript(
+                f"BEGIN; {step} PRAGMA application_id = {_APPLICATION_ID};"
+                f"PRAGMA user_version = {number}; COMMIT;"
+            )
+
+    def _explain(self, error: Exception) -> StoreError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+            return StoreError(
+                f"the store {self.folder} stayed locked for {_BUSY_SECONDS} s",
+                "close the program that holds it, or use another --store",
+            )
+        if code in _CANNOT_WRITE:
+            return StoreError(f"cannot write to the store {self.folder}: {error}", _NO_ROOM)
+        return StoreError(
+            f"the store {self.folder} is damaged: {error}",
+            "it was left as it is; move the folder aside to start afresh, or use another --store",
+        )
+
+
+_NO_ROOM = "free some disk space, make the folder writable, or use another --store"
+_CANNOT_WRITE = (
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_READONLY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_PERM,
+)
+
+
+def _open(file: Path | str) -> sqlite3.Connection:
+    # Inside a running event loop, a run happens on a thread of its own and is read on another.
+    return sqlite3.connect(
+        file, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+    )
+
+
+def _create_folder(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    ignore = folder / ".gitignore"
+    # A folder that holds the user's own files must not vanish from git.
+    if not ignore.exists() and (folder.name == FOLDER_NAME or not any(folder.iterdir())):
+        ignore.write_text("*\n", encoding="utf-8")

@@ -1,0 +1,110 @@
+"""A run as a folder of plain files: what `--out` writes, and `--baseline` and `merge` read."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from liftcheck.diagnostics import Place, SuiteError, UsageError
+from liftcheck.model.content import Json
+from liftcheck.model.record import Answer, Evidence, Setup, Trial
+from liftcheck.model.result import SCHEMA, Comparison
+from liftcheck.model.transcript import TrialError
+
+T = TypeVar("T")
+
+TRIALS_FILE = "results.jsonl"
+RUN_FILE = "run.json"
+
+
+class _Versioned(Struct):
+    schema: int
+
+
+class _Owned(Struct):
+    comparison: str
+
+
+class _Entry(Struct):
+    result: Comparison
+    setup: Setup
+    trials: int
+
+
+class _Run(_Versioned):
+    comparisons: list[_Entry]
+    # So that grading these trials again on another machine calls no judge.
+    judgements: list[Answer]
+
+
+def rows(evidence: Evidence) -> Iterator[Json]:
+    """The lines of results.jsonl: each trial whole, after the fields that most readers want."""
+    for trial in evidence.trials():
+        outcome, grade = trial.outcome, trial.grade
+        yield {
+            "schema": SCHEMA,
+            "comparison": evidence.result.id,
+            "case": trial.case,
+            "arm": trial.arm,
+            "sample": trial.sample,
+            "passed": grade.passed if grade and grade.score is not None else None,
+            "score": grade.score if grade else None,
+            "error": outcome.cause if isinstance(outcome, TrialError) else None,
+            **msgspec.json.decode(msgspec.json.encode(trial)),
+        }
+
+
+def write(folder: Path, evidence: Sequence[Evidence], judgements: list[Answer]) -> None:
+    entries = []
+    with (folder / TRIALS_FILE).open("wb") as file:
+        for each in evidence:
+            count = sum(file.write(msgspec.json.encode(row) + b"\n") > 0 for row in rows(each))
+            entries.append(_Entry(each.result, each.setup, count))
+    (folder / RUN_FILE).write_bytes(msgspec.json.encode(_Run(SCHEMA, entries, judgements)))
+
+
+def read(folder: Path) -> tuple[list[Evidence], list[Answer]]:
+    """The comparisons, and the judge's replies."""
+    for name in (RUN_FILE, TRIALS_FILE):
+        if not (folder / name).is_file():
+            raise UsageError(
+                f"{folder} has no {name}", "name a folder that `liftcheck run --out` wrote"
+            )
+    place = Place(str(folder / RUN_FILE))
+    content = (folder / RUN_FILE).read_bytes()
+    if (schema := _decode(content, _Versioned, place).schema) > SCHEMA:
+        raise UsageError(
+            f"{folder} was written by a newer version of liftcheck (format {schema})",
+            "upgrade liftcheck",
+        )
+    run = _decode(content, _Run, place)
+    trials: Callable[[_Entry], Iterator[Trial]] = partial(_trials, folder / TRIALS_FILE)
+    evidence = [Evidence(e.result, e.setup, partial(trials, e)) for e in run.comparisons]
+    return evidence, run.judgements
+
+
+def _trials(path: Path, entry: _Entry) -> Iterator[Trial]:
+    found = 0
+    with path.open("rb") as file:
+        for number, line in enumerate(file, start=1):
+            place = Place(str(path), number)
+            if line.strip() and _decode(line, _Owned, place).comparison == entry.result.id:
+                found += 1
+                yield _decode(line, Trial, place)
+    if found != entry.trials:
+        raise _damaged(Place(str(path)), f"it holds {found} of the run's {entry.trials} trials")
+
+
+def _decode(content: bytes, shape: type[T], place: Place) -> T:
+    try:
+        return msgspec.json.decode(content.decode("utf-8-sig"), type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise _damaged(place, str(error)) from error
+
+
+def _damaged(place: Place, cause: str) -> SuiteError:
+    hint = "write the folder again with `liftcheck run --out`"
+    return SuiteError([place.error("damaged-results", f"the file is damaged: {cause}", hint)])

@@ -1,0 +1,177 @@
+"""Finished runs: each comparison's result, its setup, and which trials it rests on."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+import msgspec
+
+from liftcheck.diagnostics import UsageError
+from liftcheck.model.grade import Grade
+from liftcheck.model.record import Evidence, Setup, Trial
+from liftcheck.model.result import Comparison
+from liftcheck.store.database import Database
+from liftcheck.store.outcomes import unpack
+
+_encode = msgspec.msgpack.Encoder().encode
+_grade: Callable[[bytes], Grade | None] = msgspec.msgpack.Decoder(Grade | None).decode
+_result = msgspec.msgpack.Decoder(Comparison).decode
+_EARLIER_SHOWN = 50
+_TRIALS_A_READ = 200
+
+_DELETE_UNUSED = (
+    "DELETE FROM trials WHERE comparison NOT IN (SELECT id FROM comparisons)",
+    "DELETE FROM outcomes WHERE judged_key IS NULL AND made < :before "
+    "AND id NOT IN (SELECT outcome FROM trials)",
+    "DELETE FROM outcomes WHERE judged_key IS NOT NULL "
+    "AND judged_key NOT IN (SELECT key FROM outcomes)",
+    "DELETE FROM outcome_contents WHERE outcome NOT IN (SELECT id FROM outcomes)",
+    "DELETE FROM contents WHERE hash NOT IN (SELECT hash FROM outcome_contents)",
+)
+
+
+class Runs:
+    """A run is one invocation. Its comparisons are `RUN`, or `RUN.1`, `RUN.2` where several."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add_trials(self, comparison: str, trials: Iterable[tuple[int, Trial]]) -> None:
+        """Takes each with its place in the planned order. Its outcome is saved already."""
+        with self._database.transaction() as connection:
+            connection.executemany(
+                "INSERT INTO trials SELECT ?, ?, ?, ?, ?, id, ?, ? FROM outcomes "
+                "WHERE key = ? AND made = ?",
+                (
+                    (comparison, at, t.case, t.arm, t.sample, t.reused, _encode(t.grade), *t.origin)
+                    for at, t in trials
+                ),
+            )
+
+    def finish(self, result: Comparison, setup: Setup) -> Evidence:
+        with self._database.transaction() as connection:
+            saved = connection.execute(
+                "INSERT INTO comparisons VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
+                (
+                    result.id,
+                    result.id.partition(".")[0],
+                    setup.suite_path,
+                    setup.cases_hash,
+                    setup.candidate.content_hash(),
+                    _encode(result),
+                    _encode(setup),
+                ),
+            )
+        return self._evidence(saved.lastrowid or 0, result, setup)
+
+    def load(self, name: str | None) -> list[Evidence]:
+        """Takes the id of a run or of one comparison, or a run id's start. None: the latest."""
+        if not self._database.exists:
+            raise self._none_yet()
+        with self._database.connected() as connection:
+            ids = connection.execute("SELECT id, run FROM comparisons ORDER BY number").fetchall()
+            wanted = self._resolve(name, ids)
+            rows = connection.execute(
+                "SELECT number, result, setup FROM comparisons WHERE ? IN (id, run) "
+                "ORDER BY number",
+                (wanted,),
+            )
+            return [
+                self._evidence(number, _result(result), msgspec.msgpack.decode(setup, type=Setup))
+                for number, result, setup in rows
+            ]
+
+    def results(self, limit: int = -1, suite_path: str | None = None) -> list[Comparison]:
+        """The newest first."""
+        if not self._database.exists:
+            return []
+        with self._database.connected() as connection:
+            rows = connection.execute(
+                "SELECT result FROM comparisons WHERE suite_path = coalesce(?, suite_path) "
+                "ORDER BY number DESC LIMIT ?",
+                (suite_path, limit),
+            )
+            return [_result(result) for (result,) in rows]
+
+    def versions_tried(self, setup: Setup) -> int:
+        """How many texts have been run against these very cases, this one included."""
+        with self._database.connected() as connection:
+            (others,) = connection.execute(
+                "SELECT count(DISTINCT candidate_hash) FROM comparisons "
+                "WHERE suite_path = ? AND cases_hash = ? AND candidate_hash != ?",
+                (setup.suite_path, setup.cases_hash, setup.candidate.content_hash()),
+            ).fetchone()
+            return int(others) + 1
+
+    def prune(self, keep: int) -> int:
+        """Drops all but the newest runs, and the trials that only those used. Says how many."""
+        if not self._database.exists:
+            return 0
+        with self._database.connected(alone=True) as connection:
+            with self._database.transaction():
+                newest = "SELECT run FROM comparisons GROUP BY run ORDER BY max(number) DESC"
+                dropped = connection.execute(newest).fetchall()[keep:]
+                # Trials newer than every finished run are what an interrupted one resumes from.
+                (last_used,) = connection.execute(
+                    "SELECT max(made) FROM trials JOIN outcomes ON outcomes.id = outcome "
+                    "JOIN comparisons ON comparisons.id = comparison"
+                ).fetchone()
+                before = (last_used or 0) + 1e-6 if keep else float("inf")
+                connection.executemany("DELETE FROM comparisons WHERE run = ?", dropped)
+                for statement in _DELETE_UNUSED:
+                    connection.execute(statement, {"before": before})
+            connection.execute("VACUUM")
+        return len(dropped)
+
+    def _resolve(self, name: str | None, ids: list[tuple[str, str]]) -> str:
+        if not ids:
+            raise self._none_yet()
+        if name in (None, "latest"):
+            return ids[-1][1]
+        if any(name in pair for pair in ids):
+            return str(name)
+        starts = sorted({run for _, run in ids if name and run.startswith(name)})
+        if len(starts) != 1:
+            found = f"{len(starts)} runs begin with" if starts else "no run is called"
+            raise UsageError(
+                f'{found} "{name}" in {self._database.folder}', "`liftcheck runs` lists them"
+            )
+        return starts[0]
+
+    def _none_yet(self) -> UsageError:
+        return UsageError(
+            f"there are no runs in {self._database.folder}",
+            "make one with `liftcheck run`, or name another --store",
+        )
+
+    def _evidence(self, number: int, result: Comparison, setup: Setup) -> Evidence:
+        earlier = partial(self._earlier, setup.suite_path, number)
+        return Evidence(result, setup, partial(self._trials, result.id), earlier)
+
+    def _earlier(self, suite_path: str, number: int) -> list[Comparison]:
+        with self._database.connected() as connection:
+            rows = connection.execute(
+                "SELECT result FROM comparisons WHERE suite_path = ? AND number < ? "
+                "ORDER BY number DESC LIMIT ?",
+                (suite_path, number, _EARLIER_SHOWN),
+            ).fetchall()
+            return [_result(result) for (result,) in reversed(rows)]
+
+    def _trials(self, comparison: str) -> Iterator[Trial]:
+        # In pages, so that no connection stays open while the reader takes its time.
+        after = -1
+        while page := self._page(comparison, after):
+            after = page[-1][0]
+            yield from (trial for _, trial in page)
+
+    def _page(self, comparison: str, after: int) -> list[tuple[int, Trial]]:
+        with self._database.connected() as db:
+            rows = db.execute(
+                "SELECT position, case_id, arm, sample, key, body, grade, reused, made FROM trials "
+                "JOIN outcomes ON outcomes.id = outcome WHERE comparison = ? AND position > ? "
+                "ORDER BY position LIMIT ?",
+                (comparison, after, _TRIALS_A_READ),
+            )
+            return [
+                (at, Trial(case, arm, n, key, unpack(db, body), _grade(grade), bool(reused), made))
+                for at, case, arm, n, key, body, grade, reused, made in rows
+            ]
