@@ -1,0 +1,1 @@
+"""Scheduling, retries, budget and executors: from a plan to a result."""

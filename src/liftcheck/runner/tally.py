@@ -1,0 +1,163 @@
+"""Counts trials as they finish, so that none has to stay in memory."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from math import fsum
+
+from liftcheck.display.text import one_line
+from liftcheck.model.checks import GATES, Gate
+from liftcheck.model.grade import Grade
+from liftcheck.model.record import Trial
+from liftcheck.model.result import ArmResult, CaseTally, Confusion, PerTrial
+from liftcheck.model.transcript import Transcript, TrialError
+
+_REASONS_KEPT = 5
+_FIRES, _QUIET = "fires", "quiet"
+_NO_LABEL = "(no label)"
+
+
+@dataclass
+class CaseCount:
+    """One case in one arm."""
+
+    passed: int = 0
+    errors: int = 0
+    timeouts: int = 0
+    scores: list[float] = field(default_factory=list)
+    gates_passed: Counter[Gate] = field(default_factory=Counter)
+    gates_scored: Counter[Gate] = field(default_factory=Counter)
+    failures: Counter[str] = field(default_factory=Counter)
+    error_causes: Counter[str] = field(default_factory=Counter)
+    # For each finished trial: input tokens, output tokens, seconds, cost.
+    effort: list[tuple[float | None, ...]] = field(default_factory=list)
+    # By (is about triggers, expected, observed).
+    classified: Counter[tuple[bool, str, str]] = field(default_factory=Counter)
+
+    def add(self, trial: Trial) -> None:
+        outcome = trial.outcome
+        if isinstance(outcome, TrialError):
+            self._error(outcome.cause)
+            self.timeouts += outcome.kind == "timeout"
+            return
+        usage = outcome.usage
+        seconds = outcome.seconds or None
+        self.effort.append((usage.input_tokens, usage.output_tokens, seconds, usage.cost_usd))
+        if trial.grade:
+            self._add_grade(trial.grade, outcome)
+
+    def _add_grade(self, grade: Grade, transcript: Transcript) -> None:
+        if grade.score is None:
+            unscored = [check for check in grade.checks if check.status in ("error", "unknown")]
+            self._error("; ".join(f"{check.name}: {check.reason}" for check in unscored))
+            return
+        self.scores.append(grade.score)
+        self.passed += grade.passed
+        for gate, passed in grade.gates.items():
+            self.gates_scored[gate] += 1
+            self.gates_passed[gate] += passed
+        if transcript.ending in ("turn_limit", "aborted"):
+            self.failures[transcript.ending_reason or transcript.ending.replace("_", " ")] += 1
+        for check in grade.checks:
+            if check.status == "fail" and check.counted:
+                self.failures[one_line(f"{check.name}: {check.reason}", 500)] += 1
+            if check.expected is not None:
+                about_triggers = check.expected in (_FIRES, _QUIET)
+                self.classified[about_triggers, check.expected, check.observed or _NO_LABEL] += 1
+
+    def _error(self, cause: str) -> None:
+        self.errors += 1
+        self.error_causes[one_line(cause, 800)] += 1
+
+    def tally(self) -> CaseTally:
+        return CaseTally(
+            passed=self.passed,
+            scored=len(self.scores),
+            errors=self.errors,
+            score=_mean(self.scores),
+            gates={gate: self.gates_passed[gate] for gate in GATES if gate in self.gates_scored},
+            cost_usd=_total([cost for *_, cost in self.effort]),
+            failures=_commonest(self.failures),
+            error_causes=_commonest(self.error_causes),
+        )
+
+
+def arm_result(
+    label: str,
+    counts: dict[str, CaseCount],
+    *,
+    rated: Collection[str],
+    worked_examples: Collection[str],
+    positive_label: str | None,
+) -> ArmResult:
+    """Rates are over the `rated` cases, so that both arms' are about the same ones."""
+    every = list(counts.values())
+    compared = [count for case, count in counts.items() if case in rated]
+    held_out = [c for case, c in counts.items() if case in rated and case not in worked_examples]
+    gates = {
+        gate: sum(count.gates_passed[gate] for count in compared) / scored
+        for gate in GATES
+        if (scored := sum(count.gates_scored[gate] for count in compared))
+    }
+    columns = zip(*(trial for count in compared or every for trial in count.effort), strict=True)
+    return ArmResult(
+        label=label,
+        pass_rate=_pass_rate(compared),
+        score=_mean([_mean(count.scores) for count in compared if count.scores]),
+        passed=sum(count.passed for count in compared),
+        scored=sum(len(count.scores) for count in compared),
+        errors=sum(count.errors for count in every),
+        timeouts=sum(count.timeouts for count in every),
+        held_out_pass_rate=_pass_rate(held_out),
+        gates=gates,
+        per_trial=PerTrial(*map(_mean, columns)),
+        triggers=_confusion(counts, about_triggers=True, positive=_FIRES),
+        labels=_confusion(counts, about_triggers=False, positive=positive_label),
+    )
+
+
+def _confusion(
+    counts: dict[str, CaseCount], *, about_triggers: bool, positive: str | None
+) -> Confusion | None:
+    matrix: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    misses: dict[str, None] = {}
+    for case, count in counts.items():
+        for (triggers, expected, observed), trials in sorted(count.classified.items()):
+            if triggers == about_triggers:
+                matrix[expected][observed] += trials
+                if expected != observed:
+                    misses[case] = None
+    if not matrix:
+        return None
+    positive = positive or next(iter(matrix))
+    wanted = matrix.get(positive, Counter())
+    claimed = sum(row[positive] for row in matrix.values())
+    return Confusion(
+        counts={expected: dict(row) for expected, row in matrix.items()},
+        positive=positive,
+        precision=wanted[positive] / claimed if claimed else None,
+        recall=wanted[positive] / wanted.total() if wanted else None,
+        misses=tuple(misses),
+    )
+
+
+def _pass_rate(counts: Iterable[CaseCount]) -> float | None:
+    passed = scored = 0
+    for count in counts:
+        passed += count.passed
+        scored += len(count.scores)
+    return passed / scored if scored else None
+
+
+def _total(values: Collection[float | None]) -> float | None:
+    # fsum is exact, so the order in which trials finished leaves no trace.
+    return None if not values or None in values else fsum(filter(None, values))
+
+
+def _mean(values: Collection[float | None]) -> float | None:
+    total = _total(values)
+    return None if total is None else total / len(values)
+
+
+def _commonest(reasons: Counter[str]) -> tuple[str, ...]:
+    return tuple(sorted(reasons, key=lambda reason: (-reasons[reason], reason))[:_REASONS_KEPT])
