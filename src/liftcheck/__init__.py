@@ -1,0 +1,38 @@
+"""Does this text make the agent better? Only the names here are public."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from liftcheck.agents.python import Request
+    from liftcheck.api import check, grade, load_run, prove, run
+    from liftcheck.api.results import CheckResult, Result
+    from liftcheck.diagnostics import LiftcheckError, Problem, SuiteError, UsageError
+
+__all__ = [
+    "CheckResult",
+    "LiftcheckError",
+    "Problem",
+    "Request",
+    "Result",
+    "SuiteError",
+    "UsageError",
+    "check",
+    "grade",
+    "load_run",
+    "prove",
+    "run",
+]
+
+
+def __getattr__(name: str) -> object:
+    # On use, since the command line and the child processes import this package too.
+    if name in __all__:
+        for home in ("diagnostics", "api", "agents.python"):
+            if found := getattr(import_module(f"liftcheck.{home}"), name, None):
+                return found
+    raise AttributeError(f"module 'liftcheck' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,52 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PROGRAMS := tests/agent_clis
+
+.PHONY: demo test lint benchmark clean
+
+demo: .venv/.demo
+	@$(BIN)/liftcheck demo
+
+# The tests have no network, so the embedded model and the agent CLIs are fetched first.
+test: .venv/.dev .venv/.model $(PROGRAMS)/node_modules/.installed
+	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The peers get an environment of their own, so that their pins cannot move ours.
+benchmark: .venv/.demo .venv-peers/.installed
+	$(BIN)/python benchmarks/speed.py --peers .venv-peers/bin/python
+
+clean:
+	rm -rf .venv .venv-peers $(PROGRAMS)/node_modules
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "liftcheck needs Python 3.11 or newer; name one, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.demo: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e '.[local]'
+	@touch $@
+
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e '.[local,cluster,dev]'
+	@touch $@ .venv/.demo
+
+.venv/.model: | .venv/.dev
+	$(BIN)/python tests/support/fetch_model.py
+	@touch $@
+
+$(PROGRAMS)/node_modules/.installed: $(PROGRAMS)/package.json
+	@if command -v npm >/dev/null; then \
+		(cd $(PROGRAMS) && npm install --no-audit --no-fund) && touch $@; \
+	else echo "npm is missing, so the tests of the agent CLIs will be skipped."; fi
+
+.venv-peers/.installed: benchmarks/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --disable-pip-version-check -r benchmarks/peers.txt
+	@touch $@

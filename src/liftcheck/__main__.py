@@ -1,0 +1,5 @@
+"""`python -m liftcheck`."""
+
+from liftcheck.cli import main
+
+main()

@@ -1,0 +1,38 @@
+"""Arguments, progress and printing: the only code that prints."""
+
+import io
+import os
+import signal
+import sys
+
+from liftcheck.cli import output
+from liftcheck.cli.app import app
+from liftcheck.diagnostics import CutShortError, LiftcheckError
+
+_BAD_USAGE, _INCOMPLETE = 2, 3
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # CI cancels a job with one of these, and the trials' processes have to end with it.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) is not signal.SIG_IGN:
+            signal.signal(ending, signal.default_int_handler)
+    try:
+        app(_with_changed_value(sys.argv[1:]), prog_name="liftcheck")
+    except LiftcheckError as error:
+        output.error(error)
+        sys.exit(_INCOMPLETE if isinstance(error, CutShortError) else _BAD_USAGE)
+
+
+def _with_changed_value(arguments: list[str]) -> list[str]:
+    """Typer has no option whose value is optional, so a bare `--changed` is given an empty one."""
+    following = [*arguments[1:], "-"]
+    return [
+        "--changed="
+        if word == "--changed" and (after.startswith("-") or os.path.exists(after))  # noqa: PTH110
+        else word
+        for word, after in zip(arguments, following, strict=False)
+    ]

@@ -1,0 +1,98 @@
+"""The commands that look back: runs and report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from liftcheck.cli import output
+from liftcheck.cli.flags import takes
+from liftcheck.diagnostics import UsageError
+
+if TYPE_CHECKING:
+    from liftcheck.model.record import Evidence
+
+_KEPT_BY_DEFAULT = 20
+_BY_ENDING = {".md": "md", ".json": "json", ".xml": "junit", ".csv": "csv"}
+
+
+@takes("json", "store")
+def runs(
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Delete old runs, and the trials that only they used.")
+    ] = False,
+    keep: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, help=f"Runs that --prune keeps ({_KEPT_BY_DEFAULT})."),
+    ] = None,
+    **options: Any,
+) -> None:
+    """List earlier runs, the newest first.
+
+    \b
+    liftcheck runs
+    liftcheck runs --prune --keep 5
+    """
+    from liftcheck.api.site import Site
+    from liftcheck.display.wording import count
+    from liftcheck.model.result import SCHEMA
+    from liftcheck.reports import terminal
+
+    store = Site().store(options["store"])
+    if prune:
+        dropped = store.runs.prune(_KEPT_BY_DEFAULT if keep is None else keep)
+        output.say(f"Deleted {count(dropped, 'run')}, and the trials that no other run uses.")
+    elif keep is not None:
+        raise UsageError("--keep needs --prune", "add --prune to delete the other runs")
+    results = store.runs.results()
+    if options["json"]:
+        output.as_json({"schema": SCHEMA, "results": results})
+    elif results:
+        output.show(terminal.listing(results))
+    else:
+        output.line(f"There are no runs in {store.folder}.")
+
+
+@takes("open", "store")
+def report(
+    run: Annotated[
+        str | None,
+        typer.Argument(metavar="[RUN]", help="A run's id or --out folder. Default: the latest."),
+    ] = None,
+    format: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="html, md, json, junit, csv or benchmark. Default: by --out's ending, else html.",
+        ),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: stdout.")] = None,
+    **options: Any,
+) -> None:
+    """Write a run as a report.
+
+    \b
+    liftcheck report --open
+    liftcheck report --format md >> "$GITHUB_STEP_SUMMARY"
+    """
+    from liftcheck import reports
+    from liftcheck.api import history
+
+    evidence = history.load(run, options["store"])
+    format = format or _BY_ENDING.get(out.suffix.lower() if out else "", "html")
+    if options["open"] and not out:
+        open_report(evidence, options["store"])
+        return
+    output.document(reports.render(format, evidence), out)
+    if out and options["open"]:
+        output.open_in_browser(out)
+
+
+def open_report(evidence: Sequence["Evidence"], store: str | None) -> None:
+    from liftcheck import reports
+    from liftcheck.api.site import Site
+
+    file = (Site().store(store).folder or Path()) / "report.html"
+    output.document(reports.render("html", evidence), file)
+    output.open_in_browser(file)

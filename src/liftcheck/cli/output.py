@@ -1,0 +1,69 @@
+"""Results go to stdout, everything else to stderr."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from liftcheck.diagnostics import LiftcheckError, SuiteError, UsageError
+from liftcheck.display.text import visible
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+# A pipe has no width, and whoever reads it wants lines whole.
+_UNWRAPPED = 100_000
+
+
+def say(message: str) -> None:
+    print(visible(message), file=sys.stderr, flush=True)  # noqa: T201
+
+
+def error(failure: LiftcheckError) -> None:
+    from liftcheck.masking import Masker
+
+    said = str(failure) if isinstance(failure, SuiteError) else f"error: {failure}"
+    say(Masker(os.environ).mask(visible(said)))
+
+
+def line(text: str) -> None:
+    print(visible(text))  # noqa: T201
+
+
+def as_json(value: object) -> None:
+    sys.stdout.write(msgspec.json.format(msgspec.json.encode(value)).decode() + "\n")
+
+
+def document(text: str, out: Path | None) -> None:
+    """A report, exactly as it is, to a file or else to stdout."""
+    if out is None:
+        sys.stdout.write(text)
+        return
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_text(text, encoding="utf-8", newline="")
+    except OSError as failure:
+        raise UsageError(
+            f"cannot write {out}: {failure.strerror}", "name a file that can be written"
+        ) from failure
+
+
+def show(renderable: "RenderableType") -> None:
+    from rich.console import Console
+
+    if sys.stdout.isatty():
+        plain = bool(os.environ.get("NO_COLOR"))
+        Console(highlight=False, color_system=None if plain else "auto").print(renderable)
+        return
+    console = Console(width=_UNWRAPPED, highlight=False, color_system=None)
+    for segments in console.render_lines(renderable, pad=False):
+        line("".join(segment.text for segment in segments).rstrip())
+
+
+def open_in_browser(file: Path) -> None:
+    import webbrowser
+
+    say(f"The report is at {file}")
+    webbrowser.open(file.resolve().as_uri())

@@ -1,0 +1,107 @@
+"""Live progress on stderr: a bar on a terminal, an occasional line in a log."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from liftcheck.cli import output
+from liftcheck.display import wording
+from liftcheck.model.record import Setup, Trial
+from liftcheck.runner.progress import Progress
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+class _Lines(Progress):
+    def __init__(self) -> None:
+        self.made = 0
+        self._wanted = self._done = self._passed = self._unscored = 0
+        self._last_line = time.monotonic()
+        self._downloaded_tenths = -1
+
+    def say(self, message: str) -> None:
+        output.say(message)
+
+    def downloading(self, done: int, total: int) -> None:
+        if (tenths := 10 * done // max(total, 1)) > self._downloaded_tenths:
+            self._downloaded_tenths = tenths
+            self.say(f"Downloading the model, once: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB")
+
+    def comparing(self, setup: Setup) -> None:
+        self._wanted = self._done = self._passed = self._unscored = 0
+        against = f"against {setup.baseline.label}" if setup.baseline else "in one arm"
+        cases = wording.count(len(setup.cases), "case")
+        self.say(f"{setup.suite}: {cases}, {against}, on {setup.agent.model or setup.agent.name}")
+
+    def drawing(self, trials: int) -> None:
+        self._wanted += trials
+        self._update()
+
+    def finished(self, trial: Trial) -> None:
+        self._done += 1
+        self.made += not trial.reused
+        self._passed += bool(trial.grade and trial.grade.passed)
+        self._unscored += trial.grade is None or trial.grade.score is None
+        self._update()
+
+    def _status(self) -> str:
+        unscored = f", {self._unscored:,} unscored" if self._unscored else ""
+        return f"{self._done:,} of {self._wanted:,} trials, {self._passed:,} passed{unscored}"
+
+    def _update(self) -> None:
+        if time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            self.say(f"  {self._status()}")
+
+    def close(self) -> None:
+        pass
+
+
+class _Bar(_Lines):
+    def __init__(self) -> None:
+        from rich import progress
+        from rich.console import Console
+
+        super().__init__()
+        plain = bool(os.environ.get("NO_COLOR"))
+        self._live = progress.Progress(
+            progress.SpinnerColumn(),
+            progress.BarColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.TimeElapsedColumn(),
+            console=Console(stderr=True, color_system=None if plain else "auto"),
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=5,
+        )
+        self._task = self._live.add_task("Preparing", total=None)
+        self._live.start()
+
+    def downloading(self, done: int, total: int) -> None:
+        said = f"Downloading the model, once: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB"
+        self._live.update(self._task, completed=done, total=total + 1, description=said)
+        if done >= total:
+            self._update()
+
+    def _update(self) -> None:
+        # Never quite full, which would stop the clock: the stopping rule may want another round.
+        total = self._wanted + 0.01
+        self._live.update(self._task, completed=self._done, total=total, description=self._status())
+
+    def close(self) -> None:
+        self._live.stop()
+
+
+@contextmanager
+def watching() -> Iterator[Progress]:
+    progress = _Bar() if sys.stderr.isatty() else _Lines()
+    try:
+        yield progress
+    except KeyboardInterrupt:
+        kept = wording.count(progress.made, "new trial")
+        progress.say(f"Interrupted. {kept} kept; the same command resumes from there.")
+        raise
+    finally:
+        progress.close()

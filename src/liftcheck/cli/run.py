@@ -1,0 +1,125 @@
+"""The commands that end in a result: run, demo, prove, grade and merge."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from liftcheck.cli import output
+from liftcheck.cli.flags import PANELS, PathArgument, takes
+
+if TYPE_CHECKING:
+    from liftcheck.api.results import Run
+    from liftcheck.runner.progress import Progress
+
+_DEMO = Path(__file__).parents[1] / "demo"
+
+
+@takes(*PANELS)
+def run(path: PathArgument = ".", **options: Any) -> None:
+    """Run the cases with and without the text, or old against new, and give the verdict.
+
+    \b
+    liftcheck run skills/tidy --agent claude
+    liftcheck run skills/tidy --cmd 'llm -m mistral' --against HEAD
+    liftcheck run --agent claude --baseline latest --runs 1 --confirm
+    """
+    from liftcheck.api import running
+
+    _finish(options, lambda given, progress: running.run(path, given, progress))
+
+
+@takes("Sampling", "Limits", "Results")
+def demo(**options: Any) -> None:
+    """Try a small skill on the embedded model. Needs no key, and downloads 730 MB once."""
+    from liftcheck.api import running
+
+    options |= {"agent": "local", "against": "without"}
+    _finish(options, lambda given, progress: running.run(_DEMO, given, progress))
+
+
+@takes(*PANELS, but=("baseline", "runs", "quick", "confirm", "margin", "fail_on", "shard"))
+def prove(path: PathArgument = ".", **options: Any) -> None:
+    """Exit 0 only if a case fails on the old text and passes now.
+
+    The old text is that of --against, else of the case's fails_on, else of HEAD.
+
+    \b
+    liftcheck prove skills/tidy --agent claude --case keeps-the-flag
+    liftcheck prove --agent claude --changed origin/main
+    """
+    from liftcheck.api import running
+
+    _finish(options, lambda given, progress: running.prove(path, given, progress))
+
+
+@takes(
+    *("Judge", "Limits", "Results", "base_url", "subject", "case", "tag", "margin", "seed"),
+    *("sandbox", "no_network"),
+    but=("dry_run",),
+)
+def grade(
+    outputs: Annotated[
+        Path, typer.Option(metavar="FILE", help="JSON of case id to a reply, or a list of them.")
+    ],
+    path: PathArgument = ".",
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Replies to compare them with.")
+    ] = None,
+    **options: Any,
+) -> None:
+    """Grade replies that were made elsewhere.
+
+    \b
+    liftcheck grade skills/tidy --outputs new.json --baseline old.json
+    """
+    from liftcheck.api import grading
+
+    _finish(options, lambda given, watch: grading.grade(path, outputs, baseline, given, watch))
+
+
+@takes("Results", but=("fresh",))
+def merge(
+    folders: Annotated[list[str], typer.Argument(metavar="DIR...", help="Each shard's --out.")],
+    **options: Any,
+) -> None:
+    """Join the shards of a run into one result.
+
+    \b
+    liftcheck merge shard-1 shard-2 --out merged
+    """
+    from liftcheck.api import merging
+
+    _finish(options, lambda given, progress: merging.merge(folders, given, progress))
+
+
+def _finish(
+    options: dict[str, Any],
+    work: Callable[[dict[str, Any], "Progress"], Coroutine[Any, Any, "Run"]],
+) -> None:
+    from liftcheck.api import loop
+    from liftcheck.cli.progress import watching
+    from liftcheck.model import gates
+
+    as_json, opening = options.pop("json"), options.pop("open")
+    if options.get("changed") == "":
+        options["changed"] = True
+    # What a Python agent or a script check prints is no part of the result.
+    with watching() as progress, contextlib.redirect_stdout(sys.stderr):
+        done = loop.complete(work(options, progress))
+    if as_json:
+        for notice in done.passed_over:
+            output.say(notice.message)
+        output.as_json(done.to_dict())
+    else:
+        from liftcheck.reports import terminal
+
+        output.show(terminal.summary(done.evidence, done.forecasts, done.passed_over))
+    if opening and done.evidence:
+        from liftcheck.cli.history import open_report
+
+        open_report(done.evidence, options["store"])
+    raise typer.Exit(gates.exit_code(done.evidence))
