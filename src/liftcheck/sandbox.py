@@ -2,11 +2,12 @@
 
 import errno
 import os
+import pwd
 import shutil
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -54,12 +55,18 @@ def wrap(
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), argv[0])
     temporary = (*_SHARED, str(Path(folder).parent), env.get("TMPDIR", "/tmp"))
     mounts: dict[Path, Access] = dict.fromkeys(_real(temporary), "private")
-    hidden = set(_real([str(Path.home()), *isolation.hidden_paths])) - mounts.keys()
+    hidden = set(_real([*_homes(), *isolation.hidden_paths])) - mounts.keys()
     mounts.update(dict.fromkeys(hidden, "hidden"))
-    tools = [tool for tool in _tools(program, search) if tool.resolve() not in mounts]
-    shown = [*map(str, tools), *_SYSTEM, *readable]
+    named = [program, *readable]
+    tools = [tool for tool in _tools(named, search) if tool.resolve() not in mounts]
+    shown = [*map(str, tools), *_SYSTEM, *named]
     mounts.update(dict.fromkeys(_real(shown), "readable"))
     mounts.update(dict.fromkeys(_real([folder, *writable]), "writable"))
+    # A write beside a file that is shown should fail, not land in a folder that then vanishes.
+    for path in list(mounts):
+        for below in path.parents:
+            if mounts.get(below.parent) == "private":
+                mounts.setdefault(below, "hidden")
     links = {link for path in (*shown, *writable) for link in _links(Path(path).absolute())}
     return [
         _bubblewrap(),
@@ -74,24 +81,30 @@ def _bubblewrap() -> str:
     return shutil.which("bwrap") or "bwrap"
 
 
+def _homes() -> Iterator[str]:
+    yield os.environ.get("HOME") or "/"
+    with suppress(KeyError):  # A container's user may have no account.
+        yield pwd.getpwuid(os.getuid()).pw_dir
+
+
 def _real(paths: Iterable[str]) -> list[Path]:
     found = (Path(os.path.realpath(path)) for path in paths)
     return [path for path in found if path != path.parent and os.access(path, os.F_OK)]
 
 
-def _tools(program: str, search: str) -> Iterator[Path]:
-    """The program, the folders on PATH, and the installations that they are part of."""
+def _tools(named: Iterable[str], search: str) -> Iterator[Path]:
+    """The folders on PATH, and the installations that they and the named programs are part of."""
     folders = [Path(entry) for entry in search.split(":") if entry.startswith("/")]
-    yield from map(Path, (program, sys.executable, sys.prefix, sys.base_prefix))
+    yield from map(Path, (sys.executable, sys.prefix, sys.base_prefix))
     yield from folders
-    for executable in (Path(program), Path(program).resolve()):
-        folders.append(executable.parent)
-        yield from (top for top in executable.parents if top.name == "node_modules")
-    for folder in folders:
+    for program in (Path(name).absolute() for name in named if shutil.which(name)):
+        for executable in (program, program.resolve()):
+            folders.append(executable.parent)
+            yield from (top for top in executable.parents if top.name == "node_modules")
+    for folder in set(folders):
         yield from _installation(folder)
 
 
-@cache
 def _installation(folder: Path) -> tuple[Path, ...]:
     top = folder.parent
     if folder.name == ".bin" and top.name == "node_modules":
@@ -102,7 +115,8 @@ def _installation(folder: Path) -> tuple[Path, ...]:
         return ()
     if (top / "pyvenv.cfg").is_file():
         python = folder / "python"
-        return (top, python, *_installation(python.resolve().parent))
+        base = python.resolve().parent
+        return (top, python, *(() if base == folder.resolve() else _installation(base)))
     # Not `top` itself, which may be the home folder or ~/.local, with the user's data.
     installed = any(top.glob("lib/python3*")) or (top / "lib/node_modules").is_dir()
     return (folder, top / "lib") if installed else ()

@@ -35,9 +35,8 @@ class CommandLine:
         self.files: dict[str, Path] = {}
         anchored = self._anchor(text)
         words = shlex.split(anchored) if not _SHELL_SYNTAX.search(_QUOTED.sub("", anchored)) else []
-        if words and (program := shutil.which(words[0])):
+        if words and shutil.which(words[0]):
             self.argv = words
-            self.files.setdefault(words[0], Path(program).absolute())
         elif shutil.which("bash"):
             # Otherwise `agent | jq` would turn the agent's outage into an empty reply to grade.
             self.argv = ["bash", "-o", "pipefail", "-c", anchored]
@@ -71,13 +70,13 @@ class CommandLine:
         if len(said) > 1 and said[-1] == "-c" and _SHELL.fullmatch(said[-2]):
             literal = typed[0] == "'" or not re.search("[$`]", typed)
             return shlex.quote(self._anchor(word)) if literal else typed
+        if not said and "/" not in word and (program := shutil.which(word)):
+            self.files[word] = Path(program).absolute()
+            return typed
         flag, name = next(_ASSIGNED.finditer(word)).groups("")
-        looks_like_file = "/" in name or "." in name
-        if not said and not flag:
-            looks_like_file = "/" in name or not shutil.which(name)
-        elif said and _INTERPRETER.fullmatch(said[-1]):
-            looks_like_file = True
-        if not looks_like_file or name in self._fixtures:
+        # A bare word such as `run` is a subcommand, even where a file has that name.
+        takes_file = _INTERPRETER.fullmatch(said[-1]) if said else not flag
+        if not (takes_file or "/" in name or "." in name) or name in self._fixtures:
             return typed
         path = self._start / os.path.expandvars(os.path.expanduser(name))  # noqa: PTH111
         # Unlike Path.is_file, this does not raise on a word that is too long for a file's name.
