@@ -23,7 +23,8 @@ def check(paths: Sequence[AnyPath], *, strict: bool) -> CheckResult:
         return CheckResult(0, 0, error.problems, gates.BAD_USAGE)
     try:
         loaded = sites[0].load([site.path for site in sites])
-        found = [*loaded.problems, *(p for suite in loaded.suites for p in _problems(suite))]
+        found = [*sites[0].settings.warnings, *loaded.problems]
+        found += [problem for suite in loaded.suites for problem in _problems(suite)]
     finally:
         patterns.release()
     problems = sorted(map(masker.mask, dict.fromkeys(found)), key=lambda p: (p.file, p.line))

@@ -227,8 +227,13 @@ def _refuse_conflicts(choices: Choices) -> None:
     for first, second in (*_EITHER_OR, ("against", "baseline")):
         if getattr(choices, first) and getattr(choices, second):
             raise UsageError(f"{flag(first)} cannot go with {flag(second)}", "drop one of them")
-    if choices.point_to_skill and not choices.cmd:
+    named = choices.agent if isinstance(choices.agent, str) else "python"
+    if choices.point_to_skill and not named.startswith("python"):
         raise UsageError("--point-to-skill needs --cmd", "other agents load the subject themselves")
+    if choices.sandbox and any(map(callable, (choices.agent, choices.judge))):
+        raise UsageError(
+            "a function in this process cannot be sandboxed", 'name it: "python:module:function"'
+        )
     if choices.no_network and not choices.sandbox:
         raise UsageError("--no-network needs --sandbox", "add --sandbox, which enforces it")
     if choices.shard and (choices.quick or choices.confirm):

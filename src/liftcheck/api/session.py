@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from liftcheck import patterns, plan, registry, sandbox, subjects, workspace
+from liftcheck import lint, patterns, plan, registry, sandbox, subjects, workspace
 from liftcheck.api import out_folder
 from liftcheck.api.agents import judge_spec
 from liftcheck.api.options import AnyPath, choose
@@ -56,16 +56,20 @@ class Session:
         )
         self.versions = subjects.Versions()
         self.closing = AsyncExitStack()
-        self.suite_warnings: tuple[Problem, ...] = ()
+        self.suite_warnings: list[Problem] = []
         self.passed_over: list[Notice] = []
         self._out = Path(choices.out).expanduser().resolve() if choices.out else None
 
     def select(self) -> list[tuple[Suite, tuple[Case, ...]]]:
         """Every suite with its chosen cases. One invalid suite stops them all."""
         loaded = self.site.load()
-        if any(problem.severity == "error" for problem in loaded.problems):
-            raise SuiteError(map(self.means.masker.mask, loaded.problems))
-        self.suite_warnings = loaded.problems
+        blockers = [problem for suite in loaded.suites for problem in lint.blockers(suite)]
+        problems = [self.means.masker.mask(each) for each in (*loaded.problems, *blockers)]
+        if any(problem.severity == "error" for problem in problems):
+            raise SuiteError(problems)
+        self.suite_warnings = problems
+        for problem in self.site.settings.warnings:
+            self.means.progress.say(self.means.masker.mask(str(problem)))
         suites = [self._adjusted(suite) for suite in loaded.suites]
         chosen = plan.select(suites, self.choices.case, self.choices.tag)
         return [(suite, cases) for suite, cases in zip(suites, chosen, strict=True) if cases]

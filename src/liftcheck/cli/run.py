@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from liftcheck.api.results import Run
     from liftcheck.runner.progress import Progress
 
-_DEMO = Path(__file__).parents[1] / "demo"
+_DEMO = Path(__file__).parents[1] / "demo" / "commit-subjects"
 
 
 @takes(*PANELS)

@@ -1,0 +1,129 @@
+import pytest
+from support.model_server import Fail, Say, Tokens
+from support.simple import RULE, Logged, Obedient, cases, warning
+
+import liftcheck
+
+
+@pytest.fixture
+def priced(model_server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-dummy-0123456789")
+    usage = Tokens(fresh=4000, cached=0, output=0)
+    model_server.script = lambda request: Say("good\nVERDICT: PASS", usage=usage, delay=0.02)
+    # A cent a call, at $2.50 for a million input tokens.
+    return {"agent": "openai", "model": "gpt-4o", "base_url": f"{model_server.url}/v1"}
+
+
+def test_max_trials_counts_those_in_flight(project):
+    project.skill(cases(), body=RULE)
+    agent = Logged(project, "time.sleep(0.05)")
+
+    done = project.liftcheck("run", "--cmd", agent.command, "--max-trials=5", "--jobs=8", "--json")
+
+    assert (done.code, done.json["status"], agent.calls) == (3, "incomplete", 5)
+    assert "--max-trials 5" in warning(done.json, "stopped")
+
+
+def test_max_cost_counts_trials_in_flight_and_their_judges(project, run, priced, model_server):
+    project.skill(cases(judge=["It is kind."]))
+
+    result = run(**priced, judge="openai", max_cost=0.09, jobs=8)
+
+    assert (result["calls"]["agent"], result["calls"]["judge"]) == (4, 4)
+    assert len(model_server.requests) == 8
+    assert (result["status"], result["cost_usd"]) == ("incomplete", pytest.approx(0.08))
+
+
+def test_a_limit_that_is_just_enough_leaves_the_run_complete(project, run, priced):
+    project.skill(cases(2))
+
+    assert run(**priced, runs=1, max_cost=0.04, max_trials=4)["status"] == "complete"
+
+
+def test_a_dry_run_spends_nothing_and_prices_from_earlier_trials(
+    project, run, priced, model_server
+):
+    project.skill(cases(3))
+    unpriced = run(**priced, runs=2, dry_run=True)
+    assert (unpriced["calls"]["agent"], unpriced["cost_usd"]) == ({"least": 12, "most": 12}, None)
+    assert not model_server.requests
+    run(**priced, runs=2)
+    assert run(**priced, runs=2, dry_run=True)["calls"]["agent"] == {"least": 0, "most": 0}
+    project.skill(body=RULE)
+
+    forecast = run(**priced, runs=2, dry_run=True)
+
+    assert (forecast["calls"]["agent"], forecast["calls"]["reused"]) == ({"least": 6, "most": 6}, 6)
+    assert forecast["cost_usd"] == pytest.approx({"least": 0.06, "most": 0.06})
+
+
+def test_an_adaptive_run_stays_within_its_dry_run(project, run):
+    project.skill(cases(4), body=RULE)
+
+    planned = run(agent=Obedient(), dry_run=True)["calls"]["agent"]
+    summary = project.liftcheck("run", "--cmd", "cat", "--dry-run")
+
+    assert planned["least"] <= run(agent=Obedient())["calls"]["agent"] <= planned["most"]
+    assert f"Agent calls {planned['least']} to {planned['most']}" in summary.text
+
+
+def test_a_wrong_key_stops_the_run_after_a_few_trials(project, run, priced, model_server):
+    project.skill(cases(30))
+    model_server.script = lambda request: Fail(401, "Incorrect API key: sk-dummy-0123456789")
+
+    result = run(**priced)
+
+    assert len(model_server.requests) <= 6
+    assert "Incorrect API key" in warning(result, "stopped")
+    assert "sk-dummy" not in str(result)
+
+
+def test_a_missing_command_stops_the_run_with_the_cause(project):
+    project.skill(cases(30))
+
+    done = project.liftcheck("run", "--cmd", "no-such-agent --fast", "--json")
+
+    assert done.code == 3
+    assert done.json["calls"]["agent"] <= 6
+    assert "no-such-agent" in warning(done.json, "stopped")
+
+
+def test_a_scaffold_that_always_fails_stops_the_run_early(project):
+    project.skill(cases(30, scaffold="evals/setup.sh"))
+    project.write("skills/tidy/evals/setup.sh", "#!/bin/bash\nexit 7\n", executable=True)
+
+    done = project.liftcheck("run", "--cmd", "cat", "--runs", 3, "--json")
+
+    assert (done.code, done.json["verdict"]) == (3, None)
+    assert done.json["calls"]["agent"] < 15
+
+
+def test_a_time_out_is_an_error_that_is_never_retried(project, run):
+    project.skill(cases(2), body=RULE)
+    agent = Logged(project, f"if {RULE!r} in text: time.sleep(60)")
+
+    result = run(cmd=agent.command, runs=1, timeout=2)
+
+    assert agent.calls == 4
+    assert (result["arms"]["candidate"]["errors"], result["arms"]["candidate"]["scored"]) == (2, 0)
+    assert "0 in the baseline, 2 in the candidate" in warning(result, "uneven-timeouts")
+
+
+def test_a_judge_whose_quota_ends_leaves_the_run_incomplete(project, priced, model_server):
+    skill = project.skill(cases(4, judge=["It is kind."]), body=RULE)
+    spent = Fail(429, "You exceeded your current quota", code="insufficient_quota")
+    model_server.script = lambda _: "VERDICT: PASS" if len(model_server.requests) <= 2 else spent
+
+    result = liftcheck.run(
+        skill,
+        agent=Obedient(),
+        judge="openai:gpt-4o",
+        base_url=priced["base_url"],
+        runs=1,
+        jobs=1,
+        store=":memory:",
+    )
+
+    assert (result.verdict, result.exit_code) == ("unclear", 3)
+    for format in ("md", "html", "json", "junit"):
+        assert "1 of 4 cases graded" in result.report(format)

@@ -1,0 +1,153 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from support.simple import RULE, Logged, Obedient, cases, findings
+
+
+def test_merged_shards_give_the_result_of_one_run(project, run):
+    project.skill([*cases(6), {"id": "never", "prompt": "?", "equals": "other"}], body=RULE)
+    whole = run(agent=Obedient(), runs=2, store=":memory:")
+
+    shards = [
+        run(agent=Obedient(), runs=2, shard=f"{n}/3", out=f"shard-{n}", store=":memory:")
+        for n in (1, 2, 3)
+    ]
+    merged = project.liftcheck("merge", "shard-3", "shard-1", "shard-2", "--json").json
+
+    assert [len(shard["cases"]) for shard in shards] == [3, 2, 2]
+    assert [shard["verdict"] for shard in shards] == [None] * 3
+    assert findings(merged) == findings(whole)
+    assert merged["calls"]["agent"] == 28
+    assert run(agent=Obedient(), runs=2)["calls"]["agent"] == 0
+
+
+def test_more_shards_than_cases_still_merge_and_apply_the_gates(project, run):
+    project.skill(cases(1))
+    for n in (1, 2):
+        assert run(agent=Obedient(), against="none", shard=f"{n}/2", out=f"shard-{n}")[
+            "status"
+        ] == ("complete")
+
+    assert project.liftcheck("merge", "shard-1", "shard-2").code == 1
+
+
+@pytest.mark.parametrize(
+    ("folders", "said"),
+    [
+        (["one"], "shard 2/2 is missing"),
+        (["one", "./one"], "are both shard 1/2"),
+        (["one", "edited"], "not shards of one run"),
+        (["one", "whole"], "whole is not a shard"),
+    ],
+)
+def test_shards_that_do_not_belong_together_are_refused(project, run, folders, said):
+    project.skill(cases(2))
+    run(agent=Obedient(), shard="1/2", out="one")
+    run(agent=Obedient(), out="whole")
+    project.skill(body=RULE)
+    run(agent=Obedient(), shard="2/2", out="edited")
+
+    done = project.liftcheck("merge", *folders)
+
+    assert done.code == 2
+    assert said in done.text
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """A real scheduler and two workers, each a process of its own in a folder of its own."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    address = f"tcp://127.0.0.1:{port}"
+    quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+    with ExitStack() as stack:
+
+        def start(name, *arguments):
+            home = tmp_path / name
+            home.mkdir()
+            process = subprocess.Popen(
+                [str(Path(sys.executable).with_name("dask")), *arguments, *quiet],
+                cwd=home,
+                env={**os.environ, "HOME": str(home), "WORKER_NAME": name},
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+            stack.callback(process.wait)
+            stack.callback(process.kill)
+            return process
+
+        start("scheduler", "scheduler", "--port", str(port))
+        workers = {
+            name: start(name, "worker", address, "--no-nanny", "--nthreads", "2")
+            for name in ("first", "second")
+        }
+        from distributed import Client
+
+        with Client(address, timeout=120) as client:
+            client.wait_for_workers(2)
+        yield address, workers
+
+
+@pytest.mark.loopback_only
+def test_a_cluster_that_loses_a_worker_gives_the_local_result(project, cluster):
+    address, workers = cluster
+    project.skill(cases(8, files=["evals/notes.txt"], file_exists="copy.txt"), body=RULE)
+    project.write("skills/tidy/evals/notes.txt", "Some notes.")
+    busy = project.root.parent / "busy"
+    agent = Logged(
+        project,
+        "open('copy.txt', 'w').write(open('notes.txt').read())\n"
+        f"if os.environ.get('WORKER_NAME') == 'first': open({str(busy)!r}, 'w'); time.sleep(5)",
+    )
+    arguments = ("run", "--cmd", agent.command, "--runs", 2, "--json")
+
+    process = project.start(*arguments, "--cluster", address)
+    while not busy.exists():
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.01)
+    workers["first"].kill()
+    remote = json.loads(process.communicate()[0])
+    local = project.liftcheck(*arguments, "--fresh").json
+
+    assert remote["verdict"] == "better"
+    assert findings(remote) == findings(local)
+
+
+@pytest.mark.loopback_only
+def test_a_worker_is_sent_the_script_that_it_does_not_have(project, cluster):
+    address, _ = cluster
+    project.skill(cases(1))
+    script = project.write("agent.sh", "echo good from $WORKER_NAME\n")
+    # The subject is fetched after the agent was read, and before any worker is asked.
+    project.write(
+        "skills/tidy/evals/cases.json",
+        {"instructions": {"command": f"rm {script}; echo Be brief."}, "cases": cases(1)},
+    )
+
+    done = project.liftcheck(
+        "run", "--cmd", "sh agent.sh", "--cluster", address, "--runs=1", "--json"
+    )
+
+    assert not script.exists()
+    assert done.json["arms"]["candidate"]["pass_rate"] == 1
+
+
+@pytest.mark.loopback_only
+def test_a_scheduler_that_is_not_there_is_named(project):
+    project.skill(cases(1))
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+
+        done = project.liftcheck("run", "--cmd", "cat", "--cluster", address)
+
+    assert done.code == 2
+    assert f"no Dask scheduler answers at {address}" in done.text
