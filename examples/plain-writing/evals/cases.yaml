@@ -765,6 +765,7 @@ cases:
     input: >-
       checkout down since 16:05 UTC; cause unknown; no orders lost; next update 16:45
     literals: true
+    matches: '\w\.(\s|$)'
     must_have_any: [[checkout], [orders]]
     must_not: [apolog, inconvenience, rest assured, patience]
     max_len_ratio: 2.5
@@ -779,6 +780,7 @@ cases:
     input: >-
       adds --since to `acme logs`; takes ISO dates only; closes #618; not tested on Windows
     literals: true
+    matches: '\w\.(\s|$)'
     must_keep: [Windows]
     must_not: [seamless, comprehensive, enhance]
     max_len_ratio: 2.5
@@ -793,6 +795,7 @@ cases:
     input: >-
       cumartesi 22.00-23.30 veritabanı bakımı; panel kapalı; API çalışacak ama salt okunur
     literals: true
+    matches: '\w\.(\s|$)'
     must_have_any: [[cumartesi], [salt okunur, yalnızca okuma, sadece okuma]]
     must_not: [gerçekleştir, maktadır, mektedir, anlayışınız]
     max_len_ratio: 2.5

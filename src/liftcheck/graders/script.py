@@ -72,8 +72,10 @@ async def _start(
     files = transcript.files or Files()
     laid_out = Task(Scene("", fixtures=files.present))
     if isolation.sandbox:
-        secret = tuple(str(Path(root, name)) for name in _NOT_THE_SUITES)
-        isolation = structs.replace(isolation, hidden_paths=isolation.hidden_paths + secret)
+        # The suite's own files are hidden from agents, but the script is one of them.
+        outside = [path for path in isolation.hidden_paths if not Path(path).is_relative_to(root)]
+        secret = [str(Path(root, name)) for name in _NOT_THE_SUITES]
+        isolation = structs.replace(isolation, hidden_paths=(*outside, *secret))
     async with Workspace(laid_out, isolation) as workspace:
         folder = str(workspace.folder)
         # A __pycache__ folder would turn up in the user's skill.

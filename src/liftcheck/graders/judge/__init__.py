@@ -51,7 +51,9 @@ class Hearing:
         self._case, self._transcript, self._ask = case, transcript, ask
         self._statements = [rule.statement for rule in statements]
         own_words = (case.scene.prompt, case.context or "", *self._statements)
-        self._blindfold = Blindfold(hidden_names, own_words)
+        traces = (transcript.trace, *(rule.compared_with for rule in statements))
+        models = (name for trace in traces for name in exhibits.models_in(trace))
+        self._blindfold = Blindfold((*hidden_names, *models), own_words)
         self._notes: dict[Exhibit, Exhibit | _TooLongError] = {}
         self._observing = asyncio.Lock()
 

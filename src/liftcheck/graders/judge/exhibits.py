@@ -1,14 +1,14 @@
 """What a judge is shown of a trial. What cannot be shown is named, never dropped."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from liftcheck import limits, matching
 from liftcheck.graders import focus
-from liftcheck.graders.finding import Finding
-from liftcheck.graders.judge.blind import MASK
+from liftcheck.graders.finding import Finding, counted
 from liftcheck.model.checks import Judged
 from liftcheck.model.content import File
 from liftcheck.model.suite import Case
@@ -16,9 +16,14 @@ from liftcheck.model.transcript import Files, Transcript
 
 # What the model APIs accept in one request.
 _IMAGES, _IMAGE_BYTES = 20, 3 * limits.MIB
+_MODELS = 20
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+# Written by tools, not by the agent, and large enough to cost many observer calls.
+_TOOLING = re.compile(r"(?:[^/]+/)*?(?:\.git|\.venv|node_modules|__pycache__)/")
 _SET_UP_EVENT = re.compile(r'"(?:sub)?type": ?"init"')
-_MODEL_FIELD = re.compile(r'("model(?:ID|_id)?": ?|"model(?:Usage|s)": ?\{ ?)"[^"\n]*"')
+_MODEL_FIELD = re.compile(
+    r'"model(?:ID|_id)?": ?"([\w./:@-]{3,100})[\["]|"models": ?\{ ?"([^"]{3,100})"'
+)
 
 
 class Exhibit(NamedTuple):
@@ -33,6 +38,13 @@ class Material(NamedTuple):
 
 def size(exhibits: Iterable[Exhibit]) -> int:
     return sum(len(exhibit.text) for exhibit in exhibits)
+
+
+def models_in(trace: str | None) -> tuple[str, ...]:
+    """An agent's own choice of model, or the full name behind an alias, shows only here."""
+    names = {first or second for first, second in _MODEL_FIELD.findall(trace or "")}
+    # An id has a digit. Without one it is likelier a tool's argument, such as a database model.
+    return tuple(sorted(name for name in names if any(map(str.isdigit, name))))[:_MODELS]
 
 
 def gather(rule: Judged, case: Case, transcript: Transcript) -> Material | Finding:
@@ -80,11 +92,16 @@ def _task(case: Case, transcript: Transcript) -> str:
 
 
 def _written(files: Files, images: list[File]) -> Iterator[str]:
+    tooling = Counter[str]()
     for verb, group in (("created", files.created), ("changed", files.changed)):
         for file in sorted(group, key=lambda file: file.path):
+            if folder := _TOOLING.match(file.path):
+                tooling[folder[0]] += 1
+                continue
             kept = file.path not in files.not_kept
             content = _content(file, images) if kept else "(too large to show)"
             yield f"--- {file.path} ({verb})\n{content}"
+    yield from (f"--- {path} ({counted(n, 'file')}, not shown)" for path, n in tooling.items())
     yield from (f"--- {path} (deleted)" for path in sorted(files.deleted))
 
 
@@ -100,9 +117,9 @@ def _content(file: File, images: list[File]) -> str:
 
 
 def _anonymous(trace: str) -> str:
-    """An agent's first event lists what it has loaded, and most events name the model."""
+    """An agent's first event lists what it has loaded, which tells the arm."""
     lines = (
         "(the session's set-up is left out)" if _SET_UP_EVENT.search(line, 0, 200) else line
         for line in trace.split("\n")
     )
-    return _MODEL_FIELD.sub(rf'\1"{MASK}"', "\n".join(lines))
+    return "\n".join(lines)

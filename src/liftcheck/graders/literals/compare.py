@@ -93,6 +93,9 @@ class Comparison:
         self._searches -= 1
         # Markdown may escape an underscore.
         text = re.escape(literal.text).replace("_", r"\\?_")
+        # "test.Next" may have been two sentences that lacked a space.
+        if literal.text.count(".") == 1 and literal.text.partition(".")[2].istitle():
+            text = text.replace(r"\.", r"\.\s?")
         alone = rf"(?<![\w/.\\@$#{{<-]){text}(?![\w}}>/]|[.\\:@#+=-]\w)"
         return bool(re.search(alone, self.reply.text))
 

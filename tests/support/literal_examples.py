@@ -1,4 +1,4 @@
-"""Edits that keep their literals and edits that do not. The labels are model-labelled."""
+"""Edits that keep their literals and edits that do not, model-labelled."""
 
 BLOCK = "```python\n# wait for the lock\nlock.acquire(timeout=5)\n```"
 
@@ -54,6 +54,7 @@ SOUND_EDITS = [
     ("It failed -- badly--and then - again - it failed.", "It failed twice."),
     ("Wait...then go. The U.S. team is in at 9 a.m. daily.", "Go. The US team starts at 9am."),
     ("We finished.Next we test.Then we ship.", "We finished. Next we test. Then we ship."),
+    ("We ran a test.Results are in.", "We ran a test. Results are in."),
     ("Delete the file(s) that are _really_ old, **now**.", "Delete the old files."),
     ("Support runs 24/7, and we have a 1:1 today.", "Support never stops. We meet today."),
     ("If a < b and c > d, stop.", "Stop if a is below b and c is above d."),
@@ -214,6 +215,7 @@ BROKEN_EDITS = [
     ("Set MAX_RETRIES.", "Set max_retries.", "MAX_RETRIES"),
     ("It throws NullPointerException.", "It throws an exception.", "NullPointerException"),
     ("Call os.path.join here.", "Call path.join here.", "os.path.join"),
+    ("Call fmt.Println here.", "Call fmt.Print here.", "fmt.Println"),
     ("Call retry() here.", "Retry here.", "retry()"),
     ("Define __init__ here.", "Define init here.", "__init__"),
     ("Deploy to us-east-1.", "Deploy to us-west-1.", "us-east-1|us-west-1"),
