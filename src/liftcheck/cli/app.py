@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from liftcheck.cli import check, history, output, review, run
+from liftcheck.cli import check, history, init, output, review, run
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -35,6 +35,7 @@ def liftcheck(
 
 for command in (
     run.demo,
+    init.init,
     check.check,
     run.run,
     run.grade,

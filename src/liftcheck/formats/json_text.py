@@ -66,7 +66,9 @@ def _syntax_problem(error: json.JSONDecodeError, file: str, first_line: int) -> 
     comma = _TRAILING_COMMA.match(text, max(text.rfind(",", 0, position + 1), 0))
     cause = error.msg.removesuffix(" at").removesuffix(" starting")
     hint = f"mend the quote, comma or bracket at or before column {error.colno}"
-    if comma and comma.end() > position:
+    if "\0" in text:
+        cause, hint = "it holds NUL bytes, as UTF-16 does", "save it with the encoding UTF-8"
+    elif comma and comma.end() > position:
         cause, hint, position = "a comma follows the last item", "remove it", comma.start()
     elif text.startswith(("//", "/*", "#"), position):
         cause, hint = "JSON has no comments", "remove this one"

@@ -39,6 +39,7 @@ class Settings(Struct, frozen=True):
     seed: int | None = None
     judge: str | None = None
     judge_cmd: str | None = None
+    judge_base_url: str | None = None
     allow_tools: tuple[str, ...] | None = None
     jobs: int | None = None
     timeout: float | None = None
@@ -49,7 +50,7 @@ class Settings(Struct, frozen=True):
     fresh: bool | None = None
     fail_on: tuple[str, ...] | None = None
     sandbox: bool | None = None
-    network: bool | None = None
+    no_network: bool | None = None
     cluster: str | None = None
     require_tag: tuple[str, ...] | bool | None = None
     warnings: tuple[Problem, ...] = ()
@@ -67,11 +68,11 @@ def _runs(value: Value) -> int | str:
 
 _READERS: dict[str, Callable[[Value], Any]] = {
     **dict.fromkeys(("agent", "base_url", "against", "baseline", "judge", "cluster"), Value.word),
-    **dict.fromkeys(_PATHS, Value.word),
+    **dict.fromkeys((*_PATHS, "judge_base_url"), Value.word),
     **dict.fromkeys(("cmd", "judge_cmd"), Value.filled),
     **dict.fromkeys(("model", "case", "tag", "allow_tools"), Value.words),
     **dict.fromkeys(("point_to_skill", "quick", "confirm", "fresh"), Value.flag),
-    **dict.fromkeys(("sandbox", "network"), Value.flag),
+    **dict.fromkeys(("sandbox", "no_network"), Value.flag),
     **dict.fromkeys(("jobs", "max_trials"), lambda value: value.count(1)),
     "runs": _runs,
     "margin": lambda value: value.number("a share from 0 to 1", lambda n: 0 <= n < 1, percent=True),

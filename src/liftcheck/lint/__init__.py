@@ -12,7 +12,7 @@ __all__ = ["blockers", "notices", "problems", "worked_examples"]
 
 
 def problems(suite: Suite, subject: Subject | None) -> list[Problem]:
-    found = blockers(suite)
+    found = [*suite.check_only, *blockers(suite)]
     for case in suite.cases:
         # A case that no reply can pass fails its reference too, which is the same fault.
         found += broken_checks.contradictions(case) or answers.problems(case)

@@ -116,6 +116,8 @@ class Suite(Struct, frozen=True):
     # Of the cases' labels, the one that precision and recall are about.
     positive_label: str | None = None
     review_questions: tuple[ReviewQuestion, ...] = ()
+    # Found by reading. They fail `check`, but do not stop a run.
+    check_only: tuple[Problem, ...] = ()
 
 
 class Loaded(Struct, frozen=True):

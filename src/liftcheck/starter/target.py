@@ -1,0 +1,93 @@
+"""What the path that was given to `init` is: a skill, a plugin, instructions or an MCP server."""
+
+import re
+import shlex
+from pathlib import Path
+
+from msgspec import Struct
+
+from liftcheck.diagnostics import UsageError
+from liftcheck.formats import locate
+from liftcheck.formats.documents import read_data, read_text, shown
+from liftcheck.formats.reader import children
+from liftcheck.model.content import Json
+
+_RUNNERS = {".py": "python", ".js": "node", ".mjs": "node", ".cjs": "node", ".ts": "node"}
+_MCP_SERVER = re.compile(
+    r"mcp\.server|fastmcp|@modelcontextprotocol/(sdk/)?server|\bMCPServer\b|tools/list"
+)
+_SAVED_TOOLS = re.compile(r'"input_?[sS]chema"')
+_TEXT_SUFFIXES = (".md", ".mdc", ".txt", ".prompt")
+
+
+class Target(Struct, frozen=True):
+    # The folder that gets `evals/`.
+    root: Path
+    # The suite's keys that say what is under test, where the folder alone does not.
+    header: Json = {}
+
+
+def find(path: Path, tools: str | None) -> Target:
+    if tools:
+        how = "url" if re.match("https?://", tools) else "command"
+        return Target(locate.root_of(path), {"tools": {how: tools}})
+    if path.name in ("SKILL.md", "evals", ".claude-plugin", "plugin.json"):
+        return find(path.parent, None)
+    if found := _in_folder(path) if path.is_dir() else _of_file(path):
+        return found
+    skills = sorted(f.parent for depth in (1, 2, 3) for f in path.glob("*/" * depth + "SKILL.md"))
+    hint = (
+        f"name one, as in: liftcheck init {shlex.quote(shown(skills[0]))}"
+        if skills
+        else "name a folder with SKILL.md, a plugin, a file like AGENTS.md, or a server's file;"
+        " or give the server's command with --tools"
+    )
+    raise UsageError(f"{shown(path)} is no skill, plugin, instruction file or MCP server", hint)
+
+
+def _in_folder(folder: Path) -> Target | None:
+    if locate.is_skill_or_plugin(folder):
+        return Target(folder)
+    for file in (*children(folder), *children(folder / "src"), *folder.glob("src/*/server.py")):
+        if not file.name.startswith("test") and (source := _server(file, folder)):
+            return Target(folder, {"tools": source})
+    subject = locate.subject_in(folder)
+    if subject is None:
+        return _configured(folder / ".mcp.json")
+    return _of_file(subject) if subject.is_file() else Target(subject)
+
+
+def _of_file(file: Path) -> Target | None:
+    if file.suffix.lower() in _TEXT_SUFFIXES:
+        is_known = file.name in locate.INSTRUCTION_FILES
+        header: Json = {"subject": file.name} if is_known else {"instructions": {"file": file.name}}
+        return Target(file.parent, header)
+    root = file.parent.parent if file.parent.name in ("src", "dist", "build") else file.parent
+    if source := _server(file, root, named=True):
+        return Target(root, {"tools": source})
+    return _configured(file)
+
+
+def _server(file: Path, root: Path, *, named: bool = False) -> Json | None:
+    name = file.relative_to(root).as_posix()
+    if file.suffix == ".json" and (named or file.name == "tools.json"):
+        return {"file": name} if _SAVED_TOOLS.search(read_text(file, []) or "") else None
+    if file.suffix in _RUNNERS and _MCP_SERVER.search(read_text(file, []) or ""):
+        return {"command": shlex.join([_RUNNERS[file.suffix], name])}
+    return None
+
+
+def _configured(file: Path) -> Target | None:
+    """The one server of a file like .mcp.json. Its `env` may hold keys, and is not copied."""
+    document = read_data(file, []) if file.suffix == ".json" else None
+    servers = document and document.get("mcpServers")
+    if not servers or len(servers.mapping or ()) != 1:
+        return None
+    ((name, server),) = (servers.mapping or {}).items()
+    url, command, arguments = (server.get(key) for key in ("url", "command", "args"))
+    if url and url.text:
+        return Target(file.parent, {"tools": {"url": url.text, "name": name}})
+    if not command or not command.text:
+        return None
+    words = [command.text, *(word.text or "" for word in (arguments and arguments.items) or ())]
+    return Target(file.parent, {"tools": {"command": shlex.join(words), "name": name}})

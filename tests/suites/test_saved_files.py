@@ -1,0 +1,179 @@
+"""Files as people really save them, and files past the limits."""
+
+import json
+import resource
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from support.checking import only_problem, passes, problems, prompts
+
+import liftcheck
+
+YAML = "- id: a\n  prompt: |\n    Şunu düzelt:\n    iki satır 😀\n  must_not: [çünkü]\n"
+CASE = {"id": "a", "prompt": "Şunu düzelt:\niki satır 😀\n", "must_not": ["çünkü"]}
+SAVED = {
+    "bom": lambda text: "\ufeff" + text,
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "blank lines": lambda text: f"\n\n{text}\n \n",
+}
+seeded = settings(
+    derandomize=True, max_examples=60, deadline=None, suppress_health_check=list(HealthCheck)
+)
+
+
+@pytest.mark.parametrize("saved", SAVED.values(), ids=SAVED)
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("cases.yaml", YAML),
+        ("Cases.YML", f"---\n{YAML}-\n...\n"),
+        ("cases.json", json.dumps([CASE], indent=2)),
+        ("cases.yaml", json.dumps([CASE], indent=2)),
+    ],
+    ids=["yaml", "markers", "json", "json as yaml"],
+)
+def test_a_suite_reads_the_same_however_it_was_saved(project, saved, name, text):
+    skill = project.skill()
+    project.write(f"skills/tidy/evals/{name}", saved(text).encode())
+
+    assert prompts(skill) == [CASE["prompt"]]
+
+
+@pytest.mark.parametrize("saved", SAVED.values(), ids=SAVED)
+def test_outputs_settings_and_keys_read_the_same_however_they_were_saved(project, saved):
+    skill = project.skill([{"id": "a", "prompt": "Go.", "equals": "çay"}])
+    agent = project.command("import os; print(os.environ['DRINK'])")
+    project.write("liftcheck.toml", saved(f"cmd = '''{agent}'''\nruns = 2\n").encode())
+    project.write(".env", saved("# mine\nexport DRINK='çay'\n").encode())
+    outputs = project.write("outputs.json", saved('{\n"a": ["çay", "su"]\n}').encode())
+
+    graded = liftcheck.grade(skill, outputs=outputs, store=":memory:").to_dict()
+    ran = liftcheck.run(skill, against="none", store=":memory:").to_dict()
+
+    assert graded["cases"][0]["candidate"]["passed"] == 1
+    assert ran["cases"][0]["candidate"]["passed"] == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (json.dumps([CASE]).encode("utf-16"), "UTF-8"),
+        (json.dumps([CASE]).encode("utf-16-le"), "UTF-8"),
+        (json.dumps([CASE], ensure_ascii=False).encode("cp1254", "ignore"), "UTF-8"),
+        (b'[{"id": "a",\n}]', "a comma follows the last item"),
+        (b"// mine\n[]", "no comments"),
+        ("[{“id”: 1}]".encode(), "straight double quotes"),
+        (b'[{"id": "a"}]\n[{"id": "b"}]', "more follows"),
+        (b'[{"id": "a', "Unterminated"),
+    ],
+)
+def test_json_that_cannot_be_read_is_refused_with_the_cause(project, content, words):
+    problem = only_problem(project.skill(content))
+
+    assert words in problem["message"] + problem["hint"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('["a"]', "not a mapping"),
+        ('{"a": 5}', "not a string"),
+        ('{"a": "x", "a": "y"}', "duplicate"),
+    ],
+)
+def test_outputs_of_the_wrong_shape_are_refused(project, text, words):
+    with pytest.raises(liftcheck.SuiteError, match=words):
+        liftcheck.grade(project.skill([CASE]), outputs=project.write("outputs.json", text))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "line", "words"),
+    [
+        ("liftcheck.toml", "runs = 2\nmax_cots = 1", 2, '"max_cost"'),
+        ("liftcheck.toml", "\nagent = claude", 2, "not valid TOML"),
+        ("liftcheck.toml", 'fail-on = ["worst"]', 1, '"worse"'),
+        ("liftcheck.toml", "a = " + "[" * 9999, 1, "nested too deeply"),
+        ("pyproject.toml", "[project]\njobs = 1\n[tool.liftcheck]\njobs = 0", 4, "from 1 up"),
+        (".env", 'A=1\n\nKEY="hunter2\n', 3, "close any quote"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_fault_in_the_settings_is_named_with_its_line(project, name, text, line, words):
+    project.write(name, text.encode())
+
+    problem = only_problem(project.skill([CASE]))
+
+    assert (problem["file"].endswith(name), problem["line"]) == (True, line)
+    assert words in problem["message"] + problem["hint"] and "hunter2" not in str(problem)
+
+
+def test_the_nearest_settings_count_and_a_strangers_pyproject_does_not(project):
+    skill = project.skill([CASE])
+    project.write("liftcheck.toml", "runs = 1")
+    project.write("skills/pyproject.toml", "[tool.liftcheck]\nruns = 3\nagainst = 'none'")
+    project.write("skills/tidy/pyproject.toml", "[not toml")
+
+    result = liftcheck.run(skill, agent=lambda request: "ok", store=":memory:")
+
+    assert result.to_dict()["calls"]["agent"] == 3
+
+
+ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(
+    f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12)
+)
+PAST_A_LIMIT = {
+    "aliases": ("cases.yaml", ALIAS_BOMB),
+    "aliased text": ("cases.yaml", f"- &a {'x' * 2**20}\n" + "- *a\n" * 5000),
+    "deep yaml": ("cases.yaml", "[" * 10**6),
+    "deep json": ("cases.json", "[" * 10**6),
+    "large": ("cases.json", " " * 9 * 2**20),
+}
+
+
+def test_files_past_a_limit_are_refused_within_a_gigabyte(project):
+    for number, (name, text) in enumerate(PAST_A_LIMIT.values()):
+        project.write(f"skills/s{number}/evals/{name}", text.encode())
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
+
+    found = project.liftcheck("check", "--json", preexec_fn=cap).json["problems"]
+
+    assert ["limit" in problem["message"] for problem in found] == [True] * len(PAST_A_LIMIT)
+
+
+@seeded
+@given(st.text(st.characters(exclude_categories=["Cs"]), min_size=1), st.booleans())
+def test_any_text_reaches_the_agent_as_it_was_written(project, text, as_yaml):
+    cases = [{"id": "a", "prompt": f"<{text}>", "must_not": ["zzz"]}]
+    file = project.write(f"suite.{'yaml' if as_yaml else 'json'}", json.dumps(cases).encode())
+    project.write("AGENTS.md", "Be brief.")
+
+    assert prompts(file) == [f"<{text}>"]
+
+
+NAMES = """id prompt input kind must_not must_have_any matches calls files history mocks shell label
+    triggers tool with when result role content pattern path min timeout"""
+KEYS = st.sampled_from(NAMES.split())
+DATA = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5) | KEYS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4),
+    max_leaves=12,
+)
+
+
+@settings(seeded, max_examples=200)
+@given(st.dictionaries(KEYS, DATA, max_size=3))
+def test_any_data_in_a_case_is_read_or_refused_with_a_line_and_a_remedy(project, keys):
+    skill = project.skill([{"id": "z", "prompt": "Go.", "must_keep": "é", **keys}])
+    lines = (skill / "evals/cases.json").read_bytes().count(b"\n") + 1
+
+    assert all(1 <= problem["line"] <= lines and problem["hint"] for problem in problems(skill))
+
+
+def test_a_line_separator_inside_a_yaml_value_is_text(project):
+    skill = project.skill("- {id: a, prompt: Go., equals: one\u2028two}")
+
+    assert passes(skill, a="one\u2028two") == {"a": True}

@@ -1,0 +1,67 @@
+"""The published schema and the reader have to agree."""
+
+import json
+import re
+from pathlib import Path
+
+import jsonschema
+import pytest
+from ruamel.yaml import YAML
+from support.checking import problems
+
+from liftcheck.formats.native import header
+from liftcheck.formats.native.case import CaseReader
+from liftcheck.formats.native.files import Disk
+from liftcheck.formats.values import Log
+
+TOP = Path(__file__).parents[2]
+SCHEMA = json.loads((TOP / "schemas/suite.schema.json").read_text(encoding="utf-8"))
+MANUAL = (TOP / "docs/suites.md").read_text(encoding="utf-8")
+CASE_KEYS = CaseReader(Disk(TOP, TOP, TOP, ()), Log(), frozenset()).readers.keys()
+SHIPPED = sorted(
+    f for top in ("examples", "skills", "src") for f in TOP.glob(f"{top}/**/cases.yaml")
+)
+
+
+def test_the_schema_and_the_manual_have_exactly_the_keys_that_are_read():
+    jsonschema.Draft202012Validator.check_schema(SCHEMA)
+    assert SCHEMA["$defs"]["keys"]["properties"].keys() == CASE_KEYS
+    assert SCHEMA["$defs"]["suite"]["properties"].keys() == {*header.KEYS, "$schema"}
+    assert [key for key in (*CASE_KEYS, *header.KEYS) if f"`{key}`" not in MANUAL] == []
+
+
+@pytest.mark.parametrize("file", SHIPPED, ids=lambda file: file.parents[1].name)
+def test_every_suite_that_we_ship_fits_the_schema(file):
+    jsonschema.validate(YAML(typ="safe", pure=True).load(file), SCHEMA)
+
+
+def test_the_manuals_first_suite_fits_the_schema_and_passes_check(project):
+    text = re.search(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)[1]
+
+    jsonschema.validate(YAML(typ="safe", pure=True).load(text), SCHEMA)
+    assert problems(project.skill(text)) == []
+
+
+@pytest.mark.parametrize(
+    ("keys", "valid"),
+    [
+        ({"must_not": "one"}, True),
+        ({"must_have_any": [["a", 2], "c"]}, True),
+        ({"max_change": "30%"}, True),
+        ({"matches": [{"pattern": "a", "flags": "i", "max": 2}]}, True),
+        ({"calls": ["a", {"tool": "b", "with": {"n": 1}, "min": 2}]}, True),
+        ({"files": [{"path": "a.txt", "content": "a"}], "timeout": "2m"}, True),
+        ({"judge": [{"statement": "It is kind.", "weight": 2}], "must_not": None}, True),
+        ({"must_kep": ["a"]}, False),
+        ({"max_change": 3}, False),
+        ({"role": "boss"}, False),
+        ({"max_calls": -1}, False),
+        ({"calls": [{"min": 1}]}, False),
+        ({"must_not": [{"a": "b"}]}, False),
+    ],
+)
+def test_the_schema_and_the_reader_accept_and_refuse_the_same(project, keys, valid):
+    suite = {"cases": [{"id": "a", "prompt": "Go.", "input": "Text.", "must_keep": "T", **keys}]}
+
+    assert jsonschema.Draft202012Validator(SCHEMA).is_valid(suite) is valid
+    assert (problems(project.skill(suite)) == []) is valid

@@ -1,0 +1,128 @@
+"""The GitHub Action's steps, run as a runner runs them; and the pre-commit hook."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+from support.project import LIFTCHECK, Finished
+
+TOP = Path(__file__).parents[2]
+ACTION = YAML(typ="safe", pure=True).load(TOP / "action.yml")
+CASES = "- {id: polite, prompt: Greet me., must_keep: [please]}"
+
+
+def run_action(folder, temp, **given):
+    inputs = {name: spec["default"] for name, spec in ACTION["inputs"].items()}
+    inputs |= {"against": "", **given}
+    runner = {name: str(temp / name) for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
+    runner |= {"RUNNER_TEMP": str(temp), "PATH": f"{Path(LIFTCHECK).parent}:{os.environ['PATH']}"}
+    log = ""
+    for step in ACTION["runs"]["steps"]:
+        if "if" in step and not any(
+            map(inputs.get, re.findall(r"inputs\.(\w+) != ''", step["if"]))
+        ):
+            continue
+        env = {
+            name: inputs[re.search(r"inputs\.(\w+)", v)[1]]
+            for name, v in step.get("env", {}).items()
+        }
+        done = subprocess.run(
+            ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]],
+            cwd=folder,
+            env={**os.environ, **runner, **env},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+        )
+        log += done.stdout
+        if done.returncode:
+            break
+    return Finished(done.returncode, log, "")
+
+
+def test_by_default_the_action_only_checks_and_annotates(project, tmp_path):
+    project.skill(CASES + "\n- {id: b, prompt: Go., must_not: x, owner: acme}")
+    project.write("liftcheck.toml", f"cmd = 'touch {tmp_path / 'paid'}'")
+
+    lenient = run_action(project.root, tmp_path)
+    strict = run_action(project.root, tmp_path, strict="true")
+
+    assert (lenient.code, strict.code) == (0, 2)
+    assert "::warning file=skills/tidy/evals/cases.yaml,line=2," in lenient.out
+    assert not (tmp_path / "paid").exists()
+
+
+@pytest.mark.parametrize(("edit", "code"), [("Say please, always.", 0), ("Be curt.", 1)])
+def test_the_gate_compares_with_the_base_even_in_a_shallow_checkout(project, tmp_path, edit, code):
+    project.skill(CASES, "Say please.")
+    base = project.commit()
+    project.skill(CASES, edit)
+    project.commit()
+    project.git("clone", "-q", "--depth=1", project.root.as_uri(), str(tmp_path / "checkout"))
+
+    done = run_action(
+        tmp_path / "checkout", tmp_path, cmd="cat", against=base, args="--case 'pol*'"
+    )
+
+    assert done.code == code, done.out
+    assert "polite" in (tmp_path / "GITHUB_STEP_SUMMARY").read_text(encoding="utf-8")
+    results = (tmp_path / "GITHUB_OUTPUT").read_text(encoding="utf-8").strip().partition("=")[2]
+    assert Path(results, "result.json").is_file()
+
+
+@pytest.mark.parametrize("edited", ["README.md", "skills/new/SKILL.md"])
+def test_the_gate_passes_a_change_to_no_suite_and_a_new_skill(project, tmp_path, edited):
+    project.skill(CASES, "Say please.")
+    base = project.commit()
+    project.write(edited, "Words.")
+    if "new" in edited:
+        project.skill(CASES, "Say please.", name="new")
+    project.commit()
+
+    done = run_action(project.root, tmp_path, cmd="cat", against=base)
+
+    assert done.code == 0, done.out
+
+
+@pytest.mark.parametrize("name", ["path", "strict", "against", "args", "model"])
+def test_an_input_stays_text(project, tmp_path, name):
+    project.skill(CASES)
+    inputs = {"cmd": "cat", "against": project.commit(), name: "$(touch ran)"}
+
+    run_action(project.root, tmp_path, **inputs)
+
+    assert not (project.root / "ran").exists()
+    assert not any("${{" in step["run"] for step in ACTION["runs"]["steps"])
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
+def test_actionlint_accepts_the_documented_workflows_and_the_actions_steps(project):
+    manual = (TOP / "docs/ci.md").read_text(encoding="utf-8")
+    project.write("action.yml", (TOP / "action.yml").read_bytes())
+    for number, text in enumerate(re.findall(r"```yaml\n(on:.*?)```", manual, re.DOTALL)):
+        project.write(f".github/workflows/{number}.yml", text.replace("OWNER/liftcheck@REF", "./"))
+    # actionlint reads only the outline of an action, so its steps go into a workflow as well.
+    inputs = {name: {"type": "string"} for name in ACTION["inputs"]}
+    job = {"runs-on": "ubuntu-latest", "steps": ACTION["runs"]["steps"]}
+    workflow = {"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"steps": job}}
+    project.write(".github/workflows/steps.yml", workflow)
+
+    done = subprocess.run(["actionlint"], cwd=project.root, capture_output=True, text=True)
+
+    assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_the_hook_stops_a_commit_that_deletes_a_fixture(project):
+    (hook,) = YAML(typ="safe", pure=True).load(TOP / ".pre-commit-hooks.yaml")
+    _, *arguments = shlex.split(hook["entry"])
+    project.skill("- {id: a, prompt: Go., must_not: x, files: evals/fixtures/a.txt}")
+    fixture = project.write("skills/tidy/evals/fixtures/a.txt", "one")
+
+    assert project.liftcheck(*arguments).code == 0
+    fixture.unlink()
+    assert project.liftcheck(*arguments).code == 2
