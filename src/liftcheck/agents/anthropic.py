@@ -150,5 +150,7 @@ def _usage(tokens: _Tokens, price: Price) -> Usage:
 
 
 def create(spec: AgentSpec) -> Agent:
-    api = Api("anthropic", DEFAULT_MODEL, "/v1/messages", _connect, _request, _reply)
+    api = Api(
+        "anthropic", "AnthropicError", DEFAULT_MODEL, "/v1/messages", _connect, _request, _reply
+    )
     return HostedAgent(api, spec)

@@ -98,5 +98,7 @@ def _reply(body: bytes, price: Price) -> ModelTurn | TrialError:
 
 
 def create(spec: AgentSpec) -> Agent:
-    api = Api("openai", DEFAULT_MODEL, "/chat/completions", _connect, _request, _reply)
+    api = Api(
+        "openai", "OpenAIError", DEFAULT_MODEL, "/chat/completions", _connect, _request, _reply
+    )
     return HostedAgent(api, spec)

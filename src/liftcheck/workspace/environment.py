@@ -71,13 +71,15 @@ class Scrubbed:
         )
 
     def _disguise(self, entry: str) -> str:
-        path = Path(entry)
+        if not self._tells(entry):
+            return entry
+        path = Path(os.path.normpath(entry))
         for top in (path, *path.parents):
             if str(top) in self._paths or self._tells(top.name):
                 if str(top) not in self.links:
                     self.links.append(str(top))
                 return str(Path(_LINKS, str(self.links.index(str(top))), path.relative_to(top)))
-        return entry
+        return str(path)
 
 
 _latest: Scrubbed | None = None

@@ -39,6 +39,8 @@ class Price(Struct, frozen=True):
 class Api(Struct, frozen=True):
     # Also the SDK's module, and the start of its environment variables.
     name: str
+    # The SDK's base class for errors.
+    error: str
     default_model: str
     path: str
     # Given the SDK and the options for its client; None if it finds no credentials.
@@ -68,9 +70,13 @@ class HostedAgent:
             raise UsageError(f"{self._key_variable} holds a character that no key has", hint)
         self._sdk = importlib.import_module(self._api.name)
         options = {"api_key": key or None, "base_url": self._url, "max_retries": 0}
-        self._client = self._api.connect(self._sdk, options)
-        if self._client is None and self._url:
-            self._client = self._api.connect(self._sdk, options | {"api_key": _NO_KEY})
+        try:
+            self._client = self._api.connect(self._sdk, options)
+            if self._client is None and self._url:
+                self._client = self._api.connect(self._sdk, options | {"api_key": _NO_KEY})
+        except Exception as error:  # It reads profiles, proxies and certificates, each its own way.
+            hint = f"check the {self._api.name.upper()}_, proxy and certificate variables"
+            raise UsageError(f"the {self._api.name} SDK cannot start: {error}", hint) from None
         if self._client is None:
             raise UsageError(f"the {self._api.name} agent has no API key", hint)
 
@@ -91,6 +97,8 @@ class HostedAgent:
             why = str(error.__cause__ or "") or error.message
             host = urlsplit(str(self._client.base_url)).netloc.rpartition("@")[2]
             return TrialError("provider", f"no complete answer from {host}: {why}")
+        except getattr(self._sdk, self._api.error) as error:  # Such as a login that has lapsed.
+            return TrialError("setup", str(error))
         try:
             return self._api.reply(body, self._price)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -17,15 +17,14 @@ _NOT_STARTED = re.compile(rb"not found|no such file|permission denied|is a direc
 
 
 class CommandAgent:
-    abilities = Abilities(reports=frozenset({"files"}))
-
     def __init__(self, spec: AgentSpec) -> None:
         self._spec = spec
         self._text = spec.command or ""
-        self._start = Path.cwd()
+        self._start = Path(spec.folder or "").absolute()
         self._line = parse(self._text, self._start)
         version = digest(self._text, self._line.contents(), spec.point_to_skill)
         self.identity = AgentIdentity(self._text, spec.model, version)
+        self.abilities = Abilities(frozenset({"files"}), program=self._line.own_files())
 
     async def start(self) -> None:
         pass

@@ -46,6 +46,15 @@ class CommandLine:
     def contents(self) -> list[str]:
         return [_fingerprint(path) for path in self.files.values()]
 
+    def own_files(self) -> tuple[str, ...]:
+        """Those that are named from the starting folder and lie in it."""
+        plain = {name: os.path.normpath(name) for name in self.files}
+        return tuple(
+            path
+            for name, path in plain.items()
+            if self.files[name] == self._start / name and not path.startswith(("/", "../"))
+        )
+
     def _anchor(self, text: str) -> str:
         said: list[str] = []
 

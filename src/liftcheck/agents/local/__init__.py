@@ -23,7 +23,8 @@ from liftcheck.workspace import Workspace
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 # Above zero, since a verdict counts each sample of a case as new evidence.
 _TEMPERATURE = 0.3
-_MAX_TOKENS = 256
+_MAX_TOKENS = 512
+_BUSY = 0.3
 
 
 class LocalAgent:
@@ -60,6 +61,7 @@ class LocalAgent:
         folder = weights.fetch(self._model, self._on_download)
         # The engine would otherwise log to stdout, where the results go.
         os.environ.setdefault("RUST_LOG", "off")
+        _share_busy_cores()
         from mistralrs import ModelDType, Runner, Which
 
         try:
@@ -108,6 +110,16 @@ class LocalAgent:
                     usage = Usage(chunk.usage.prompt_tokens, 0, chunk.usage.completion_tokens, 0.0)
         cut_short = f"stopped at {_MAX_TOKENS} tokens" if reason == "length" else ""
         return ModelTurn(text, tuple(calls), usage, cut_short=cut_short)
+
+
+def _share_busy_cores() -> None:
+    """The engine's threads spin while they wait for each other, so busy cores want fewer."""
+    import psutil
+
+    busy = psutil.cpu_percent(interval=0.3) / 100
+    if busy > _BUSY:
+        idle = (os.cpu_count() or 1) * (1 - busy)
+        os.environ.setdefault("CANDLE_NUM_THREADS", str(min(4, max(1, int(idle)))))
 
 
 def create(spec: AgentSpec) -> Agent:

@@ -27,16 +27,18 @@ _CANNOT_CONFINE = (
 
 
 class PythonAgent:
-    abilities = Abilities(reports=frozenset({"files"}))
-
     def __init__(self, spec: AgentSpec) -> None:
         self._spec = spec
         self._threads = Threads()
+        program: tuple[str, ...] = ()
         if callable(spec.function):
             self._place, self._function = None, spec.function
         else:
-            self._place = source.locate(spec.function or "")
+            start = Path(spec.folder or "").absolute()
+            self._place = source.locate(spec.function or "", start)
+            program = source.own_files(*self._place[:2], start)
             self._function = source.load(*self._place)
+        self.abilities = Abilities(frozenset({"files"}), program=program)
         source.check_signature(self._function)
         self._is_async = inspect.iscoroutinefunction(self._function)
         name = ":".join(self._place[1:]) if self._place else source.full_name(self._function)

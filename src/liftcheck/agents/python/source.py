@@ -14,15 +14,15 @@ from liftcheck.model.content import digest
 _HINT = "name it as python:module:function, where module.py is in the current folder"
 
 
-def locate(reference: str) -> tuple[Path, str, str]:
+def locate(reference: str, start: Path) -> tuple[Path, str, str]:
     """The folder to import from, the module, and the function's name in it."""
     module, _, name = reference.rpartition(":")
     if not module or not name:
         raise UsageError(f"{reference!r} does not name a module and a function", _HINT)
     if module.endswith(".py") or "/" in module:
-        file = Path(module).absolute()
+        file = start / module
         return file.parent, file.stem, name
-    return Path.cwd(), module, name
+    return start, module, name
 
 
 def load(folder: Path, module: str, name: str) -> Callable[..., Any]:
@@ -42,6 +42,14 @@ def load(folder: Path, module: str, name: str) -> Callable[..., Any]:
     if not callable(found):
         raise UsageError(f"{module}:{name} is a {type(found).__name__}, not a function", _HINT)
     return found  # type: ignore[no-any-return]
+
+
+def own_files(folder: Path, module: str, start: Path) -> tuple[str, ...]:
+    """The module's source, or all of its package's, if it is the user's own."""
+    top = folder / module.partition(".")[0]
+    files = sorted(top.rglob("*.py")) if top.is_dir() else [top.with_suffix(".py")]
+    inside = (file for file in files if file.is_file() and file.is_relative_to(start))
+    return tuple(str(file.relative_to(start)) for file in inside if ".." not in file.parts)
 
 
 def check_signature(function: Callable[..., Any]) -> None:
