@@ -1,0 +1,129 @@
+"""`liftcheck review`."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from liftcheck.cli import flags, output
+from liftcheck.diagnostics import UsageError
+
+if TYPE_CHECKING:
+    from liftcheck.api.review import RunReview
+
+
+@flags.takes("store")
+def review(
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RUN]", help="A run's id or --out folder. Default: the latest."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write one page to send to reviewers.")
+    ] = None,
+    imports: Annotated[
+        list[Path] | None,
+        typer.Option("--import", metavar="FILE...", help="Take answers back, and show the tally."),
+    ] = None,
+    tally: Annotated[bool, typer.Option("--tally", help="Show what reviewers said.")] = False,
+    json: Annotated[bool, typer.Option("--json", help="Print the tally as JSON.")] = False,
+    draft: Annotated[
+        int | None, typer.Option(metavar="NUMBER", help="Print this note of the tally as a case.")
+    ] = None,
+    port: Annotated[int, typer.Option(metavar="N", help="Serve on this port; 0 is any.")] = 0,
+    browser: Annotated[bool, typer.Option("--open", help="Open the page in a browser.")] = False,
+    **options: Any,
+) -> None:
+    """Ask people which output is better, without telling them which is new.
+
+    With no flag, it serves the page on 127.0.0.1 until Ctrl-C.
+
+    \b
+    liftcheck review --out review.html
+    liftcheck review --import answers-*.json
+    """
+    from liftcheck.api.review import RunReview
+
+    counting = bool(imports or tally or json)
+    if (out is not None) + (draft is not None) + counting > 1:
+        raise UsageError(
+            "--out, --draft and the tally (--import, --tally, --json) are separate steps",
+            "give one of them at a time",
+        )
+    run, files = _sort_out(arguments or [], imports or [])
+    store = options.get("store")
+    chosen = _import(files, run, store) if files else RunReview.of(run, store)
+    if draft is not None:
+        output.document(chosen.draft(draft), None)
+    elif counting:
+        _show_tally(chosen, json)
+    elif out:
+        _write(chosen, out, browser)
+    else:
+        _serve(chosen, port, browser)
+        _show_tally(chosen, as_json=False)
+
+
+def _sort_out(arguments: list[str], imports: list[Path]) -> tuple[str | None, list[Path]]:
+    """In `--import a.json b.json`, the parser takes all but the first file for arguments."""
+    files = [a for a in arguments if imports and (a.endswith(".json") or Path(a).is_file())]
+    runs = [argument for argument in arguments if argument not in files]
+    if len(runs) > 1:
+        raise UsageError(f"a review is of one run, not {' and '.join(runs)}", "name only one")
+    return (runs[0] if runs else None), [*imports, *map(Path, files)]
+
+
+def _import(files: list[Path], run: str | None, store: str | None) -> "RunReview":
+    from liftcheck.api.review import RunReview
+    from liftcheck.display.wording import count
+
+    chosen, imported = RunReview.importing(files, run, store)
+    for each in imported:
+        given = count(each.answers, "answer")
+        output.say(f"{each.file}: {given} by {each.reviewer}, {each.news} new or changed")
+    return chosen
+
+
+def _write(chosen: "RunReview", out: Path, browser: bool) -> None:
+    output.document(chosen.page(), out)
+    _warn_of_telling_outputs(chosen)
+    output.say(f"Send {out} to your reviewers, then: liftcheck review --import ANSWERS.json...")
+    if browser:
+        import webbrowser
+
+        webbrowser.open(out.resolve().as_uri())
+
+
+def _serve(chosen: "RunReview", port: int, browser: bool) -> None:
+    with chosen.listen(port) as server, suppress(KeyboardInterrupt):
+        address = f"http://{server.server_address[0]!s}:{server.server_port}/"
+        _warn_of_telling_outputs(chosen)
+        typer.echo(address)
+        output.say("Open that address to review. Ctrl-C stops, and shows the tally.")
+        if browser:
+            import webbrowser
+
+            webbrowser.open(address)
+        server.serve_forever()
+
+
+def _warn_of_telling_outputs(chosen: "RunReview") -> None:
+    from liftcheck.display.wording import names
+
+    if telling := [case for each in chosen.reviews for case in each.telling]:
+        output.say(
+            f"warning: in {names(telling)}, only one output names the subject, "
+            "so a reviewer may guess which is new"
+        )
+
+
+def _show_tally(chosen: "RunReview", as_json: bool) -> None:
+    from liftcheck.model.review import TALLY_SCHEMA
+    from liftcheck.review import summary
+
+    found = chosen.tallies()
+    if as_json:
+        output.as_json(found[0] if len(found) == 1 else {"schema": TALLY_SCHEMA, "results": found})
+    else:
+        output.line("\n\n".join(map(summary.text, found)))

@@ -1,0 +1,1 @@
+"""Blind review: people compare two outputs without knowing which arm made which."""
