@@ -140,6 +140,7 @@ def test_the_judge_learns_neither_the_arm_nor_the_model_nor_the_subjects_name(pr
         ("tidy", "Go.", "I used tidy (acme:tidy).", "I used [name] (acme:[name])."),
         ("tidy", "Go.", "See skills/tidy/SKILL.md", "See skills/[name]/SKILL.md"),
         ("pdf", "Make a PDF.", "The PDF is a.pdf (pdf skill).", "The PDF is a.pdf ([name] skill)."),
+        ("git", "Go.", "Use git rebase or `git am`.", "Use git rebase or `git am`."),
         ("zorblax", "Use the zorblax skill.", "Zorblax was here.", "[name] was here."),
     ],
 )
@@ -204,9 +205,9 @@ def test_text_that_the_observer_cannot_condense_is_an_error_and_is_not_cut(judge
     assert "observer" in result["reason"]
 
 
-def test_a_second_run_finds_the_judges_stored_reply(project):
+def test_a_second_run_finds_the_judges_stored_reply(project, tmp_path):
     skill = project.skill([{"id": "one", "prompt": "Go.", "judge": "It is polite."}])
-    options = {"cmd": "cat", "judge_cmd": "echo VERDICT: PASS", "runs": 1}
+    options = {"cmd": "cat", "judge_cmd": "echo VERDICT: PASS", "runs": 1, "store": tmp_path / "s"}
 
     calls = [liftcheck.run(skill, **options).to_dict()["calls"]["judge"] for _ in range(2)]
 

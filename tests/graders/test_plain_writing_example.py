@@ -19,10 +19,10 @@ def test_the_example_tells_a_good_editor_from_one_who_returns_the_input():
 
     echo = liftcheck.run(EXAMPLE, agent=lambda r: r.prompt.partition("\n\n")[2], **options)
     inputs = {trial["case"]: trial["outcome"]["reply"] for trial in echo.trials()}
-    result = liftcheck.grade(EXAMPLE, inputs | references, baseline=inputs, store=":memory:")
+    result = liftcheck.grade(EXAMPLE, references, baseline=inputs, store=":memory:")
 
     passing = {trial["case"] for trial in echo.trials() if trial["passed"]}
-    assert passing == inputs.keys() - references.keys()
+    assert passing == {case for case in references if case.startswith("good-")}
     assert result.verdict == "better"
     assert result.to_dict()["arms"]["candidate"]["pass_rate"] == 1
     assert not any(case["worked_example"] for case in result.to_dict()["cases"])

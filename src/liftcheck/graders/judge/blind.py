@@ -35,15 +35,22 @@ _KIND = r"(?:skill|plugin|plug-in|model|subagent|sub-agent|slash command|beceri|
 _START = r"(?:(?<![^\W_])|(?<=\\[nt]))"
 _END = r"(?![^\W_])"
 _QUOTE = r"""[\\"'“”‘’`*]{0,4}"""
-_NAMING_BEFORE = (
-    rf"\b(?:{_KIND}s?|name|slash_commands){_QUOTE}[ :=(\[]{{1,3}}{_QUOTE}"
-    rf"|\b(?:use[ds]?|using|invok\w+|load\w*|activat\w+|per|via|called|named|follow(?:ed|ing)"
-    rf"|appl(?:ied|ying)|according to|thanks to|I am|I'm|claude|gemini) {_QUOTE}"
-    r"|(?:skills?|plugins?)[/\\]{1,2}|plugin_|(?<![\w./])[/$@]|[`\[<]|\w:"
+_VERB = (
+    r"\b(?:use[ds]?|using|invok\w+|load\w*|activat\w+|per|via|called|named|follow(?:s|ed|ing)"
+    r"|appl(?:ied|ying)|according to|thanks to|I am|I'm|claude|gemini)"
 )
-_NAMING_AFTER = (
-    rf"{_QUOTE}(?:['’]s)?[ -](?:{_KIND}|rules|guidelines|instructions|style guide)"
-    r"|:\w|/SKILL|\.skill|['’]s\b"
+# What stands before and after a word that is used as a name.
+_NAMING = (
+    (rf"\b(?:{_KIND}s?|name|slash_commands){_QUOTE}[ :=(\[]{{1,3}}{_QUOTE}", ""),
+    (r"(?:skills?|plugins?)[/\\]{1,2}|plugin_|(?<![\w./<])[/$@]|\w:", ""),
+    # "I used tidy to..." names it; "use git rebase" and `git status` do not.
+    (
+        rf"{_VERB} {_QUOTE}",
+        r"(?![-.]\w) ?[^\w ]|$| (?:to|for|and|on|in|with|as|here|now|first|\d)\b",
+    ),
+    (r"[`\[]", r"[`\]]"),
+    (_START, rf"{_QUOTE}(?:['’]s)?[ -](?:{_KIND}|rules|guidelines|instructions|style guide)"),
+    (_START, r":\w|/SKILL|\.skill"),
 )
 
 
@@ -68,7 +75,7 @@ class Blindfold:
         if not _first_words(self._names).search(text):
             return text
         for pattern in self._patterns:
-            text = pattern.sub(lambda match: (match["before"] or "") + MASK, text)
+            text = pattern.sub(lambda match: match[match.lastindex or 1] + MASK, text)
         return text
 
 
@@ -91,15 +98,18 @@ def _spellings(names: Iterable[str]) -> list[str]:
 
 @functools.lru_cache(maxsize=256)
 def _forms(name: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """The name wherever it stands; and where it is used as one, even with spaces for hyphens."""
+    """The name wherever it stands; and where it is used as one, even with spaces for hyphens.
+
+    In both, the group that matches holds what comes before the name.
+    """
     words = list(map(re.escape, _SEPARATOR.split(name)))
     spaced = "[-_ ]".join(words)
     exact = spaced if " " in name else "[-_]".join(words)
     titled = " ".join(word[:1].upper() + word[1:] for word in words)
     if len(words) > 1:
         exact += f"|(?-i:{titled})"
-    as_name = (
-        rf"(?P<before>{_NAMING_BEFORE}){spaced}{_END}(?![-.]\w)"
-        rf"|{_START}{spaced}(?={_NAMING_AFTER})"
+    as_name = "|".join(
+        rf"({before}){spaced}{_END}(?={after})" if after else rf"({before}){spaced}{_END}(?![-.]\w)"
+        for before, after in _NAMING
     )
-    return re.compile(rf"(?P<before>){_START}(?:{exact}){_END}", re.I), re.compile(as_name, re.I)
+    return re.compile(rf"({_START})(?:{exact}){_END}", re.I), re.compile(as_name, re.I)

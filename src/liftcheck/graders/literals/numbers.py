@@ -52,6 +52,8 @@ def readings(literal: Literal) -> list[Reading]:
         if literal.unit in ("am", "pm"):
             hour = hour % 12 + (12 if literal.unit == "pm" else 0)
         found.append((f"{hour}:{clock[2] or '00'}:{clock[3] or '00'}",))
+    if (scale := _SPELT.get(literal.unit)) and literal.text.isdecimal():
+        found.append((literal.text + str(scale)[1:],))  # "12 bin" is 12,000.
     if literal.unit in units.MONTHS:
         found.append((f"{literal.text.lstrip('0')} {literal.unit}",))
     return [(literal.text,), *found]
