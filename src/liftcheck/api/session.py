@@ -54,7 +54,7 @@ class Session:
             timeout=choices.timeout,
             fresh=choices.fresh,
         )
-        self.versions = subjects.Versions()
+        self.versions = subjects.Versions(choices.timeout)
         self.closing = AsyncExitStack()
         self.suite_warnings: list[Problem] = []
         self.passed_over: list[Notice] = []

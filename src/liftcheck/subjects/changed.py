@@ -13,9 +13,10 @@ from liftcheck.model.content import File, digest
 from liftcheck.model.subject import Arm
 from liftcheck.model.suite import Case, Suite
 from liftcheck.subjects import environment, rules
+from liftcheck.subjects.git import NoOldVersion
 from liftcheck.subjects.rules import Section
 from liftcheck.subjects.tree import Tree
-from liftcheck.subjects.versions import NewSubject, Versions
+from liftcheck.subjects.versions import Versions
 
 _NOWHERE = Place("")
 
@@ -67,8 +68,8 @@ def _old(
     path = suite.path.resolve()
     try:
         tree = versions.old_tree(suite, ref, path)
-    except NewSubject:
-        raise _CannotTellError(f"it is not in {ref}") from None
+    except NoOldVersion as absent:
+        raise _CannotTellError(absent.message) from None
     old = old_suite(tree.at(path)) if tree.at(path).exists() else None
     if old is None:
         raise _CannotTellError(f"it is new since {ref}")
@@ -114,8 +115,8 @@ async def _touched_rules(suite: Suite, old: Suite, ref: str, versions: Versions)
     now = await versions.working(suite)
     try:
         before = await versions.at(suite, ref)
-    except NewSubject:
-        raise _CannotTellError(f"the subject is new since {ref}") from None
+    except NoOldVersion as absent:
+        raise _CannotTellError(absent.message) from None
     if before.content_hash() == now.content_hash():
         return set()
     if other := _other_parts(before).items() ^ _other_parts(now).items():

@@ -14,15 +14,17 @@ _NAMES = DEPENDENCY_FOLDERS | {
 _PATTERN = re.compile(r"\.env(\..*)?|.*(\.env|\.py[co]|\.sw[op]|\.egg-info|\.orig|~)|\.#.*")
 
 _REPORT_SUFFIXES = (".json", ".jsonl", ".html", ".md", ".xml", ".csv", ".txt", ".log")
+_OUT_FILES = ("results.jsonl", "run.json", "result.json", "summary.md")
 _HEAD_BYTES = 4096
 # How the reports of liftcheck begin, and the suites and results of other tools.
 _OPENINGS = re.compile(
     rb"""
       <meta\ name="generator"\ content="liftcheck
-    | \A<!--\ liftcheck
+    | \A\#\#\ liftcheck:
     | <testsuites\ name="liftcheck
     | \A(?:\xef\xbb\xbf)?suite,[^\n]*\bcase,[^\n]*\barm,
     | \A\s*\{\s*"schema":[^{]*(?:\{[^{]*)?"status":\s*"(?:in)?complete"
+    | "format":\s*"liftcheck-
     """,
     re.VERBOSE,
 )
@@ -48,9 +50,7 @@ def is_result(file: Path) -> bool:
     """Whether a run wrote it, or it holds another suite's cases."""
     if file.suffix not in _REPORT_SUFFIXES or file.name == "SKILL.md":
         return False
-    if file.name in ("results.jsonl", "result.json", "summary.md") and (
-        file.with_name("results.jsonl").exists() and file.with_name("result.json").exists()
-    ):
+    if file.name in _OUT_FILES and all(file.with_name(name).exists() for name in _OUT_FILES[:2]):
         return True
     with file.open("rb") as opened:
         head = opened.read(_HEAD_BYTES)

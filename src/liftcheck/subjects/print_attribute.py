@@ -9,7 +9,8 @@ import inspect
 import os
 import runpy
 import sys
-from types import SimpleNamespace
+import traceback
+from types import SimpleNamespace, TracebackType
 
 NOT_FOUND = 3
 
@@ -33,6 +34,12 @@ def load(name: str) -> object:
         raise
 
 
+def report(kind: type, error: BaseException, trace: "TracebackType | None") -> None:
+    """The error and where it arose, in place of a traceback that is mostly the import system's."""
+    frame = traceback.extract_tb(trace)[-1]
+    sys.stderr.write(f"{kind.__name__}: {error} ({frame.filename}:{frame.lineno})\n")
+
+
 def main(target: str, *folders: str) -> None:
     sys.path[:1] = folders
     # Whatever the module prints as it is imported is not the text.
@@ -48,9 +55,10 @@ def main(target: str, *folders: str) -> None:
         value = value() if callable(value) else value
         value = asyncio.run(value) if inspect.iscoroutine(value) else value
         if not isinstance(value, str):
-            give_up(f"{attribute} is a {type(value).__name__}, not text", 1)
+            give_up(f"{attribute} is of type {type(value).__name__}, not text", 1)
         out.write(f"{value}".encode())
 
 
 if __name__ == "__main__":
+    sys.excepthook = report
     main(*sys.argv[1:])

@@ -61,6 +61,14 @@ def marker(path: Path) -> Path | None:
     return next((file for file in files if file.is_file()), None)
 
 
+def is_version_of(old: Path, working: Path) -> bool:
+    """A folder with only an AGENTS.md is no old version of a skill or a plugin."""
+    then, now = marker(old), marker(working)
+    if then is None or now is None:
+        return False
+    return old.is_file() or (then.name in _INSTRUCTION_FILES) == (now.name in _INSTRUCTION_FILES)
+
+
 def read_files(suite: Suite, tree: Tree) -> Subject | None:
     if suite.subject is None:
         return None
@@ -73,6 +81,12 @@ def read_files(suite: Suite, tree: Tree) -> Subject | None:
         hint = "give a folder with SKILL.md or .claude-plugin/plugin.json, or a file like AGENTS.md"
         raise SuiteError([place.error("subject-missing", message, hint)])
     _require_inside(main, tree, place)
+    # Only someone who types the path may reach outside; a link in the repository may not.
+    home = working_tree(suite, suite.root)
+    if suite.subject.is_relative_to(home.working) and not suite.path.resolve().is_relative_to(
+        working
+    ):
+        _require_inside(suite.subject, home, place)
     try:
         if main == path or main.name in _INSTRUCTION_FILES:
             name = working.name if main == path else main.name

@@ -19,6 +19,8 @@ from liftcheck.model.tools import Server, Tool, Toolset
 from liftcheck.subjects import environment, git, reading
 from liftcheck.subjects.tree import Tree
 
+_NOT_CODE = re.compile(r"(README|CHANGELOG|LICENSE)(\.(md|rst|txt))?|.*\.log")
+
 
 class _Listed(Struct):
     name: str
@@ -128,7 +130,9 @@ def _code(suite: Suite, source: Source, tree: Tree) -> list[tuple[bytes, bytes]]
     return [
         (os.fsencode(file.relative_to(tree.folder)), _hash(file))
         for file in sorted(files)
-        if file.is_relative_to(tree.folder) and file.is_file()
+        if file.is_relative_to(tree.folder)
+        and file.is_file()
+        and not _NOT_CODE.fullmatch(file.name)
     ]
 
 

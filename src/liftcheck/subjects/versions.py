@@ -32,7 +32,9 @@ class Versions:
     """Keeps old checkouts until it is left, since live tools run from them."""
 
     def __init__(self, timeout: float | None = None) -> None:
-        self._seconds = timeout or limits.FETCH_SECONDS
+        # The limit is meant for trials, which may be far shorter or longer than a start-up.
+        least, most = limits.FETCH_SECONDS_RANGE
+        self._seconds = min(max(timeout or limits.FETCH_SECONDS, least), most)
         self._folders = ExitStack()
         self._copies: dict[tuple[Path, str | Path], Tree] = {}
         self._runnable: set[Tree] = set()
@@ -67,19 +69,24 @@ class Versions:
             toolset = (await self.working(suite)).toolset
         return Arm(ref_or_folder, subject, toolset)
 
-    def old_tree(self, suite: Suite, against: str, sought: Path) -> Tree:
-        """The version that `against` names, of the repository around the path `sought`."""
+    def old_tree(self, suite: Suite, against: str, *landmarks: Path) -> Tree:
+        """The version that `against` names, of the repository around the `landmarks`.
+
+        A folder has to hold one of them.
+        """
+        sought = landmarks[0]
         working = reading.working_tree(suite, sought if sought.exists() else suite.root)
         given = Path(os.path.expanduser(against))  # noqa: PTH111 (no error for an unknown user)
         on_disk = bool(against) and os.path.exists(given)  # noqa: PTH110 (a ref may be too long)
-        copy = _standing_for(given.resolve(), sought, working) if on_disk else None
+        copies = (_standing_for(given.resolve(), path, working) for path in landmarks if on_disk)
+        copy = next(filter(None, copies), None)
         try:
             commit = self._commit(working, against)
         except UsageError:
             if copy:
                 return copy
             if on_disk:
-                raise NewSubject(
+                raise NoOldVersion(
                     f'"{against}" holds no version of {reading.shown(sought)}',
                     "give the old subject's own folder, or an old copy of the repository",
                 ) from None
@@ -117,7 +124,7 @@ class Versions:
                 raise _in_old_version(error, suite, suite.instructions, tree, against) from None
         path = reading.text_path(suite)
         tree = self.old_tree(suite, against, path)
-        if reading.marker(tree.at(path)) is None:
+        if not reading.is_version_of(tree.at(path), path):
             raise _new(reading.shown(path), against, "without")
         return await self._subject(suite, tree)
 
@@ -134,8 +141,7 @@ class Versions:
 
     def _tree_for(self, suite: Suite, source: Source, against: str) -> Tree:
         root = suite.root.resolve()
-        entries = _entry_files(suite, source)
-        tree = self.old_tree(suite, against, entries[0] if entries else root)
+        tree = self.old_tree(suite, against, *_entry_files(suite, source) or [root])
         if source.how in ("file", "url"):
             return tree
         if tree not in self._copies.values():
@@ -196,7 +202,7 @@ def _standing_for(given: Path, sought: Path, working: Tree) -> Tree | None:
     ]
     for top in tops:
         there = given / sought.relative_to(top)
-        if reading.marker(there) if is_subject else there.exists():
+        if reading.is_version_of(there, sought) if is_subject else there.exists():
             return Tree(top, given, bounds)
     return None
 

@@ -52,6 +52,7 @@ class Connection:
         self._leftovers.callback(self._family.end)
         self._client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
         self._trouble: str | None = None
+        self._refusal: str | None = None
         self._scope = anyio.CancelScope()
         self._holder = asyncio.create_task(self._hold())
 
@@ -110,8 +111,8 @@ class Connection:
     def _is_a_reply(self, error: BaseException) -> bool:
         if isinstance(error, ConnectionClosedError) or not isinstance(error, MCPError):
             return False
-        # Over HTTP, the SDK reports a failed request under this code as well.
-        return self._server.url is None or error.code != types.INTERNAL_ERROR
+        # The SDK turns a failed HTTP request into such an error as well.
+        return self._refusal is None or error.code == types.INVALID_PARAMS
 
     async def _failure(self, what: str) -> ServerError:
         self._trouble = what
@@ -160,7 +161,9 @@ class Connection:
         if server.url:
             headers = {name: _expanded(value) for name, value in server.headers.items()}
             async with (
-                httpx2.AsyncClient(headers=headers, timeout=None) as http,
+                httpx2.AsyncClient(
+                    headers=headers, timeout=None, event_hooks={"response": [self._on_response]}
+                ) as http,
                 streamable_http_client(_expanded(server.url), http_client=http) as streams,
             ):
                 yield streams
@@ -175,6 +178,11 @@ class Connection:
         with self._stderr.open("w", encoding="utf-8") as stderr:
             async with stdio_client(started, stderr) as streams:
                 yield streams
+
+    async def _on_response(self, response: httpx2.Response) -> None:
+        if response.request.method == "POST":
+            status = f"HTTP {response.status_code} {response.reason_phrase}"
+            self._refusal = status if response.is_error else None
 
     async def _on_message(self, message: object) -> None:
         if not isinstance(message, ValidationError) or self._trouble:
@@ -192,6 +200,8 @@ class Connection:
             return f"sent an invalid reply: {'.'.join(map(str, wrong['loc']))}: {wrong['msg']}"
         if isinstance(error, ConnectionClosedError) and self._status.exists():
             return f"exited with status {self._status.read_text(encoding='ascii').strip()}"
+        if self._refusal:
+            return f"answered {self._refusal}: {error}"
         return f"failed: {str(error) or type(error).__name__}"
 
 

@@ -166,7 +166,7 @@ def _find(arguments: list[str], _piped: str, disk: Disk) -> str:
 
 
 def _grep(arguments: list[str], piped: str, disk: Disk) -> str:
-    options, names = _parsed(arguments, "cEe:FHhIilnRrsvw", "include=")
+    options, names = _parsed(arguments, "cEe:FHhIilnqRrsvw", "include=")
     pattern = _as_regex(options["-e"] if "-e" in options else names.pop(0), options)
     recursive = bool(options.keys() & {"-r", "-R"}) and not piped
     names = _files_in(names, disk) if recursive else names
@@ -186,7 +186,7 @@ def _grep(arguments: list[str], piped: str, disk: Disk) -> str:
             shown += [f"{label}{len(found)}"] if "-c" in options else found
     if not shown:
         raise CommandError
-    return _lines(shown)
+    return "" if "-q" in options else _lines(shown)
 
 
 def _as_regex(pattern: str, options: dict[str, str]) -> str:

@@ -1,5 +1,6 @@
 """Which tools a trial offers, and what stands behind each."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -45,6 +46,7 @@ def offered(task: Task) -> dict[str, Offered]:
             tools[tool.name] = Offered(task.toolset.name, tool, "toolset", mocks)
     for mock in _plugin_mocks(task):
         server = f"plugin_{mock.plugin}_{mock.server}" if mock.plugin else f"{mock.server}"
+        server = re.sub(r"[^A-Za-z0-9_-]", "_", server)
         tool = mock.definition or Tool(mock.tool, "", _ANY_OBJECT)
         tools.setdefault(f"mcp__{server}__{mock.tool}", Offered(server, tool, "mock", (mock,)))
     return tools

@@ -97,7 +97,7 @@ class Shell:
         if ">" in bare:
             return Output("", "sh: cannot create the file: Read-only file system", 2, True)
         try:
-            if re.search(r"[<`]|\$\(", bare):
+            if "<" in bare or re.search(r"`|\$\(", re.sub(r"'[^']*'", "", step.text)):
                 raise ValueError
             arguments = [part for word in words[1:] for part in _expanded(word, disk)]
             return Output(COMMANDS[program](arguments, piped, disk))
