@@ -50,8 +50,8 @@ _CLOSERS = {")": "(", "]": "[", "}": "{"}
 def scan(text: str) -> list[Literal]:
     """Code, then the literals of the text around it."""
     found = list(code.find(text))
-    prose = _blanked(text, [(literal.start, literal.end) for literal in found], "\0")
-    prose = _blanked(prose, lists.markers(prose), " ")
+    prose = _blanked(text, [(literal.start, literal.end) for literal in found])
+    prose = _blanked(prose, lists.markers(prose))
     return [literal for literal in found if literal.text] + list(bare(prose))
 
 
@@ -137,10 +137,11 @@ def _trimmed(url: str) -> str:
     return url[:end]
 
 
-def _blanked(text: str, spans: list[tuple[int, int]], filler: str) -> str:
+def _blanked(text: str, spans: list[tuple[int, int]]) -> str:
+    """With NUL in each span, which no literal can hold, so that all else keeps its place."""
     pieces, position = [], 0
     for start, end in sorted(spans):
         if start >= position:
-            pieces += [text[position:start], filler * (end - start)]
+            pieces += [text[position:start], "\0" * (end - start)]
             position = end
     return "".join([*pieces, text[position:]])
