@@ -103,6 +103,17 @@ def verdict(result: Comparison) -> str:
     return result.verdict or "no verdict"
 
 
+def reasoning(result: Comparison) -> str:
+    """The headline, for under a heading that gives the verdict already."""
+    rest = result.headline.removeprefix(f"{verdict(result).capitalize()}: ")
+    return rest[:1].upper() + rest[1:] if rest.startswith(("the ", "these ")) else rest
+
+
+def title(result: Comparison) -> str:
+    """Tells a comparison from the others of its run."""
+    return f"{result.suite} on {result.model}" if result.model else result.suite
+
+
 def runner(result: Comparison) -> str:
     """The agent, with its model where it has one."""
     return f"{result.agent} ({result.model})" if result.model else result.agent

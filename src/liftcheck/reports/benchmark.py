@@ -27,7 +27,8 @@ def render(evidence: Sequence[Evidence]) -> str:
     result, setup = evidence[0].result, evidence[0].setup
     arms = {"candidate": _WITH}
     if setup.baseline:
-        arms["baseline"] = "old_skill" if setup.baseline.subject else "without_skill"
+        had_text = setup.baseline.subject or setup.baseline.toolset
+        arms["baseline"] = "old_skill" if had_text else "without_skill"
     runs, unscored = [], 0
     for trial in evidence[0].trials():
         if trial.confirming:

@@ -32,7 +32,7 @@ def render(evidence: Sequence[Evidence]) -> str:
 def _suite(evidence: Evidence) -> Element:
     result = evidence.result
     failed = gates.failed(result, evidence.setup)
-    name = f"{result.suite} ({result.model})" if result.model else result.suite
+    name = wording.title(result)
     suite = Element("testsuite", name=name, timestamp=result.started, time=f"{result.seconds:.3f}")
     properties = SubElement(suite, "properties")
     for key, value in _properties(result).items():

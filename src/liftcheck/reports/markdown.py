@@ -57,8 +57,8 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _outcome(result: Comparison) -> str:
-    verdict = wording.verdict(result)
-    return f"{verdict} (incomplete)" if result.status == "incomplete" else verdict
+    said = wording.verdict(result) + (" with a regression" if result.regressions else "")
+    return f"{said} (incomplete)" if result.status == "incomplete" else said
 
 
 def _overview(results: Sequence[Comparison]) -> Iterator[str]:
@@ -82,7 +82,7 @@ def _overview(results: Sequence[Comparison]) -> Iterator[str]:
 
 
 def _comparison(result: Comparison) -> Iterator[str]:
-    yield f"## liftcheck: {_outcome(result)} · {inert(result.suite, 80)}"
+    yield f"## liftcheck: {_outcome(result)} · {inert(wording.title(result), 120)}"
     yield f"**{inert(result.headline, 600)}**"
     if facts := [f"- **{name}:** {said}" for name, said in _facts(result)]:
         yield "\n".join(facts)

@@ -1,10 +1,11 @@
 """The tables and lists that Markdown and HTML both show, as plain text."""
 
+import math
 from collections.abc import Callable
 
 from liftcheck.display import wording
 from liftcheck.model.checks import GATES
-from liftcheck.model.result import ArmResult, CaseResult, Comparison, Standing
+from liftcheck.model.result import ArmResult, CaseResult, CaseTally, Comparison, Standing
 
 Row = tuple[str, ...]
 
@@ -36,7 +37,9 @@ def rates(result: Comparison) -> dict[str, list[float | None]]:
     """Each rate that this run has something to say about, with a value for each arm."""
     ran = arms(result).values()
     rows = {"Pass rate": [arm.pass_rate for arm in ran]}
-    if any(map(_scores_apart_from_passing, ran)):
+    if any(
+        _has_partial_credit(t) for case in result.cases for t in (case.baseline, case.candidate)
+    ):
         rows["Mean score"] = [arm.score for arm in ran]
     if any(case.worked_example for case in result.cases):
         rows["Held-out pass rate"] = [arm.held_out_pass_rate for arm in ran]
@@ -46,8 +49,10 @@ def rates(result: Comparison) -> dict[str, list[float | None]]:
     return rows
 
 
-def _scores_apart_from_passing(arm: ArmResult) -> bool:
-    return wording.percent(arm.score) != wording.percent(arm.pass_rate)
+def _has_partial_credit(tally: CaseTally | None) -> bool:
+    if tally is None or tally.score is None:
+        return False
+    return not math.isclose(tally.score * tally.scored, tally.passed)
 
 
 def effort(result: Comparison) -> list[Row]:
@@ -59,7 +64,7 @@ def effort(result: Comparison) -> list[Row]:
 
     means = [wording.per_trial(arm.per_trial) for arm in ran]
     return [
-        row("Trials passed", lambda arm: f"{arm.passed:,} of {arm.scored:,} scored"),
+        row("Trials passed", lambda arm: f"{arm.passed:,} of {arm.scored:,}"),
         row("Errors", _errors),
         *((name, *(each[name] for each in means)) for name in means[0]),
     ]

@@ -46,8 +46,8 @@ class Grid(Struct, frozen=True):
     anchors: dict[str, str]
     filters: dict[str, int]
     tags: list[str]
-    # Each call that no mock or shell pattern foresaw: its case, the call, and how often.
-    unexpected: list[tuple[str, str, int]]
+    # Each call that no mock or shell pattern foresaw: its case and arm, the call, and how often.
+    unexpected: list[tuple[str, str, str, int]]
 
 
 def grid(evidence: Evidence, prefix: str, room: Room) -> Grid:
@@ -55,11 +55,11 @@ def grid(evidence: Evidence, prefix: str, room: Room) -> Grid:
     infos = {info.id: info for info in evidence.setup.cases}
     anchors = {name: f"{prefix}-case-{number}" for number, name in enumerate(infos, start=1)}
     views: dict[tuple[str, str], list[TrialView]] = defaultdict(list)
-    unexpected: Counter[tuple[str, str]] = Counter()
+    unexpected: Counter[tuple[str, str, str]] = Counter()
     for trial in evidence.trials():
         view = trials.view(trial, infos[trial.case], room)
         views[trial.case, trial.arm].append(view)
-        unexpected.update((trial.case, call) for call in view.unexpected)
+        unexpected.update((trial.case, trial.arm, call) for call in view.unexpected)
     confirmations = defaultdict(list)
     for fresh in result.confirmations:
         confirmations[fresh.id].append(wording.confirmation(fresh))
@@ -91,7 +91,7 @@ def grid(evidence: Evidence, prefix: str, room: Room) -> Grid:
         anchors,
         {name: sum(name in case.filters for case in cases) for name in FILTERS},
         sorted({tag for info in infos.values() for tag in info.tags}),
-        [(case, call, times) for (case, call), times in unexpected.most_common()],
+        [(*call, times) for call, times in unexpected.most_common()],
     )
 
 

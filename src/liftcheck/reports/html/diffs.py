@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Literal, NamedTuple
 
 from rapidfuzz.distance import Indel
@@ -45,6 +45,8 @@ class Marked:
     def pieces(
         self, change: Change = "same", start: int = 0, end: int | None = None
     ) -> list[Piece]:
+        if self._marks.find(1, start, end) < 0:
+            return [Piece(text, change)] if (text := self.text[start:end]) else []
         found = []
         for marked, run in groupby(self._marks[start:end]):
             length = len(list(run))
@@ -75,8 +77,9 @@ def words(old: Marked, new: Marked) -> list[Piece] | None:
 
 def _split(text: str) -> tuple[list[str], list[int]]:
     """The words, and where each starts, with the text's end as the last."""
-    found = list(_WORD.finditer(text.rstrip()))
-    return [word[0].strip() for word in found], [*(word.start() for word in found), len(text)]
+    spaced = _WORD.findall(text.rstrip())
+    starts = list(accumulate(map(len, spaced[:-1]), initial=0))
+    return list(map(str.strip, spaced)), [*starts, len(text)]
 
 
 def _runs(old: list[str], new: list[str]) -> Iterator[tuple[bool, range, range]]:

@@ -23,7 +23,7 @@ class PairView {
     one("#outputs").replaceChildren(...pair.outputs.map((output, at) => this.output(output, at)));
     one("#questions").replaceChildren(...pair.questions.map((question) => this.question(question)));
     one("#note").value = sheet.of(pair).note;
-    one("#note").oninput = ({ target }) => this.change((answer) => (answer.note = target.value));
+    one("#note").oninput = ({ target }) => this.change((answer) => (answer.note = target.value.toWellFormed()));
     this.update();
   }
 

@@ -6,7 +6,7 @@ let position = 0;
 
 function showOnly(screen) {
   for (const id of ["welcome", "pair", "done"]) one(`#${id}`).hidden = id !== screen;
-  for (const id of ["download", "progress", "count"]) one(`#${id}`).hidden = screen === "welcome";
+  for (const id of ["download", "progress", "count", "who"]) one(`#${id}`).hidden = screen === "welcome";
   scrollTo(0, 0);
 }
 
@@ -49,6 +49,7 @@ function showEnd() {
 
 async function start(reviewer) {
   remember("reviewer", reviewer);
+  one("#reviewer").textContent = reviewer;
   sheet = new Sheet(reviewer);
   pairs = shuffledFor(reviewer);
   await sheet.sync();
