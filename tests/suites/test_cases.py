@@ -247,3 +247,7 @@ def test_a_required_tag_is_required_of_native_cases_too(project):
     project.write("liftcheck.toml", "require_tag = true")
 
     assert (only_problem(skill)["code"], only_problem(skill)["line"]) == ("missing-tag", 1)
+
+
+def test_words_with_commas_but_no_brackets_are_pointed_out(project):
+    assert codes(project.skill("- id: a\n  prompt: Go.\n  must_not: red, blue")) == ["one-string"]

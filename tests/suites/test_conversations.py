@@ -1,5 +1,7 @@
 """History, follow-ups, mocks and the shell, as the model on the other end meets them."""
 
+import json
+
 import pytest
 from support.checking import run_once
 from support.model_server import Call, Say
@@ -90,3 +92,11 @@ def test_the_shell_answers_in_each_spelling(run, shell):
     (given,) = results(run(f"shell: {shell}", [Call("shell", {"command": "git status"})]))
 
     assert "clean" in given
+
+
+def test_a_session_of_claude_code_is_history_for_any_agent(run, project):
+    turns = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello."}]
+    lines = (json.dumps({"type": turn["role"], "message": turn}) for turn in turns)
+    project.write("evals/session.jsonl", "\n".join(lines))
+
+    assert [m["content"] for m in run("history: evals/session.jsonl")] == ["Hi", "Hello.", "Go."]

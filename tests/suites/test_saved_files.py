@@ -177,3 +177,28 @@ def test_a_line_separator_inside_a_yaml_value_is_text(project):
     skill = project.skill("- {id: a, prompt: Go., equals: one\u2028two}")
 
     assert passes(skill, a="one\u2028two") == {"a": True}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("skills/tidy/evals/cases.yaml", f"```yaml\n{YAML}```", "code fence"),
+        ("skills/tidy/evals/cases.json", "```json\n[]\n```", "code fence"),
+        ("skills/tidy/evals/cases.yaml", YAML.replace("id: ", "id:\xa0"), "no-break space"),
+        ("liftcheck.toml", "runs =\xa03", "no-break space"),
+    ],
+)
+def test_what_pasting_leaves_behind_is_named(project, name, text, words):
+    project.write(name, text.encode())
+
+    assert words in only_problem(project.skill())["message"]
+
+
+def test_keys_and_fixtures_outside_ascii_work_in_an_ascii_locale(project):
+    project.write(".env", "DRINK=çay")
+    project.write("skills/tidy/evals/fixtures/şu.txt", "one")
+    project.skill([{**CASE, "files": "evals/fixtures/şu.txt"}])
+
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+
+    assert project.liftcheck("check", "--json", env=ascii_only).json["problems"] == []

@@ -73,7 +73,7 @@ class Fixtures:
         """`typed` from the first of `bases` where it exists. It may still lie outside."""
         for spelling in dict.fromkeys((typed, typed.replace("\\", "/"))):
             for base in bases:
-                if os.path.lexists(path := os.path.normpath(base / spelling)):
+                if os.path.lexists(path := os.path.normpath(base / os.fsdecode(spelling.encode()))):
                     return Path(path)
         return None
 

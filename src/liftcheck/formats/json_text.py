@@ -5,7 +5,7 @@ import math
 import re
 
 from liftcheck.diagnostics import Place, Problem, SuiteError
-from liftcheck.formats.nodes import Node, Scalar, TreeBuilder
+from liftcheck.formats.nodes import Node, Scalar, TreeBuilder, pasted
 
 # The closing quote is optional, so that a string left open is scanned once.
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]|[^\s,:\[\]{}"]++', re.DOTALL)
@@ -28,7 +28,8 @@ def parse(text: str, file: str, first_line: int, problems: list[Problem]) -> Nod
     try:
         json.loads(text, parse_int=str)
     except json.JSONDecodeError as error:
-        raise SuiteError([_syntax_problem(error, file, first_line)]) from None
+        problem = _syntax_problem(error, file, first_line)
+        raise SuiteError([pasted(problem, text, first_line)]) from None
     assert tree.root is not None
     problems.extend(found)
     return tree.root

@@ -1,5 +1,6 @@
 """A parsed document whose every value knows its line and how it was typed."""
 
+import re
 from typing import Any
 
 from msgspec import Struct
@@ -8,6 +9,8 @@ from liftcheck import limits
 from liftcheck.diagnostics import Place, Problem, SuiteError
 
 Scalar = str | int | float | bool | None
+
+_ODD_SPACE = re.compile(r"""^[ \t-]*+(?:"?[\w-]++"? ?[:=]? ?)?\xa0""", re.MULTILINE)
 
 
 class Node(Struct, gc=False):
@@ -61,6 +64,20 @@ def quoted(text: str, room: int = 60) -> str:
     """Users' words inside a message: on one line, short, and with no terminal escapes."""
     short = text if len(text) <= room else text[: room - 1] + "…"
     return '"' + "".join(c if c.isprintable() else repr(c)[1:-1] for c in short) + '"'
+
+
+def pasted(problem: Problem, text: str, first_line: int = 1) -> Problem:
+    """A syntax error, with its true cause where the text was copied from a chat or a page."""
+    if text.lstrip().startswith("```"):
+        line = first_line + text.count("\n", 0, text.index("```"))
+        message, hint = "the file starts with a Markdown code fence", "remove the lines of ```"
+    elif space := _ODD_SPACE.search(text):
+        line = first_line + text.count("\n", 0, space.start())
+        message, hint = "a no-break space stands where a plain one should", "type the space again"
+    else:
+        return problem
+    place = Place(problem.file, line)
+    return place.error("syntax", message, hint) if 0 <= problem.line - line <= 1 else problem
 
 
 class TreeBuilder:

@@ -20,7 +20,9 @@ def read_outputs(path: Path) -> dict[str, list[str]]:
     log = Log()
     log.extend(found)
     outputs: dict[str, list[str]] = {}
-    if node is not None and node.mapping is None:
+    if node is not None and node.value is None:
+        log.add(node.place.error("bad-value", "the file is empty", _EXAMPLE))
+    elif node is not None and node.mapping is None:
         message = f"the outputs are {node.describe()}, not a mapping from case ids to replies"
         log.add(node.place.error("bad-value", message, _EXAMPLE))
     elif node is not None:

@@ -12,6 +12,7 @@ from msgspec import Struct
 from liftcheck import limits
 from liftcheck.diagnostics import Place, Problem, SuiteError
 from liftcheck.formats.documents import Node, quoted, read_text, shown
+from liftcheck.formats.nodes import pasted
 from liftcheck.formats.values import Log, Value
 
 _FAIL_ON = ("worse", "regression", "failing", "not-better", "never")
@@ -118,7 +119,12 @@ def read_env(top: Path) -> dict[str, str]:
             message, hint = "this line cannot be read", "write NAME=value, and close any quote"
             raise SuiteError([place.error("syntax", message, hint)])
     values = dotenv_values(stream=io.StringIO(text))
-    return {name: value for name, value in values.items() if value is not None}
+    # As os.environ would hold these bytes, whatever the locale.
+    return {
+        os.fsdecode(name.encode()): os.fsdecode(value.encode(errors="surrogateescape"))
+        for name, value in values.items()
+        if value is not None
+    }
 
 
 def _text(file: Path) -> str:
@@ -144,7 +150,8 @@ def _table(file: Path) -> Node | None:
         line = re.search(r"at line (\d+)", cause)
         place = Place(shown(file), int(line[1]) if line else text.count("\n") + 1)
         hint = 'write name = "text", with straight quotes, and each name once'
-        raise SuiteError([place.error("syntax", f"not valid TOML: {cause}", hint)]) from None
+        problem = place.error("syntax", f"not valid TOML: {cause}", hint)
+        raise SuiteError([pasted(problem, text)]) from None
     tool = data.get("tool")
     table = tool.get("liftcheck") if isinstance(tool, dict) else None
     if ours and table is None:
@@ -190,4 +197,6 @@ def _settings(table: Node, folder: Path) -> Settings:
     for name in _PATHS:
         if values.get(name) not in (None, ":memory:"):
             values[name] = str(folder / os.path.expanduser(str(values[name])))  # noqa: PTH111
+    if values.get("baseline") and os.access(folder / values["baseline"], os.F_OK):
+        values["baseline"] = str(folder / values["baseline"])
     return Settings(**values, warnings=tuple(log.problems))

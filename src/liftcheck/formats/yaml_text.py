@@ -17,7 +17,7 @@ from _ruamel_yaml import (
 
 from liftcheck import limits
 from liftcheck.diagnostics import Place, Problem, SuiteError
-from liftcheck.formats.nodes import Node, Scalar, TreeBuilder, quoted
+from liftcheck.formats.nodes import Node, Scalar, TreeBuilder, pasted, quoted
 
 # The C parser follows YAML 1.1, which ends a line at three more characters and forbids : and ?
 # in a bare word between brackets, as in [https://acme.example/?a]. Unicode's noncharacters
@@ -67,7 +67,8 @@ def parse(text: str, file: str, first_line: int, problems: list[Problem]) -> Nod
         # JSON is YAML, and writes an emoji as two escapes, which the C parser does not join.
         if "Unicode character escape" in str(error) and _SURROGATE_PAIR.search(text):
             return parse(_SURROGATE_PAIR.sub(_joined, text), file, first_line, problems)
-        raise SuiteError([_syntax_problem(error, text, file, first_line)]) from None
+        problem = _syntax_problem(error, text, file, first_line)
+        raise SuiteError([pasted(problem, text, first_line)]) from None
     problems.extend(found)
     return root
 

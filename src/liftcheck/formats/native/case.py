@@ -14,7 +14,6 @@ from liftcheck.formats.values import Log, Value
 from liftcheck.model import checks as rules
 from liftcheck.model.checks import Check
 from liftcheck.model.suite import Case, Kind, Role, Scene
-from liftcheck.model.transcript import Message
 
 _NEED_INPUT = ("literals", "unchanged", "max_change", "max_len_ratio")
 _ADDED_TO_DEFAULTS = ("tags", "mocks", "shell")
@@ -112,7 +111,7 @@ class CaseReader:
         for pair in pairs:
             if pair.key != "$schema":
                 ours = _ELSEWHERE.get(pair.key)
-                hint = f'liftcheck calls it "{ours}"' if ours else "remove it, or make it a comment"
+                hint = f'liftcheck calls it "{ours}"' if ours else "remove it, or mend its name"
                 pair.warn("unknown-key", f"unknown key {quoted(pair.key)} is ignored", hint)
 
     def case(self, entry: Value, case_id: str, defaults: Keys) -> Case | None:
@@ -178,14 +177,13 @@ def _scene(entry: Value, keys: Keys, *, reworded: bool) -> Scene:
     """`reworded`: whether fixtures' paths may be rewritten in the input too."""
     values = keys.values
     staged: Staged = values.get("files", Staged())
-    earlier = values.get("history", ())
-    turns: tuple[Message, ...] = () if isinstance(earlier, str) else earlier
+    turns, session = values.get("history", ((), None))
     if reworded and "input" in values:
         values["input"] = staged.rewrite(values["input"])
     prompt = staged.rewrite(values.get("prompt", ""))
     if "input" in values:
         prompt = f"{prompt.rstrip()}\n\n{values['input']}" if prompt.strip() else values["input"]
-    if not prompt.strip() and turns and turns[-1].role == "user":
+    if not prompt.strip() and turns and turns[-1].role == "user" and not session:
         prompt, turns = staged.rewrite(turns[-1].text), turns[:-1]
     said = [key for key in ("prompt", "input", "history") if key in keys.places]
     if not prompt.strip() and all(key in values for key in said):
@@ -196,7 +194,7 @@ def _scene(entry: Value, keys: Keys, *, reworded: bool) -> Scene:
         fixtures=staged.files,
         scaffold=values.get("scaffold"),
         history=tuple(structs.replace(turn, text=staged.rewrite(turn.text)) for turn in turns),
-        session=earlier if isinstance(earlier, str) else None,
+        session=session,
         follow_ups=tuple(map(staged.rewrite, values.get("follow_ups", ()))),
         mocks=values.get("mocks", ()),
         shell=values.get("shell"),

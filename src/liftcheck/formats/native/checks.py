@@ -1,5 +1,6 @@
 """The keys of a case that become checks."""
 
+import re
 from collections.abc import Callable
 from typing import Literal
 
@@ -19,6 +20,7 @@ ARGUMENT_SYNONYMS = {"args": "with", "arguments": "with", "input": "with"}
 _CALL_SYNONYMS = {"name": "tool", "count": "times", **ARGUMENT_SYNONYMS}
 _CALL_KEYS = ("tool", "with", "min", "max", "times", "weight")
 _MATCH_KEYS = ("pattern", "flags", "min", "max", "times", "in", "file", "weight")
+_WORDS_WITH_COMMAS = re.compile(r"[^\s,]++(?:, [^\s,.!?]++)++")
 _FOCUSES: tuple[Literal["reply", "trace", "files"], ...] = ("reply", "trace", "files")
 
 
@@ -101,6 +103,9 @@ def _unless_empty(rule: Callable[[tuple[str, ...]], Rule], strings: tuple[str, .
 
 
 def _strings(value: Value) -> tuple[str, ...]:
+    if _WORDS_WITH_COMMAS.fullmatch(value.node.text or ""):
+        message = f"{quoted(value.key)} looks for {value.node.describe()} as one string"
+        value.warn("one-string", message, 'write [a, b] for several, or ["a, b"] for one')
     return value.each(_string)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from msgspec import structs
 
 from liftcheck.diagnostics import Problem
-from liftcheck.formats.documents import quoted, read_data
+from liftcheck.formats.documents import quoted, read_data, shown
 from liftcheck.formats.fixtures import Fixtures, Staged, Wanted
 from liftcheck.formats.values import InvalidError, Value, every
 from liftcheck.model.content import File
@@ -65,9 +65,10 @@ class Disk:
         ]
         return Scaffold(file, tuple(beside))
 
-    def text(self, value: Value) -> str:
+    def text(self, value: Value) -> tuple[str, str]:
+        """The text of the file that `value` names, and that file's name."""
         path = self._existing(value, value.word())
-        return self._read(value, path, path.name)[0].text
+        return self._read(value, path, path.name)[0].text, shown(path)
 
     def document(self, value: Value) -> Value:
         """The YAML or JSON in the file that `value` names."""

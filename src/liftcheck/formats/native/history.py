@@ -3,7 +3,9 @@
 from msgspec import structs
 
 from liftcheck import matching
+from liftcheck.diagnostics import Problem
 from liftcheck.formats.documents import quoted
+from liftcheck.formats.foreign.plugin_eval.history import read_history
 from liftcheck.formats.native.files import Disk
 from liftcheck.formats.values import InvalidError, Value, optional
 from liftcheck.model.content import Json
@@ -21,17 +23,21 @@ _SYNONYMS = {
 _TURN_SYNONYMS = {"text": "content", "tool_calls": "calls", "tool_call": "calls", **_SYNONYMS}
 
 
-def read(value: Value, disk: Disk) -> tuple[Message, ...] | str:
-    """The turns; or, from a .jsonl file, a session of Claude Code."""
+def read(value: Value, disk: Disk) -> tuple[tuple[Message, ...], str | None]:
+    """The turns and, from a .jsonl file, the session of Claude Code that holds them."""
     if value.node.text is not None:
         if not value.node.text.endswith((".jsonl", ".json", ".yaml", ".yml")):
             raise value.wrong("a list of turns", "write [{user: Hello}, {assistant: Hi}]")
         if value.node.text.endswith(".jsonl"):
-            return disk.text(value)
+            found: list[Problem] = []
+            session, file = disk.text(value)
+            turns = read_history(session, file, found)
+            value.log.extend(found)
+            return turns or (), session
         value = disk.document(value)
     conversation = _Conversation()
     value.each(conversation.add)
-    return conversation.finish()
+    return conversation.finish(), None
 
 
 class _Conversation:
