@@ -103,6 +103,11 @@ class Launch(ABC):
         """Where the skill's or plugin's files are."""
         return self.scratch / "plugin"
 
+    @property
+    def subject_names(self) -> set[str]:
+        """Known in an arm that is without the subject, too."""
+        return {*self.workspace.isolation.hidden_names, *(s.name for s in self.parts.skills)}
+
     def skill_folder(self, skill: Page) -> Path:
         return self.root / skill.path.parent
 
@@ -117,8 +122,7 @@ class Launch(ABC):
         if ours and (skill := self.parts.skill(called)):
             self.record.skills.append(skill.name)
         else:
-            taken = (*self.workspace.isolation.hidden_names, *(s.name for s in self.parts.skills))
-            clashes = called.rpartition(":")[2] in taken
+            clashes = called.rpartition(":")[2] in self.subject_names
             self.record.skills.append(f"{called} (built in)" if clashes else called)
 
     def instruction_file(self) -> str | None:
@@ -148,7 +152,7 @@ class Launch(ABC):
 
     def cannot_load(self, what: str, names: Iterable[str]) -> None:
         if listed := ", ".join(dict.fromkeys(names)):
-            self.record.not_loaded.append(f"{self.title} cannot load {what}: {listed}.")
+            self.record.not_loaded.append(f"{self.title} cannot load {what} ({listed}).")
 
     def place(self, files: Iterable[File], folder: Path) -> None:
         folders.write(files, folder)
@@ -184,7 +188,7 @@ class Launch(ABC):
             return self.account.model
         if self.accepts_model(named):
             return named
-        self.cannot_load("the model that a case names, so it uses its own", [named])
+        self.cannot_load("the model that a case names", [named])
         return self.account.model
 
     def _command(self, called: str) -> Page | None:

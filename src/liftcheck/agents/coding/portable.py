@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
+from typing import ClassVar
 
 from msgspec import structs
 
@@ -19,6 +20,9 @@ _TRANSLATED = ("hooks/hooks.json", ".mcp.json")
 
 
 class PortableLaunch(Launch):
+    # Where in the trial's folder the program finds skills, which a fixture may have put there.
+    project_skills: ClassVar[tuple[str, ...]] = ()
+
     def skill_folder(self, skill: Page) -> Path:
         return self.root / self._home(skill)
 
@@ -30,6 +34,7 @@ class PortableLaunch(Launch):
         self.place((file for file in files if file.path not in left_out), self.root)
         for skill in self.parts.skills:
             self.place(self._skill_files(skill), self.skill_folder(skill))
+        self._note_copies()
         nameless = [skill.name for skill in self.parts.skills if not skill.description]
         if nameless and not self.parts.plugin:
             raise NotLoadableError(
@@ -38,9 +43,17 @@ class PortableLaunch(Launch):
             )
         self.cannot_load("skills without a description", nameless)
         forked = [s.name for s in self.parts.skills if s.fields.get("context") == "fork"]
-        self.cannot_load("a skill as a forked sub-agent, so these run inline", forked)
+        self.cannot_load("a skill as a forked sub-agent", forked)
         commands = [command.path.stem for command in self.parts.pages("commands")]
-        self.cannot_load("the plugin's commands, unless a prompt starts with one", commands)
+        self.cannot_load("commands for the model to choose from", commands)
+
+    def _note_copies(self) -> None:
+        self.record.leaks += [
+            f"the skill {name}, in {folder} of the trial's folder"
+            for folder in self.project_skills
+            for name in self.subject_names
+            if (self.workspace.folder / folder / name / "SKILL.md").exists()
+        ]
 
     def subagents(self) -> list[Page]:
         pages = self.parts.pages("agents")

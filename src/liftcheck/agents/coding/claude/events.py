@@ -149,7 +149,11 @@ class ClaudeEvents(Events[ClaudeLaunch]):
         # By the time that the call has its result, the next paid request is on its way.
         if skill and self._launch.task.stop_on_skills:
             refused = str(skill.fields.get("disable-model-invocation")).lower() == "true"
-            if not refused and "Skill" not in self._launch.withheld:
+            if (
+                called in self._listed_skills
+                and not refused
+                and not self._launch.scene.disallowed_tools
+            ):
                 self._launch.activated(called)
 
     def _tool_results(self, event: Json) -> None:

@@ -1,42 +1,50 @@
 """Reads the events of `codex exec --json`, and the session logs for what those leave out."""
 
 import re
-import shlex
 from pathlib import Path
 
+from msgspec import structs
+
 from liftcheck.agents import failures
-from liftcheck.agents.coding.codex import shell_gate
+from liftcheck.agents.coding.codex import calls
 from liftcheck.agents.coding.codex.launch import CodexLaunch
 from liftcheck.agents.coding.events import Events
-from liftcheck.agents.coding.parts import Page
 from liftcheck.agents.coding.recording import Tail, decoded, text_of
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import Subagent, ToolCall, TrialError
 from liftcheck.process import Finished
 
 _UNLOADED_SKILL = re.compile(r"failed to load skill (.*SKILL\.md): (.*)")
+_BROKEN_SANDBOX = re.compile(r"^bwrap: .*(namespace|uid map|loopback).*", re.MULTILINE)
 # An administrator's skills load whatever the configuration says.
 _MANAGED_SKILLS = Path("/etc/codex/skills")
 
 
 class CodexEvents(Events[CodexLaunch]):
+    """The events lack sub-agents and stopped commands, so they serve only where no log does."""
+
     def __init__(self, launch: CodexLaunch) -> None:
         super().__init__(launch)
         self._said = ""
-        self._stream_usage: Json | None = None
+        self._streamed_calls: dict[str, ToolCall] = {}
+        self._streamed_usage: Json | None = None
         self._tail = Tail()
         self._threads: dict[Path, str] = {}
-        self._turn = 0
+        self._logs_items = False
         self._requests_this_turn = 0
 
     def read(self, event: Json) -> None:
         match event.get("type"):
             case "thread.started":
                 self._launch.session_id = event["thread_id"]
-            case "item.started" | "item.completed":
-                self._item(event["item"], event["type"] == "item.completed")
+            case "item.completed" if event["item"]["type"] == "agent_message":
+                self._said = event["item"]["text"]
+            case "item.completed":
+                key = str(len(self._record.lines))
+                self._streamed_calls |= self._calls(key, event["item"], in_subagent=False)
+                self.read_logs()
             case "turn.completed":
-                self._record.reply, self._stream_usage = self._said, event.get("usage")
+                self._record.reply, self._streamed_usage = self._said, event.get("usage")
             case "turn.failed":
                 self._record.error = failures.from_message(event["error"]["message"])
 
@@ -49,41 +57,36 @@ class CodexEvents(Events[CodexLaunch]):
     def end_turn(self, finished: Finished) -> None:
         self.read_logs()
         self._said, self._requests_this_turn = "", 0
-        self._turn += 1
         launch = self._launch
         for path, reason in _UNLOADED_SKILL.findall(finished.stderr.decode(errors="replace")):
             if path == str(launch.root / "SKILL.md"):
                 self._record.error = TrialError("setup", f"Codex did not load the skill: {reason}")
             elif Path(path).is_relative_to(launch.root):
-                launch.cannot_load("a skill", [f"{Path(path).parent.name} ({reason})"])
+                launch.cannot_load("a skill", [f"{Path(path).parent.name}: {reason}"])
 
     def conclude(self) -> None:
         self.read_logs()
-        if not self._record.usages and self._stream_usage:
-            self._spent(self._launch.model, self._stream_usage)
-        self._record.hooks = self._launch.hook_events()
+        record = self._record
+        if not self._logs_items:
+            record.calls = self._streamed_calls
+        if not record.usages and self._streamed_usage:
+            self._spent(self._launch.model, self._streamed_usage)
+        record.hooks = self._launch.hook_events()
         installed = _MANAGED_SKILLS.glob("*/SKILL.md")
-        self._record.leaks += [f"the skill in {file.parent}" for file in installed]
+        record.leaks += [f"the skill in {file.parent}" for file in installed]
+        for call in record.calls.values():
+            if call.failed and (broken := _BROKEN_SANDBOX.match(call.result or "")):
+                cause = "Codex can read no file here, as its sandbox needs user namespaces"
+                record.error = TrialError("setup", f"{cause}: {broken[0]}")
 
-    def _item(self, item: Json, completed: bool) -> None:
-        if item["type"] == "agent_message":
-            self._said = item["text"]
-        else:
-            # Each turn numbers its items from 0.
-            key = f"{self._turn}/{item['id']}"
-            self._tool_item(key, item["type"], item, completed, in_subagent=False)
-
-    def _tool_item(
-        self, key: str, kind: str, item: Json, completed: bool, in_subagent: bool
-    ) -> None:
-        for index, call in enumerate(_calls(kind, item, in_subagent)):
-            self._record.calls[f"{key}/{index}"] = call
-            if completed and call.name == "Bash" and not call.denied:
-                for skill in self._launch.parts.skills:
-                    if _reads(call, skill, self._launch.skill_folder(skill)):
-                        self._launch.activated(skill.name)
-                        activation = self._launch.skill_call(skill.name, in_subagent)
-                        self._record.calls[f"{key}/{skill.name}"] = activation
+    def _calls(self, key: str, item: Json, in_subagent: bool) -> dict[str, ToolCall]:
+        launch = self._launch
+        found = [structs.replace(call, in_subagent=in_subagent) for call in calls.of_item(item)]
+        for skill in launch.parts.skills if found else ():
+            if calls.reads_skill(found[0], skill, launch.skill_folder(skill)):
+                launch.activated(skill.name)
+                found.append(launch.skill_call(skill.name, in_subagent))
+        return {f"{key}/{index}": call for index, call in enumerate(found)}
 
     def _logged(self, file: Path, kind: str | None, payload: Json) -> None:
         if kind == "session_meta" and file not in self._threads:
@@ -95,30 +98,38 @@ class CodexEvents(Events[CodexLaunch]):
         # A sub-agent's log may open with a copy of its parent's.
         if payload.get("thread_id", thread) != thread:
             return
-        is_subagent = thread in self._record.subagents
+        in_subagent = thread in self._record.subagents
         if kind == "token_usage_record":
             self._spent(payload.get("model"), payload["usage"])
-            self._requests_this_turn += not is_subagent
-        if is_subagent:
-            self._logged_by_subagent(thread, payload)
-        elif payload.get("type") in ("function_call_output", "custom_tool_call_output"):
-            # Codex has no turn limit of its own.
-            limit = self._launch.scene.max_turns
-            self._record.out_of_turns |= limit is not None and self._requests_this_turn >= limit
-
-    def _logged_by_subagent(self, thread: str, payload: Json) -> None:
-        if payload.get("type") == "task_complete":
+            self._requests_this_turn += not in_subagent
+        elif payload.get("type") == "item_completed":
+            self._logged_item(thread, payload["item"])
+        elif payload.get("type") == "task_complete" and in_subagent:
             self._record.subagent_said(thread, payload.get("last_agent_message"))
             if error := payload.get("error"):
                 self._record.error = failures.from_message(error["message"])
-        elif payload.get("type") == "item_completed":
-            item = payload["item"]
-            if item["type"] == "UserMessage":
-                name = self._record.subagents[thread].name
-                self._record.subagents[thread] = Subagent(name, text_of(item["content"]))
-            else:
-                kind = re.sub(r"(?<!^)(?=[A-Z])", "_", item["type"]).lower()
-                self._tool_item(f"{thread}/{item.get('id')}", kind, item, True, in_subagent=True)
+        elif "call_id" in payload and kind == "response_item":
+            self._logged_call(payload, in_subagent)
+
+    def _logged_item(self, thread: str, item: Json) -> None:
+        self._logs_items = True
+        subagent = self._record.subagents.get(thread)
+        if subagent and item["type"] == "UserMessage":
+            self._record.subagents[thread] = Subagent(subagent.name, text_of(item["content"]))
+        self._record.calls |= self._calls(item.get("id", ""), item, subagent is not None)
+
+    def _logged_call(self, payload: Json, in_subagent: bool) -> None:
+        record, key = self._record, f"{payload['call_id']}/0"
+        if not payload["type"].endswith("_output"):
+            if call := calls.of_request(payload):
+                record.calls.setdefault(key, structs.replace(call, in_subagent=in_subagent))
+            return
+        if key in record.calls and record.calls[key].result is None:
+            record.calls[key] = calls.answered(record.calls[key], payload.get("output"))
+        # Codex has no turn limit of its own.
+        limit = self._launch.scene.max_turns
+        if limit and not in_subagent and self._requests_this_turn >= limit:
+            record.out_of_turns = True
 
     def _spent(self, model: str | None, usage: Json) -> None:
         self._record.spent(
@@ -128,60 +139,3 @@ class CodexEvents(Events[CodexLaunch]):
             written=usage.get("cache_write_input_tokens", 0),
             made=usage.get("output_tokens", 0),
         )
-
-
-def _calls(kind: str, item: Json, in_subagent: bool) -> list[ToolCall]:
-    failed = item.get("status") in ("failed", "declined")
-
-    def call(
-        name: str, arguments: Json, result: str | None = None, denied: bool = False
-    ) -> ToolCall:
-        return ToolCall(name, arguments, result, failed, denied, in_subagent=in_subagent)
-
-    match kind:
-        case "command_execution":
-            script = _script(item["command"])
-            original = shell_gate.refused(script)
-            denied = original is not None or item.get("status") == "declined"
-            return [
-                call("Bash", {"command": original or script}, item.get("aggregated_output"), denied)
-            ]
-        case "file_change":
-            changes = item["changes"]
-            if isinstance(changes, dict):
-                changes = [{"path": path, "kind": c.get("type")} for path, c in changes.items()]
-            return [
-                call("Write" if change["kind"] == "add" else "Edit", {"file_path": change["path"]})
-                for change in changes
-            ]
-        case "mcp_tool_call":
-            error = (item.get("error") or {}).get("message", "")
-            result = error or text_of((item.get("result") or {}).get("content"))
-            name = f"mcp__{item['server']}__{item['tool']}"
-            return [call(name, item.get("arguments") or {}, result, "approval" in error)]
-        case "web_search":
-            return [call("WebSearch", {"query": item.get("query", "")})]
-        case "collab_tool_call" if item["tool"] == "spawn_agent":
-            return [call("Agent", {"prompt": item.get("prompt") or ""})]
-    return []
-
-
-def _script(command: str | list[str]) -> str:
-    """What the model typed, without the `bash -lc` around it."""
-    try:
-        words = shlex.split(command) if isinstance(command, str) else command
-    except ValueError:
-        return str(command)
-    return words[2] if len(words) == 3 and words[1] in ("-lc", "-c") else shlex.join(words)
-
-
-def _reads(call: ToolCall, skill: Page, folder: Path) -> bool:
-    """Codex has no event for a skill: the model reads its file. Listing the file is not reading."""
-    command, output = call.arguments["command"], call.result or ""
-    if "SKILL.md" not in command:
-        return False
-    if f"{folder.name}/SKILL.md" in command:
-        opening = skill.body.strip().partition("\n")[0]
-        if opening and opening in output:
-            return True
-    return bool(re.search(rf"""name: *["']?{re.escape(skill.name)}["']? *$""", output, re.M))

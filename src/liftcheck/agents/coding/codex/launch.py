@@ -31,6 +31,7 @@ _TOOL_SECONDS = 3600
 
 class CodexLaunch(PortableLaunch):
     title = "Codex"
+    project_skills = (".agents/skills", ".codex/skills")
 
     @property
     def config(self) -> Path:
@@ -62,7 +63,7 @@ class CodexLaunch(PortableLaunch):
             self.write(self.config / "agents" / f"{agent.name}.toml", tomli_w.dumps(role))
         if grants.SHELL in self.withheld:
             unread = [skill.name for skill in self.parts.skills]
-            self.cannot_load("skills with its shell off, unless a prompt names them", unread)
+            self.cannot_load("a skill by itself while its shell is off", unread)
         self.write(self.config / "config.toml", tomli_w.dumps(config))
 
     def command(self) -> list[str]:
@@ -109,8 +110,10 @@ class CodexLaunch(PortableLaunch):
             for name, (command, *arguments) in self.served.items()
         }
         real = {name: self._server(name, entry) for name, entry in self.real_servers().items()}
+        sandboxed = self.workspace.isolation.sandbox
         return {
-            "sandbox_mode": "workspace-write",
+            # Codex's sandbox cannot start inside ours, which then confines the commands alone.
+            "sandbox_mode": "danger-full-access" if sandboxed else "workspace-write",
             "sandbox_workspace_write": {
                 "exclude_slash_tmp": True,
                 "network_access": self.grants.whole("WebFetch"),

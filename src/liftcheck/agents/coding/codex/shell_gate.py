@@ -14,7 +14,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-DENIAL = "Permission denied: the shell may only read and write files in the working folder."
+# Codex drops the event of a command that prints "permission denied".
+DENIAL = "Not allowed: the shell may only read and write files in the working folder."
 FILE_COMMANDS = frozenset(
     {"cat", "head", "tail", "sed", "nl", "wc", "ls", "find", "rg", "grep", "sort", "uniq", "cut"}
     | {"tr", "diff", "stat", "file", "cd", "pwd", "test", "true", "echo", "printf", "tee"}

@@ -42,6 +42,7 @@ def alias(name: str) -> str:
 
 class GeminiLaunch(PortableLaunch):
     title = "Gemini CLI"
+    project_skills = (".agents/skills", ".gemini/skills")
 
     @property
     def config(self) -> Path:

@@ -1,0 +1,139 @@
+"""What is particular to Codex, Gemini CLI and OpenCode."""
+
+import json
+
+import pytest
+from support.agent_dialects import delegate, next_step, shell
+from support.model_server import Call, Fail, Say
+
+pytestmark = pytest.mark.loopback_only
+
+ONE_CASE = "- {id: one, prompt: Go., equals: Done.}"
+ON_FILES = [
+    "ls -la && pwd",
+    "printf 'a; b | $(c)\\n' > notes.txt",
+    "sed -n '/a/p' notes.txt 2>/dev/null | wc -l",
+    "cat > plan.md <<'END'\nRun `make` and $(this).\npython3 x\nEND",
+]
+BEYOND_FILES = [
+    "uname",
+    "cat notes.txt; uname",
+    "ls\nuname",
+    'echo "$(uname)"',
+    "echo `uname`",
+    "cat <<END\n$(uname)\nEND",
+    "find . -exec uname ';'",
+    "ls ..",
+    "git log",
+]
+
+
+def test_without_a_grant_the_shell_of_codex_works_on_files_only(project, run, model_server):
+    project.skill(ONE_CASE)
+    commands = [*ON_FILES, "git --version", *BEYOND_FILES]
+    model_server.script = lambda request: next_step(request, list(map(shell, commands)), "Done.")
+
+    transcript = run(
+        "codex", "--against", "none", "--allow-tools", "Bash(git --version)"
+    ).transcript()
+
+    calls = transcript["tool_calls"]
+    assert [call["arguments"]["command"] for call in calls] == commands
+    assert [call["arguments"]["command"] for call in calls if call.get("denied")] == BEYOND_FILES
+    assert [file["path"] for file in transcript["files"]["created"]] == ["notes.txt", "plan.md"]
+
+
+def test_the_default_model_of_codex_is_followed_through_its_javascript(
+    project, run, model_server, tmp_path
+):
+    project.skill("- {id: one, prompt: Go., triggers: true, calls: [Write], equals: Done.}")
+    patch = "*** Begin Patch\n*** Add File: a.txt\n+x\n*** End Patch"
+
+    def script(request):
+        skills = request.text.partition("`r0` = `")[2].partition("`")[0]
+        code = [
+            f"tools.exec_command({{cmd: 'ls {skills}/tidy/SKILL.md'}})",
+            f"tools.exec_command({{cmd: 'cat SKILL.md', workdir: '{skills}/tidy'}})",
+            f"tools.apply_patch({json.dumps(patch)})",
+        ]
+        steps = [lambda _, c=c: Call("functions__exec", f"text(await {c})") for c in code]
+        return next_step(request, steps, "Done.")
+
+    model_server.script = script
+    ran = run("codex", "--against", "none", model=False)
+
+    assert ran.trial()["passed"]
+    names = [call["name"] for call in ran.transcript()["tool_calls"]]
+    assert names == ["Bash", "Bash", "Skill", "Write"]
+
+
+def test_a_granted_shell_of_codex_writes_only_in_the_folder(project, run, model_server, tmp_path):
+    project.skill("- {id: one, prompt: 'Please use $tidy here.', triggers: true, equals: Done.}")
+    steps = [shell(f"touch {tmp_path}/outside")]
+    model_server.script = lambda request: next_step(request, steps, "Done.")
+
+    ran = run("codex", "--against", "none", "--allow-tools", "Bash")
+
+    assert ran.trial()["passed"]
+    assert "Be brief." in model_server.requests[0].text
+    assert [call["failed"] for call in ran.transcript()["tool_calls"]] == [True]
+    assert not (tmp_path / "outside").exists()
+
+
+def test_a_copy_of_the_skill_among_the_fixtures_leaves_no_verdict(project, run):
+    copy = {".agents/skills/tidy/SKILL.md": "---\nname: tidy\ndescription: Old.\n---\nOld."}
+    project.skill([{"id": "one", "prompt": "Go.", "equals": "ok", "files": copy}])
+
+    ran = run("codex")
+
+    assert ran.result["verdict"] is None
+    assert "the skill tidy" in ran.warnings["contaminated"]
+
+
+def test_a_skill_that_only_claude_code_would_load_stops_the_run(project, run, model_server):
+    project.skill(ONE_CASE)
+    project.write("skills/tidy/SKILL.md", "Be brief.")
+
+    ran = run("gemini", "--against", "none")
+
+    assert (ran.finished.code, model_server.requests) == (3, [])
+    assert "description" in ran.trial()["error"]
+
+
+@pytest.mark.parametrize("agent", ["codex", "gemini", "opencode"])
+def test_an_api_failure_in_a_subagent_is_an_error(agent, project, plugin, run, model_server):
+    project.write("desk/evals/cases.yaml", ONE_CASE)
+    model_server.script = lambda request: (
+        Fail(400, "the request is malformed")
+        if "CHECKER-RULES" in request.text
+        else next_step(request, delegate("desk", "checker", "Check."), "Done.")
+    )
+
+    ran = run(agent, "desk", "--against", "none")
+
+    assert ran.trial()["score"] is None
+    assert "the request is malformed" in ran.trial()["error"]
+
+
+@pytest.mark.parametrize(("agent", "failures"), [("codex", 4), ("gemini", 2), ("opencode", 3)])
+def test_a_program_soon_hands_an_outage_back_to_be_retried(
+    agent, failures, project, run, model_server
+):
+    project.skill(ONE_CASE)
+    model_server.script = lambda request: (
+        Fail(503, "no capacity") if len(model_server.requests) <= failures else Say("Done.")
+    )
+
+    ran = run(agent, "--against", "none")
+
+    assert ran.trial()["passed"]
+    assert ran.result["calls"]["retries"] == 1
+
+
+def test_opencode_is_told_that_a_model_needs_its_provider(project, run):
+    project.skill(ONE_CASE)
+
+    finished = run("opencode", env={"OPENAI_BASE_URL": None}).finished
+
+    assert finished.code == 2
+    assert "--model openai/gpt-4.1" in finished.text
