@@ -77,6 +77,15 @@ def wrap(
     ]
 
 
+def hiders(path: Path, isolation: Isolation) -> int:
+    """How many of the hidden places hold `path`."""
+    return sum(map(path.resolve().is_relative_to, set(_real(isolation.hidden_paths))))
+
+
+def in_home(path: Path) -> bool:
+    return any(map(path.resolve().is_relative_to, _real(_homes())))
+
+
 def _bubblewrap() -> str:
     return shutil.which("bwrap") or "bwrap"
 

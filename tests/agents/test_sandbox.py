@@ -47,6 +47,14 @@ def test_an_agent_in_the_repository_starts_but_reaches_only_its_folder(project, 
 
 
 @needs_bubblewrap
+def test_a_command_gets_the_settings_that_it_names_but_no_suite_or_secret(project, trial, snooper):
+    project.write("settings.ini", "mine")
+    secrets = f"skills/tidy/evals/cases.json {project.root}/.git/HEAD ~/.ssh/id"
+
+    assert trial(cmd=f"cat settings.ini {secrets}; true", sandbox=True)["reply"] == "mine"
+
+
+@needs_bubblewrap
 def test_a_scaffold_is_confined_too(project, trial, snooper):
     project.write("skills/tidy/evals/seed.sh", f"exec > seen.txt\n{snooper}", executable=True)
 

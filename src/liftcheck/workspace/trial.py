@@ -132,7 +132,7 @@ class Workspace:
             env = {name: inherited[name] for name in _SCAFFOLD_VARIABLES if name in inherited}
             finished = await self.run(
                 ["bash", f"{beside}/{scaffold.script.path}"],
-                env=env | self.task.scene.env | {"HOME": home},
+                env=env | {"HOME": home},
                 limit=limits.EVENT_STREAM_BYTES,
                 writable=[home],
             )

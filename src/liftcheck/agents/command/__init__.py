@@ -43,7 +43,7 @@ class CommandAgent:
             stdin = text.encode(errors="replace")
             try:
                 finished = await workspace.run(
-                    line.argv, stdin=stdin, env=env, readable=line.files.values()
+                    line.argv, stdin=stdin, env=env, readable=line.readable(workspace.isolation)
                 )
             except OSError as error:
                 if error.filename != line.argv[0]:

@@ -5,11 +5,12 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from liftcheck import limits
+from liftcheck import limits, sandbox
 from liftcheck.diagnostics import UsageError
+from liftcheck.model.agent import Isolation
 
 _TOKEN = re.compile(
     r"""(?P<word>(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\;&|<>()`])+)|[<>]+[&|]?|[;&|()`\n]""",
@@ -19,7 +20,8 @@ _QUOTED = re.compile(r"""'[^']*'|"[^"$`\\]*\"""")
 _SHELL_SYNTAX = re.compile(r"[;&|<>()`$*?\[\]{}~#!\\\n]|^\s*\w+=")
 _ASSIGNED = re.compile(r"(-{0,2}[\w-]+=)?(.*)", re.S)
 _SHELL = re.compile(r"(.*/)?(ba|da|z)?sh")
-_INTERPRETER = re.compile(rf"{_SHELL.pattern}|(.*/)?(python[\d.]*|node|ruby|perl)|-f|<")
+_INTERPRETER = re.compile(rf"{_SHELL.pattern}|(.*/)?(python[\d.]*|node|ruby|perl)")
+_CODE = frozenset({".cjs", ".jar", ".js", ".mjs", ".pl", ".py", ".rb", ".sh", ".ts"})
 
 
 class CommandLine:
@@ -33,6 +35,7 @@ class CommandLine:
         self._fixtures = fixtures
         # By the word that names each.
         self.files: dict[str, Path] = {}
+        self._programs: set[str] = set()
         anchored = self._anchor(text)
         words = shlex.split(anchored) if not _SHELL_SYNTAX.search(_QUOTED.sub("", anchored)) else []
         if words and shutil.which(words[0]):
@@ -54,6 +57,20 @@ class CommandLine:
             for name, path in plain.items()
             if self.files[name] == self._start / name and not path.startswith(("/", "../"))
         )
+
+    def readable(self, isolation: Isolation) -> Iterator[Path]:
+        """What a sandbox shows. To name a data file in the suite or at home is not enough."""
+        own = self.own_files()
+        for name, path in self.files.items():
+            hiders = sandbox.hiders(path, isolation)
+            if name in self._programs:
+                yield path
+            elif os.path.normpath(name) in own:
+                # One is the repository; a second is the subject or its suite.
+                if hiders <= 1:
+                    yield path
+            elif not hiders and not sandbox.in_home(path):
+                yield path
 
     def _anchor(self, text: str) -> str:
         said: list[str] = []
@@ -81,6 +98,7 @@ class CommandLine:
             return shlex.quote(self._anchor(word)) if literal else typed
         if not said and "/" not in word and (program := shutil.which(word)):
             self.files[word] = Path(program).absolute()
+            self._programs.add(word)
             return typed
         flag, name = next(_ASSIGNED.finditer(word)).groups("")
         # A bare word such as `run` is a subcommand, even where a file has that name.
@@ -92,6 +110,8 @@ class CommandLine:
         if not os.path.isfile(path) or path.is_relative_to("/dev"):  # noqa: PTH113
             return typed
         self.files[name] = path
+        if takes_file or path.suffix in _CODE or os.access(path, os.X_OK):
+            self._programs.add(name)
         return flag + shlex.quote(str(path))
 
 

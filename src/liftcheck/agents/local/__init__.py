@@ -77,7 +77,7 @@ class LocalAgent:
         try:
             return await self._threads.call(partial(self._generate, conversation, abandoned))
         except ValueError as error:
-            return TrialError("agent", f"the embedded model refused the request: {error}")
+            return TrialError("agent", f"the embedded model failed: {error}")
         finally:
             abandoned.set()
 
@@ -108,6 +108,8 @@ class LocalAgent:
                     calls.append(completions.decoded_call(call.id, asked.name, asked.arguments))
                 if chunk.usage:
                     usage = Usage(chunk.usage.prompt_tokens, 0, chunk.usage.completion_tokens, 0.0)
+        if reason not in ("stop", "length", "tool_calls"):
+            raise ValueError(f"it ended without a reply ({reason})")
         cut_short = f"stopped at {_MAX_TOKENS} tokens" if reason == "length" else ""
         return ModelTurn(text, tuple(calls), usage, cut_short=cut_short)
 

@@ -21,19 +21,20 @@ _WANTED = (
     "model*.safetensors",
     "model.safetensors.index.json",
 )
-_HINT = "--model takes a hub model such as HuggingFaceTB/SmolLM2-360M-Instruct, or its folder"
+_HINT = "--model takes a folder, or a hub model as OWNER/NAME, whose first use needs the network"
 
 
 def fetch(model: str, progress: Progress | None) -> Path:
     folder = Path(model).expanduser()
-    if not folder.is_dir():
-        try:
+    verb = "read" if folder.is_dir() else "download"
+    try:
+        if not folder.is_dir():
             folder = _cached(model) or _download(model, progress)
-        except Exception as error:  # The hub's, its HTTP client's, or the disk's.
-            cause = str(error).strip().partition("\n")[0] or type(error).__name__
-            hint = f"the first use needs the network; {_HINT}"
-            raise UsageError(f"cannot download the model {model}: {cause}", hint) from None
-    if missing := _missing(folder):
+        missing = _missing(folder)
+    except Exception as error:  # The hub's, its HTTP client's, or the disk's.
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise UsageError(f"cannot {verb} the model {model}: {cause}", _HINT) from None
+    if missing:
         raise UsageError(f"the model {model} has no {missing}", _HINT)
     return folder
 
@@ -67,12 +68,13 @@ def _cached(model: str) -> Path | None:
 
 
 def _download(model: str, progress: Progress | None) -> Path:
-    from huggingface_hub import HfApi, hf_hub_download
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, model_info
     from tqdm import tqdm  # type: ignore[import-untyped]
 
-    listed = HfApi().model_info(model, files_metadata=True).siblings or []
+    listed = model_info(model).siblings or []
+    # A mirror may leave the sizes out of its listing.
     sizes = {
-        file.rfilename: file.size or 0
+        file.rfilename: get_hf_file_metadata(hf_hub_url(model, file.rfilename)).size or 0
         for file in listed
         if any(fnmatch.fnmatch(file.rfilename, pattern) for pattern in _WANTED)
     }
