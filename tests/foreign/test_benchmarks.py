@@ -57,7 +57,7 @@ def marks(*passed):
         {
             "without_skill": {"evals": [{"eval_id": 0, "pass_count": 0, "total": 3}]},
             "with_skill": {
-                "evals": [{"eval_id": n, "pass_count": 3 - 2 * n, "total": 3} for n in (0, 1)]
+                "evals": [{"eval_id": n * 1.0, "pass_count": 3 - 2 * n, "total": 3} for n in (0, 1)]
             },
         },
     ],

@@ -230,6 +230,8 @@ def test_results_and_other_programs_data_are_no_suites(project):
     project.write(
         "skills/tidy/evals/out.json", [{"query": "Q", "should_trigger": True, "triggered": 1}]
     )
+    project.write("skills/tidy/evals/trigger-eval-results.json", {"results": [case]})
+    project.write("skills/tidy-workspace/skill-snapshot/evals/evals.json", [case])
     project.write("tests/search.json", [{"query": "shoes", "expected": ["boots"]}])
     project.write("tsconfig.json", '{"expected": 1, // a comment\n}')
 

@@ -215,6 +215,29 @@ def test_what_would_silently_not_run_is_named(plugin, path, named):
     assert only_problem(plugin)[1].file.endswith(named)
 
 
+@pytest.mark.parametrize(
+    ("content", "severity"),
+    [("A note.", "warning"), ("", "error"), ("type: llm\n---\nIs short.", "error")],
+)
+def test_a_file_without_frontmatter_beside_other_graders_is_named(plugin, content, severity):
+    plugin.case("fine")
+    plugin.write("evals/fine/graders/other.md", content)
+
+    assert only_problem(plugin)[1].severity == severity
+
+
+@pytest.mark.parametrize("link", ["odd/prompt.md", "odd/graders/says.md", "mocks/wiki/page.md"])
+def test_a_link_brings_in_no_text_from_outside_the_repository(project, plugin, link):
+    plugin.case("odd")
+    file = plugin.write(f"evals/{link}", "")
+    file.unlink()
+    file.symlink_to(project.write("../private.md", "Private."))
+
+    _, problem = only_problem(plugin)
+
+    assert (problem.file, problem.code) == (str(file), "fixture-outside")
+
+
 def test_a_case_without_a_grader_is_an_error(plugin):
     plugin.write("evals/bare/prompt.md", "Say it.")
 

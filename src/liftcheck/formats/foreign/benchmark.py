@@ -6,7 +6,7 @@ from pathlib import Path
 from liftcheck import limits
 from liftcheck.diagnostics import Problem, SuiteError
 from liftcheck.formats.documents import Node, read_data
-from liftcheck.formats.foreign.fields import has_errors
+from liftcheck.formats.foreign.fields import has_errors, id_text
 from liftcheck.model.record import RecordedScore
 
 _WITH_SKILL = ("with_skill", "new_skill", "candidate")
@@ -20,12 +20,12 @@ def read_benchmark(path: Path) -> tuple[RecordedScore, ...]:
     document = read_data(path, problems, limits.OUTPUTS_FILE_BYTES)
     scores = []
     for run, result in _runs(document) if document else ():
-        case = run.get("eval_id") or run.get("id") or run.get("eval_name")
-        if case is None or not case.text:
+        case = id_text(run.get("eval_id") or run.get("id") or run.get("eval_name"))
+        if not case:
             hint = 'add "eval_id", the id of its case'
             problems.append(run.place.error("bad-value", "a run names no case", hint))
         elif (score := _score(result, problems)) is not None:
-            scores.append(RecordedScore(case.text.strip(), score, score == 1))
+            scores.append(RecordedScore(case, score, score == 1))
     if document and not scores and not has_errors(problems):
         summary = "holds only a summary" if document.get("run_summary") else "has no scored runs"
         message = f"the file {summary} of the with_skill arm, so its cases cannot be paired"

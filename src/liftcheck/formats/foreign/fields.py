@@ -110,6 +110,13 @@ class Fields:
         return not unknown
 
 
+def id_text(node: Node | None) -> str:
+    """A table library writes the id 1 as 1.0, which is still the same case."""
+    if node and isinstance(node.value, float) and node.value.is_integer():
+        return str(int(node.value))
+    return ((node and node.text) or "").strip()
+
+
 def has_errors(problems: Iterable[Problem]) -> bool:
     return any(problem.severity == "error" for problem in problems)
 

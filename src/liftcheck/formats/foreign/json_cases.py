@@ -9,7 +9,7 @@ from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.fixtures import Fixtures, Staged, Wanted
 from liftcheck.formats.foreign import layout
 from liftcheck.formats.foreign.assertions import read_assertion
-from liftcheck.formats.foreign.fields import Fields, has_errors, is_new_id
+from liftcheck.formats.foreign.fields import Fields, has_errors, id_text, is_new_id
 from liftcheck.formats.foreign.triggers import LABELS, trigger_check, trigger_checks
 from liftcheck.matching import compact
 from liftcheck.model.checks import Check, Judged, Triggers
@@ -52,7 +52,7 @@ class CaseReader:
                 continue
             fields = Fields(item, found)
             key = fields.first("id", "eval_id", "name", "eval_name")
-            case_id = prefix + ((fields.text(key) or "").strip() or str(position))
+            case_id = prefix + ((fields.text(key) and id_text(item.get(key))) or str(position))
             is_new_id(case_id, fields.place(key), seen, found)
             case = None if _has_slips(fields, case_id) else self._case(fields, case_id)
             problems += found

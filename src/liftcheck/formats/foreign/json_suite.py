@@ -15,38 +15,40 @@ from liftcheck.formats.foreign.json_cases import (
     named_skills,
 )
 from liftcheck.formats.foreign.triggers import LABELS, labelled_lists
-from liftcheck.formats.reader import Claim, Search
+from liftcheck.formats.reader import DATA_SUFFIXES, Claim, Search
 from liftcheck.model.suite import Case, Loaded, Suite
 
 _WRAPPERS = ("evals", "cases", "eval_queries", "queries", "triggers", "test_cases", "tests")
 _GRADED = (*CHECK_KEYS, *OUTCOME_KEYS)
 _RESULT_KEYS = ("trigger_rate", "triggered", "pass_rate", "passed")
 _MARKER = re.compile(rf"""\b(?:{"|".join((*_GRADED, *LABELS))})"?\s*:""")
-_USUAL_NAME = re.compile(r"(.*[-_.])?evals|eval[-_]queries|(.*[-_])?triggers?([-_]evals?.*)?", re.I)
+_USUAL_NAME = re.compile(
+    r"(.*[-_.])?evals|eval[-_]queries|triggers?([-_](evals?|cases|queries)([-_]set)?)?", re.I
+)
+# Where the tool that writes evals.json keeps a copy of the old skill, with its suite.
+_SNAPSHOT = "skill-snapshot"
 
 
 def read(path: Path, search: Search, /) -> Claim | None:
-    suffix = path.suffix.lower()
-    if suffix not in (".json", ".yaml", ".yml") or path.is_dir():
+    suffix, named = path.suffix.lower(), path == search.start
+    in_snapshot = _SNAPSHOT in path.parts[len(search.start.parts) :]
+    if suffix not in DATA_SUFFIXES or in_snapshot or path.is_dir():
         return None
-    evals = layout.evals_folder(path)
-    # Here a file is a suite whatever it holds, so that a broken or empty one is not passed over.
-    certain = (
-        suffix == ".json"
-        and bool(_USUAL_NAME.fullmatch(path.stem))
-        and (path.parent == evals or path == search.start or layout.is_skill(path.parent))
+    at_home = suffix == ".json" and (named or path.parent.name == "evals")
+    # Such a file is a suite whatever it holds, so that a broken or empty one is not passed over.
+    certain = bool(_USUAL_NAME.fullmatch(path.stem)) and (
+        at_home or (path.name == "evals.json" and layout.is_skill(path.parent))
     )
     problems: list[Problem] = []
     text = read_text(path, problems)
-    if not certain and (text is None or not _MARKER.search(text)):
+    if not certain and not _MARKER.search(text or ""):
         return None
     parse = parse_json if suffix == ".json" else parse_yaml
     document = None if text is None else parse(text, shown(path), problems)
-    expected_here = evals is not None or path == search.start
     if document is None:
-        ours = certain or (suffix == ".json" and (path.parent == evals or path == search.start))
-        return Claim(Loaded((), tuple(problems), 1, 0)) if ours else None
-    if not certain and not _is_suite(document, expected_here):
+        return Claim(Loaded((), tuple(problems), 1, 0)) if certain or at_home else None
+    evals = layout.evals_folder(path)
+    if not certain and not _is_suite(document, named or evals is not None):
         return None
     return _read_suite(path, document, evals, search.top, problems)
 

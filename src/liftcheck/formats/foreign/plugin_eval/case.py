@@ -10,7 +10,7 @@ from liftcheck.formats.documents import quoted, shown
 from liftcheck.formats.foreign import layout
 from liftcheck.formats.foreign.fields import Fields, has_errors
 from liftcheck.formats.foreign.plugin_eval.case_files import CaseFiles
-from liftcheck.formats.foreign.plugin_eval.folders import CASE_FILES
+from liftcheck.formats.foreign.plugin_eval.folders import CASE_FILES, stays_inside
 from liftcheck.formats.foreign.plugin_eval.graders import read_checks
 from liftcheck.formats.foreign.plugin_eval.history import read_history
 from liftcheck.formats.foreign.plugin_eval.mocks import Mocks
@@ -39,6 +39,10 @@ def read_case(
     entry, before = Entry(files.folder, subject, files.check_only), len(problems)
     if not any(name in files.names for name in CASE_FILES):
         problems.append(_no_case_file(files))
+        return entry
+    own = [files.folder / name for name in (*CASE_FILES, "graders") if name in files.names]
+    graders = files.folder / "graders"
+    if not stays_inside([*own, *(graders / n for n in layout.entries(graders))], top, problems):
         return entry
     fields = read_settings(files.folder, files.names, problems)
     if fields:

@@ -1,6 +1,7 @@
 """Finds eval folders, and the case folders in them."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from liftcheck import limits
@@ -38,6 +39,16 @@ def case_folders(evals: Path, problems: list[Problem]) -> list[Path]:
     if cases and not any(map(_is_surely_a_case, cases)) and _holds_another_suite(evals):
         return []
     return cases
+
+
+def stays_inside(paths: Iterable[Path], top: Path, problems: list[Problem]) -> bool:
+    """What a case's files say is sent to a model, so no link may bring in text from outside."""
+    for path in paths:
+        if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(top):
+            message, hint = "the link leads outside the repository", "put a copy here"
+            problems.append(Place(shown(path)).error("fixture-outside", message, hint))
+            return False
+    return True
 
 
 def _of_plugin(plugin: Path, problems: list[Problem]) -> list[Path]:

@@ -1,5 +1,6 @@
 """A case's graders, inline and in `graders/*.md`, as checks."""
 
+import re
 from pathlib import Path
 
 from liftcheck.diagnostics import Place, Problem
@@ -19,6 +20,7 @@ from liftcheck.model.checks import (
 )
 from liftcheck.model.tools import Mock
 
+_DAMAGED = re.compile(r"\A\s*+\Z|^type:", re.MULTILINE)
 _COMMON = ("type", "name", "weight", "arm")
 
 
@@ -43,6 +45,7 @@ def read_checks(
 def _grader_files(folder: Path, has_inline: bool, problems: list[Problem]) -> list[Grader]:
     graders = []
     skipped: list[tuple[Place, str, str]] = []
+    damaged: set[Place] = set()
     for name, is_folder in layout.entries(folder).items():
         if name.startswith(".") or name.lower() == "readme.md":
             continue
@@ -52,12 +55,15 @@ def _grader_files(folder: Path, has_inline: bool, problems: list[Problem]) -> li
             if markdown.front is None:
                 hint = "start it with `type: llm` between two lines of ---, if it is a rubric"
                 skipped.append((markdown.body_place, "it has no frontmatter and so no type", hint))
+                if _DAMAGED.search(markdown.body):
+                    damaged.add(markdown.body_place)
                 continue
             text, place = markdown.body.strip(), markdown.body_place
             body = Node(text, place.file, place.line, text) if text else None
             graders.append(Grader(Fields(markdown.front, problems), name[:-3], body))
     for place, why, hint in skipped:
-        report = place.warning if graders or has_inline else place.error
+        # Beside graders that work, it may be only a note.
+        report = place.warning if (graders or has_inline) and place not in damaged else place.error
         problems.append(report("skipped-grader", f"the grader never runs: {why}", hint))
     return graders
 

@@ -13,6 +13,7 @@ from liftcheck.formats.documents import Markdown, Node, quoted, read_data, read_
 from liftcheck.formats.fixtures import Fixtures
 from liftcheck.formats.foreign import layout
 from liftcheck.formats.foreign.fields import Fields, has_errors
+from liftcheck.formats.foreign.plugin_eval.folders import stays_inside
 from liftcheck.model.content import File
 from liftcheck.model.tools import Mock, MockReply, Tool
 
@@ -32,8 +33,9 @@ class _Layer(Struct):
 class Mocks:
     """Reads each `mocks/` of an eval folder once, so that a fault in one is reported once."""
 
-    def __init__(self, evals: Path, fixtures: Fixtures, problems: list[Problem]) -> None:
+    def __init__(self, evals: Path, top: Path, fixtures: Fixtures, problems: list[Problem]) -> None:
         self._evals = evals
+        self._top = top
         self._fixtures = fixtures
         self._problems = problems
         self._layers: dict[Path, _Layer] = {}
@@ -76,6 +78,9 @@ class Mocks:
 
     def _read_server(self, folder: Path, layer: _Layer, problems: list[Problem]) -> None:
         names = layout.entries(folder)
+        paths = (folder.parent, folder, *(folder / name for name in names))
+        if not stays_inside(paths, self._top, problems):
+            return
         if "_tools.json" in names:
             for tool in _definitions(folder / "_tools.json", problems):
                 layer.definitions[folder.name, tool.name] = tool

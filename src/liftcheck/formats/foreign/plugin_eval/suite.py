@@ -31,7 +31,7 @@ def read(path: Path, search: Search, /) -> Claim | None:
             for case in folders.case_folders(evals, problems)
             if case.is_relative_to(search.start)
         ]
-        if cases:
+        if cases and folders.stays_inside([evals], search.top, problems):
             found[evals] = _read_cases(evals, cases, search.top, problems)
     if not found:
         return Claim(Loaded(problems=tuple(problems))) if problems else None
@@ -62,7 +62,7 @@ def _read_cases(evals: Path, cases: list[Path], top: Path, problems: list[Proble
     reach = subject if subject and subject in evals.parents else evals.parent
     top = layout.wider(top, reach)
     fixtures = Fixtures(evals.parent, top)
-    mocks = Mocks(evals, fixtures, problems)
+    mocks = Mocks(evals, top, fixtures, problems)
     seen: dict[str, Place] = {}
     entries = []
     for folder in cases:

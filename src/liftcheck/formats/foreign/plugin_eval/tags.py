@@ -54,7 +54,7 @@ def _components(root: Path) -> set[str]:
 def _own(case: Path, root: Path, components: set[str]) -> set[str]:
     """The component that the case's path or name gives away, or else the groups it lies in."""
     above = case.parent.relative_to(root).parts if root in case.parents else ()
-    prefixes = (name for name in components if re.match(rf"{re.escape(name)}[-_.]", case.name))
+    prefixes = (name for name in components if case.name.startswith((f"{name}-", f"{name}_")))
     if own := components.intersection(above) or set(prefixes):
         return own
     groups = set(above[1:]) - {"evals", "cases"}
