@@ -1,0 +1,93 @@
+"""How many pairs to draw next, and when to stop."""
+
+from itertools import islice
+
+from liftcheck import stats
+from liftcheck.runner.sampling import flips
+from liftcheck.runner.sampling.ledger import Ledger
+from liftcheck.runner.sampling.lift import Differences
+from liftcheck.runner.sampling.schedule import USUAL_ROUNDS, Schedule, whole_rounds
+
+# Bounds the memory of a long run, and is wide enough that workers seldom wait for a straggler.
+_WIDEST_BATCH = 2048
+# Trials take minutes, so a few go together even where the first might have been enough.
+_NARROWEST_BATCH = 3
+# A first round this large says enough about a second to be the last.
+_TELLING_ROUND = 30
+_FEWEST_PAIRS_TO_GIVE_UP = 8
+# One case in this many barely moves the lift. Fresh pairs settle it for a fraction of the calls.
+_LONE_FLIP_AMONG = 8
+
+
+async def draw_rounds(schedule: Schedule, ledger: Ledger) -> None:
+    await ledger.read(schedule.recorded())
+    planned = schedule.pairs()
+    wanted = opening_pairs(schedule)
+    while wanted and not ledger.cut_short:
+        batch = min(wanted, _WIDEST_BATCH)
+        await ledger.draw(list(islice(planned, batch)))
+        if _nothing_scores(schedule, ledger):
+            return
+        wanted = wanted - batch or _further_pairs(schedule, ledger)
+
+
+def opening_pairs(schedule: Schedule) -> int:
+    """The pairs before the first look: no fewer could bring a verdict or a reason to give up."""
+    if not schedule.adaptive or not schedule.most_pairs:
+        return schedule.most_pairs
+    pairs = stats.fewest_to_settle({}, {}, _fair_try(schedule))
+    if not schedule.design.sampling.quick:
+        pairs = whole_rounds(pairs, len(schedule.design.cases))
+    return min(pairs, schedule.most_pairs)
+
+
+def _further_pairs(schedule: Schedule, ledger: Ledger) -> int:
+    left = schedule.most_pairs - ledger.pairs
+    if not left or ledger.cut_short:
+        return 0
+    differences = Differences(schedule, ledger)
+    if differences.verdict not in ("unclear", None) or _gives_up(schedule, ledger, differences):
+        return 0
+    cases = len(schedule.design.cases)
+    batch = stats.fewest_to_settle(differences.least, differences.most, _NARROWEST_BATCH)
+    if not schedule.design.sampling.quick:
+        return min(left, whole_rounds(batch, cases))
+    # Batches grow with the run, so that looking at it costs linear time in all.
+    batch = max(_NARROWEST_BATCH, ledger.pairs // 8)
+    return min(batch, whole_rounds(ledger.pairs + 1, cases) - ledger.pairs)
+
+
+def _fair_try(schedule: Schedule) -> int:
+    """The pairs that a run gets before it may be given up."""
+    cases = len(schedule.design.cases)
+    if cases >= _TELLING_ROUND:
+        return cases
+    return min(USUAL_ROUNDS * cases, max(2 * cases, _FEWEST_PAIRS_TO_GIVE_UP))
+
+
+def _gives_up(schedule: Schedule, ledger: Ledger, differences: Differences) -> bool:
+    cases, sampling = len(schedule.design.cases), schedule.design.sampling
+    rounds, into_next = divmod(ledger.pairs, cases)
+    if sampling.runs != "auto" or into_next or ledger.pairs < _fair_try(schedule):
+        return False
+    left = schedule.most_pairs - ledger.pairs
+    if not stats.within_reach(differences.least, differences.most, left, sampling.margin):
+        return True
+    if rounds < USUAL_ROUNDS:
+        return False
+    flipped = flips.clean_flips(ledger)
+    if schedule.confirms and cases >= _LONE_FLIP_AMONG and len(flipped) == 1:
+        others = Differences(schedule, ledger, leave_out=flipped[0])
+        if not stats.leans(others.least, others.most):
+            return True
+    return not stats.leans(differences.least, differences.most)
+
+
+def _nothing_scores(schedule: Schedule, ledger: Ledger) -> bool:
+    """Whether an arm has given nothing but errors, so that no comparison can come of more."""
+    if ledger.unscored < _NARROWEST_BATCH:
+        return False
+    cases = ledger.cases.values()
+    if not any(any(samples.candidate) for samples in cases):
+        return True
+    return schedule.design.two_arms and not any(any(samples.baseline) for samples in cases)

@@ -1,0 +1,19 @@
+"""The mathematics of verdicts. Pure functions, with no knowledge of cases, arms or trials."""
+
+from liftcheck.stats.betting import Counts, interval, mean_interval, settles, verdict_of
+from liftcheck.stats.flips import FlipTest, flip_test
+from liftcheck.stats.outlook import fewest_to_settle, leans, repeats_to_settle, within_reach
+
+__all__ = [
+    "Counts",
+    "FlipTest",
+    "fewest_to_settle",
+    "flip_test",
+    "interval",
+    "leans",
+    "mean_interval",
+    "repeats_to_settle",
+    "settles",
+    "verdict_of",
+    "within_reach",
+]
