@@ -25,6 +25,9 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 _TEMPERATURE = 0.3
 _MAX_TOKENS = 512
 _BUSY = 0.3
+# The engine reuses the subject's prefix from an earlier prompt, but starts afresh if it finds the
+# very same prompt. A short memory has lost that by the next round.
+_CACHED_PROMPTS = 4
 
 
 class LocalAgent:
@@ -67,7 +70,12 @@ class LocalAgent:
         try:
             self._knows_tools = weights.knows_tools(folder)
             which: Any = Which.Plain(model_id=str(folder), dtype=ModelDType.F32)
-            self._runner = Runner(which=which, token_source="none", in_situ_quant="Q8_0")
+            self._runner = Runner(
+                which=which,
+                token_source="none",
+                in_situ_quant="Q8_0",
+                prefix_cache_n=_CACHED_PROMPTS,
+            )
         except ValueError as error:
             hint = "choose a text model that mistral.rs supports"
             raise UsageError(f"cannot load the model {self._model}: {error}", hint) from None
