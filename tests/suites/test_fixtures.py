@@ -121,3 +121,17 @@ def test_a_fixture_that_cannot_be_handed_over_is_refused(project, files, code):
         huge.truncate(2**30)
 
     assert only_problem(project.skill(case(files)))["code"] == code
+
+
+def test_the_name_of_a_subject_elsewhere_is_kept_out_of_a_fixtures_path(project):
+    project.skill()
+    project.write("data/tidy/a.txt", "one")
+    project.write("src/app/b.txt", "two")
+    cases = case(["data/tidy/a.txt", "src/app/b.txt"])
+    project.write("evals/cases.json", {"subject": "skills/tidy", "cases": cases})
+
+    assert seen(project, project.root)["files"] == {"a.txt": "one", "src/app/b.txt": "two"}
+
+
+def test_handing_the_skill_itself_to_both_arms_is_pointed_out(project):
+    assert only_problem(project.skill(case("SKILL.md")))["code"] == "skill-as-fixture"

@@ -126,6 +126,11 @@ ALIAS_BOMB = "a0: &a0 [x]\n" + "".join(
 PAST_A_LIMIT = {
     "aliases": ("cases.yaml", ALIAS_BOMB),
     "aliased text": ("cases.yaml", f"- &a {'x' * 2**20}\n" + "- *a\n" * 5000),
+    "defaults": (
+        "cases.yaml",
+        f"defaults: {{prompt: {'x' * 2**22}, review: true}}\ncases:\n"
+        + "".join(f"- {{id: {n}, input: a}}\n" for n in range(999)),
+    ),
     "deep yaml": ("cases.yaml", "[" * 10**6),
     "deep json": ("cases.json", "[" * 10**6),
     "large": ("cases.json", " " * 9 * 2**20),

@@ -50,14 +50,12 @@ async def init(
     drafting = bool(given.get("agent") or given.get("cmd"))
     if case_id is not None and (drafting or not case_id.strip() or not case_id.isprintable()):
         raise UsageError("--case takes an id, and no agent", "run: liftcheck init --case my-case")
-    existing = _existing(site)
+    existing = _existing(site, locate.root_of(site.path))
+    found = target.Target(existing.root) if existing else target.find(site.path, tools)
+    existing = existing or _existing(site, found.root)
     if existing and case_id is None and not drafting:
         hint = "add a case with --case ID, or have a model draft some with --agent"
         raise UsageError(f"{shown(existing.path)} exists, and init never overwrites", hint)
-    header: Json = {}
-    if existing is None:
-        found = target.find(site.path, tools)
-        header = dict(found.header)
     suite = existing or _unwritten(found)
     started = Started()
     with site.keys():
@@ -71,13 +69,12 @@ async def init(
             file = shown(writing.add(existing.path, case))
             started.files[file] = ", ".join(filter(None, (started.files.get(file), case["id"])))
     else:
-        cases = _write_suite(suite, header, arm, cases, started, whole=case_id is None)
+        cases = _write_suite(suite, found.header, arm, cases, started, whole=case_id is None)
     _suggest(suite, choices, case_id, cases, started)
     return started
 
 
-def _existing(site: Site) -> Suite | None:
-    root = locate.root_of(site.path)
+def _existing(site: Site, root: Path) -> Suite | None:
     if not (root / "evals").is_dir():
         return None
     loaded = site.load([root / "evals"])

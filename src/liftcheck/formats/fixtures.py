@@ -11,6 +11,7 @@ from msgspec import Struct
 from liftcheck import limits
 from liftcheck.diagnostics import Place, Problem, SuiteError
 from liftcheck.formats.documents import quoted, shown
+from liftcheck.formats.locate import is_skill_or_plugin
 from liftcheck.model.content import File
 
 FIXTURE_FOLDERS = ("fixtures", "files")
@@ -65,7 +66,7 @@ class Fixtures:
         self._root = root
         self._top = top.resolve()
         self._suite_files = {path.resolve() for path in suite_files}
-        self._hidden_names = {root.name, *hidden_names}
+        self.hidden_names = {*hidden_names, *([root.name] if is_skill_or_plugin(root) else [])}
         self._read: dict[Path, File] = {}
         self._bytes = 0
 
@@ -139,7 +140,7 @@ class Fixtures:
             parts = parts[parts.index("evals") + 1 :]
             if parts and parts[0] in FIXTURE_FOLDERS:
                 del parts[0]
-        named = [i for i, part in enumerate(parts) if part in self._hidden_names]
+        named = [i for i, part in enumerate(parts) if part in self.hidden_names]
         return "/".join(parts[named[-1] + 1 if named else 0 :] + leaf)
 
     def _walk(

@@ -1,5 +1,6 @@
 """Tells a mistyped word from an unknown one."""
 
+import functools
 from collections.abc import Iterable
 
 
@@ -12,5 +13,6 @@ def meant(word: str, known: Iterable[str]) -> str | None:
     return min(((far, other) for far, other in near if far <= 1), default=(0, None))[1]
 
 
+@functools.lru_cache(maxsize=4096)
 def _bare(word: str) -> str:
     return "".join(letter for letter in word.casefold() if letter not in "_- \xa0")

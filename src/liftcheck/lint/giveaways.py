@@ -28,6 +28,7 @@ def problems(suite: Suite, subject: Subject | None) -> list[Problem]:
     found = [problem for case in suite.cases for problem in _answer_in_prompt(case)]
     if subject is None:
         return found
+    found += _subject_as_fixture(suite, subject)
     copies = _Copies(suite, subject)
     examples = copies.examples()
     said: set[tuple[str, ...]] = set()
@@ -110,6 +111,16 @@ def _own_texts(case: Case, with_answer: bool) -> Iterator[tuple[str, Words]]:
 def _telling(text: Words) -> bool:
     letters = len("".join(text).encode())
     return (len(text) == 3 and letters >= 20) or (len(text) > 3 and letters >= 15)
+
+
+def _subject_as_fixture(suite: Suite, subject: Subject) -> Iterator[Problem]:
+    main = (f for f in subject.files if subject.kind == "file" or f.path.endswith("SKILL.md"))
+    names = {file.text.replace("\r\n", "\n"): file.path for file in main}
+    for case in suite.cases:
+        for file in (file for file in case.scene.fixtures if file.path.endswith(".md")):
+            if name := names.get(file.text.replace("\r\n", "\n")):
+                message = f"case {quoted(case.id)} hands {name} to the baseline as a fixture"
+                yield case.place.warning("skill-as-fixture", message, 'take it out of "files"')
 
 
 def _answer_in_prompt(case: Case) -> Iterator[Problem]:

@@ -30,6 +30,9 @@ class Disk:
         self._suite_files = tuple(suite_files)
         self._fixtures = Fixtures(root, top, self._suite_files)
 
+    def hide_name(self, name: str) -> None:
+        self._fixtures.hidden_names.add(name)
+
     def files(self, value: Value) -> Staged:
         as_one_entry = value.node.mapping is None or value.node.mapping.keys() <= set(_ENTRY_KEYS)
         entries = value.each(self._entry) if as_one_entry else every(value.pairs(), self._named)
@@ -133,7 +136,7 @@ class Disk:
                 raise pair.lacks("content", "notes.txt: {from: evals/fixtures/a.txt}")
             return File(_target(pair, pair.key), fields["content"].text().encode())
         text = "" if pair.node.value is None else pair.text()
-        is_path = re.fullmatch(r"[\w./-]*[./][\w./-]+", text) and (
+        is_path = re.fullmatch(r"[\w-]*+[./][\w./-]++", text) and (
             text.startswith(("evals/", "../")) or self._fixtures.find(text, self._bases)
         )
         if is_path:

@@ -105,6 +105,8 @@ def tools(value: Value, root: Path) -> Source:
 
 
 def review(value: Value) -> tuple[ReviewQuestion, ...]:
+    if value.is_flag():
+        return ()
     if value.node.mapping is not None and "questions" in value.node.mapping:
         inner = value.fields(("questions",)).get("questions")
         return review(inner) if inner else ()

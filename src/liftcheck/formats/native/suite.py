@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from liftcheck import limits
 from liftcheck.diagnostics import Place, Problem
 from liftcheck.formats import slips
 from liftcheck.formats.documents import quoted, read_data, read_text, shown
@@ -24,16 +25,22 @@ class SuiteReader:
         self._search = search
         self._log = Log()
         top = search.top if layout.root.is_relative_to(search.top) else layout.root
-        self._disk = Disk(layout.root, layout.home, top, layout.files)
+        self._disk = Disk(
+            layout.root, layout.home, top, (*layout.files, layout.home / "evals.json")
+        )
         self._cases = CaseReader(self._disk, self._log, search.custom_keys)
         self._ids: dict[str, Place] = {}
         self._count = 0
+        self._characters = 0
         # Whether every id is known, so that a reference to another one is a fault of its own.
         self._whole = True
 
     def read(self) -> Claim:
         layout, log = self._layout, self._log
         fields, entries = self._main()
+        suite = self._suite(fields)
+        if suite.subject is not None and suite.subject.is_dir():
+            self._disk.hide_name(suite.subject.name)
         defaults = self._defaults(fields)
         read = [self._case(entry, None, defaults) for entry in entries]
         for file in layout.case_files:
@@ -49,7 +56,12 @@ class SuiteReader:
             wanted = {shown(f) for f in layout.case_files if f.is_relative_to(layout.only)}
             cases = [case for case in cases if case.place.file in wanted]
             self._count = len(cases)
-        suite = structs.replace(self._suite(fields), cases=tuple(cases), positive_label=positive)
+        suite = structs.replace(
+            suite,
+            cases=tuple(cases),
+            private=self._private(suite.subject),
+            positive_label=positive,
+        )
         self._require_tags(suite)
         loaded = Loaded((suite,), tuple(dict.fromkeys(log.problems)), 1, self._count)
         return Claim(loaded, (*layout.files, *(p for p in self._disk.used if p != layout.root)))
@@ -114,7 +126,7 @@ class SuiteReader:
         self._log.about = ""
         shared = [fields[key] for key in ("mocks", "shell") if key in fields]
         if "review" in fields and fields["review"].is_flag():
-            shared.append(fields.pop("review"))
+            shared.append(fields["review"])
         return defaults.over(self._cases.keys([pair for pair in shared if pair.key in header.KEYS]))
 
     def _case_file(self, file: Path, defaults: Keys) -> Iterator[Case | None]:
@@ -130,6 +142,8 @@ class SuiteReader:
 
     def _case(self, entry: Value, file_id: str | None, defaults: Keys) -> Case | None:
         self._count += 1
+        if self._characters > limits.SUITE_PROMPT_CHARACTERS:
+            return None
         if entry.node.mapping is None:
             message = f"a case is a mapping of keys, not {entry.node.describe()}"
             entry.error("bad-value", message, "write `id: ...` and `prompt: ...`")
@@ -141,6 +155,7 @@ class SuiteReader:
         errors = self._log.errors
         case = self._cases.case(entry, case_id, defaults)
         self._log.about = ""
+        self._weigh(case)
         if case_id:
             self._register(case_id, typed.place if typed else entry.place)
         else:
@@ -150,6 +165,15 @@ class SuiteReader:
                 message = f'case {self._count} has no "id"'
                 self._log.add(entry.place.error("no-id", message, "give it a short, lasting name"))
         return case if self._log.errors == errors else None
+
+    def _weigh(self, case: Case | None) -> None:
+        """A long default prompt is copied into every case, so a small file can fill the memory."""
+        self._characters += len(case.scene.prompt) if case else 0
+        if case and self._characters > limits.SUITE_PROMPT_CHARACTERS:
+            limit = f"{limits.SUITE_PROMPT_CHARACTERS:,}"
+            message = f"by this case, the prompts add up past the limit of {limit} characters"
+            self._log.add(case.place.error("too-large", message, "split the suite"))
+            self._whole = False
 
     def _register(self, case_id: str, place: Place) -> bool:
         first = self._ids.setdefault(case_id, place)
@@ -194,8 +218,7 @@ class SuiteReader:
             subject,
             optional(fields, "instructions", lambda value: header.instructions(value, root), None),
             optional(fields, "tools", lambda value: header.tools(value, root), None),
-            self._private(subject),
-            optional(fields, "scoring", header.scoring, "all"),
+            scoring=optional(fields, "scoring", header.scoring, "all"),
             review_questions=optional(fields, "review", header.review, ()),
         )
 
