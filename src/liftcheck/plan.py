@@ -80,6 +80,8 @@ def describe(case: Case, worked_example: bool) -> CaseInfo:
         line=case.place.line,
         prompt=case.scene.prompt,
         scene_hash=digest(case.scene),
+        history=case.scene.history,
+        follow_ups=case.scene.follow_ups,
         input=case.input,
         reference=case.reference,
         context=case.context,

@@ -1,6 +1,7 @@
 """What `run`, `prove`, `grade` and `merge` share: suites, store, agents, and the run itself."""
 
 import os
+import resource
 import secrets
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -31,6 +32,9 @@ from liftcheck.runner.executor import Executor, LocalExecutor
 from liftcheck.runner.means import Means
 from liftcheck.runner.progress import Progress
 from liftcheck.runner.supply import Bill
+
+_DESCRIPTORS_A_JOB = 8
+_SPARE_DESCRIPTORS = 128
 
 
 class Planned(NamedTuple):
@@ -157,6 +161,16 @@ async def session(
         if opened.choices.sandbox:
             sandbox.require(not opened.choices.no_network)
         workspace.sweep()
+        _allow_descriptors(_DESCRIPTORS_A_JOB * opened.choices.jobs + _SPARE_DESCRIPTORS)
         async with opened.versions, opened.closing:
             opened.closing.callback(patterns.release)
             yield opened
+
+
+def _allow_descriptors(wanted: int) -> None:
+    """macOS starts a process with 256, which a large --jobs would use up."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < wanted:
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard)
+        )

@@ -10,7 +10,7 @@ from liftcheck.model.result import Comparison, Notice
 from liftcheck.model.sampling import FIRST_FRESH_SAMPLE, Design
 from liftcheck.model.subject import Arm, ArmName
 from liftcheck.model.suite import Kind, ReviewQuestion, Role
-from liftcheck.model.transcript import Outcome
+from liftcheck.model.transcript import Message, Outcome
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):
@@ -41,6 +41,11 @@ class Trial(Struct, frozen=True):
         return self.key, self.made
 
     @property
+    def recorded(self) -> bool:
+        """Only a score, from another tool's results: there is no reply to show."""
+        return bool(self.grade and self.grade.score is not None and not self.grade.checks)
+
+    @property
     def confirming(self) -> bool:
         return self.sample >= FIRST_FRESH_SAMPLE
 
@@ -53,6 +58,8 @@ class CaseInfo(Struct, frozen=True, omit_defaults=True):
     line: int
     prompt: str
     scene_hash: str
+    history: tuple[Message, ...] = ()
+    follow_ups: tuple[str, ...] = ()
     input: str | None = None
     reference: str | None = None
     context: str | None = None
