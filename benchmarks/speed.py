@@ -1,0 +1,209 @@
+"""liftcheck's speed beside its peers, as ratios within one run. `make benchmark` runs it.
+
+Each figure is from whole processes, their children included. CPU a trial is the difference
+between a long and a short run, which leaves start-up out. Contenders take turns, and the median
+of the rounds counts.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from peers import MODEL, prompts
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support.model_server import ModelServer
+from support.network import keep_only_loopback
+
+LIFTCHECK = str(Path(sys.executable).with_name("liftcheck"))
+PEERS = str(Path(__file__).with_name("peers.py").absolute())
+JOBS = 8
+
+
+@dataclass(frozen=True)
+class Cost:
+    cpu: float
+    wall: float
+    megabytes: float
+    printed: str
+
+
+def measure(argv, files=None):
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as printed:
+        for name, text in (files or {}).items():
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_text(text)
+        env = {**os.environ, "HOME": folder, "OPENAI_API_KEY": "sk-dummy-0123456789"}
+        began = time.perf_counter()
+        process = subprocess.Popen(
+            list(map(str, argv)), cwd=folder, env=env, stdout=printed, stderr=subprocess.STDOUT
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        wall = time.perf_counter() - began
+        printed.seek(0)
+        if status:
+            sys.exit(f"{argv} failed:\n{printed.read()[-3000:]}")
+        return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024, printed.read())
+
+
+SKILL = {"SKILL.md": "---\nname: speed\ndescription: Says good.\n---\nSay good.\n"}
+
+
+def liftcheck(trials, *agent, jobs=JOBS):
+    """As users run it: at most 100 cases, sampled as often as it takes, into a store on disk."""
+    cases = [
+        {"id": f"case-{number}", "prompt": prompt, "must_have_any": [["good"]]}
+        for number, prompt in enumerate(prompts(min(trials, 100)))
+    ]
+    sampling = ["--against", "none", "--runs", trials // len(cases), "--jobs", jobs]
+    files = {**SKILL, "evals/cases.json": json.dumps(cases)}
+    cost = measure([LIFTCHECK, "run", *agent, *sampling], files)
+    if f" {trials:,} agent call" not in cost.printed:
+        sys.exit(f"liftcheck did not make {trials} calls:\n{cost.printed[-3000:]}")
+    return cost
+
+
+def medians(contenders, rounds):
+    samples = [{name: run() for name, run in contenders.items()} for _ in range(rounds)]
+    return {name: statistics.median(each[name] for each in samples) for name in contenders}
+
+
+def cpu_a_trial(run, many):
+    return (run(many + 100).cpu - run(100).cpu) / many
+
+
+def row(name, ratio, target, detail):
+    met = "" if ratio <= target else " (missed)"
+    print(f"| {name} | {ratio:.2f}{met} | ≤ {target} | {detail} |", flush=True)
+
+
+def beside(costs, base):
+    return ", ".join(
+        f"{name} {cost * 1000:.2f} ms ({cost / costs[base]:.2f})" for name, cost in costs.items()
+    )
+
+
+def peer(python, name, trials, url=None):
+    return measure([python, PEERS, name, trials, JOBS, *filter(None, [url])])
+
+
+def command_agent(python, rounds):
+    costs = medians(
+        {
+            "liftcheck": partial(cpu_a_trial, lambda n: liftcheck(n, "--cmd", "cat"), 3000),
+            "bare loop": partial(cpu_a_trial, partial(peer, python, "bare"), 3000),
+            "pydantic-evals": partial(cpu_a_trial, partial(peer, python, "pydantic-evals"), 3000),
+            "Inspect": partial(cpu_a_trial, partial(peer, python, "inspect"), 400),
+        },
+        rounds,
+    )
+    ratio = costs["liftcheck"] / costs["bare loop"]
+    row("CPU a trial, `--cmd cat` ÷ a bare asyncio loop", ratio, 1.25, beside(costs, "bare loop"))
+
+
+def http_agent(python, rounds):
+    with ModelServer() as server:
+        server.script = lambda request: "good"
+        url = f"{server.url}/v1"
+        agent = ("--agent", "openai", "--model", MODEL, "--base-url", url)
+        theirs = partial(peer, python, url=url)
+        costs = medians(
+            {
+                "liftcheck": partial(cpu_a_trial, lambda n: liftcheck(n, *agent), 2000),
+                "pydantic-evals": partial(cpu_a_trial, partial(theirs, "pydantic-evals"), 2000),
+                "Inspect": partial(cpu_a_trial, partial(theirs, "inspect"), 400),
+            },
+            rounds,
+        )
+    ratio = costs["liftcheck"] / costs["pydantic-evals"]
+    row("CPU a trial, HTTP agent ÷ pydantic-evals", ratio, 0.8, beside(costs, "pydantic-evals"))
+
+
+def one_trial(python, rounds):
+    costs = medians(
+        {
+            "liftcheck": lambda: liftcheck(1, "--cmd", "cat").cpu,
+            "pydantic-evals": lambda: peer(python, "pydantic-evals", 1).cpu,
+            "Inspect": lambda: peer(python, "inspect", 1).cpu,
+        },
+        rounds,
+    )
+    ratio = costs["liftcheck"] / costs["pydantic-evals"]
+    row("CPU of a one-trial run ÷ pydantic-evals", ratio, 0.5, beside(costs, "pydantic-evals"))
+
+
+def slow_trials(python, rounds):
+    agent = ("--cmd", "sleep 1; echo good")
+    wall = statistics.median(liftcheck(1000, *agent, jobs=100).wall for _ in range(rounds))
+    name = "Wall time of 1,000 one-second trials at `--jobs 100` ÷ the ideal"
+    row(name, wall / 10, 1.1, f"{wall:.1f} s, start-up included")
+
+
+def many_trials(python, rounds):
+    few, many = (liftcheck(trials, "--cmd", "cat") for trials in (10_000, 100_000))
+    detail = f"{many.wall:.0f} s and {few.wall:.1f} s, one round"
+    row("Time of 100,000 trials ÷ 10,000", many.wall / few.wall, 11, detail)
+    row("Memory of 100,000 trials ÷ 400 MB", many.megabytes / 400, 1, f"{many.megabytes:.0f} MB")
+
+
+def check_cpu(files):
+    return measure([LIFTCHECK, "check"], files).cpu
+
+
+def native_suite(cases):
+    text = "".join(
+        f"- id: case-{n}\n  kind: revise\n  prompt: Tidy this up.\n"
+        f"  input: We should utilize `--flag-{n}` before v2.{n}.1 ships.\n  must_not: [utilize]\n"
+        f"  reference: We should use `--flag-{n}` before v2.{n}.1 ships.\n"
+        for n in range(cases)
+    )
+    return {**SKILL, "evals/cases.yaml": text}
+
+
+def plugin_suite(cases):
+    files = {".claude-plugin/plugin.json": '{"name": "speed"}'}
+    files["skills/speed/SKILL.md"] = SKILL["SKILL.md"]
+    for n in range(cases):
+        files[f"evals/case-{n}/prompt.md"] = f"---\nmax_turns: 5\ntags: [speed]\n---\nTask {n}\n"
+        files[f"evals/case-{n}/graders/says.md"] = f"---\ntype: regex\npattern: good {n}\n---\n"
+        files[f"evals/case-{n}/graders/fires.md"] = "---\ntype: tool_used\ntool: Skill\n---\n"
+        files[f"evals/case-{n}/graders/kind.md"] = "---\ntype: llm\n---\nThe reply is kind.\n"
+    return files
+
+
+def checking(python, rounds):
+    suites = {n: native_suite(n) for n in (1, 101, 1001)}
+    suites |= {f"plugin {n}": plugin_suite(n) for n in (1, 31)}
+    # The differences are small beside start-up, so they take many rounds.
+    cpu = medians({name: partial(check_cpu, files) for name, files in suites.items()}, 7 * rounds)
+    hundred, thousand = cpu[101] - cpu[1], cpu[1001] - cpu[1]
+    detail = f"{thousand * 1000:.0f} ms and {hundred * 1000:.0f} ms"
+    row("`check` on 1,000 cases ÷ on 100, start-up aside", thousand / hundred, 11, detail)
+    plugin = cpu["plugin 31"] - cpu["plugin 1"]
+    name = "`check` on a 30-case plugin ÷ 0.1 s, start-up aside"
+    row(name, plugin / 0.1, 1, f"{plugin * 1000:.0f} ms")
+
+
+MEASURES = {
+    each.__name__: each
+    for each in (command_agent, http_agent, one_trial, slow_trials, many_trials, checking)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peers", required=True, help="a Python with benchmarks/peers.txt")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", nargs="+", choices=MEASURES, default=MEASURES)
+    arguments = parser.parse_args()
+    keep_only_loopback()
+    print("| measure | ratio | target | behind it |\n| --- | --- | --- | --- |")
+    for name in arguments.only:
+        MEASURES[name](Path(arguments.peers).absolute(), arguments.rounds)
