@@ -22,15 +22,13 @@ LOG_PROOF = log(40)
 # (share of wealth staked, share of the starting wealth that plays this way). Bold bets settle the
 # lopsided results of short runs soonest. Timid ones keep the interval shrinking in long runs.
 BETS = (
-    (0.98, 0.30),
-    (0.80, 0.30),
-    (0.60, 0.20),
-    (0.40, 0.10),
-    (0.22, 0.05),
+    (0.96, 0.14),
+    (0.74, 0.60),
+    (0.50, 0.17),
+    (0.26, 0.05),
     (0.11, 0.02),
-    (0.05, 0.015),
-    (0.02, 0.01),
-    (0.006, 0.005),
+    (0.04, 0.012),
+    (0.012, 0.008),
 )
 _HALVINGS = 32
 

@@ -10,9 +10,7 @@ from functools import cache
 from math import ceil, log
 
 # What a trial against the claim takes from its support, where a trial for it adds 1.
-_PENALTY = 2.25
-# Three tied pairs sink a claim.
-_HOPELESS = 3 * (1 - _PENALTY)
+_PENALTY = 2.5
 _SPARE_PAIRS = 6
 
 
@@ -24,13 +22,16 @@ def _support(pairs: int, against: int) -> float:
 class FlipTest:
     most_pairs: int
     needed: float
+    # The claim is dropped once it stands no better than after this many tied pairs.
+    patience: int
 
     def confirms(self, pairs: int, against: int) -> bool:
         # Fewer than half: each arm must also pass or fail in the sense that the tables use.
         return _support(pairs, against) >= self.needed and 2 * against < pairs
 
     def drops(self, pairs: int, against: int) -> bool:
-        return _support(pairs, against) <= _HOPELESS or self.out_of_reach(against)
+        hopeless = _support(self.patience, self.patience)
+        return _support(pairs, against) <= hopeless or self.out_of_reach(against)
 
     def out_of_reach(self, against: int) -> bool:
         return not self.confirms(self.most_pairs, against)
@@ -60,9 +61,9 @@ class FlipTest:
 
 
 @cache
-def flip_test(level: float) -> FlipTest:
+def flip_test(level: float, patience: int) -> FlipTest:
     """The most lenient test that confirms a false claim with a chance of at most `level`."""
     most = ceil(log(1 / level, 4)) + _SPARE_PAIRS
     supports = {_support(pairs, against) for pairs in range(most + 1) for against in range(pairs)}
-    tests = (FlipTest(most, needed) for needed in sorted(supports))
+    tests = (FlipTest(most, needed, patience) for needed in sorted(supports))
     return next(test for test in tests if test.false_alarm() <= level)

@@ -10,7 +10,7 @@ from math import fsum, sqrt
 from liftcheck.stats.betting import Counts, is_above, log_wealth, mirrored, settles
 
 # How many standard errors of luck a verdict may need and still be worth paying for.
-LUCK = 0.7
+LUCK = 1.0
 
 
 def leans(least: Counts, most: Counts) -> bool:

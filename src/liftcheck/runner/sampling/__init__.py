@@ -3,7 +3,6 @@
 Nothing here depends on how many trials run at once, or on the order in which they finish.
 """
 
-from liftcheck import stats
 from liftcheck.model.sampling import Conclusion, Confirmation, Design, Draw, Slot
 from liftcheck.runner.sampling import flips
 from liftcheck.runner.sampling.advice import advise
@@ -19,7 +18,7 @@ async def conclude(design: Design, draw: Draw) -> Conclusion:
     """Draws what the design calls for, no slot twice, and says what the answers support."""
     schedule, ledger = Schedule(design), Ledger(design.cases, draw)
     if design.sampling.prove:
-        heard = await flips.confirm(schedule, ledger, _proofs(design))
+        heard = await flips.confirm(schedule, ledger, flips.proofs(design.cases))
         return Conclusion(_all_decided(heard), fixes=_confirmed(heard, "fix"), confirmations=heard)
     await draw_rounds(schedule, ledger)
     if design.two_arms:
@@ -31,8 +30,7 @@ def first_slots(design: Design) -> list[Slot]:
     """The slots that are drawn whatever the scores, in order. With `--runs N`, all the rounds."""
     schedule = Schedule(design)
     if design.sampling.prove:
-        pairs = (pair for hearing in _proofs(design) for pair in hearing.next_pairs(schedule))
-        return [slot for pair in pairs for slot in pair]
+        return [slot for each in flips.proofs(design.cases) for slot in each.next_slots(schedule)]
     return schedule.recorded() + schedule.first_slots(opening_pairs(schedule))
 
 
@@ -42,12 +40,13 @@ def call_range(design: Design) -> tuple[int, int]:
     if design.given is not None or not cases:
         return 0, 0
     if design.sampling.prove:
-        return len(first_slots(design)), 2 * cases * stats.flip_test(flips.LEVEL).most_pairs
+        pairs = sum(each.test.most_pairs for each in flips.proofs(design.cases))
+        return len(first_slots(design)), 2 * pairs
     least = most = schedule.calls()
     if schedule.adaptive:
         least = len(schedule.first_slots(opening_pairs(schedule)))
     if schedule.confirms:
-        most += 2 * cases * stats.flip_test(flips.LEVEL / cases).most_pairs
+        most += 2 * cases * flips.shared_test(cases).most_pairs
     return least, most
 
 
@@ -60,8 +59,8 @@ async def _compare(schedule: Schedule, ledger: Ledger) -> Conclusion:
     if schedule.confirms and not ledger.cut_short:
         accused = suspects + (flips.near_suspects(ledger) if schedule.adaptive else [])
         mended = flips.mended(ledger) if verdict in ("unclear", "same") else []
-        claims = flips.hearings(accused, "regression", shared_among=len(accused))
-        claims += flips.hearings(mended, "fix", shared_among=len(mended))
+        claims = flips.hearings(accused, "regression")
+        claims += flips.hearings(mended, "fix")
         heard = await flips.confirm(schedule, ledger, claims)
     decided = {each.id for each in heard if each.outcome != "open"}
     left_open = verdict is None or (differences.hangs_on_gaps and ledger.unscored > 0)
@@ -77,11 +76,6 @@ async def _compare(schedule: Schedule, ledger: Ledger) -> Conclusion:
         not_run=_not_run(ledger),
         advice=advice,
     )
-
-
-def _proofs(design: Design) -> list[flips.Hearing]:
-    # The command succeeds only if every case is proved, so more cases add no risk to share out.
-    return flips.hearings(design.cases, "fix", shared_among=1)
 
 
 def _confirmed(heard: tuple[Confirmation, ...], claim: flips.Claim) -> tuple[str, ...]:

@@ -5,16 +5,19 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from liftcheck import stats
-from liftcheck.model.sampling import Confirmation, Score, Seen
+from liftcheck.model.sampling import Confirmation, Score, Seen, Slot
 from liftcheck.model.subject import ArmName
 from liftcheck.runner.sampling.ledger import Ledger, pass_rate
-from liftcheck.runner.sampling.schedule import Pair, Schedule
+from liftcheck.runner.sampling.schedule import Schedule
 
 Claim = Literal["regression", "fix"]
 Outcome = Literal["confirmed", "dropped", "open"]
 
 # The most that a run risks confirming any false regression; likewise any false fix.
-LEVEL = 0.02
+_LEVEL = 0.02
+# Enough for three clean pairs to prove a fix.
+_PROOF_LEVEL = 0.025
+_MANY_CLAIMS = 3
 # "Always", but for one slip in five: a longer run must not make a fix harder to notice.
 _SLIP = 0.2
 
@@ -56,9 +59,10 @@ class Hearing:
     )
     outcome: Outcome | None = None
 
-    def next_pairs(self, schedule: Schedule) -> list[Pair]:
+    def next_slots(self, schedule: Schedule) -> list[Slot]:
         more = self.test.next_pairs(self.pairs, self._against())
-        return [schedule.fresh_pair(self.case, self.pairs + index) for index in range(more)]
+        indexes = range(self.pairs, self.pairs + more)
+        return [slot for index in indexes for slot in schedule.fresh_pair(self.case, index)]
 
     def hear(self, answers: Sequence[tuple[ArmName, Seen]]) -> None:
         self.pairs += len(answers) // 2
@@ -88,8 +92,18 @@ class Hearing:
         return self.passes["baseline"].count(fixed) + self.passes["candidate"].count(not fixed)
 
 
-def hearings(cases: Sequence[str], claim: Claim, shared_among: int) -> list[Hearing]:
-    return [Hearing(case, claim, stats.flip_test(LEVEL / shared_among)) for case in cases]
+def shared_test(claims: int) -> stats.FlipTest:
+    # Where many cases flip, most do so by chance, and each deserves less patience.
+    return stats.flip_test(_LEVEL / claims, patience=3 if claims < _MANY_CLAIMS else 2)
+
+
+def hearings(cases: Sequence[str], claim: Claim) -> list[Hearing]:
+    return [Hearing(case, claim, shared_test(len(cases))) for case in cases]
+
+
+def proofs(cases: Sequence[str]) -> list[Hearing]:
+    # `prove` succeeds only if every case is proved, so more cases add no risk to share out.
+    return [Hearing(case, "fix", stats.flip_test(_PROOF_LEVEL, patience=3)) for case in cases]
 
 
 async def confirm(
@@ -97,7 +111,7 @@ async def confirm(
 ) -> tuple[Confirmation, ...]:
     """Every open claim gets its next pairs in the same batch."""
     while not ledger.cut_short and (waiting := [each for each in claims if each.outcome is None]):
-        wanted = [[slot for pair in each.next_pairs(schedule) for slot in pair] for each in waiting]
+        wanted = [each.next_slots(schedule) for each in waiting]
         answers = iter(await ledger.ask([slot for slots in wanted for slot in slots]))
         for hearing, slots in zip(waiting, wanted, strict=True):
             hearing.hear([(slot.arm, next(answers)) for slot in slots])
