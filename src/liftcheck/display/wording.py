@@ -147,3 +147,13 @@ def names(ids: Sequence[str], most: int = 10) -> str:
 def request(case: CaseInfo) -> str:
     """The prompt without the input that it ends in."""
     return case.prompt.rstrip().removesuffix((case.input or "").rstrip()).rstrip()
+
+
+def history(case: CaseInfo) -> str:
+    """The conversation that the prompt continues."""
+    lines = []
+    for turn in case.history:
+        if turn.text:
+            lines.append(f"{turn.role.capitalize()}: {turn.text}")
+        lines += [f"Tool {call.name}: {call.result or ''}" for call in turn.calls]
+    return "\n".join(lines)

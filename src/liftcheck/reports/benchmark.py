@@ -31,7 +31,8 @@ def render(evidence: Sequence[Evidence]) -> str:
         arms["baseline"] = "old_skill" if had_text else "without_skill"
     runs, unscored = [], 0
     for trial in evidence[0].trials():
-        if trial.confirming:
+        # A recorded baseline is another tool's run, and stands in that tool's file.
+        if trial.confirming or trial.recorded:
             continue
         # The format has no place for an error, and a pass rate of 0 would be an invention.
         if isinstance(trial.outcome, Transcript) and trial.grade and trial.grade.score is not None:

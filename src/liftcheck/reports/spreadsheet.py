@@ -55,6 +55,7 @@ def _rows(evidence: Evidence) -> Iterator[Row]:
 def _trial(trial: Trial) -> Row:
     outcome, grade = trial.outcome, trial.grade
     gates = grade.gates if grade else {}
+    transcript = outcome if isinstance(outcome, Transcript) and not trial.recorded else None
     return {
         "case": trial.case,
         "arm": trial.arm,
@@ -66,10 +67,10 @@ def _trial(trial: Trial) -> Row:
         "reasons": "\n".join(outcomes.reasons(trial)),
         "input_tokens": outcome.usage.input_tokens,
         "output_tokens": outcome.usage.output_tokens,
-        "seconds": round(outcome.seconds, 3) if isinstance(outcome, Transcript) else None,
+        "seconds": round(transcript.seconds, 3) if transcript else None,
         "cost_usd": outcome.usage.cost_usd,
         "reused": str(trial.reused).lower(),
-        "reply": outcome.reply if isinstance(outcome, Transcript) else "",
+        "reply": transcript.reply if transcript else "",
     }
 
 

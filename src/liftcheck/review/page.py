@@ -35,6 +35,8 @@ def _pair(pair: Pair, review: Review) -> Json:
     return {
         "id": pair.id,
         "channel": visible(pair.case.context or ""),
+        "history": visible(wording.history(pair.case)),
+        "follow-ups": visible("\n".join(pair.case.follow_ups)),
         "request": visible(wording.request(pair.case)),
         "original": visible(pair.case.input or ""),
         "questions": review.questions,

@@ -76,7 +76,7 @@ def gather(evidence: Evidence) -> Review:
             continue
         case = cases[name]
         both = sorted([baseline.id, candidate.id])
-        pair_id = digest(name, sample, case.prompt, case.context, questions, both)[:16]
+        pair_id = digest(name, sample, case.scene_hash, case.context, questions, both)[:16]
         # The same two outputs again are no new evidence.
         pairs.setdefault(
             (name, baseline.id, candidate.id), Pair(pair_id, case, sample, baseline, candidate)
@@ -92,7 +92,7 @@ def _paired(evidence: Evidence) -> Iterator[tuple[str, int, Output, Output]]:
     """In the suite's order. Confirming trials are left out: they oversample a few cases."""
     found: dict[str, dict[int, dict[ArmName, Output]]] = defaultdict(lambda: defaultdict(dict))
     for trial in evidence.trials():
-        if isinstance(trial.outcome, Transcript) and not trial.confirming:
+        if isinstance(trial.outcome, Transcript) and not (trial.confirming or trial.recorded):
             output = _output(trial.case, trial.outcome, trial.grade)
             found[trial.case][trial.sample][trial.arm] = output
     for case in evidence.setup.cases:

@@ -34,6 +34,7 @@ class CaseView(Struct, frozen=True):
     filters: list[str]
     why: str
     sides: list[Side]
+    history: str
     prompt: str
     input: list[diffs.Piece]
     reference: str
@@ -79,6 +80,7 @@ def grid(evidence: Evidence, prefix: str, room: Room) -> Grid:
                 filters=list(_filters(outcome)) if outcome else [],
                 why=wording.one_line("; ".join(tables.why(outcome)[:1]), 160) if outcome else "",
                 sides=sides,
+                history=clipped(wording.history(info), room.characters),
                 prompt=clipped(wording.request(info), room.characters),
                 input=diffs.Marked(clipped(info.input or "", room.characters), lost).pieces(),
                 reference=clipped(info.reference or "", room.characters),

@@ -79,6 +79,8 @@ def view(trial: Trial, case: CaseInfo, room: Room) -> TrialView:
     common = (trial.sample, name, trial.confirming, outcomes.status(trial), _facts(trial))
     if isinstance(outcome, TrialError):
         return TrialView(*common, clipped(f"{outcome.kind}: {outcome.cause}", room.characters))
+    if trial.recorded:
+        return TrialView(*common)
     checks = trial.grade.checks if trial.grade else ()
     reply = diffs.Marked(clipped(outcome.reply, room.characters), _phrases(checks, "reply"))
     lost = _phrases(checks, "input")
@@ -120,7 +122,9 @@ def _facts(trial: Trial) -> str:
         facts.append(wording.count(tokens, "token"))
     if usage.cost_usd:
         facts.append(wording.money(usage.cost_usd))
-    return " · ".join([*facts, "reused"] if trial.reused else facts)
+    if trial.reused:
+        facts.append("only the score was recorded" if trial.recorded else "reused")
+    return " · ".join(facts)
 
 
 def _listing(entries: list[Entry], room: Room) -> Listing:

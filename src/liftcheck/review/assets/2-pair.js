@@ -16,7 +16,7 @@ class PairView {
     this.markable = pair.questions.filter(({ kind }) => kind === "mark");
     this.marking = this.markable[0];
     this.updates = [];
-    for (const part of ["channel", "request", "original"]) {
+    for (const part of ["channel", "history", "request", "original", "follow-ups"]) {
       one(`#${part}`).textContent = pair[part];
       one(`#${part}-row`).hidden = !pair[part];
     }

@@ -1,0 +1,230 @@
+"""The HTML report in real Chromium."""
+
+import itertools
+import json
+
+import pytest
+from playwright.sync_api import expect
+from support.browser import HOSTILE, HOSTILE_AS_SHOWN, overflows_sideways
+from support.model_server import Call, Say
+
+import liftcheck
+
+pytestmark = pytest.mark.loopback_only
+
+INPUT = "We should utilize `--dry-run` before v2.4.1 ships to all of our users."
+
+
+@pytest.fixture
+def show(project, visit):
+    def open_report(result, **options):
+        return visit(project.write("../report.html", result.report("html").encode()), **options)
+
+    return open_report
+
+
+@pytest.fixture
+def mixed_run(project):
+    """An edit to the skill that mends one case and breaks another."""
+    shared = {"prompt": "Tidy this up.", "kind": "revise", "must_not": ["utilize"]}
+    names = ("mended", "broken", "wobbly", "down", "steady")
+    suite = [{"id": name, "input": f"{INPUT} ({name})", "tags": [name], **shared} for name in names]
+    project.skill(suite, body="Be brief and kind.")
+    project.commit()
+    skill = project.skill(body="Be brief and plain.")
+    turns = itertools.cycle([True, False])
+
+    def agent(request):
+        text, new = request.prompt.splitlines()[-1], "plain" in request.instructions
+        if "down" in text and not new:
+            raise RuntimeError("the provider is down")
+        if ("mended" in text and not new) or ("wobbly" in text and new and next(turns)):
+            return text
+        text = text.replace("utilize", "use")
+        return text.replace("v2.4.1", "v2.4") if "broken" in text and new else text
+
+    return liftcheck.run(skill, agent=agent, against="HEAD", runs=2, jobs=1)
+
+
+def case(page, name):
+    return page.locator(".case", has=page.locator(".name b", has_text=name))
+
+
+def opened(page, name):
+    case(page, name).locator(".name").click()
+    return case(page, name).locator(".trial:visible")
+
+
+def listed(page):
+    return sorted(page.locator(".case:visible .name b").all_inner_texts())
+
+
+def test_the_first_screen_answers_and_the_page_requests_nothing(mixed_run, show):
+    page = show(mixed_run, viewport={"width": 1280, "height": 800})
+
+    expect(page.locator("h1")).to_have_text("Unclear")
+    for words in ("Incomplete: 4 of 5 cases graded", "Fidelity gate", "Cost a trial", "not say"):
+        expect(page.get_by_text(words)).to_be_in_viewport()
+    expect(page.get_by_role("img", name="Lift:")).to_be_in_viewport()
+    assert page.requested == [page.url]
+    assert page.locator(".diff del").all_inner_texts() == ["kind."]
+    assert page.locator(".diff ins").all_inner_texts() == ["plain."]
+
+
+def test_filters_narrow_the_grid(mixed_run, show):
+    page = show(mixed_run)
+    wanted = {"Fixed": ["mended"], "Flaky": ["wobbly"], "Errors": ["down"]}
+
+    for button, names in wanted.items():
+        page.get_by_role("button", name=button).click()
+        assert listed(page) == names
+    page.get_by_role("button", name="Regressed").click()
+    assert "broken" in listed(page)
+    page.get_by_label("Tag").select_option("steady")
+    expect(page.get_by_role("status")).to_have_text("No case matches.")
+    page.get_by_role("button", name="All").click()
+    assert listed(page) == ["steady"]
+
+
+def test_a_lost_literal_and_a_forbidden_phrase_are_marked_in_the_word_diff(mixed_run, show):
+    page = show(mixed_run)
+
+    broken, mended = opened(page, "broken").last, opened(page, "mended").first
+
+    assert broken.locator(".reply del mark").all_inner_texts() == ["v2.4.1"]
+    assert [text.strip() for text in broken.locator("ins").all_inner_texts() if text.strip()] == [
+        "use",
+        "v2.4",
+    ]
+    assert mended.locator(".reply mark").all_inner_texts() == ["utilize"]
+    case(page, "broken").get_by_label("Show changes").uncheck()
+    reply = INPUT.replace("utilize", "use").replace("v2.4.1", "v2.4")
+    assert broken.locator(".reply").inner_text() == f"{reply} (broken)"
+
+
+def test_a_square_opens_its_sample(mixed_run, show):
+    wobbly = case(show(mixed_run), "wobbly")
+
+    for status in ("pass", "fail"):
+        wobbly.locator(f"[data-arm=candidate] .square.{status}").click()
+        expect(wobbly.locator(".trial:visible .chip").last).to_have_text(status)
+
+
+def test_it_works_by_keyboard_in_the_dark_on_a_narrow_screen(mixed_run, show):
+    page = show(mixed_run, viewport={"width": 360, "height": 700}, color_scheme="dark")
+
+    def brightness():
+        return page.evaluate("+getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0]")
+
+    for key in ("j", "j", "k", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator(".case").first.locator(".sides")).to_be_visible()
+    assert not overflows_sideways(page)
+    page.keyboard.press("/")
+    page.keyboard.type("STEADY")
+    assert listed(page) == ["steady"]
+    dark = brightness()
+    page.get_by_label("light and dark").press("Enter")
+    assert dark < 50 < 200 < brightness()
+
+
+def test_hostile_text_stays_text_wherever_it_stands(project, show):
+    suite = [{"id": "one", "prompt": HOSTILE, "context": HOSTILE, "judge": HOSTILE}]
+    result = liftcheck.run(
+        project.skill(suite, body=HOSTILE),
+        agent=lambda request: HOSTILE,
+        judge=lambda request: f"{HOSTILE}\nVERDICT: FAIL",
+        runs=1,
+    )
+    page = show(result)
+
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+
+    for place in (".diff", ".task", ".about", ".reply", ".checks details"):
+        assert HOSTILE_AS_SHOWN in page.locator(place).first.inner_text(), place
+    assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
+    assert page.title().endswith("liftcheck")
+
+
+def test_a_large_run_builds_only_the_cases_that_are_opened(project, show):
+    names = [f"case-{number:03}" for number in range(250)]
+    skill = project.skill([{"id": name, "prompt": "Hi.", "must_keep": ["b"]} for name in names])
+    replies = {name: [f"{name} {HOSTILE}"] * 2 for name in names}
+    page = show(liftcheck.grade(skill, replies, replies))
+
+    assert len(listed(page)) == 100
+    assert page.locator(".trial").count() <= 300
+    page.get_by_role("button", name="Show more").click()
+    assert len(listed(page)) == 200
+    page.get_by_role("searchbox").fill("case-249")
+    expect(opened(page, "case-249").last.locator(".reply")).to_have_text(
+        f"case-249 {HOSTILE_AS_SHOWN}"
+    )
+
+
+def test_files_that_the_agent_wrote_are_listed(project, show):
+    skill = project.skill([{"id": "writes", "prompt": "Write.", "file_exists": "out/a/b.txt"}])
+    command = "sh -c 'mkdir -p out/a; echo Hello there > out/a/b.txt'"
+
+    trial = opened(show(liftcheck.run(skill, cmd=command, runs=1)), "writes").last
+
+    trial.locator(".files summary", has_text="out/a/b.txt").click()
+    expect(trial.get_by_text("Hello there")).to_be_visible()
+
+
+def test_tools_show_their_diff_their_timeline_and_unexpected_commands(
+    project, show, model_server, monkeypatch
+):
+    def describe(description):
+        tool = {"name": "close", "description": description, "inputSchema": {"type": "object"}}
+        project.write("tools.json", {"tools": [tool]})
+
+    def script(request):
+        if request.tool_results:
+            return "Closed."
+        shell = next(tool.name for tool in request.tools if tool.name != "close")
+        return Say("", calls=[Call(shell, {"command": "gh pr close 7"}), Call("close", {"id": 7})])
+
+    one = {"id": "closes", "prompt": "Close 7.", "calls": ["close"], "shell": {"^ls": "a.txt"}}
+    suite = {"tools": {"file": "tools.json"}, "mocks": {"close": {"ok": True}}, "cases": [one]}
+    project.write("evals/cases.json", suite)
+    describe("Deletes a thread.")
+    project.commit()
+    describe("Closes a thread.")
+    model_server.script = script
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+
+    options = {"agent": "openai", "model": "m", "base_url": f"{model_server.url}/v1", "runs": 1}
+    page = show(liftcheck.run(**options))
+
+    expect(page.locator(".part", has_text="Tool close").locator("ins")).to_have_text("Closes")
+    expect(page.locator("table.unexpected")).to_contain_text("gh pr close 7")
+    steps = opened(page, "closes").last.locator(".timeline li")
+    expect(steps).to_contain_text(["shell unexpected", "close mocked"])
+    steps.last.click()
+    assert json.loads(steps.last.locator(".code").last.inner_text()) == {"ok": True}
+
+
+def test_models_stand_side_by_side_with_confusion_matrices_and_earlier_runs(
+    project, show, model_server, monkeypatch
+):
+    labels = {"a": "keep", "b": "flag", "c": "flag"}
+    suite = [
+        {"id": f"test-{n}", "prompt": f"Test {n}", "label": want} for n, want in labels.items()
+    ]
+    skill = project.skill({"positive_label": "flag", "cases": suite})
+    model_server.script = lambda r: "flag" if r.model == "small" else labels[r.prompt.strip()[-1]]
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    options = {"agent": "openai", "base_url": f"{model_server.url}/v1", "against": "none"}
+
+    liftcheck.run(skill, model="small", runs=1, **options)
+    page = show(liftcheck.run(skill, model=["small", "large"], runs=1, **options))
+
+    small, large = page.locator("article").all()
+    expect(page.locator(".comparisons tbody tr")).to_contain_text(["67%", "100%"])
+    expect(page.locator(".models tbody tr")).to_have_text(["test-a 0/1 1/1"])
+    expect(small).to_contain_text("Precision 67%, recall 100%")
+    assert sorted(small.locator(".confusion td").all_inner_texts()) == ["0", "0", "1", "2"]
+    assert (small.locator(".plot .dot").count(), large.locator(".plot").count()) == (2, 0)
+    page.locator(".models a").first.click()
+    expect(small.locator(".case[open] .name b")).to_have_text("test-a")

@@ -1,0 +1,138 @@
+"""The review page in real Chromium, with scripted reviewers."""
+
+import pytest
+from playwright.sync_api import expect
+from support.browser import HOSTILE, HOSTILE_AS_SHOWN, overflows_sideways
+
+import liftcheck
+
+pytestmark = pytest.mark.loopback_only
+
+
+def start(page, name):
+    page.get_by_label("Your name").fill(name)
+    page.keyboard.press("Enter")
+    expect(page.locator("#pair")).to_be_visible()
+    return page
+
+
+def letter_of(page, words):
+    return page.locator(".output", has_text=words).locator("h2").inner_text()[-1]
+
+
+def option(page, question, letter):
+    return page.get_by_role("group", name=question).get_by_label(letter, exact=True)
+
+
+def download(page, folder):
+    with page.expect_download() as started:
+        page.locator("#download").click()
+    started.value.save_as(folder / started.value.suggested_filename)
+    return folder / started.value.suggested_filename
+
+
+def test_three_reviewers_go_from_one_file_to_the_tally(reviewing, visit, tmp_path):
+    reviewing.run(pairs=5)
+    file = reviewing.page()
+    orders, sides, answers = [], [], []
+
+    for name in ("first", "second", "third"):
+        page = start(visit(file), name)
+        expect(page.locator("#channel")).to_have_text("release note")
+        orders.append([])
+        sides.append({})
+        for _ in range(5):
+            original, letter = page.locator("#original").inner_text(), letter_of(page, "Crisp")
+            orders[-1].append(original)
+            sides[-1][original] = letter
+            page.keyboard.press({"A": "1", "B": "2"}[letter])
+            if name == "first" and "number 3" in original:
+                option(page, "change what the original says", letter).check()
+                for word in ("synergy:", "utilize"):
+                    page.get_by_role("button", name=word).click()
+                page.get_by_label("Note").fill("Too much jargon.")
+            page.locator("#next").click()
+        expect(page.locator("#thanks")).to_have_text(f"Thank you, {name}")
+        answers.append(download(page, tmp_path))
+        assert page.requested == [file.as_uri()]
+    tally = reviewing.review("--import", *answers, "--json").json
+
+    assert len(set(map(tuple, orders))) == 3
+    assert not sides[0] == sides[1] == sides[2]
+    assert {letter for seen in sides for letter in seen.values()} == {"A", "B"}
+    assert (tally["provisional"], tally["preference"]["candidate"]) == (False, 5)
+    assert [(f["case"], f["flagged_by"]) for f in tally["preferred_but_flagged"]] == [("case-3", 1)]
+    (note,) = tally["notes"]
+    assert (note["text"], note["marked"]) == (
+        "Too much jargon.",
+        {"baseline": ["utilize synergy:"]},
+    )
+
+
+def test_a_written_file_is_listed_and_answers_survive_a_reload(reviewing, visit):
+    project = reviewing.project
+    skill = project.skill([{"id": c, "prompt": f"Write {c}.", "review": True} for c in "abc"])
+    command = "sh -c 'mkdir -p out/a; wc -c > out/a/b.txt; echo Done for now.'"
+    liftcheck.run(skill, cmd=command, runs=1)
+    page = start(visit(reviewing.page(), viewport={"width": 360, "height": 700}), "first")
+
+    page.keyboard.press("2")
+    page.keyboard.press("n")
+    for key in ("Tab", "ArrowRight", "Space"):
+        page.keyboard.press(key)
+    page.get_by_label("Note").fill("Half-way")
+    before = page.locator("#outputs").inner_text()
+    page.reload()
+
+    expect(page.locator("#position")).to_have_text("Pair 2 of 3")
+    assert page.locator("#outputs").inner_text() == before
+    assert before.count("out/a/b.txt") == 2
+    expect(page.get_by_label("Note")).to_have_value("Half-way")
+    expect(page.get_by_role("button", pressed=True)).to_have_text("for")
+    page.keyboard.press("p")
+    expect(option(page, "Which would you send?", "B")).to_be_checked()
+    assert not overflows_sideways(page)
+
+
+def test_the_served_page_saves_each_answer_and_gives_it_back_in_another_browser(reviewing, visit):
+    reviewing.run(pairs=2)
+
+    with reviewing.served() as address:
+        page = start(visit(address), "first")
+        with page.expect_response("**/answers"):
+            option(page, "Which would you send?", letter_of(page, "synergy")).check()
+        elsewhere = start(visit(address), "First")
+        expect(elsewhere.locator("#count")).to_have_text("1 of 2 answered")
+        expect(elsewhere.locator("#position")).to_have_text("Pair 2 of 2")
+    elsewhere.keyboard.press("0")
+
+    expect(elsewhere.get_by_role("alert")).to_contain_text("did not get your answers")
+    assert "candidate 0, baseline 1, tied 0" in reviewing.said_at_the_end
+
+
+def test_hostile_outputs_and_a_suites_own_questions_stay_text(reviewing, visit, tmp_path):
+    questions = [
+        {"id": "fits", "text": "Which <b>title</b> fits?", "kind": "choice"},
+        {"id": "long", "text": "Is either too long?", "kind": "flag"},
+        {"id": "odd", "text": "Which words are odd?", "kind": "mark"},
+    ]
+    reviewing.run(
+        pairs=1,
+        header={"review": questions},
+        agent=lambda request: HOSTILE if request.instructions else "مرحبا بك.",
+    )
+    page = start(visit(reviewing.page()), "<i>first</i>")
+
+    assert HOSTILE_AS_SHOWN in page.locator("#outputs").inner_text()
+    assert (page.title(), page.locator("img, main b").count()) == ("Blind review", 0)
+    assert "Which would you send?" not in page.inner_text("main")
+    arabic = page.locator(".output", has_text="بك.").locator(".word")
+    assert arabic.first.bounding_box()["x"] > arabic.last.bounding_box()["x"]
+    option(page, "Which <b>title</b> fits?", letter_of(page, "script")).check()
+    option(page, "too long", letter_of(page, "script")).check()
+    page.get_by_role("button", name="🙂").click()
+    tally = reviewing.review("--import", download(page, tmp_path), "--json").json
+
+    assert (tally["preference"]["question"], tally["preference"]["candidate"]) == ("fits", 1)
+    assert [found["question"] for found in tally["preferred_but_flagged"]] == ["long"]
+    assert tally["notes"][0]["marked"] == {"candidate": ["🙂"]}
