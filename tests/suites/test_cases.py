@@ -184,6 +184,7 @@ def test_a_fault_gives_one_error_that_names_its_cause(project, line, code, words
         ("must_not: x\ncases:\n" + GOOD, "misplaced-key", 1),
         ("scoring: most\ncases:\n" + GOOD, "bad-value", 1),
         ("version: 2\ncases:\n" + GOOD, "newer-format", 1),
+        ("subject: ../../..\ncases:\n" + GOOD, "outside-repository", 1),
         ("subject: gone\ncases:\n" + GOOD, "subject-missing", 1),
         ("instructions: {file: gone.md}\ncases:\n" + GOOD, "subject-missing", 1),
         ("instructions: Be brief, please.\ncases:\n" + GOOD, "bad-value", 1),

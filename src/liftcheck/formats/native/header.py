@@ -41,14 +41,26 @@ def version(value: Value) -> None:
         raise value.error("newer-format", message, f"upgrade liftcheck, which reads {VERSION}")
 
 
-def named_subject(value: Value, root: Path, home: Path) -> Path:
+def named_subject(value: Value, root: Path, home: Path, top: Path) -> Path:
     typed = value.word()
     for base in (root, home):
         if os.path.exists(path := Path(os.path.normpath(base / typed))):  # noqa: PTH110
-            return path.parent if path.name == "SKILL.md" else path
+            path = path.parent if path.name == "SKILL.md" else path
+            if _within_reach(path.resolve(), top.resolve()):
+                return path
+            message = f"the subject {quoted(typed, 200)} lies outside the repository"
+            raise value.error("outside-repository", message, "name it with --subject instead")
     message = f"the subject {quoted(typed, 200)} does not exist"
     hint = f"mend the path, which starts from {quoted(shown(root), 200)}"
     raise value.error("subject-missing", message, hint)
+
+
+def _within_reach(path: Path, top: Path) -> bool:
+    """A stranger's suite must not send any file of this machine to a model."""
+    if path.is_relative_to(top) or (top / ".git").exists():
+        return path.is_relative_to(top)
+    # Without a repository, nothing says where the project ends.
+    return locate.is_skill_or_plugin(path)
 
 
 def implied_subject(root: Path, place: Place, log: Log, *, has_tools: bool) -> Path | None:

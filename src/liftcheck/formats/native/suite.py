@@ -1,6 +1,7 @@
 """Reads the files of one native suite into a Suite."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from msgspec import structs
@@ -24,7 +25,7 @@ class SuiteReader:
         self._layout = layout
         self._search = search
         self._log = Log()
-        top = search.top if layout.root.is_relative_to(search.top) else layout.root
+        self._top = top = search.top if layout.root.is_relative_to(search.top) else layout.root
         self._disk = Disk(
             layout.root, layout.home, top, (*layout.files, layout.home / "evals.json")
         )
@@ -199,9 +200,8 @@ class SuiteReader:
         if not layout.main:
             path = layout.home / path.relative_to(layout.home).parts[0]
         optional(fields, "version", header.version, None)
-        subject = optional(
-            fields, "subject", lambda value: header.named_subject(value, root, layout.home), None
-        )
+        find = partial(header.named_subject, root=root, home=layout.home, top=self._top)
+        subject = optional(fields, "subject", find, None)
         if "subject" in fields and "instructions" in fields:
             message = 'both "subject" and "instructions" name the text under test'
             fields["instructions"].error("two-subjects", message, "keep one of them")
