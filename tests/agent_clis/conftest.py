@@ -62,10 +62,10 @@ class Ran:
 def run(project, agent_env, tmp_path):
     """Runs each case once an arm through the real program. A None in `env` unsets a variable."""
 
-    def run(agent, *arguments, env=None, model=True):
+    def run(agent, *arguments, env=None, model=True, timeout=120):
         variables = {**agent_env(agent), **(env or {})}
         finished = project.liftcheck(
-            *("run", *arguments, "--agent", agent, "--runs", "1", "--timeout", "120"),
+            *("run", *arguments, "--agent", agent, "--runs", "1", "--timeout", timeout),
             *(("--model", MODELS[agent]) if model else ()),
             *("--json", "--out", tmp_path / "out"),
             env={name: value for name, value in variables.items() if value is not None},

@@ -134,6 +134,20 @@ def test_only_our_own_skill_counts_as_triggered_however_many_run_at_once(
     assert ran.result["arms"]["candidate"]["pass_rate"] == 1
 
 
+def test_trigger_trials_that_time_out_are_errors_even_where_silence_was_right(
+    project, run, model_server
+):
+    project.skill()
+    queries = [{"query": f"Fire: {fires}.", "should_trigger": fires} for fires in (True, False)]
+    project.write("skills/tidy/evals/triggers.json", queries)
+    model_server.script = lambda request: Fail(hang=True)
+
+    ran = run("claude", timeout=2)
+
+    candidate = ran.result["arms"]["candidate"]
+    assert (ran.finished.code, candidate["scored"], candidate["errors"]) == (3, 0, 2)
+
+
 def test_a_built_in_skill_of_the_same_name_is_not_taken_for_the_subject(project, run, model_server):
     project.skill("- {id: one, prompt: Go., equals: MINE}", name="simplify", body="MINE")
     model_server.script = lambda request: next_step(
@@ -174,6 +188,13 @@ def test_a_skill_cannot_grant_itself_the_shell_and_a_grant_can_be_narrow(
     assert denied("--allow-tools", "Bash(mkdir *)") == [False, True, False, True]
 
 
+def test_a_skill_that_runs_a_command_as_it_loads_does_not_fail_quietly(project, run, model_server):
+    project.skill("- {id: one, prompt: Go., equals: Done.}", body="The system is !`uname`.")
+    model_server.script = lambda request: next_step(request, [load_skill("tidy")], "Done.")
+
+    assert "--allow-tools Bash" in run("claude", "--against", "none").warnings["denied-tools"]
+
+
 def test_a_case_brings_its_session_folders_variables_model_and_system_text(
     project, plugin, run, model_server
 ):
@@ -203,7 +224,7 @@ def test_a_case_brings_its_session_folders_variables_model_and_system_text(
 
     def script(request):
         folder = request.system.partition("You may also read these folders: ")[2].split("\n")[0]
-        said = " ".join(result.text.split()[-1] for result in request.tool_results)
+        said = " ".join(result.text.split("\n")[0] for result in request.tool_results)
         return next_step(request, [read(f"{folder}/fact.txt"), shell("echo $EVAL_MODE")], said)
 
     model_server.script = script

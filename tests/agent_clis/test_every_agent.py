@@ -175,11 +175,14 @@ def test_a_plugin_loads_in_a_sandbox_and_what_cannot_load_is_named(
 
     model_server.script = script
     grants = "shell,mcp__plugin_desk_tickets__look_up"
-    ran = run(agent, "desk", "--against", "none", "--sandbox", "--allow-tools", grants)
+    set_up_as_a_user(project, model_server.url)
+    options = ("--against", "none", "--sandbox", "--allow-tools", grants)
+    ran = run(agent, "desk", *options, env=NO_PROVIDER, model=False)
 
     transcript = ran.transcript()
     calls = {call["name"]: call for call in reversed(transcript["tool_calls"])}
     assert ran.trial()["passed"]
+    assert STORED_KEY in str(model_server.requests[0].headers)
     assert (transcript["reply"], transcript["skills"]) == ("Answered.", ["reply"])
     assert "from the real server" in calls["mcp__plugin_desk_tickets__look_up"]["result"]
     assert calls["mcp__plugin_desk_tickets__remove"]["denied"]

@@ -24,6 +24,7 @@ BEYOND_FILES = [
     "cat <<END\n$(uname)\nEND",
     "find . -exec uname ';'",
     "ls ..",
+    "cat $CODEX_HOME/*.toml",
     "git log",
 ]
 
@@ -137,3 +138,21 @@ def test_opencode_is_told_that_a_model_needs_its_provider(project, run):
 
     assert finished.code == 2
     assert "--model openai/gpt-4.1" in finished.text
+
+
+def test_a_gemini_extension_brings_its_own_context_file_and_hooks(project, run, model_server):
+    hook = {"type": "command", "command": "cat ${extensionPath}/house.txt", "timeout": 60_000}
+    project.write("desk/gemini-extension.json", {"name": "desk", "version": "1.0.0"})
+    project.write("desk/GEMINI.md", "CONTEXT-RULES")
+    project.write("desk/house.txt", "SESSION-RULES")
+    project.write("desk/hooks/hooks.json", {"hooks": {"SessionStart": [{"hooks": [hook]}]}})
+    project.write("desk/evals/cases.yaml", ONE_CASE)
+
+    on_gemini, on_codex = (
+        run(a, "desk", "--against", "none").warnings for a in ("gemini", "codex")
+    )
+
+    assert "CONTEXT-RULES" in model_server.requests[0].text
+    assert model_server.requests[0].text.count("SESSION-RULES") == 1
+    assert "not-loaded" not in on_gemini
+    assert "GEMINI.md" in on_codex["not-loaded"]

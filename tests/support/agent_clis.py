@@ -1,6 +1,7 @@
 """The environment in which the pinned coding agents talk to the scripted model and no one else."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,8 @@ def agent_env(model_server, tmp_path):
     def make(agent):
         if not (INSTALLED / agent).exists():
             pytest.skip(f"{agent} is not installed: `make test` installs it where there is Node")
+        if agent == "opencode" and not shutil.which("rg"):
+            pytest.skip("OpenCode needs ripgrep (rg) on PATH to load a skill")
         if not network.has_only_loopback():
             pytest.skip("needs a network namespace, which this machine does not allow")
         home = tmp_path / "home"

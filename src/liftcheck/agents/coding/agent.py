@@ -59,7 +59,7 @@ class CodingAgent:
         # A case's own model gives way only to the flag.
         settings = json.dumps([account.base_url, account.settings, self._spec.model], default=str)
         version = release and f"{release}+{digest(settings, granted)}"
-        return AgentIdentity(self._program.command, account.model, version)
+        return AgentIdentity(self._program.command, self._spec.model or account.model, version)
 
     @cached_property
     def abilities(self) -> Abilities:

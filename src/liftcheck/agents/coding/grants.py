@@ -12,6 +12,7 @@ _SPELLINGS = {
     **{name.lower(): (name,) for name in (*GATED, *FILE_TOOLS)},
     **dict.fromkeys(("shell", "execcommand", "runshellcommand"), (SHELL,)),
     **dict.fromkeys(("network", "web"), NETWORK),
+    "task": ("Agent",),
     "googlewebsearch": ("WebSearch",),
 }
 _RULE = re.compile(r"([^\s,()]+)(?:\(((?:[^()]|\([^()]*\))*)\))?")

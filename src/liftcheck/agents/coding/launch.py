@@ -64,6 +64,11 @@ class Launch(ABC):
         # The program's name for the conversation, once its first turn has told it.
         self.session_id: str | None = None
 
+    @property
+    @abstractmethod
+    def config(self) -> Path:
+        """Stands in for the program's folder in the user's home."""
+
     @abstractmethod
     def stage(self) -> None:
         """Writes the configuration and the subject, and completes `env`."""
@@ -101,6 +106,12 @@ class Launch(ABC):
     @property
     def root(self) -> Path:
         """Where the skill's or plugin's files are."""
+        if self.parts.plugin or not self.parts.skills:
+            return self.plugin_folder
+        return self.config / "skills" / self.parts.skills[0].name
+
+    @property
+    def plugin_folder(self) -> Path:
         return self.scratch / "plugin"
 
     @property

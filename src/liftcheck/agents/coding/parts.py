@@ -96,6 +96,18 @@ class Parts:
             if isinstance(server, dict)
         }
 
+    def context_files(self) -> list[str]:
+        """The instructions of a plugin that was made for Gemini CLI alone."""
+        if not self.is_extension:
+            return []
+        return [
+            name for name in self._declared("contextFileName", "GEMINI.md") if name in self.files
+        ]
+
+    @property
+    def is_extension(self) -> bool:
+        return GEMINI_MANIFEST in self.files and CLAUDE_MANIFEST not in self.files
+
     def json(self, path: str) -> Json:
         with suppress(KeyError, msgspec.DecodeError):
             return msgspec.json.decode(self.files[str(PurePosixPath(path))].text, type=Json)

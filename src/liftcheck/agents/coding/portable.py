@@ -17,6 +17,7 @@ from liftcheck.model.transcript import HookEvent
 
 # These are handed over in the program's own terms, and must not load a second time.
 _TRANSLATED = ("hooks/hooks.json", ".mcp.json")
+_CLAUDE_ONLY = ("bin", "output-styles", "monitors", ".lsp.json", "settings.json")
 
 
 class PortableLaunch(Launch):
@@ -44,6 +45,8 @@ class PortableLaunch(Launch):
         self.cannot_load("skills without a description", nameless)
         forked = [s.name for s in self.parts.skills if s.fields.get("context") == "fork"]
         self.cannot_load("a skill as a forked sub-agent", forked)
+        tops = (path.partition("/")[0] for path in self.parts.files if self.parts.plugin)
+        self.cannot_load("some parts of the plugin", (top for top in tops if top in _CLAUDE_ONLY))
         commands = [command.path.stem for command in self.parts.pages("commands")]
         self.cannot_load("commands for the model to choose from", commands)
 

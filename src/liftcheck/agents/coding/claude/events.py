@@ -4,6 +4,8 @@ import re
 import sys
 from pathlib import Path
 
+from msgspec import structs
+
 from liftcheck.agents import failures
 from liftcheck.agents.coding.claude.launch import ClaudeLaunch
 from liftcheck.agents.coding.events import Events
@@ -15,6 +17,10 @@ from liftcheck.process import Finished
 
 # Some releases mark these as a success. A model that says the same has used output tokens.
 _OWN_COMPLAINT = re.compile(r"API Error\b|Invalid API key|Not logged in|Credit balance is too low")
+_LOGIN_COMPLAINT = re.compile(r"[\w ]+ · Please run /login")
+_SKILL_COMMAND_DENIED = re.compile(
+    r'Shell command permission check failed for pattern "[!`]*(.*?)`*":', re.DOTALL
+)
 _ERROR_STATUSES = {"server_error": 500, "rate_limit": 429, "authentication_failed": 401}
 _COUNTS = {
     "input_tokens": "inputTokens",
@@ -158,22 +164,25 @@ class ClaudeEvents(Events[ClaudeLaunch]):
 
     def _tool_results(self, event: Json) -> None:
         content = event["message"].get("content")
-        details = event.get("tool_use_result")
         for block in content if isinstance(content, list) else ():
-            call = self._record.calls.get(block.get("tool_use_id", ""))
-            if call is None:
-                continue
-            failed = bool(block.get("is_error"))
-            self._record.update(
-                block["tool_use_id"], result=text_of(block.get("content")), failed=failed
+            key = block.get("tool_use_id", "")
+            text, failed = text_of(block.get("content")), bool(block.get("is_error"))
+            self._record.update(key, result=text, failed=failed)
+            if key in self._record.calls and _skill_called(self._record.calls[key]):
+                self._skill_result(key, event.get("tool_use_result"))
+
+    def _skill_result(self, key: str, details: object) -> None:
+        call = self._record.calls[key]
+        called = _skill_called(call)
+        if denied := _SKILL_COMMAND_DENIED.match(call.result or ""):
+            self._record.calls[f"{key}/command"] = structs.replace(
+                call, name="Bash", arguments={"command": denied[1]}, denied=True
             )
-            if (called := _skill_called(call)) and not failed:
-                ours = self._is_ours(called)
-                self._launch.activated(called, ours=ours)
-                if ours and isinstance(details, dict) and isinstance(details.get("result"), str):
-                    self._forked_reply = (
-                        self._forked_reply if details.get("background") else details["result"]
-                    )
+        elif call.failed:
+            return
+        self._launch.activated(called, ours=self._is_ours(called))
+        if self._is_ours(called) and isinstance(details, dict) and details.get("result"):
+            self._forked_reply = text_of(details["result"])
 
     def _result(self, event: Json) -> None:
         record = self._record
@@ -188,7 +197,10 @@ class ClaudeEvents(Events[ClaudeLaunch]):
             record.error = _failure(
                 event.get("api_error_status"), text or str(event.get("subtype"))
             )
-        elif silent and _OWN_COMPLAINT.match(text):
+        elif silent and (denied := _SKILL_COMMAND_DENIED.match(text)):
+            cause = f"the skill runs `{denied[1]}` as it loads; grant that with --allow-tools Bash"
+            record.error = TrialError("setup", cause)
+        elif _LOGIN_COMPLAINT.fullmatch(text) or (silent and _OWN_COMPLAINT.match(text)):
             record.error = failures.from_message(text)
         else:
             record.reply = text

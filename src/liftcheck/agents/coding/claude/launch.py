@@ -1,5 +1,6 @@
 """Starts Claude Code with a configuration folder that holds the arm and nothing else."""
 
+import re
 from pathlib import Path
 
 from liftcheck.agents.coding import grants
@@ -7,10 +8,11 @@ from liftcheck.agents.coding.claude.history import as_session
 from liftcheck.agents.coding.launch import Launch
 from liftcheck.agents.coding.parts import CLAUDE_MANIFEST, Page
 from liftcheck.model.content import Json
-from liftcheck.toolbox import SHELL
 
 # A tool that needs a grant is offered all the same, so that a denial shows what the case needed.
 _TOOLS = (*grants.FILE_TOOLS, *grants.GATED, "Skill", "Agent", "TodoWrite")
+# A case gets these by asking, since they touch nothing outside the conversation.
+_HARMLESS = re.compile(r"Task(Create|Get|List|Update|Stop|Output)|ToolSearch|AskUserQuestion")
 # Set when liftcheck itself is run by Claude Code, or else they add plugins or hide the subject.
 _INHERITED = (
     r"CLAUDECODE|CLAUDE_(ENV_FILE|PROJECT_DIR|PLUGIN_\w+)|CLAUDE_CODE_(ENTRYPOINT|SSE_PORT|SIMPLE"
@@ -35,12 +37,6 @@ class ClaudeLaunch(Launch):
     def config(self) -> Path:
         return self.scratch / "claude"
 
-    @property
-    def root(self) -> Path:
-        if self.parts.plugin or not self.parts.skills:
-            return super().root
-        return self.config / "skills" / self.parts.skills[0].name
-
     def stage(self) -> None:
         self.drop_variables(_INHERITED)
         self.env.setdefault("CLAUDE_CODE_MAX_RETRIES", _RETRIES)
@@ -57,11 +53,13 @@ class ClaudeLaunch(Launch):
         if self.parts.plugin and CLAUDE_MANIFEST not in self.parts.files:
             kept = {k: v for k, v in self.parts.manifest.items() if k in ("skills", "mcpServers")}
             self.write(self.root / CLAUDE_MANIFEST, {"name": self.parts.plugin, **kept})
+        self.cannot_load("an extension's context file", self.parts.context_files())
         if text := self.instruction_file():
             self.write(self.config / "CLAUDE.md", text)
 
     def command(self) -> list[str]:
-        asked = [name for name, _ in (*grants.rules(self.scene.allowed_tools), *self.grants.rules)]
+        asked = [name for name in self.scene.allowed_tools if _HARMLESS.fullmatch(name)]
+        asked += [name for name, _ in self.grants.rules]
         tools = [name for name in dict.fromkeys((*_TOOLS, *asked)) if name not in self.withheld]
         argv = [
             *("claude", "--print", "--output-format", "stream-json", "--verbose"),
@@ -104,15 +102,12 @@ class ClaudeLaunch(Launch):
 
     def _permissions(self) -> Json:
         readable = [self.root, *self.added_folders()]
-        asked = grants.rules(self.scene.allowed_tools)
-        guarded = (*grants.FILE_TOOLS, *grants.GATED, "Monitor", "PowerShell")
         return {
             "allow": [
                 "Skill",
                 *(f"Edit(/{folder}/**)" for folder in (self.workspace.folder, self.temporary)),
                 *(f"Read(/{folder}/**)" for folder in (self.temporary, *readable)),
                 *(f"mcp__{server}" for server in self.served),
-                *(n for n, _ in asked if n not in guarded and not n.startswith("mcp__")),
                 *(grants.spell(*rule) for rule in self.grants.rules),
             ],
             # With nobody to ask, this denies what is else let through: commands that only read,
@@ -148,4 +143,4 @@ class ClaudeLaunch(Launch):
         toolset = self.task.toolset
         if toolset and any(tool == offered.name for offered in toolset.tools):
             return f"mcp__{toolset.name}__{tool}"
-        return grants.SHELL if tool == SHELL.name else tool
+        return tool

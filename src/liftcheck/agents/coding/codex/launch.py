@@ -9,7 +9,7 @@ import tomli_w
 from liftcheck.agents.coding import grants
 from liftcheck.agents.coding.account import only
 from liftcheck.agents.coding.codex import shell_gate
-from liftcheck.agents.coding.parts import CODEX_MANIFEST, Page, server_name
+from liftcheck.agents.coding.parts import CODEX_MANIFEST, Page
 from liftcheck.agents.coding.portable import PortableLaunch
 from liftcheck.model.content import Json
 
@@ -20,10 +20,11 @@ _HOOK_EVENTS = (
 _SWITCHED_OFF = (
     # By default the model is shown skills' names only, so no description could make one fire.
     "omit_skill_descriptions",
-    *("apps", "remote_plugin", "tool_suggest", "skill_mcp_dependency_install", "memories"),
+    *("apps", "plugins", "tool_suggest", "skill_mcp_dependency_install", "memories"),
     *("browser_use", "computer_use", "image_generation", "goals", "daemon_auto_start"),
     "unbounded_connection_retries",
 )
+_ASKING = ("sandbox_approval", "rules", "mcp_elicitations")
 _INHERITED = r"CODEX_(THREAD_ID|SANDBOX\w*|SQLITE_HOME|EXEC_SERVER_URL)"
 # The trial's own time-out is the one that counts.
 _TOOL_SECONDS = 3600
@@ -37,27 +38,22 @@ class CodexLaunch(PortableLaunch):
     def config(self) -> Path:
         return self.scratch / "codex"
 
-    @property
-    def root(self) -> Path:
-        if self.parts.plugin:
-            return self.config / "plugins/cache/local" / server_name(self.parts.plugin) / "local"
-        return self.config / "skills" / (self.parts.skills[0].name if self.parts.skills else "")
-
     def stage(self) -> None:
         self.drop_variables(_INHERITED)
         self.env |= {"CODEX_HOME": str(self.config), "HOME": str(self.empty_home())}
         self.link_login(self.config)
         self.stage_subject()
         config = self.account.settings | self._isolation() | self._tools()
+        self.cannot_load("an extension's context file", self.parts.context_files())
         if text := self.instruction_file():
             self.write(self.config / "AGENTS.md", text)
         if additions := self.system_additions():
             config["developer_instructions"] = "\n\n".join(additions)
         if self.parts.plugin:
-            name = server_name(self.parts.plugin)
-            manifest = only(self.parts.manifest, "description") | {"name": name}
-            self.write(self.root / CODEX_MANIFEST, manifest)
-            config["plugins"] = {f"{name}@local": {"enabled": True}}
+            # This gives the skills their prefix. With its own plugin support switched on, Codex
+            # would clone its catalogue of plugins in every trial.
+            self.write(self.root / CODEX_MANIFEST, {"name": self.parts.plugin})
+            (self.config / "skills").symlink_to(self.root / "skills")
         for agent in self.subagents():
             role = {"name": agent.name, **agent.fields, "developer_instructions": agent.body}
             self.write(self.config / "agents" / f"{agent.name}.toml", tomli_w.dumps(role))
@@ -89,7 +85,6 @@ class CodexLaunch(PortableLaunch):
     def _isolation(self) -> Json:
         features = dict.fromkeys(_SWITCHED_OFF, False)
         return {
-            "approval_policy": "never",
             # With no marker of a project's top, no parent folder's AGENTS.md is looked for.
             "project_root_markers": [],
             "check_for_update_on_startup": False,
@@ -114,6 +109,10 @@ class CodexLaunch(PortableLaunch):
         return {
             # Codex's sandbox cannot start inside ours, which then confines the commands alone.
             "sandbox_mode": "danger-full-access" if sandboxed else "workspace-write",
+            # There `never` would approve every MCP tool, where this rejects whatever would ask.
+            "approval_policy": {"granular": dict.fromkeys(_ASKING, False)}
+            if sandboxed
+            else "never",
             "sandbox_workspace_write": {
                 "exclude_slash_tmp": True,
                 "network_access": self.grants.whole("WebFetch"),

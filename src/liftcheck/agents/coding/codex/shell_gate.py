@@ -6,6 +6,7 @@ This keeps an honest model to the grant; what confines the commands is Codex's o
 Usage: shell_gate.py RULES_FILE, with the hook's input on stdin. It uses the standard library only.
 """
 
+import glob
 import json
 import os
 import re
@@ -75,7 +76,8 @@ def _on_files(words: list[str], folders: list[str]) -> bool:
     if words[0] not in FILE_COMMANDS or any(map(_RUNS_A_PROGRAM.fullmatch, words)):
         return False
     # Only what exists is a path: `/TODO/p` is a script for sed.
-    paths = [Path(word).resolve() for word in words[1:] if os.path.lexists(word)]
+    patterns = (os.path.expandvars(word).replace("~", str(Path.home()), 1) for word in words[1:])
+    paths = [Path(found).resolve() for pattern in patterns for found in glob.glob(pattern)]  # noqa: PTH207
     inside = [*folders, os.devnull]
     return words[0] in ("echo", "printf") or all(any(map(p.is_relative_to, inside)) for p in paths)
 

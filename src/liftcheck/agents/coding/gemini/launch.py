@@ -9,7 +9,7 @@ import tomli_w
 
 from liftcheck.agents.coding import grants
 from liftcheck.agents.coding.account import only
-from liftcheck.agents.coding.parts import CLAUDE_MANIFEST, GEMINI_MANIFEST, markdown
+from liftcheck.agents.coding.parts import GEMINI_MANIFEST, markdown
 from liftcheck.agents.coding.portable import PortableLaunch
 from liftcheck.model.content import Json
 
@@ -49,10 +49,8 @@ class GeminiLaunch(PortableLaunch):
         return self.scratch / ".gemini"
 
     @property
-    def root(self) -> Path:
-        if self.parts.plugin:
-            return self.config / "extensions" / alias(self.parts.plugin)
-        return self.config / "skills" / (self.parts.skills[0].name if self.parts.skills else "")
+    def plugin_folder(self) -> Path:
+        return self.config / "extensions" / alias(self.parts.plugin or "")
 
     def stage(self) -> None:
         self.drop_variables(_INHERITED)
@@ -113,13 +111,10 @@ class GeminiLaunch(PortableLaunch):
         }
 
     def _hooks(self) -> Json:
-        is_extension = (
-            GEMINI_MANIFEST in self.parts.files and CLAUDE_MANIFEST not in self.parts.files
-        )
         hooks: dict[str, list[Json]] = defaultdict(list)
         for hook in self.hooks_for(_HOOK_EVENTS):
             action = dict(hook.action)
-            if not is_extension and isinstance(action.get("timeout"), int | float):
+            if not self.parts.is_extension and isinstance(action.get("timeout"), int | float):
                 action["timeout"] *= 1000
             # For the start of a session, a matcher here is one word and no pattern.
             words = hook.matcher.split("|") if hook.event == "SessionStart" else [hook.matcher]

@@ -22,14 +22,13 @@ _SERVER = "server"
 
 def read_account(spec: AgentSpec) -> Account:
     settings = _user_settings()
-    model = spec.model or settings.pop("model", None) or _last_used()
+    model = spec.model or settings.get("model") or _last_used()
     base_url = spec.base_url
-    if model is None or "/" not in model:
+    if model and "/" not in model:
         base_url = base_url or os.environ.get("OPENAI_BASE_URL")
-    if base_url and model is None:
-        raise UsageError("OpenCode needs a model's name to use a base URL", "add --model NAME")
-    if base_url and model:
-        model = _point_at(with_version(base_url), model, settings)
+    if base_url:
+        # A server of one model, such as llama.cpp, takes any name.
+        model = _point_at(with_version(base_url), model or "default", settings)
     elif model and "/" not in model:
         message = f'OpenCode names a model with its provider, and "{model}" has none'
         raise UsageError(message, f"write it as in --model openai/{model}, or add --base-url")

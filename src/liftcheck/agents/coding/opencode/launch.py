@@ -40,12 +40,6 @@ class OpenCodeLaunch(PortableLaunch):
     def data(self) -> Path:
         return self.empty_home() / ".local/share/opencode"
 
-    @property
-    def root(self) -> Path:
-        if self.parts.plugin or not self.parts.skills:
-            return super().root
-        return self.config / "skills" / self.parts.skills[0].name
-
     def stage(self) -> None:
         self.drop_variables(_INHERITED)
         self.env |= {f"OPENCODE_DISABLE_{name}": "1" for name in _SWITCHED_OFF}
@@ -55,6 +49,7 @@ class OpenCodeLaunch(PortableLaunch):
         self.link_login(self.data)
         self.stage_subject()
         self.cannot_load("the plugin's hooks", (hook.event for hook in self.parts.hooks()))
+        self.cannot_load("an extension's context file", self.parts.context_files())
         if text := self.instruction_file():
             self.write(self.config / "AGENTS.md", text)
         config = self.account.settings | self._settings()
