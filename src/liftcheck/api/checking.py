@@ -38,8 +38,7 @@ def _problems(suite: Suite) -> list[Problem]:
     problems: list[Problem] = []
     try:
         subject = subjects.read_subject(suite)
-        if toolset := subjects.read_toolset(suite):
-            problems += subjects.mock_problems(suite, Arm("", toolset=toolset))
+        problems += subjects.mock_problems(suite, Arm("", toolset=subjects.read_toolset(suite)))
     except SuiteError as error:
         problems += error.problems
     except UsageError as error:

@@ -18,6 +18,7 @@ from liftcheck.model.sampling import Design, Sampling
 from liftcheck.model.subject import Arm, ArmName
 from liftcheck.model.suite import Case, Suite
 from liftcheck.runner.caller import Caller
+from liftcheck.runner.leaks import Traces
 from liftcheck.runner.supply import Supply
 
 GIVEN_OUTPUTS = AgentIdentity("outputs", None, None)
@@ -52,7 +53,8 @@ def prepare(
         arms["baseline"] = pairing.baseline
     jobs = plan.jobs(suite, arms, identity, isolation, pairing.given.values()) if agent else {}
     by_id = {case.id: case for case in cases}
-    supply = Supply(session.means, by_id, grading, agent, jobs, pairing.given)
+    traces = Traces(subject) if subject else None
+    supply = Supply(session.means, by_id, grading, agent, jobs, pairing.given, traces)
     setup = _setup(session, suite, cases, pairing, agent, sampling)
     return session.means.masker.mask(setup), supply
 

@@ -1,12 +1,25 @@
 """The commands, in the order in which the help lists them."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup, TyperOption
 
 from liftcheck.cli import check, history, init, output, review, run
 
+
+class _Commands(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        # Typer would write "<bool>" after a switch, as though it took a value.
+        for command in (self, *self.commands.values()):
+            for parameter in command.params:
+                if isinstance(parameter, TyperOption) and parameter.is_flag:
+                    parameter.metavar = ""
+
+
 app = typer.Typer(
+    cls=_Commands,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -11,7 +11,7 @@ Command = TypeVar("Command", bound=Callable[..., None])
 PathArgument = Annotated[
     str,
     typer.Argument(
-        metavar="[PATH]",
+        metavar="PATH",
         help="A skill, a plugin, an evals folder, a suite file, or a repository of them.",
         show_default=False,
     ),

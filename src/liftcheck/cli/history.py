@@ -58,7 +58,7 @@ def runs(
 def report(
     run: Annotated[
         str | None,
-        typer.Argument(metavar="[RUN]", help="A run's id or --out folder. Default: the latest."),
+        typer.Argument(metavar="RUN", help="A run's id or --out folder. Default: the latest."),
     ] = None,
     format: Annotated[
         str | None,

@@ -22,6 +22,7 @@ _COLOURS = {
     **dict.fromkeys(("worse", "regressed", "failing"), "red"),
     **dict.fromkeys(("unclear", "suspect", "flaky", "unscored"), "yellow"),
 }
+_NOTHING_TO_SAY = ({"0"}, {wording.UNKNOWN})
 _LOUD = ("contaminated", "subject-in-baseline", "stopped")
 
 Blocks = Iterator[RenderableType]
@@ -131,7 +132,7 @@ def _comparison(evidence: Evidence) -> Blocks:
 def _arms(result: Comparison) -> Table:
     arms = tables.arms(result)
     rows = [(name, *map(wording.percent, rates)) for name, rates in tables.rates(result).items()]
-    rows += [row for row in tables.effort(result) if set(row[1:]) != {"0"}]
+    rows += [row for row in tables.effort(result) if set(row[1:]) not in _NOTHING_TO_SAY]
     return _table(["", *(f"{name} ({arm.label})" for name, arm in arms.items())], rows)
 
 

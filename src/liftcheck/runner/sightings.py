@@ -4,10 +4,7 @@ from collections import Counter, defaultdict
 
 from liftcheck.model.record import Setup, Trial
 from liftcheck.model.transcript import Transcript
-
-# Shorter lines of a subject turn up in replies by chance.
-_TELLING_LINE = 60
-_LINES_LOOKED_FOR = 40
+from liftcheck.runner.leaks import Traces
 
 
 class Sightings:
@@ -23,11 +20,10 @@ class Sightings:
         # Candidate trials whose agent reports skills, by whether one of the subject's fired.
         self.fired: Counter[bool] = Counter()
         subject = setup.candidate.subject
-        self._skills = subject.skills if subject else ()
+        self._traces = Traces(subject) if subject else None
+        self._has_skills = bool(subject and subject.skills)
+        self._baseline_is_without = bool(setup.baseline and not setup.baseline.subject)
         self._prompts = {case.id: case.prompt for case in setup.cases}
-        against_nothing = subject and setup.baseline and not setup.baseline.subject
-        lines = map(str.strip, subject.text.splitlines()) if subject and against_nothing else ()
-        self._lines = [line for line in lines if len(line) >= _TELLING_LINE][:_LINES_LOOKED_FOR]
 
     def add(self, trial: Trial) -> None:
         if not isinstance(transcript := trial.outcome, Transcript):
@@ -45,16 +41,14 @@ class Sightings:
         for check in trial.grade.checks if trial.grade else ():
             if check.status == "unknown":
                 self.unscored_checks[check.reason].add(trial.case)
-        if trial.arm == "baseline":
-            self._look_for_subject(trial.case, transcript)
-        elif self._skills and transcript.skills is not None:
-            names = (name.rpartition(":")[2] for name in transcript.skills)
-            self.fired[any(name in self._skills for name in names)] += 1
+        if self._traces:
+            self._look_for_subject(self._traces, trial, transcript)
 
-    def _look_for_subject(self, case: str, transcript: Transcript) -> None:
-        if not self._lines:
-            return
-        results = (call.result or "" for call in transcript.tool_calls or ())
-        seen = "\n".join((transcript.reply, *results))
-        if any(line in seen and line not in self._prompts[case] for line in self._lines):
-            self.quoting_subject.add(case)
+    def _look_for_subject(self, traces: Traces, trial: Trial, transcript: Transcript) -> None:
+        if trial.arm == "candidate":
+            if self._has_skills and transcript.skills is not None:
+                self.fired[any(map(traces.is_its_skill, transcript.skills))] += 1
+        elif self._baseline_is_without:
+            prompt = self._prompts[trial.case]
+            if any(line not in prompt for line in traces.quoted(transcript.reply)):
+                self.quoting_subject.add(trial.case)

@@ -21,6 +21,7 @@ from liftcheck.plan import Job
 from liftcheck.runner.budget import Purpose
 from liftcheck.runner.caller import Caller, Spending
 from liftcheck.runner.judging import Judge
+from liftcheck.runner.leaks import Traces
 from liftcheck.runner.means import Means
 
 
@@ -39,6 +40,7 @@ class Supply:
     jobs: Mapping[tuple[str, ArmName], Job] = field(default_factory=dict)
     # Made earlier or elsewhere. Those that come without a grade are graded here.
     given: Mapping[Slot, Trial] = field(default_factory=dict)
+    traces: Traces | None = None
 
     def __post_init__(self) -> None:
         self._agent_spending = self.agent.spending() if self.agent else Spending(None)
@@ -114,7 +116,9 @@ class Supply:
             self._agent_spending,
             self._judge.play if self._judge else None,
         )
-        outcome = _noting_leaks(outcome, job, self.grading.skills)
+        if self.traces and job.task.subject is None and isinstance(outcome, Transcript):
+            leaks = (*outcome.leaks, *self.traces.loaded(outcome, case.scene))
+            outcome = structs.replace(outcome, leaks=leaks)
         answer = Answer(key, time.time(), outcome)
         self.means.store.outcomes.save(answer, reusable=is_reusable(outcome))
         self.means.budget.charge(slot.arm, outcome.usage.cost_usd)
@@ -127,10 +131,3 @@ def judge_calls(case: Case) -> int:
 
 def is_reusable(outcome: Outcome) -> bool:
     return isinstance(outcome, Transcript) and not outcome.leaks
-
-
-def _noting_leaks(outcome: Outcome, job: Job, skills: tuple[str, ...]) -> Outcome:
-    if isinstance(outcome, TrialError) or job.task.subject or not outcome.skills:
-        return outcome
-    ours = [f"the skill {name}" for name in outcome.skills if name.rpartition(":")[2] in skills]
-    return structs.replace(outcome, leaks=(*outcome.leaks, *ours)) if ours else outcome
