@@ -244,7 +244,7 @@ def test_a_case_without_a_grader_is_an_error(plugin):
     assert only_problem(plugin)[1].code == "no-check"
 
 
-def test_counting_a_fired_skill_against_the_without_arm_is_a_warning(plugin):
+def test_asking_to_count_a_fired_skill_against_the_without_arm_is_a_warning(plugin):
     plugin.case("fires", fired="type: tool_used\ntool: Skill\narm: both")
 
     assert only_problem(plugin)[1].code == "free-lift"

@@ -114,8 +114,11 @@ def _needs_subject(fields: Fields, rule: Rule, mocks: tuple[Mock, ...] | None) -
         message = "the grader can never pass: it looks at mock calls, and the case has no mocks"
         fields.error("type", "never-passes", message, "add mocks/<server>/<tool>.md")
     if arm == "both" and on_skill and isinstance(rule, Calls) and rule.min:
-        message = '`arm: both` counts this against the "without" arm, which has no skill to fire'
-        fields.warn("arm", "free-lift", message, "remove `arm`, so that it cannot add to the lift")
+        message = '`arm: both` is set aside: the "without" arm has no skill that could fire'
+        fields.warn(
+            "arm", "free-lift", message, "remove `arm`; the grader is shown, but is no lift"
+        )
+        return True
     if arm:
         return arm == "with-only"
     return on_skill or (on_mocks and all(mock.plugin for mock in mocks or ()))
