@@ -65,6 +65,7 @@ async def run(
     stdin: bytes = b"",
     limit: int = limits.REPLY_BYTES,
     on_line: OnLine | None = None,
+    executable: str | None = None,
 ) -> Finished:
     """Raises OSError if the program cannot be started. To time it out, cancel this.
 
@@ -72,7 +73,7 @@ async def run(
     """
     child = _Child(limit, on_line)
     try:
-        child.start(argv, cwd, os.environ if env is None else env, stdin)
+        child.start(argv, executable, cwd, os.environ if env is None else env, stdin)
         await child.over
     finally:
         child.end()
@@ -99,6 +100,7 @@ class _Child:
     def start(
         self,
         argv: Sequence[str],
+        executable: str | None,
         cwd: str | os.PathLike[str] | None,
         env: Mapping[str, str],
         stdin: bytes,
@@ -110,6 +112,7 @@ class _Child:
             os.set_blocking(ours, False)
         self._process = subprocess.Popen(
             argv,
+            executable=executable,
             stdin=its_in,
             stdout=its_out,
             stderr=its_err,

@@ -6,6 +6,7 @@ is kept, but leads there through a link with a neutral name.
 
 import os
 import re
+import shutil
 from pathlib import Path
 
 from liftcheck.model.agent import Isolation
@@ -38,15 +39,38 @@ class Scrubbed:
         } - {"/"}
         bases = folders.bases()
         self.base = next((base for base in bases if not self._tells(base)), bases[0])
-        self.links: list[str] = []
+        self._targets: list[str] = []
+        self.links: str | None = None
+        self._borrowers = 0
         self._plain: dict[str, str] = {}
         self._linked: dict[str, str] = {}
+        self._located: dict[str, str | None] = {}
         for name, value in os.environ.items():
             self._sort(name, value)
 
-    def variables(self, links: str) -> dict[str, str]:
-        """`links` is the folder that holds `self.links`, each named by its index."""
+    def borrow(self) -> dict[str, str]:
+        """The variables, good until `give_back`. Trials that overlap share one folder of links."""
+        if self._targets and not self.links:
+            self.links = folders.make(self.base)
+            for index, target in enumerate(self._targets):
+                Path(self.links, str(index)).symlink_to(target)
+        self._borrowers += 1
+        links = self.links or ""
         return self._plain | {k: v.replace(_LINKS, links) for k, v in self._linked.items()}
+
+    def give_back(self) -> None:
+        self._borrowers -= 1
+        if self.links and not self._borrowers:
+            folders.remove(self.links)
+            self.links = None
+
+    def locate(self, program: str, search: str | None) -> str | None:
+        """Spares each trial the search of PATH. None leaves it to the start of the process."""
+        if "/" in program or search is None or search != self._plain.get("PATH"):
+            return None
+        if program not in self._located:
+            self._located[program] = shutil.which(program, path=search)
+        return self._located[program]
 
     def _sort(self, name: str, value: str) -> None:
         if _DROPPED.fullmatch(name):
@@ -76,9 +100,9 @@ class Scrubbed:
         path = Path(os.path.normpath(entry))
         for top in (path, *path.parents):
             if str(top) in self._paths or self._tells(top.name):
-                if str(top) not in self.links:
-                    self.links.append(str(top))
-                return str(Path(_LINKS, str(self.links.index(str(top))), path.relative_to(top)))
+                if str(top) not in self._targets:
+                    self._targets.append(str(top))
+                return str(Path(_LINKS, str(self._targets.index(str(top))), path.relative_to(top)))
         return str(path)
 
 

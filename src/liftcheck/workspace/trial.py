@@ -1,6 +1,7 @@
 """One trial's place to work. Each folder is made on first use, so an API call costs no mkdir."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -11,7 +12,7 @@ from liftcheck.model.suite import Scaffold
 from liftcheck.model.transcript import Files, TrialError
 from liftcheck.process.child import OnLine
 from liftcheck.workspace import folders, snapshot
-from liftcheck.workspace.environment import scrubbed
+from liftcheck.workspace.environment import Scrubbed, scrubbed
 
 StrPath = str | Path
 
@@ -27,6 +28,7 @@ class Workspace:
         self._made: dict[str, str] = {}
         self._before: dict[str, snapshot.Seen] = {}
         self._placed: set[str] = set()
+        self._variables: dict[str, str] | None = None
         self._closed = False
 
     async def __aenter__(self) -> Self:
@@ -34,6 +36,8 @@ class Workspace:
 
     async def __aexit__(self, *_: object) -> None:
         self._closed = True
+        if self._variables is not None:
+            self._scrubbed.give_back()
         while self._made:
             folders.remove(self._made.popitem()[1])
 
@@ -64,15 +68,9 @@ class Workspace:
         self._placed.update(file.path for file in moved)
 
     def environment(self) -> dict[str, str]:
-        clean = scrubbed(self.isolation)
-        if clean.links and "links" not in self._made:
-            links = self._make("links")
-            for index, target in enumerate(clean.links):
-                Path(links, str(index)).symlink_to(target)
-        variables = clean.variables(self._made.get("links", ""))
-        variables["PWD"] = self._work()
-        variables.update(self.task.scene.env)
-        return variables
+        if self._variables is None:
+            self._variables = self._scrubbed.borrow()
+        return {**self._variables, "PWD": self._work(), **self.task.scene.env}
 
     async def run(
         self,
@@ -89,17 +87,19 @@ class Workspace:
         folder = self._work()
         env = self.environment() if env is None else env
         if self.isolation.sandbox:
+            links = filter(None, [self._scrubbed.links])
             own = [self._made[use] for use in ("work", "scratch") if use in self._made]
             argv = sandbox.wrap(
                 argv,
                 self.isolation,
                 folder=folder,
                 env=env,
-                readable=[*self._made.values(), *map(str, readable)],
+                readable=[*self._made.values(), *links, *map(str, readable)],
                 writable=[*own, *map(str, writable)],
             )
+        found = self._scrubbed.locate(argv[0], env.get("PATH"))
         return await process.run(
-            argv, cwd=folder, env=env, stdin=stdin, limit=limit, on_line=on_line
+            argv, cwd=folder, env=env, stdin=stdin, limit=limit, on_line=on_line, executable=found
         )
 
     def files(self) -> Files:
@@ -107,6 +107,10 @@ class Workspace:
             return Files(untouched=self.task.scene.fixtures)
         after = snapshot.take(self._made["work"], self._before)
         return snapshot.compare(self._before, after, self._placed)
+
+    @cached_property
+    def _scrubbed(self) -> Scrubbed:
+        return scrubbed(self.isolation)
 
     def _work(self) -> str:
         if "work" not in self._made:
@@ -119,7 +123,7 @@ class Workspace:
         if self._closed:
             # A function that timed out runs on in its thread, and may ask only now.
             raise FileNotFoundError("the trial is over, and its folder is gone")
-        folder = self._made[use] = folders.make(scrubbed(self.isolation).base)
+        folder = self._made[use] = folders.make(self._scrubbed.base)
         if files:
             folders.write(files, Path(folder))
         return folder

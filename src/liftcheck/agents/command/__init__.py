@@ -46,7 +46,7 @@ class CommandAgent:
                     line.argv, stdin=stdin, env=env, readable=line.readable(workspace.isolation)
                 )
             except OSError as error:
-                if error.filename != line.argv[0]:
+                if Path(error.filename or "").name != Path(line.argv[0]).name:
                     raise
                 return TrialError("setup", f"cannot start {error.filename}: {error.strerror}")
             if finished.failure and (failure := self._error(finished)):
