@@ -68,6 +68,18 @@ def test_markdown_opens_with_the_verdict_and_gives_the_lift(project):
     assert "| Cost a trial | unknown | unknown |" in text
 
 
+def test_a_proof_is_headed_by_its_outcome(project):
+    project.skill(cases("a"), body="Say bad.")
+    project.commit()
+
+    result = liftcheck.prove(
+        project.skill(body="Say good."), agent=lambda r: r.instructions, case="a"
+    )
+
+    assert result.report("md").startswith("## liftcheck: proved")
+    assert "<h1>Proved</h1>" in result.report("html")
+
+
 def test_markdown_turns_no_text_into_a_link_a_mention_or_a_new_cell(project):
     said = "a|b `c` ![i](http://acme.example/i) <b>x</b> @acme/team #12 www.acme.example _d_ \\|"
 

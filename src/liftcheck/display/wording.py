@@ -100,7 +100,9 @@ def graded(result: Comparison) -> str:
 
 
 def verdict(result: Comparison) -> str:
-    return result.verdict or "no verdict"
+    """A run of `prove` has no verdict on the lift, and its headline opens with its own."""
+    opening = result.headline.partition(":")[0].lower()
+    return opening if opening in ("proved", "not proved") else result.verdict or "no verdict"
 
 
 def reasoning(result: Comparison) -> str:

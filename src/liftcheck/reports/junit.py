@@ -44,7 +44,7 @@ def _suite(evidence: Evidence) -> Element:
     for info in evidence.setup.cases:
         place = {"file": info.file, "line": str(info.line)}
         test = SubElement(suite, "testcase", {"name": info.id, "classname": name, **place})
-        if info.id in not_run or info.id not in cases:
+        if info.id not in cases or (info.id in not_run and not cases[info.id].candidate.fails):
             SubElement(test, "skipped", message="not run")
         else:
             _describe(test, cases[info.id], failed, fresh.get(info.id))

@@ -7,7 +7,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from liftcheck import stats
 from liftcheck.model.review import (
     NO_PREFERENCE,
     Agreement,
@@ -25,6 +24,7 @@ from liftcheck.model.sampling import Interval
 from liftcheck.model.subject import ArmName
 from liftcheck.model.suite import ReviewQuestion
 from liftcheck.review.pairs import Output, Pair, Review
+from liftcheck.stats import mean_interval
 
 ENOUGH_REVIEWERS = 3
 
@@ -95,7 +95,7 @@ def _lean(interval: Interval | None) -> int:
 def _preference(pairs: Sequence[_Answered], question: ReviewQuestion) -> Preference:
     votes = [cast for each in pairs if (cast := each.votes(question))]
     sides = Counter(_sign(sum(cast)) for cast in votes)
-    interval = stats.mean_interval([fmean(cast) for cast in votes]) if votes else None
+    interval = mean_interval([fmean(cast) for cast in votes]) if votes else None
     arms: dict[int, ArmName] = {1: "candidate", -1: "baseline"}
     return Preference(
         question.id,
@@ -171,7 +171,7 @@ def _length_bias(picks: Sequence[int]) -> LengthBias:
     """A pick is 1 for the longer text, -1 for the shorter, and 0 where it says nothing."""
     made = [pick for pick in picks if pick]
     words: dict[int, Literal["longer", "shorter"]] = {1: "longer", -1: "shorter"}
-    lean = _lean(stats.mean_interval(made)) if made else 0
+    lean = _lean(mean_interval(made)) if made else 0
     return LengthBias(made.count(1), len(made), words.get(lean))
 
 

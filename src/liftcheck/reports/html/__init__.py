@@ -35,8 +35,7 @@ class ModelTable(Struct, frozen=True):
 
 
 def render(evidence: Sequence[Evidence]) -> str:
-    arms = [arm for each in evidence for arm in tables.arms(each.result).values()]
-    room = Room.among(sum(arm.scored + arm.errors for arm in arms))
+    room = Room.among(sum(_trial_count(each.result) for each in evidence))
     sections = [_section(each, f"r{number}", room) for number, each in enumerate(evidence, start=1)]
     return page.render(
         __name__,
@@ -46,6 +45,12 @@ def render(evidence: Sequence[Evidence]) -> str:
         say=wording,
         tables=tables,
     )
+
+
+def _trial_count(result: Comparison) -> int:
+    """Trials that are left to people have no score, so the calls count too."""
+    graded = sum(arm.scored + arm.errors for arm in tables.arms(result).values())
+    return max(graded, result.calls.agent + result.calls.reused)
 
 
 def _section(evidence: Evidence, anchor: str, room: Room) -> Section:
