@@ -10,7 +10,9 @@ import json
 import sys
 import tempfile
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -20,6 +22,7 @@ import liftcheck
 
 SHOWN = ("better", "worse", "same", "covered", "found", "false alarm")
 HABIT_RUNS = 3
+RUNS_A_STEP = 50
 MOST_WRONG = 0.05
 MOST_FALSE_ALARMS = 0.02
 LEAST_COVERED = 0.95
@@ -47,9 +50,11 @@ class SimulatedAgent:
 @dataclass
 class Measured:
     profile: Profile
-    runs: int = 0
-    calls: int = 0
     counts: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def runs(self) -> int:
+        return self.counts["runs"]
 
     def add(self, result: dict) -> None:
         profile, verdict, lift = self.profile, result["verdict"], result["lift"]
@@ -57,8 +62,8 @@ class Measured:
         changes = {f"case-{index}": new[index] - old[index] for index in range(len(old))}
         true = {"better": profile.lift > 0, "worse": profile.lift < 0}
         true["same"] = abs(profile.lift) <= 0.05
-        self.runs += 1
-        self.calls += result["calls"]["agent"]
+        self.counts["runs"] += 1
+        self.counts["calls"] += result["calls"]["agent"]
         self.counts[verdict] += 1
         self.counts["wrong"] += not true.get(verdict, True)
         self.counts["covered"] += lift is None or lift["low"] <= profile.lift <= lift["high"]
@@ -76,7 +81,7 @@ class Measured:
         most = {"wrong": MOST_WRONG, "false alarm": MOST_FALSE_ALARMS}
         missed = [f"{name} below {at:.0%}" for name, at in least.items() if self.rate(name) < at]
         missed += [f"{name} above {at:.0%}" for name, at in most.items() if self.rate(name) > at]
-        if self.profile.most_calls and self.calls / self.runs > self.profile.most_calls:
+        if self.profile.most_calls and self.rate("calls") > self.profile.most_calls:
             missed.append(f"calls above {self.profile.most_calls}")
         return missed
 
@@ -86,7 +91,7 @@ class Measured:
         rates = {name: f"{self.rate(name):.1%}" for name in SHOWN}
         if "found" not in profile.at_least:
             rates["found"] = ""
-        return table_row(profile.name, str(habit), f"{self.calls / self.runs:.0f}", *rates.values())
+        return table_row(profile.name, str(habit), f"{self.rate('calls'):.0f}", *rates.values())
 
 
 def table_row(*cells: str) -> str:
@@ -132,24 +137,42 @@ def measure(profile: Profile, seeds: range) -> Measured:
     return measured
 
 
+def report(totals: list[Measured]) -> str:
+    missed = [f"{each.profile.name}: {miss}" for each in totals for miss in each.misses()]
+    return "\n".join(
+        [
+            table_row("profile", "habit", "calls", *SHOWN),
+            table_row("---", *["---:"] * (2 + len(SHOWN))),
+            *(each.row() for each in totals),
+            f"\n{totals[0].runs:,} runs of each.",
+            *(missed or ["Every target is met."]),
+        ]
+    )
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("profiles", nargs="*", metavar="PROFILE", help="by default, all")
     parser.add_argument("--runs", type=int, default=1000, help="runs of each profile")
     parser.add_argument("--first-seed", type=int, default=100_000)
+    parser.add_argument("--out", type=Path, help="a file that holds the table so far")
     arguments = parser.parse_args()
     if unknown := set(arguments.profiles) - set(PROFILES):
         parser.error(f"no profile {min(unknown)!r}; choose from: {'; '.join(PROFILES)}")
-    print(table_row("profile", "habit", "calls", *SHOWN))
-    print(table_row("---", *["---:"] * (2 + len(SHOWN))))
+    if arguments.runs < 1:
+        parser.error("--runs must be at least 1")
+    profiles = [PROFILES[name] for name in arguments.profiles or PROFILES]
+    totals = [Measured(profile) for profile in profiles]
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.runs)
-    missed = []
-    for name in arguments.profiles or PROFILES:
-        measured = measure(PROFILES[name], seeds)
-        print(measured.row(), flush=True)
-        missed += [f"{name}: {miss}" for miss in measured.misses()]
-    print("", *(missed or ["Every target is met."]), sep="\n")
-    return 1 if missed else 0
+    with ProcessPoolExecutor() as pool:
+        for start in range(0, len(seeds), RUNS_A_STEP):
+            step = partial(measure, seeds=seeds[start : start + RUNS_A_STEP])
+            for total, part in zip(totals, pool.map(step, profiles), strict=True):
+                total.counts += part.counts
+            if arguments.out:
+                arguments.out.write_text(f"{report(totals)}\n", encoding="utf-8")
+    print(report(totals))
+    return int(any(each.misses() for each in totals))
 
 
 if __name__ == "__main__":

@@ -63,7 +63,7 @@ HOSTILE = (
     Profile("one case, equal", ".5x1", ".5x1"),
     Profile("one case, fixed", ".05x1", ".95x1"),
     Profile("all ties", "1x4 0x2", "1x4 0x2"),
-    Profile("one-sided trade-off, quick", "0x6 1x2 .5x4", ".333333333x6 0x2 .5x4", QUICK),
+    Profile("hidden losses, quick", "0x16 1x4", ".25x16 0x4", QUICK),
     Profile("baseline's passes error", ".6x8", ".6x8", errors={("baseline", True): 0.6}),
     Profile("failures time out", ".5x8", ".5x8", errors={("candidate", False): 0.8}),
     Profile("failures are slow, quick", ".6x8", ".6x8", QUICK, failures_are_slow=True),

@@ -2,7 +2,13 @@
 
 from liftcheck.stats.betting import Counts, interval, mean_interval, settles, verdict_of
 from liftcheck.stats.flips import FlipTest, flip_test
-from liftcheck.stats.outlook import fewest_to_settle, leans, repeats_to_settle, within_reach
+from liftcheck.stats.outlook import (
+    fewest_to_settle,
+    leans,
+    may_be_same,
+    may_differ,
+    repeats_to_settle,
+)
 
 __all__ = [
     "Counts",
@@ -11,9 +17,10 @@ __all__ = [
     "flip_test",
     "interval",
     "leans",
+    "may_be_same",
+    "may_differ",
     "mean_interval",
     "repeats_to_settle",
     "settles",
     "verdict_of",
-    "within_reach",
 ]

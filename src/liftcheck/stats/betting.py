@@ -17,11 +17,11 @@ from liftcheck.model.sampling import Interval, Verdict
 # How often each value was seen. Fractions serve for projections.
 Counts = Mapping[float, float]
 
-LOG_PROOF = log(40)
+_LOG_PROOF = log(40)
 
 # (share of wealth staked, share of the starting wealth that plays this way). Bold bets settle the
 # lopsided results of short runs soonest. Timid ones keep the interval shrinking in long runs.
-BETS = (
+_BETS = (
     (0.96, 0.14),
     (0.74, 0.60),
     (0.50, 0.17),
@@ -30,7 +30,7 @@ BETS = (
     (0.04, 0.012),
     (0.012, 0.008),
 )
-_HALVINGS = 32
+_HALVINGS = 24
 
 
 def log_wealth(counts: Counts, mean: float) -> float:
@@ -38,23 +38,23 @@ def log_wealth(counts: Counts, mean: float) -> float:
     returns = [((value - mean) / (1 + mean), times) for value, times in counts.items()]
     logs = [
         log(weight) + fsum([times * log(1 + stake * gain) for gain, times in returns])
-        for stake, weight in BETS
+        for stake, weight in _BETS
     ]
     most = max(logs)
     return most + log(fsum([exp(each - most) for each in logs]))
 
 
 def is_above(counts: Counts, mean: float) -> bool:
-    return mean <= -1 or log_wealth(counts, mean) >= LOG_PROOF
+    return mean <= -1 or log_wealth(counts, mean) >= _LOG_PROOF
 
 
 def mirrored(counts: Counts) -> Counts:
     return {-value: times for value, times in counts.items()}
 
 
-def settles(counts: Counts, margin: float) -> bool:
+def settles(least: Counts, most: Counts, margin: float) -> bool:
     """Whether these values bring any verdict. Far cheaper than finding their interval."""
-    sides = (counts, mirrored(counts))
+    sides = (least, mirrored(most))
     return any(is_above(side, 0) for side in sides) or all(
         is_above(side, -margin) for side in sides
     )

@@ -10,7 +10,7 @@ from math import fsum, sqrt
 from liftcheck.stats.betting import Counts, is_above, log_wealth, mirrored, settles
 
 # How many standard errors of luck a verdict may need and still be worth paying for.
-LUCK = 1.0
+_LUCK = 1.0
 
 
 def leans(least: Counts, most: Counts) -> bool:
@@ -18,11 +18,16 @@ def leans(least: Counts, most: Counts) -> bool:
     return max(log_wealth(least, 0), log_wealth(mirrored(most), 0)) > 1e-9
 
 
-def within_reach(least: Counts, most: Counts, more: int, margin: float) -> bool:
-    """Whether `more` values like these, with some luck, would bring any verdict."""
-    sides = (least, mirrored(most))
-    return any(is_above(_with_luck(side, more), 0) for side in sides) or all(
-        is_above(_blend((side, 1), (_centred(side), more / _size(side))), -margin) for side in sides
+def may_differ(least: Counts, most: Counts, more: int) -> bool:
+    """Whether `more` values like these, with some luck, would bring `better` or `worse`."""
+    return any(is_above(_with_luck(side, more), 0) for side in (least, mirrored(most)))
+
+
+def may_be_same(least: Counts, most: Counts, more: int, margin: float) -> bool:
+    """Whether `more` values as noisy as these, but with no lean, would bring `same`."""
+    return all(
+        is_above(_blend((side, 1), (_centred(side), more / _size(side))), -margin)
+        for side in (least, mirrored(most))
     )
 
 
@@ -39,19 +44,20 @@ def repeats_to_settle(counts: Counts, margin: float, at_most: float) -> float | 
     """By what factor these values must multiply, in the same proportions, to bring a verdict."""
     factor = 1.0
     while factor <= at_most:
-        if settles(_blend((counts, factor)), margin):
+        grown = _blend((counts, factor))
+        if settles(grown, grown, margin):
             return factor
         factor *= 1.05
     return None
 
 
 def _with_luck(counts: Counts, more: int) -> Counts:
-    """These values and `more` like them, of which enough turn to 1 to raise their mean by LUCK."""
+    """These values and `more` like them, of which enough turn to 1 to raise their mean."""
     size = _size(counts)
     mean = fsum(value * times for value, times in counts.items()) / size
     # The added 1 keeps a few ties from passing for certainty.
     variance = (1 + fsum((value - mean) ** 2 * times for value, times in counts.items())) / size
-    rise = LUCK * sqrt(variance * (1 / size + 1 / more))
+    rise = _LUCK * sqrt(variance * (1 / size + 1 / more))
     lucky = 1.0 if mean + rise >= 1 else rise / (1 - mean)
     return _blend((counts, 1 + (1 - lucky) * more / size), ({1.0: 1}, lucky * more))
 

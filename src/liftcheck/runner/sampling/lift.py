@@ -46,6 +46,11 @@ class Differences:
         return stats.verdict_of(self.lift, self._margin) if self.lift else None
 
     @property
+    def settled(self) -> bool:
+        likely = stats.settles(self.least, self.most, self._margin)
+        return likely and self.verdict not in ("unclear", None)
+
+    @property
     def lift_beyond_suite(self) -> Interval | None:
         if self.lift is None:
             return None
@@ -65,7 +70,7 @@ class Differences:
         if self.verdict != "unclear" or self.least == self.most:
             return False
         return any(
-            stats.settles(counts, self._margin)
+            stats.settles(counts, counts, self._margin)
             for counts in (self.least, self.most, self.gaps_as_ties)
         )
 

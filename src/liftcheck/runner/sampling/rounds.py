@@ -46,7 +46,7 @@ def _further_pairs(schedule: Schedule, ledger: Ledger) -> int:
     if not left or ledger.cut_short:
         return 0
     differences = Differences(schedule, ledger)
-    if differences.verdict not in ("unclear", None) or _gives_up(schedule, ledger, differences):
+    if differences.settled or _gives_up(schedule, ledger, differences):
         return 0
     cases = len(schedule.design.cases)
     batch = stats.fewest_to_settle(differences.least, differences.most, _NARROWEST_BATCH)
@@ -71,7 +71,9 @@ def _gives_up(schedule: Schedule, ledger: Ledger, differences: Differences) -> b
     if sampling.runs != "auto" or into_next or ledger.pairs < _fair_try(schedule):
         return False
     left = schedule.most_pairs - ledger.pairs
-    if not stats.within_reach(differences.least, differences.most, left, sampling.margin):
+    if stats.may_be_same(differences.least, differences.most, left, sampling.margin):
+        return False
+    if not stats.may_differ(differences.least, differences.most, left):
         return True
     if rounds < USUAL_ROUNDS:
         return False

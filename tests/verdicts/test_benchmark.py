@@ -1,0 +1,46 @@
+"""The benchmark on a few seeds. So few can show only a gross fault; the full run shows the rest."""
+
+import importlib
+from pathlib import Path
+
+import pytest
+
+RUNS = 20
+
+
+@pytest.fixture
+def measure(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    verdicts = importlib.import_module("verdicts")
+    return lambda name: verdicts.measure(verdicts.PROFILES[name], range(RUNS))
+
+
+@pytest.mark.parametrize("name", ["strong", "strong, quick", "small", "small, quick"])
+def test_a_real_lift_is_found_for_fewer_calls_than_three_runs_an_arm(measure, name):
+    measured = measure(name)
+    assert measured.rate("better") >= 0.95
+    assert measured.rate("calls") <= measured.profile.most_calls
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "equal, small",
+        "one case, equal",
+        "hidden losses, quick",
+        "baseline's passes error",
+        "failures time out",
+        "shares, equal",
+    ],
+)
+def test_no_lift_is_seldom_taken_for_one(measure, name):
+    measured = measure(name)
+    assert measured.rate("wrong") <= 0.05
+    assert measured.rate("covered") >= 0.95
+
+
+def test_the_gate_finds_a_broken_case_in_a_flaky_suite_and_blames_no_other(measure):
+    measured = measure("gate, weak, one broken")
+    assert measured.rate("found") >= 0.8
+    assert measured.rate("false alarm") <= 0.05
+    assert measured.rate("calls") <= 130
