@@ -3,13 +3,13 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PROGRAMS := tests/agent_clis
 
-.PHONY: demo test lint benchmark clean
+.PHONY: demo test lint benchmark bytecode clean
 
 demo: .venv/.demo
 	@$(BIN)/liftcheck demo
 
 # The tests have no network, so the embedded model and the agent CLIs are fetched first.
-test: .venv/.dev .venv/.model $(PROGRAMS)/node_modules/.installed
+test: .venv/.dev .venv/.model $(PROGRAMS)/node_modules/.installed bytecode
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
 lint: .venv/.dev
@@ -19,8 +19,12 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 # The peers get an environment of their own, so that their pins cannot move ours.
-benchmark: .venv/.demo .venv-peers/.installed
+benchmark: .venv/.demo .venv-peers/.installed bytecode
 	$(BIN)/python benchmarks/speed.py --peers .venv-peers/bin/python
+
+# An ordinary install does this. Without it, PYTHONDONTWRITEBYTECODE slows every start.
+bytecode: | $(BIN)/python
+	@$(BIN)/python -m compileall -q src
 
 clean:
 	rm -rf .venv .venv-peers $(PROGRAMS)/node_modules

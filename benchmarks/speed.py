@@ -183,13 +183,16 @@ def checking(python, rounds):
     suites = {n: native_suite(n) for n in (1, 101, 1001)}
     suites |= {f"plugin {n}": plugin_suite(n) for n in (1, 31)}
     # The differences are small beside start-up, so they take many rounds.
-    cpu = medians({name: partial(check_cpu, files) for name, files in suites.items()}, 7 * rounds)
+    contenders = {name: partial(check_cpu, files) for name, files in suites.items()}
+    cpu = medians({**contenders, "help": lambda: measure([LIFTCHECK, "--help"]).cpu}, 7 * rounds)
     hundred, thousand = cpu[101] - cpu[1], cpu[1001] - cpu[1]
     detail = f"{thousand * 1000:.0f} ms and {hundred * 1000:.0f} ms"
     row("`check` on 1,000 cases ÷ on 100, start-up aside", thousand / hundred, 11, detail)
     plugin = cpu["plugin 31"] - cpu["plugin 1"]
     name = "`check` on a 30-case plugin ÷ 0.1 s, start-up aside"
-    row(name, plugin / 0.1, 1, f"{plugin * 1000:.0f} ms")
+    beyond_help = (cpu["plugin 31"] - cpu["help"]) * 1000
+    detail = f"{plugin * 1000:.0f} ms more than one case, {beyond_help:.0f} ms more than `--help`"
+    row(name, plugin / 0.1, 1, detail)
 
 
 MEASURES = {

@@ -1,5 +1,6 @@
 """Arguments, progress and printing: the only code that prints."""
 
+import gc
 import io
 import os
 import signal
@@ -13,6 +14,8 @@ _BAD_USAGE, _INCOMPLETE = 2, 3
 
 
 def main() -> None:
+    # Imports and suites make many objects and few cycles, so frequent collection is wasted.
+    gc.set_threshold(20_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -17,7 +17,7 @@ class Format(StrEnum):
 
 def check(
     paths: Annotated[
-        list[str] | None, typer.Argument(metavar="PATH...", help="Where to look for suites.")
+        list[str] | None, typer.Argument(metavar="PATH", help="Where to look for suites.")
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Warnings fail too.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the problems as JSON.")] = False,
