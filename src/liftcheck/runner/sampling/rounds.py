@@ -48,12 +48,15 @@ def _further_pairs(schedule: Schedule, ledger: Ledger) -> int:
     differences = Differences(schedule, ledger)
     if differences.settled or _gives_up(schedule, ledger, differences):
         return 0
-    cases = len(schedule.design.cases)
-    batch = stats.fewest_to_settle(differences.least, differences.most, _NARROWEST_BATCH)
-    if not schedule.design.sampling.quick:
+    cases, sampling = len(schedule.design.cases), schedule.design.sampling
+    if not sampling.quick:
+        batch = stats.fewest_to_settle(differences.least, differences.most, _NARROWEST_BATCH)
         return min(left, whole_rounds(batch, cases))
     # Batches grow with the run, so that looking at it costs linear time in all.
     batch = max(_NARROWEST_BATCH, ledger.pairs // 8)
+    if sampling.runs != "auto":
+        return min(batch, left)
+    # Giving up is weighed at the end of each round.
     return min(batch, whole_rounds(ledger.pairs + 1, cases) - ledger.pairs)
 
 
