@@ -95,7 +95,6 @@ def _setup(
         sampling,
         two_arms=pairing.baseline is not None,
         judged=frozenset(case.id for case in graded if case.judged),
-        binary=suite.scoring == "all" and all(t.grade is None for t in pairing.given.values()),
         recorded=recorded["baseline"],
         baseline_runnable=pairing.baseline_runnable,
         given=None if agent else {c.id: recorded["candidate"].get(c.id, 1) for c in cases},

@@ -49,8 +49,6 @@ class Design(Struct, frozen=True):
     sampling: Sampling
     two_arms: bool = True
     judged: frozenset[str] = frozenset()
-    # Every score is 0 or 1.
-    binary: bool = True
     # How many samples of a case an earlier run supplies as the baseline, at no cost.
     recorded: dict[str, int] = {}
     # False where the baseline's text cannot be had, so that only `recorded` can be drawn.
