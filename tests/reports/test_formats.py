@@ -147,24 +147,17 @@ def test_every_format_shows_an_incomplete_run_and_how_much_was_graded(project):
 
 
 @pytest.mark.parametrize(
-    ("options", "tag"),
-    [
-        ({"against": "none"}, "failure"),
-        ({"against": "none", "fail_on": "never"}, "skipped"),
-        ({}, "skipped"),
-        ({"fail_on": "failing"}, "failure"),
-        ({"confirm": True}, "failure"),
-    ],
+    ("options", "exit_code"), [({"against": "none"}, 1), ({}, 0), ({"confirm": True}, 1)]
 )
-def test_junit_fails_a_case_only_where_the_exit_code_does(project, options, tag):
+def test_junit_shows_a_failing_case_whether_or_not_it_fails_the_build(project, options, exit_code):
     def agent(request):
         return "bad" if request.instructions and "broken" in request.prompt else "good"
 
     result = run(project, cases("fine", "broken"), agent, **options)
 
     root, tags = junit(result)
-    assert (tags["fine"], tags["broken"]) == ("system-out", tag)
-    assert (int(root.get("failures")) > 0) == (result.exit_code == 1)
+    assert (tags["fine"], tags["broken"]) == ("system-out", "failure")
+    assert (root.get("failures"), result.exit_code) == ("1", exit_code)
 
 
 def test_junit_fails_on_a_verdict_that_trips_a_gate(project):

@@ -1,8 +1,4 @@
-"""JUnit XML that is red exactly where the run's exit code is.
-
-A failing case that trips no gate is marked as skipped, as test runners mark an expected failure:
-on a flaky suite, one case that flipped is no reason to stop a build.
-"""
+"""JUnit XML: a test for each case, and one for each thing that is wrong with the whole run."""
 
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -47,7 +43,7 @@ def _suite(evidence: Evidence) -> Element:
         if info.id not in cases or (info.id in not_run and not cases[info.id].candidate.fails):
             SubElement(test, "skipped", message="not run")
         else:
-            _describe(test, cases[info.id], failed, fresh.get(info.id))
+            _describe(test, cases[info.id], fresh.get(info.id))
 
     for test_name, tag, message in _beyond_cases(result, failed):
         test = SubElement(suite, "testcase", name=test_name, classname=name)
@@ -70,28 +66,26 @@ def _properties(result: Comparison) -> dict[str, str]:
     }
 
 
-def _describe(test: Element, case: CaseResult, failed: Sequence[str], fresh: str | None) -> None:
+def _describe(test: Element, case: CaseResult, fresh: str | None) -> None:
     arms = {"baseline": case.baseline, "candidate": case.candidate}
     passes = "; ".join(f"{name} {wording.passes(tally)}" for name, tally in arms.items() if tally)
     why = tables.why(case)
     details = "\n".join([passes, *filter(None, [fresh]), *why])
-    if tag := _tag(case, failed):
+    if tag := _tag(case):
         message = f"{case.standing}: {passes}" + (f"; {why[0]}" if why else "")
         SubElement(test, tag, message=wording.one_line(message)).text = details
     else:
         SubElement(test, "system-out").text = details
 
 
-def _tag(case: CaseResult, failed: Sequence[str]) -> str | None:
-    if case.standing == "regressed" and "regression" in failed:
-        return "failure"
-    if case.candidate.fails and "failing" in failed:
+def _tag(case: CaseResult) -> str | None:
+    if case.standing == "regressed" or case.candidate.fails:
         return "failure"
     if any(
         tally and tally.errors and not tally.scored for tally in (case.baseline, case.candidate)
     ):
         return "error"
-    return "skipped" if case.candidate.fails or not case.candidate.scored else None
+    return None if case.candidate.scored else "skipped"
 
 
 def _beyond_cases(result: Comparison, failed: Sequence[str]) -> Iterator[tuple[str, str, str]]:

@@ -139,7 +139,7 @@ class Runs:
 
     def _none_yet(self) -> UsageError:
         return UsageError(
-            f"there are no runs in {self._database.folder}",
+            f"there are no runs in {self._database.folder or 'memory'}",
             "make one with `liftcheck run`, or name another --store",
         )
 
