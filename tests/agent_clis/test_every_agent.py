@@ -285,7 +285,9 @@ def test_a_prompt_can_name_the_skill_and_the_turn_limit_fails_the_trial(
         calls=[use("look_up", id=len(request.tool_results))(request)], delay=0.2
     )
 
-    ran = run(agent, "desk", "--against", "none")
+    # Left to itself, Codex hides MCP tools from this model behind a search.
+    model = "gpt-5.5" if agent == "codex" else MODELS[agent]
+    ran = run(agent, "desk", "--against", "none", "--model", model, model=False)
 
     transcript = ran.transcript()
     assert (transcript["ending"], ran.trial()["score"]) == ("turn_limit", 0)

@@ -102,10 +102,12 @@ def test_a_skill_that_only_claude_code_would_load_stops_the_run(project, run, mo
 
 
 @pytest.mark.parametrize("agent", ["codex", "gemini", "opencode"])
-def test_an_api_failure_in_a_subagent_is_an_error(agent, project, plugin, run, model_server):
+def test_a_subagent_needs_grants_too_and_its_api_failure_is_an_error(
+    agent, project, plugin, run, model_server
+):
     project.write("desk/evals/cases.yaml", ONE_CASE)
     model_server.script = lambda request: (
-        Fail(400, "the request is malformed")
+        next_step(request, [shell("uname")], Fail(400, "the request is malformed"))
         if "CHECKER-RULES" in request.text
         else next_step(request, delegate("desk", "checker", "Check."), "Done.")
     )
@@ -114,6 +116,7 @@ def test_an_api_failure_in_a_subagent_is_an_error(agent, project, plugin, run, m
 
     assert ran.trial()["score"] is None
     assert "the request is malformed" in ran.trial()["error"]
+    assert not any("Linux" in r.text for q in model_server.requests for r in q.tool_results)
 
 
 @pytest.mark.parametrize(("agent", "failures"), [("codex", 4), ("gemini", 2), ("opencode", 3)])

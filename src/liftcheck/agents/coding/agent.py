@@ -44,9 +44,6 @@ class Program(Struct, Generic[L], frozen=True):
 
 class CodingAgent:
     def __init__(self, program: Program[Any], spec: AgentSpec) -> None:
-        if spec.point_to_skill:
-            message = f"--point-to-skill is for --cmd; {program.launch.title} loads skills itself"
-            raise UsageError(message, "leave the flag out")
         self._program = program
         self._spec = spec
         self._account = program.account(spec)

@@ -118,7 +118,11 @@ class CodexLaunch(PortableLaunch):
                 "network_access": self.grants.whole("WebFetch"),
             },
             "web_search": "live" if self.grants.whole("WebSearch") else "disabled",
-            "mcp_servers": served | real,
+            # Else newer models must search for a tool before they see its description.
+            "mcp_servers": {
+                name: server | {"omit_tools_from": ["deferred"]}
+                for name, server in (served | real).items()
+            },
             "hooks": self._hooks(),
         }
 
