@@ -93,6 +93,7 @@ def test_no_agent_finds_a_suite_a_secret_or_a_file_from_outside(project):
     (skill / "outside").symlink_to(project.root.parent / "outside")
     (skill / "cases.txt").symlink_to("evals/cases.json")
     (skill / "keys.txt").symlink_to("../../.env")
+    (skill / "local.md").symlink_to(project.write("mine.local.md", "HIDDEN"))
     (skill / "loop").symlink_to(".")
     (skill / "top").symlink_to("../..")
     (skill / "broken.md").symlink_to("absent.md")

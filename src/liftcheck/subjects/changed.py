@@ -121,7 +121,7 @@ async def _touched_rules(suite: Suite, old: Suite, ref: str, versions: Versions)
         return set()
     if other := _other_parts(before).items() ^ _other_parts(now).items():
         raise _CannotTellError(f"{_listed(sorted({name for name, _ in other}))} changed")
-    named = {rule for case in suite.cases for rule in case.rules}
+    named = {rules.key(rule) for case in suite.cases for rule in case.rules}
     if not named:
         raise _CannotTellError("the subject changed, and no case names its `rules`")
     old_sections, new_sections = Counter(_sections(before)), Counter(_sections(now))
@@ -131,12 +131,11 @@ async def _touched_rules(suite: Suite, old: Suite, ref: str, versions: Versions)
     # The old and the new wording of one section count together: a rule may have been added.
     touched: dict[tuple[str, str], set[str]] = {}
     for section in differing:
-        touched.setdefault((section.file, section.title), set()).update(
-            filter(section.holds, named)
-        )
+        touched.setdefault((section.file, section.title), set()).update(section.names() & named)
     if bare := [f'"{title}"' for (_, title), found in touched.items() if not found]:
         raise _CannotTellError(f"{_listed(bare)} changed, and no case names a rule from there")
-    return {rule for found in touched.values() for rule in found}
+    keys = set().union(*touched.values())
+    return {rule for case in suite.cases for rule in case.rules if rules.key(rule) in keys}
 
 
 def _sources(suite: Suite) -> list[object]:

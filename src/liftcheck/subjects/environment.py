@@ -63,7 +63,7 @@ def _search_path(root: Path, tree: Tree) -> list[str]:
     ours = str(Path(sys.executable).parent)
     # `.venv/bin/liftcheck`, with nothing activated, means that environment's Python.
     ours_first = (
-        sys.prefix != sys.base_prefix
+        ours not in os.get_exec_path()
         and "VIRTUAL_ENV" not in os.environ
         and not any(Path(sys.prefix, name).exists() for name in _TOOL_RECEIPTS)
     )

@@ -28,7 +28,9 @@ _OPENINGS = re.compile(
     """,
     re.VERBOSE,
 )
-_JSON_SUITE_KEYS = re.compile(rb'"(?:should_trigger|skill_name|run_summary|eval_id)"\s*:')
+_JSON_SUITE_KEYS = re.compile(
+    rb'"should_trigger"\s*:\s*[tf]|"evals"\s*:\s*\[|"(?:run_summary|eval_id)"\s*:'
+)
 
 
 def is_litter(name: str) -> bool:

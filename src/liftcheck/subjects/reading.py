@@ -138,14 +138,15 @@ def _require_inside(file: Path, tree: Tree, place: Place) -> None:
 
 def _folder(suite: Suite, tree: Tree, working: Path, main: Path, place: Place) -> tuple[File, ...]:
     folder = tree.at(working)
-    left_out = set(private_paths(suite)) - {working / main.relative_to(folder)}
-    paths = list(tree.files(folder, left_out))
+    working_main = working / main.relative_to(folder)
+    left_out = set(private_paths(suite)) - {working_main}
     # A skill of one file is the usual kind, and has nothing to ask git about.
-    if paths != [main]:
-        ignored = {tree.at(path) for path in git.ignored(working)}
-        # Where git ignores the subject itself, its rules say nothing about the parts.
-        if ignored.isdisjoint((main, *main.parents)):
-            paths = [path for path in paths if ignored.isdisjoint((path, *path.parents))]
+    if any(path != main and path.name != "evals" for path in folder.iterdir()):
+        left_out |= _ignored(working, working_main)
+    paths = list(tree.files(folder, left_out))
+    if any(not path.resolve().is_relative_to(folder.resolve()) for path in paths):
+        left_out |= _ignored(tree.working, working_main)
+        paths = list(tree.files(folder, left_out))
     files = []
     room = limits.SUBJECT_BYTES
     for path in sorted({main, *paths}):
@@ -153,6 +154,12 @@ def _folder(suite: Suite, tree: Tree, working: Path, main: Path, place: Place) -
         files.append(_read(path, name, room, place))
         room -= len(files[-1].content)
     return tuple(files)
+
+
+def _ignored(folder: Path, main: Path) -> frozenset[Path]:
+    """Where git ignores the subject itself, its rules say nothing about the parts."""
+    ignored = git.ignored(folder)
+    return ignored if ignored.isdisjoint((main, *main.parents)) else frozenset()
 
 
 def _read(path: Path, name: str, room: int, place: Place) -> File:

@@ -8,6 +8,7 @@ from liftcheck.model.subject import Subject
 
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(\S.*)")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
+_WORD = re.compile(r"\w+(?:[.-]\w+)*")
 _NUMBERED = r"[A-Z]{1,8}[-_]?\d{1,3}(?:\.\d+)*[a-z]?"
 _DECLARED = re.compile(
     rf"""
@@ -34,24 +35,34 @@ class Section(NamedTuple):
     def title(self) -> str:
         return self.headings[-1] if self.headings else f"the top of {self.file}"
 
-    def holds(self, rule: str) -> bool:
-        word = re.compile(rf"(?<![\w-]){re.escape(rule)}(?![\w-]|\.\d)", re.IGNORECASE)
-        return bool(word.search(self.text)) or any(
-            word.search(heading) or _slug(heading) == _slug(rule) for heading in self.headings
-        )
+    def names(self) -> set[str]:
+        """The `key` of every id that a case could name this section by."""
+        words = _WORD.findall("\n".join((*self.headings, self.text)))
+        return set(map(key, (*words, *self.headings)))
+
+
+def key(rule: str) -> str:
+    """An id with letter case and punctuation aside: `Keep numbers` is `keep-numbers`."""
+    return "-".join(re.findall(r"[^\W_]+", rule.casefold()))
 
 
 def rule_ids(subject: Subject, named: Iterable[str] = ()) -> dict[str, tuple[str, ...]]:
     """The ids that the subject declares, and those of `named` in it, with their sections."""
     parts = sections(subject)
-    spelling = {
-        found[found.lastindex or 0].lower(): found[found.lastindex or 0]
+    titles: dict[str, list[str]] = {}
+    for section in parts:
+        for word in section.names():
+            titles.setdefault(word, []).append(section.title)
+    declared = {
+        key(rule): rule
         for section in parts
         for found in _DECLARED.finditer("\n".join(_outside_code(section.text)))
+        for rule in filter(None, found.groups())
     }
-    spelling |= {rule.lower(): rule for rule in named}
-    titles = {rule: tuple(s.title for s in parts if s.holds(rule)) for rule in spelling.values()}
-    return {rule: found for rule, found in titles.items() if found}
+    named = list(named)
+    taken = set(map(key, named))
+    every = (*(rule for word, rule in declared.items() if word not in taken), *named)
+    return {rule: tuple(titles[key(rule)]) for rule in every if key(rule) in titles}
 
 
 def sections(subject: Subject) -> list[Section]:
@@ -83,7 +94,3 @@ def _outside_code(text: str) -> Iterator[str]:
         yield "" if fence or found else line
         if found and found[1].startswith(fence):
             fence = "" if fence else found[1]
-
-
-def _slug(text: str) -> str:
-    return "-".join(re.findall(r"\w+", text.lower()))

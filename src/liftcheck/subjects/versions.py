@@ -12,11 +12,10 @@ from liftcheck.diagnostics import SuiteError, UsageError
 from liftcheck.model.subject import Arm, Subject
 from liftcheck.model.suite import Source, Suite
 from liftcheck.model.tools import Toolset
-from liftcheck.subjects import environment, git, old_copy, prompts, reading, toolsets
+from liftcheck.subjects import environment, git, old_copy, reading, toolsets
 from liftcheck.subjects.git import NoOldVersion
 from liftcheck.subjects.leftovers import DEPENDENCY_FOLDERS
 from liftcheck.subjects.tree import Tree
-from liftcheck.workspace import temporary_folder
 
 
 class NewSubject(NoOldVersion):
@@ -111,6 +110,8 @@ class Versions:
         return git.commit_of(working.working, ref)
 
     def _room(self, tree: Tree) -> Path:
+        from liftcheck.workspace import temporary_folder
+
         return Path(self._folders.enter_context(temporary_folder())).resolve() / (
             tree.working.name or "root"
         )
@@ -158,6 +159,9 @@ class Versions:
     async def _subject(self, suite: Suite, tree: Tree) -> Subject | None:
         if suite.instructions is None:
             return reading.read_files(suite, tree)
+        # Here, so that `check` does not wait for asyncio.
+        from liftcheck.subjects import prompts
+
         key = (suite.path, tree)
         if key not in self._prompts:
             self._prompts[key] = await prompts.fetch(suite, suite.instructions, tree, self._seconds)
