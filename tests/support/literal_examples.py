@@ -4,6 +4,9 @@ BLOCK = "```python\n# wait for the lock\nlock.acquire(timeout=5)\n```"
 
 # (original, reply)
 SOUND_EDITS = [
+    ("The temperature is 0.2 and top_p is 0.9.", "We use temperature=0.2 and top_p=0.9."),
+    ("Kindly pin flask==3.0.2.", "Pin `flask==3.0.2`."),
+    ("It took 5 ms, and 5 is fine.", "It took 5 ms, which is fine."),
     # URLs
     ("See https://acme.example/docs#setup for more", "Read https://acme.example/docs#setup."),
     ("Go to https://acme.example/a.", "https://acme.example/a is the place."),
@@ -158,6 +161,11 @@ SOUND_EDITS = [
 
 # (original, reply, what the reason must name)
 BROKEN_EDITS = [
+    ("Retry a few times.", "Set retries=7.", "7|invented"),
+    ("Set it to 3 now", "Set top now", '"3" is missing'),
+    ("Pin flask==3.0.2 here.", "Pin flask>=3.0.2 here.", "flask==3.0.2|flask>=3.0.2"),
+    ("Delete each *.log file.", "Delete each *.txt file.", "*.log|*.txt"),
+    ("Try 3 times; keep 5 copies for 5 days.", "Try 3 times; keep 3 copies for 5 days.", '"5"|"3"'),
     # URLs
     ("See https://acme.example/d#setup.", "See https://acme.example/d#install.", "#setup|#install"),
     ("See https://acme.example/d#setup.", "See https://acme.example/d.", "d#setup|became"),

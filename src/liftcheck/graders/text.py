@@ -9,6 +9,9 @@ import unicodedata
 # Normalising takes quadratic time on a run of combining marks, so a long run is done in pieces.
 _LONG_RUN = re.compile(r"([^\w\x00-\xff]{128})")
 
+# What a model writes between two words or letters, where a suite's author typed a space or a '.
+_WRAP, _CURLY = re.compile(r"(?<=\w)[\n\u00a0\u202f](?=\w)"), re.compile(r"(?<=\w)’(?=\w)")
+
 
 def nfc(text: str) -> str:
     if text.isascii():
@@ -52,14 +55,24 @@ class Caseless:
 
     def find(self, string: str) -> str | None:
         """The first occurrence, as the text spells it."""
+        found = self._find_in(self._merged, string)
+        if found is None and re.search(r"\w[ ']\w", string):
+            return self._find_in(self._as_typed, string)
+        return found
+
+    @functools.cached_property
+    def _as_typed(self) -> str:
+        return _CURLY.sub("'", _WRAP.sub(" ", self._merged))
+
+    def _find_in(self, searched: str, string: str) -> str | None:
         folded, merged = _needle(string)
-        start = self._merged.find(merged)
+        start = searched.find(merged)
         while start >= 0:
             end = start + len(merged)
             pairs = set(zip(folded, self._folded[start:end], strict=True))
             if ("i", "ı") not in pairs and ("ı", "i") not in pairs:
                 return self._spelling(start, end)
-            start = self._merged.find(merged, start + 1)
+            start = searched.find(merged, start + 1)
         return None
 
     def _spelling(self, start: int, end: int) -> str:

@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 
 from msgspec.structs import replace
 
-from liftcheck.graders.literals import numbers, units
+from liftcheck.graders.literals import numbers, scan, units
 from liftcheck.graders.literals.inventory import CODE, Inventory, without_scheme
 from liftcheck.graders.literals.literal import QUANTITIES, Literal
 
@@ -46,15 +47,22 @@ class Comparison:
 
     @cached_property
     def _added(self) -> list[Literal]:
-        """The reply's literals, with those inside any code that the original does not have."""
+        """The reply's literals, with those inside any new code or new `name=value`."""
         found = []
         for literal in self.reply.literals:
+            inside: Iterable[Literal] = ()
             if literal.kind not in CODE:
                 found.append(literal)
+                if self._is_new_assignment(literal):
+                    inside = scan.bare(literal.text.replace("=", " "))
             elif literal.text not in self.original.code:
                 inside = self.reply.inner[literal.text]
-                found += [replace(one, start=literal.start, end=literal.end) for one in inside]
+            found += [replace(one, start=literal.start, end=literal.end) for one in inside]
         return found
+
+    def _is_new_assignment(self, literal: Literal) -> bool:
+        assigns = literal.kind == "identifier" and "=" in literal.text
+        return assigns and literal.text not in self._told.facts
 
     def _is_kept(self, literal: Literal) -> bool:
         if literal.kind == "code block":
@@ -68,7 +76,7 @@ class Comparison:
 
     @cached_property
     def _texts(self) -> set[str]:
-        return {literal.text for literal in self.reply.everything}
+        return {literal.text for literal in (*self.reply.everything, *self._added)}
 
     @cached_property
     def _new_code_lines(self) -> set[str]:

@@ -26,6 +26,7 @@ _TOKEN = re.compile(
   | (?<![{_W}\-\0)\]])(?P<flag>
         (?:--[A-Za-z]|-[A-Za-z](?![{_W}]*+-(?!\w)))(?:[A-Za-z0-9_]|[-.](?=[A-Za-z0-9]))*+(?![{_W}])
         (?:=(?:"[^"\n\0]{{0,100}}+"|[^\s\0"'’)\]*,;.!?]|[,;.*](?=\w))++)? )
+  | (?<![\w.-])(?P<pin>[a-z][\w-]{{1,60}}+(?:[=<>~!]=|@[\^~])\d++(?:\.[0-9a-z]++)++)
   | (?P<grouped>\d{{1,3}}+(?:[\u00a0\u202f\u2009]\d\d\d(?!\d))++(?:[.,]\d++)?)
   | (?P<word>
         (?:(?<![{_W}.)\]\0])(?:[A-Za-z]:(?=[\\/])|~(?=/)|\.\.?(?=[\\/])|[.@\#](?=[{_W}])|\*(?=\.\w)\.
@@ -69,6 +70,8 @@ def bare(prose: str) -> Iterator[Literal]:
             yield _literal("path", text, start)
         elif group == "placeholder":
             yield _literal("placeholder", text, start)
+        elif group == "pin":
+            yield _literal("version", text, start)
         elif group == "grouped":
             yield _quantity(prose, _literal("number", text, start))
         elif not _is_bullet(prose, text, start):

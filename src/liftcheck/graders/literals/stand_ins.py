@@ -46,7 +46,8 @@ class StandIns:
         text = self._original.text
         before = text[max(lost.start - 40, 0) : lost.start].split()[-1:]
         after = text[lost.end : lost.end + 40].split()[:1]
-        left = rf"(?<!\S){re.escape(before[0])}[ \t]*+" if before else r"\A\s*+"
+        whole = r"(?!\w)" if text[lost.start - 1].isspace() else ""
+        left = rf"(?<!\S){re.escape(before[0])}{whole}[ \t]*+" if before else r"\A\s*+"
         right = rf" ?{re.escape(after[0])}(?!\S)" if after else r"\s{0,9}\Z"
         found = re.search(rf"{left}(.{{0,60}}?){right}", self._reply.text)
         return found[1].strip() or None if found else None
@@ -60,8 +61,9 @@ class StandIns:
         fewer = [
             one
             for one in original.literals
-            if 0
-            < reply.counts_by_unit[one.text, one.unit]
+            if reply.counts[one.text]
+            and (not one.unit or reply.counts_by_unit[one.text, one.unit])
+            and reply.counts_by_unit[one.text, one.unit]
             < original.counts_by_unit[one.text, one.unit]
         ]
         if not fewer:

@@ -51,7 +51,7 @@ _NOT_A_PATH = re.compile(r"w/|\d.*/[\d.,]*+\w*+|[A-Z][\w.]*+/[A-Z]\w*+\.js")
 _FILE_NAME = re.compile(r".+\.[^\W\d]\w*+(?:[:#].*)?")
 # `.js` is missing, since Node.js and Next.js are names.
 _FILE_TYPES = _choice("ya?ml json toml ini cfg conf md txt csv log lock py sh sql xml html go rs")
-_FILE = re.compile(rf".*\w\.{_FILE_TYPES}|\.\w.*")
+_FILE = re.compile(rf".*\w\.{_FILE_TYPES}|\*?\.\w.*")
 _ABBREVIATION = re.compile(r"(?:[^\W\d_]\.)++[^\W\d_]|(?i:ph\.d|[bm]\.sc|ltd\.şti|prof\.dr)")
 # After a full stop with no space, these start a sentence; they name no member or file type.
 _OPENER = re.compile(
