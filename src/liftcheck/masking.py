@@ -9,14 +9,24 @@ import msgspec
 T = TypeVar("T")
 
 _SECRET_NAME = re.compile(r"API_?KEY|SECRET|PASSWORD|PASSWD|TOKEN_|(KEY|TOKEN|_PAT)$", re.I)
+# These hold where a secret is, or a key of another kind, and replies may well say their values.
+_PUBLIC_NAME = re.compile(
+    r"(_(NAME|FILE|PATH|DIR)|TOKEN_(URL|URI|ENDPOINT)"
+    r"|(^|_)(SORT|PARTITION|PRIMARY|CACHE|PROJECT)_KEY)$",
+    re.I,
+)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
-# Masking a word such as "postgres", a number or a path would change replies, and so grades.
-_ORDINARY = re.compile(r".{0,7}|[a-z]{8,12}|\d{8,12}|~?/\w+(/[\w.-]+)+", re.S)
+# Masking a word such as "postgres", a number, a path or the placeholder that a local server takes
+# for a key would change replies, and so grades.
+_ORDINARY = re.compile(
+    r".{0,7}|[a-z]{8,12}|\d{8,12}|~?/\w+(/[\w.-]+)+|lm-studio|not-needed|your[-_]api[-_]key", re.S
+)
 
 
 class Masker:
     def __init__(self, environment: Mapping[str, str]) -> None:
-        values = {value for name, value in environment.items() if _SECRET_NAME.search(name)}
+        secret = filter(_SECRET_NAME.search, environment)
+        values = {environment[name] for name in secret if not _PUBLIC_NAME.search(name)}
         for value in environment.values():
             values.update(_URL_PASSWORD.findall(value))
         keys = {value.strip() for value in values if not _ORDINARY.fullmatch(value)} - {""}

@@ -235,3 +235,16 @@ def test_known_keys_reach_neither_the_store_nor_a_report(project):
     assert [file.name for file in kept if key.encode() in file.read_bytes()] == []
     assert key not in done.text + project.liftcheck("report").out
     assert "*" * len(key) in (project.root / "out/results.jsonl").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("SORT_KEY", "created_at"), ("DB_SECRET_NAME", "prod-db-1"), ("OPENAI_API_KEY", "not-needed")],
+)
+def test_a_setting_that_only_looks_like_a_key_changes_no_grade(project, run, name, value):
+    project.write(".env", f"{name}={value}\n")
+    project.skill(cases(1, must_keep=[value]))
+
+    result = run(agent=lambda request: f"good {value}", against="none", runs=1)
+
+    assert result["arms"]["candidate"]["pass_rate"] == 1
