@@ -164,3 +164,12 @@ def test_a_rule_that_the_subject_does_not_have_is_pointed_out(project):
     assert codes(project.skill([case(must_not="z", rules="R9")], "- R1: Be brief.")) == [
         "unknown-rule"
     ]
+
+
+def test_a_script_that_cannot_be_started_is_found_before_any_call(project):
+    skill = project.skill([case(script="evals/lint.sh")])
+    script = project.write("skills/tidy/evals/lint.sh", "#!/bin/sh\n")
+
+    assert "is not executable" in only_problem(skill)["message"]
+    script.chmod(0o755)
+    assert problems(skill) == []

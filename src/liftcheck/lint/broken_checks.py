@@ -34,6 +34,10 @@ def blockers(suite: Suite) -> list[Problem]:
                 message = f"the script {quoted(name, 200)} does not exist"
                 hint = "add it, or mend the path, which starts from the folder that holds evals/"
                 found.append(check.place.error("missing-script", message, hint))
+            elif isinstance(check.rule, checks.Script) and (name := _not_executable(check.rule)):
+                message = f"the script {quoted(name, 200)} is not executable"
+                hint = "put its interpreter before it, as in `python3 FILE`, or `chmod +x` it"
+                found.append(check.place.error("missing-script", message, hint))
     return list(dict.fromkeys(found))
 
 
@@ -66,6 +70,12 @@ def _missing_script(rule: checks.Script) -> str | None:
     first, second, *_ = (*rule.target.split(), "")
     name = second if _INTERPRETER.fullmatch(first) else first if "/" in first else ""
     return name if _SCRIPT_FILE.fullmatch(name) and not os.access(root / name, os.F_OK) else None
+
+
+def _not_executable(rule: checks.Script) -> str | None:
+    first, *_ = (*rule.target.split(), "")
+    named = "/" in first and _SCRIPT_FILE.fullmatch(first)
+    return first if named and not os.access(Path(rule.root, first), os.X_OK) else None
 
 
 def _has_module(root: Path, module: str) -> bool:
