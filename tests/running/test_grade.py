@@ -34,3 +34,24 @@ def test_a_flipped_case_stays_a_suspect_without_the_old_text(project):
 
     assert (result.to_dict()["suspects"], result.to_dict()["regressions"]) == (["case-2"], [])
     assert result.exit_code == 0
+
+
+def test_a_null_among_the_replies_is_an_error_and_the_others_are_graded(project):
+    skill = project.skill(cases(1))
+    replies = {"case-1": ["good", None, "bad", None]}
+
+    for outputs in (replies, project.write("new.json", replies)):
+        (case,) = liftcheck.grade(skill, outputs, store=":memory:").to_dict()["cases"]
+
+        assert [case["candidate"][key] for key in ("passed", "scored", "errors")] == [1, 2, 2]
+
+
+def test_half_an_emoji_is_graded_and_a_flood_is_an_error(project):
+    replies = {"case-1": "good \ud83d", "case-2": "good " * 1_000_000}
+
+    trials = liftcheck.grade(project.skill(cases(2)), replies, store=":memory:").trials()
+
+    assert {trial["case"]: (trial["passed"], trial["error"]) for trial in trials} == {
+        "case-1": (True, None),
+        "case-2": (None, "the reply is over the limit of 4 MiB"),
+    }

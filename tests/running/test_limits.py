@@ -127,3 +127,19 @@ def test_a_judge_whose_quota_ends_leaves_the_run_incomplete(project, priced, mod
     assert (result.verdict, result.exit_code) == ("unclear", 3)
     for format in ("md", "html", "json", "junit"):
         assert "1 of 4 cases graded" in result.report(format)
+
+
+def test_a_judge_that_never_gives_a_verdict_stops_the_run(project, run):
+    project.skill(cases(40, judge=["It is kind."]))
+
+    result = run(agent=Obedient(), judge=lambda request: "Looks fine to me.", jobs=1)
+
+    assert (result["calls"]["agent"], result["calls"]["judge"]) == (10, 30)
+    assert "the judge gave no verdict" in warning(result, "stopped")
+
+
+def test_a_dry_run_of_millions_of_trials_is_refused_with_their_number(project, run):
+    project.skill(cases(60))
+
+    with pytest.raises(liftcheck.UsageError, match="the plan has 120,000,000 trials"):
+        run(cmd="cat", runs=1_000_000, dry_run=True)

@@ -160,3 +160,14 @@ def test_a_baseline_from_another_agent_or_model_is_refused(project, run, other, 
 
     with pytest.raises(liftcheck.UsageError, match=said):
         run(**{"cmd": "cat", **other}, baseline="latest")
+
+
+def test_reusing_a_functions_trials_says_what_was_not_compared(project, run):
+    project.skill(cases(1))
+
+    said = [
+        warning([run(**agent, runs=1) for _ in range(2)][1], "reused")
+        for agent in ({"agent": Obedient()}, {"cmd": "cat"})
+    ]
+
+    assert ["closure" in each for each in said] == [True, False]

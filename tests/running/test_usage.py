@@ -137,3 +137,11 @@ def test_an_installed_package_can_add_an_agent_and_a_check(project):
     done = project.liftcheck("run", "--agent", "acme", "--runs", 1, "--json", env=installed)
 
     assert done.json["lift"]["estimate"] == 1
+
+
+def test_a_command_can_be_given_as_a_list_of_arguments(project, run):
+    project.skill(cases(1, equals="a good $day"))
+
+    result = run(cmd=["echo", "a good $day"], against="none", runs=1)
+
+    assert result["arms"]["candidate"]["pass_rate"] == 1

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from liftcheck import formats, subjects
+from liftcheck import formats, limits, subjects
 from liftcheck.api.arms import Pairing
 from liftcheck.api.options import AnyPath, Outputs
 from liftcheck.api.planning import prepare
@@ -18,10 +18,10 @@ from liftcheck.model.result import Notice
 from liftcheck.model.sampling import Sampling, Slot
 from liftcheck.model.subject import Arm, ArmName
 from liftcheck.model.suite import Case, Suite
-from liftcheck.model.transcript import Transcript
+from liftcheck.model.transcript import Outcome, Transcript, TrialError
 from liftcheck.runner.progress import UNWATCHED, Progress
 
-_Replies = dict[str, list[str]]
+_Replies = dict[str, list[str | None]]
 
 
 async def grade(
@@ -62,10 +62,10 @@ def _read(outputs: Outputs) -> _Replies:
         return formats.read_outputs(Path(outputs).expanduser())
     replies: _Replies = {}
     for case, given in outputs.items():
-        texts = given if isinstance(given, list | tuple) else [] if given is None else [given]
-        if not all(isinstance(text, str) for text in texts):
+        texts: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
+        if not all(isinstance(text, str | None) for text in texts):
             raise UsageError(f'the reply to "{case}" is not text', "give a text or a list of texts")
-        replies[str(case)] = list(map(str, texts))
+        replies[str(case)] = list(texts)
     return replies
 
 
@@ -88,6 +88,17 @@ def _trials(
         for case in cases:
             for sample, text in enumerate(of_arm.get(case.id, ()), start=1):
                 slot = Slot(case.id, arm, sample)
-                reply = opened.means.masker.mask(text)
-                trials[slot] = Trial(*slot, digest(slot, reply), Transcript(reply), None)
+                outcome = opened.means.masker.mask(_outcome(text))
+                trials[slot] = Trial(*slot, digest(slot, outcome), outcome, None)
     return trials
+
+
+def _outcome(text: str | None) -> Outcome:
+    if text is None:
+        return TrialError("missing", "no reply was given for this sample")
+    # This also mends a lone surrogate, which could be neither stored nor printed.
+    encoded = text.encode(errors="replace")
+    if len(encoded) > limits.REPLY_BYTES:
+        size = limits.REPLY_BYTES // limits.MIB
+        return TrialError("agent", f"the reply is over the limit of {size} MiB")
+    return Transcript(encoded.decode())

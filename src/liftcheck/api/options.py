@@ -1,6 +1,7 @@
 """The options of a run: as callers give them, and after defaults and validation."""
 
 import math
+import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from os import PathLike
@@ -15,7 +16,7 @@ from liftcheck.model.sampling import Sampling
 
 AnyPath = str | PathLike[str]
 Names = str | Sequence[str]
-Outputs = AnyPath | Mapping[str, str | Sequence[str]]
+Outputs = AnyPath | Mapping[str, str | Sequence[str | None] | None]
 
 _MOST_JOBS = 10_000
 
@@ -24,7 +25,7 @@ class Options(TypedDict, total=False):
     """The flags of `liftcheck run`, as keyword arguments. None means the default."""
 
     agent: str | Callable[..., Any] | None
-    cmd: str | None
+    cmd: str | Sequence[str] | None
     point_to_skill: bool | None
     model: Names | None
     base_url: str | None
@@ -40,7 +41,7 @@ class Options(TypedDict, total=False):
     margin: float | None
     seed: int | None
     judge: str | Callable[..., Any] | None
-    judge_cmd: str | None
+    judge_cmd: str | Sequence[str] | None
     judge_base_url: str | None
     allow_tools: Names | None
     jobs: int | None
@@ -154,6 +155,10 @@ def _text(name: str, value: Any) -> str:
     return str(value)
 
 
+def _command(name: str, value: Any) -> str:
+    return _text(name, shlex.join(map(str, value)) if isinstance(value, list | tuple) else value)
+
+
 def _names(name: str, value: str | Iterable[str]) -> tuple[str, ...]:
     """Repeats and commas add up. A comma within brackets, as in `Bash(a,b)`, splits nothing."""
     found: list[str] = []
@@ -210,7 +215,8 @@ def _shard(name: str, value: Any) -> tuple[int, int]:
 
 _READERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("model", "case", "tag", "allow_tools"), _names),
-    **dict.fromkeys(("cmd", "judge_cmd", "against", "baseline", "subject", "out", "store"), _text),
+    **dict.fromkeys(("against", "baseline", "subject", "out", "store"), _text),
+    **dict.fromkeys(("cmd", "judge_cmd"), _command),
     "runs": _runs,
     "fail_on": _fail_on,
     "shard": _shard,

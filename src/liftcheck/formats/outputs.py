@@ -10,8 +10,8 @@ from liftcheck.formats.values import Log, Value
 _EXAMPLE = 'write {"case-id": "the reply"}, or a list of replies for each id'
 
 
-def read_outputs(path: Path) -> dict[str, list[str]]:
-    """Case id to replies. An id with null or an empty list has no reply, and is left out."""
+def read_outputs(path: Path) -> dict[str, list[str | None]]:
+    """Case id to replies, with None for a null among them. An id with no reply is left out."""
     path = path.absolute()
     found: list[Problem] = []
     text = read_text(path, found, limits.OUTPUTS_FILE_BYTES)
@@ -19,7 +19,7 @@ def read_outputs(path: Path) -> dict[str, list[str]]:
     node = None if text is None else parse(text, shown(path), found)
     log = Log()
     log.extend(found)
-    outputs: dict[str, list[str]] = {}
+    outputs: dict[str, list[str | None]] = {}
     if node is not None and node.value is None:
         log.add(node.place.error("bad-value", "the file is empty", _EXAMPLE))
     elif node is not None and node.mapping is None:
@@ -34,12 +34,12 @@ def read_outputs(path: Path) -> dict[str, list[str]]:
     return outputs
 
 
-def _replies(pair: Value) -> list[str]:
+def _replies(pair: Value) -> list[str | None]:
     nodes = [pair.node] if pair.node.items is None else pair.node.items
-    for node in nodes:
+    for node in (node for node in nodes if node.value is not None):
         # Only in JSON does a bare number show that its writer meant something else.
         if node.text is None or (node.value != node.text and not node.file.endswith("ml")):
             message = f"a reply of {quoted(pair.key)} is {node.describe()}, which is not a string"
             pair.log.add(node.place.error("bad-value", message, _EXAMPLE))
             return []
-    return [node.text or "" for node in nodes]
+    return [None if node.value is None else node.text for node in nodes]

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from liftcheck import limits
+from liftcheck.diagnostics import UsageError
 from liftcheck.model.forecast import Forecast, PlannedCalls, Range
 from liftcheck.model.record import Setup
 from liftcheck.model.result import Comparison
@@ -52,6 +54,12 @@ class _Replay:
 
 
 async def forecast(setup: Setup, supply: Supply) -> Forecast:
+    certain = sum(sampling.call_range(each)[0] for each in designs(setup) if each.cases)
+    if certain > limits.DRY_RUN_TRIALS:
+        raise UsageError(
+            f"the plan has {certain:,} trials; a dry run's limit is {limits.DRY_RUN_TRIALS:,}",
+            "lower --runs, or choose fewer cases",
+        )
     replay = _Replay(supply)
     further = sum([await replay.further_calls(each) for each in designs(setup) if each.cases])
     await replay.look_up(slots_for_people(setup))

@@ -62,8 +62,9 @@ def _no_verdict(result: Comparison, setup: Setup) -> str:
         return f"No verdict: {reason} could be scored, so there is nothing to compare"
     scored = [case for case in result.cases if case.candidate.scored]
     passing = sum(not case.candidate.fails for case in scored)
+    verb = "passes" if 1 in (passing, len(scored)) else "pass"
     return (
-        f"{passing} of {wording.count(len(scored), 'case')} {'passes' if passing == 1 else 'pass'}"
+        f"{passing} of {wording.count(len(scored), 'case')} {verb}"
         f" ({wording.percent(after.pass_rate)} of trials); with one arm there is no verdict"
     )
 

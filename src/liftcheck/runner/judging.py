@@ -13,6 +13,8 @@ from liftcheck.runner.caller import Caller
 from liftcheck.runner.means import Means
 
 _ATTEMPTS = 3
+# A judge that starts with this many unreadable answers cannot follow the format at all.
+_HOPELESS_AFTER = 10
 
 
 class Judge:
@@ -21,6 +23,8 @@ class Judge:
         self._caller = caller
         self._means = means
         self._isolation = isolation
+        self._was_read = False
+        self._unreadable = 0
 
     async def ask(
         self,
@@ -36,6 +40,7 @@ class Judge:
         # would otherwise count once for every sample.
         key = digest(self._caller.identity, trial_key, prompt, images)
         if stored := self._means.find(self._caller, key):
+            self._was_read = True
             return stored.outcome
         outcome: Outcome = TrialError("harness", "the run stopped before the judge was asked")
         for _ in range(_ATTEMPTS):
@@ -50,8 +55,19 @@ class Judge:
                 reply = Transcript(outcome.reply, usage=outcome.usage)
                 answer = Answer(key, time.time(), reply, trial_key)
                 self._means.store.outcomes.save(answer, reusable=True)
+                self._was_read = True
                 break
+        else:
+            self._note_unreadable()
         return outcome
+
+    def _note_unreadable(self) -> None:
+        self._unreadable += 1
+        if self._unreadable >= _HOPELESS_AFTER and not self._was_read:
+            self._means.budget.stop(
+                f"the judge gave no verdict on any of its first {_HOPELESS_AFTER} statements, "
+                "so it may be too weak a model"
+            )
 
     async def play(
         self, prompt: str, *, readable: Callable[[str], bool] = bool, images: tuple[File, ...] = ()

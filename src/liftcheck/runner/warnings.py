@@ -202,10 +202,14 @@ def _reuse(found: Found) -> Said:
     seen = found.sightings
     if seen.reused:
         arms = " and ".join(f"{trials:,} {arm}" for arm, trials in sorted(seen.reused.items()))
+        untracked = ""
+        if found.setup.agent.name.startswith("python:"):
+            untracked = " Pass it if the function's closure, object or imports have changed."
         yield (
             "reused",
             f"Reused {arms} {'trial' if seen.reused.total() == 1 else 'trials'}, the oldest "
-            f"{_age(time.time() - seen.oldest_reused)} old. --fresh reuses nothing from the store.",
+            f"{_age(time.time() - seen.oldest_reused)} old. --fresh reuses nothing from the store."
+            f"{untracked}",
         )
 
 
