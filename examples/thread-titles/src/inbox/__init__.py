@@ -1,0 +1,1 @@
+"""The part of a chat application that names its threads."""
