@@ -288,3 +288,19 @@ def test_settings_that_do_not_parse_are_named_before_anything_is_spent(project, 
 
     assert (finished.code, model_server.requests) == (2, [])
     assert "settings.json cannot be read" in finished.text
+
+
+def test_an_earlier_call_has_the_name_under_which_its_tool_is_offered(
+    project, run, model_server, ticket_server
+):
+    project.write("server.py", ticket_server.replace("look_up", "tickets.find"))
+    history = [{"user": "Is 7 open?"}, {"tool": "tickets.find", "result": "Yes."}]
+    case = {"id": "one", "history": history, "prompt": "Thanks.", "max_calls": 0}
+    project.write("evals/cases.json", {"tools": "python3 server.py", "cases": [case]})
+
+    run("claude")
+
+    (request,) = model_server.requests
+    (earlier,) = [call.name for message in request.messages for call in message.calls]
+    assert earlier == "mcp__tickets__tickets_find"
+    assert earlier in request.tool_names

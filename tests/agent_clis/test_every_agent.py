@@ -211,14 +211,14 @@ def test_a_plugin_loads_in_a_sandbox_and_what_cannot_load_is_named(
 def test_a_thread_goes_on_with_a_prompt_from_code_mocked_tools_and_a_simulated_shell(
     agent, project, run, model_server, ticket_server
 ):
-    project.write("server.py", ticket_server)
+    project.write("server.py", ticket_server.replace("look_up", "tickets.find"))
     project.write("prompt.txt", "HOUSE-PROMPT")
     project.write(
         "evals/cases.json",
         {
             "instructions": {"file": "prompt.txt"},
             "tools": {"command": f"{sys.executable} server.py"},
-            "mocks": {"look_up": "Ticket 7 is open."},
+            "mocks": {"tickets.find": "Ticket 7 is open."},
             "cases": [
                 {
                     "id": "thread",
@@ -229,7 +229,8 @@ def test_a_thread_goes_on_with_a_prompt_from_code_mocked_tools_and_a_simulated_s
                     "prompt": "Is ticket 7 open?",
                     "follow_ups": ["And now?"],
                     "shell": [{"pattern": "git status", "stdout": "SIMULATED"}],
-                    "call_order": ["look_up", "shell"],
+                    "call_order": ["tickets.find", "shell"],
+                    "max_calls": 2,
                     "equals": "Still open.",
                 }
             ],
@@ -239,9 +240,7 @@ def test_a_thread_goes_on_with_a_prompt_from_code_mocked_tools_and_a_simulated_s
     def script(request):
         if request.prompt.endswith("And now?"):
             return "Still open." if "Ticket 7 is open." in request.text else "I forgot."
-        return next_step(
-            request, [use("look_up", id=7), use("shell", command="git status")], "Yes."
-        )
+        return next_step(request, [use("find", id=7), use("shell", command="git status")], "Yes.")
 
     model_server.script = script
     url = ("--base-url", f"{model_server.url}/v1")

@@ -62,7 +62,7 @@ def use(tool, **arguments):
     """Calls an MCP tool, under whatever prefix it is offered."""
 
     def step(request):
-        (name,) = [name for name in request.tool_names if name.endswith(f"_{tool}")]
+        (name,) = [name for name in request.tool_names if name.endswith((f"_{tool}", f".{tool}"))]
         return Call(name, arguments)
 
     return step

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import structs
 
 from liftcheck.agents import prices
+from liftcheck.agents.coding.parts import server_name
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import HookEvent, Subagent, ToolCall, TrialError, Usage
 
@@ -70,15 +71,17 @@ class Recording:
             twin = None if call.denied else next((c for c in unmatched if _same(c, call)), None)
             if twin:
                 unmatched.remove(twin)
-                call = structs.replace(twin, name=call.name, in_subagent=call.in_subagent)
+                name = call.name[: -len(twin.name)] + twin.name
+                call = structs.replace(twin, name=name, in_subagent=call.in_subagent)
             calls.append(call)
         return (*calls, *unmatched)
 
 
 def _same(served: ToolCall, seen: ToolCall) -> bool:
+    """A program shows `threads.close` to its model as `threads_close`."""
+    wanted, name = server_name(served.name), server_name(seen.name)
     return served.arguments == seen.arguments and (
-        seen.name == served.name
-        or (seen.name.startswith("mcp__") and seen.name.endswith(f"__{served.name}"))
+        name == wanted or (name.startswith("mcp__") and name.endswith(f"__{wanted}"))
     )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from liftcheck.agents.coding import grants
 from liftcheck.agents.coding.claude.history import as_session
 from liftcheck.agents.coding.launch import Launch
-from liftcheck.agents.coding.parts import CLAUDE_MANIFEST, Page
+from liftcheck.agents.coding.parts import CLAUDE_MANIFEST, Page, server_name
 from liftcheck.model.content import Json
 
 # A tool that needs a grant is offered all the same, so that a denial shows what the case needed.
@@ -142,5 +142,5 @@ class ClaudeLaunch(Launch):
     def _offered_name(self, tool: str) -> str:
         toolset = self.task.toolset
         if toolset and any(tool == offered.name for offered in toolset.tools):
-            return f"mcp__{toolset.name}__{tool}"
+            return server_name(f"mcp__{toolset.name}__{tool}")
         return tool
