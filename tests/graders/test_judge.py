@@ -154,6 +154,17 @@ def test_a_name_that_is_an_ordinary_word_is_masked_only_as_a_name(
     assert graded_text(judge.prompts[0]) == shown
 
 
+def test_a_plugins_skill_is_masked_with_its_plugin(project):
+    project.write(".claude-plugin/plugin.json", {"name": "house-style"})
+    project.skill(name="plain")
+    project.write("evals/cases.json", [{"id": "one", "prompt": "Go.", "judge": "It is polite."}])
+    judge = Judge()
+
+    liftcheck.grade(project.root, {"one": "See house-style:plain."}, judge=judge, store=":memory:")
+
+    assert graded_text(judge.prompts[0]) == "See [name]:[name]."
+
+
 @pytest.mark.loopback_only
 def test_a_trace_reaches_the_judge_with_no_name_in_it(project, model_server, agent_env):
     def script(request):

@@ -42,7 +42,7 @@ _VERB = (
 # What stands before and after a word that is used as a name.
 _NAMING = (
     (rf"\b(?:{_KIND}s?|name|slash_commands){_QUOTE}[ :=(\[]{{1,3}}{_QUOTE}", ""),
-    (r"(?:skills?|plugins?)[/\\]{1,2}|plugin_|(?<![\w./<])[/$@]|\w:", ""),
+    (r"(?:skills?|plugins?)[/\\]{1,2}|plugin_|(?<![\w./<])[/$@]|(?:\w|\[name\]):", ""),
     # "I used tidy to..." names it; "use git rebase" and `git status` do not.
     (
         rf"{_VERB} {_QUOTE}",
