@@ -85,7 +85,7 @@ def _differences(wanted: Any, actual: Any, path: str) -> Iterator[str]:
     elif isinstance(wanted, list) and isinstance(actual, list) and len(wanted) == len(actual):
         for index, (item, seen) in enumerate(zip(wanted, actual, strict=True)):
             yield from _differences(item, seen, f"{path}[{index}]")
-    elif not _equal(wanted, actual):
+    elif not _equal(wanted, actual) and not (wanted == "absent" and actual is _ABSENT):
         yield _differs(path, actual, _shown(wanted))
 
 

@@ -36,6 +36,7 @@ def test_arguments_are_matched_by_value_subset_regex_and_absence(called):
         {"title": {"regex": "^Fix", "contains": "café"}},
         {"id": {"regex": r"^\d$"}},
         {"force": {"absent": True}, "draft": {"absent": False}},
+        {"force": "absent"},
         {"subset": {"id": 7}},
     ]
 

@@ -196,3 +196,15 @@ def test_a_damaged_list_of_tools_is_one_clear_problem(project, content, said):
 
     assert problem.file.endswith("tools.json")
     assert said in problem.message
+
+
+def test_a_shell_that_is_not_there_and_a_mock_that_is_meant_to_be_live_are_pointed_out(project):
+    case = {"id": "one", "prompt": "Go.", "must_not_call": ["shell"]}
+    suite = {"tools": "tools.json", "mocks": {"close_thread": {"live": True}}}
+    project.write("tools.json", [CLOSE])
+    project.write("evals/cases.json", {**suite, "cases": [case, case | {"id": "b", "shell": True}]})
+
+    live, shell = sorted(liftcheck.check(project.root).problems, key=lambda problem: problem.code)
+
+    assert "live: [close_thread]" in live.hint
+    assert shell.message == 'case "one" checks calls to "shell", but simulates no shell'

@@ -54,6 +54,10 @@ def _mock_problems(suite: Suite, case: Case, mock: Mock, tools: list[Tool]) -> I
         message = f'"{mock.tool}" is mocked, but there is no such tool'
         yield _place_of(mock, suite, case).error("unknown-tool", message, hint)
         return
+    if any(reply.result in ("live", {"live": True}) for reply in mock.replies):
+        message = f'the mock of {mock.tool} answers with the word "live", and runs nothing'
+        hint = f"to run the real tool, write live: [{mock.tool}] under `tools`"
+        yield _place_of(mock, suite, case).warning("not-live", message, hint)
     known = {name for tool in versions for name in tool.input_schema.get("properties") or ()}
     for name, value in mock.when.items():
         # Before a mapping or a list, the name may be a matcher's.
@@ -80,7 +84,11 @@ def _case_problems(case: Case, tools: list[Tool]) -> Iterator[Problem]:
         )
         for name in (call.tool for call in calls if not _named(call.tool, tools)):
             # Other names may be the agent's own tools; only a near miss is surely a slip.
-            if near := difflib.get_close_matches(name, [tool.name for tool in tools], 1, 0.85):
+            if name == "shell" and case.scene.shell is None:
+                message = f'case "{case.id}" checks calls to "shell", but simulates no shell'
+                hint = "add shell: true; a coding agent's real shell is called Bash"
+                yield check.place.warning("unknown-tool", message, hint)
+            elif near := difflib.get_close_matches(name, [tool.name for tool in tools], 1, 0.85):
                 message = f'case "{case.id}" checks calls to "{name}", but there is no such tool'
                 yield check.place.warning("unknown-tool", message, f'did you mean "{near[0]}"?')
 
