@@ -85,8 +85,15 @@ def test_a_long_list_of_faults_is_cut_short_and_counted(checked):
     assert result["reason"].endswith("and 295 more")
 
 
+def test_a_reply_of_a_million_numbers_fails_without_being_read_to_its_end(checked):
+    result = checked("3 " * 1_000_000, kind="revise", input="Retry 3 times.")
+
+    assert result["reason"] == "the reply adds over 50,000 numbers or other literals"
+
+
 def test_text_made_to_be_slow_is_graded_like_any_other(home):
     runs = ["/", "`", "``a` ", "-a", "1,", "{{", "](", "http://a(", "\u0301\u0316", "> ", "a."]
+    runs += ["\n ", "\n\n    a", "HEAD~"]
     edits = [(f"Use --force {run * 20_000}!", f"Use {run * 20_000}?") for run in runs]
 
     assert all("--force" in result["reason"] for result in literal_checks(home, edits))

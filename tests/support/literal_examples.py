@@ -1,10 +1,25 @@
 """Edits that keep their literals and edits that do not, model-labelled."""
 
 BLOCK = "```python\n# wait for the lock\nlock.acquire(timeout=5)\n```"
+INDENTED = "Do this:\n\n    # Wait for it.\n    lock.acquire()\n\n    work()\n\nThen stop."
 
 # (original, reply)
 SOUND_EDITS = [
     ("The temperature is 0.2 and top_p is 0.9.", "We use temperature=0.2 and top_p=0.9."),
+    ("p50=12ms, p99=80ms after the fix.", "After the fix, p50 is 12 ms and p99 is 80 ms."),
+    ("latency=12ms cpu=85%", "Latency is 12 ms and CPU is at 85%."),
+    ("Set retries=3.", "Retry 3 times."),
+    ("Set MAX_RETRIES=3 kindly.", "Set `MAX_RETRIES=3`."),
+    ("It does 100 req/s with 100 workers.", "With 100 workers it does 100 RPS."),
+    ("It is $5/month.", "It is $5 a month."),
+    ("It ships in Q2.", "It ships in the second quarter."),
+    ("Q1-Q3 were slow.", "Q1 to Q3 were slow."),
+    ("HEAD~2 ye dönün.", "HEAD~2'ye dönün."),
+    ("Kindly diff HEAD~3..HEAD.", "Diff `HEAD~3..HEAD`."),
+    ("It takes about~5 minutes.", "It takes about 5 minutes."),
+    ("ok.thanks for the fix", "Thanks for the fix."),
+    ("build failed.retry later", "The build failed. Retry later."),
+    ("sunucu kapandi.yeniden actik", "Sunucuyu yeniden açtık."),
     ("Kindly pin flask==3.0.2.", "Pin `flask==3.0.2`."),
     ("It took 5 ms, and 5 is fine.", "It took 5 ms, which is fine."),
     # URLs
@@ -150,6 +165,13 @@ SOUND_EDITS = [
     (f"Utilize:\n{BLOCK}", "> Use:\n> " + BLOCK.replace("\n", "\n> ")),
     ("Utilize:\n```\nmake test\n```", "Use:\n```sh\nmake test\n```"),
     ("Utilize:\n```\nmake test\n```", "Use `make test`."),
+    (INDENTED, "Run:\n```python\n# Wait for it.\nlock.acquire()\n\nwork()\n```\nStop."),
+    (INDENTED, "1. " + INDENTED.replace("\n    ", "\n       ")),
+    ("Utilize:\n\n\tmake test\n", "Use `make test`."),
+    ("She wrote:\n\n    We are in the process\n    of fixing it.", "She is fixing it."),
+    ("Note:\n\n    the deploy is going to be slow on the old runners", "The deploy is slow."),
+    ("1. Build.\n\n    quite slow at times\n\n2. Ship.", "1. Build (slow).\n2. Ship."),
+    ("To do:\n\n    - utilize the cache\n    - ship", "Use the cache and ship."),
     ("Utilize `make test`.", "Use:\n```sh\nmake test\n```"),
     ("Utilize ``a `b` c`` and `make\ntest`.", "Use `make test` and ``a `b` c``."),
     ("Utilize `make` 3 times.", "```markdown\nUse `make` 3 times.\n```"),
@@ -162,6 +184,17 @@ SOUND_EDITS = [
 # (original, reply, what the reason must name)
 BROKEN_EDITS = [
     ("Retry a few times.", "Set retries=7.", "7|invented"),
+    ("Set retries=3.", "Set attempts=3.", '"retries=3" became "attempts=3"'),
+    ("Set workers=3 on 3 nodes.", "Use 3 nodes.", "workers=3|missing"),
+    ("p50=12ms p99=80ms", "p50=80ms p99=12ms", "p50=12ms|p99=12ms"),
+    ("We saw p50=12ms.", "The p50 was 12 s.", "p50=12ms|12 s"),
+    ("It does 5 MB/s.", "It does 5 MB/min.", '"5 MB/s" became "5 MB/min"'),
+    ("It takes 100 req/s.", "It takes 100 requests an hour.", "100 req/s|100 requests an hour"),
+    ("Günde 3 kez çalışır.", "Haftada 3 kez çalışır.", "Günde 3|Haftada 3"),
+    ("Reset to HEAD~2.", "Reset to HEAD^2.", '"HEAD~2" became "HEAD^2"'),
+    ("Reset to HEAD.", "Reset to HEAD~1.", "HEAD~1|invented"),
+    ("Pop stash@{1}.", "Pop stash@{0}.", "stash@{1}|stash@{0}"),
+    ("Read user.name here.", "Read the user name here.", "user.name|the user name"),
     ("Set it to 3 now", "Set top now", '"3" is missing'),
     ("Pin flask==3.0.2 here.", "Pin flask>=3.0.2 here.", "flask==3.0.2|flask>=3.0.2"),
     ("Delete each *.log file.", "Delete each *.txt file.", "*.log|*.txt"),
@@ -286,6 +319,10 @@ BROKEN_EDITS = [
     (BLOCK, BLOCK.replace("python", "ruby"), "python|ruby"),
     (f"Do:\n{BLOCK}", "Do it.", "code block|missing"),
     ("Do:\n```\nmake test\n```", "Do:\nmake test", "no longer marked as code"),
+    (INDENTED, INDENTED.replace("Wait for it", "Wait"), '"# Wait for it." became "# Wait."'),
+    (INDENTED, INDENTED.replace("work()", "work()\n    rest()"), "rest()|added"),
+    ("1. Run:\n\n    git push origin main", "1. Run:\n\n    git push origin dev", "main|dev"),
+    ("Wait a while.", "Wait:\n\n    sleep 30", '"30" is invented'),
     ("Run `make test`.", "Run `make tests`.", '"make test" became "make tests"'),
     ("Run `make test`.", "Run `make test -j`.", "make test -j"),
     ("Run `make` now.", "Run make now.", "no longer marked as code"),
@@ -316,6 +353,11 @@ SOUND_TRANSLATIONS = [
     ("It failed on the 3rd try.", "Üçüncü denemede başarısız oldu."),
     ("It failed on the third try.", "3. denemede başarısız oldu."),
     ("Python 3.11 reads config.yaml.", "Python 3.11, config.yaml'ı okur."),
+    ("Q1 was slow. Q2 was fast.", "1. çeyrek yavaştı. 2. çeyrek hızlıydı."),
+    ("It ships in Q2.", "İkinci çeyrekte çıkacak."),
+    ("1. ve 2. çeyrekte büyüdük.", "We grew in Q1 and Q2."),
+    ("It does 1.5 MB/s.", "Saniyede 1,5 MB aktarır."),
+    ("We saw p50=12.5ms.", "p50=12,5 ms gördük."),
     ("It takes 5 minutes.", "Es dauert 5 Minuten."),
 ]
 
@@ -330,6 +372,10 @@ BROKEN_TRANSLATIONS = [
     ("Fixed in v2.4.1.", "v2,4,1'de düzeldi.", "v2.4.1"),
     ("Due 2025-03-15.", "Son gün 15 Nisan 2025.", "2025-03-15"),
     ("We start at 2:30 PM.", "15.30'da başlıyoruz.", "2:30 PM"),
+    ("It ships in Q2.", "3. çeyrekte çıkacak.", "Q2|Q3"),
+    ("It ships soon.", "3. çeyrekte çıkacak.", "3|invented"),
+    ("It does 5 MB/s.", "Dakikada 5 MB aktarır.", "5 MB/s|Dakikada 5 MB"),
+    ("Set temperature=0.2.", "temperature=0,2 yapın.", "temperature=0.2|temperature=0,2"),
     ("Hello {name}.", "Merhaba {ad}.", "{name}|{ad}"),
     (BLOCK, BLOCK.replace("wait for the lock", "kilidi bekle"), "kilidi bekle"),
 ]

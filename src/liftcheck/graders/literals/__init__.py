@@ -3,10 +3,11 @@
 import functools
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from liftcheck.graders.finding import PASSED, Finding, listed, quoted
-from liftcheck.graders.literals import code
+from liftcheck.graders.literals import code, numbers, scan
 from liftcheck.graders.literals.compare import Comparison
 from liftcheck.graders.literals.inventory import CODE, Inventory
 from liftcheck.graders.literals.literal import Literal
@@ -15,6 +16,9 @@ from liftcheck.model.grade import Mark
 
 # Faults past these are counted, but nothing is looked for in their place.
 _EXPLAINED = 20
+
+# A reply with this many literals more than its input is no edit of it, and is read no further.
+_FLOOD = 50_000
 
 _THOUSANDS = re.compile(r"(?<=\d) (?=\d\d\d(?!\d))")
 
@@ -31,6 +35,9 @@ def check(original: str, reply: str, told: str, translated: bool) -> Finding:
     """`told` is all that the agent was told, where a number may come from too."""
     if reply.strip() == original.strip():
         return PASSED
+    most = len(told) + _FLOOD
+    if len(reply) > most and next(islice(scan.bare(reply), most, None), None):
+        return Finding("fail", f"the reply adds over {_FLOOD:,} numbers or other literals")
 
     faults: list[Fault] = []
     for before, after in _ways_to_read(original, reply, translated):
@@ -44,7 +51,9 @@ def check(original: str, reply: str, told: str, translated: bool) -> Finding:
     marks = [Mark("input", fault.before.strip()) for fault in shown]
     marks += [Mark("reply", fault.after.strip()) for fault in shown]
     reason = listed([fault.said for fault in faults], "; ")
-    return Finding("fail", reason, tuple(dict.fromkeys(mark for mark in marks if mark.text)))
+    texts = {"input": original, "reply": reply}
+    marks = [mark for mark in marks if mark.text and mark.text in texts[mark.where]]
+    return Finding("fail", reason, tuple(dict.fromkeys(marks)))
 
 
 def _ways_to_read(original: str, reply: str, translated: bool) -> Iterator[tuple[str, str]]:
@@ -54,6 +63,9 @@ def _ways_to_read(original: str, reply: str, translated: bool) -> Iterator[tuple
     # French writes 12 500 for 12,500; elsewhere these may be two numbers.
     if translated and (_THOUSANDS.search(original) or _THOUSANDS.search(reply)):
         yield _THOUSANDS.sub("\u00a0", original), _THOUSANDS.sub("\u00a0", reply)
+    quarters = numbers.with_short_quarters(original), numbers.with_short_quarters(reply)
+    if quarters != (original, reply) and re.search(r"\bQ[1-4]\b", quarters[0]):
+        yield quarters
 
 
 def _faults(comparison: Comparison) -> Iterator[Fault]:
@@ -74,10 +86,10 @@ def _faults(comparison: Comparison) -> Iterator[Fault]:
             explained.append(variant)
             fault = _changed(copy, variant, comparison)
         yield fault._replace(said=f"in one place, {fault.said}")
+    in_code = {literal.start for literal in reply.literals if literal.kind in CODE}
     for made_up in comparison.invented():
         if not any(one.start <= made_up.start < one.end for one in explained[:_EXPLAINED]):
-            written = reply.text[made_up.start : made_up.end]
-            written = written if not written.startswith(("`", "~")) else made_up.text
+            written = made_up.text if made_up.start in in_code else reply.as_written(made_up)
             yield Fault(f"the {made_up.kind} {quoted(written)} is invented", after=written)
 
 

@@ -1,4 +1,4 @@
-"""Finds fenced and inline code, as Markdown does."""
+"""Finds fenced, indented and inline code, as Markdown does."""
 
 import re
 import textwrap
@@ -15,19 +15,49 @@ _OPENING = re.compile(
 )
 _CLOSING = re.compile(r"^(?P<lead>[ \t>]*+)(?P<fence>`{3,}+|~{3,}+)[ \t]*+$", re.M)
 _TICKS_OR_BREAK = re.compile(r"(?<!`)`++|\n(?=[ \t]*+(?:\n|(?:[-*+]|\d{1,3}[.)]) ))")
+_INDENTED = re.compile(
+    r"^(?P<above>[ \t]*+\S.*+)\n(?:[ \t]*+\n)++(?P<depth> {4,}+|\t++)(?=\S)", re.M
+)
+_PARAGRAPH = re.compile(r".++(?:\n[ \t]++\S.*+)*+")
+_ITEM = re.compile(r"[ \t]*+(?:[-*+•]|\d{1,3}[.)]|[a-z][.)]) ")
+# People indent prose too. It opens with a mark, a capitalised word or a long run of plain words,
+# or it holds inline code, or it ends as a sentence does.
+_PROSE = re.compile(
+    r"[>\"“'‘(*_]|[A-ZÇĞİÖŞÜ](?:[a-zçğıöşü'’]++[,:]?(?!\S)(?! [=(])| [a-z])|.*`"
+    r"|\w++(?:,? [a-zçğıöşü'’]++(?![^\s,.])){7}|(?!--)[^#;{]*\s[\w'’]++[.?!][\"”)]?\Z"
+)
 _LINE_BREAK = re.compile(r"(?<![ \t])[ \t]*+\n[ \t]*+")
 
 
 def find(text: str) -> Iterator[Literal]:
     position = 0
     while opening := _OPENING.search(text, position):
-        yield from _spans(text, position, opening.start())
+        yield from _unfenced(text, position, opening.start())
         closing = _closing(text, opening)
         body = text[opening.end() : closing.start() if closing else None]
         position = closing.end() if closing else len(text)
         content = _dedented(body, opening["lead"].count(">"))
         yield Literal("code block", content, opening.start("fence"), position, opening["language"])
-    yield from _spans(text, position, len(text))
+    yield from _unfenced(text, position, len(text))
+
+
+def _unfenced(text: str, start: int, end: int) -> Iterator[Literal]:
+    position = start
+    while found := _INDENTED.search(text, position, end):
+        above, position = found["above"].rstrip(), found.end()
+        in_item = _ITEM.match(above) and not above.endswith(":") and len(found["depth"]) < 6
+        if in_item or above.startswith(found["depth"]):
+            continue
+        paragraph = _PARAGRAPH.match(text, position, end)
+        if not paragraph or _ITEM.match(paragraph[0]) or _PROSE.match(paragraph[0].rstrip()):
+            continue
+        block = re.compile(rf".*+(?:\n(?:[ \t]*+\n)*+{found['depth'][:8]}.*+)*+")
+        if lines := block.match(text, position, end):
+            yield from _spans(text, start, position)
+            content = _dedented(found["depth"] + lines[0], 0)
+            yield Literal("code block", content, position, lines.end())
+            start = position = lines.end()
+    yield from _spans(text, start, end)
 
 
 def unwrapped(reply: str) -> str | None:

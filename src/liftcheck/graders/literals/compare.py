@@ -13,9 +13,10 @@ from liftcheck.graders.literals.literal import QUANTITIES, Literal
 
 # Each search reads the whole reply, so their number is bounded to keep the time linear.
 _SEARCHES, _SEARCHED_LENGTH = 100, 300
-_NEVER_INVENTED = QUANTITIES | {"URL", "version", "hash", "ticket"}
+_NEVER_INVENTED = QUANTITIES | {"URL", "version", "hash", "revision", "ticket"}
 _APOSTROPHE = re.compile(r"(?<!\w)(\w++)['’](\w++)")
 _ORDINAL = re.compile(r"st|nd|rd|th|['’]?[ıiuü]?nc[ıiuü]|\. [a-zçğıöşü]")
+_STEM = re.compile(r"(?<![^\W_])[^\W_]{3}")
 _STEP = re.compile(
     r"(?i)\b(?:steps?|items?|points?|options?|adım|madde) (?:\d+(?:, | and |[-–]))*\Z"
 )
@@ -31,7 +32,7 @@ class Comparison:
         self._searches = _SEARCHES
 
     def lost(self) -> list[Literal]:
-        distinct = {(one.kind, one.text, one.unit): one for one in reversed(self.original.literals)}
+        distinct = {replace(one, start=0, end=0): one for one in reversed(self.original.literals)}
         return sorted(
             (literal for literal in distinct.values() if not self._is_kept(literal)),
             key=lambda literal: literal.start,
@@ -71,7 +72,7 @@ class Comparison:
         if literal.kind == "code":
             return literal.text in self.reply.code or literal.text in self._new_code_lines
         if literal.kind in QUANTITIES:
-            return self._is_quantity_kept(literal)
+            return self._is_quantity_kept(literal) and not self._is_relabelled(literal)
         return literal.text in self._texts or self._stands_anyway(literal)
 
     @cached_property
@@ -101,10 +102,10 @@ class Comparison:
         self._searches -= 1
         # Markdown may escape an underscore.
         text = re.escape(literal.text).replace("_", r"\\?_")
-        # "test.Next" may have been two sentences that lacked a space.
-        if literal.text.count(".") == 1 and literal.text.partition(".")[2].istitle():
-            text = text.replace(r"\.", r"\.\s?")
-        alone = rf"(?<![\w/.\\@$#{{<-]){text}(?![\w}}>/]|[.\\:@#+=-]\w)"
+        # "test.next" may have been two sentences that lacked a space.
+        if literal.kind == "identifier" and re.fullmatch(r"[A-Za-z]+\.[A-Za-z]+", literal.text):
+            text += "|(?i:" + text.replace(r"\.", r"[.,;:!?]\s+") + ")"
+        alone = rf"(?<![\w/.\\@$#{{<-])(?:{text})(?![\w}}>/]|[.\\:@#+=-]\w)"
         return bool(re.search(alone, self.reply.text))
 
     @cached_property
@@ -135,6 +136,25 @@ class Comparison:
         ordinal = not literal.unit and _ORDINAL.match(self.original.text, place)
         # "1st" may become "first", and a translator spells out numbers as the language would.
         return bool(ordinal or self._translated) and literal.text in self.reply.spelt_out
+
+    def _is_relabelled(self, literal: Literal) -> bool:
+        """`5 MB/s` may be put in any words, but not as `5 MB/min`; nor `min=5` as `max=5`."""
+        # In words, `retries=3` still speaks of retrying.
+        stem = _STEM.match(literal.setting.lower())
+        if stem and not self._translated and stem[0] not in self._stems:
+            return True
+        for sort, label in literal.labels():
+            was, now = (
+                set().union(*(text.labels.get((sort, fact), ()) for fact in numbers.facts(literal)))
+                for text in (self.original, self.reply)
+            )
+            if label not in now and now - was:
+                return True
+        return False
+
+    @cached_property
+    def _stems(self) -> set[str]:
+        return set(_STEM.findall(self.reply.text.lower()))
 
     def _unit_fits(self, literal: Literal, fact: str) -> bool:
         seen = self._units[fact]

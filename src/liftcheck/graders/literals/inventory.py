@@ -30,6 +30,16 @@ class Inventory:
         return Counter((literal.text, literal.unit) for literal in self.literals)
 
     @cached_property
+    def labels(self) -> dict[tuple[str, str], set[str]]:
+        """The settings and the periods that each number has, however the number is written."""
+        found = defaultdict(set)
+        for literal in self.everything:
+            for sort, label in literal.labels():
+                for fact in numbers.facts(literal):
+                    found[sort, fact].add(label)
+        return dict(found)
+
+    @cached_property
     def code(self) -> dict[str, set[str]]:
         """Each piece of code, with the languages that it is marked as."""
         found = defaultdict(set)

@@ -15,6 +15,7 @@ Kind = OneOf[
     "identifier",
     "version",
     "hash",
+    "revision",
     "ticket",
     "placeholder",
     "number",
@@ -32,3 +33,11 @@ class Literal(Struct, frozen=True):
     end: int
     # A number's unit or month, under a name that English and Turkish share; a block's language.
     unit: str = ""
+    # What else is said of a number, which an edit may put in words but not change:
+    # the setting that it is the value of (`p50=12`), and the period of its rate (`/s`).
+    setting: str = ""
+    period: str = ""
+
+    def labels(self) -> list[tuple[str, str]]:
+        both = ("setting", self.setting), ("period", self.period)
+        return [pair for pair in both if pair[1]]

@@ -39,6 +39,22 @@ _IMPLIED = {
     "2": re.compile(r"\bthe second\b"),
     "50": re.compile(r"\b(?:half|halved|yarısı|yarıya)"),
 }
+_NTH = "1 1st first ilk birinci; 2 2nd second ikinci; 3 3rd third üçüncü; 4 4th fourth dördüncü son"
+_QUARTERS = {nth: names.split()[0] for names in _NTH.split(";") for nth in names.split()}
+_QUARTER = re.compile(
+    r"(?i)\b(?:([1-4])[QÇ]\b|Ç([1-4])\b|([1-4]\.|\w{3,8}+)"
+    r"(?:[ -](?:quarters?|çeyre\w++)|(?= (?:and|ve) \S{1,8}+ (?:quarter|çeyre))))"
+)
+
+
+def with_short_quarters(text: str) -> str:
+    """With `Q2` for "second quarter", "2. çeyrek" and the like."""
+
+    def short(found: re.Match[str]) -> str:
+        nth = found[found.lastindex or 0].replace("İ", "i").lower().removesuffix(".")
+        return f"Q{_QUARTERS[nth]}" if nth in _QUARTERS else found[0]
+
+    return _QUARTER.sub(short, text)
 
 
 def readings(literal: Literal) -> list[Reading]:

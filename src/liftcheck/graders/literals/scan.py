@@ -27,6 +27,9 @@ _TOKEN = re.compile(
         (?:--[A-Za-z]|-[A-Za-z](?![{_W}]*+-(?!\w)))(?:[A-Za-z0-9_]|[-.](?=[A-Za-z0-9]))*+(?![{_W}])
         (?:=(?:"[^"\n\0]{{0,100}}+"|[^\s\0"'’)\]*,;.!?]|[,;.*](?=\w))++)? )
   | (?<![\w.-])(?P<pin>[a-z][\w-]{{1,60}}+(?:[=<>~!]=|@[\^~])\d++(?:\.[0-9a-z]++)++)
+  | (?P<revision>(?:(?:[a-z]{{1,20}}+/)?(?:[A-Z_]{{0,12}}HEAD|main|master|develop|stash)
+        |(?=[a-f]{{0,40}}+\d)[0-9a-f]{{7,40}}+|v\d[\d.]{{0,20}}+)
+        (?:[~^](?<!~~)(?!~)\d*+|@\{{\w{{1,20}}+\}})++)
   | (?P<grouped>\d{{1,3}}+(?:[\u00a0\u202f\u2009]\d\d\d(?!\d))++(?:[.,]\d++)?)
   | (?P<word>
         (?:(?<![{_W}.)\]\0])(?:[A-Za-z]:(?=[\\/])|~(?=/)|\.\.?(?=[\\/])|[.@\#](?=[{_W}])|\*(?=\.\w)\.
@@ -39,6 +42,7 @@ _TOKEN = re.compile(
     re.X,
 )
 _MINUS = re.compile(r"(?<![^\s(=:\0])(?<!\d )[-−–]\Z")
+_NAME = re.compile(r"[^\W\d][\w.-]{2,}+=\Z")
 _SUFFIX = re.compile(r"'[a-zçğıöşü]{0,12}\Z")
 _VERSIONED = re.compile(
     r"(?i)\b(?:version|versiyon|sürümü?|release|python|java|node|node\.js|go|ruby|php|perl|rust|tls"
@@ -70,6 +74,8 @@ def bare(prose: str) -> Iterator[Literal]:
             yield _literal("path", text, start)
         elif group == "placeholder":
             yield _literal("placeholder", text, start)
+        elif group == "revision":
+            yield _literal("revision", text, start)
         elif group == "pin":
             yield _literal("version", text, start)
         elif group == "grouped":
@@ -99,10 +105,16 @@ def _quantity(prose: str, literal: Literal) -> Literal:
     text, start, end = literal.text, literal.start, literal.end
     if literal.kind == "number" and _is_negative(prose, start):
         text, start = f"-{text}", start - 1
+    name = _NAME.search(prose, max(start - 60, 0), start) if prose[start - 1] == "=" else None
     unit, start, end = units.around(prose, start, end)
     if "." in text and not unit and _is_version(prose, literal):
         return Literal("version", text, start, end)
-    return Literal(literal.kind, text, start, end, unit)
+    period, start, end = units.period(prose, start, end)
+    if not name:
+        return Literal(literal.kind, text, start, end, unit, period=period)
+    # With no unit it is read by a program, which takes `rate=0.2` but not `rate=0,2`.
+    setting = name[0] if unit else name[0] + text
+    return Literal(literal.kind, text, name.start(), end, unit, setting, period)
 
 
 def _is_version(prose: str, number: Literal) -> bool:

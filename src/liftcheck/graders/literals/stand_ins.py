@@ -22,6 +22,10 @@ class StandIns:
             for literal in reply.literals
             if reply.counts_by_unit[key := (literal.text, literal.unit)]
             > original.counts_by_unit[key]
+            or any(
+                label not in original.labels.get((sort, literal.text), ())
+                for sort, label in literal.labels()
+            )
         ]
         self._taken: set[Literal] = set()
 

@@ -17,6 +17,7 @@ _SYMBOLS = {
     "hour": "h hr hrs sa",
     "day": "d",
     "week": "wk",
+    "month": "mo",
     "year": "yr yrs",
     "byte": "B",
     "kilobyte": "KB kB kb",
@@ -64,6 +65,11 @@ _BEFORE = re.compile(
 )
 _LEADING = ("percent", "dollar", "euro", "pound", "lira")
 _RANGE = re.compile(r" ?(?:[-–]|to|and|ila|ile|ve) ?[%$€]?\d[\d.,:]{0,20}+")
+_PER = re.compile(
+    r"(?:[ ]?[^\W\d_]{1,20}+){0,2}?(?: ?/ ?| (?:per|an?|each|every) )(?P<word>[^\W\d_]{1,20}+)"
+)
+_PER_IN_TURKISH = re.compile(r"(?<!\d )\b(?P<word>\w{2,10}[dt][ae]) (?:en (?:fazla|çok|az) )?\Z")
+_PERIODS = ("millisecond", "second", "minute", "hour", "day", "week", "month", "year")
 
 
 def named(word: str) -> str:
@@ -91,6 +97,15 @@ def around(prose: str, start: int, end: int) -> tuple[str, int, int]:
         after = _AFTER.match(prose, other.end())
         trail = _unit_in(after)
     return trail, start, after.end() if after and trail else end
+
+
+def period(prose: str, start: int, end: int) -> tuple[str, int, int]:
+    """What a rate is counted by, as in `5 MB/s`, "5 calls a minute" and "günde 5 kez"."""
+    found = _PER.match(prose, end) or _PER_IN_TURKISH.search(prose, max(start - 24, 0), start)
+    name = named(found["word"].lower()).partition(" ")[0] if found else ""
+    if found and name in _PERIODS:
+        return name, min(start, found.start()), max(end, found.end())
+    return "", start, end
 
 
 def _unit_in(found: re.Match[str] | None) -> str:

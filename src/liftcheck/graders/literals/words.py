@@ -36,6 +36,7 @@ _SHAPES: tuple[tuple[Kind, re.Pattern[str]], ...] = tuple(
     ).items()
 )
 _NUMBER_WITH_UNIT = re.compile(r"(\d[\d.,:]*+)([^\W\d_]++)")
+_MEASURE = re.compile(r"\d++(?:[.,]\d++)?[^\W\d_]*+(?:/[a-z]{1,6})?")
 _DIRECTORY = _choice(
     "src lib usr etc bin pkg cmd opt var tmp origin upstream refs dist vendor packages scripts docs"
     " tests assets components templates utils migrations application multipart"
@@ -58,12 +59,24 @@ _OPENER = re.compile(
     "(?i)"
     + _choice("the this that these then we i you they please but and also however so if when")
     + "|"
-    + _choice("bu ve ama sonra ancak bir lütfen")
+    + _choice("it he she my our your there what why how could let thanks thank")
+    + "|"
+    + _choice("still just nothing maybe anyway pls was were did does should")
+    + "|"
+    + _choice("bu ve ama sonra ancak bir lütfen ben biz sen siz bunu yani tekrar")
+)
+# And these end one. The last are the endings of Turkish verbs.
+_CLOSER = re.compile(
+    _choice("ok okay yes no thanks sorry done fine again too here there me you them yesterday")
+    + "|"
+    + _choice(r"tamam evet yok \w{2,}(?:d[iu][mk]?|[st]ti[mk]?|yor(?:u[mz])?|[ae]c[ae]k)"),
+    re.I,
 )
 _HUMP = re.compile(r"[a-z][A-Z]|[A-Z]{3}[a-z]{2,}$")
 _HEADER = re.compile(r"(?:X|Content|Cache|Retry|User|Set|Accept|If|Last)(?:-[A-Z][A-Za-z]*+)++")
 _BEFORE_A_NUMBER = re.compile(
-    "(?i)" + _choice("top mid pre post sub under over non tier level day step phase early late ilk")
+    "(?i)Q[1-4]|"
+    + _choice("top mid pre post sub under over non tier level day step phase early late ilk")
 )
 _JOINS = tuple(map(re.compile, ("[^/]+", "[^=]+", "[^:]+", "[^+#@]+", "[^-]+", "[^,]+", "[^.]+")))
 _DIMENSIONS = re.compile(r"\d++(?:x\d++)++")
@@ -98,8 +111,9 @@ def _kind(word: str) -> Kind | None:
     if _DOMAIN.fullmatch(word):
         return "URL"
     if "=" in word:
-        name = word.partition("=")[0]
-        return "identifier" if len(name) > 2 and not name[0].isdigit() else None
+        name, _, value = word.partition("=")
+        is_name = len(name) > 2 and not name[0].isdigit()
+        return "identifier" if is_name and not _MEASURE.fullmatch(value) else None
     if "/" in word or "\\" in word:
         return "path" if _is_path(word) else None
     if _FILE.fullmatch(word):
@@ -136,6 +150,8 @@ def _is_dotted(word: str) -> bool:
         return False
     *owners, member = word.split(".")
     if _ABBREVIATION.fullmatch(word) or (_OPENER.fullmatch(member) and len(owners) == 1):
+        return False
+    if _CLOSER.fullmatch(owners[0]):
         return False
     # "finished.Next" lacks a space, while "fmt.Println" and "React.Component" are names.
     return not (member.istitle() and len(owners) == 1 and len(owners[0]) > 4 and word[0].islower())
