@@ -1,6 +1,7 @@
 """What is particular to Claude Code, and what all four share but one can show."""
 
 import json
+import re
 
 import pytest
 from support.agent_dialects import load_skill, next_step, read, shell, use, write
@@ -84,6 +85,49 @@ def test_a_reply_that_only_sounds_like_an_api_error_is_graded(project, run, mode
     assert run("claude", "--against", "none").trial()["passed"]
 
 
+@pytest.mark.parametrize(
+    "said",
+    [
+        Say("Invalid API key · Please run /login"),
+        Say("Failed to authenticate: OAuth token revoked.", usage=Tokens(output=0)),
+        Say("You've hit your session limit · resets 3pm", usage=Tokens(output=0)),
+    ],
+    ids=["key", "login", "limit"],
+)
+def test_a_success_that_carries_a_login_error_is_an_error(project, run, model_server, said):
+    project.skill("- {id: one, prompt: Go., must_not: [nonsense]}")
+    model_server.script = lambda request: said
+
+    trial = run("claude", "--against", "none").trial()
+
+    assert (trial["score"], trial["error"]) == (None, said.text)
+    assert trial["outcome"]["kind"] == "setup"
+
+
+def test_a_relative_subject_loads_from_another_folder_without_its_suite(
+    project, model_server, agent_env
+):
+    skill = project.skill("- {id: one, prompt: Go., must_keep: [SKILL.md], must_not: [cases.yaml]}")
+
+    def list_the_skill(request):
+        folder = re.search(r"Base directory for this skill: (\S+)", request.text)[1]
+        return Call("Glob", {"pattern": "**/*", "path": folder})
+
+    def script(request):
+        listed = "".join(result.text for result in request.tool_results[1:])
+        return next_step(request, [load_skill("tidy"), list_the_skill], listed)
+
+    model_server.script = script
+    done = project.liftcheck(
+        *("run", skill.relative_to(project.root.parent), "--agent", "claude", "--against", "none"),
+        *("--runs", 1, "--json"),
+        env=agent_env("claude"),
+        cwd=project.root.parent,
+    )
+
+    assert done.json["arms"]["candidate"]["pass_rate"] == 1
+
+
 def test_without_a_login_the_run_stops_and_says_so(project, run):
     project.skill("- {id: word, prompt: Go., must_have_any: [[login]]}")
 
@@ -115,8 +159,9 @@ def test_a_plugin_that_claude_code_refuses_is_not_measured_as_useless(project, p
     assert "did not load the plugin" in ran.trial()["error"]
 
 
+@pytest.mark.parametrize("jobs", [1, 10])
 def test_only_our_own_skill_counts_as_triggered_however_many_run_at_once(
-    project, run, model_server
+    project, run, model_server, jobs
 ):
     project.skill()
     queries = [{"query": f"Task {n}: ours too.", "should_trigger": True} for n in range(2)]
@@ -129,7 +174,7 @@ def test_only_our_own_skill_counts_as_triggered_however_many_run_at_once(
         return next_step(request, [shell("true"), load_skill("simplify"), *ours], "Done.")
 
     model_server.script = script
-    ran = run("claude", "--jobs", "10", "--allow-tools", "Bash")
+    ran = run("claude", "--jobs", jobs, "--allow-tools", "Bash")
 
     assert ran.result["arms"]["candidate"]["pass_rate"] == 1
 

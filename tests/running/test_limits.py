@@ -143,3 +143,48 @@ def test_a_dry_run_of_millions_of_trials_is_refused_with_their_number(project, r
 
     with pytest.raises(liftcheck.UsageError, match="the plan has 120,000,000 trials"):
         run(cmd="cat", runs=1_000_000, dry_run=True)
+
+
+def test_max_cost_prices_cached_tokens_once(project, run, priced, model_server):
+    project.skill(cases())
+    # $0.001375 a call; with the cached tokens at the full price, the limit would allow two.
+    model_server.script = lambda request: Say("good", usage=Tokens(100, cached=900, output=0))
+
+    result = run(**priced, max_cost=0.006, jobs=1)
+
+    assert (result["calls"]["agent"], result["cost_usd"]) == (4, pytest.approx(0.0055))
+
+
+def test_an_arm_that_reports_no_tokens_reads_unknown_beside_one_that_does(
+    project, priced, model_server
+):
+    skill = project.skill(cases(2), body=RULE)
+    model_server.script = lambda request: Say("good", usage=Tokens() if request.system else None)
+
+    result = liftcheck.run(skill, **priced, runs=1, store=":memory:")
+
+    arms = result.to_dict()["arms"]
+    assert arms["candidate"]["per_trial"]["input_tokens"] == 10
+    assert arms["baseline"]["per_trial"]["input_tokens"] is None
+    assert result.to_dict()["cost_usd"] is None
+    assert "| Input tokens a trial | unknown | 10 |" in result.report("md")
+
+
+def test_a_scaffold_that_fails_for_half_of_one_arm_is_counted_there_and_not_scored(
+    project, run, tmp_path
+):
+    broken = tmp_path / "broken"
+    suite = cases(4)
+    for case in suite[:2]:
+        case["scaffold"] = f"test ! -e {broken}"
+    project.skill(suite)
+    run(cmd="echo good", runs=1)
+    # Only the candidate of the edited skill runs again.
+    project.skill(body=RULE)
+    broken.touch()
+
+    result = run(cmd="echo good", runs=1)
+
+    counts = [(arm["scored"], arm["errors"], arm["pass_rate"]) for arm in result["arms"].values()]
+    assert counts == [(4, 0, 1), (2, 2, 1)]
+    assert result["regressions"] == result["suspects"] == []

@@ -13,12 +13,14 @@ _SHOWN = 500
 # Not "quota" alone: Gemini's limits by the minute are called that too.
 _NO_CREDIT = re.compile(
     r"insufficient[_ ](quota|balance|credits|funds)|credit balance|billing_(error|hard_limit)"
-    r"|exceeded your current quota(?!.*retry in)|usage limit|spend(ing)? limit|out of credits",
+    r"|exceeded your current quota(?!.*retry in)|usage limit|spend(ing)? limit|out of credits"
+    r"|hit your (session |weekly )?limit",
     re.I | re.S,
 )
 _MISCONFIGURED = re.compile(
     r"(invalid|incorrect|missing|no)[ _-](x-)?api[ _-]?key|api[ _-]?key (is )?(not valid|invalid)"
     r"|authentication[ _](error|failed)|unauthori[sz]ed|not logged in|run /login|token has expired"
+    r"|failed to authenticate|login expired"
     r"|model_not_found|(unknown|invalid|no such) model|issue with the selected model"
     r"|\bmodel\b.{0,80}(not found|does not exist)",
     re.I,

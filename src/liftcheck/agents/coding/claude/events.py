@@ -16,8 +16,11 @@ from liftcheck.model.transcript import HookEvent, Subagent, ToolCall, TrialError
 from liftcheck.process import Finished
 
 # Some releases mark these as a success. A model that says the same has used output tokens.
-_OWN_COMPLAINT = re.compile(r"API Error\b|Invalid API key|Not logged in|Credit balance is too low")
-_LOGIN_COMPLAINT = re.compile(r"[\w ]+ · Please run /login")
+_OWN_COMPLAINT = re.compile(
+    r"API Error\b|Invalid API key|Not logged in|Credit balance is too low|Failed to authenticate"
+    r"|Login expired|You've hit your"
+)
+_LOGIN_COMPLAINT = re.compile(r"([\w ]+|API Error.*) · Please run /login")
 _SKILL_COMMAND_DENIED = re.compile(
     r'Shell command permission check failed for pattern "[!`]*(.*?)`*":', re.DOTALL
 )
