@@ -78,7 +78,22 @@ _BEFORE_A_NUMBER = re.compile(
     "(?i)Q[1-4]|"
     + _choice("top mid pre post sub under over non tier level day step phase early late ilk")
 )
-_JOINS = tuple(map(re.compile, ("[^/]+", "[^=]+", "[^:]+", "[^+#@]+", "[^-]+", "[^,]+", "[^.]+")))
+# From the loosest to the tightest, which is the colon of a time: 09:14-09:52 is two times.
+_JOINS = tuple(
+    map(
+        re.compile,
+        [
+            r"[^/]+",
+            r"[^=]+",
+            r"(?:\d:(?=\d\d)|[^:])+",
+            r"[^+#@]+",
+            r"[^-]+",
+            r"[^,]+",
+            r"[^.]+",
+            r"[^:]+",
+        ],
+    )
+)
 _DIMENSIONS = re.compile(r"\d++(?:x\d++)++")
 _ACRONYM_AND_SUFFIX = re.compile(r"[A-Z]++(?:l[ae]r|[dt][ae]n?|n?[iu]n)\w*+")
 # No literal but a URL, a path or a key is this long, and those are kept whole anyway.
