@@ -155,6 +155,26 @@ def test_max_cost_prices_cached_tokens_once(project, run, priced, model_server):
     assert (result["calls"]["agent"], result["cost_usd"]) == (4, pytest.approx(0.0055))
 
 
+def test_max_cost_stops_a_run_whose_calls_give_no_cost(project, run, priced, model_server):
+    project.skill(cases())
+    model_server.script = lambda request: Say("good", usage=None)
+
+    result = run(**priced, max_cost=1)
+
+    assert (result["status"], result["calls"]["agent"]) == ("incomplete", 4)
+    assert "--max-trials" in warning(result, "stopped")
+
+
+def test_max_cost_counts_calls_without_a_cost_once_a_price_is_known(
+    project, run, priced, model_server
+):
+    project.skill(cases())
+    usages = iter([None] * 3)
+    model_server.script = lambda request: Say("good", usage=next(usages, Tokens(4000, output=0)))
+
+    assert run(**priced, max_cost=0.06, jobs=1)["calls"]["agent"] == 6
+
+
 def test_an_arm_that_reports_no_tokens_reads_unknown_beside_one_that_does(
     project, priced, model_server
 ):

@@ -9,6 +9,8 @@ from liftcheck.display import wording
 Purpose = Literal["baseline", "candidate", "judge"]
 
 _ROUNDING = 1e-9
+# More than the errors that end a misconfigured run, whose own cause says more.
+_MOST_UNPRICED = 4
 
 
 class Budget:
@@ -21,6 +23,8 @@ class Budget:
         self._max_calls = max_calls
         self.calls = 0
         self._spent = 0.0
+        # Calls that gave no cost before any other did.
+        self._unpriced = 0
         self._reserved: list[Purpose] = []
         self._dearest: dict[Purpose, float] = {}
         self._changed = asyncio.Event()
@@ -72,6 +76,9 @@ class Budget:
         # A time-out is billed too, but never says how much.
         self._spent += self._price(purpose) if cost is None else cost
         self.expect(purpose, cost)
+        if self._dearest:
+            self._spent += self._unpriced * self._price(purpose)
+        self._unpriced = 0 if self._dearest else self._unpriced + 1
         self.release([purpose])
 
     def _obstacle(self, calls: list[Purpose]) -> str | None:
@@ -79,6 +86,8 @@ class Budget:
         if self._max_calls is not None and self.calls + wanted > self._max_calls:
             return f"--max-trials {self._max_calls} was reached"
         if self._max_cost is not None:
+            if self._unpriced >= _MOST_UNPRICED and self._max_calls is None:
+                return f"{self._unpriced} calls gave no cost, so --max-cost needs --max-trials too"
             expected = self._spent + sum(map(self._price, self._reserved + calls))
             if expected > self._max_cost + _ROUNDING or self._spent >= self._max_cost > 0:
                 return f"another trial would pass --max-cost {wording.money(self._max_cost)}"
