@@ -6,6 +6,7 @@ import re
 import pytest
 from support.agent_dialects import load_skill, next_step, read, shell, use, write
 from support.model_server import Call, Fail, Say, Tokens
+from support.tools import tool
 
 pytestmark = pytest.mark.loopback_only
 
@@ -349,3 +350,34 @@ def test_an_earlier_call_has_the_name_under_which_its_tool_is_offered(
     (earlier,) = [call.name for message in request.messages for call in message.calls]
     assert earlier == "mcp__tickets__tickets_find"
     assert earlier in request.tool_names
+
+
+def test_the_end_of_a_description_that_the_model_never_sees_is_named(project, run, model_server):
+    fitting, long = tool("fitting", "x" * 4093 + "END"), tool("long", "x" * 4094 + "END")
+    project.write("tools.json", [fitting, long])
+    case = {"id": "one", "prompt": "Go.", "max_calls": 0}
+    project.write("evals/cases.json", {"tools": "tools.json", "cases": [case]})
+
+    ran = run("claude")
+
+    whole = [t.name for t in model_server.requests[0].tools if t.description.endswith("xEND")]
+    assert [name.rpartition("__")[2] for name in whole] == ["fitting"]
+    assert "beyond 4,096 characters (long)" in ran.warnings["not-loaded"]
+
+
+def test_a_trial_that_was_ended_when_the_skill_fired_is_not_shown_to_reviewers(
+    project, run, model_server
+):
+    project.skill("- {id: one, prompt: Go., triggers: true}", description="Old.")
+    project.commit()
+    project.skill(description="Fits any task.")
+    model_server.script = lambda request: next_step(
+        request, [load_skill("tidy")] if "Fits any task." in request.text else [], "Done."
+    )
+
+    ran = run("claude", "--against", "HEAD")
+    review = project.liftcheck("review", "--out", "review.html")
+
+    assert (ran.transcript()["reply"], ran.transcript(arm="baseline")["reply"]) == ("", "Done.")
+    assert review.code == 2
+    assert "nothing to review" in review.text

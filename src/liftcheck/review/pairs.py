@@ -92,9 +92,12 @@ def _paired(evidence: Evidence) -> Iterator[tuple[str, int, Output, Output]]:
     """In the suite's order. Confirming trials are left out: they oversample a few cases."""
     found: dict[str, dict[int, dict[ArmName, Output]]] = defaultdict(lambda: defaultdict(dict))
     for trial in evidence.trials():
-        if isinstance(trial.outcome, Transcript) and not (trial.confirming or trial.recorded):
-            output = _output(trial.case, trial.outcome, trial.grade)
-            found[trial.case][trial.sample][trial.arm] = output
+        outcome = trial.outcome
+        if trial.confirming or trial.recorded or not isinstance(outcome, Transcript):
+            continue
+        # A trial that we ended when its skill fired has no reply, which would give its arm away.
+        if outcome.ending != "stopped_early":
+            found[trial.case][trial.sample][trial.arm] = _output(trial.case, outcome, trial.grade)
     for case in evidence.setup.cases:
         for sample, arms in sorted(found[case.id].items()):
             if len(arms) == 2:

@@ -28,6 +28,7 @@ _SWITCHES = {
 }
 # A retry inside a trial saves the turns before it. Past these, the runner starts the trial anew.
 _RETRIES = "2"
+_DESCRIPTION_CHARACTERS = 4096
 
 
 class ClaudeLaunch(Launch):
@@ -54,6 +55,11 @@ class ClaudeLaunch(Launch):
             kept = {k: v for k, v in self.parts.manifest.items() if k in ("skills", "mcpServers")}
             self.write(self.root / CLAUDE_MANIFEST, {"name": self.parts.plugin, **kept})
         self.cannot_load("an extension's context file", self.parts.context_files())
+        tools = self.task.toolset.tools if self.task.toolset else ()
+        self.cannot_load(
+            f"a tool's description beyond {_DESCRIPTION_CHARACTERS:,} characters",
+            (tool.name for tool in tools if len(tool.description) > _DESCRIPTION_CHARACTERS),
+        )
         if text := self.instruction_file():
             self.write(self.config / "CLAUDE.md", text)
 
