@@ -78,6 +78,30 @@ def test_an_interrupted_run_resumes_and_an_edit_runs_only_the_candidate_anew(pro
     assert (edited["calls"]["agent"], edited["arms"]["candidate"]["pass_rate"]) == (5, 0)
 
 
+def test_ctrl_c_breaks_into_an_agent_that_blocks_without_a_traceback(project):
+    project.skill(cases(2))
+    project.write(
+        "stuck.py",
+        """
+        import pathlib, time
+
+        async def agent(request):
+            pathlib.Path("began").touch()
+            time.sleep(600)
+        """,
+    )
+    process = project.start("run", "--agent", "python:stuck:agent")
+    wait_until((project.root / "began").exists, process)
+
+    process.send_signal(signal.SIGINT)
+    time.sleep(0.5)
+    process.send_signal(signal.SIGINT)
+    _, said = process.communicate()
+
+    assert process.returncode == 130
+    assert "Traceback" not in said
+
+
 def test_two_runs_can_share_a_store(project):
     project.skill(cases(10), body=RULE)
     arguments = ("run", "--cmd", Logged(project).command, "--runs", 2, "--json")

@@ -10,8 +10,6 @@ from liftcheck.cli import output
 from liftcheck.cli.app import app
 from liftcheck.diagnostics import CutShortError, LiftcheckError
 
-_BAD_USAGE, _INCOMPLETE = 2, 3
-
 
 def main() -> None:
     # Imports and suites make many objects and few cycles, so frequent collection is wasted.
@@ -19,15 +17,18 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    # CI cancels a job with one of these, and the trials' processes have to end with it.
+    # CI cancels a job with one of these, and the trials' processes have to end as after Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for ending in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(ending) is not signal.SIG_IGN:
-            signal.signal(ending, signal.default_int_handler)
+            signal.signal(ending, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         app(_with_changed_value(sys.argv[1:]), prog_name="liftcheck")
     except LiftcheckError as error:
+        from liftcheck.model import gates
+
         output.error(error)
-        sys.exit(_INCOMPLETE if isinstance(error, CutShortError) else _BAD_USAGE)
+        sys.exit(gates.INCOMPLETE if isinstance(error, CutShortError) else gates.BAD_USAGE)
 
 
 def _with_changed_value(arguments: list[str]) -> list[str]:

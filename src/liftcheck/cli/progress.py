@@ -1,5 +1,6 @@
 """Live progress on stderr: a bar on a terminal, an occasional line in a log."""
 
+import logging
 import os
 import sys
 import time
@@ -100,6 +101,8 @@ def watching() -> Iterator[Progress]:
     try:
         yield progress
     except KeyboardInterrupt:
+        # A second Ctrl-C breaks into a task, whose traceback asyncio would log at exit.
+        logging.getLogger("asyncio").disabled = True
         kept = wording.count(progress.made, "new trial")
         progress.say(f"Interrupted. {kept} kept; the same command resumes from there.")
         raise

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from liftcheck.model.record import Evidence, Setup
 from liftcheck.model.result import Comparison
 
-FINE, GATE_FAILED, BAD_USAGE, INCOMPLETE, INTERRUPTED = 0, 1, 2, 3, 130
+FINE, GATE_FAILED, BAD_USAGE, INCOMPLETE = range(4)
 
 
 def _not_proved(result: Comparison) -> bool:

@@ -58,9 +58,8 @@ class Drawing:
             for index, slot in waiting:
                 if trial := await self._obtain(slot):
                     seen[index] = self._note(first + index, trial)
-                # Stored trials never wait, and would keep Ctrl-C and the other workers out.
-                if index % 64 == 63:
-                    await asyncio.sleep(0)
+                # A stored trial or an agent that blocks never yields, and would keep Ctrl-C out.
+                await asyncio.sleep(0)
 
         try:
             async with asyncio.TaskGroup() as workers:
