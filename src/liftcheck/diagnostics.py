@@ -1,6 +1,8 @@
 """What liftcheck says when input is wrong: where, why, and what to do next."""
 
+import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -32,6 +34,13 @@ class Place(Struct, frozen=True):
 
     def warning(self, code: str, message: str, hint: str) -> Problem:
         return Problem(self.file, self.line, code, "warning", message, hint)
+
+
+def shown(path: Path) -> str:
+    """An absolute path as the user would type it here."""
+    here = os.path.join(Path.cwd(), "")  # noqa: PTH118
+    name = "." if f"{path}{os.sep}" == here else str(path).removeprefix(here)
+    return os.fsencode(name).decode(errors="replace")
 
 
 class LiftcheckError(Exception):

@@ -7,7 +7,7 @@ from liftcheck import lint, patterns, subjects
 from liftcheck.api.options import AnyPath
 from liftcheck.api.results import CheckResult
 from liftcheck.api.site import Site
-from liftcheck.diagnostics import Place, Problem, SuiteError, UsageError
+from liftcheck.diagnostics import Place, Problem, SuiteError, UsageError, shown
 from liftcheck.masking import Masker
 from liftcheck.model import gates
 from liftcheck.model.subject import Arm
@@ -42,6 +42,6 @@ def _problems(suite: Suite) -> list[Problem]:
     except SuiteError as error:
         problems += error.problems
     except UsageError as error:
-        place = Place(os.path.relpath(suite.path))
+        place = Place(shown(suite.path))
         problems.append(place.error("unreadable-subject", error.message, error.hint))
     return problems + lint.problems(suite, subject)

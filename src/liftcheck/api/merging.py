@@ -13,7 +13,7 @@ from liftcheck.diagnostics import UsageError
 from liftcheck.model import gates
 from liftcheck.model.content import digest
 from liftcheck.model.record import Answer, Evidence, Setup, Trial
-from liftcheck.model.result import CallCounts
+from liftcheck.model.result import CallCounts, total
 from liftcheck.model.sampling import Slot
 from liftcheck.runner.progress import UNWATCHED, Progress
 from liftcheck.runner.supply import Bill, is_reusable
@@ -79,12 +79,8 @@ def _joined(opened: Session, parts: Sequence[Evidence], gated: bool) -> Planned:
         calls = zip(*(structs.astuple(result.calls) for result in results), strict=True)
         return Bill(
             CallCounts(*map(sum, calls)),
-            _total([result.cost_usd for result in results]),
-            _total([result.judge_cost_usd for result in results]),
+            total([result.cost_usd for result in results]),
+            total([result.judge_cost_usd for result in results]),
         )
 
     return Planned(setup, obtain, bill)
-
-
-def _total(costs: list[float | None]) -> float | None:
-    return None if None in costs else sum(filter(None, costs))

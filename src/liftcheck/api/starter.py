@@ -15,9 +15,8 @@ from liftcheck import formats, lint, registry, subjects
 from liftcheck.api.agents import agent_specs
 from liftcheck.api.options import AnyPath, Choices, choose
 from liftcheck.api.site import Site
-from liftcheck.diagnostics import Place, SuiteError, UsageError
+from liftcheck.diagnostics import Place, SuiteError, UsageError, shown
 from liftcheck.formats import locate
-from liftcheck.formats.documents import shown
 from liftcheck.masking import Masker
 from liftcheck.model.agent import Isolation, Task
 from liftcheck.model.content import Json

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from msgspec import structs
 
-from liftcheck.diagnostics import Place, Problem
+from liftcheck.diagnostics import Place, Problem, shown
 from liftcheck.formats import foreign, locate, native
-from liftcheck.formats.documents import shown
 from liftcheck.formats.fixtures import FIXTURE_FOLDERS
 from liftcheck.formats.reader import DATA_SUFFIXES, Reader, Search
+from liftcheck.model.subject import INSTRUCTION_FILES
 from liftcheck.model.suite import Loaded, Suite
 
 _SKIPPED = frozenset(
@@ -25,7 +25,7 @@ _SKIPPED = frozenset(
 _GENERATED = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"})
 # A suite in one of these is probably some test's input, or a copy.
 _LAST_RESORT = frozenset({"fixtures", "__fixtures__", "testdata", "vendor", "dist", "build"})
-_SUBJECT_FILES = ("SKILL.md", *locate.INSTRUCTION_FILES)
+_SUBJECT_FILES = ("SKILL.md", *INSTRUCTION_FILES)
 
 
 def load(

@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from liftcheck import limits
-from liftcheck.diagnostics import Place, Problem, SuiteError
+from liftcheck.diagnostics import Place, Problem, SuiteError, shown
 from liftcheck.formats import json_text
 from liftcheck.formats.nodes import Node, quoted
 
@@ -25,7 +25,6 @@ __all__ = [
     "read_data",
     "read_markdown",
     "read_text",
-    "shown",
 ]
 
 _OPENING_FENCE = re.compile(r"\s*---[ \t]*\n")
@@ -39,13 +38,6 @@ class Markdown(Struct, frozen=True):
     body: str
     # The first line of the body that is not blank.
     body_place: Place
-
-
-def shown(path: Path) -> str:
-    """An absolute path as the user would type it here."""
-    here = os.path.join(Path.cwd(), "")  # noqa: PTH118
-    name = "." if f"{path}{os.sep}" == here else str(path).removeprefix(here)
-    return os.fsencode(name).decode(errors="replace")
 
 
 def read_text(

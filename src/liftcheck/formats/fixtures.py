@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 from msgspec import Struct
 
 from liftcheck import limits
-from liftcheck.diagnostics import Place, Problem, SuiteError
-from liftcheck.formats.documents import quoted, shown
+from liftcheck.diagnostics import Place, Problem, SuiteError, shown
+from liftcheck.formats.documents import quoted
 from liftcheck.formats.locate import is_skill_or_plugin
 from liftcheck.model.content import File
 

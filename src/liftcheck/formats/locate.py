@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
+from liftcheck.model.subject import INSTRUCTION_FILES
+
 _MARKERS = (
     ".claude-plugin/plugin.json",
     ".codex-plugin/plugin.json",

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from liftcheck import limits
-from liftcheck.diagnostics import Problem, SuiteError
-from liftcheck.formats.documents import parse_json, parse_yaml, quoted, read_text, shown
+from liftcheck.diagnostics import Problem, SuiteError, shown
+from liftcheck.formats.documents import parse_json, parse_yaml, quoted, read_text
 from liftcheck.formats.values import Log, Value
 
 _EXAMPLE = 'write {"case-id": "the reply"}, or a list of replies for each id'

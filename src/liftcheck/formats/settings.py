@@ -10,12 +10,12 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from liftcheck import limits
-from liftcheck.diagnostics import Place, Problem, SuiteError
-from liftcheck.formats.documents import Node, quoted, read_text, shown
+from liftcheck.diagnostics import Place, Problem, SuiteError, shown
+from liftcheck.formats.documents import Node, quoted, read_text
 from liftcheck.formats.nodes import pasted
 from liftcheck.formats.values import Log, Value
+from liftcheck.model import gates
 
-_FAIL_ON = ("worse", "regression", "failing", "not-better", "never")
 _PATHS = ("store", "out", "subject")
 _OUR_TABLE = re.compile(r"^[ \t]*\[?[ \t]*(tool\.)?\"?liftcheck\b", re.MULTILINE)
 
@@ -60,7 +60,7 @@ class Settings(Struct, frozen=True):
 def _fail_on(value: Value) -> tuple[str, ...]:
     typed = (word.replace("_", "-") for word in value.words())
     nodes = (Node(word, value.place.file, value.place.line, word) for word in typed)
-    return tuple(Value(node, value.key, value.log).choice(_FAIL_ON) for node in nodes)
+    return tuple(Value(node, value.key, value.log).choice(gates.CHOICES) for node in nodes)
 
 
 def _runs(value: Value) -> int | str:

@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from liftcheck import matching, patterns
-from liftcheck.graders.finding import PASSED, Finding, bounds, counted, listed, shortened, within
+from liftcheck.display.wording import count
+from liftcheck.graders.finding import PASSED, Finding, bounds, listed, shortened, within
 from liftcheck.model import checks
+from liftcheck.model.grade import FIRES, QUIET
 from liftcheck.model.transcript import ToolCall, Transcript
 
-_STATES = {True: "fires", False: "quiet"}
+_STATES = {True: FIRES, False: QUIET}
 
 
 def calls(rule: checks.Calls, transcript: Transcript) -> Finding:
@@ -23,7 +25,7 @@ def calls(rule: checks.Calls, transcript: Transcript) -> Finding:
     if rule.max == 0:
         first = made[places[0]]
         return Finding("fail", f"{rule.call.tool} must not be called; called {_shown(first)}")
-    said = f"{counted(len(places), 'call')} of {_described(rule.call)}"
+    said = f"{count(len(places), 'call')} of {_described(rule.call)}"
     return Finding("fail", f"{said}; wanted {bounds(rule.min, rule.max)}")
 
 
@@ -47,7 +49,7 @@ def max_calls(rule: checks.MaxCalls, transcript: Transcript) -> Finding:
     made = transcript.tool_calls or ()
     if len(made) <= rule.limit:
         return PASSED
-    said = f"{counted(len(made), 'tool call')} ({_tally(made)}); the limit is {rule.limit}"
+    said = f"{count(len(made), 'tool call')} ({_tally(made)}); the limit is {rule.limit}"
     return Finding("fail", said)
 
 

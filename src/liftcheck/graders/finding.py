@@ -38,11 +38,6 @@ def listed(items: Sequence[str], separator: str = ", ") -> str:
     return separator.join(items[:_LISTED]) + more
 
 
-def counted(number: int, noun: str) -> str:
-    plural = "es" if noun.endswith("ch") else "s"
-    return f"{number:,} {noun}{'' if number == 1 else plural}"
-
-
 def within(number: int, least: int, most: int | None) -> bool:
     return least <= number and (most is None or number <= most)
 

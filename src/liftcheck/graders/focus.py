@@ -4,7 +4,8 @@ import functools
 import re
 
 from liftcheck import matching, patterns
-from liftcheck.graders.finding import PASSED, Finding, bounds, counted, listed, quoted, within
+from liftcheck.display.wording import count
+from liftcheck.graders.finding import PASSED, Finding, bounds, listed, quoted, within
 from liftcheck.graders.text import nfc, normal
 from liftcheck.model import checks
 from liftcheck.model.content import File
@@ -62,7 +63,7 @@ def matches(rule: checks.Matches, transcript: Transcript) -> Finding:
         shown = f": {quoted(text.strip())}" if rule.focus.source == "reply" else ""
         return Finding("fail", f"no match for {pattern} in {place}{shown}")
     first = patterns.first(*search) or ""
-    seen = quoted(first) if only_presence else counted(number, "match")
+    seen = quoted(first) if only_presence else count(number, "match", "matches")
     said = f"{pattern} found {seen} in {place}; wanted {bounds(rule.min, rule.max)}"
     marked = first.strip() and rule.focus.source == "reply"
     return Finding("fail", said, (Mark("reply", first),) if marked else ())

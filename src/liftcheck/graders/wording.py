@@ -2,7 +2,8 @@
 
 import os
 
-from liftcheck.graders.finding import PASSED, Finding, counted, listed, quoted
+from liftcheck.display.wording import count
+from liftcheck.graders.finding import PASSED, Finding, listed, quoted
 from liftcheck.graders.text import Caseless, normal
 from liftcheck.model import checks
 from liftcheck.model.grade import Mark
@@ -78,7 +79,7 @@ def max_change(rule: checks.MaxChange, reply: str, original: str) -> Finding:
     if not edits or edits / words <= rule.limit:
         return PASSED
     share = _above(edits / words, rule.limit)
-    said = f"{edits:,} of {counted(words, 'word')} changed ({share}); the limit is {rule.limit:g}"
+    said = f"{edits:,} of {count(words, 'word')} changed ({share}); the limit is {rule.limit:g}"
     return Finding("fail", said)
 
 
@@ -87,7 +88,7 @@ def max_len_ratio(rule: checks.MaxLenRatio, reply: str, original: str) -> Findin
     ratio = out / max(given, 1)
     if ratio <= rule.limit:
         return PASSED
-    said = f"{counted(out, 'character')} for the input's {given:,} ({_above(ratio, rule.limit)})"
+    said = f"{count(out, 'character')} for the input's {given:,} ({_above(ratio, rule.limit)})"
     return Finding("fail", f"{said}; the limit is {rule.limit:g}")
 
 
@@ -95,7 +96,7 @@ def max_first_line(rule: checks.MaxFirstLine, reply: str, original: str) -> Find
     line = reply.lstrip().partition("\n")[0].rstrip()
     if len(line) <= rule.characters:
         return PASSED
-    said = f"the first line has {counted(len(line), 'character')}; the limit is {rule.characters}"
+    said = f"the first line has {count(len(line), 'character')}; the limit is {rule.characters}"
     return Finding("fail", said, (Mark("reply", line),))
 
 
@@ -103,7 +104,7 @@ def min_lines(rule: checks.MinLines, reply: str, original: str) -> Finding:
     lines = reply.strip().count("\n") + 1 if reply.strip() else 0
     if lines >= rule.lines:
         return PASSED
-    return Finding("fail", f"the reply has {counted(lines, 'line')}; wanted at least {rule.lines}")
+    return Finding("fail", f"the reply has {count(lines, 'line')}; wanted at least {rule.lines}")
 
 
 def _above(value: float, limit: float) -> str:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from liftcheck.diagnostics import Place, Problem
-from liftcheck.formats.documents import quoted, shown
+from liftcheck.diagnostics import Place, Problem, shown
+from liftcheck.formats.documents import quoted
 from liftcheck.model.content import File
 from liftcheck.model.suite import Case, Scene, Suite
 

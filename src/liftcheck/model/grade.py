@@ -6,6 +6,9 @@ from msgspec import Struct
 
 from liftcheck.model.checks import Gate
 
+# What a `triggers` check expects or observes.
+FIRES, QUIET = "fires", "quiet"
+
 
 class Mark(Struct, frozen=True):
     """Words that a report highlights wherever they stand in that text."""

@@ -1,5 +1,7 @@
 """One comparison as `--json` gives it. These field names are a public format."""
 
+from collections.abc import Collection
+from math import fsum
 from typing import Literal
 
 from msgspec import Struct
@@ -13,6 +15,11 @@ SCHEMA = 1
 Standing = Literal[
     "regressed", "suspect", "fixed", "improved", "guard", "passing", "failing", "flaky", "unscored"
 ]
+
+
+def total(amounts: Collection[float | None]) -> float | None:
+    """Unknown if any part is. Exact, so the order in which trials finished leaves no trace."""
+    return None if not amounts or None in amounts else fsum(filter(None, amounts))
 
 
 class PerTrial(Struct, frozen=True):

@@ -9,6 +9,8 @@ from liftcheck.model.tools import Toolset
 
 ArmName = Literal["baseline", "candidate"]
 
+INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
+
 
 class Subject(Struct, frozen=True, omit_defaults=True):
     """One version of the text. `files` never holds a suite, its fixtures or its results.

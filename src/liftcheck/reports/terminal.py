@@ -11,7 +11,7 @@ from liftcheck.display.text import one_line
 from liftcheck.model import gates
 from liftcheck.model.forecast import Forecast, Range
 from liftcheck.model.record import Evidence
-from liftcheck.model.result import CaseResult, Comparison, Confusion, Notice
+from liftcheck.model.result import CaseResult, Comparison, Confusion, Notice, total
 from liftcheck.reports import tables
 
 _CASES_SHOWN = 100
@@ -170,7 +170,7 @@ def _cases(result: Comparison) -> RenderableType:
             wording.percent(now.score) if now.scored else "-",
             str(now.passed),
             str(now.scored + now.errors),
-            wording.money(None if None in costs else sum(filter(None, costs))),
+            wording.money(total(costs)),
         ]
 
     header = ("case", "", *(["baseline"] if two_arms else []), "score", "passes", "runs", "cost")

@@ -12,7 +12,7 @@ from liftcheck import graders
 from liftcheck.model.checks import Judged
 from liftcheck.model.content import digest
 from liftcheck.model.record import Answer, Trial
-from liftcheck.model.result import CallCounts
+from liftcheck.model.result import CallCounts, total
 from liftcheck.model.sampling import Slot
 from liftcheck.model.subject import ArmName
 from liftcheck.model.suite import Case
@@ -52,8 +52,7 @@ class Supply:
         agent, judge = self._agent_spending, self._judge_spending
         calls = CallCounts(agent.calls, judge.calls, retries=agent.retries + judge.retries)
         judge_cost = judge.cost if judge.calls else 0.0
-        known = agent.cost is not None and judge_cost is not None
-        return Bill(calls, (agent.cost or 0) + (judge_cost or 0) if known else None, judge_cost)
+        return Bill(calls, total([agent.cost, judge_cost]), judge_cost)
 
     def stored(self, slot: Slot) -> Trial | None:
         if given := self.given.get(slot):

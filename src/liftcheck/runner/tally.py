@@ -3,17 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from math import fsum
 
 from liftcheck.display.text import one_line
 from liftcheck.model.checks import GATES, Gate
-from liftcheck.model.grade import Grade
+from liftcheck.model.grade import FIRES, QUIET, Grade
 from liftcheck.model.record import Trial
-from liftcheck.model.result import ArmResult, CaseTally, Confusion, PerTrial
+from liftcheck.model.result import ArmResult, CaseTally, Confusion, PerTrial, total
 from liftcheck.model.transcript import Transcript, TrialError
 
 _REASONS_KEPT = 5
-_FIRES, _QUIET = "fires", "quiet"
 _NO_LABEL = "(no label)"
 
 
@@ -62,7 +60,7 @@ class CaseCount:
             if check.status == "fail" and check.counted:
                 self.failures[one_line(f"{check.name}: {check.reason}", 500)] += 1
             if check.expected is not None:
-                about_triggers = check.expected in (_FIRES, _QUIET)
+                about_triggers = check.expected in (FIRES, QUIET)
                 self.classified[about_triggers, check.expected, check.observed or _NO_LABEL] += 1
 
     def _error(self, cause: str) -> None:
@@ -76,7 +74,7 @@ class CaseCount:
             errors=self.errors,
             score=_mean(self.scores),
             gates={gate: self.gates_passed[gate] for gate in GATES if gate in self.gates_scored},
-            cost_usd=_total([cost for *_, cost in self.effort]),
+            cost_usd=total([cost for *_, cost in self.effort]),
             failures=_commonest(self.failures),
             error_causes=_commonest(self.error_causes),
         )
@@ -111,7 +109,7 @@ def arm_result(
         held_out_pass_rate=_pass_rate(held_out),
         gates=gates,
         per_trial=PerTrial(*map(_mean, columns)),
-        triggers=_confusion(counts, about_triggers=True, positive=_FIRES),
+        triggers=_confusion(counts, about_triggers=True, positive=FIRES),
         labels=_confusion(counts, about_triggers=False, positive=positive_label),
     )
 
@@ -149,14 +147,9 @@ def _pass_rate(counts: Iterable[CaseCount]) -> float | None:
     return passed / scored if scored else None
 
 
-def _total(values: Collection[float | None]) -> float | None:
-    # fsum is exact, so the order in which trials finished leaves no trace.
-    return None if not values or None in values else fsum(filter(None, values))
-
-
 def _mean(values: Collection[float | None]) -> float | None:
-    total = _total(values)
-    return None if total is None else total / len(values)
+    summed = total(values)
+    return None if summed is None else summed / len(values)
 
 
 def _commonest(reasons: Counter[str]) -> tuple[str, ...]:

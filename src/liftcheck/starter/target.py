@@ -6,11 +6,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from liftcheck.diagnostics import UsageError
+from liftcheck.diagnostics import UsageError, shown
 from liftcheck.formats import locate
-from liftcheck.formats.documents import read_data, read_text, shown
+from liftcheck.formats.documents import read_data, read_text
 from liftcheck.formats.reader import children
 from liftcheck.model.content import Json
+from liftcheck.model.subject import INSTRUCTION_FILES
 
 _RUNNERS = {".py": "python", ".js": "node", ".mjs": "node", ".cjs": "node", ".ts": "node"}
 _MCP_SERVER = re.compile(
@@ -59,7 +60,7 @@ def _in_folder(folder: Path) -> Target | None:
 
 def _of_file(file: Path) -> Target | None:
     if file.suffix.lower() in _TEXT_SUFFIXES:
-        is_known = file.name in locate.INSTRUCTION_FILES
+        is_known = file.name in INSTRUCTION_FILES
         header: Json = {"subject": file.name} if is_known else {"instructions": {"file": file.name}}
         return Target(file.parent, header)
     root = file.parent.parent if file.parent.name in ("src", "dist", "build") else file.parent

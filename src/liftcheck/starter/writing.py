@@ -9,8 +9,8 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
 
-from liftcheck.diagnostics import UsageError
-from liftcheck.formats.documents import parse_json, parse_yaml, shown
+from liftcheck.diagnostics import UsageError, shown
+from liftcheck.formats.documents import parse_json, parse_yaml
 from liftcheck.model.content import Json
 
 _INTRODUCTION = """\

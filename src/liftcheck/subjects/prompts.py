@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from liftcheck import process
-from liftcheck.diagnostics import SuiteError
+from liftcheck.diagnostics import SuiteError, shown
 from liftcheck.model.subject import Subject
 from liftcheck.model.suite import Source, Suite
 from liftcheck.subjects import environment, reading
@@ -32,7 +32,7 @@ async def fetch(suite: Suite, source: Source, tree: Tree, seconds: float) -> Sub
     def failure(what: str, hint: str, code: str = "instructions-failed") -> SuiteError:
         return SuiteError([source.place.error(code, f"`{source.value}` {what}", hint)])
 
-    by_hand = f"try it by hand in {reading.shown(root)}"
+    by_hand = f"try it by hand in {shown(root)}"
     try:
         async with asyncio.timeout(seconds):
             done = await process.run(argv, cwd=tree.at(root), env=os.environ | variables)

@@ -9,15 +9,14 @@ from pathlib import Path, PurePosixPath
 import msgspec
 
 from liftcheck import limits
-from liftcheck.diagnostics import Place, SuiteError
+from liftcheck.diagnostics import Place, SuiteError, shown
 from liftcheck.model.content import File
-from liftcheck.model.subject import Subject
+from liftcheck.model.subject import INSTRUCTION_FILES, Subject
 from liftcheck.model.suite import Source, Suite
 from liftcheck.subjects import git, instructions, leftovers
 from liftcheck.subjects.tree import Tree
 
 MANIFESTS = (".claude-plugin/plugin.json", ".codex-plugin/plugin.json", "gemini-extension.json")
-_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 _FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---", re.DOTALL)
 _NAME = re.compile(r"""^name:[ \t]*["']?([^"'#\n]*[^"'#\s])""", re.MULTILINE)
 _IMPORT = re.compile(r"(?<![^\s(])@([\w./-]+\.(?:md|txt))\b")
@@ -56,7 +55,7 @@ def marker(path: Path) -> Path | None:
     files = (
         *(path / name for name in (*MANIFESTS, "SKILL.md")),
         *sorted(path.glob("skills/*/SKILL.md")),
-        *(path / name for name in ("hooks/hooks.json", *_INSTRUCTION_FILES)),
+        *(path / name for name in ("hooks/hooks.json", *INSTRUCTION_FILES)),
     )
     return next((file for file in files if file.is_file()), None)
 
@@ -66,7 +65,7 @@ def is_version_of(old: Path, working: Path) -> bool:
     then, now = marker(old), marker(working)
     if then is None or now is None:
         return False
-    return old.is_file() or (then.name in _INSTRUCTION_FILES) == (now.name in _INSTRUCTION_FILES)
+    return old.is_file() or (then.name in INSTRUCTION_FILES) == (now.name in INSTRUCTION_FILES)
 
 
 def read_files(suite: Suite, tree: Tree) -> Subject | None:
@@ -88,7 +87,7 @@ def read_files(suite: Suite, tree: Tree) -> Subject | None:
     ):
         _require_inside(suite.subject, home, place)
     try:
-        if main == path or main.name in _INSTRUCTION_FILES:
+        if main == path or main.name in INSTRUCTION_FILES:
             name = working.name if main == path else main.name
             text = _with_imports(main, tree, suite, place)
             return Subject("file", name, text.strip(), (File(name, text.encode()),))
@@ -119,10 +118,6 @@ def source_file(suite: Suite, source: Source, tree: Tree) -> Path:
 
 def prompt(name: str, text: str) -> Subject:
     return Subject("prompt", name, text.replace("\r\n", "\n").strip())
-
-
-def shown(path: Path) -> str:
-    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
 
 
 def private_paths(suite: Suite) -> list[Path]:

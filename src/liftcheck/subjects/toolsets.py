@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from liftcheck import limits, matching
-from liftcheck.diagnostics import Place, SuiteError
+from liftcheck.diagnostics import Place, SuiteError, shown
 from liftcheck.model.content import Json, digest
 from liftcheck.model.suite import Source, Suite
 from liftcheck.model.tools import Server, Tool, Toolset
@@ -57,7 +57,7 @@ async def fetch(suite: Suite, source: Source, tree: Tree, seconds: float) -> Too
         variables = environment.variables(root, tree, source.env)
         command = environment.relocated(source.value, tree)
         server = Server(command, folder=str(tree.at(root)), env=variables)
-        hint = f"try the command in {reading.shown(root)}; it may log only to stderr"
+        hint = f"try the command in {shown(root)}; it may log only to stderr"
     connection = Connection(server, seconds)
     try:
         listing = await connection.listing()
@@ -79,7 +79,7 @@ async def fetch(suite: Suite, source: Source, tree: Tree, seconds: float) -> Too
 
 def _from_file(suite: Suite, source: Source, tree: Tree) -> Toolset:
     file = reading.source_file(suite, source, tree)
-    place = Place(reading.shown(suite.root / source.value))
+    place = Place(shown(suite.root / source.value))
     if file.stat().st_size > limits.SUITE_FILE_BYTES:
         raise _invalid(place, f"the file is over {limits.SUITE_FILE_BYTES // limits.MIB} MiB")
     try:

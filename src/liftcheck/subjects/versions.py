@@ -8,7 +8,7 @@ from typing import Self
 from msgspec import structs
 
 from liftcheck import limits
-from liftcheck.diagnostics import SuiteError, UsageError
+from liftcheck.diagnostics import SuiteError, UsageError, shown
 from liftcheck.model.subject import Arm, Subject
 from liftcheck.model.suite import Source, Suite
 from liftcheck.model.tools import Toolset
@@ -86,7 +86,7 @@ class Versions:
                 return copy
             if on_disk:
                 raise NoOldVersion(
-                    f'"{against}" holds no version of {reading.shown(sought)}',
+                    f'"{against}" holds no version of {shown(sought)}',
                     "give the old subject's own folder, or an old copy of the repository",
                 ) from None
             raise
@@ -103,8 +103,7 @@ class Versions:
     def _commit(self, working: Tree, ref: str) -> str:
         if git.repository_top(working.working) is None:
             raise NoOldVersion(
-                f'"{ref}" is not a folder, and {reading.shown(working.working)} is not in a git '
-                "repository",
+                f'"{ref}" is not a folder, and {shown(working.working)} is not in a git repository',
                 "commit the old text to one, or give a folder that holds it",
             )
         return git.commit_of(working.working, ref)
@@ -126,7 +125,7 @@ class Versions:
         path = reading.text_path(suite)
         tree = self.old_tree(suite, against, path)
         if not reading.is_version_of(tree.at(path), path):
-            raise _new(reading.shown(path), against, "without")
+            raise _new(shown(path), against, "without")
         return await self._subject(suite, tree)
 
     async def _old_toolset(self, suite: Suite, against: str) -> Toolset | None:
@@ -220,11 +219,11 @@ def _in_old_version(
     for file in absent:
         if any(path in ignored for path in (file, *file.parents)):
             return NoOldVersion(
-                f"git ignores {reading.shown(file)}, so {against} does not have it",
+                f"git ignores {shown(file)}, so {against} does not have it",
                 "run the source instead, or build first, as in `npm run build >&2 && node ...`",
             )
     if absent or error.problems[0].code == "subject-missing":
-        return _new(reading.shown(absent[0]) if absent else source.value, against, instead)
+        return _new(shown(absent[0]) if absent else source.value, against, instead)
     return SuiteError(
         structs.replace(problem, message=f"in {against}, {problem.message}")
         for problem in error.problems

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from liftcheck.diagnostics import Problem
-from liftcheck.formats.documents import Node, parse_json, parse_yaml, read_data, read_text, shown
+from liftcheck.diagnostics import Problem, shown
+from liftcheck.formats.documents import Node, parse_json, parse_yaml, read_data, read_text
 from liftcheck.formats.fixtures import Fixtures
 from liftcheck.formats.foreign import layout
 from liftcheck.formats.foreign.json_cases import (

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from liftcheck.diagnostics import Place
-from liftcheck.formats.documents import shown
+from liftcheck.diagnostics import Place, shown
 from liftcheck.formats.native import layout
 from liftcheck.formats.native.suite import SuiteReader
 from liftcheck.formats.reader import DATA_SUFFIXES, Claim, Search

@@ -7,8 +7,8 @@ from pathlib import Path, PurePosixPath
 
 from msgspec import structs
 
-from liftcheck.diagnostics import Problem
-from liftcheck.formats.documents import quoted, read_data, shown
+from liftcheck.diagnostics import Problem, shown
+from liftcheck.formats.documents import quoted, read_data
 from liftcheck.formats.fixtures import Fixtures, Staged, Wanted
 from liftcheck.formats.values import InvalidError, Value, every
 from liftcheck.model.content import File

@@ -6,9 +6,9 @@ import shlex
 from pathlib import Path
 from typing import Literal, get_args
 
-from liftcheck.diagnostics import Place
+from liftcheck.diagnostics import Place, shown
 from liftcheck.formats import locate
-from liftcheck.formats.documents import quoted, read_text, shown
+from liftcheck.formats.documents import quoted, read_text
 from liftcheck.formats.values import Log, Value, every, optional
 from liftcheck.model.suite import ReviewQuestion, Scoring, Source
 

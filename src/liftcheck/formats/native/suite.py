@@ -7,9 +7,9 @@ from pathlib import Path
 from msgspec import structs
 
 from liftcheck import limits
-from liftcheck.diagnostics import Place, Problem
+from liftcheck.diagnostics import Place, Problem, shown
 from liftcheck.formats import slips
-from liftcheck.formats.documents import quoted, read_data, read_text, shown
+from liftcheck.formats.documents import quoted, read_data, read_text
 from liftcheck.formats.foreign import read_trigger_cases
 from liftcheck.formats.native import header, labels, references
 from liftcheck.formats.native.case import CaseReader, Keys

@@ -7,8 +7,9 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from liftcheck import limits, matching
+from liftcheck.display.wording import count
 from liftcheck.graders import focus
-from liftcheck.graders.finding import Finding, counted
+from liftcheck.graders.finding import Finding
 from liftcheck.model.checks import Judged
 from liftcheck.model.content import File
 from liftcheck.model.suite import Case
@@ -101,7 +102,7 @@ def _written(files: Files, images: list[File]) -> Iterator[str]:
             kept = file.path not in files.not_kept
             content = _content(file, images) if kept else "(too large to show)"
             yield f"--- {file.path} ({verb})\n{content}"
-    yield from (f"--- {path} ({counted(n, 'file')}, not shown)" for path, n in tooling.items())
+    yield from (f"--- {path} ({count(n, 'file')}, not shown)" for path, n in tooling.items())
     yield from (f"--- {path} (deleted)" for path in sorted(files.deleted))
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from liftcheck.diagnostics import Place, Problem
-from liftcheck.formats.documents import quoted, shown
+from liftcheck.diagnostics import Place, Problem, shown
+from liftcheck.formats.documents import quoted
 from liftcheck.formats.foreign import layout
 from liftcheck.formats.foreign.fields import Fields, has_errors
 from liftcheck.formats.foreign.plugin_eval.case_files import CaseFiles

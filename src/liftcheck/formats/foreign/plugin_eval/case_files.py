@@ -6,8 +6,8 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from liftcheck.diagnostics import Place, Problem
-from liftcheck.formats.documents import quoted, read_text, shown
+from liftcheck.diagnostics import Place, Problem, shown
+from liftcheck.formats.documents import quoted, read_text
 from liftcheck.formats.fixtures import Fixtures
 from liftcheck.formats.foreign import layout
 from liftcheck.formats.foreign.fields import Fields

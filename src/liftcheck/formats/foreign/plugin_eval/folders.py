@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from liftcheck import limits
-from liftcheck.diagnostics import Place, Problem
-from liftcheck.formats.documents import quoted, read_text, shown
+from liftcheck.diagnostics import Place, Problem, shown
+from liftcheck.formats.documents import quoted, read_text
 from liftcheck.formats.fixtures import FIXTURE_FOLDERS
 from liftcheck.formats.foreign import layout
 from liftcheck.formats.reader import Search

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from liftcheck.diagnostics import Place, Problem
+from liftcheck.diagnostics import Place, Problem, shown
 from liftcheck.formats import slips
-from liftcheck.formats.documents import Node, quoted, read_markdown, shown
+from liftcheck.formats.documents import Node, quoted, read_markdown
 from liftcheck.formats.foreign import layout
 from liftcheck.formats.foreign.fields import Fields, has_errors
 from liftcheck.formats.foreign.plugin_eval.case_files import CaseFiles

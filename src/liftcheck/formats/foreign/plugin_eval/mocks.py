@@ -8,8 +8,8 @@ from typing import Any
 from msgspec import Struct, structs
 
 from liftcheck import patterns
-from liftcheck.diagnostics import Place, Problem
-from liftcheck.formats.documents import Markdown, Node, quoted, read_data, read_markdown, shown
+from liftcheck.diagnostics import Place, Problem, shown
+from liftcheck.formats.documents import Markdown, Node, quoted, read_data, read_markdown
 from liftcheck.formats.fixtures import Fixtures
 from liftcheck.formats.foreign import layout
 from liftcheck.formats.foreign.fields import Fields, has_errors
