@@ -3,8 +3,9 @@
 import json
 
 import pytest
-from support.agent_dialects import delegate, next_step, shell
+from support.agent_dialects import delegate, next_step, shell, use
 from support.model_server import Call, Fail, Say
+from support.tools import tool
 
 pytestmark = pytest.mark.loopback_only
 
@@ -159,3 +160,17 @@ def test_a_gemini_extension_brings_its_own_context_file_and_hooks(project, run, 
     assert model_server.requests[0].text.count("SESSION-RULES") == 1
     assert "not-loaded" not in on_gemini
     assert "GEMINI.md" in on_codex["not-loaded"]
+
+
+def test_a_tool_whose_name_gemini_shortens_keeps_its_name(project, run, model_server):
+    name = "create_a_review_of_a_pull_request_and_submit_it_with_all_comments"
+    project.write("tools.json", [tool(name)])
+    case = {"id": "one", "prompt": "Go.", "calls": [name], "max_calls": 1}
+    suite = {"tools": {"file": "tools.json", "name": "forge"}, "mocks": {name: "Sent."}}
+    project.write("evals/cases.json", {**suite, "cases": [case]})
+    model_server.script = lambda request: next_step(request, [use("all_comments")], "Done.")
+
+    ran = run("gemini")
+
+    assert [call["name"] for call in ran.transcript()["tool_calls"]] == [f"mcp__forge__{name}"]
+    assert ran.trial()["passed"]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from liftcheck.agents.coding.launch import Launch
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import ToolCall
+from liftcheck.toolbox import offered
 
 _ARGUMENTS = {
     "filePath": "file_path",
@@ -25,6 +26,7 @@ class Vocabulary:
         self._servers = sorted(servers.items(), key=lambda pair: -len(pair[0]))
 
     def call(self, name: str, arguments: object, in_subagent: bool) -> ToolCall:
+        name = self._in_full(name)
         given: Json = arguments if isinstance(arguments, dict) else {}
         if self._tools.get(name) == "Skill":
             return self._launch.skill_call(str(given.get("name", "")), in_subagent)
@@ -33,3 +35,16 @@ class Vocabulary:
         elif found := next((pair for pair in self._servers if name.startswith(pair[0])), None):
             name = f"mcp__{found[1]}__{name.removeprefix(found[0])}"
         return ToolCall(name, given, in_subagent=in_subagent)
+
+    def _in_full(self, name: str) -> str:
+        """Gemini CLI puts three dots for the middle of a long name."""
+        head, dots, tail = name.partition("...")
+        if not dots:
+            return name
+        names = (
+            start + offer.tool.name
+            for offer in offered(self._launch.task).values()
+            for start, server in self._servers
+            if server == offer.server
+        )
+        return next((full for full in names if full.startswith(head) and full.endswith(tail)), name)
