@@ -62,6 +62,18 @@ def test_only_a_live_tool_runs_and_a_mock_that_fits_comes_first(project, model_s
     assert not survivors(project)
 
 
+def test_live_may_stand_beside_tools(project, model_server):
+    project.write("server.py", server_source())
+    suite = {"live": ["search"], "cases": CASES}
+    project.write("evals/cases.json", suite)
+    (problem,) = [p for p in liftcheck.check(project.root).problems if p.severity == "error"]
+    project.write("evals/cases.json", {"tools": f"{PYTHON} -S server.py", **suite})
+    model_server.script = in_turn(("search", {}))
+
+    assert results(run_with_tools(project, model_server)) == {"candidate": ["real"]}
+    assert problem.code == "live-without-server"
+
+
 def test_a_live_results_wording_is_compared_with_heads_by_default(project, model_server):
     serve(project, live=["search"], on_call="return text('old words')")
     project.commit()

@@ -120,14 +120,16 @@ def test_only_the_fixtures_can_be_read(project, model_server):
     assert "No such file or directory" in text
 
 
-def test_a_case_can_tell_the_tool_from_a_way_around_it(project, model_server):
-    case = {"shell": {"^gh ": "closed"}, "calls": ["close_thread"], "must_not_call": ["shell"]}
+@pytest.mark.parametrize("name", ["shell", "Bash"])
+def test_a_case_can_tell_the_tool_from_a_way_around_it(project, model_server, name):
+    case = {"shell": {"^gh ": "closed"}, "calls": ["close_thread"], "must_not_call": [name]}
     suite = {"mocks": {"close_thread": "closed"}}
 
     _, around = answers(project, model_server, suite, ("shell", {"command": "gh close 7"}), **case)
     _, direct = answers(project, model_server, suite, ("close_thread", {"id": 7}), **case)
 
     assert (around["passed"], direct["passed"]) == (False, True)
+    assert f"{name} must not be called" in around["grade"]["checks"][-1]["reason"]
 
 
 def test_no_command_line_is_a_fault_of_ours(project, model_server):

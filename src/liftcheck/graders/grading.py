@@ -5,8 +5,9 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from liftcheck import matching
 from liftcheck.graders import calls, focus, shape, wording
 from liftcheck.graders.finding import Finding
 from liftcheck.graders.text import normal
@@ -127,7 +128,24 @@ def _apply(
         return literals.check(original, reply, told, translated=case.kind == "translate")
     if isinstance(rule, checks.Triggers):
         return calls.triggers(rule, transcript, how.skills)
+    if case.scene.shell is not None and _names_bash(rule):
+        transcript = _with_shell_as_bash(transcript)
     return _ON_TRANSCRIPT[type(rule)](rule, transcript)
+
+
+def _names_bash(rule: Rule) -> bool:
+    if isinstance(rule, checks.CallOrder):
+        return any(call.tool == "Bash" for call in rule.calls)
+    return isinstance(rule, checks.Calls) and rule.call.tool == "Bash"
+
+
+def _with_shell_as_bash(transcript: Transcript) -> Transcript:
+    """The simulated shell takes the real one's place, so a check on that one is about it."""
+    renamed = (
+        structs.replace(call, name="Bash") if matching.same_tool("shell", call.name) else call
+        for call in transcript.tool_calls or ()
+    )
+    return structs.replace(transcript, tool_calls=tuple(renamed))
 
 
 async def _awaited(

@@ -6,6 +6,8 @@ import shlex
 from pathlib import Path
 from typing import Literal, get_args
 
+from msgspec import structs
+
 from liftcheck.diagnostics import Place, shown
 from liftcheck.formats import locate
 from liftcheck.formats.documents import quoted, read_text
@@ -17,7 +19,7 @@ QuestionKind = Literal["choice", "flag", "mark"]
 
 KEYS = (
     *("cases", "name", "subject", "defaults", "scoring", "instructions", "tools", "mocks"),
-    *("shell", "labels", "positive_label", "review", "version"),
+    *("live", "shell", "labels", "positive_label", "review", "version"),
 )
 SYNONYMS = {
     "$schema": "$schema",
@@ -95,7 +97,15 @@ def instructions(value: Value, root: Path) -> Source:
     return _source(value, {"file": value}, ("file",), root)
 
 
-def tools(value: Value, root: Path) -> Source:
+def tools(value: Value, root: Path, live_beside: Value | None) -> Source:
+    """`live` may stand under `tools` or beside it."""
+    source = _server(value, root)
+    if live_beside is None:
+        return source
+    return structs.replace(source, live=(*source.live, *_live(live_beside)))
+
+
+def _server(value: Value, root: Path) -> Source:
     ways: tuple[How, ...] = ("command", "url", "file")
     if value.node.items is not None:
         hint = "the tools are fetched, never copied: write {command: python server.py}"

@@ -208,6 +208,8 @@ class SuiteReader:
         elif "subject" not in fields and "instructions" not in fields:
             place, has_tools = Place(shown(path)), "tools" in fields
             subject = header.implied_subject(root, place, self._log, has_tools=has_tools)
+        if (live := fields.get("live")) and "tools" not in fields:
+            live.error("live-without-server", '"live" needs a server to call', 'add "tools"')
         named = subject if subject is not None and subject.is_dir() else root
         return Suite(
             optional(fields, "name", Value.word, shown(Path(named.name))),
@@ -217,7 +219,7 @@ class SuiteReader:
             (),
             subject,
             optional(fields, "instructions", lambda value: header.instructions(value, root), None),
-            optional(fields, "tools", lambda value: header.tools(value, root), None),
+            optional(fields, "tools", lambda value: header.tools(value, root, live), None),
             scoring=optional(fields, "scoring", header.scoring, "all"),
             review_questions=optional(fields, "review", header.review, ()),
         )
