@@ -160,6 +160,7 @@ def test_a_schema_is_never_fetched(project, model_server):
         ("**Low-Signal**", "low-signal"),
         ("It is LOW_SIGNAL, I think.", "low-signal"),
         ('{"label": "useful"}', "useful"),
+        ('{"label": "useful", "reason": "A low-signal test would pass."}', "useful"),
         ("It might seem useful.\nLabel: low signal", "low-signal"),
         ("This is not useful; it is low-signal.", "low-signal"),
         ("Either useful or low-signal.", None),

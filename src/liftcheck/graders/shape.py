@@ -12,7 +12,9 @@ from liftcheck.model import checks
 
 _FENCED = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+(?:json)?[ \t]*+\n(.*)\n[ \t]*+\1", re.S | re.I)
 _NOT_A_WORD = re.compile(r"[\W_]+")
-_LEAD_IN = re.compile(r"^(?:final )?(?:label|answer|verdict|class|category|result|etiket) ")
+_ANSWER = "(?:label|answer|verdict|class|category|result|etiket)"
+_LEAD_IN = re.compile(rf"^(?:final )?{_ANSWER} ")
+_JSON_FIELD = re.compile(rf'"{_ANSWER}"\s*:\s*"([^"]*)"', re.I)
 
 
 def schema_problem(schema: Any) -> str | None:
@@ -60,6 +62,9 @@ def _named_labels(reply: str, labels: tuple[str, ...]) -> list[str]:
         for form in (line.strip(), _words(line), _LEAD_IN.sub("", _words(line))):
             if form in by_words:
                 return [by_words[form]]
+    fields = (_words(value) for value in _JSON_FIELD.findall(text))
+    if stated := list(dict.fromkeys(by_words[words] for words in fields if words in by_words)):
+        return stated
     found = (match["label"] for match in mention.finditer(_words(text)))
     return list(dict.fromkeys(by_words[words] for words in found if words))
 
