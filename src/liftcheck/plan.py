@@ -2,10 +2,9 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import NamedTuple
-
-from rapidfuzz import process
 
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import Abilities, AgentIdentity, Isolation, Task
@@ -53,7 +52,7 @@ def _matching(names: set[str], patterns: Sequence[str], flag: str, noun: str) ->
     for pattern in patterns:
         found = {name for name in names if name == pattern or fnmatchcase(name, pattern)}
         if not found:
-            nearest = process.extractOne(pattern, sorted(names))
+            nearest = get_close_matches(pattern, names, n=1, cutoff=0)
             hint = f'the nearest is "{nearest[0]}"' if nearest else f"no case has a {noun}"
             raise UsageError(f'{flag} "{pattern}" matches no {noun}', hint)
         matched |= found

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import pytest
+from support.project import LIFTCHECK
 from support.simple import Logged, Obedient, cases
 
 import liftcheck
@@ -96,18 +97,20 @@ def test_the_free_commands_import_nothing_heavy(project, command):
     )
 
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & {"anthropic", "openai", "mcp", "numpy", "jinja2", "mistralrs"}
 
 
-def test_the_shell_completes_commands(project):
-    asking = {
-        "_LIFTCHECK_COMPLETE": "complete_bash",
-        "COMP_WORDS": "liftcheck r",
-        "COMP_CWORD": "1",
-    }
+def test_the_shell_completes_commands_and_flags(project):
+    script = project.liftcheck("completion", "bash").out
+    typing = (
+        "COMP_WORDS=(liftcheck run --ag); COMP_CWORD=2\n"
+        f"_liftcheck_completion {LIFTCHECK}; echo ${{COMPREPLY[@]}}"
+    )
 
-    assert {"run", "runs", "report"} <= set(project.liftcheck(env=asking).out.split())
+    offered = subprocess.run(["bash", "-c", script + typing], capture_output=True, text=True)
+
+    assert offered.stdout.split() == ["--agent", "--against"]
 
 
 def test_an_installed_package_can_add_an_agent_and_a_check(project):

@@ -2,9 +2,10 @@
 
 import gc
 import io
-import os
 import signal
 import sys
+
+import click
 
 from liftcheck.cli import output
 from liftcheck.cli.app import app
@@ -23,20 +24,17 @@ def main() -> None:
         if signal.getsignal(ending) is not signal.SIG_IGN:
             signal.signal(ending, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
-        app(_with_changed_value(sys.argv[1:]), prog_name="liftcheck")
+        sys.exit(app(prog_name="liftcheck", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(128 + signal.SIGINT)
     except LiftcheckError as error:
         from liftcheck.model import gates
 
         output.error(error)
         sys.exit(gates.INCOMPLETE if isinstance(error, CutShortError) else gates.BAD_USAGE)
-
-
-def _with_changed_value(arguments: list[str]) -> list[str]:
-    """Typer has no option whose value is optional, so a bare `--changed` is given an empty one."""
-    following = [*arguments[1:], "-"]
-    return [
-        "--changed="
-        if word == "--changed" and (after.startswith("-") or os.path.exists(after))  # noqa: PTH110
-        else word
-        for word, after in zip(arguments, following, strict=False)
-    ]
+    finally:
+        # Spares the interpreter a last collection of objects that are about to go anyway.
+        gc.freeze()

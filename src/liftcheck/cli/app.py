@@ -1,49 +1,44 @@
 """The commands, in the order in which the help lists them."""
 
-from typing import Annotated, Any
+import os
+from pathlib import Path
 
-import typer
-from typer.core import TyperGroup, TyperOption
+import click
 
-from liftcheck.cli import check, history, init, output, review, run
-
-
-class _Commands(TyperGroup):
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings)
-        # Typer would write "<bool>" after a switch, as though it took a value.
-        for command in (self, *self.commands.values()):
-            for parameter in command.params:
-                if isinstance(parameter, TyperOption) and parameter.is_flag:
-                    parameter.metavar = ""
+from liftcheck.cli import check, history, init, review, run
 
 
-app = typer.Typer(
-    cls=_Commands,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        output.line(f"liftcheck {version('liftcheck')}")
-        raise typer.Exit
-
-
-@app.callback()
-def liftcheck(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
+@click.version_option(package_name="liftcheck", message="%(prog)s %(version)s")
+def app() -> None:
     """Does this text make the agent better? Start with `liftcheck demo` or `liftcheck init`.
 
     Exit codes: 0 fine, 1 a gate failed, 2 bad usage or an invalid suite, 3 incomplete.
     """
+
+
+@click.command()
+@click.argument(
+    "shell",
+    type=click.Choice(["bash", "zsh", "fish"]),
+    default=lambda: Path(os.environ.get("SHELL", "bash")).name,
+)
+def completion(shell: str) -> None:
+    """Print the script for shell completion.
+
+    \b
+    eval "$(liftcheck completion bash)"
+    """
+    from click.shell_completion import shell_complete
+
+    shell_complete(app, {}, "liftcheck", "_LIFTCHECK_COMPLETE", f"{shell}_source")
 
 
 for command in (
@@ -57,5 +52,6 @@ for command in (
     history.report,
     review.review,
     run.merge,
+    completion,
 ):
-    app.command()(command)
+    app.add_command(command)

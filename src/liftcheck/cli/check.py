@@ -1,30 +1,24 @@
 """`liftcheck check`."""
 
-from enum import StrEnum
-from typing import Annotated
+import sys
 
-import typer
+import click
 
 from liftcheck.cli import output
 from liftcheck.diagnostics import Problem
 
 
-class Format(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    GITHUB = "github"
-
-
-def check(
-    paths: Annotated[
-        list[str] | None, typer.Argument(metavar="PATH", help="Where to look for suites.")
-    ] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Warnings fail too.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the problems as JSON.")] = False,
-    format: Annotated[
-        Format, typer.Option(help="github writes annotations for GitHub Actions.")
-    ] = Format.TEXT,
-) -> None:
+@click.command()
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(readable=False))
+@click.option("--strict", is_flag=True, help="Warnings fail too.")
+@click.option("--json", "as_json", is_flag=True, help="Print the problems as JSON.")
+@click.option(
+    "--format",
+    type=click.Choice(["text", "json", "github"], case_sensitive=False),
+    default="text",
+    help="github writes annotations for GitHub Actions.",
+)
+def check(paths: tuple[str, ...], strict: bool, as_json: bool, format: str) -> None:
     """Find every suite and list its problems. Free: runs no model and no suite code.
 
     \b
@@ -34,17 +28,17 @@ def check(
     from liftcheck import api
     from liftcheck.display.wording import count
 
-    result = api.check(*paths or (), strict=strict)
-    if as_json or format is Format.JSON:
+    result = api.check(*paths, strict=strict)
+    if as_json or format == "json":
         output.as_json(result.to_dict())
     else:
         for problem in result.problems:
-            output.line(_annotation(problem) if format is Format.GITHUB else str(problem))
+            output.line(_annotation(problem) if format == "github" else str(problem))
         errors = sum(problem.severity == "error" for problem in result.problems)
         found = f"{count(errors, 'error')}, {count(len(result.problems) - errors, 'warning')}"
         checked = f"{count(result.suites, 'suite')}, {count(result.cases, 'case')}"
         output.line(f"{checked}: {found if result.problems else 'no problems'}.")
-    raise typer.Exit(result.exit_code)
+    sys.exit(result.exit_code)
 
 
 def _annotation(problem: Problem) -> str:

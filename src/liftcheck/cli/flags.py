@@ -1,26 +1,20 @@
 """The flags that several commands share, each declared once."""
 
-import inspect
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-import typer
+import click
 
-Command = TypeVar("Command", bound=Callable[..., None])
+Function = TypeVar("Function", bound=Callable[..., None])
 
-PathArgument = Annotated[
-    str,
-    typer.Argument(
-        metavar="PATH",
-        help="A skill, a plugin, an evals folder, a suite file, or a repository of them.",
-        show_default=False,
-    ),
-]
-
-_SWITCH, _ONE, _MANY = bool | None, str | None, list[str] | None
+# None, and not False, where a switch is not given: the settings may then supply it.
+_SWITCH: dict[str, Any] = {"is_flag": True, "default": None}
+_ONE: dict[str, Any] = {}
+_MANY: dict[str, Any] = {"multiple": True}
+_OPTIONAL: dict[str, Any] = {"is_flag": False, "flag_value": ""}
 _AGENTS = "claude, codex, gemini, opencode, anthropic, openai, local or python:module:function"
 
-# By panel of the help, then by name: the value's type, its placeholder, and the help.
+# By panel of the help, then by name: how it takes a value, the value's placeholder, and the help.
 _FLAGS: dict[str, dict[str, tuple[Any, str | None, str]]] = {
     "Agent": {
         "agent": (_ONE, "NAME", f"{_AGENTS}."),
@@ -41,7 +35,7 @@ _FLAGS: dict[str, dict[str, tuple[Any, str | None, str]]] = {
         "subject": (_ONE, "PATH", "The subject, where it is not beside the suite."),
         "case": (_MANY, "GLOB", "Only these cases. Repeats and commas add up."),
         "tag": (_MANY, "TAG", "Only cases with one of these tags."),
-        "changed": (_ONE, "[REF]", "Only what changed since REF (default: HEAD)."),
+        "changed": (_OPTIONAL, "[REF]", "Only what changed since REF (default: HEAD)."),
     },
     "Sampling": {
         "runs": (_ONE, "N|auto", "Samples a case and arm. auto (the default) stops when sure."),
@@ -75,29 +69,32 @@ _FLAGS: dict[str, dict[str, tuple[Any, str | None, str]]] = {
 PANELS = tuple(_FLAGS)
 
 
-def takes(*wanted: str, but: tuple[str, ...] = ()) -> Callable[[Command], Command]:
-    """Gives a command these panels and flags, which reach it as `**options`."""
-    added = {
-        name: Annotated[
-            kind,
-            typer.Option(
-                f"--{name.replace('_', '-')}", metavar=placeholder, help=said, rich_help_panel=panel
-            ),
-        ]
-        for panel, flags in _FLAGS.items()
-        for name, (kind, placeholder, said) in flags.items()
-        if (panel in wanted or name in wanted) and name not in but
-    }
+path_argument = click.argument("path", default=".", type=click.Path(readable=False))
 
-    def declare(command: Command) -> Command:
-        signature = inspect.signature(command)
-        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-        shared = [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-            for name, kind in added.items()
-        ]
-        command.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
-        command.__annotations__.update(added)
+
+def takes(*wanted: str, but: tuple[str, ...] = ()) -> Callable[[Function], Function]:
+    """Gives a command these panels and flags, which reach it as `**options`."""
+
+    def declare(command: Function) -> Function:
+        for panel, flags in reversed(_FLAGS.items()):
+            for name, (kind, placeholder, said) in reversed(flags.items()):
+                if (panel in wanted or name in wanted) and name not in but:
+                    flag = f"--{name.replace('_', '-')}"
+                    click.option(flag, metavar=placeholder, help=said, **kind)(command)
         return command
 
     return declare
+
+
+class Panelled(click.Command):
+    """Lists a long run of options under the headings above."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        panel_of = {name: panel for panel, flags in _FLAGS.items() for name in flags}
+        panels: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                panels.setdefault(panel_of.get(parameter.name or "", "Other"), []).append(record)
+        for panel, records in panels.items():
+            with formatter.section(panel):
+                formatter.write_dl(records)

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from liftcheck.cli import output
 from liftcheck.cli.flags import takes
@@ -17,17 +17,16 @@ _KEPT_BY_DEFAULT = 20
 _BY_ENDING = {".md": "md", ".json": "json", ".xml": "junit", ".csv": "csv"}
 
 
+@click.command()
+@click.option("--prune", is_flag=True, help="Delete old runs, and the trials that only they used.")
+@click.option(
+    "--keep",
+    metavar="N",
+    type=click.IntRange(min=0),
+    help=f"Runs that --prune keeps (default: {_KEPT_BY_DEFAULT}).",
+)
 @takes("json", "store")
-def runs(
-    prune: Annotated[
-        bool, typer.Option("--prune", help="Delete old runs, and the trials that only they used.")
-    ] = False,
-    keep: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=0, help=f"Runs that --prune keeps ({_KEPT_BY_DEFAULT})."),
-    ] = None,
-    **options: Any,
-) -> None:
+def runs(prune: bool, keep: int | None, **options: Any) -> None:
     """List earlier runs, the newest first.
 
     \b
@@ -54,23 +53,19 @@ def runs(
         output.line(f"There are no runs in {store.folder}.")
 
 
+@click.command()
+@click.argument("run", required=False)
+@click.option(
+    "--format",
+    metavar="NAME",
+    help="html, md, json, junit, csv or benchmark. Default: by --out's ending, else html.",
+)
+@click.option("--out", metavar="FILE", type=click.Path(path_type=Path), help="Default: stdout.")
 @takes("open", "store")
-def report(
-    run: Annotated[
-        str | None,
-        typer.Argument(metavar="RUN", help="A run's id or --out folder. Default: the latest."),
-    ] = None,
-    format: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="html, md, json, junit, csv or benchmark. Default: by --out's ending, else html.",
-        ),
-    ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: stdout.")] = None,
-    **options: Any,
-) -> None:
+def report(run: str | None, format: str | None, out: Path | None, **options: Any) -> None:
     """Write a run as a report.
+
+    RUN is a run's id or --out folder; by default the latest.
 
     \b
     liftcheck report --open

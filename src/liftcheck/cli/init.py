@@ -1,32 +1,22 @@
 """`liftcheck init`."""
 
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from liftcheck.cli import output
-from liftcheck.cli.flags import takes
+from liftcheck.cli.flags import path_argument, takes
 
 
+@click.command()
+@path_argument
+@click.option("--case", metavar="ID", help="Add one fix case, to be filled in.")
+@click.option("--tools", metavar="COMMAND|URL", help="The MCP server to write cases for.")
 @takes("agent", "cmd", "model", "base_url", "timeout")
-def init(
-    path: Annotated[
-        str,
-        typer.Argument(
-            metavar="[PATH]",
-            help="A skill, a plugin, an instruction file or an MCP server.",
-            show_default=False,
-        ),
-    ] = ".",
-    case: Annotated[
-        str | None, typer.Option(metavar="ID", help="Add one fix case, to be filled in.")
-    ] = None,
-    tools: Annotated[
-        str | None, typer.Option(metavar="COMMAND|URL", help="The MCP server to write cases for.")
-    ] = None,
-    **options: Any,
-) -> None:
+def init(path: str, case: str | None, tools: str | None, **options: Any) -> None:
     """Write a starter suite beside a subject. With an agent, a model drafts the cases.
+
+    PATH is a skill, a plugin, an instruction file or an MCP server.
 
     \b
     liftcheck init skills/tidy

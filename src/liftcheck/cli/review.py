@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from liftcheck.cli import flags, output
 from liftcheck.diagnostics import UsageError
@@ -13,31 +13,40 @@ if TYPE_CHECKING:
     from liftcheck.api.review import RunReview
 
 
+@click.command()
+@click.argument("arguments", metavar="[RUN]", nargs=-1)
+@click.option(
+    "--out", metavar="FILE", type=click.Path(path_type=Path), help="Write one page to send out."
+)
+@click.option(
+    "--import",
+    "imports",
+    metavar="FILE...",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="Take answers back, and show the tally.",
+)
+@click.option("--tally", is_flag=True, help="Show what reviewers said.")
+@click.option("--json", is_flag=True, help="Print the tally as JSON.")
+@click.option("--draft", metavar="NUMBER", type=int, help="Print this note of the tally as a case.")
+@click.option("--port", metavar="N", default=0, help="Serve on this port; 0 is any.")
+@click.option("--open", "browser", is_flag=True, help="Open the page in a browser.")
 @flags.takes("store")
 def review(
-    arguments: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[RUN]", help="A run's id or --out folder. Default: the latest."),
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write one page to send to reviewers.")
-    ] = None,
-    imports: Annotated[
-        list[Path] | None,
-        typer.Option("--import", metavar="FILE...", help="Take answers back, and show the tally."),
-    ] = None,
-    tally: Annotated[bool, typer.Option("--tally", help="Show what reviewers said.")] = False,
-    json: Annotated[bool, typer.Option("--json", help="Print the tally as JSON.")] = False,
-    draft: Annotated[
-        int | None, typer.Option(metavar="NUMBER", help="Print this note of the tally as a case.")
-    ] = None,
-    port: Annotated[int, typer.Option(metavar="N", help="Serve on this port; 0 is any.")] = 0,
-    browser: Annotated[bool, typer.Option("--open", help="Open the page in a browser.")] = False,
+    arguments: tuple[str, ...],
+    out: Path | None,
+    imports: tuple[Path, ...],
+    tally: bool,
+    json: bool,
+    draft: int | None,
+    port: int,
+    browser: bool,
     **options: Any,
 ) -> None:
-    """Ask people which output is better, without telling them which is new.
+    """Ask people, blind, which output is better.
 
-    With no flag, it serves the page on 127.0.0.1 until Ctrl-C.
+    RUN is a run's id or --out folder; by default the latest. With no flag, this
+    serves the page on 127.0.0.1 until Ctrl-C.
 
     \b
     liftcheck review --out review.html
@@ -51,7 +60,7 @@ def review(
             "--out, --draft and the tally (--import, --tally, --json) are separate steps",
             "give one of them at a time",
         )
-    run, files = _sort_out(arguments or [], imports or [])
+    run, files = _sort_out(list(arguments), list(imports))
     store = options.get("store")
     chosen = _import(files, run, store) if files else RunReview.of(run, store)
     if draft is not None:
@@ -99,7 +108,7 @@ def _serve(chosen: "RunReview", port: int, browser: bool) -> None:
     with chosen.listen(port) as server, suppress(KeyboardInterrupt):
         address = f"http://{server.server_address[0]!s}:{server.server_port}/"
         _warn_of_telling_outputs(chosen)
-        typer.echo(address)
+        click.echo(address)
         output.say("Open that address to review. Ctrl-C stops, and shows the tally.")
         if browser:
             import webbrowser

@@ -1,15 +1,16 @@
 """The commands that end in a result: run, demo, prove, grade and merge."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from liftcheck.cli import output
-from liftcheck.cli.flags import PANELS, PathArgument, takes
+from liftcheck.cli.flags import PANELS, Panelled, path_argument, takes
 
 if TYPE_CHECKING:
     from liftcheck.api.results import Run
@@ -18,9 +19,13 @@ if TYPE_CHECKING:
 _DEMO = Path(__file__).parents[1] / "demo" / "commit-subjects"
 
 
+@click.command(cls=Panelled)
+@path_argument
 @takes(*PANELS)
-def run(path: PathArgument = ".", **options: Any) -> None:
-    """Run the cases with and without the text, or old against new, and give the verdict.
+def run(path: str, **options: Any) -> None:
+    """Run the cases with and without the text, and give the verdict.
+
+    PATH is a skill, a plugin, an evals folder, a suite file, or a repository of them.
 
     \b
     liftcheck run skills/tidy --agent claude
@@ -29,9 +34,11 @@ def run(path: PathArgument = ".", **options: Any) -> None:
     """
     from liftcheck.api import running
 
+    path = _settle_changed(path, options)
     _finish(options, lambda given, progress: running.run(path, given, progress))
 
 
+@click.command(cls=Panelled)
 @takes("Sampling", "Limits", "Results")
 def demo(**options: Any) -> None:
     """Try a small skill on the embedded model. Needs no key, and downloads 730 MB once."""
@@ -41,8 +48,10 @@ def demo(**options: Any) -> None:
     _finish(options, lambda given, progress: running.run(_DEMO, given, progress))
 
 
+@click.command(cls=Panelled)
+@path_argument
 @takes(*PANELS, but=("baseline", "runs", "quick", "confirm", "margin", "fail_on", "shard"))
-def prove(path: PathArgument = ".", **options: Any) -> None:
+def prove(path: str, **options: Any) -> None:
     """Exit 0 only if a case fails on the old text and passes now.
 
     The old text is that of --against, else of the case's fails_on, else of HEAD.
@@ -53,24 +62,22 @@ def prove(path: PathArgument = ".", **options: Any) -> None:
     """
     from liftcheck.api import running
 
+    path = _settle_changed(path, options)
     _finish(options, lambda given, progress: running.prove(path, given, progress))
 
 
+@click.command()
+@path_argument
+@click.option(
+    "--outputs", required=True, metavar="FILE", help="JSON of case id to reply or replies."
+)
+@click.option("--baseline", metavar="FILE", help="Replies to compare them with.")
 @takes(
     *("Judge", "Limits", "Results", "base_url", "subject", "case", "tag", "margin", "seed"),
     *("sandbox", "no_network"),
     but=("dry_run",),
 )
-def grade(
-    outputs: Annotated[
-        Path, typer.Option(metavar="FILE", help="JSON of case id to a reply, or a list of them.")
-    ],
-    path: PathArgument = ".",
-    baseline: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Replies to compare them with.")
-    ] = None,
-    **options: Any,
-) -> None:
+def grade(path: str, outputs: str, baseline: str | None, **options: Any) -> None:
     """Grade replies that were made elsewhere.
 
     \b
@@ -81,12 +88,11 @@ def grade(
     _finish(options, lambda given, watch: grading.grade(path, outputs, baseline, given, watch))
 
 
+@click.command()
+@click.argument("folders", metavar="DIR...", nargs=-1, required=True)
 @takes("Results", but=("fresh",))
-def merge(
-    folders: Annotated[list[str], typer.Argument(metavar="DIR...", help="Each shard's --out.")],
-    **options: Any,
-) -> None:
-    """Join the shards of a run into one result.
+def merge(folders: tuple[str, ...], **options: Any) -> None:
+    """Join the shards of a run, each named by its --out folder.
 
     \b
     liftcheck merge shard-1 shard-2 --out merged
@@ -94,6 +100,15 @@ def merge(
     from liftcheck.api import merging
 
     _finish(options, lambda given, progress: merging.merge(folders, given, progress))
+
+
+def _settle_changed(path: str, options: dict[str, Any]) -> str:
+    """`--changed` may stand alone, and in `--changed skills/tidy` its value is the PATH."""
+    if (ref := options["changed"]) and path == "." and os.path.exists(ref):  # noqa: PTH110
+        path, ref = ref, ""
+    if ref == "":
+        options["changed"] = True
+    return path
 
 
 def _finish(
@@ -105,8 +120,6 @@ def _finish(
     from liftcheck.model import gates
 
     as_json, opening = options.pop("json"), options.pop("open")
-    if options.get("changed") == "":
-        options["changed"] = True
     # What a Python agent or a script check prints is no part of the result.
     with watching() as progress, contextlib.redirect_stdout(sys.stderr):
         done = loop.complete(work(options, progress))
@@ -122,4 +135,4 @@ def _finish(
         from liftcheck.cli.history import open_report
 
         open_report(done.evidence, options["store"])
-    raise typer.Exit(gates.exit_code(done.evidence))
+    sys.exit(gates.exit_code(done.evidence))

@@ -42,7 +42,7 @@ class ClusterExecutor:
             from distributed import Client
         except ImportError as error:
             raise UsageError(
-                "--cluster needs Dask", "install liftcheck with its extra: pip install '.[cluster]'"
+                "--cluster needs Dask", "install its extra; in a clone: pip install '.[cluster]'"
             ) from error
         try:
             self._client = await Client(

@@ -49,7 +49,7 @@ class LocalAgent:
 
     async def start(self) -> None:
         if not all(map(importlib.util.find_spec, ("mistralrs", "huggingface_hub"))):
-            hint = "install liftcheck with its `local` extra: pip install 'liftcheck[local]'"
+            hint = "install liftcheck's `local` extra; in a clone: pip install '.[local]'"
             raise UsageError("the embedded model is not installed", hint)
         await self._threads.call(self._load)
 
