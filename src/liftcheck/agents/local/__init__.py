@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import secrets
 import threading
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,7 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 # Above zero, since a verdict counts each sample of a case as new evidence.
 _TEMPERATURE = 0.3
 _MAX_TOKENS = 512
+_MOST_SKIPPED = 48
 _BUSY = 0.3
 # The engine reuses the subject's prefix from an earlier prompt, but starts afresh if it finds the
 # very same prompt. A short memory has lost that by the next round.
@@ -79,6 +81,17 @@ class LocalAgent:
         except ValueError as error:
             hint = "choose a text model that mistral.rs supports"
             raise UsageError(f"cannot load the model {self._model}: {error}", hint) from None
+        self._skip_random_numbers()
+
+    def _skip_random_numbers(self) -> None:
+        """On a CPU the engine takes no seed, so a resumed run would repeat its first samples."""
+        from mistralrs import CompletionRequest
+
+        skipped = 1 + secrets.randbelow(_MOST_SKIPPED)
+        request = CompletionRequest(
+            model="default", prompt="1, 2, 3, 4, 5,", max_tokens=skipped, temperature=_TEMPERATURE
+        )
+        self._runner.send_completion_request(request)
 
     async def _complete(self, conversation: Conversation) -> ModelTurn | TrialError:
         abandoned = threading.Event()
