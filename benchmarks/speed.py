@@ -19,6 +19,8 @@ from pathlib import Path
 
 from peers import MODEL, prompts
 
+from liftcheck import check
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.model_server import ModelServer
 from support.network import keep_only_loopback
@@ -36,11 +38,15 @@ class Cost:
     printed: str
 
 
+def write(folder, files):
+    for name, text in files.items():
+        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(folder, name).write_text(text)
+
+
 def measure(argv, files=None):
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as printed:
-        for name, text in (files or {}).items():
-            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, name).write_text(text)
+        write(folder, files or {})
         env = {**os.environ, "HOME": folder, "OPENAI_API_KEY": "sk-dummy-0123456789"}
         began = time.perf_counter()
         process = subprocess.Popen(
@@ -82,7 +88,7 @@ def cpu_a_trial(run, many):
 
 def row(name, ratio, target, detail):
     met = "" if ratio <= target else " (missed)"
-    print(f"| {name} | {ratio:.2f}{met} | ≤ {target} | {detail} |", flush=True)
+    print(f"| {name} | {ratio:.3f}{met} | ≤ {target} | {detail} |", flush=True)
 
 
 def beside(costs, base):
@@ -141,10 +147,12 @@ def one_trial(python, rounds):
 
 
 def slow_trials(python, rounds):
-    agent = ("--cmd", "sleep 1; echo good")
-    wall = statistics.median(liftcheck(1000, *agent, jobs=100).wall for _ in range(rounds))
-    name = "Wall time of 1,000 one-second trials at `--jobs 100` ÷ the ideal"
-    row(name, wall / 10, 1.1, f"{wall:.1f} s, start-up included")
+    for command in ("sleep 1", "sleep 1; echo good"):
+        # An empty reply fails its check, which makes no difference to the time.
+        agent = ("--cmd", command, "--fail-on", "never")
+        wall = statistics.median(liftcheck(1000, *agent, jobs=100).wall for _ in range(rounds))
+        name = f"Wall time of 1,000 trials of `{command}` at `--jobs 100` ÷ the ideal"
+        row(name, wall / 10, 1.1, f"{wall:.2f} s, start-up included")
 
 
 def many_trials(python, rounds):
@@ -179,20 +187,25 @@ def plugin_suite(cases):
     return files
 
 
+def check_alone(folder):
+    began = time.process_time()
+    check(folder)
+    return time.process_time() - began
+
+
 def checking(python, rounds):
-    suites = {n: native_suite(n) for n in (1, 101, 1001)}
-    suites |= {f"plugin {n}": plugin_suite(n) for n in (1, 31)}
-    # The differences are small beside start-up, so they take many rounds.
-    contenders = {name: partial(check_cpu, files) for name, files in suites.items()}
-    cpu = medians({**contenders, "help": lambda: measure([LIFTCHECK, "--help"]).cpu}, 7 * rounds)
-    hundred, thousand = cpu[101] - cpu[1], cpu[1001] - cpu[1]
-    detail = f"{thousand * 1000:.0f} ms and {hundred * 1000:.0f} ms"
-    row("`check` on 1,000 cases ÷ on 100, start-up aside", thousand / hundred, 11, detail)
-    plugin = cpu["plugin 31"] - cpu["plugin 1"]
-    name = "`check` on a 30-case plugin ÷ 0.1 s, start-up aside"
-    beyond_help = (cpu["plugin 31"] - cpu["help"]) * 1000
-    detail = f"{plugin * 1000:.0f} ms more than one case, {beyond_help:.0f} ms more than `--help`"
-    row(name, plugin / 0.1, 1, detail)
+    suites = {100: native_suite(100), 1000: native_suite(1000), "plugin": plugin_suite(30)}
+    # Within this process, since a small suite costs less than start-up varies by.
+    with tempfile.TemporaryDirectory() as top:
+        for name, files in suites.items():
+            write(Path(top, str(name)), files)
+        checks = {name: partial(check_alone, Path(top, str(name))) for name in suites}
+        cpu = medians(checks, 3 * rounds)
+    detail = f"{cpu[1000] * 1000:.0f} ms and {cpu[100] * 1000:.0f} ms"
+    row("`check` on 1,000 cases ÷ on 100, start-up aside", cpu[1000] / cpu[100], 11, detail)
+    whole = statistics.median(check_cpu(suites["plugin"]) for _ in range(3 * rounds))
+    detail = f"{cpu['plugin'] * 1000:.0f} ms; the whole command takes {whole * 1000:.0f} ms"
+    row("`check` on a 30-case plugin ÷ 0.1 s, start-up aside", cpu["plugin"] / 0.1, 1, detail)
 
 
 MEASURES = {
