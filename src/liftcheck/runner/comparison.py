@@ -72,13 +72,16 @@ async def compare(
 
 
 def _arm(name: ArmName, arm: Arm, setup: Setup, drawing: Drawing) -> ArmResult:
-    return arm_result(
+    result = arm_result(
         arm.label,
         {case.id: drawing.counts[case.id, name] for case in setup.cases},
         rated=set(setup.design.cases),
         worked_examples={case.id for case in setup.cases if case.worked_example},
         positive_label=setup.positive_label,
     )
+    # An arm without the skill is quiet by construction, which says nothing of a description.
+    cannot_fire = setup.candidate.subject and not arm.subject
+    return replace(result, triggers=None) if cannot_fire else result
 
 
 def _cases(setup: Setup, drawing: Drawing, conclusion: Conclusion) -> tuple[CaseResult, ...]:
