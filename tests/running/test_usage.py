@@ -1,5 +1,7 @@
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support.project import LIFTCHECK
@@ -75,6 +77,18 @@ def test_settings_give_defaults_and_flags_win(project, run):
     assert run()["arms"]["candidate"]["passed"] == 3
     assert run(runs=1)["arms"]["candidate"]["passed"] == 1
     assert run(agent=Obedient())["arms"]["candidate"]["passed"] == 0
+
+
+def test_the_demo_ignores_the_settings_of_a_repository_that_it_is_installed_in(project):
+    packages = project.root / ".venv/site-packages"
+    shutil.copytree(Path(liftcheck.__file__).parent, packages / "liftcheck")
+    project.write(".gitignore", ".venv\n")
+    project.write("liftcheck.toml", 'model = "gpt-4o"\ntag = "slow"\nagainst = "HEAD"\n')
+
+    plan = project.liftcheck("demo", "--dry-run", "--json", env={"PYTHONPATH": str(packages)}).json
+
+    assert (plan["agent"], plan["baseline"], len(plan["cases"])) == ("local", "without", 13)
+    assert "SmolLM2" in plan["model"]
 
 
 def test_a_misspelt_keyword_is_a_type_error(project, run):

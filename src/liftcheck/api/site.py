@@ -12,6 +12,7 @@ from liftcheck.model.suite import Loaded
 from liftcheck.store import FOLDER_NAME, Store
 
 IN_MEMORY = ":memory:"
+DEMO = Path(__file__).resolve().parents[1] / "demo" / "commit-subjects"
 
 
 class Site:
@@ -29,6 +30,9 @@ class Site:
         self.top = subjects.repository_top(folder) or (
             here if folder.is_relative_to(here) else folder
         )
+        if self.path == DEMO:
+            # It may be installed inside a repository whose settings are for other suites.
+            self.top = DEMO
         self.settings = formats.read_settings(folder, self.top)
 
     def store(self, chosen: AnyPath | None = None) -> Store:

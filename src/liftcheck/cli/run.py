@@ -4,7 +4,6 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Coroutine
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -15,8 +14,6 @@ from liftcheck.cli.flags import PANELS, Panelled, path_argument, takes
 if TYPE_CHECKING:
     from liftcheck.api.results import Run
     from liftcheck.runner.progress import Progress
-
-_DEMO = Path(__file__).parents[1] / "demo" / "commit-subjects"
 
 
 @click.command(cls=Panelled)
@@ -43,9 +40,10 @@ def run(path: str, **options: Any) -> None:
 def demo(**options: Any) -> None:
     """Try a small skill on the embedded model. Needs no key, and downloads 730 MB once."""
     from liftcheck.api import running
+    from liftcheck.api.site import DEMO
 
-    options |= {"agent": "local", "against": "without"}
-    _finish(options, lambda given, progress: running.run(_DEMO, given, progress))
+    options["agent"] = "local"
+    _finish(options, lambda given, progress: running.run(DEMO, given, progress))
 
 
 @click.command(cls=Panelled)
