@@ -79,12 +79,12 @@ def _describe(test: Element, case: CaseResult, fresh: str | None) -> None:
 
 
 def _tag(case: CaseResult) -> str | None:
-    if case.standing == "regressed" or case.candidate.fails:
-        return "failure"
     if any(
         tally and tally.errors and not tally.scored for tally in (case.baseline, case.candidate)
     ):
         return "error"
+    if case.standing == "regressed" or case.candidate.fails:
+        return "failure"
     return None if case.candidate.scored else "skipped"
 
 
