@@ -40,8 +40,8 @@ def committed(project):
     return project
 
 
-def chosen(project):
-    result = run_echo(project.root, changed="HEAD", against="none")
+def chosen(project, since="HEAD"):
+    result = run_echo(project.root, changed=since, against="none")
     said = [w["message"] for w in result.to_dict().get("warnings", ()) if w["code"] == "changed"]
     return {trial["case"] for trial in result.trials()}, " ".join(said)
 
@@ -116,6 +116,18 @@ def test_only_the_suites_that_changed_run_and_a_new_one_runs_whole(committed):
     committed.skill([case("first"), case("second")], name="fresh")
 
     assert chosen(committed)[0] == {"first", "second"}
+
+
+def test_what_changed_only_on_the_other_branch_does_not_run(committed):
+    committed.git("checkout", "-qb", "trunk")
+    committed.skill(body=BODY.replace("every number", "each number"))
+    committed.commit()
+    committed.git("checkout", "-qb", "mine", "trunk~1")
+    assert chosen(committed, "trunk")[0] == set()
+
+    committed.skill(body=BODY.replace("short words", "the shortest word"))
+    committed.commit()
+    assert chosen(committed, "trunk")[0] == {"words", "ordinary"}
 
 
 def test_a_tools_name_serves_as_a_rule(project):

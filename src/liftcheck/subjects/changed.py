@@ -12,7 +12,7 @@ from liftcheck.model.checks import Check, Script
 from liftcheck.model.content import File, digest
 from liftcheck.model.subject import Arm
 from liftcheck.model.suite import Case, Suite
-from liftcheck.subjects import environment, rules
+from liftcheck.subjects import environment, git, rules
 from liftcheck.subjects.git import NoOldVersion
 from liftcheck.subjects.rules import Section
 from liftcheck.subjects.tree import Tree
@@ -38,8 +38,14 @@ async def changes(
 ) -> Changes:
     every = tuple(case.id for case in suite.cases)
     edited = every
+    since = ref
+    # What others changed on `ref` in the meantime is not this branch's to pay or to answer for.
+    if (top := git.repository_top(suite.root)) and (fork := git.fork_point(top, ref)):
+        ref, since = fork, f"this branch left {ref}"
     try:
         old = _old(suite, ref, old_suite, versions)
+        if old is None:
+            raise _CannotTellError(f"it is new since {since}")
         edited = _edited(suite, *old)
         if old[0].scoring != suite.scoring:
             raise _CannotTellError("its scoring changed")
@@ -47,12 +53,12 @@ async def changes(
     except _CannotTellError as reason:
         return Changes(every, edited, f"the whole suite, because {reason}")
     if not edited and not touched:
-        return Changes((), (), f"neither the subject nor a case changed since {ref}")
+        return Changes((), (), f"neither the subject nor a case changed since {since}")
     ruled = [c.id for c in suite.cases if c.id not in edited and not touched.isdisjoint(c.rules)]
     chosen = {*edited, *ruled}
     controls = [c.id for c in suite.cases if c.role == "control" and c.id not in chosen]
     reasons = (
-        (edited, f"added or edited since {ref}"),
+        (edited, f"added or edited since {since}"),
         (ruled, f"for the changed rules {_listed(sorted(touched))}"),
         (controls, "as controls"),
     )
@@ -64,16 +70,14 @@ async def changes(
 
 def _old(
     suite: Suite, ref: str, old_suite: Callable[[Path], Suite | None], versions: Versions
-) -> tuple[Suite, Tree]:
+) -> tuple[Suite, Tree] | None:
     path = suite.path.resolve()
     try:
         tree = versions.old_tree(suite, ref, path)
     except NoOldVersion as absent:
         raise _CannotTellError(absent.message) from None
     old = old_suite(tree.at(path)) if tree.at(path).exists() else None
-    if old is None:
-        raise _CannotTellError(f"it is new since {ref}")
-    return old, tree
+    return (old, tree) if old else None
 
 
 def _edited(suite: Suite, old: Suite, tree: Tree) -> tuple[str, ...]:

@@ -62,6 +62,17 @@ def commit_of(top: Path, ref: str) -> str:
     )
 
 
+def fork_point(top: Path, ref: str) -> str | None:
+    """Where HEAD parted from `ref`, if `ref` has gone on since and the history reaches that far."""
+    if ref.startswith("-") or "\0" in ref or not (commit := _lookup(top, ref)):
+        return None
+    try:
+        shared = _git(top, "merge-base", commit, "HEAD").decode("ascii").strip()
+    except UsageError:
+        return None
+    return None if shared == commit else shared
+
+
 def check_out(top: Path, commit: str, into: Path) -> list[str]:
     """Writes the commit's files through an index of its own. Returns the submodules' paths."""
     into.mkdir(parents=True)
