@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.checking import problems, run_once
+from support.checking import codes, problems, run_once
 
 import liftcheck
 
@@ -98,7 +98,7 @@ def test_a_case_is_added_to_a_suite_of_any_layout(project, name, text):
     assert project.liftcheck("init", "skills/tidy", "--case", "007").code == 0
 
     assert sorted(ids(skill)) == ["007", "good"]
-    assert problems(skill) == []
+    assert codes(skill) == ["unfilled"]
     assert file.read_bytes().startswith(text.rstrip("]}").encode())
     assert any(head[:12].encode() in each.read_bytes() for each in skill.rglob("*.*"))
 

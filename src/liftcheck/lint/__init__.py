@@ -16,7 +16,7 @@ def problems(suite: Suite, subject: Subject | None) -> list[Problem]:
     for case in suite.cases:
         # A case that no reply can pass fails its reference too, which is the same fault.
         found += broken_checks.contradictions(case) or answers.problems(case)
-        found += broken_checks.idle(case)
+        found += broken_checks.idle(case) + broken_checks.unfilled(case)
     found += giveaways.problems(suite, subject)
     found += secrets.problems(suite)
     if subject is not None:

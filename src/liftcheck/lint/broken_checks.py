@@ -16,7 +16,7 @@ from liftcheck.lint.answers import failures
 from liftcheck.lint.schemas import schema_problem
 from liftcheck.model import checks
 from liftcheck.model.checks import Check
-from liftcheck.model.suite import Case, Suite
+from liftcheck.model.suite import BLANK_PROMPT, BLANK_WORDS, Case, Suite
 
 _SCRIPT_FILE = re.compile(r"[\w./-]+\.(py|sh|js|mjs|ts|rb|pl)")
 _INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|(ba)?sh|node|ruby|perl)")
@@ -89,6 +89,14 @@ def _has_module(root: Path, module: str) -> bool:
     if not package.isidentifier() or any(os.access(home / package, os.F_OK) for home in homes):
         return False
     return package in sys.modules or find_spec(package) is not None
+
+
+def unfilled(case: Case) -> list[Problem]:
+    forbidding = (check.rule for check in case.checks if isinstance(check.rule, checks.MustNot))
+    if BLANK_PROMPT in case.scene.prompt or any(BLANK_WORDS in rule.strings for rule in forbidding):
+        message = f"case {quoted(case.id)} still holds a TODO from `init`, so it tests nothing"
+        return [case.place.warning("unfilled", message, "fill in its prompt and its checks")]
+    return []
 
 
 def _forbidden_words(case: Case) -> Iterator[tuple[Check, str]]:

@@ -15,6 +15,10 @@ Role = Literal["fix", "guard", "control"]
 Kind = Literal["revise", "unchanged", "translate", "draft"]
 Scoring = Literal["all", "share"]
 
+# What `init --case` writes where the author has to, and `check` looks for.
+BLANK_PROMPT = "TODO the request that went wrong"
+BLANK_WORDS = "TODO words that only the bad reply holds"
+
 
 class Scaffold(Struct, frozen=True, omit_defaults=True):
     """A Bash script that fills the trial's folder, and the files beside it that it may read."""

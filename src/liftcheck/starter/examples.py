@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from liftcheck.formats.documents import parse_markdown
 from liftcheck.model.content import Json
 from liftcheck.model.subject import Subject
+from liftcheck.model.suite import BLANK_PROMPT, BLANK_WORDS
 from liftcheck.model.tools import Toolset
 
 _STARTER = {"source": "liftcheck init", "tags": ["starter"]}
@@ -102,8 +103,8 @@ def blank_fix(case_id: str, commit: str | None) -> Json:
         "source": "TODO where the fault was seen",
         **({"fails_on": commit} if commit else {}),
         "kind": "draft",
-        "prompt": "TODO the request that went wrong",
-        "must_not": ["TODO words that only the bad reply holds"],
+        "prompt": BLANK_PROMPT,
+        "must_not": [BLANK_WORDS],
     }
 
 
