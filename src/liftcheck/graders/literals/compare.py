@@ -71,8 +71,10 @@ class Comparison:
             return bool(languages) and (not literal.unit or bool(languages & {literal.unit, ""}))
         if literal.kind == "code":
             return literal.text in self.reply.code or literal.text in self._new_code_lines
+        if self._is_relabelled(literal):
+            return False
         if literal.kind in QUANTITIES:
-            return self._is_quantity_kept(literal) and not self._is_relabelled(literal)
+            return self._is_quantity_kept(literal)
         return literal.text in self._texts or self._stands_anyway(literal)
 
     @cached_property

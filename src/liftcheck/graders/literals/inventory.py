@@ -31,7 +31,7 @@ class Inventory:
 
     @cached_property
     def labels(self) -> dict[tuple[str, str], set[str]]:
-        """The settings and the periods that each number has, however the number is written."""
+        """The settings, periods and bounds that each number has, however the number is written."""
         found = defaultdict(set)
         for literal in self.everything:
             for sort, label in literal.labels():

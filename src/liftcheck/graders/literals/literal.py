@@ -34,10 +34,12 @@ class Literal(Struct, frozen=True):
     # A number's unit or month, under a name that English and Turkish share; a block's language.
     unit: str = ""
     # What else is said of a number, which an edit may put in words but not change:
-    # the setting that it is the value of (`p50=12`), and the period of its rate (`/s`).
+    # the setting that it is the value of (`p50=12`), the period of its rate (`/s`), and the sign
+    # that makes it a bound (`>=18`).
     setting: str = ""
     period: str = ""
+    bound: str = ""
 
     def labels(self) -> list[tuple[str, str]]:
-        both = ("setting", self.setting), ("period", self.period)
-        return [pair for pair in both if pair[1]]
+        every = ("setting", self.setting), ("period", self.period), ("bound", self.bound)
+        return [pair for pair in every if pair[1]]

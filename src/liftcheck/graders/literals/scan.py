@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from liftcheck.graders.literals import code, lists, units, words
 from liftcheck.graders.literals.literal import Kind, Literal
 
@@ -43,6 +45,9 @@ _TOKEN = re.compile(
 )
 _MINUS = re.compile(r"(?<![^\s(=:\0])(?<!\d )[-−–]\Z")
 _NAME = re.compile(r"[^\W\d][\w.-]{2,}+=\Z")
+# A lone > may also close a tag, end an arrow or open a quotation.
+_BOUND = re.compile(r"([<>]=|[≤≥<]|(?:(?<=[^\s>] )|(?<=\())>) ?\Z")
+_IN_ASCII = str.maketrans({"≤": "<=", "≥": ">="})
 _SUFFIX = re.compile(r"'[a-zçğıöşü]{0,12}\Z")
 _VERSIONED = re.compile(
     r"(?i)\b(?:version|versiyon|sürümü?|release|python|java|node|node\.js|go|ruby|php|perl|rust|tls"
@@ -98,7 +103,15 @@ def _in_word(prose: str, token: re.Match[str]) -> Iterator[Literal]:
     else:
         for literal in words.classify(word.removesuffix("()"), start):
             is_quantity = literal.kind in ("number", "time")
-            yield _quantity(prose, literal) if is_quantity else literal
+            yield _bounded(prose, _quantity(prose, literal) if is_quantity else literal)
+
+
+def _bounded(prose: str, literal: Literal) -> Literal:
+    can_be = literal.kind in ("number", "version")
+    sign = can_be and _BOUND.search(prose, max(literal.start - 3, 0), literal.start)
+    if not sign:
+        return literal
+    return replace(literal, start=sign.start(), bound=sign[1].translate(_IN_ASCII))
 
 
 def _quantity(prose: str, literal: Literal) -> Literal:
