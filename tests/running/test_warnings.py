@@ -25,6 +25,21 @@ def test_guards_hopeless_and_flaky_cases_are_named(project, run):
     assert {"no-controls", "no-source", "lift-cost"} <= set(codes(result))
 
 
+def test_a_confirmed_regression_is_not_said_to_fail_in_both_arms(project, run):
+    project.skill(cases(13))
+    turns = count()
+
+    def agent(request):
+        if request.prompt == "Question 1":
+            return "good" if not request.instructions and next(turns) else "bad"
+        return "bad" if request.prompt == "Question 2" else "good"
+
+    result = run(agent=agent, jobs=1)
+
+    assert result["regressions"] == ["case-1"]
+    assert warning(result, "fail-in-both").endswith(": case-2.")
+
+
 def test_a_control_that_got_worse_is_called_out(project, run):
     fix, control = cases(2, source="acme/app#412")
     project.skill([{**fix, "role": "fix"}, {**control, "role": "control"}])

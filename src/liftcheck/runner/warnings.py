@@ -162,7 +162,9 @@ def _worked_examples(found: Found) -> Said:
 
 
 def _weak_cases(found: Found) -> Said:
-    pairs = list(found.pairs())
+    # Fresh pairs have told the arms apart on these, whatever the first few trials showed.
+    confirmed = {*found.result.regressions, *found.result.fixes}
+    pairs = [pair for pair in found.pairs() if pair[0] not in confirmed]
     if guards := [case for case, old, now in pairs if not old.fails and not now.fails]:
         yield "pass-in-both", f"Pass in both arms, so guards and not evidence: {names(guards)}."
     if hopeless := [case for case, old, now in pairs if old.fails and now.fails]:
