@@ -116,7 +116,9 @@ def test_a_name_that_is_both_a_folder_and_a_branch_is_refused(project, edited):
     assert '"./old"' in done.text
 
 
-@pytest.mark.parametrize("ref", ["nope", "HEAD~5", "--output=made", "-h", "HEAD:skills", "a" * 300])
+@pytest.mark.parametrize(
+    "ref", ["nope", "HEAD~5", "--output=made", "-h", "HEAD:skills", "a" * 300, "a\0b"]
+)
 def test_an_unknown_ref_gets_a_plain_message_and_is_never_an_option(project, edited, ref):
     before = snapshot(project.root)
 

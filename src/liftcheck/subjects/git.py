@@ -40,8 +40,7 @@ def ignored(folder: Path) -> frozenset[Path]:
 def commit_of(top: Path, ref: str) -> str:
     # Refused here with git's own words if the repository cannot be read at all.
     shallow = _git(top, "rev-parse", "--is-shallow-repository").strip() == b"true"
-    found = None if ref.startswith("-") or "\0" in ref else _lookup(top, ref)
-    if found:
+    if found := _lookup(top, ref):
         return found
     if not _lookup(top, "HEAD"):
         raise NoOldVersion(
@@ -64,7 +63,7 @@ def commit_of(top: Path, ref: str) -> str:
 
 def fork_point(top: Path, ref: str) -> str | None:
     """Where HEAD parted from `ref`, if `ref` has gone on since and the history reaches that far."""
-    if ref.startswith("-") or "\0" in ref or not (commit := _lookup(top, ref)):
+    if not (commit := _lookup(top, ref)):
         return None
     try:
         shared = _git(top, "merge-base", commit, "HEAD").decode("ascii").strip()
@@ -100,6 +99,8 @@ def tracks_modes(top: Path) -> bool:
 
 
 def _lookup(top: Path, ref: str) -> str | None:
+    if ref.startswith("-") or "\0" in ref:
+        return None
     try:
         found = _git(top, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
     except UsageError:
