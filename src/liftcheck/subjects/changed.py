@@ -43,13 +43,11 @@ async def changes(
     if (top := git.repository_top(suite.root)) and (fork := git.fork_point(top, ref)):
         ref, since = fork, f"this branch left {ref}"
     try:
-        old = _old(suite, ref, old_suite, versions)
-        if old is None:
-            raise _CannotTellError(f"it is new since {since}")
-        edited = _edited(suite, *old)
-        if old[0].scoring != suite.scoring:
+        old, tree = _old(suite, ref, since, old_suite, versions)
+        edited = _edited(suite, old, tree)
+        if old.scoring != suite.scoring:
             raise _CannotTellError("its scoring changed")
-        touched = await _touched_rules(suite, old[0], ref, versions)
+        touched = await _touched_rules(suite, old, ref, versions)
     except _CannotTellError as reason:
         return Changes(every, edited, f"the whole suite, because {reason}")
     if not edited and not touched:
@@ -69,15 +67,21 @@ async def changes(
 
 
 def _old(
-    suite: Suite, ref: str, old_suite: Callable[[Path], Suite | None], versions: Versions
-) -> tuple[Suite, Tree] | None:
+    suite: Suite,
+    ref: str,
+    since: str,
+    old_suite: Callable[[Path], Suite | None],
+    versions: Versions,
+) -> tuple[Suite, Tree]:
     path = suite.path.resolve()
     try:
         tree = versions.old_tree(suite, ref, path)
     except NoOldVersion as absent:
         raise _CannotTellError(absent.message) from None
     old = old_suite(tree.at(path)) if tree.at(path).exists() else None
-    return (old, tree) if old else None
+    if old is None:
+        raise _CannotTellError(f"it is new since {since}")
+    return old, tree
 
 
 def _edited(suite: Suite, old: Suite, tree: Tree) -> tuple[str, ...]:
