@@ -53,6 +53,21 @@ def test_nothing_runs_when_only_the_layout_of_the_suite_changed(committed):
     assert chosen(committed)[0] == set()
 
 
+@pytest.mark.parametrize("beside", [False, True], ids=["in the case", "in references.json"])
+def test_a_case_with_a_reference_runs_only_once_that_is_edited(project, beside):
+    def write(reference):
+        project.skill([case("plain") if beside else case("plain", reference=reference)])
+        if beside:
+            project.write("skills/tidy/evals/references.json", {"plain": reference})
+
+    write("Plain.")
+    project.commit()
+    assert chosen(project)[0] == set()
+
+    write("Very plain.")
+    assert chosen(project)[0] == {"plain"}
+
+
 def test_an_edited_rule_runs_its_cases_and_the_controls_and_says_why(committed):
     committed.skill(body=BODY.replace("short words", "the shortest word"))
 

@@ -100,7 +100,8 @@ def _substance(case: Case) -> Case:
         rule = Script(check.rule.target, "") if isinstance(check.rule, Script) else check.rule
         return structs.replace(check, place=_NOWHERE, rule=rule)
 
-    return structs.replace(case, place=_NOWHERE, checks=tuple(map(placeless, case.checks)))
+    checks = tuple(map(placeless, case.checks))
+    return structs.replace(case, place=_NOWHERE, reference_place=None, checks=checks)
 
 
 def _edited_scripts(case: Case, tree: Tree) -> Iterable[Path]:
