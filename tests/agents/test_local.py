@@ -11,7 +11,8 @@ hub = pytest.importorskip("huggingface_hub", reason="needs the local extra")
 pytest.importorskip("mistralrs", reason="needs the local extra")
 
 _CACHED = hub.try_to_load_from_cache("HuggingFaceTB/SmolLM2-360M-Instruct", "model.safetensors")
-CASES = [{"id": "a", "prompt": "What is the capital of France? One word.", "must_keep": ["Paris"]}]
+# The model samples, so the question has to be one that it gets right every time.
+CASES = [{"id": "a", "prompt": "What is the capital of France?", "must_keep": ["Paris"]}]
 FILES = (
     "config.json",
     "tokenizer.json",
