@@ -10,8 +10,9 @@ from liftcheck.authoring.experiment import Experiment, patch
 from liftcheck.diagnostics import UsageError
 from liftcheck.display.wording import count, names
 from liftcheck.engine import arms
+from liftcheck.engine.batches import feed
 from liftcheck.engine.budget import Cost
-from liftcheck.engine.comparison import PlannedComparison, feed
+from liftcheck.engine.comparison import PlannedComparison
 from liftcheck.engine.forecast import forecast
 from liftcheck.engine.runner import Runner
 from liftcheck.engine.scheduler import Progress

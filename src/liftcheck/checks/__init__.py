@@ -3,7 +3,7 @@
 from liftcheck.checks.base import Grading
 from liftcheck.checks.calls import CallOrder, CallPattern, Calls, MaxCalls, Triggers
 from liftcheck.checks.focus import FileExists, Matches
-from liftcheck.checks.grading import combined, grade, grade_text, judge_again
+from liftcheck.checks.grading import combined, grade, grade_text, judge_again, possible_scores
 from liftcheck.checks.judged import Judged
 from liftcheck.checks.reply import (
     Equals,
@@ -50,5 +50,6 @@ __all__ = [
     "grade",
     "grade_text",
     "judge_again",
+    "possible_scores",
     "script_function",
 ]

@@ -30,6 +30,7 @@ _UNFINISHED = {
     "aborted": "the trial was aborted",
 }
 _SLOW_SECONDS = 0.5
+_MOST_SUMS = 200
 
 # By the turn that checks name. A Finding where the trial has no such turn.
 _Contexts = dict[int | None, CheckContext | Finding]
@@ -190,6 +191,25 @@ def _scored(
     passed = all(gates.values())
     score = earned / possible if how.scoring == "share" else float(passed)
     return Grade(tuple(results), score, passed, gates)
+
+
+def possible_scores(case: Case, how: Grading) -> list[Score]:
+    """Every score that `_scored` can give a trial of this case. Empty where there are too many."""
+    scores = {Score(0.0, False), Score(1.0, True)}
+    if how.scoring != "share":
+        return sorted(scores)
+    sums = {(0.0, 0.0, True)}
+    for weight in (check.weight for check in case.checks):
+        # A check passes, fails, or does not count.
+        sums |= {
+            (earned + weight * passes, possible + weight, passed and passes)
+            for earned, possible, passed in sums
+            for passes in (True, False)
+        }
+        if len(sums) > _MOST_SUMS:
+            return []
+    scores |= {Score(earned / possible, passed) for earned, possible, passed in sums if possible}
+    return sorted(scores)
 
 
 def _result(check: Check, finding: Finding, counts: bool) -> CheckResult:

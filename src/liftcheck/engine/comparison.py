@@ -1,50 +1,35 @@
 """Runs one comparison: feeds the stopping rule with trials, and keeps what they showed."""
 
 import time
-from collections.abc import Awaitable, Callable, Generator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from liftcheck.engine.batches import Batches
 from liftcheck.engine.budget import Cost
 from liftcheck.engine.judge import Judgements
 from liftcheck.engine.scheduler import Progress, Scheduler
-from liftcheck.engine.sources import TrialSource
+from liftcheck.engine.sources import Sources
 from liftcheck.model.record import ComparisonSpec, Trial
 from liftcheck.model.result import Comparison, Notice
-from liftcheck.model.sampling import Conclusion, Observation, Slot
-from liftcheck.model.subject import ArmName
+from liftcheck.model.sampling import Conclusion
 from liftcheck.model.transcript import Transcript
 from liftcheck.store import Store
 from liftcheck.verdict import reuse
 from liftcheck.verdict.judges import Panel, SharedJudgements
 from liftcheck.verdict.summary import Summary, decide_all, observed
 
-Q = TypeVar("Q")
-A = TypeVar("A")
-T = TypeVar("T")
-
 _TRIALS_A_WRITE = 500
 # Stands for an outcome that is in the store already, and may be large.
 _NOT_NEEDED = Transcript("")
-
-
-async def feed(rule: Generator[Q, A, T], draw: Callable[[Q], Awaitable[A]]) -> T:
-    """Runs a rule that does no I/O, answering each of its requests with `draw`."""
-    try:
-        wanted = next(rule)
-        while True:
-            wanted = rule.send(await draw(wanted))
-    except StopIteration as ended:
-        result: T = ended.value
-        return result
 
 
 class PlannedComparison(NamedTuple):
     """All that could be refused has been, and nothing is spent yet."""
 
     spec: ComparisonSpec
-    sources: Mapping[ArmName, TrialSource]
+    sources: Sources
     # Whether an agent with this identity is sure to be the same agent. None where none is called.
     identity_known: bool | None = None
     # What its trials cost before this run, as for merged shards.
@@ -63,9 +48,9 @@ class RunningComparison:
         self._cost = planned.paid or Cost()
         self._notices: list[Notice] = []
         self._unwritten: list[tuple[int, Trial]] = []
-        self._drawn = 0
         # A shard shares none, since `merge` could not ask a judge again.
         self._judgements = Judgements(shared=not self.spec.shard)
+        self._batches = Batches(scheduler, planned.sources, self._cost, self._judgements, self._add)
         self._doubt: reuse.Doubt | None = None
         self._count_anew()
         self._conclusion = Conclusion(complete=False)
@@ -73,10 +58,13 @@ class RunningComparison:
 
     async def run(self, progress: Progress) -> None:
         progress.comparing(self.spec)
-        await self._conclude()
-        while doubt := await self._next_doubt():
-            self._distrust(doubt)
-            await self._conclude()
+        # Several judges each follow the rule in turn, which cannot be replayed.
+        again = None if self.spec.judges else partial(decide_all, self.spec)
+        while True:
+            self._conclusion = await self._batches.run(self._panel.decide(decide_all), again)
+            if not (self._doubts_judgements() or await self._doubts_trials()):
+                break
+            self._start_again()
         if crashes := self._origins.lopsided_crashes(two_arms=self.spec.plan.two_arms):
             self._store.outcomes.keep(crashes.origins)
             self._notices.append(crashes.notice)
@@ -102,49 +90,40 @@ class RunningComparison:
         withheld = self._conclusion.verdict and not result.verdict
         return replace(result, judges=None if withheld else self._panel.result())
 
-    async def _conclude(self) -> None:
-        self._conclusion = await feed(self._panel.decide(decide_all), self._draw)
+    def _doubts_judgements(self) -> bool:
+        """If so, it also sets aside those in doubt."""
         judgements = self._judgements
         if judgements.may_reuse and (models := judgements.changed_models()):
             judgements.may_reuse = False
             self._notices.append(reuse.judge_changed(models))
-        elif judgements.keepers is None and self._shared.could_be_luck(self._conclusion):
+            return True
+        if judgements.keepers is None and self._shared.could_be_luck(self._conclusion):
             judgements.keepers = self._shared.first_users()
-        else:
-            return
-        self._start_again()
-        await self._conclude()
+            return True
+        return False
 
-    async def _next_doubt(self) -> reuse.Doubt | None:
+    async def _doubts_trials(self) -> bool:
+        """If so, it also sets aside those in doubt."""
         if (known := self._planned.identity_known) is None:
-            return None
+            return False
         known &= self._judgements.judges_known or not self._judgements.may_reuse
-        return await feed(self._origins.doubt(self.spec, self._conclusion, known), self._draw)
-
-    async def _draw(self, slots: Sequence[Slot]) -> list[Observation]:
-        first, self._drawn = self._drawn, self._drawn + len(slots)
-        seen: list[Observation] = ["skipped"] * len(slots)
-
-        def note(index: int, trial: Trial) -> None:
-            seen[index] = observed(trial)
-            self._summary.add(trial)
-            self._panel.add(trial)
-            self._shared.add(trial)
-            self._origins.add(first + index, trial, seen[index])
-            self._unwritten.append((first + index, replace(trial, outcome=_NOT_NEEDED)))
-            if len(self._unwritten) >= _TRIALS_A_WRITE:
-                self._write()
-
-        wanted = [(self._planned.sources[slot.arm], slot) for slot in slots]
-        await self._scheduler.draw(wanted, self._cost, note, self._judgements)
-        return seen
-
-    def _distrust(self, doubt: reuse.Doubt) -> None:
+        doubt = await self._batches.run(self._origins.doubt(self.spec, self._conclusion, known))
+        if doubt is None:
+            return False
         for source in self._planned.sources.values():
             source.distrust(doubt.may_reuse)
         self._judgements.may_reuse &= not doubt.final
         self._notices, self._doubt = [doubt.notice], doubt
-        self._start_again()
+        return True
+
+    def _add(self, position: int, trial: Trial) -> None:
+        self._summary.add(trial)
+        self._panel.add(trial)
+        self._shared.add(trial)
+        self._origins.add(position, trial, observed(trial))
+        self._unwritten.append((position, replace(trial, outcome=_NOT_NEEDED)))
+        if len(self._unwritten) >= _TRIALS_A_WRITE:
+            self._write()
 
     def _start_again(self) -> None:
         """The trials that this run has paid for are used again."""

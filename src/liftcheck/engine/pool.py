@@ -20,7 +20,7 @@ class Pool:
     """
 
     def __init__(self, jobs: int, *, take_turns: bool) -> None:
-        self._free = jobs
+        self.jobs = self._free = jobs
         self._waiting: list[tuple[int, asyncio.Future[None]]] = []
         self._batches = itertools.count()
         self._take_turns = take_turns

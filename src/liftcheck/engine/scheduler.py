@@ -54,17 +54,19 @@ class Scheduler:
         self._budget = budget
         self._masker = masker
         self._progress = progress
+        # A limit cuts in the planned order, and one job has nothing to overlap with.
+        self.may_start_early = pool.jobs > 1 and not budget.limited
 
     async def draw(
         self,
         wanted: Wanted,
         cost: Cost,
-        done: Callable[[int, Trial], None],
+        done: Callable[[int, Trial | None], None],
         judgements: Judgements,
     ) -> None:
         """Starts the trials in order, and gives each to `done` with its index as it ends.
 
-        `done` is not called for a trial that a limit or a dead agent kept from starting.
+        It gives None for a trial that a limit or a dead agent kept from starting.
         """
         self._progress.requested(len(wanted))
         with first_failure():
@@ -76,6 +78,7 @@ class Scheduler:
                         group.create_task(self._finish(source, *started, ends, judgements))
                     else:
                         self._pool.release()
+                        done(index, None)
 
     async def _start(
         self, source: TrialSource, slot: Slot, cost: Cost

@@ -17,7 +17,7 @@ from liftcheck.model.agent import AgentIdentity, Task
 from liftcheck.model.content import digest
 from liftcheck.model.record import Answer, Trial
 from liftcheck.model.sampling import FIRST_FRESH_SAMPLE, Slot
-from liftcheck.model.subject import Arm
+from liftcheck.model.subject import Arm, ArmName
 from liftcheck.model.suite import Case, Suite
 from liftcheck.model.transcript import Outcome, Transcript, TrialError
 from liftcheck.verdict.diagnostics import LeakDetector
@@ -39,6 +39,9 @@ class TrialSource(Protocol):
 
     def distrust(self, may_reuse: MayReuse) -> None:
         """From now on, trials of earlier runs are used only where this allows."""
+
+
+Sources = Mapping[ArmName, TrialSource]
 
 
 class Series(NamedTuple):

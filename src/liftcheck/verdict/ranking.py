@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from liftcheck.model.record import ComparisonRecord, Trial
 from liftcheck.model.result import Rank
-from liftcheck.model.sampling import Observation, SamplingPlan, Score
+from liftcheck.model.sampling import Observation, SamplingPlan, Score, Slot
 from liftcheck.verdict.lift import Differences
+from liftcheck.verdict.replay import replay
 from liftcheck.verdict.rounds import draw_rounds
 from liftcheck.verdict.schedule import Schedule, ScoreTable
 from liftcheck.verdict.summary import observed
@@ -106,17 +107,15 @@ class Race:
         """What the stopping rule makes of these trials or, if it wants more, up to which round."""
         arms = {"baseline": old, "candidate": new}
         ties = set() if old is self.baseline else old.repeats | new.repeats
-        rule = draw_rounds(Schedule(plan), ScoreTable(plan.cases))
-        try:
-            slots = next(rule)
-            while all(slot.sample <= arms[slot.arm].rounds for slot in slots):
-                keys = [(arms[slot.arm], (slot.case, slot.sample)) for slot in slots]
-                seen = [_TIE if key in ties else arm.seen.get(key, "error") for arm, key in keys]
-                slots = rule.send(seen)
-        except StopIteration as ended:
-            found: Differences = ended.value
-            return found
-        return max(slot.sample for slot in slots)
+
+        def observe(slot: Slot) -> Observation | None:
+            arm, key = arms[slot.arm], (slot.case, slot.sample)
+            if slot.sample > arm.rounds:
+                return None
+            return _TIE if key in ties else arm.seen.get(key, "error")
+
+        found = replay(draw_rounds(Schedule(plan), ScoreTable(plan.cases)), observe)
+        return max(slot.sample for slot in found) if isinstance(found, list) else found
 
 
 def ranks(records: Sequence[ComparisonRecord], dropped: set[int]) -> list[Rank]:

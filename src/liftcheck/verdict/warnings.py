@@ -15,8 +15,10 @@ from liftcheck.model.result import CaseTally, Comparison, Notice
 from liftcheck.model.sampling import SamplingPlan, Score
 from liftcheck.verdict import decide
 from liftcheck.verdict.diagnostics import TrialDiagnostics
+from liftcheck.verdict.replay import replay
 
 _REVISIONS_WORTH_A_WARNING = 3
+_ALL_BROKEN = {"baseline": Score(1.0, True), "candidate": Score(0.0, False)}
 _CASES_ENOUGH_TO_FAIL = 50
 
 Warnings = Iterator[tuple[str, str]]
@@ -60,15 +62,12 @@ def idle_gates(fail_on: Sequence[str], plan: SamplingPlan) -> list[Notice]:
     """Gates that were asked for, and would not fire even if the text broke every case."""
     if not (asked := [gate for gate in fail_on if gate in ("worse", "regression")]):
         return []
-    rule = decide(replace(plan, cases=plan.cases[:_CASES_ENOUGH_TO_FAIL]))
     remedy = "add `failing` to --fail-on"
-    try:
-        slots = next(rule) if plan.two_arms and plan.cases else []
-        while slots:
-            passes = (slot.arm == "baseline" for slot in slots)
-            slots = rule.send([Score(float(passed), passed) for passed in passes])
-    except StopIteration as ended:
-        fired = {"worse": ended.value.verdict == "worse", "regression": ended.value.regressions}
+    if plan.two_arms and plan.cases:
+        rule = decide(replace(plan, cases=plan.cases[:_CASES_ENOUGH_TO_FAIL]))
+        worst = replay(rule, lambda slot: _ALL_BROKEN[slot.arm])
+        assert not isinstance(worst, list)
+        fired = {"worse": worst.verdict == "worse", "regression": worst.regressions}
         asked = [gate for gate in asked if not fired[gate]]
         remedy = (
             "`worse` needs more runs or cases, and `regression` needs --confirm and the old text"

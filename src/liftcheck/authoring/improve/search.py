@@ -17,12 +17,13 @@ from liftcheck.authoring.improve import proposals
 from liftcheck.authoring.improve.editor import Brief, Editor
 from liftcheck.authoring.improve.target import RefusedError, Target
 from liftcheck.display import wording
+from liftcheck.engine.batches import feed
 from liftcheck.engine.budget import Cost
 from liftcheck.engine.sources import LiveTrials
 from liftcheck.lint.copying import copied_case
 from liftcheck.model.improvement import EditOutcome, TriedEdit
 from liftcheck.model.record import Trial
-from liftcheck.model.sampling import Sampling, Score, Slot
+from liftcheck.model.sampling import Observation, Sampling, Score, Slot
 from liftcheck.model.subject import Arm
 from liftcheck.model.transcript import Transcript, TrialError
 from liftcheck.reports import tables
@@ -208,15 +209,13 @@ class Search:
         old = self._version(self.original.text, self.original.arm).source
         old.partner, edit.source.partner = edit.source, old
         sources = {"baseline": old, "candidate": edit.source}
-        rule = confirmation.confirm(Schedule(plan), table, claims)
-        try:
-            slots = next(rule)
-            while True:
-                trials = await self._trials([(sources[slot.arm], slot) for slot in slots])
-                slots = rule.send(list(map(observed, trials)))
-        except StopIteration:
-            # A suspect that errors keep from being cleared is not given the benefit of the doubt.
-            return [claim.case for claim in claims if claim.outcome != "dropped"]
+
+        async def draw(slots: list[Slot]) -> list[Observation]:
+            return list(map(observed, await self._trials([(sources[s.arm], s) for s in slots])))
+
+        await feed(confirmation.confirm(Schedule(plan), table, claims), draw)
+        # A suspect that errors keep from being cleared is not given the benefit of the doubt.
+        return [claim.case for claim in claims if claim.outcome != "dropped"]
 
     def _version(self, text: str, arm: Arm) -> Version:
         runner, suite, _, agent, _ = self._training

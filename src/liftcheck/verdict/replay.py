@@ -1,0 +1,44 @@
+"""What the stopping rule would do with observations that are given, and not paid for."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import product
+from math import prod
+from typing import TypeVar
+
+from liftcheck.model.sampling import Asking, Observation, Slot
+
+T = TypeVar("T")
+
+# Each ending takes one run of the rule: three trials that pass or fail, or one with partial credit.
+_MOST_ENDINGS = 64
+
+
+def replay(rule: Asking[T], observe: Callable[[Slot], Observation | None]) -> T | list[Slot]:
+    """The rule's result, or else its first batch with a slot for which `observe` has nothing."""
+    try:
+        slots = next(rule)
+        while len(seen := list(filter(None, map(observe, slots)))) == len(slots):
+            slots = rule.send(seen)
+    except StopIteration as ended:
+        result: T = ended.value
+        return result
+    return slots
+
+
+def certain_slots(
+    rule: Callable[[], Asking[object]],
+    seen: Mapping[Slot, Observation],
+    running: Mapping[Slot, Collection[Observation]],
+) -> Sequence[Slot]:
+    """What the rule asks for next in whichever of the given ways the `running` trials end."""
+    if prod(map(len, running.values())) > _MOST_ENDINGS:
+        return []
+    certain: list[Slot] | None = None
+    for ending in product(*running.values()):
+        wanted = replay(rule(), {**seen, **dict(zip(running, ending, strict=True))}.get)
+        if not isinstance(wanted, list):
+            return []
+        certain = wanted if certain is None else list(filter(set(wanted).__contains__, certain))
+        if not certain:
+            break
+    return certain or []
