@@ -5,8 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from liftcheck.model.forecast import Forecast
-from liftcheck.model.result import SCHEMA, Comparison, Rank
+from liftcheck.model.result import SCHEMA, Comparison, Forecast, Rank
 
 RATES = {"pass_rate", "score", "held_out_pass_rate", "precision", "recall"}
 # By struct: the fields that the output leaves out where they have nothing to say.

@@ -5,11 +5,9 @@ from typing import Any
 
 from liftcheck.diagnostics import Problem, UsageError
 from liftcheck.model import gates
-from liftcheck.model.ablation import AblationRecord
-from liftcheck.model.forecast import Forecast
-from liftcheck.model.improvement import Improvement
+from liftcheck.model.authoring import AblationRecord, Improvement
 from liftcheck.model.record import Run
-from liftcheck.model.result import plain
+from liftcheck.model.result import Forecast, plain
 from liftcheck.model.sampling import Verdict
 from liftcheck.options import AnyPath, Outputs
 
@@ -134,7 +132,7 @@ def run(path: AnyPath = ".", **options: Any) -> Result:
     Keyword arguments mirror the flags of `liftcheck run`. `agent` and `judge` may also be
     functions, sync or async, that take a `Request` and return the reply.
     """
-    from liftcheck.system.event_loop import complete
+    from liftcheck.system.threads import complete
 
     return complete(arun(path, **options))
 
@@ -152,7 +150,7 @@ def ablate(path: AnyPath = ".", *, trim: bool = False, **options: Any) -> Ablate
     It takes the options of `run`. With `against`, it searches the hunks of the edit instead.
     """
     from liftcheck.authoring import ablate as command
-    from liftcheck.system.event_loop import complete
+    from liftcheck.system.threads import complete
 
     return AblateResult(complete(command.ablate(path, options, trim=trim)))
 
@@ -164,8 +162,8 @@ def improve(
 
     It takes the options of `run`. Like `agent`, `editor` may be a function.
     """
-    from liftcheck.authoring.improve import command
-    from liftcheck.system.event_loop import complete
+    from liftcheck.authoring import improve as command
+    from liftcheck.system.threads import complete
 
     named = None if file is None else str(file)
     return ImproveResult(complete(command.improve(path, options, write=write, file=named)))
@@ -174,7 +172,7 @@ def improve(
 def prove(path: AnyPath = ".", **options: Any) -> Result:
     """Tests that the chosen cases fail on the old text and pass now: `exit_code` is then 0."""
     from liftcheck.engine import commands
-    from liftcheck.system.event_loop import complete
+    from liftcheck.system.threads import complete
 
     return Result(complete(commands.prove(path, options)))
 
@@ -187,14 +185,14 @@ def grade(
     It takes those options of `run` that select, judge and store.
     """
     from liftcheck.engine import recorded
-    from liftcheck.system.event_loop import complete
+    from liftcheck.system.threads import complete
 
     return Result(complete(recorded.grade(path, outputs, baseline, options)))
 
 
 def check(*paths: AnyPath, strict: bool = False) -> CheckResult:
     """Finds every suite and all of its problems. Runs no model and no suite code."""
-    from liftcheck.lint.command import check_paths
+    from liftcheck.lint import check_paths
 
     suites, cases, problems = check_paths(paths or ["."])
     failing = any(strict or problem.severity == "error" for problem in problems)

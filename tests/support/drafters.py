@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 
-from liftcheck.authoring.init import command
+from liftcheck.authoring import init as command
 
 BODY = """\
 # Release notes

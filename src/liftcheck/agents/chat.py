@@ -14,8 +14,8 @@ from liftcheck import limits
 from liftcheck.agents import Conversation, prices, prompting
 from liftcheck.model.agent import Task
 from liftcheck.model.content import Json, digest
+from liftcheck.model.subject import Tool
 from liftcheck.model.suite import CaseInput
-from liftcheck.model.tools import Tool
 from liftcheck.model.transcript import (
     Event,
     Message,
@@ -27,8 +27,8 @@ from liftcheck.model.transcript import (
 )
 from liftcheck.system.workspace import Workspace
 from liftcheck.tools import Toolbox, ToolResult
+from liftcheck.tools.offer import object_schema
 from liftcheck.tools.results import said
-from liftcheck.tools.schemas import object_schema
 
 # Replies from the model to one message from the user, unless the case sets its own limit.
 TURN_LIMIT = 20

@@ -11,7 +11,7 @@ from liftcheck.agents.chat import Call, Chat, ModelTurn, ResultsTurn, UserTurn, 
 from liftcheck.agents.hosted import Endpoint, Model, given_up, unfinished
 from liftcheck.agents.prices import PricedUsage
 from liftcheck.model.content import Json
-from liftcheck.model.tools import Tool
+from liftcheck.model.subject import Tool
 from liftcheck.model.transcript import TrialError
 
 # Where servers put a model's reasoning. DeepSeek refuses a tool loop that does not bring it back.

@@ -16,9 +16,9 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Struct, structs
 
-from liftcheck.agents import Conversation, billing, failures
+from liftcheck.agents import Conversation, failures
 from liftcheck.agents.chat import Chat, ModelTurn, open_chat
-from liftcheck.agents.prices import PricedUsage, PriceList
+from liftcheck.agents.prices import PricedUsage, PriceList, key_payer, through
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, Task
 from liftcheck.model.content import Json, digest
@@ -80,7 +80,7 @@ class HostedAgent:
         self._prefix = vendor.name.upper()
         self._url = _checked(spec.base_url or spec.env.get(f"{self._prefix}_BASE_URL"))
         keys = (f"{self._prefix}_API_KEY", *vendor.other_keys)
-        self._payer = billing.key_payer(spec, spec.env, *keys)
+        self._payer = key_payer(spec, spec.env, *keys)
         self._client: Any = None
         # By path: the address, headers and time limits that the SDK gave a request that succeeded.
         self._envelopes: dict[str, Json] = {}
@@ -100,7 +100,7 @@ class HostedAgent:
             # A vendor names the snapshot that answered. Another server may say anything.
             identity_known=self.at_vendor and "latest" not in self.model.name,
             sees_subject_files=False,
-            payer=billing.through(self._payer, self._url),
+            payer=through(self._payer, self._url),
         )
 
     async def start(self) -> None:

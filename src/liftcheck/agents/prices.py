@@ -1,13 +1,14 @@
-"""Turns token counts into a cost, by the settings' prices or the list that genai-prices ships."""
+"""What a call costs, by the settings' prices or the list that genai-prices ships, and who pays."""
 
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
+from urllib.parse import urlsplit
 
 from msgspec import Struct, structs
 
-from liftcheck.model.agent import Price
+from liftcheck.model.agent import AgentSpec, Price
 from liftcheck.model.transcript import Outcome, Transcript, Usage
 
 # An open model's name says nothing of who hosts it, or whether it costs anything at all.
@@ -121,3 +122,19 @@ def _listed_cost(
         return float(genai_prices.calc_price(counts, model, provider_id=provider).total_price)
     except ValueError:  # The server's counts contradict each other.
         return None
+
+
+def key_payer(spec: AgentSpec, variables: Mapping[str, str], *names: str) -> str | None:
+    """The first of these keys that is set, by its variable and never by its value."""
+    name = next((name for name in names if variables.get(name)), None)
+    if name is None:
+        return None
+    from_file = name in spec.from_dotenv and variables[name] == spec.env.get(name)
+    return f"the key in {name}{' (from .env)' if from_file else ''}"
+
+
+def through(payer: str | None, base_url: str | None) -> str | None:
+    host = urlsplit(base_url or "").netloc.rpartition("@")[2]
+    if not host:
+        return payer
+    return f"{payer}, through {host}" if payer else None

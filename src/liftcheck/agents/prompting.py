@@ -5,8 +5,7 @@ import json
 
 from liftcheck.model.agent import Task
 from liftcheck.model.content import File
-from liftcheck.model.subject import Subject
-from liftcheck.model.tools import Tool
+from liftcheck.model.subject import Subject, Tool
 from liftcheck.model.transcript import Message
 from liftcheck.system.workspace import Workspace
 

@@ -17,10 +17,9 @@ from liftcheck.engine.forecast import forecast
 from liftcheck.engine.runner import Runner
 from liftcheck.engine.scheduler import Progress
 from liftcheck.engine.sources import LiveTrials
-from liftcheck.model.ablation import AblationRecord, AblationResult, SectionResult, Trimmed
-from liftcheck.model.forecast import Forecast
+from liftcheck.model.authoring import AblationRecord, AblationResult, SectionResult, Trimmed
 from liftcheck.model.record import Trial
-from liftcheck.model.result import CallCounts, Comparison, Notice, total
+from liftcheck.model.result import CallCounts, Comparison, Forecast, Notice, total
 from liftcheck.model.sampling import RISK, Sampling, Slot
 from liftcheck.model.transcript import Transcript
 from liftcheck.options import AnyPath

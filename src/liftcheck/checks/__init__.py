@@ -2,11 +2,12 @@
 
 from liftcheck.checks.base import Grading
 from liftcheck.checks.calls import CallOrder, CallPattern, Calls, MaxCalls, Triggers
-from liftcheck.checks.focus import FileExists, Matches
+from liftcheck.checks.focus import FileExists, Judged, Matches
 from liftcheck.checks.grading import combined, grade, grade_text, judge_again, possible_scores
-from liftcheck.checks.judged import Judged
 from liftcheck.checks.reply import (
     Equals,
+    JsonSchema,
+    Label,
     Literals,
     MaxChange,
     MaxFirstLine,
@@ -18,7 +19,6 @@ from liftcheck.checks.reply import (
     Unchanged,
 )
 from liftcheck.checks.script import Custom, Script, script_function
-from liftcheck.checks.shape import JsonSchema, Label
 from liftcheck.checks.test_command import TestCommand
 
 __all__ = [

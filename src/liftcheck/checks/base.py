@@ -1,15 +1,14 @@
 """What every check is: its settings, and a `grade` method that gives a Finding."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from msgspec import Struct
 
-from liftcheck.checks.finding import Finding
 from liftcheck.checks.text import normal
 from liftcheck.model.agent import Isolation
-from liftcheck.model.checks import Rule
+from liftcheck.model.checks import Mark, Route, Rule
 from liftcheck.model.content import File
 from liftcheck.model.subject import Subject
 from liftcheck.model.suite import Case, Scoring
@@ -17,6 +16,49 @@ from liftcheck.model.transcript import Outcome, Transcript
 
 if TYPE_CHECKING:
     from liftcheck.checks.judge import TrialJudge
+
+_LISTED = 5
+
+
+class Finding(Struct, frozen=True):
+    status: Literal["pass", "fail", "unknown", "error"]
+    reason: str = ""
+    marks: tuple[Mark, ...] = ()
+    judge_reply: str | None = None
+    expected: str | None = None
+    observed: str | None = None
+    route: Route | None = None
+
+
+PASSED = Finding("pass")
+
+
+def shortened(text: str, length: int) -> str:
+    """One line. The middle goes, since what tells two paths or URLs apart is often at the end."""
+    if len(text) > length:
+        text = f"{text[: length // 2]}…{text[-(length // 2) :]}"
+    return text.replace("\r", "").replace("\n", "⏎")
+
+
+def quoted(text: str) -> str:
+    return f'"{shortened(text, 160)}"'
+
+
+def listed(items: Sequence[str], separator: str = ", ") -> str:
+    more = f"{separator}and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
+    return separator.join(items[:_LISTED]) + more
+
+
+def within(number: int, least: int, most: int | None) -> bool:
+    return least <= number and (most is None or number <= most)
+
+
+def bounds(least: int, most: int | None) -> str:
+    if most is None:
+        return f"at least {least}"
+    if least == most:
+        return f"exactly {least}" if least else "none"
+    return f"{least} to {most}" if least else f"at most {most}"
 
 
 class AskJudge(Protocol):
@@ -79,8 +121,8 @@ class CheckContext:
 
     @cached_property
     def judge(self) -> "TrialJudge":
+        from liftcheck.checks.focus import Judged
         from liftcheck.checks.judge import TrialJudge
-        from liftcheck.checks.judged import Judged
 
         statements = [check.rule for check in self.case.checks if isinstance(check.rule, Judged)]
         return TrialJudge(self.case, self.transcript, statements, self.grading)

@@ -8,12 +8,20 @@ from collections.abc import Sequence
 from msgspec import Struct, structs
 
 from liftcheck import matching
-from liftcheck.checks.base import CheckContext, Grading, LocalRule
-from liftcheck.checks.finding import PASSED, Finding, bounds, listed, shortened, within
+from liftcheck.checks.base import (
+    PASSED,
+    CheckContext,
+    Finding,
+    Grading,
+    LocalRule,
+    bounds,
+    listed,
+    shortened,
+    within,
+)
 from liftcheck.display.wording import count
-from liftcheck.model.checks import Rule
+from liftcheck.model.checks import ANY_SKILL, FIRES, QUIET, Route, Rule
 from liftcheck.model.content import Json
-from liftcheck.model.grade import ANY_SKILL, FIRES, QUIET, Route
 from liftcheck.model.transcript import ToolCall, Transcript
 from liftcheck.system import patterns
 

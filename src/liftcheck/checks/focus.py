@@ -5,13 +5,21 @@ import re
 from typing import Literal
 
 from liftcheck import matching
-from liftcheck.checks.base import CheckContext, LocalRule
-from liftcheck.checks.finding import PASSED, Finding, bounds, listed, quoted, within
+from liftcheck.checks.base import (
+    PASSED,
+    AwaitedRule,
+    CheckContext,
+    Finding,
+    LocalRule,
+    bounds,
+    listed,
+    quoted,
+    within,
+)
 from liftcheck.checks.text import nfc, normal
 from liftcheck.display.wording import count
-from liftcheck.model.checks import Focus
+from liftcheck.model.checks import Focus, Mark
 from liftcheck.model.content import File
-from liftcheck.model.grade import Mark
 from liftcheck.model.transcript import Files, Signal, ToolCall, Transcript
 from liftcheck.system import patterns
 
@@ -125,3 +133,20 @@ def _mock_line(call: ToolCall) -> str:
     ending = {"isError": True, "verdict": "tool_error"} if call.failed else {"verdict": "ok"}
     line = {"tool": call.name, "input": call.arguments, "output": call.result or ""}
     return matching.compact(line | ending)
+
+
+class Judged(AwaitedRule, frozen=True):
+    """With no `focus`, the judge sees the reply and the files that the trial wrote."""
+
+    asks_judge = True
+    statement: str
+    focus: Focus | None = None
+    # A recorded transcript that the trial has to be no worse than.
+    compared_with: str | None = None
+
+    @property
+    def needs(self) -> Signal | None:
+        return self.focus.needs if self.focus else None
+
+    async def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
+        return await context.judge.decide(self)

@@ -8,12 +8,10 @@ from math import fsum
 from msgspec.structs import replace
 
 from liftcheck.checks import turns
-from liftcheck.checks.base import AwaitedRule, CheckContext, Grading, LocalRule
-from liftcheck.checks.finding import Finding
-from liftcheck.checks.judged import Judged
+from liftcheck.checks.base import AwaitedRule, CheckContext, Finding, Grading, LocalRule
+from liftcheck.checks.focus import Judged
 from liftcheck.checks.test_command import with_checkout_files
-from liftcheck.model.checks import Check, Gate
-from liftcheck.model.grade import CheckResult, Grade
+from liftcheck.model.checks import Check, CheckResult, Gate, Grade
 from liftcheck.model.sampling import Score
 from liftcheck.model.suite import Case
 from liftcheck.model.transcript import Transcript

@@ -13,8 +13,7 @@ from typing import Any
 from msgspec import structs
 
 from liftcheck import limits
-from liftcheck.checks.base import AwaitedRule, CheckContext
-from liftcheck.checks.finding import Finding, shortened
+from liftcheck.checks.base import AwaitedRule, CheckContext, Finding, shortened
 from liftcheck.model.agent import Isolation
 from liftcheck.model.content import Json
 from liftcheck.model.suite import Case

@@ -9,10 +9,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from liftcheck import limits
-from liftcheck.checks.base import AwaitedRule, CheckContext
-from liftcheck.checks.finding import Finding
-from liftcheck.checks.focus import FileExists, glob_pattern
-from liftcheck.checks.judged import Judged
+from liftcheck.checks.base import AwaitedRule, CheckContext, Finding
+from liftcheck.checks.focus import FileExists, Judged, glob_pattern
 from liftcheck.model.agent import Checkout, Isolation
 from liftcheck.model.content import File
 from liftcheck.model.suite import Case

@@ -4,7 +4,7 @@ from itertools import accumulate
 
 from msgspec.structs import replace
 
-from liftcheck.checks.finding import Finding
+from liftcheck.checks.base import Finding
 from liftcheck.display.wording import count
 from liftcheck.model.suite import Case
 from liftcheck.model.transcript import Files, Transcript, TurnEnd

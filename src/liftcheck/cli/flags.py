@@ -39,6 +39,11 @@ def takes(*wanted: str, but: tuple[str, ...] = ()) -> Callable[[Function], Funct
     return declare
 
 
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    """Those of a command's flags that are options of the run."""
+    return {name: value for name, value in flags.items() if name in DECLARED}
+
+
 def _kind(placeholder: str | None, *, repeats: bool) -> dict[str, Any]:
     if placeholder is None:
         # None, and not False, where a switch is not given: the settings may then supply it.

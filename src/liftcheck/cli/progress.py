@@ -1,5 +1,6 @@
 """Live progress on stderr: a bar on a terminal, an occasional line in a log."""
 
+import asyncio
 import logging
 import os
 import sys
@@ -12,7 +13,6 @@ from liftcheck.cli import output
 from liftcheck.display import wording
 from liftcheck.engine.scheduler import Progress
 from liftcheck.model.record import ComparisonSpec, Trial
-from liftcheck.system.event_loop import complete
 
 T = TypeVar("T")
 
@@ -121,7 +121,7 @@ def watch(work: Callable[[Progress], Coroutine[Any, Any, T]]) -> T:
     try:
         # What a Python agent or a script check prints is no part of the result.
         with redirect_stdout(sys.stderr):
-            return complete(work(progress))
+            return asyncio.run(work(progress))
     except KeyboardInterrupt:
         # A second Ctrl-C breaks into a task, whose traceback asyncio would log at exit.
         logging.getLogger("asyncio").disabled = True

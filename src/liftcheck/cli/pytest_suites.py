@@ -19,7 +19,7 @@ from liftcheck.model import gates
 from liftcheck.model.record import Run
 from liftcheck.project import Project
 from liftcheck.reports import terminal
-from liftcheck.system.event_loop import complete
+from liftcheck.system.threads import complete
 
 _WIDTH = 100
 

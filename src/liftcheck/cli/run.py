@@ -2,17 +2,16 @@
 
 import os
 import sys
-from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from liftcheck.cli import output
-from liftcheck.cli.flags import Command, Panelled, path_argument, takes
+from liftcheck.cli.flags import Command, Panelled, given, path_argument, takes
 from liftcheck.options import PANELS
 
 if TYPE_CHECKING:
-    from liftcheck.engine.scheduler import Progress
     from liftcheck.model.record import Run
 
 
@@ -30,23 +29,25 @@ def run(path: str, **options: Any) -> None:
     liftcheck run skills/tidy --agent claude --candidate short.md --candidate HEAD~2
     liftcheck run --agent claude --baseline latest --runs 1 --confirm
     """
+    from liftcheck.cli.progress import watch
     from liftcheck.engine import commands
 
     path = _settle_changed(path, options)
-    _finish(options, lambda given, progress: commands.run(path, given, progress))
+    _show(watch(partial(commands.run, path, given(options))), options)
 
 
 @click.command(cls=Panelled)
 @takes("Sampling", "Limits", "Results")
 def demo(**options: Any) -> None:
     """Try a small skill on the embedded model. Needs no key, and downloads 730 MB once."""
+    from liftcheck.cli.progress import watch
     from liftcheck.engine import commands
     from liftcheck.project import DEMO
 
     options["agent"] = "local"
     # `auto` stops at the first interval above 0, which makes a clear lift look marginal.
     options["runs"] = options.get("runs") or 2
-    _finish(options, lambda given, progress: commands.run(DEMO, given, progress))
+    _show(watch(partial(commands.run, DEMO, given(options))), options)
 
 
 @click.command(cls=Panelled)
@@ -74,10 +75,11 @@ def prove(path: str, **options: Any) -> None:
     liftcheck prove skills/tidy --agent claude --case keeps-the-flag
     liftcheck prove --agent claude --changed origin/main
     """
+    from liftcheck.cli.progress import watch
     from liftcheck.engine import commands
 
     path = _settle_changed(path, options)
-    _finish(options, lambda given, progress: commands.prove(path, given, progress))
+    _show(watch(partial(commands.prove, path, given(options))), options)
 
 
 @click.command(cls=Panelled)
@@ -107,9 +109,10 @@ def grade(path: str, outputs: str, baseline: str | None, **options: Any) -> None
     \b
     liftcheck grade skills/tidy --outputs new.json --baseline old.json
     """
+    from liftcheck.cli.progress import watch
     from liftcheck.engine import recorded
 
-    _finish(options, lambda given, watch: recorded.grade(path, outputs, baseline, given, watch))
+    _show(watch(partial(recorded.grade, path, outputs, baseline, given(options))), options)
 
 
 @click.command(cls=Command)
@@ -121,9 +124,10 @@ def merge(folders: tuple[str, ...], **options: Any) -> None:
     \b
     liftcheck merge shard-1 shard-2 --out merged
     """
+    from liftcheck.cli.progress import watch
     from liftcheck.engine import recorded
 
-    _finish(options, lambda given, progress: recorded.merge(folders, given, progress))
+    _show(watch(partial(recorded.merge, folders, given(options))), options)
 
 
 def _settle_changed(path: str, options: dict[str, Any]) -> str:
@@ -135,16 +139,10 @@ def _settle_changed(path: str, options: dict[str, Any]) -> str:
     return path
 
 
-def _finish(
-    options: dict[str, Any],
-    work: Callable[[dict[str, Any], "Progress"], Coroutine[Any, Any, "Run"]],
-) -> None:
-    from liftcheck.cli.progress import watch
+def _show(done: "Run", options: dict[str, Any]) -> None:
     from liftcheck.model import gates
 
-    as_json, opening = options.pop("json"), options.pop("open")
-    done = watch(lambda progress: work(options, progress))
-    if as_json:
+    if options["json"]:
         for notice in done.passed_over:
             output.say(notice.message)
         output.as_json(done.to_dict())
@@ -152,7 +150,7 @@ def _finish(
         from liftcheck.reports import terminal
 
         output.show(terminal.summary(done.records, done.forecasts, done.passed_over))
-    if opening and done.records:
+    if options["open"] and done.records:
         from liftcheck.cli.runs import open_report
 
         open_report(done.records, options["store"])

@@ -16,8 +16,8 @@ from liftcheck.engine.runner import Runner
 from liftcheck.engine.sources import had_less_time, held_to, time_limit
 from liftcheck.model import gates
 from liftcheck.model.agent import AgentIdentity
+from liftcheck.model.checks import Grade
 from liftcheck.model.content import digest
-from liftcheck.model.grade import Grade
 from liftcheck.model.record import Answer, ComparisonRecord, Trial
 from liftcheck.model.result import Notice
 from liftcheck.model.sampling import Slot

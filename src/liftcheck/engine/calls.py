@@ -5,18 +5,19 @@ import itertools
 import time
 from collections import Counter
 from collections.abc import Callable
+from typing import Protocol
 
 from msgspec.structs import replace
 
-from liftcheck.agents import failures
+from liftcheck.agents import Agent, failures
 from liftcheck.display.wording import one_line
 from liftcheck.engine.budget import Budget, Charge, Cost, Reservation
-from liftcheck.engine.conversation import LONGEST_RETRY_AFTER, pause_before_retry
-from liftcheck.engine.executor import Executor
+from liftcheck.engine.conversation import LONGEST_RETRY_AFTER, converse, pause_before_retry
 from liftcheck.engine.user import NO_PLAYERS, Players
 from liftcheck.masking import Masker
 from liftcheck.model.agent import Abilities, AgentIdentity, Isolation, Task
 from liftcheck.model.transcript import Outcome, Transcript, TrialError
+from liftcheck.system.workspace import Workspace
 
 _UNREADABLE_ATTEMPTS = 3
 
@@ -24,6 +25,47 @@ _UNREADABLE_ATTEMPTS = 3
 _WHEN_PLAINLY_BROKEN = 3
 _BEFORE_ANY_ANSWER = 10
 _AFTER_AN_ANSWER = 25
+
+
+class Executor(Protocol):
+    async def start(self) -> None:
+        """Called once, before the first attempt and outside any time-out."""
+
+    async def attempt(
+        self, task: Task, isolation: Isolation, timeout: float, players: Players
+    ) -> Outcome:
+        """Tries once, in a fresh folder."""
+
+    async def close(self) -> None:
+        """Leaves no process behind."""
+
+
+class LocalExecutor:
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+
+    async def start(self) -> None:
+        await self._agent.start()
+
+    async def close(self) -> None:
+        await self._agent.close()
+
+    async def attempt(
+        self, task: Task, isolation: Isolation, timeout: float, players: Players
+    ) -> Outcome:
+        try:
+            async with Workspace(task, isolation, players.mock) as workspace:
+                outcome = await converse(self._agent, task, workspace, timeout, players.user)
+                if not isinstance(outcome, Transcript):
+                    return outcome
+                if found := workspace.copies[:1]:
+                    leak = f"the subject from its folder, where {found[0]} holds it"
+                    outcome = replace(outcome, leaks=(*outcome.leaks, leak))
+                if "files" in self._agent.abilities.reports:
+                    return replace(outcome, files=await workspace.finish())
+                return outcome
+        except OSError as error:
+            return TrialError("harness", f"the trial could not be set up: {error}")
 
 
 class RetryingAgent:

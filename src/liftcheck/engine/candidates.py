@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from liftcheck.display.wording import count
 from liftcheck.engine.budget import ARMS, Cost
 from liftcheck.engine.comparison import PlannedComparison
-from liftcheck.engine.forecast import forecast
+from liftcheck.engine.forecast import dry_run
 from liftcheck.engine.runner import Runner
 from liftcheck.engine.sources import TrialSource
 from liftcheck.model.record import ComparisonRecord, Run
@@ -24,12 +24,7 @@ Group = list[PlannedComparison]
 async def run_candidates(runner: Runner, planned: Sequence[PlannedComparison]) -> Run:
     groups = _sharing_risk(planned)
     if runner.options.dry_run:
-        forecasts = [
-            await forecast(runner, each, baseline_is_paid=at > 0)
-            for group in groups
-            for at, each in enumerate(group)
-        ]
-        return Run(forecasts=runner.masker.mask(forecasts), passed_over=runner.passed_over)
+        return await dry_run(runner, groups)
     began = time.monotonic()
     raced = await runner.together(_race(runner, group) for group in groups)
     racing = time.monotonic() - began

@@ -15,7 +15,7 @@ from liftcheck.engine import arms, baselines
 from liftcheck.engine.calls import RetryingAgent
 from liftcheck.engine.candidates import run_candidates
 from liftcheck.engine.comparison import PlannedComparison
-from liftcheck.engine.forecast import run_or_forecast
+from liftcheck.engine.forecast import dry_run
 from liftcheck.engine.plan import plan_comparison, share_risk
 from liftcheck.engine.runner import Runner
 from liftcheck.engine.scheduler import Progress
@@ -103,6 +103,12 @@ async def prove(path: AnyPath, given: Mapping[str, Any], progress: Progress | No
             selections += [_Selection(suite, group, commit) for commit, group in by_commit.items()]
         sampling = Sampling(prove=True, seed=options.seed)
         return await run_or_forecast(runner, await _plan(runner, selections, sampling))
+
+
+async def run_or_forecast(runner: Runner, planned: Sequence[PlannedComparison]) -> Run:
+    if runner.options.dry_run:
+        return await dry_run(runner, ([each] for each in planned))
+    return runner.finish(await runner.compare(*planned))
 
 
 async def _to_prove(runner: Runner, suite: Suite, cases: Sequence[Case]) -> Sequence[Case]:

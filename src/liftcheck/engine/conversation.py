@@ -39,7 +39,8 @@ async def converse(
                 said = user.Said(task.agent_input.prompt, last=task.agent_input.most_turns == 1)
                 while said.message is not None:
                     messages.append(said.message)
-                    outcome, waited = await _send(conversation, said.message, deadline)
+                    outcome = await conversation.send(said.message)
+                    outcome, waited = await _resent(conversation, outcome, deadline)
                     began += waited
                     if isinstance(outcome, TrialError):
                         break
@@ -75,14 +76,14 @@ async def converse(
     return replace(outcome, earlier_replies=earlier, turn_ends=kept, seconds=seconds)
 
 
-async def _send(
-    conversation: Conversation, text: str, deadline: asyncio.Timeout
+async def _resent(
+    conversation: Conversation, outcome: Outcome, deadline: asyncio.Timeout
 ) -> tuple[Outcome, float]:
     """Repeats a failed request where to restart the trial would pay for the earlier ones again.
 
     Also gives the seconds spent waiting, which are not the agent's.
     """
-    outcome, waited = await conversation.send(text), 0.0
+    waited = 0.0
     failures: Counter[int] = Counter()
     while isinstance(outcome, TrialError) and (request := conversation.paid_requests):
         pause = pause_before_retry(outcome, failures[request])

@@ -1,6 +1,6 @@
 """`--dry-run`: feeds the stopping rule with stored trials, up to where it needs new ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -15,11 +15,11 @@ from liftcheck.engine.comparison import PlannedComparison
 from liftcheck.engine.runner import Runner
 from liftcheck.engine.sources import LiveTrials
 from liftcheck.engine.user import most_calls
-from liftcheck.model.forecast import Forecast, Likely, PlannedCalls, Range
 from liftcheck.model.record import ComparisonSpec, Run
-from liftcheck.model.result import Comparison
+from liftcheck.model.result import Comparison, Forecast, Likely, PlannedCalls, Range
 from liftcheck.model.sampling import Observation, SamplingPlan, Slot
 from liftcheck.registry import CODING_AGENTS
+from liftcheck.subjects.parts import CHARACTERS_A_TOKEN
 from liftcheck.verdict import reuse
 from liftcheck.verdict.summary import observed, sampling_plans, slots_for_people
 
@@ -28,18 +28,20 @@ _RUNS_CONSULTED = 200
 _TRIALS_A_LOOK = 500
 # What a cost is guessed from, until a run has measured it.
 _SKILL_LIST_CHARACTERS = 8000
-_CHARACTERS_A_TOKEN = 4
 _REPLY_TOKENS = 1000
 _JUDGE_PROMPT_TOKENS, _JUDGE_REPLY_TOKENS = 400, 150
 # Coding agents send a long prompt of their own, and their tools, with every turn.
 _CODING_AGENT_TOKENS = 17_000
 
 
-async def run_or_forecast(runner: Runner, planned: Sequence[PlannedComparison]) -> Run:
-    if runner.options.dry_run:
-        forecasts = [await forecast(runner, each) for each in planned]
-        return Run(forecasts=runner.masker.mask(forecasts), passed_over=runner.passed_over)
-    return runner.finish(await runner.compare(*planned))
+async def dry_run(runner: Runner, groups: Iterable[Sequence[PlannedComparison]]) -> Run:
+    """The comparisons of a group share their baseline."""
+    forecasts = [
+        await forecast(runner, each, baseline_is_paid=at > 0)
+        for group in groups
+        for at, each in enumerate(group)
+    ]
+    return Run(forecasts=runner.masker.mask(forecasts), passed_over=runner.passed_over)
 
 
 class _Replay:
@@ -227,10 +229,10 @@ def _guessed_trial_prices(runner: Runner, planned: PlannedComparison) -> list[fl
     turns = fmean([each.most_turns for each in inputs] or [1])
     # A coding agent is shown only a list, and any other the whole of each page.
     shown = sum(len(skill.text) for skill in source.grading.siblings)
-    siblings = (min(shown, _SKILL_LIST_CHARACTERS) if own else shown) / _CHARACTERS_A_TOKEN
+    siblings = (min(shown, _SKILL_LIST_CHARACTERS) if own else shown) / CHARACTERS_A_TOKEN
     guesses = []
     for arm in filter(None, (spec.baseline, spec.candidate)):
-        text = len(arm.subject.text) / _CHARACTERS_A_TOKEN if arm.subject else 0
+        text = len(arm.subject.text) / CHARACTERS_A_TOKEN if arm.subject else 0
         # Each turn reads the replies before it.
         read = own + siblings + text + _prompt_tokens(planned) + (turns - 1) / 2 * _REPLY_TOKENS
         guesses.append(_guess(runner, source.agent, turns * read, turns * _REPLY_TOKENS))
@@ -242,7 +244,7 @@ def _prompt_tokens(planned: PlannedComparison) -> float:
         sum(map(len, (case.prompt, *case.follow_ups, *(said.text for said in case.history))))
         for case in planned.spec.cases
     ]
-    return fmean(sizes or [0]) / _CHARACTERS_A_TOKEN
+    return fmean(sizes or [0]) / CHARACTERS_A_TOKEN
 
 
 def guessed_price(
@@ -250,7 +252,7 @@ def guessed_price(
 ) -> float | None:
     """Of a plain call with a prompt of this length, or of a trial."""
     own = _CODING_AGENT_TOKENS if trial and agent.identity.name in CODING_AGENTS else 0
-    return _guess(runner, agent, own + characters / _CHARACTERS_A_TOKEN, _REPLY_TOKENS)
+    return _guess(runner, agent, own + characters / CHARACTERS_A_TOKEN, _REPLY_TOKENS)
 
 
 def _guess(runner: Runner, agent: RetryingAgent, read: float, written: float) -> float | None:

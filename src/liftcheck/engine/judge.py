@@ -15,8 +15,8 @@ from liftcheck.engine.answers import Answers
 from liftcheck.engine.budget import Budget, Charge, Reservation
 from liftcheck.engine.calls import RetryingAgent
 from liftcheck.model.agent import Isolation, Task
+from liftcheck.model.checks import Grade
 from liftcheck.model.content import File, digest
-from liftcheck.model.grade import Grade
 from liftcheck.model.record import Answer
 from liftcheck.model.result import total
 from liftcheck.model.sampling import FIRST_FRESH_SAMPLE, Slot

@@ -12,8 +12,8 @@ from liftcheck.diagnostics import UsageError
 from liftcheck.display.wording import names
 from liftcheck.engine.arms import Pairing
 from liftcheck.engine.budget import Charge, Cost
+from liftcheck.engine.commands import run_or_forecast
 from liftcheck.engine.comparison import PlannedComparison
-from liftcheck.engine.forecast import run_or_forecast
 from liftcheck.engine.plan import plan_comparison
 from liftcheck.engine.runner import Runner
 from liftcheck.engine.scheduler import Progress

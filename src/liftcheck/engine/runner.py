@@ -24,14 +24,12 @@ from liftcheck.diagnostics import (
 )
 from liftcheck.engine.answers import Answers
 from liftcheck.engine.budget import GIVE_A_PRICE, Budget, Charge, Cost
-from liftcheck.engine.calls import RetryingAgent
+from liftcheck.engine.calls import Executor, LocalExecutor, RetryingAgent
 from liftcheck.engine.checkouts import Checkouts
 from liftcheck.engine.comparison import PlannedComparison, RunningComparison
-from liftcheck.engine.executor import Executor, LocalExecutor
 from liftcheck.engine.judge import Judge, Judgements, JudgeSession
 from liftcheck.engine.pool import Pool, first_failure
 from liftcheck.engine.scheduler import Progress, Scheduler, Wanted
-from liftcheck.engine.selection import select
 from liftcheck.engine.sources import LiveTrials, time_limit
 from liftcheck.engine.user import SimulatedUser
 from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, Isolation, Task
@@ -39,9 +37,9 @@ from liftcheck.model.record import ComparisonRecord, Run, Trial
 from liftcheck.model.result import Notice
 from liftcheck.model.subject import Arm, Subject
 from liftcheck.model.suite import Case, CaseInput, Suite
-from liftcheck.model.transcript import Outcome, TrialError
+from liftcheck.model.transcript import Outcome, Transcript, TrialError
 from liftcheck.options import AnyPath, resolve
-from liftcheck.project import Project
+from liftcheck.project import Project, select
 from liftcheck.store import exported
 from liftcheck.system import dotenv, patterns, platform, sandbox, workspace
 
@@ -290,15 +288,24 @@ class Runner:
         agent: RetryingAgent,
         role: str,
         prompt: str,
+        key: str,
         cost: Cost,
         isolation: Isolation | None = None,
-    ) -> Outcome:
-        """One plain model call within the budget, such as a drafter's. It is not stored."""
+        keep: Callable[[str], object] = lambda reply: True,
+    ) -> tuple[Outcome, bool]:
+        """One plain model call within the budget, such as a drafter's, and whether it was reused.
+
+        A reply that `keep` approves is stored under `key`, and no later run pays for it.
+        """
+        if stored := self.answers.earlier(agent.identity, key):
+            return stored[0].outcome, True
+        if agent.stopped:
+            return TrialError("agent", agent.stopped), False
         self._get_ready()
         async with self._pool.turn():
             reservation = await self.budget.reserve(cost, [role])
         if reservation is None:
-            return TrialError("harness", f"the {role} was not asked: {cost.stopped}")
+            return TrialError("harness", f"the {role} was not asked: {cost.stopped}"), False
         cost.charges.add(charge := Charge(role))
         task = Task(CaseInput(prompt), bare=True)
         isolation = isolation or Isolation(env=self.project.env)
@@ -306,7 +313,15 @@ class Runner:
         limit = time_limit(self.options.timeout)
         outcome = await agent.call(task, isolation, limit, reservation, charge)
         self.budget.release(reservation)
-        return self.masker.mask(outcome)
+        outcome = self.masker.mask(outcome)
+        if isinstance(outcome, Transcript) and keep(outcome.reply):
+            kept = Transcript(
+                outcome.reply,
+                usage=outcome.usage,
+                ending_reason=outcome.ending_reason,
+            )
+            self.answers.save(key, kept, reusable=True)
+        return outcome, False
 
     async def together(self, work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
         """Overlaps work that calls `trials` or `ask`. A limit cuts it alike whatever the timing."""

@@ -1,21 +1,33 @@
 """What can be found out about a valid suite without calling a model or running its code."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
 
 from liftcheck import subjects
-from liftcheck.diagnostics import Problem
+from liftcheck.diagnostics import Place, Problem, SuiteError, UsageError, shown
 from liftcheck.formats.nodes import quoted
-from liftcheck.lint import broken_checks, copying, secrets
+from liftcheck.lint import broken_checks, copying, secrets, skills
 from liftcheck.lint.broken_checks import blockers
 from liftcheck.lint.copying import worked_examples
-from liftcheck.lint.free_lift import free_lifts
 from liftcheck.lint.skills import Neighbours
-from liftcheck.lint.subject import misreadings, subject_problems
+from liftcheck.lint.subject import free_lifts, misreadings, subject_problems
 from liftcheck.model.result import Notice
-from liftcheck.model.subject import Subject
+from liftcheck.model.subject import Arm, Subject
 from liftcheck.model.suite import Case, Suite
+from liftcheck.options import AnyPath
+from liftcheck.project import Project
+from liftcheck.system import patterns
 
-__all__ = ["blockers", "free_lifts", "notices", "problems", "unfilled_notice", "worked_examples"]
+__all__ = [
+    "blockers",
+    "check_paths",
+    "free_lifts",
+    "notices",
+    "problems",
+    "unfilled_notice",
+    "worked_examples",
+]
 
 _NAMED = 8
 
@@ -96,3 +108,52 @@ def _unknown_rules(suite: Suite, subject: Subject) -> Iterator[Problem]:
 def _some(names: Sequence[str]) -> str:
     more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
     return ", ".join(names[:_NAMED]) + more
+
+
+def check_paths(paths: Sequence[AnyPath]) -> tuple[int, int, tuple[Problem, ...]]:
+    """How many suites and cases there are, and their problems."""
+    try:
+        project, *others = map(Project, paths)
+        masker = project.masker
+    except SuiteError as error:
+        return 0, 0, error.problems
+    try:
+        loaded = project.load([each.path for each in (project, *others)])
+        found = [*project.settings.warnings, *loaded.problems]
+        found += [problem for suite in loaded.suites for problem in _problems(suite, project)]
+        if not loaded.suite_count:
+            found += (one for each in (project, *others) for one in skills.problems_at(each.path))
+        settings = project.settings.options
+        if settings.get("subject") or settings.get("against") in ("none", "self"):
+            found = [problem for problem in found if problem.code != "no-subject"]
+    finally:
+        patterns.release()
+    problems = sorted(map(masker.mask, dict.fromkeys(found)), key=lambda p: (p.file, p.line))
+    return loaded.suite_count, loaded.case_count, tuple(problems)
+
+
+def _problems(suite: Suite, project: Project) -> list[Problem]:
+    subject, around, env = None, None, project.env
+    found = subjects.repo_problems(suite, env)
+    try:
+        subject = subjects.read_subject(suite, env)
+        found += subjects.mock_problems(suite, Arm("", toolset=subjects.read_toolset(suite)))
+        around = _neighbours(suite, subject, project)
+    except SuiteError as error:
+        found += error.problems
+    except UsageError as error:
+        place = Place(shown(suite.path))
+        found.append(place.error("unreadable-subject", error.message, error.hint))
+    return found + problems(suite, subject, around)
+
+
+def _neighbours(suite: Suite, subject: Subject | None, project: Project) -> skills.Neighbours:
+    wanted = project.settings.options.get("siblings")
+
+    @cache
+    def beside() -> Collection[str]:
+        with suppress(UsageError):
+            return () if wanted else project.siblings(suite, True, subject).names
+        return ()
+
+    return skills.Neighbours(project.siblings(suite, wanted, subject), beside)

@@ -9,12 +9,13 @@ from pathlib import PurePosixPath
 from msgspec import structs
 
 from liftcheck import checks, matching, subjects
-from liftcheck.diagnostics import Problem, shown
+from liftcheck.diagnostics import Place, Problem, shown
 from liftcheck.display import wording
+from liftcheck.display.wording import count
 from liftcheck.formats import locate
 from liftcheck.formats.documents import parse_json, parse_markdown
 from liftcheck.formats.nodes import quoted
-from liftcheck.lint import free_lift, skills
+from liftcheck.lint import skills
 from liftcheck.model.checks import Check
 from liftcheck.model.subject import Subject
 from liftcheck.model.suite import Suite
@@ -28,6 +29,10 @@ _SHELVED_SKILL_FILE = re.compile(r"(skills/)?[^/]+/SKILL\.md")
 _LOAD_IT = "it is a neighbour: run with --siblings, or set siblings = true in liftcheck.toml"
 # Surely valid, which spares most runs the import of a YAML parser.
 _PLAIN_FRONTMATTER = re.compile(r"---\nname: [\w-]+\ndescription: \w[^:#\x00-\x1f]*\n---\n")
+
+# A statement as short as this may stand in any text.
+_STATEMENT_CHARACTERS = 25
+_OWN_FOLDERS = ("scripts", "references", "reference")
 
 
 def misreadings(suite: Suite, subject: Subject) -> list[Problem]:
@@ -54,7 +59,7 @@ def subject_problems(
     suite: Suite, subject: Subject, around: skills.Neighbours
 ) -> Iterator[Problem]:
     yield from misreadings(suite, subject)
-    yield from free_lift.free_lifts(suite, subject)
+    yield from free_lifts(suite, subject)
     yield from _skill_problems(suite, subject, around)
     in_trace: dict[tuple[str, str, str], str | None] = {}
     for check in (check for case in suite.cases for check in case.checks):
@@ -167,3 +172,88 @@ def _its_skills(subject: Subject, around: skills.Neighbours) -> str:
     others = around.loaded.names
     siblings = f"; or a sibling: {wording.names(others)}" if others else ""
     return f"name one of its skills: {', '.join(subject.skills) or 'it has none'}{siblings}"
+
+
+def free_lifts(suite: Suite, subject: Subject) -> Iterator[Problem]:
+    """One of each kind, since a suite that has the habit has it throughout."""
+    if subject.kind not in ("skill", "plugin"):
+        return
+    cases = [case for case in suite.cases if not all(c.needs_subject for c in case.checks)]
+    skill = _naming(subject)
+    told = [
+        (case.place, f"the prompt of case {quoted(case.id)} says {quoted(found[0].strip())}")
+        for case in cases
+        if (found := skill.search(_request(case.input_for(has_subject=False).prompt, case.input)))
+    ]
+    hint = "ask as a user would, or compare with an older version through --against"
+    yield from _once(told, "prompt-names-skill", 'the "without" arm has no such skill', hint)
+    own = [
+        file.path for file in subject.files if PurePosixPath(file.path).parent.name in _OWN_FOLDERS
+    ]
+    counted = [check for case in cases for check in case.checks if not check.needs_subject]
+    asked = [
+        (check.place, f"{quoted(check.name)} asks for {quoted(part)}")
+        for check in counted
+        if (part := _part_asked_for(check, skill, own))
+    ]
+    hint = "check the result instead; `triggers` and `arm: with-only` are shown but are no lift"
+    yield from _once(asked, "free-lift", 'the "without" arm cannot pass that', hint)
+    yield from _answer_keys(counted, subject)
+
+
+def _request(prompt: str, text_to_work_on: str | None) -> str:
+    return prompt.removesuffix(text_to_work_on or "")
+
+
+def _naming(subject: Subject) -> re.Pattern[str]:
+    commands = (PurePosixPath(f.path).stem for f in subject.files if f.path.startswith("commands/"))
+    names = {subject.name, *subject.skills, *commands}
+    name = "(?:" + "|".join(re.escape(one).replace(r"\-", "[- ]") for one in sorted(names)) + ")"
+    return re.compile(
+        rf"(?<![\w-]){name}[`'\"*]* (?:skill|plugin)\b|\b(?:skill|plugin):? [`'\"*]*{name}(?![\w-])"
+        rf"|(?<![^\s`(])[/$](?:[\w-]+:)?{name}(?![\w/-]|\.\w)|{name}/SKILL\.md"
+        r"|\b(?:use|using|follow|invoke|load) (?:the|this|your) skill(?=[.,:]| to | and )",
+        re.IGNORECASE,
+    )
+
+
+def _part_asked_for(check: Check, skill: re.Pattern[str], own_files: list[str]) -> str | None:
+    """The skill itself, or one of its scripts or pages, where the check wants it used."""
+    rule = check.rule
+    if isinstance(rule, checks.Calls) and rule.min:
+        text = matching.compact(rule.call.arguments) + (rule.call.input_match or "")
+        names = (PurePosixPath(path).name for path in own_files)
+        return next((name for name in names if name in text.replace("\\", "")), None)
+    if not isinstance(rule, checks.Judged) or re.search(
+        r"\b(not|never|no)\b|n't", rule.statement, re.I
+    ):
+        return None
+    if re.search(r"\b(use|invoke|load|activate|trigger|call)[sd]?\b", rule.statement, re.I):
+        named = skill.search(rule.statement)
+        if named and "skill" in named[0].lower():
+            return named[0]
+    tails = ("/".join(path.split("/")[-2:]) for path in own_files)
+    return next((tail for tail in tails if tail in rule.statement), None)
+
+
+def _answer_keys(counted: list[Check], subject: Subject) -> Iterator[Problem]:
+    """A suite is often written from SKILL.md and its pages, so only data files are suspect."""
+    judged = {c.rule.statement: c for c in counted if isinstance(c.rule, checks.Judged)}
+    statements = [text for text in judged if len(text) >= _STATEMENT_CHARACTERS]
+    for file in subject.files if statements else ():
+        is_page = file.path.endswith(".md") and not re.search("eval|grad|bench|result", file.path)
+        if is_page or file.path.endswith("SKILL.md") or file.is_binary:
+            continue
+        text = file.text
+        if held := [statement for statement in statements if statement in text]:
+            message = f"{file.path} holds {count(len(held), 'assertion')} of the suite"
+            hint = "the agent with the subject can read it there, so move it into evals/"
+            yield judged[held[0]].place.warning("answer-key-in-subject", message, hint)
+            return
+
+
+def _once(found: list[tuple[Place, str]], code: str, why: str, hint: str) -> Iterator[Problem]:
+    if found:
+        (place, said), more = found[0], len(found) - 1
+        also = f" (and {more} more like it)" if more else ""
+        yield place.warning(code, f"{said}{also}, and {why}", hint)

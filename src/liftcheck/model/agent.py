@@ -6,9 +6,8 @@ from typing import Annotated, Any, Literal, Protocol
 from msgspec import Meta, Struct
 
 from liftcheck.model.content import File
-from liftcheck.model.subject import Subject
+from liftcheck.model.subject import Subject, Toolset
 from liftcheck.model.suite import CaseInput
-from liftcheck.model.tools import Toolset
 from liftcheck.model.transcript import Files, Outcome, Signal
 
 

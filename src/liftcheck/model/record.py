@@ -7,9 +7,8 @@ from typing import Any
 from msgspec import Struct, field
 
 from liftcheck.model.agent import AgentIdentity
-from liftcheck.model.forecast import Forecast
-from liftcheck.model.grade import Grade
-from liftcheck.model.result import SCHEMA, Comparison, Notice, plain, ranked_groups
+from liftcheck.model.checks import Grade
+from liftcheck.model.result import SCHEMA, Comparison, Forecast, Notice, plain, ranked_groups
 from liftcheck.model.sampling import FIRST_FRESH_SAMPLE, SamplingPlan
 from liftcheck.model.subject import Arm, ArmName
 from liftcheck.model.suite import Kind, ReviewQuestion, Role, User

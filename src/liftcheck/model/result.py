@@ -1,8 +1,8 @@
-"""One comparison as `--json` gives it. These field names are a public format."""
+"""A comparison, or its forecast, as `--json` gives it. These field names are a public format."""
 
 from collections.abc import Collection, Iterable
 from math import fsum
-from typing import Any, Literal
+from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
@@ -27,6 +27,8 @@ Standing = Literal[
     "declined",
     "partial",
 ]
+
+Amount = TypeVar("Amount", int, float)
 
 
 def plain(value: object) -> dict[str, Any]:
@@ -240,3 +242,46 @@ def ranked_groups(results: Iterable[Comparison]) -> list[list[Rank]]:
     for rank in filter(None, (result.rank for result in results)):
         groups.setdefault((rank.suite, rank.model), []).append(rank)
     return [sorted(group, key=lambda r: (r.rank, -(r.score or 0))) for group in groups.values()]
+
+
+class Range(Struct, Generic[Amount], frozen=True):
+    least: Amount
+    most: Amount
+
+
+class PlannedCalls(Struct, frozen=True):
+    agent: Range[int]
+    judge: Range[int]
+    reused: int
+    # The simulated user's. Left out where no trial needs one.
+    user: Range[int] | UnsetType = UNSET
+    # Only for `improve`.
+    editor: Range[int] | UnsetType = UNSET
+
+
+class Likely(Struct, frozen=True):
+    """What a usual run takes, between the least and the most."""
+
+    agent_calls: int
+    judge_calls: int
+    cost_usd: float | None
+    user_calls: int = 0
+    editor_calls: int = 0
+
+
+class Forecast(Struct, frozen=True, kw_only=True):
+    schema: int = SCHEMA
+    dry_run: bool = True
+    suite: str
+    agent: str
+    model: str | None
+    baseline: str | None
+    candidate: str
+    cases: tuple[str, ...]
+    likely: Likely
+    calls: PlannedCalls
+    # Null where a price is unknown.
+    cost_usd: Range[float] | None
+    # `prompt-sizes` is a rough guess, for an agent or judge that has no earlier run.
+    cost_from: Literal["earlier-runs", "prompt-sizes"] | None = None
+    warnings: tuple[Notice, ...]

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from liftcheck.diagnostics import Place, Problem
 from liftcheck.model.checks import Check
 from liftcheck.model.content import File
-from liftcheck.model.tools import Mock, ShellRule
+from liftcheck.model.subject import Mock, ShellRule
 from liftcheck.model.transcript import Message
 
 Role = Literal["fix", "guard", "control"]

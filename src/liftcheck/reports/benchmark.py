@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from liftcheck.diagnostics import UsageError
 from liftcheck.display import wording
+from liftcheck.model.checks import Grade
 from liftcheck.model.content import Json
-from liftcheck.model.grade import Grade
 from liftcheck.model.record import ComparisonRecord, Trial
 from liftcheck.model.transcript import Transcript
 from liftcheck.reports import json_text, tables

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from liftcheck.display import wording
-from liftcheck.model.grade import CheckResult
+from liftcheck.model.checks import CheckResult
 from liftcheck.model.record import ComparisonRecord, Trial
 from liftcheck.reports import tables
 

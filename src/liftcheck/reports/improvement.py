@@ -4,7 +4,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from liftcheck.display import wording
-from liftcheck.model.improvement import Improvement
+from liftcheck.model.authoring import Improvement
 from liftcheck.model.result import Comparison, Notice
 from liftcheck.reports import json_text, markdown
 from liftcheck.reports.terminal import line, table_of

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from liftcheck.display import wording
-from liftcheck.model.checks import GATES
-from liftcheck.model.grade import ANY_SKILL
+from liftcheck.model.checks import ANY_SKILL, GATES
 from liftcheck.model.record import ComparisonSpec, Trial
 from liftcheck.model.result import ArmResult, CaseResult, CaseTally, Comparison, Routing, Standing
 from liftcheck.model.transcript import Transcript, TrialError, Usage

@@ -14,9 +14,8 @@ from rich.text import Text
 from liftcheck.display import wording
 from liftcheck.display.wording import one_line
 from liftcheck.model import gates
-from liftcheck.model.forecast import Forecast
 from liftcheck.model.record import ComparisonRecord
-from liftcheck.model.result import Comparison, Confusion, Notice, total
+from liftcheck.model.result import Comparison, Confusion, Forecast, Notice, total
 from liftcheck.reports import findings, next_step, ranking, tables
 
 # So that a usual suite fits one screen. The report has the rest.

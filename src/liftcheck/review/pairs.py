@@ -13,8 +13,8 @@ from typing import NamedTuple
 from msgspec import Struct, structs
 
 from liftcheck.display.wording import clipped, history, visible
+from liftcheck.model.checks import Grade
 from liftcheck.model.content import File, digest
-from liftcheck.model.grade import Grade
 from liftcheck.model.record import CaseInfo, ComparisonRecord, ComparisonSpec
 from liftcheck.model.result import Comparison
 from liftcheck.model.subject import ArmName

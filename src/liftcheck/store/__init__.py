@@ -10,8 +10,7 @@ from liftcheck.model.result import Notice
 from liftcheck.store import exported
 from liftcheck.store.database import FOLDER_NAME, Database
 from liftcheck.store.outcomes import Outcomes
-from liftcheck.store.runs import Runs
-from liftcheck.store.tries import Tries
+from liftcheck.store.runs import Runs, Tries
 
 __all__ = ["FOLDER_NAME", "Store"]
 

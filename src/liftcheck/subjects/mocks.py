@@ -8,9 +8,8 @@ from pathlib import Path
 from liftcheck import matching
 from liftcheck.checks import CallOrder, Calls
 from liftcheck.diagnostics import Place, Problem
-from liftcheck.model.subject import Arm
+from liftcheck.model.subject import Arm, Mock, Tool
 from liftcheck.model.suite import Case, Suite
-from liftcheck.model.tools import Mock, Tool
 
 
 def mock_problems(suite: Suite, *arms: Arm) -> list[Problem]:

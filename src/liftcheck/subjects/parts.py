@@ -10,14 +10,13 @@ from typing import NamedTuple, Protocol, TypeVar
 from msgspec.structs import replace
 
 from liftcheck.model.content import File
-from liftcheck.model.subject import Arm, Subject
+from liftcheck.model.subject import Arm, Subject, Tool, Toolset
 from liftcheck.model.suite import Suite
-from liftcheck.model.tools import Tool, Toolset
 from liftcheck.subjects import reading, sections
 
 T = TypeVar("T")
 
-_CHARACTERS_A_TOKEN = 4
+CHARACTERS_A_TOKEN = 4
 _LONG_SECTION_CHARACTERS = 1200
 _HEADING_CHARACTERS = 60
 _INSTRUCTIONS = "the server's instructions"
@@ -49,7 +48,7 @@ class Parts(Protocol):
 
 
 def tokens(text: str) -> int:
-    return ceil(len(text.encode()) / _CHARACTERS_A_TOKEN)
+    return ceil(len(text.encode()) / CHARACTERS_A_TOKEN)
 
 
 class Sections:

@@ -17,9 +17,8 @@ from msgspec import Struct, structs
 from liftcheck import limits, matching
 from liftcheck.diagnostics import Place, SuiteError, shown
 from liftcheck.model.content import Json, digest
-from liftcheck.model.subject import Subject
+from liftcheck.model.subject import Server, Subject, Tool, Toolset
 from liftcheck.model.suite import Source, Suite
-from liftcheck.model.tools import Server, Tool, Toolset
 from liftcheck.subjects import reading
 from liftcheck.subjects.git import Git
 from liftcheck.subjects.tree import Tree

@@ -11,9 +11,8 @@ from msgspec import structs
 
 from liftcheck import limits
 from liftcheck.diagnostics import SuiteError, UsageError, shown
-from liftcheck.model.subject import INSTRUCTION_FILES, Arm, Subject
+from liftcheck.model.subject import INSTRUCTION_FILES, Arm, Subject, Toolset
 from liftcheck.model.suite import Source, Suite
-from liftcheck.model.tools import Toolset
 from liftcheck.subjects import old_copy, reading, sources
 from liftcheck.subjects.git import Git, NoOldVersion, repository_top
 from liftcheck.subjects.tree import DEPENDENCY_FOLDERS, Tree, is_excluded

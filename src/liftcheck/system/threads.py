@@ -1,12 +1,10 @@
-"""Runs blocking calls in threads that never hold up exit, and never make a call wait its turn.
-
-The standard executor does both, and a function that hangs past its time-out cannot be stopped.
-"""
+"""Between blocking code and the event loop, in both directions."""
 
 import asyncio
 import contextvars
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from queue import SimpleQueue
@@ -17,6 +15,11 @@ _Answer = asyncio.Future[tuple[Any, BaseException | None]]
 
 
 class Threads:
+    """Runs blocking calls in threads that never hold up exit, and never make a call wait its turn.
+
+    The standard executor does both, and a function that hangs past its time-out cannot be stopped.
+    """
+
     def __init__(self) -> None:
         self._jobs: SimpleQueue[tuple[Callable[[], Any], _Answer] | None] = SimpleQueue()
         self._started = 0
@@ -54,3 +57,33 @@ class Threads:
         self._busy -= 1
         if not answer.done():
             answer.set_result(outcome)
+
+
+def complete(work: Coroutine[Any, Any, T]) -> T:
+    """Runs a coroutine to its end from ordinary code, in a notebook too."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        return _on_another_thread(work)
+    return asyncio.run(work)
+
+
+def _on_another_thread(work: Coroutine[Any, Any, T]) -> T:
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work)
+
+    async def wait() -> T:
+        return await task
+
+    def run() -> T:
+        with asyncio.Runner(loop_factory=lambda: loop) as runner:
+            return runner.run(wait())
+
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            return thread.submit(run).result()
+        except KeyboardInterrupt:
+            loop.call_soon_threadsafe(task.cancel)
+            raise

@@ -17,7 +17,7 @@ from liftcheck.model.agent import Ask, Checkout, Isolation, Task
 from liftcheck.model.content import File
 from liftcheck.model.suite import CaseInput, Scaffold
 from liftcheck.model.transcript import Files, TrialError
-from liftcheck.system import copies, folders, patch, platform, process, sandbox, snapshot
+from liftcheck.system import copies, folders, platform, process, sandbox, snapshot
 from liftcheck.system.environment import IMPORT_REDIRECTION, TrialEnvironment, trial_environment
 from liftcheck.system.folders import sweep, temporary_folder
 from liftcheck.system.process import OnLine
@@ -203,7 +203,9 @@ class Workspace:
         files = snapshot.compare(before, after, self._placed, folder, origin)
         if origin is None:
             return files
-        return replace(files, diff=patch.unified(files, before, after, origin, self.isolation.env))
+        return replace(
+            files, diff=snapshot.unified(files, before, after, origin, self.isolation.env)
+        )
 
     async def finish(self) -> Files:
         """`files()`, as the trial ends. A checkout's copy is left for the test to run in."""

@@ -18,7 +18,7 @@ from pydantic import ValidationError
 
 from liftcheck import limits
 from liftcheck.model.content import Json
-from liftcheck.model.tools import Server
+from liftcheck.model.subject import Server
 from liftcheck.system import platform
 from liftcheck.system.folders import temporary_folder
 from liftcheck.system.process_tree import ProcessTree

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Literal
@@ -10,7 +11,8 @@ from msgspec import Struct
 
 from liftcheck import matching
 from liftcheck.model.agent import Task
-from liftcheck.model.tools import Mock, Tool
+from liftcheck.model.content import Json
+from liftcheck.model.subject import Mock, Tool
 from liftcheck.system import patterns
 
 SHELL = Tool(
@@ -25,6 +27,9 @@ SHELL = Tool(
 # The model reads this name, so it says nothing of a test.
 _SHELL_SERVER = "terminal"
 _ANY_OBJECT = {"type": "object", "properties": {}, "additionalProperties": True}
+
+# Anthropic refuses the first three at the top of a schema, and OpenAI all five.
+_NOT_AT_THE_TOP = ("allOf", "anyOf", "oneOf", "enum", "not")
 
 
 class Offered(Struct, frozen=True):
@@ -99,3 +104,50 @@ def _pattern(_validator: Any, pattern: str, value: Any, _schema: Any) -> Iterato
         fits = patterns.found(pattern, value)
     if not fits:
         yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+def object_schema(schema: Json) -> Json:
+    """One object with every argument that any branch allows.
+
+    The rules that this cannot express are kept in its description, and calls are still checked
+    against the schema as it was written.
+    """
+    rules = {key: schema[key] for key in _NOT_AT_THE_TOP if key in schema}
+    if not rules:
+        return {"type": "object", **schema}
+    properties, required = _arguments(schema, schema, set())
+    note = f"The arguments must also fit this schema: {json.dumps(rules, ensure_ascii=False)}"
+    return {
+        **{key: value for key, value in schema.items() if key not in rules},
+        "type": "object",
+        "description": "\n\n".join(filter(None, (schema.get("description"), note))),
+        "properties": properties,
+        "required": [name for name in properties if name in required],
+    }
+
+
+def _arguments(schema: Any, root: Json, followed: set[str]) -> tuple[Json, set[str]]:
+    """The properties of this schema and of its branches, and those that are always required."""
+    if not isinstance(schema, dict):
+        return {}, set()
+    required = set(schema.get("required", ()))
+    forms: defaultdict[str, list[Any]] = defaultdict(list)
+    groups = {key: schema[key] for key in ("allOf", "anyOf", "oneOf") if schema.get(key)}
+    if (reference := schema.get("$ref")) and reference not in followed:
+        followed.add(reference)
+        groups["$ref"] = [_referred(root, reference)]
+    for key, branches in groups.items():
+        found = [_arguments(branch, root, followed) for branch in branches]
+        combined = set.intersection if key in ("anyOf", "oneOf") else set.union
+        required |= combined(*(names for _, names in found))
+        for name, form in (each for properties, _ in found for each in properties.items()):
+            if form not in forms[name]:
+                forms[name].append(form)
+    merged = {name: each[0] if len(each) == 1 else {"anyOf": each} for name, each in forms.items()}
+    return {**merged, **schema.get("properties", {})}, required
+
+
+def _referred(root: Any, reference: str) -> Any:
+    for step in reference.split("/")[1:]:
+        root = root.get(step) if isinstance(root, dict) else None
+    return root

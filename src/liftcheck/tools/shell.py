@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from liftcheck.model.content import File
+from liftcheck.model.subject import ShellRule
 from liftcheck.model.suite import CaseInput
-from liftcheck.model.tools import ShellRule
 from liftcheck.system import patterns
 from liftcheck.tools.commands import COMMANDS, CommandError, Disk
 

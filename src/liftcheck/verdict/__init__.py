@@ -3,16 +3,27 @@
 Nothing here does I/O, or depends on how many trials run at once or on the order in which they end.
 """
 
-from liftcheck.model.sampling import Asking, Claim, Conclusion, Confirmation, SamplingPlan, Slot
-from liftcheck.verdict import confirmation
-from liftcheck.verdict.lift import Differences
-from liftcheck.verdict.rounds import draw_rounds, likely_pairs, opening_pairs
-from liftcheck.verdict.schedule import Schedule, ScoreTable
+from itertools import islice
 
-__all__ = ["call_range", "decide", "first_slots", "likely_calls"]
+from liftcheck.model.sampling import Asking, Claim, Conclusion, Confirmation, SamplingPlan, Slot
+from liftcheck.verdict import betting, confirmation
+from liftcheck.verdict.lift import Differences, Lead
+from liftcheck.verdict.schedule import LARGE_SUITE, USUAL_ROUNDS, Schedule, ScoreTable, whole_rounds
+
+__all__ = ["call_range", "decide", "draw_rounds", "first_slots", "likely_calls"]
 
 # Cases that only pass or fail often flip by chance, and each flip takes a few fresh pairs.
 _FRESH_CALLS_A_CASE = 0.4
+
+# Bounds the memory of a long run, and is wide enough that workers seldom wait for a straggler.
+_WIDEST_BATCH = 2048
+# Trials take minutes, so a few go together even where the first might have been enough.
+_NARROWEST_BATCH = 3
+# A first round this large says enough about a second to be the last.
+_TELLING_ROUND = 30
+_FEWEST_PAIRS_TO_GIVE_UP = 8
+# One case in this many barely moves the lift. Fresh pairs settle it for a fraction of the calls.
+_LONE_FLIP_AMONG = 8
 
 
 def decide(plan: SamplingPlan) -> Asking[Conclusion]:
@@ -110,3 +121,120 @@ def _all_scored(schedule: Schedule, table: ScoreTable) -> bool:
 
 def _not_run(table: ScoreTable) -> tuple[str, ...]:
     return tuple(case for case, samples in table.cases.items() if not samples.candidate)
+
+
+def draw_rounds(schedule: Schedule, table: ScoreTable) -> Asking[Differences]:
+    yield from table.read(schedule.recorded())
+    planned = schedule.pairs()
+    wanted = opening_pairs(schedule)
+    while wanted and not table.cut_short:
+        batch = min(wanted, _WIDEST_BATCH)
+        yield from table.draw(list(islice(planned, batch)))
+        wanted -= batch
+        if (
+            table.cut_short
+            or table.pairs == schedule.most_pairs
+            or _nothing_scores(schedule, table)
+        ):
+            break
+        if not wanted:
+            differences = Differences(schedule, table)
+            if differences.settled or _gives_up(schedule, table, differences):
+                return differences
+            wanted = min(
+                _further_pairs(schedule, table, differences), schedule.most_pairs - table.pairs
+            )
+    return Differences(schedule, table)
+
+
+def opening_pairs(schedule: Schedule) -> int:
+    """The pairs before the first look: no fewer could bring a verdict or a reason to give up."""
+    if not schedule.adaptive or not schedule.most_pairs:
+        return schedule.most_pairs
+    plan, level = schedule.plan, max(schedule.levels)
+    if spending := schedule.spending(level):
+        pairs = min(spending.fewest_pairs, _fair_try(schedule))
+    else:
+        pairs = betting.fewest_wins({}, level, _fair_try(schedule))
+    if not plan.sampling.quick:
+        pairs = whole_rounds(pairs, len(plan.cases))
+    return min(pairs, schedule.most_pairs)
+
+
+def likely_pairs(schedule: Schedule) -> int:
+    """Where an adaptive run usually stops, going by the published suites and the profiles."""
+    plan, cases = schedule.plan, len(schedule.plan.cases)
+    if (spending := schedule.spending(max(schedule.levels))) and plan.partial_credit:
+        pairs = max(min(2 * cases, 12), cases * min(spending.looks, default=1))
+    else:
+        pairs = 2 * cases if cases >= _TELLING_ROUND else min(7 * cases, max(3 * cases, 24))
+    pairs = min(pairs, 40) if plan.sampling.quick else whole_rounds(pairs, cases)
+    return min(max(pairs, opening_pairs(schedule)), schedule.most_pairs)
+
+
+def _further_pairs(schedule: Schedule, table: ScoreTable, differences: Differences) -> int:
+    plan, cases = schedule.plan, len(schedule.plan.cases)
+    if not plan.sampling.quick:
+        if schedule.randomised:
+            return cases
+        wins = (
+            betting.fewest_wins(each.gains, each.level, _NARROWEST_BATCH)
+            for each in differences.leads
+        )
+        return whole_rounds(min(wins), cases)
+    # Batches grow with the run, so that looking at it costs linear time in all.
+    batch = max(_NARROWEST_BATCH, table.pairs // 8)
+    if plan.sampling.runs != "auto":
+        return batch
+    # Giving up is weighed at the end of each round.
+    return min(batch, whole_rounds(table.pairs + 1, cases) - table.pairs)
+
+
+def _fair_try(schedule: Schedule) -> int:
+    """The pairs that a run gets before it may be given up."""
+    cases = len(schedule.plan.cases)
+    if schedule.randomised and schedule.plan.partial_credit:
+        return cases if cases >= LARGE_SUITE else max(2 * cases, USUAL_ROUNDS)
+    if cases >= _TELLING_ROUND:
+        return cases
+    return min(USUAL_ROUNDS * cases, max(2 * cases, _FEWEST_PAIRS_TO_GIVE_UP))
+
+
+def _gives_up(schedule: Schedule, table: ScoreTable, differences: Differences) -> bool:
+    plan, sampling = schedule.plan, schedule.plan.sampling
+    rounds, into_next = divmod(table.pairs, len(plan.cases))
+    if sampling.runs != "auto" or into_next or table.pairs < _fair_try(schedule):
+        return False
+    left = schedule.most_pairs - table.pairs
+    least, most = differences.least, differences.most
+    if betting.may_be_within(least, most, left, sampling.margin, sampling.risk):
+        return False
+    if not any(_may_hold(lead, left) for lead in differences.leads):
+        return True
+    if schedule.randomised or rounds < USUAL_ROUNDS:
+        return False
+    flipped = confirmation.clean_flips(plan, table)
+    lone_flip = schedule.confirms and len(plan.cases) >= _LONE_FLIP_AMONG and len(flipped) == 1
+    if lone_flip and not _leans(Differences(schedule, table, leave_out=flipped[0])):
+        return True
+    return not _leans(differences)
+
+
+def _may_hold(lead: Lead, left: int) -> bool:
+    if lead.needs_bounds and not betting.may_be_above(lead.gains, left, lead.level):
+        return False
+    return lead.test is None or lead.test.promising
+
+
+def _leans(differences: Differences) -> bool:
+    return any(betting.leans(lead.gains) for lead in differences.leads)
+
+
+def _nothing_scores(schedule: Schedule, table: ScoreTable) -> bool:
+    """Whether an arm has given nothing but errors, so that no comparison can come of more."""
+    if table.unscored < _NARROWEST_BATCH:
+        return False
+    cases = table.cases.values()
+    if not any(any(samples.candidate) for samples in cases):
+        return True
+    return schedule.plan.two_arms and not any(any(samples.baseline) for samples in cases)

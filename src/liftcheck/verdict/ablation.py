@@ -13,7 +13,7 @@ from itertools import accumulate
 from math import ceil, log2, sqrt
 from typing import NamedTuple, TypeVar
 
-from liftcheck.model.ablation import Finding
+from liftcheck.model.authoring import Finding
 from liftcheck.model.sampling import FIRST_FRESH_SAMPLE, RISK
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from itertools import islice
 
 import msgspec
 
-from liftcheck.model.grade import Grade
+from liftcheck.model.checks import Grade
 from liftcheck.model.record import ComparisonSpec, Trial
 from liftcheck.model.subject import Subject
 from liftcheck.model.suite import CaseInput

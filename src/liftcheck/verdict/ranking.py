@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from liftcheck.model.record import ComparisonRecord, Trial
 from liftcheck.model.result import Rank
 from liftcheck.model.sampling import Observation, SamplingPlan, Score, Slot
+from liftcheck.verdict import draw_rounds
 from liftcheck.verdict.lift import Differences
 from liftcheck.verdict.replay import replay
-from liftcheck.verdict.rounds import draw_rounds
 from liftcheck.verdict.schedule import Schedule, ScoreTable
 from liftcheck.verdict.summary import observed
 

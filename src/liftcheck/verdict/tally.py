@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from math import fsum
 
 from liftcheck.display.wording import one_line
-from liftcheck.model.checks import GATES, Gate
-from liftcheck.model.grade import FIRES, QUIET, Grade, Route
+from liftcheck.model.checks import FIRES, GATES, QUIET, Gate, Grade, Route
 from liftcheck.model.record import Trial
 from liftcheck.model.result import ArmResult, CaseTally, Confusion, PerTrial, Routing, total
 from liftcheck.model.transcript import Transcript, TrialError

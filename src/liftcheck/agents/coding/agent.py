@@ -12,7 +12,7 @@ from typing import Any, Generic, Literal
 
 from msgspec import Struct, structs
 
-from liftcheck.agents import Conversation, billing, failures, prices
+from liftcheck.agents import Conversation, failures, prices
 from liftcheck.agents.coding.account import Account
 from liftcheck.agents.coding.events import Events, L
 from liftcheck.agents.coding.grants import Grants
@@ -82,7 +82,7 @@ class CodingAgent:
             frozenset({"tool_calls", "skills", "files", "trace"}),
             bool(priced),
             identity_known=bool(self.program.names_snapshot(model)),
-            payer=billing.through(self._account.payer, self._account.base_url),
+            payer=prices.through(self._account.payer, self._account.base_url),
             billing_notes=tuple(
                 f"{name} in .env is not used, as you have a login; export it to use it"
                 for name in self._account.unused

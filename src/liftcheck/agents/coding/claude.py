@@ -12,7 +12,6 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from liftcheck.agents.billing import key_payer
 from liftcheck.agents.chat import IMAGE_TYPES
 from liftcheck.agents.coding import claude_questions, grants
 from liftcheck.agents.coding.account import (
@@ -31,6 +30,7 @@ from liftcheck.agents.coding.launch import BARE_PROMPT, CLAUDE_MODEL, Launch
 from liftcheck.agents.coding.login import Login, TrialLogin
 from liftcheck.agents.coding.parts import CLAUDE_MANIFEST, Page, server_name
 from liftcheck.agents.coding.recording import decoded
+from liftcheck.agents.prices import key_payer
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json

@@ -13,7 +13,6 @@ from pathlib import Path
 import tomli_w
 from dotenv import dotenv_values
 
-from liftcheck.agents.billing import key_payer
 from liftcheck.agents.coding import grants, shell_gate
 from liftcheck.agents.coding.account import (
     Account,
@@ -34,6 +33,7 @@ from liftcheck.agents.coding.launch import BARE_PROMPT, PortableLaunch
 from liftcheck.agents.coding.login import Login
 from liftcheck.agents.coding.parts import CODEX_MANIFEST, Page
 from liftcheck.agents.coding.recording import decoded
+from liftcheck.agents.prices import key_payer
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json, digest

@@ -11,7 +11,6 @@ import tomli_w
 from dotenv import dotenv_values
 
 from liftcheck.agents import failures, prompting
-from liftcheck.agents.billing import key_payer
 from liftcheck.agents.coding import grants
 from liftcheck.agents.coding.account import (
     Account,
@@ -30,6 +29,7 @@ from liftcheck.agents.coding.launch import BARE_PROMPT, PortableLaunch
 from liftcheck.agents.coding.login import Login
 from liftcheck.agents.coding.parts import GEMINI_MANIFEST, markdown
 from liftcheck.agents.coding.recording import cut_short, decoded, logged, text_of, time_of
+from liftcheck.agents.prices import key_payer
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json

@@ -13,7 +13,6 @@ import json5
 from msgspec import structs
 
 from liftcheck.agents import failures
-from liftcheck.agents.billing import key_payer
 from liftcheck.agents.coding import grants
 from liftcheck.agents.coding.account import (
     Account,
@@ -33,7 +32,7 @@ from liftcheck.agents.coding.events import Events, ToolNames
 from liftcheck.agents.coding.launch import BARE_PROMPT, PortableLaunch
 from liftcheck.agents.coding.login import Login
 from liftcheck.agents.coding.recording import Tail, cut_short, decoded
-from liftcheck.agents.prices import PricedUsage
+from liftcheck.agents.prices import PricedUsage, key_payer
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json

@@ -79,16 +79,10 @@ class Editor:
         # A reason may hold a time or a temporary path, so the key names the trials instead.
         trials = [(trial.origin, _failed_checks(case, trial)) for case, trial in brief.failures]
         key = digest(self.agent.identity, self.prompt(brief._replace(failures=())), trials)
-        runner = self._runner
-        if stored := runner.answers.earlier(self.agent.identity, key):
-            return stored[0].outcome
-        outcome = await runner.ask(self.agent, "editor", self.prompt(brief), self.cost, isolation)
-        if isinstance(outcome, Transcript):
-            # An unreadable one too, or the same command would take another path.
-            reply = Transcript(
-                outcome.reply, usage=outcome.usage, ending_reason=outcome.ending_reason
-            )
-            runner.answers.save(key, reply, reusable=True)
+        # An unreadable reply is stored too, or the same command would take another path.
+        outcome, _ = await self._runner.ask(
+            self.agent, "editor", self.prompt(brief), key, self.cost, isolation
+        )
         return outcome
 
     def prompt(self, brief: Brief) -> str:

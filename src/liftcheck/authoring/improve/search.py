@@ -21,7 +21,7 @@ from liftcheck.engine.batches import feed
 from liftcheck.engine.budget import Cost
 from liftcheck.engine.sources import LiveTrials
 from liftcheck.lint.copying import copied_case
-from liftcheck.model.improvement import EditOutcome, TriedEdit
+from liftcheck.model.authoring import EditOutcome, TriedEdit
 from liftcheck.model.record import Trial
 from liftcheck.model.sampling import Observation, Sampling, Score, Slot
 from liftcheck.model.subject import Arm

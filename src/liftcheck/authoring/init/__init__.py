@@ -1,1 +1,332 @@
 """`liftcheck init`: a template to fill in, cases that a model drafts, or cases from logs."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from liftcheck import registry, subjects
+from liftcheck.authoring.init import from_history, next_steps, pilot, target, templates
+from liftcheck.authoring.init.destination import Destination, existing_suite
+from liftcheck.authoring.init.drafting import DEFAULT_CASES, Draft, Drafter
+from liftcheck.authoring.init.result import Calls, Coverage, Forecast, InitResult, SuiteResult
+from liftcheck.diagnostics import SuiteError, UsageError, shown
+from liftcheck.display.wording import names
+from liftcheck.engine import forecast
+from liftcheck.engine.budget import Cost
+from liftcheck.engine.calls import RetryingAgent
+from liftcheck.engine.runner import Runner
+from liftcheck.engine.scheduler import Progress
+from liftcheck.formats import locate
+from liftcheck.model.content import Json
+from liftcheck.model.result import Range, total
+from liftcheck.options import AnyPath
+from liftcheck.subjects import git
+from liftcheck.subjects.sections import rule_key
+
+_DRAFTED = """\
+# A model drafted these cases. Read them before you trust a verdict, and mend or delete any that
+# a good reply could fail. `liftcheck check` is free, and finds mistakes in this file.
+"""
+_FROM_LOGS = """\
+# These requests come from your own conversations. Read them before you commit this file.
+# `liftcheck run` leaves out a case that still holds a TODO.
+"""
+_BY_HAND = "# `liftcheck check` is free, and finds mistakes in this file.\n"
+_READ_FIRST = (
+    "Keys and home paths were taken out as far as they could be recognised. The cases are your "
+    "private words: read them before you commit them."
+)
+
+
+class Wanted(NamedTuple):
+    """The flags that only `init` has."""
+
+    case_id: str | None = None
+    tools: str | None = None
+    cases: int | None = None
+    pilot: bool = False
+    # The folder of the logs; empty for the usual ones.
+    from_history: str | None = None
+
+
+async def init(
+    path: AnyPath, wanted: Wanted, given: Mapping[str, Any], progress: Progress | None = None
+) -> InitResult:
+    async with Runner(path, given, progress) as runner:
+        command = _Init(runner, wanted, given)
+        result = await command.run()
+        encoded = msgspec.json.format(msgspec.json.encode(result)).decode()
+        if not result.dry_run:
+            runner.write_out(lambda: {"result.json": f"{encoded}\n", "summary.md": _page(result)})
+    # Out here, as it is no run cut short: the agent answered no call at all.
+    if command.refusal:
+        raise command.refusal
+    return result
+
+
+def _page(result: InitResult) -> str:
+    return "".join(f"    {line}\n" for said in result.lines() for line in said.split("\n"))
+
+
+class _Init:
+    def __init__(self, runner: Runner, wanted: Wanted, given: Mapping[str, Any]) -> None:
+        self.refusal: UsageError | None = None
+        self._runner, self._wanted, self._given = runner, wanted, given
+        self._result = InitResult(dry_run=runner.options.dry_run)
+        self._cost = Cost()
+        # An agent in the settings is for runs. It drafts only when a flag asks for drafts, and it
+        # is never shown the user's logs.
+        named = bool(given.get("agent") or given.get("cmd"))
+        asked = bool(wanted.cases or wanted.pilot) and wanted.from_history is None
+        self._drafting = named or asked
+        self._agent: RetryingAgent | None = None
+        self._refuse_conflicts()
+
+    async def run(self) -> InitResult:
+        runner, wanted, result = self._runner, self._wanted, self._result
+        suites = await self._destinations()
+        if self._drafting:
+            self._agent = runner.agent(registry.agent_specs(runner.options)[0], "drafter")
+        requests: Sequence[list[Json] | None] = [None] * len(suites)
+        if wanted.from_history is not None:
+            logs = Path(wanted.from_history).expanduser() if wanted.from_history else None
+            most = wanted.cases or DEFAULT_CASES
+            requests = from_history.cases(
+                runner.project, logs, suites, most, result.notes, again=self._drafting
+            )
+        for destination, own in zip(suites, requests, strict=True):
+            result.suites.append(said := SuiteResult(shown(destination.suite.path)))
+            await self._serve(destination, own, said)
+        if self._agent and not result.dry_run:
+            self._settle()
+        written = (existing_suite(runner.project, each.suite.root) for each in suites)
+        if (found := list(filter(None, written))) and not result.dry_run:
+            result.next = next_steps.after(runner, self._given, found, wanted.case_id)
+        return runner.masker.mask(result)
+
+    def _refuse_conflicts(self) -> None:
+        wanted, case_id = self._wanted, self._wanted.case_id
+        others = self._drafting or wanted.from_history is not None
+        if case_id is not None and (others or not case_id.strip() or not case_id.isprintable()):
+            hint = "run: liftcheck init --case my-case"
+            raise UsageError(
+                "--case takes an id, and no agent", f"{hint}; for drafts, give --cases"
+            )
+        if wanted.pilot and not self._drafting:
+            raise UsageError("--pilot sends your requests to a model", "name it with --agent")
+        if self._drafting and len(self._runner.options.model) > 1:
+            raise UsageError("init takes one --model", "name the one that is to draft")
+
+    async def _destinations(self) -> list[Destination]:
+        project, wanted = self._runner.project, self._wanted
+        existing = existing_suite(project, locate.root_of(project.path))
+        found = (
+            [target.Target(existing.root)] if existing else target.find(project.path, wanted.tools)
+        )
+        suites = [Destination(project, each) for each in found]
+        if existing:
+            target.refuse_other_text(project.path, existing)
+        if wanted.case_id is not None:
+            if suites[1:]:
+                example = shown(suites[0].suite.root)
+                raise UsageError("--case adds to one suite", f"name its skill, such as {example}")
+            return suites
+        if not self._drafting and wanted.from_history is None:
+            if all(suite.exists for suite in suites):
+                hint = "add a case with --case ID, or have a model draft some with --agent"
+                name = shown(suites[0].suite.path)
+                raise UsageError(f"{name} exists, and init never overwrites", hint)
+            passed = (shown(suite.suite.path) for suite in suites if suite.exists)
+            self._result.notes += [f"{name} exists, and was left as it is." for name in passed]
+            suites = [suite for suite in suites if not suite.exists]
+        for suite in suites:
+            await self._read_subject(suite)
+        return suites
+
+    async def _read_subject(self, destination: Destination) -> None:
+        try:
+            destination.arm = arm = await self._runner.versions.working(destination.suite)
+        except SuiteError as error:
+            if self._drafting or error.problems[0].code != "server-failed":
+                raise
+            cause = error.problems[0].message
+            self._result.notes.append(f"The cases name no tool, as the server listed none: {cause}")
+            return
+        name = shown(destination.suite.path)
+        if self._drafting and not (arm.subject or arm.toolset):
+            raise UsageError(f"{name} has no text to draft cases for", 'name it under "subject"')
+        if self._wanted.pilot and not arm.subject:
+            message = "--pilot runs the drafts without the text, and an agent needs its tools"
+            raise UsageError(message, "leave --pilot out")
+        if self._drafting:
+            destination.read(templates.blank_fix("can-be-written", None))
+
+    async def _serve(
+        self, destination: Destination, requests: list[Json] | None, said: SuiteResult
+    ) -> None:
+        if requests == []:
+            where = shown(destination.suite.root)
+            said.notes.append(f"{where}: no new request used the skill, or had to be corrected.")
+            return
+        if self._agent:
+            cases = await self._drafted(self._agent, destination, requests, said)
+        elif requests:
+            cases = [destination.fitted(from_history.unfilled(case)) for case in requests]
+        elif self._wanted.case_id is not None:
+            cases = [self._blank_fix(destination, self._wanted.case_id.strip())]
+        else:
+            cases = destination.template()
+        if not cases:
+            return
+        if self._agent or requests:
+            cases = _with_splits(cases, destination)
+            introduction = _FROM_LOGS if requests else _DRAFTED
+        else:
+            introduction = _BY_HAND if self._wanted.case_id else templates.INTRODUCTION
+        if self._result.dry_run:
+            said.written = {said.path: [case["id"] for case in cases]}
+            return
+        said.written = destination.write(
+            cases, introduction, replacing=bool(self._agent or requests)
+        )
+        advice = [_READ_FIRST] if requests else []
+        if self._agent:
+            advice.append("The cases are model-written: read them before you trust a verdict.")
+        else:
+            advice.append("Fill in each TODO. Until then, `run` leaves its case out.")
+        self._result.notes += [note for note in advice if note not in self._result.notes]
+
+    def _blank_fix(self, destination: Destination, case_id: str) -> Json:
+        for case in destination.suite.cases:
+            if case.id == case_id:
+                message = (
+                    f'there is a case "{case_id}" already, at {case.place.file}:{case.place.line}'
+                )
+                raise UsageError(message, "choose a new id")
+        commit = None
+        if top := subjects.repository_top(destination.suite.root):
+            with suppress(UsageError):
+                commit = git.Git(top, self._runner.project.env).commit_of("HEAD")[:12]
+        return templates.blank_fix(case_id, commit)
+
+    async def _drafted(
+        self,
+        agent: RetryingAgent,
+        destination: Destination,
+        requests: list[Json] | None,
+        said: SuiteResult,
+    ) -> list[Json]:
+        runner, cost, result = self._runner, self._cost, self._result
+        size, piloting = self._wanted.cases, self._wanted.pilot
+        drafter = Drafter(runner, agent, destination, size, cost, said, piloting=piloting)
+        if result.dry_run:
+            self._add_forecast(agent, drafter, requests)
+            return []
+        drafts = await (drafter.add_checks(requests) if requests else drafter.draft())
+        if drafter.errors and not drafter.answers and not any(s.written for s in result.suites):
+            hint = "mend that, or run init without an agent"
+            self.refusal = UsageError(f"the agent drafted nothing: {drafter.errors[0]}", hint)
+        elif drafter.answers:
+            self.refusal = None
+        checked = {draft.data["id"] for draft in drafts}
+        if piloting and drafts and not cost.stopped:
+            spec = registry.agent_specs(runner.options)[0]
+            drafts = await pilot.keep_hard(runner, agent, spec, destination, drafts, cost, said)
+        if drafter.errors:
+            result.status = "incomplete"
+        # Written half-way, these would count as done, and the same command would not finish them.
+        if self.refusal or (cost.stopped and (piloting or requests)):
+            return []
+        said.rules = _coverage(drafter, destination, drafts)
+        cases = [draft.data for draft in drafts]
+        earlier = {c.agent_input.prompt: c.id for c in destination.suite.cases if c.unfilled}
+        if copies := [earlier[case["prompt"]] for case in cases if case.get("prompt") in earlier]:
+            said.notes.append(f"You can delete the earlier copies with a TODO: {names(copies)}.")
+        unchecked = [
+            case
+            for case in requests or ()
+            if case["id"] not in checked and case["prompt"] not in earlier
+        ]
+        if unchecked:
+            said.notes.append("Requests that got no sound check are written with a TODO.")
+        elif not cases and not cost.stopped:
+            said.notes.append(_why_nothing(said, has_cases=bool(destination.cases)))
+            result.status = result.status if destination.cases else "incomplete"
+        return cases + [destination.fitted(from_history.unfilled(case)) for case in unchecked]
+
+    def _add_forecast(
+        self, agent: RetryingAgent, drafter: Drafter, requests: list[Json] | None
+    ) -> None:
+        least, most, cases, characters = drafter.forecast(len(requests) if requests else None)
+        piloted = cases if self._wanted.pilot else 0
+        trials = piloted * len(pilot.SAMPLES)
+        # The drafter is asked for at most two statements a case.
+        judged = 2 * trials
+        call = forecast.guessed_price(self._runner, agent, characters, trial=False)
+        trial = forecast.guessed_price(self._runner, agent, 0, trial=True)
+        before = self._result.forecast or Forecast(Range(0, 0), Range(0.0, 0.0))
+        calls, usd = before.calls, before.cost_usd
+        if usd and call is not None and trial is not None:
+            dearest = (most + judged) * call + trials * trial
+            usd = Range(usd.least + least * call + piloted * trial, usd.most + dearest)
+        else:
+            usd = None
+        calls = Range(calls.least + least + piloted, calls.most + most + trials + judged)
+        self._result.forecast = Forecast(calls, usd)
+
+    def _settle(self) -> None:
+        result, cost = self._result, self._cost
+        calls: Counter[str] = Counter()
+        for charge in cost.charges:
+            calls[charge.purpose] += charge.calls
+        drafter, agent = calls.pop("drafter", 0), calls.pop("baseline", 0)
+        result.calls = Calls(drafter, agent, calls.total())
+        result.cost_usd = total([0.0, *(charge.usd for charge in cost.charges)])
+        if cost.stopped:
+            result.status = "incomplete"
+            result.notes.append(
+                f"Stopped early: {cost.stopped}. What was paid for is kept, and the same command "
+                "goes on from there."
+            )
+
+
+def _why_nothing(said: SuiteResult, *, has_cases: bool) -> str:
+    if has_cases and said.rules and all(rule.cases for rule in said.rules) and not said.drafts:
+        return "Every rule has a case, so nothing was added. --cases N fills the suite up to N."
+    if any(each.by == "pilot" for each in said.dropped):
+        return "Nothing was written: the agent needs no text for these. --fresh drafts others."
+    if has_cases and not said.drafts:
+        return "The model wrote no new case, so nothing was added."
+    return (
+        "Nothing was written, as the model gave no sound case. Try a stronger one, or run init "
+        "without an agent for a template."
+    )
+
+
+def _coverage(drafter: Drafter, destination: Destination, new: Sequence[Draft]) -> list[Coverage]:
+    cases = [*destination.cases, *(draft.case for draft in new if draft.case)]
+    return [
+        Coverage(
+            rule.id, rule.text, [c.id for c in cases if rule_key(rule.id) in map(rule_key, c.rules)]
+        )
+        for rule in drafter.rules
+    ]
+
+
+def _with_splits(cases: Sequence[Json], destination: Destination) -> list[Json]:
+    """In turn within each kind, and a rule's cases stand together, so both halves are alike."""
+    held: Counter[tuple[object, object]] = Counter(
+        (case.role, case.split) for case in destination.cases
+    )
+    marked = []
+    for case in cases:
+        kind = case.get("role") or str(case.get("triggers"))
+        split = "test" if held[kind, "test"] < held[kind, "train"] else "train"
+        held[kind, split] += 1
+        first = {key: case[key] for key in ("id", "role", "rules") if key in case}
+        marked.append(first | {"split": split} | {k: v for k, v in case.items() if k != "split"})
+    return marked

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from liftcheck.authoring.init import replies, rules
+from liftcheck.authoring.init import prompts, rules
 from liftcheck.authoring.init.destination import Destination
 from liftcheck.authoring.init.prompts import Prompts
 from liftcheck.authoring.init.result import Dropped, SuiteResult
@@ -19,7 +19,7 @@ from liftcheck.engine.runner import Runner
 from liftcheck.model.content import Json, digest
 from liftcheck.model.subject import INSTRUCTION_FILES
 from liftcheck.model.suite import Case
-from liftcheck.model.transcript import Transcript, TrialError
+from liftcheck.model.transcript import Transcript
 from liftcheck.subjects.sections import rule_key
 
 DEFAULT_CASES = 12
@@ -146,7 +146,7 @@ class Drafter:
             return
 
         def read(reply: str) -> list[Rule]:
-            return rules.found_in(subject, replies.quotes_in(reply))[:_MOST_RULES]
+            return rules.found_in(subject, prompts.quotes_in(reply))[:_MOST_RULES]
 
         self._runner.progress.say(f"{self._destination.suite.name}: finding the rules")
         reply = await self._ask(self._prompts.rules(_MOST_RULES), read)
@@ -155,7 +155,7 @@ class Drafter:
             self._result.notes.append("The model named no rule that stands in the text.")
 
     def _calls(self, found: Sequence[Rule]) -> list[_Call]:
-        own, prompts, size = self._counted, self._prompts, self._size or DEFAULT_CASES
+        own, size = self._counted, self._size or DEFAULT_CASES
         covered = Counter(rule_key(rule) for case in own for rule in case.rules)
         bare = [rule for rule in found if not covered[rule_key(rule.id)]]
         controls = [case for case in own if case.role == "control"]
@@ -173,11 +173,11 @@ class Drafter:
             near = [c for c in self._own if not c.rules or not key or key in map(rule_key, c.rules)]
             known = [case.agent_input.prompt for case in near]
             calls += [
-                _Call(_varied(prompts.cases(rule, part, known), at), part, rule=rule)
+                _Call(_varied(self._prompts.cases(rule, part, known), at), part, rule=rule)
                 for at, part in enumerate(_in_parts(number))
             ]
         calls += [
-            _Call(_varied(prompts.controls(part, ()), at), part, "control")
+            _Call(_varied(self._prompts.controls(part, ()), at), part, "control")
             for at, part in enumerate(_in_parts(new_controls))
         ]
         return calls + self._trigger_calls(size)
@@ -214,11 +214,11 @@ class Drafter:
         done = 0
 
         def cases(reply: str) -> list[Json]:
-            return replies.cases_in(reply, self._left_out)
+            return prompts.cases_in(reply, self._left_out)
 
         async def ask(call: _Call) -> list[Json]:
             nonlocal done
-            read = replies.triggers_in if call.role == "trigger" else cases
+            read = prompts.triggers_in if call.role == "trigger" else cases
             async with jobs:
                 reply = await self._ask(call.prompt, read)
             done += 1
@@ -234,17 +234,11 @@ class Drafter:
 
     async def _ask(self, prompt: str, read: Callable[[str], Sequence[object]]) -> str | None:
         """A reply that `read` finds something in is stored, and no later run pays for it."""
-        agent, answers = self._agent, self._runner.answers
-        key = digest(agent.identity, "drafter", prompt)
-        if stored := answers.earlier(agent.identity, key):
-            outcome = stored[0].outcome
-            self._result.reused += 1
-        elif agent.stopped:
-            outcome = TrialError("agent", agent.stopped)
-        else:
-            outcome = await self._runner.ask(agent, "drafter", prompt, self._cost)
-            if isinstance(outcome, Transcript) and read(outcome.reply):
-                answers.save(key, Transcript(outcome.reply, usage=outcome.usage), reusable=True)
+        key = digest(self._agent.identity, "drafter", prompt)
+        outcome, reused = await self._runner.ask(
+            self._agent, "drafter", prompt, key, self._cost, keep=read
+        )
+        self._result.reused += reused
         if isinstance(outcome, Transcript):
             self.answers += 1
             return outcome.reply
@@ -285,7 +279,7 @@ class Drafter:
         marks |= {"source": f"model-written by {author}", "tags": ["model-written"]}
         rest = {key: value for key, value in data.items() if key not in marks}
         if fixed := draft.fixed:
-            checks = [key for key in (*replies.CHECK_KEYS, "reference") if key != "triggers"]
+            checks = [key for key in (*prompts.CHECK_KEYS, "reference") if key != "triggers"]
             marks |= fixed | {"tags": [*fixed["tags"], "model-written"]}
             rest = {key: rest[key] for key in checks if key in rest}
         data = {key: value for key, value in marks.items() if value} | rest
@@ -386,7 +380,7 @@ def _own_keys(draft: Draft) -> Json:
 
 
 def _checks(data: Json) -> list[str]:
-    return [key for key in replies.CHECK_KEYS if data.get(key) is not None]
+    return [key for key in prompts.CHECK_KEYS if data.get(key) is not None]
 
 
 def _only_triggers(data: Json) -> bool:

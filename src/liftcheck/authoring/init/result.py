@@ -7,8 +7,7 @@ from msgspec import Struct
 
 from liftcheck.display.wording import count, money, names, one_line
 from liftcheck.model import gates
-from liftcheck.model.forecast import Range
-from liftcheck.model.result import SCHEMA
+from liftcheck.model.result import SCHEMA, Range
 
 _RULES_SHOWN = 30
 

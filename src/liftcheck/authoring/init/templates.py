@@ -1,9 +1,8 @@
 """Cases for the author to fill in, in the shape that suits each kind of subject."""
 
 from liftcheck.model.content import Json
-from liftcheck.model.subject import Arm
+from liftcheck.model.subject import Arm, Toolset
 from liftcheck.model.suite import BLANK, BLANK_PROMPT, BLANK_WORDS, Suite
-from liftcheck.model.tools import Toolset
 
 INTRODUCTION = """\
 # A template. Put your own words in place of each TODO, and delete the cases that you do not need.

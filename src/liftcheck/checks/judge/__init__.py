@@ -5,13 +5,12 @@ from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from liftcheck.checks.base import AskJudge, Grading
+from liftcheck.checks.base import AskJudge, Finding, Grading, listed, quoted, shortened
 from liftcheck.checks.blinding import NameMasker
-from liftcheck.checks.finding import Finding, listed, quoted, shortened
+from liftcheck.checks.focus import Judged
 from liftcheck.checks.judge import material, prompts
 from liftcheck.checks.judge.material import Section
 from liftcheck.checks.judge.prompts import Judgement
-from liftcheck.checks.judged import Judged
 from liftcheck.model.content import File
 from liftcheck.model.suite import Case
 from liftcheck.model.transcript import Outcome, Transcript, TrialError

@@ -1,19 +1,23 @@
 """What a judge is shown of a trial. What cannot be shown is named, never dropped."""
 
+import io
 import re
+import zlib
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
+from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile
 
 from msgspec import Struct
 
 from liftcheck import limits, matching
-from liftcheck.checks import focus, office, turns
+from liftcheck.checks import focus, turns
+from liftcheck.checks.base import Finding, listed
 from liftcheck.checks.blinding import NameMasker
-from liftcheck.checks.finding import Finding, listed
-from liftcheck.checks.judged import Judged
+from liftcheck.checks.focus import Judged
 from liftcheck.display.wording import count
 from liftcheck.model.content import File
 from liftcheck.model.suite import Case
@@ -40,6 +44,14 @@ _ABOUT_ACTIONS = re.compile(
 _MODEL_FIELD = re.compile(
     r'"model(?:ID|_id)?": ?"([\w./:@-]{3,100})[\["]|"models": ?\{ ?"([^"]{3,100})"'
 )
+
+SUFFIXES = (".docx", ".pptx", ".xlsx")
+
+_PARTS = re.compile(
+    r"word/(?:document|header\d*|footer\d*|footnotes|comments)\.xml"
+    r"|ppt/(?:slides/slide|notesSlides/notesSlide)\d+\.xml|xl/workbook\.xml|xl/worksheets/\w+\.xml"
+)
+_SHARED_STRINGS = "xl/sharedStrings.xml"
 
 
 class Section(NamedTuple):
@@ -286,7 +298,7 @@ def _readable(file: File, shown: Material) -> str | None:
         # Renamed, since its own name could give the subject's away.
         images.append(File(f"image-{len(images) + 1}{suffix}", file.content))
         return f"(an image, attached as {images[-1].path})"
-    if suffix in office.SUFFIXES and (text := office.text_of(file)):
+    if suffix in SUFFIXES and (text := text_of(file)):
         shown.gaps.append(f"the layout of {file.path}")
         return f"(its text alone, without layout or pictures)\n{text}"
     return None
@@ -299,3 +311,34 @@ def _anonymous(trace: str) -> str:
         for line in trace.split("\n")
     )
     return "\n".join(lines)
+
+
+def text_of(file: File) -> str | None:
+    """None if the file is broken, or unpacks to more than a reply may hold."""
+    try:
+        with ZipFile(io.BytesIO(file.content)) as archive:
+            names = [n for n in archive.namelist() if _PARTS.fullmatch(n) or n == _SHARED_STRINGS]
+            if sum(archive.getinfo(name).file_size for name in names) > limits.REPLY_BYTES:
+                return None
+            # The shorter name first, so that slide 2 comes before slide 10.
+            names.sort(key=lambda name: (name.rstrip("0123456789.xml"), len(name), name))
+            parts = {name: ElementTree.fromstring(archive.read(name)) for name in names}
+        strings = [_words(item) for item in parts.pop(_SHARED_STRINGS, ())]
+        lines = (line for name in parts for line in (f"[{name}]", *_lines(parts[name], strings)))
+        return "\n".join(lines) or None
+    except (BadZipFile, zlib.error, EOFError, RuntimeError, SyntaxError, ValueError, LookupError):
+        return None
+
+
+def _lines(part: ElementTree.Element, strings: list[str]) -> Iterator[str]:
+    yield from (f"sheet: {sheet.get('name')}" for sheet in part.iterfind(".//{*}sheet"))
+    yield from filter(None, map(_words, part.iterfind(".//{*}p")))
+    for cell in part.iterfind(".//{*}row/{*}c"):
+        value, formula = cell.findtext("{*}v") or _words(cell), cell.findtext("{*}f")
+        shown = strings[int(value)] if cell.get("t") == "s" else value
+        if shown or formula:
+            yield f"{cell.get('r')}: {shown}{f' (={formula})' if formula else ''}"
+
+
+def _words(element: ElementTree.Element) -> str:
+    return "".join(run.text or "" for run in element.iterfind(".//{*}t"))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-from liftcheck.checks.finding import PASSED, Finding, listed, quoted
+from liftcheck.checks.base import PASSED, Finding, listed, quoted
 from liftcheck.checks.literals import markdown, numbers, scan
 from liftcheck.checks.literals.compare import Comparison
 from liftcheck.checks.literals.inventory import Inventory
@@ -17,7 +17,7 @@ from liftcheck.checks.literals.replacements import (
     swaps,
 )
 from liftcheck.checks.literals.scan import CODE, Literal
-from liftcheck.model.grade import Mark
+from liftcheck.model.checks import Mark
 
 # Faults past these are counted, but nothing is looked for in their place.
 _EXPLAINED = 20

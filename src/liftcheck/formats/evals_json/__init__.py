@@ -10,14 +10,15 @@ from liftcheck.formats import locate
 from liftcheck.formats.documents import Node, parse_data, read_data, read_text
 from liftcheck.formats.evals_json.assertions import holds_assertions
 from liftcheck.formats.evals_json.cases import (
+    LABELS,
     OUTCOME_KEYS,
     PROMPT_KEYS,
     CaseReader,
+    labelled_lists,
     named_skills,
     skill_of,
 )
 from liftcheck.formats.evals_json.files import CaseFiles
-from liftcheck.formats.evals_json.triggers import LABELS, labelled_lists
 from liftcheck.formats.evals_json.unused import Unused
 from liftcheck.formats.fixtures import Fixtures
 from liftcheck.formats.reader import DATA_SUFFIXES, Claim, Search

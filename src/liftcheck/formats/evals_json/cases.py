@@ -10,7 +10,6 @@ from liftcheck.formats import locate
 from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.evals_json.assertions import USUAL_LISTS, AssertionReader, holds_assertions
 from liftcheck.formats.evals_json.files import CaseFiles, naming_files
-from liftcheck.formats.evals_json.triggers import LABELS, trigger_check, trigger_checks
 from liftcheck.formats.evals_json.unused import Unused
 from liftcheck.formats.fixtures import Staged
 from liftcheck.formats.values import Fields, Value, closest, has_errors, id_text, is_new_id
@@ -46,6 +45,13 @@ _SPLITS: dict[str, Split] = {
     "validation": "test",
     "holdout": "test",
 }
+
+_WANTED = ("should_trigger", "should_fire", "should_activate", "expected_trigger", "expect_trigger")
+LABELS = {**dict.fromkeys(_WANTED, True), "should_not_trigger": False}
+_LISTS = {**LABELS, "near_neighbor": False, "should_not_fire": False, "should_not_activate": False}
+# These label a list only in a file or under a key whose name speaks of triggers.
+_VAGUE_LISTS = {"positive": True, "positives": True, "negative": False, "negatives": False}
+_LIKE_A_BOOLEAN = frozenset({"true", "false", "yes", "no", "1", "0"})
 
 
 class CaseReader:
@@ -214,3 +220,63 @@ def _as_text(node: Node | None) -> str | None:
 def _tags(fields: Fields) -> tuple[str, ...]:
     nodes = [node for key in _TAG_KEYS if (node := fields.take(key))]
     return tuple(dict.fromkeys(t.text for node in nodes for t in node.items or [node] if t.text))
+
+
+def labelled_lists(fields: Fields, about_triggers: bool) -> list[Node]:
+    """Where the labels are the names of lists: their queries, each with a label of its own."""
+    if "query" in fields or "prompt" in fields:
+        return []
+    names = _LISTS | _VAGUE_LISTS if about_triggers else _LISTS
+    lists = {name: found for name in names if (found := fields.node.get(name)) and found.items}
+    for name in lists:
+        fields.take(name)
+    return [
+        _with_label(item, names[name])
+        for name, found in lists.items()
+        for item in found.items or ()
+        if item.value is not None
+    ]
+
+
+def trigger_checks(fields: Fields) -> list[Check]:
+    """The checks that `should_trigger` and `should_not_trigger` ask for."""
+    checks = [
+        check
+        for key in LABELS
+        if (node := fields.take(key))
+        for check in _label(key, node, fields.problems)
+    ]
+    rules = {check.rule for check in checks}
+    for rule in rules:
+        assert isinstance(rule, Triggers)
+        if rule.expected and Triggers(False, rule.skill) in rules:
+            message = f"{quoted(rule.skill) if rule.skill else 'the skill'} must fire, and must not"
+            fields.error("should_not_trigger", "never-passes", message, "keep one of the labels")
+    return checks
+
+
+def trigger_check(node: Node, expected: bool, skill: str | None = None) -> Check:
+    name = f"triggers {skill}" if skill else "triggers"
+    return Check(name, Triggers(expected, skill), node.place, needs_subject=True)
+
+
+def _label(key: str, node: Node, problems: list[Problem]) -> list[Check]:
+    fires = LABELS[key]
+    if isinstance(node.value, bool):
+        return [trigger_check(node, node.value == fires)]
+    names = [node] if node.items is None else node.items
+    for name in names:
+        if not isinstance(name.value, str) or name.value.strip().lower() in _LIKE_A_BOOLEAN:
+            message = f'"{key}" must be true, false or the names of skills, not {name.describe()}'
+            hint = "write true or false without quotes"
+            problems.append(name.place.error("bad-value", message, hint))
+            return []
+    return [
+        trigger_check(name, fires, skill) for name in names if (skill := str(name.value).strip())
+    ]
+
+
+def _with_label(item: Node, fires: bool) -> Node:
+    keys = {"query": item} if item.mapping is None else item.mapping
+    label = {"should_trigger": Node(fires, item.file, item.line)}
+    return Node({**keys, **label}, item.file, item.line, None, item.key_lines)

@@ -6,7 +6,7 @@ from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.native.checks import matchers, regex
 from liftcheck.formats.values import Value, closest, every, optional
 from liftcheck.model.content import Json
-from liftcheck.model.tools import Mock, MockReply, ShellRule
+from liftcheck.model.subject import Mock, MockReply, ShellRule
 
 _REPLY_KEYS = frozenset({"result", "error", "sequence"})
 _RULE_KEYS = ("when", "result", "error", "sequence")

@@ -14,7 +14,7 @@ from liftcheck.formats.documents import Node, quoted, read_markdown
 from liftcheck.formats.plugin_eval.case_files import CaseFiles
 from liftcheck.formats.values import Fields, Value, closest, has_errors
 from liftcheck.model.checks import Check, Focus, Rule
-from liftcheck.model.tools import Mock
+from liftcheck.model.subject import Mock
 from liftcheck.system import patterns
 
 _DAMAGED = re.compile(r"\A\s*+\Z|^type:", re.MULTILINE)

@@ -14,7 +14,7 @@ from liftcheck.formats.fixtures import Fixtures
 from liftcheck.formats.plugin_eval.folders import stays_inside
 from liftcheck.formats.values import Fields, Value, has_errors
 from liftcheck.model.content import File
-from liftcheck.model.tools import Mock, MockReply, Tool
+from liftcheck.model.subject import Mock, MockReply, Tool
 from liftcheck.system import patterns
 
 _SERVER_FILE = "_server.md"

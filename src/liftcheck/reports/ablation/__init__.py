@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from liftcheck.display import wording
-from liftcheck.model.ablation import AblationRecord, AblationResult, SectionResult, Trimmed
+from liftcheck.model.authoring import AblationRecord, AblationResult, SectionResult, Trimmed
 from liftcheck.reports import json_text
 from liftcheck.reports.terminal import line, table_of
 

@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from liftcheck.display import wording
 from liftcheck.display.wording import clipped, one_line, visible
-from liftcheck.model.grade import CheckResult
+from liftcheck.model.checks import CheckResult
 from liftcheck.model.record import CaseInfo, ComparisonRecord, Trial
 from liftcheck.model.result import CaseResult, CaseTally
 from liftcheck.model.sampling import FIRST_FRESH_SAMPLE

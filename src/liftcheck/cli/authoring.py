@@ -1,0 +1,149 @@
+"""The commands that help to write a text and its cases: init, ablate and improve."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from liftcheck.cli import output
+from liftcheck.cli.flags import Panelled, path_argument, takes
+
+_MOST_CASES = 200
+
+
+@click.command(cls=Panelled)
+@path_argument
+@click.option(
+    "--cases",
+    metavar="N",
+    type=click.IntRange(1, _MOST_CASES),
+    help="How many cases to draft or take, triggers aside (default: 12).",
+)
+@click.option("--pilot", is_flag=True, help="Keep only drafts that fail without the text.")
+@click.option(
+    "--from-history",
+    metavar="[DIR]",
+    is_flag=False,
+    flag_value="",
+    help="Take requests from your conversations with Claude Code and Codex.",
+)
+@click.option("--case", "case_id", metavar="ID", help="Add one fix case, to be filled in.")
+@click.option("--tools", metavar="COMMAND|URL", help="The MCP server to write cases for.")
+@takes(
+    *("Agent", "Judge", "Simulated user", "Limits", "Results", "sandbox", "no_network"),
+    but=("fail_on", "open"),
+)
+def init(path: str, **options: Any) -> None:
+    """Start a suite. With an agent, a model drafts the cases; without, you get a template.
+
+    PATH is a skill, a folder of skills, a plugin, an instruction file or an MCP server.
+
+    \b
+    liftcheck init skills/tidy --agent claude
+    liftcheck init skills/tidy --agent claude --cases 20 --pilot
+    liftcheck init AGENTS.md --from-history
+    liftcheck init skills/tidy --case keeps-the-flag
+    """
+    from liftcheck.authoring import init as command
+    from liftcheck.cli.progress import watch
+
+    if path == "." and (logs := options["from_history"]) and _is_subject(Path(logs)):
+        path, options["from_history"] = logs, ""
+    wanted = command.Wanted(*map(options.pop, command.Wanted._fields))
+    as_json = options.pop("json")
+    result = watch(lambda progress: command.init(path, wanted, options, progress))
+    if as_json:
+        output.as_json(result)
+    else:
+        output.line("\n".join(result.lines()))
+    sys.exit(result.exit_code)
+
+
+def _is_subject(path: Path) -> bool:
+    """In `--from-history skills/tidy`, the flag's value is the PATH."""
+    from liftcheck.formats import locate
+
+    is_page = path.suffix == ".md" and path.is_file()
+    return is_page or locate.is_skill_or_plugin(path) or any(path.glob("*/SKILL.md"))
+
+
+@click.command(cls=Panelled)
+@path_argument
+@click.option("--trim", is_flag=True, help="Print a patch without the harmful and unnoticed parts.")
+@click.option("--against", metavar="REF", help="Search the hunks of the edit since this version.")
+@takes(
+    *("Agent", "Judge", "Simulated user", "Sampling", "Limits", "Results", "Isolation and scale"),
+    *("subject", "siblings", "case", "tag"),
+    but=("quick", "confirm", "fail_on", "shard"),
+)
+def ablate(path: str, trim: bool, **options: Any) -> None:
+    """Find which sections of a text help, which harm, and which no case notices.
+
+    --runs, --margin and --seed are for the test of the trimmed text.
+
+    \b
+    liftcheck ablate skills/tidy --agent claude
+    liftcheck ablate skills/tidy --agent claude --trim --out trimmed
+    liftcheck ablate skills/tidy --agent claude --against HEAD
+    """
+    from liftcheck.api import AblateResult
+    from liftcheck.authoring import ablate as command
+    from liftcheck.cli.progress import watch
+    from liftcheck.model.result import Forecast
+    from liftcheck.project import Project
+    from liftcheck.reports import ablation, terminal
+
+    as_json, opening = options.pop("json"), options.pop("open")
+    found = watch(lambda progress: command.ablate(path, options, trim=trim, progress=progress))
+    result = AblateResult(found)
+    if as_json:
+        output.as_json(result.to_dict())
+    elif isinstance(found, Forecast):
+        output.show(terminal.summary((), [found], ()))
+    else:
+        output.show(ablation.summary(found.result))
+        if trimmed := found.result.trimmed:
+            output.patch(trimmed.patch)
+    if opening and not isinstance(found, Forecast):
+        output.open_page(result.report(), Project().store(options["store"]).folder, "ablation.html")
+    sys.exit(result.exit_code)
+
+
+@click.command(cls=Panelled)
+@path_argument
+@click.option("--write", is_flag=True, help="Change the file, if the edit is accepted.")
+@click.option("--file", metavar="PATH", help="The subject's file to edit (default: its main one).")
+@takes(
+    *("Agent", "Editor", "Judge", "Simulated user", "Sampling", "Limits", "Results"),
+    *("Isolation and scale", "subject", "case", "tag", "siblings"),
+    but=("quick", "confirm", "margin", "fail_on", "shard", "open"),
+)
+def improve(path: str, write: bool, file: str | None, **options: Any) -> None:
+    """Have a model edit the text, and test its best edit on cases that it never saw.
+
+    It prints the accepted edit as a patch. --runs, --evidence and --seed are for that test.
+
+    \b
+    liftcheck improve skills/tidy --agent claude --editor claude:opus
+    liftcheck improve skills/tidy --agent claude --editor claude:opus --write
+    liftcheck improve skills/tidy/evals/triggers.json --agent claude --editor claude
+    """
+    from liftcheck.api import ImproveResult
+    from liftcheck.authoring import improve as command
+    from liftcheck.cli.progress import watch
+    from liftcheck.model.result import Forecast
+    from liftcheck.reports import improvement, terminal
+
+    as_json = options.pop("json")
+    found = watch(lambda p: command.improve(path, options, write=write, file=file, progress=p))
+    result = ImproveResult(found)
+    if as_json:
+        output.as_json(result.to_dict())
+    elif isinstance(found, Forecast):
+        output.show(terminal.summary((), [found], ()))
+    else:
+        output.show(improvement.summary(found))
+        if found.patch:
+            output.patch(found.patch)
+    sys.exit(result.exit_code)
