@@ -69,7 +69,7 @@ for command in (
 
 def main() -> None:
     # Imports and suites make many objects and few cycles, so frequent collection is wasted.
-    gc.set_threshold(20_000)
+    gc.set_threshold(250_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
