@@ -108,6 +108,20 @@ def test_an_arm_that_two_comparisons_share_is_paid_for_once_by_the_first(project
     ]
 
 
+def test_a_dry_run_counts_a_shared_arm_once(project, run):
+    for name, size in (("one", 3), ("two", 4)):
+        project.skill(cases(size), body=f"{RULE} I am {name}.", name=name)
+
+    forecasts = run(agent=Obedient(), runs=2, dry_run=True)["results"]
+    results = run(agent=Obedient(), runs=2)["results"]
+
+    assert [each["calls"]["agent"] for each in results] == [12, 10]
+    assert [each["calls"] for each in forecasts] == [
+        {"agent": {"least": n, "most": n}, "judge": {"least": 0, "most": 0}, "reused": reused}
+        for n, reused in ((12, 0), (10, 6))
+    ]
+
+
 def test_one_model_that_fails_does_not_stop_the_other(project, run):
     project.skill(cases(20), body=RULE)
 

@@ -36,8 +36,9 @@ _CODING_AGENT_TOKENS = 17_000
 
 async def dry_run(runner: Runner, groups: Iterable[Sequence[PlannedComparison]]) -> Run:
     """The comparisons of a group share their baseline."""
+    counted: set[str] = set()
     forecasts = [
-        await forecast(runner, each, baseline_is_paid=at > 0)
+        await forecast(runner, each, baseline_is_paid=at > 0, counted=counted)
         for group in groups
         for at, each in enumerate(group)
     ]
@@ -73,6 +74,15 @@ class _Replay:
                 if trial is None or (unjudged and trial.grade):
                     self._open.add(slot)
 
+    def keys_to_pay_for(self) -> set[str]:
+        return {
+            source.series[slot.case].key(slot.sample)
+            for slot, seen in self.seen.items()
+            if seen == "skipped"
+            and not (self._baseline_is_paid and slot.arm == "baseline")
+            and isinstance(source := self._sources[slot.arm].find(slot, Cost()), LiveTrials)
+        }
+
     def mixes_runs(self) -> bool:
         """Whether a stored trial would be paired with a new one."""
         pairs = (
@@ -106,10 +116,12 @@ async def forecast(
     then: tuple[int, int] = (0, 0),
     *,
     baseline_is_paid: bool = False,
+    counted: set[str] | None = None,
 ) -> Forecast:
     """`then` are the likely and the most agent calls that a command makes after this comparison.
 
     With `baseline_is_paid`, another forecast of the command counts the baseline's calls.
+    `counted` holds the keys of the trials that earlier forecasts count, and gains this one's.
     """
     spec = planned.spec
     plans = [plan for plan in sampling_plans(spec) if plan.cases]
@@ -129,6 +141,9 @@ async def forecast(
     await replay.look_up(slots_for_people(spec))
     refused, cases = replay.cost.refused, planned.sources["candidate"].cases
     least = refused["baseline"] + refused["candidate"]
+    if counted is not None:
+        least -= len(counted & (keys := replay.keys_to_pay_for()))
+        counted |= keys
     judges = [runner.judge_calls(cases[case.id]) for case in spec.cases] or [0]
     talks = {case.id: most_calls(cases[case.id].agent_input) for case in spec.cases}
     # A user speaks at least once in each new trial, if only to end it.
