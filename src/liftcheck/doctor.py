@@ -59,12 +59,12 @@ class Diagnosis(Struct, frozen=True):
         return dict(msgspec.to_builtins(self))
 
 
-def diagnose(given: Mapping[str, Any]) -> Diagnosis:
+def diagnose(overrides: Mapping[str, Any]) -> Diagnosis:
     """The agent that the flags name; else the one in the settings, and then all the others."""
     project = Project()
-    options = resolve(given, project.settings.options)
+    options = resolve(overrides, project.settings.options)
     specs = registry.agent_specs(options) if options.agent or options.cmd else []
-    if not (given.get("agent") or given.get("cmd")):
+    if not (overrides.get("agent") or overrides.get("cmd")):
         chosen = {spec.name for spec in specs}
         specs += [AgentSpec(name) for name in registry.agent_names() if name not in chosen]
     run = {

@@ -438,14 +438,14 @@ def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def resolve(given: Mapping[str, Any], settings: Mapping[str, Any]) -> Options:
-    """`given` are flags or keyword arguments, where None means unset. They beat the settings."""
-    for name in given.keys() - DECLARED.keys():
+def resolve(overrides: Mapping[str, Any], settings: Mapping[str, Any]) -> Options:
+    """`overrides` are flags or keyword arguments, which beat the settings. None means unset."""
+    for name in overrides.keys() - DECLARED.keys():
         nearest = get_close_matches(name, DECLARED, n=1)
         hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
         raise TypeError(f"unexpected keyword argument {name!r}{hint}")
     chosen = {
-        name: _read(name, value) for name, value in given.items() if value not in (None, [], ())
+        name: _read(name, value) for name, value in overrides.items() if value not in (None, [], ())
     }
     values = dict(settings)
     for either, belonging in ALTERNATIVES.items():

@@ -34,12 +34,12 @@ _TRIM_RISKS = (RISK, RISK / 2, RISK / 2)
 
 
 async def ablate(
-    path: AnyPath, given: Mapping[str, Any], *, trim: bool, progress: Progress | None = None
+    path: AnyPath, overrides: Mapping[str, Any], *, trim: bool, progress: Progress | None = None
 ) -> AblationRecord | Forecast:
-    async with Runner(path, given, progress) as runner:
+    async with Runner(path, overrides, progress) as runner:
         experiment = await Experiment.of(runner, "ablate")
         # The settings' `against` is for `run`.
-        against = runner.options.against if given.get("against") else None
+        against = runner.options.against if overrides.get("against") else None
         search = _Search(experiment, await _parts(experiment, against, trim=trim))
         if runner.options.dry_run:
             return await search.forecast(trim=trim)

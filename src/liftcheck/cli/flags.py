@@ -39,7 +39,7 @@ def takes(*wanted: str, but: tuple[str, ...] = ()) -> Callable[[Function], Funct
     return declare
 
 
-def given(flags: dict[str, Any]) -> dict[str, Any]:
+def run_options(flags: dict[str, Any]) -> dict[str, Any]:
     """Those of a command's flags that are options of the run."""
     return {name: value for name, value in flags.items() if name in DECLARED}
 

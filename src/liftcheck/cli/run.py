@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from liftcheck.cli import output
-from liftcheck.cli.flags import Command, Panelled, given, path_argument, takes
+from liftcheck.cli.flags import Command, Panelled, path_argument, run_options, takes
 from liftcheck.options import PANELS
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def run(path: str, **options: Any) -> None:
     from liftcheck.engine import commands
 
     path = _settle_changed(path, options)
-    _show(watch(partial(commands.run, path, given(options))), options)
+    _show(watch(partial(commands.run, path, run_options(options))), options)
 
 
 @click.command(cls=Panelled)
@@ -47,7 +47,7 @@ def demo(**options: Any) -> None:
     options["agent"] = "local"
     # `auto` stops at the first interval above 0, which makes a clear lift look marginal.
     options["runs"] = options.get("runs") or 2
-    _show(watch(partial(commands.run, DEMO, given(options))), options)
+    _show(watch(partial(commands.run, DEMO, run_options(options))), options)
 
 
 @click.command(cls=Panelled)
@@ -79,7 +79,7 @@ def prove(path: str, **options: Any) -> None:
     from liftcheck.engine import commands
 
     path = _settle_changed(path, options)
-    _show(watch(partial(commands.prove, path, given(options))), options)
+    _show(watch(partial(commands.prove, path, run_options(options))), options)
 
 
 @click.command(cls=Panelled)
@@ -112,7 +112,7 @@ def grade(path: str, outputs: str, baseline: str | None, **options: Any) -> None
     from liftcheck.cli.progress import watch
     from liftcheck.engine import recorded
 
-    _show(watch(partial(recorded.grade, path, outputs, baseline, given(options))), options)
+    _show(watch(partial(recorded.grade, path, outputs, baseline, run_options(options))), options)
 
 
 @click.command(cls=Command)
@@ -127,7 +127,7 @@ def merge(folders: tuple[str, ...], **options: Any) -> None:
     from liftcheck.cli.progress import watch
     from liftcheck.engine import recorded
 
-    _show(watch(partial(recorded.merge, folders, given(options))), options)
+    _show(watch(partial(recorded.merge, folders, run_options(options))), options)
 
 
 def _settle_changed(path: str, options: dict[str, Any]) -> str:

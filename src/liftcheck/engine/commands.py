@@ -43,12 +43,12 @@ class _Selection(NamedTuple):
 
 async def run(
     path: AnyPath,
-    given: Mapping[str, Any],
+    overrides: Mapping[str, Any],
     progress: Progress | None = None,
     suites: Sequence[Path] = (),
 ) -> Run:
     """With `suites`, it runs only those, each known by its own path."""
-    async with Runner(path, given, progress) as runner:
+    async with Runner(path, overrides, progress) as runner:
         options = runner.options
         selections = []
         for suite, cases in runner.select(suites):
@@ -73,11 +73,11 @@ async def run(
             return await run_candidates(runner, planned)
         # With several suites, the next command is about one of them.
         paths = {runner.project.relative(s.suite.path): shown(s.suite.path) for s in selections}
-        is_typed = not any(map(callable, given.values()))
+        is_typed = not any(map(callable, overrides.values()))
         if runner.project.path != DEMO and is_typed and not options.candidate:
             # Only the settings can name an editor here, and the next command may need it.
             editor = {"editor": options.editor, "editor_cmd": options.editor_cmd}
-            flags = list(as_flags({**given, **editor}))
+            flags = list(as_flags({**overrides, **editor}))
             for at, each in enumerate(planned):
                 typed = paths[each.spec.suite_path] if suites or len(paths) > 1 else str(path)
                 spec = structs.replace(each.spec, command=((typed,), *flags))
@@ -85,15 +85,17 @@ async def run(
         return await run_or_forecast(runner, planned)
 
 
-async def prove(path: AnyPath, given: Mapping[str, Any], progress: Progress | None = None) -> Run:
-    async with Runner(path, given, progress) as runner:
+async def prove(
+    path: AnyPath, overrides: Mapping[str, Any], progress: Progress | None = None
+) -> Run:
+    async with Runner(path, overrides, progress) as runner:
         options = runner.options
         if not (options.case or options.tag or options.changed):
             raise UsageError("which case is to be proved?", "add --case ID, or --changed")
-        if given.get("against") in ("none", "self") or given.get("baseline"):
+        if overrides.get("against") in ("none", "self") or overrides.get("baseline"):
             raise UsageError("a proof needs the old text", "give --against a git ref or a folder")
         # The settings' baseline is for `run`, and must not override a case's `fails_on`.
-        against = options.against if given.get("against") else None
+        against = options.against if overrides.get("against") else None
         runner.options = replace(options, against=against, baseline=None, shard=None)
         selections = []
         for suite, cases in runner.select():
@@ -190,10 +192,10 @@ async def _plan_one(
     return planned._replace(spec=structs.replace(planned.spec, proposed=named is not None))
 
 
-def as_flags(given: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
+def as_flags(overrides: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
     """Flags or keyword arguments as they would be typed: each flag with its value, if any."""
     for name in (name for name in DECLARED if name not in _NOT_TO_REPEAT):
-        value = given.get(name)
+        value = overrides.get(name)
         if isinstance(value, list | tuple) and not DECLARED[name].repeats:
             value = shlex.join(map(str, value)) or None
         for each in value if isinstance(value, list | tuple) else [value]:

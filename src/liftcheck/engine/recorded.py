@@ -39,10 +39,10 @@ async def grade(
     path: AnyPath,
     outputs: Outputs,
     baseline: Outputs | None,
-    given: Mapping[str, Any],
+    overrides: Mapping[str, Any],
     progress: Progress | None = None,
 ) -> Run:
-    async with Runner(path, given, progress) as runner:
+    async with Runner(path, overrides, progress) as runner:
         selected = runner.select()
         sources: dict[ArmName, Outputs] = {"candidate": outputs}
         if baseline is not None:
@@ -116,15 +116,15 @@ def _outcome(text: str | None) -> Outcome:
 
 
 async def merge(
-    folders: Sequence[AnyPath], given: Mapping[str, Any], progress: Progress | None = None
+    folders: Sequence[AnyPath], overrides: Mapping[str, Any], progress: Progress | None = None
 ) -> Run:
     """Replays the shards through the stopping rule, as if they had been made together."""
-    async with Runner(".", {**given, "dry_run": False}, progress) as runner:
+    async with Runner(".", {**overrides, "dry_run": False}, progress) as runner:
         shards = {str(folder): runner.store.take_in(folder) for folder in folders}
         _refuse_unless_whole(shards)
         _refuse_unless_alike(shards)
         parts = zip(*(shard.records for shard in shards.values()), strict=True)
-        planned = [_joined(runner, each, gated=bool(given.get("fail_on"))) for each in parts]
+        planned = [_joined(runner, each, gated=bool(overrides.get("fail_on"))) for each in parts]
         if not planned:
             runner.passed_over.append(Notice("passed-over", "No shard had anything to run."))
         return runner.finish(await runner.compare(*planned))

@@ -53,12 +53,12 @@ class Runner:
     """Use it as `async with Runner(path, options) as runner`."""
 
     def __init__(
-        self, path: AnyPath, given: Mapping[str, Any], progress: Progress | None = None
+        self, path: AnyPath, overrides: Mapping[str, Any], progress: Progress | None = None
     ) -> None:
-        """`given` holds flags or keyword arguments, by the names of `Options`."""
+        """`overrides` holds flags or keyword arguments, by the names of `Options`."""
         self.id = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
         self.project = project = Project(path)
-        self.options = options = resolve(given, project.settings.options)
+        self.options = options = resolve(overrides, project.settings.options)
         self.progress = progress or Progress()
         self.masker = project.masker
         self.store = project.store(options.store)

@@ -47,9 +47,9 @@ def failed(result: Comparison, spec: ComparisonSpec) -> list[str]:
     return [] if spec.shard else [gate for gate in spec.fail_on if _FAILS[gate](result)]
 
 
-def exit_code(evidence: Iterable[ComparisonRecord]) -> int:
+def exit_code(records: Iterable[ComparisonRecord]) -> int:
     code = FINE
-    for each in evidence:
+    for each in records:
         if failed(each.result, each.spec):
             return GATE_FAILED
         if each.result.status == "incomplete":

@@ -44,17 +44,19 @@ _NUMBERED = re.compile(r"(.*?)([0-9]{1,9})", re.DOTALL)
 
 async def improve(
     path: AnyPath,
-    given: Mapping[str, Any],
+    overrides: Mapping[str, Any],
     *,
     write: bool,
     file: str | None,
     progress: Progress | None = None,
 ) -> Improvement | Forecast:
-    async with Runner(path, given, progress) as runner:
+    async with Runner(path, overrides, progress) as runner:
         experiment = await Experiment.of(runner, "improve")
         siblings = runner.options.siblings
         # A description that is tuned alone may win by taking its neighbours' requests.
-        if given.get("siblings") is None and all(case.only_triggers for case in experiment.cases):
+        if overrides.get("siblings") is None and all(
+            case.only_triggers for case in experiment.cases
+        ):
             siblings = siblings or bool(
                 locate.neighbours(experiment.suite.subject, experiment.suite.root)[1:]
             )

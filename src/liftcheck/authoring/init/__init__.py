@@ -54,10 +54,10 @@ class Wanted(NamedTuple):
 
 
 async def init(
-    path: AnyPath, wanted: Wanted, given: Mapping[str, Any], progress: Progress | None = None
+    path: AnyPath, wanted: Wanted, overrides: Mapping[str, Any], progress: Progress | None = None
 ) -> InitResult:
-    async with Runner(path, given, progress) as runner:
-        command = _Init(runner, wanted, given)
+    async with Runner(path, overrides, progress) as runner:
+        command = _Init(runner, wanted, overrides)
         result = await command.run()
         encoded = msgspec.json.format(msgspec.json.encode(result)).decode()
         if not result.dry_run:
@@ -73,14 +73,14 @@ def _page(result: InitResult) -> str:
 
 
 class _Init:
-    def __init__(self, runner: Runner, wanted: Wanted, given: Mapping[str, Any]) -> None:
+    def __init__(self, runner: Runner, wanted: Wanted, overrides: Mapping[str, Any]) -> None:
         self.refusal: UsageError | None = None
-        self._runner, self._wanted, self._given = runner, wanted, given
+        self._runner, self._wanted, self._overrides = runner, wanted, overrides
         self._result = InitResult(dry_run=runner.options.dry_run)
         self._cost = Cost()
         # An agent in the settings is for runs. It drafts only when a flag asks for drafts, and it
         # is never shown the user's logs.
-        named = bool(given.get("agent") or given.get("cmd"))
+        named = bool(overrides.get("agent") or overrides.get("cmd"))
         asked = bool(wanted.cases or wanted.pilot) and wanted.from_history is None
         self._drafting = named or asked
         self._agent: RetryingAgent | None = None
@@ -105,7 +105,7 @@ class _Init:
             self._settle()
         written = (existing_suite(runner.project, each.suite.root) for each in suites)
         if (found := list(filter(None, written))) and not result.dry_run:
-            result.next = next_steps.after(runner, self._given, found, wanted.case_id)
+            result.next = next_steps.after(runner, self._overrides, found, wanted.case_id)
         return runner.masker.mask(result)
 
     def _refuse_conflicts(self) -> None:

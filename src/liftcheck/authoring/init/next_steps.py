@@ -31,7 +31,7 @@ def with_judge(options: Options) -> Options:
 
 
 def after(
-    runner: Runner, given: Mapping[str, Any], suites: Sequence[Suite], case_id: str | None
+    runner: Runner, overrides: Mapping[str, Any], suites: Sequence[Suite], case_id: str | None
 ) -> list[Step]:
     """`suites` are as they now stand on the disk."""
     options = runner.options
@@ -42,7 +42,7 @@ def after(
         # The folder would stand for other suites too, such as those of a repository's skills.
         place = suites[0].path
     where = shown(place)
-    flags = {name: value for name, value in given.items() if name not in _ONLY_FOR_INIT}
+    flags = {name: value for name, value in overrides.items() if name not in _ONLY_FOR_INIT}
     if not (options.agent or options.cmd):
         flags["agent"] = _likely_agent(runner.project.env)
         options = replace(options, agent=flags["agent"])
