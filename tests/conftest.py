@@ -1,4 +1,5 @@
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,10 @@ from support.project import Project
 OUTSIDE_SUITES = Path(__file__).parents[2] / "shared" / "suites"
 _PROVIDER_PREFIXES = ("ANTHROPIC_", "OPENAI_", "CLAUDE", "GEMINI_", "GOOGLE_", "CODEX_", "GITHUB_")
 
+# Codex and Claude Code make these for their sockets, whatever TMPDIR says.
+_AGENTS_FOLDERS = [Path(f"/tmp/{name}-{os.getuid()}") for name in ("codex-daemon", "cc-socks")]
+_OURS_TO_REMOVE = [folder for folder in _AGENTS_FOLDERS if not folder.exists()]
+
 pytest_plugins = ["support.model_server"]
 
 
@@ -16,6 +21,13 @@ def pytest_configure(config):
     for name in list(os.environ):
         if name.startswith(_PROVIDER_PREFIXES) or name.lower().endswith("_proxy"):
             del os.environ[name]
+
+
+def pytest_sessionfinish(session):
+    if not hasattr(session.config, "workerinput"):
+        for folder in _OURS_TO_REMOVE:
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def pytest_collection_modifyitems(config, items):
@@ -37,6 +49,12 @@ def pytest_runtest_makereport(item, call):
         report.outcome = "failed"
         report.longrepr = f"skipped where no test may be: {report.longrepr}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def own_current_folder(tmp_path_factory, monkeypatch):
+    """The store goes by the current folder, so tests would otherwise share one in the checkout."""
+    monkeypatch.chdir(tmp_path_factory.mktemp("current"))
 
 
 @pytest.fixture

@@ -108,15 +108,15 @@ class Circling(Obedient):
     async def __call__(self, request):
         self.requests.append(request)
         if request.instructions and request.prompt[-1] in "1357":
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(1.5)
         return "good"
 
 
 def test_a_time_out_is_remembered_until_the_limit_is_raised(project, run):
     project.skill(cases(8))
-    first = run(agent=Circling(), runs=1, timeout=0.2, jobs=16)
+    first = run(agent=Circling(), runs=1, timeout=1, jobs=16)
 
-    again = run(agent=Circling(), runs=1, timeout=0.2)
+    again = run(agent=Circling(), runs=1, timeout=1)
     raised = run(agent=Circling(), runs=1, timeout="1m")
 
     assert (findings(again), again["calls"]["agent"]) == (findings(first), 0)
@@ -128,7 +128,7 @@ def test_a_time_out_is_remembered_until_the_limit_is_raised(project, run):
 def test_a_lowered_time_limit_reuses_no_slower_pass(project, run, options):
     project.skill(cases(2))
     run(agent=Circling(), runs=1)
-    project.skill(cases(2, timeout=0.2))
+    project.skill(cases(2, timeout=1))
 
     result = run(agent=Circling(), runs=1, **options)
 

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -12,15 +12,6 @@ from support import network
 
 INSTALLED = Path(__file__).parents[1] / "agent_clis" / "node_modules" / ".bin"
 DUMMY_KEY = "dummy-key-for-the-scripted-model"
-# Codex's own sandbox makes this folder, whatever TMPDIR says.
-_CODEX_FOLDER = Path(f"/tmp/codex-daemon-{os.getuid()}")
-_CODEX_FOLDER_WAS_THERE = _CODEX_FOLDER.exists()
-
-
-def pytest_sessionfinish(session):
-    if not _CODEX_FOLDER_WAS_THERE and not hasattr(session.config, "workerinput"):
-        with suppress(OSError):
-            _CODEX_FOLDER.rmdir()
 
 
 def environment(agent, url, home):
