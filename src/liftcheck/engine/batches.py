@@ -95,7 +95,8 @@ class Batches:
 
     async def _look_ahead(self, rule: Callable[[], Asking[object]]) -> None:
         try:
-            await asyncio.wait_for(self._straggler_ended.wait(), _SLOW_SECONDS)
+            async with asyncio.timeout(_SLOW_SECONDS):
+                await self._straggler_ended.wait()
         except TimeoutError:
             running = {slot: self._possible(slot) for slot in self._waiting}
             if running and all(running.values()):

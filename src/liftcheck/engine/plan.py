@@ -52,7 +52,9 @@ def plan_comparison(
     if agent:
         old = pairing.baseline.subject if pairing.baseline else None
         siblings = runner.siblings(suite, subject, old)
-        spec = with_siblings(spec, suite, cases, siblings, agent.abilities, runner.options.siblings)
+        spec = _with_siblings(
+            spec, suite, cases, siblings, agent.abilities, runner.options.siblings
+        )
     grading = runner.grading(
         suite, subject, spec.agent.model, against_without=pairing.against_without, siblings=siblings
     )
@@ -245,7 +247,7 @@ def _settings(rule: Rule) -> object:
     return rule.target, [file.read_bytes() for file in own]
 
 
-def with_siblings(
+def _with_siblings(
     spec: ComparisonSpec,
     suite: Suite,
     cases: Sequence[Case],
@@ -254,7 +256,7 @@ def with_siblings(
     asked_for: object,
 ) -> ComparisonSpec:
     subject = spec.candidate.subject
-    notices = list(_notices(siblings, abilities)) if asked_for else []
+    notices = list(_sibling_notices(siblings, abilities)) if asked_for else []
     if "skills" in abilities.reports:
         loaded = [*(subject.skills if subject else ()), *siblings.names]
         notices += _absent_skills(suite, cases, loaded)
@@ -271,7 +273,7 @@ def with_siblings(
     )
 
 
-def _notices(siblings: Siblings, abilities: Abilities) -> Iterator[Notice]:
+def _sibling_notices(siblings: Siblings, abilities: Abilities) -> Iterator[Notice]:
     if loaded := siblings.names:
         said = f"Every trial also had {count(len(loaded), 'other skill')}: {names(loaded, 5)}."
         if not abilities.sees_subject_files:

@@ -1,4 +1,4 @@
-"""Finished runs: each comparison's result, its setup, and which trials it rests on."""
+"""Finished runs: each comparison's result, spec and trials; and `improve`'s tries on a case."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial

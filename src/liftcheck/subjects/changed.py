@@ -152,7 +152,7 @@ def _scaffold_files(suite: Suite) -> set[str]:
 
 def _edited(suite: Suite, old: Suite, tree: Tree, versions: Versions) -> tuple[str, ...]:
     before = {case.id: _substance(case, old.root) for case in old.cases}
-    recoded = affected_cases(suite, tree, versions)
+    recoded = _affected_cases(suite, tree, versions)
     return tuple(
         c.id
         for c in suite.cases
@@ -287,7 +287,7 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
 
 
-def affected_cases(suite: Suite, old: Tree, versions: Versions) -> set[str]:
+def _affected_cases(suite: Suite, old: Tree, versions: Versions) -> set[str]:
     """Those with a check that runs code which has changed.
 
     No import statement is parsed, since a check may be in any language. A file counts as run if

@@ -174,13 +174,13 @@ class Toolbox:
 
     async def _play(self, offer: Offered, name: str, arguments: Json, position: int) -> ToolResult:
         (mock,) = offer.mocks
-        if reason := broken_expectation(mock, arguments):
+        if reason := _broken_expectation(mock, arguments):
             return self._abort(mock, reason)
         if mock.played_from is None:
             return self._next_reply(mock, (name, 0), arguments)
         prefix = f"mcp__{offer.server}__"
         earlier = [c for c in self.calls[:position] if c.name.startswith(prefix) and c.result]
-        prompt = player_prompt(mock, name, arguments, earlier)
+        prompt = _player_prompt(mock, name, arguments, earlier)
         if (reply := await self._ask_player(name, prompt, bool)) is None:
             return ToolResult(is_error=True)
         if mock.abort_when and reply.startswith("ABORT:"):
@@ -235,7 +235,7 @@ def filled(mock: Mock, template: str, arguments: Json, is_error: bool) -> ToolRe
         return said(f"No such file: {missing.args[0]}", is_error=True)
 
 
-def broken_expectation(mock: Mock, arguments: Json) -> str | None:
+def _broken_expectation(mock: Mock, arguments: Json) -> str | None:
     for path, wanted in mock.expect.items():
         value = _field(arguments, path)
         if value is _MISSING:
@@ -245,7 +245,7 @@ def broken_expectation(mock: Mock, arguments: Json) -> str | None:
     return None
 
 
-def player_prompt(mock: Mock, name: str, arguments: Json, earlier: Sequence[ToolCall]) -> str:
+def _player_prompt(mock: Mock, name: str, arguments: Json, earlier: Sequence[ToolCall]) -> str:
     past = "".join(
         f"<call>{call.name} {matching.compact(call.arguments)}</call>\n"
         f"<result>{call.result}</result>\n"

@@ -43,7 +43,7 @@ def first_slots(plan: SamplingPlan) -> list[Slot]:
     schedule = Schedule(plan)
     if plan.sampling.prove:
         return [slot for each in confirmation.proofs(plan) for slot in each.next_slots(schedule)]
-    return schedule.recorded() + schedule.first_slots(opening_pairs(schedule))
+    return schedule.recorded() + schedule.first_slots(_opening_pairs(schedule))
 
 
 def call_range(plan: SamplingPlan) -> tuple[int, int]:
@@ -56,7 +56,7 @@ def call_range(plan: SamplingPlan) -> tuple[int, int]:
         return len(first_slots(plan)), 2 * pairs
     least = most = schedule.calls()
     if schedule.adaptive:
-        least = len(schedule.first_slots(opening_pairs(schedule)))
+        least = len(schedule.first_slots(_opening_pairs(schedule)))
     if schedule.confirms:
         most += 2 * cases * confirmation.shared_test(plan.sampling, "regression", cases).most_pairs
     return least, most
@@ -67,7 +67,7 @@ def likely_calls(plan: SamplingPlan) -> int:
     (least, most), schedule = call_range(plan), Schedule(plan)
     if least == most or plan.sampling.prove:
         return least
-    calls = len(schedule.first_slots(likely_pairs(schedule))) if schedule.adaptive else least
+    calls = len(schedule.first_slots(_likely_pairs(schedule))) if schedule.adaptive else least
     if schedule.confirms and not plan.partial_credit:
         calls += int(_FRESH_CALLS_A_CASE * len(plan.cases))
     return min(calls, most)
@@ -126,7 +126,7 @@ def _not_run(table: ScoreTable) -> tuple[str, ...]:
 def draw_rounds(schedule: Schedule, table: ScoreTable) -> Asking[Differences]:
     yield from table.read(schedule.recorded())
     planned = schedule.pairs()
-    wanted = opening_pairs(schedule)
+    wanted = _opening_pairs(schedule)
     while wanted and not table.cut_short:
         batch = min(wanted, _WIDEST_BATCH)
         yield from table.draw(list(islice(planned, batch)))
@@ -147,7 +147,7 @@ def draw_rounds(schedule: Schedule, table: ScoreTable) -> Asking[Differences]:
     return Differences(schedule, table)
 
 
-def opening_pairs(schedule: Schedule) -> int:
+def _opening_pairs(schedule: Schedule) -> int:
     """The pairs before the first look: no fewer could bring a verdict or a reason to give up."""
     if not schedule.adaptive or not schedule.most_pairs:
         return schedule.most_pairs
@@ -161,7 +161,7 @@ def opening_pairs(schedule: Schedule) -> int:
     return min(pairs, schedule.most_pairs)
 
 
-def likely_pairs(schedule: Schedule) -> int:
+def _likely_pairs(schedule: Schedule) -> int:
     """Where an adaptive run usually stops, going by the published suites and the profiles."""
     plan, cases = schedule.plan, len(schedule.plan.cases)
     if (spending := schedule.spending(max(schedule.levels))) and plan.partial_credit:
@@ -169,7 +169,7 @@ def likely_pairs(schedule: Schedule) -> int:
     else:
         pairs = 2 * cases if cases >= _TELLING_ROUND else min(7 * cases, max(3 * cases, 24))
     pairs = min(pairs, 40) if plan.sampling.quick else whole_rounds(pairs, cases)
-    return min(max(pairs, opening_pairs(schedule)), schedule.most_pairs)
+    return min(max(pairs, _opening_pairs(schedule)), schedule.most_pairs)
 
 
 def _further_pairs(schedule: Schedule, table: ScoreTable, differences: Differences) -> int:

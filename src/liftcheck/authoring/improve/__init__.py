@@ -69,7 +69,7 @@ async def improve(
         return result
 
 
-def risk_of_try(number: int) -> float:
+def _risk_of_try(number: int) -> float:
     """A false `better` takes half of it, so all tries together accept falsely at most RISK."""
     return 2 * RISK / (number * (number + 1))
 
@@ -202,7 +202,7 @@ class _Command:
             inputs,
             anew=options.fresh or any(each.version is None for each in called),
         )
-        (record,) = await runner.compare(self._test_of(edit, risk_of_try(self._try_number)))
+        (record,) = await runner.compare(self._test_of(edit, _risk_of_try(self._try_number)))
         return record.result
 
     def _test_of(self, edit: Arm, risk: float) -> PlannedComparison:

@@ -82,7 +82,7 @@ class Destination:
         """The case as `run` will read it, or else what `check --strict` has against it."""
         # Beside the suite's file, so that the paths in its header mean the same.
         folder = self.suite.path.parent if self.exists else self.suite.root
-        text = suite_text(self._full_header(), [case])
+        text = _suite_text(self._full_header(), [case])
         try:
             with tempfile.NamedTemporaryFile(dir=folder, prefix=".draft-", suffix=".yaml") as file:
                 file.write(text.encode(errors="replace"))
@@ -128,12 +128,12 @@ class Destination:
             for case in cases:
                 written.setdefault(shown(add(path, case)), []).append(case["id"])
             return written
-        text = introduction + suite_text(self._full_header(), cases)
+        text = introduction + _suite_text(self._full_header(), cases)
         create(path, text, overwrite=self.exists)
         return {shown(path): [case["id"] for case in cases]}
 
     def _is_template(self) -> bool:
-        untouched = templates.INTRODUCTION + suite_text(self.header, self.template())
+        untouched = templates.INTRODUCTION + _suite_text(self.header, self.template())
         return self.suite.path.is_file() and read_text(self.suite.path, []) == untouched
 
     def _full_header(self) -> Json:
@@ -166,7 +166,7 @@ def _unwritten(found: Target) -> Suite:
     return suite
 
 
-def suite_text(header: Json, cases: list[Json]) -> str:
+def _suite_text(header: Json, cases: list[Json]) -> str:
     first_of_role = {case.get("role"): case for case in reversed(cases)}
     comments = {id(first_of_role.get(role)): f"# {said}\n" for role, said in _ROLES.items()}
     entries = "\n".join(comments.get(id(case), "") + _yaml([case]) for case in cases)

@@ -132,7 +132,7 @@ class CaseReader:
         checks = AssertionReader(staged, self._unused, fields.problems).lists(fields)
         outcome_key = fields.first(*OUTCOME_KEYS)
         outcome = _as_text(fields.take(outcome_key))
-        triggers = trigger_checks(fields)
+        triggers = _trigger_checks(fields)
         triggers += self._routing(fields)
         if outcome and not checks:
             statement = f"The result agrees with this account of what is expected: {outcome}"
@@ -148,14 +148,14 @@ class CaseReader:
         if "should_trigger" in fields:
             return []
         subject, named = self._subject, node.text
-        check = trigger_check(node, named == self._skill)
+        check = _trigger_check(node, named == self._skill)
         if subject and not locate.is_skill(subject):
             if any(locate.is_called(skill, named) for skill in locate.skills_of(subject)):
-                check = trigger_check(node, True, named)
+                check = _trigger_check(node, True, named)
             if locate.manifest_of(subject) and check.rule != Triggers(False):
                 return [check]
         elif subject and named == subject.name:
-            check, named = trigger_check(node, True), locate.skill_name(subject)
+            check, named = _trigger_check(node, True), locate.skill_name(subject)
         return [replace(check, rule=replace(check.rule, winner=named))]
 
     def _take_own_skill(self, fields: Fields) -> None:
@@ -238,7 +238,7 @@ def labelled_lists(fields: Fields, about_triggers: bool) -> list[Node]:
     ]
 
 
-def trigger_checks(fields: Fields) -> list[Check]:
+def _trigger_checks(fields: Fields) -> list[Check]:
     """The checks that `should_trigger` and `should_not_trigger` ask for."""
     checks = [
         check
@@ -255,7 +255,7 @@ def trigger_checks(fields: Fields) -> list[Check]:
     return checks
 
 
-def trigger_check(node: Node, expected: bool, skill: str | None = None) -> Check:
+def _trigger_check(node: Node, expected: bool, skill: str | None = None) -> Check:
     name = f"triggers {skill}" if skill else "triggers"
     return Check(name, Triggers(expected, skill), node.place, needs_subject=True)
 
@@ -263,7 +263,7 @@ def trigger_check(node: Node, expected: bool, skill: str | None = None) -> Check
 def _label(key: str, node: Node, problems: list[Problem]) -> list[Check]:
     fires = LABELS[key]
     if isinstance(node.value, bool):
-        return [trigger_check(node, node.value == fires)]
+        return [_trigger_check(node, node.value == fires)]
     names = [node] if node.items is None else node.items
     for name in names:
         if not isinstance(name.value, str) or name.value.strip().lower() in _LIKE_A_BOOLEAN:
@@ -272,7 +272,7 @@ def _label(key: str, node: Node, problems: list[Problem]) -> list[Check]:
             problems.append(name.place.error("bad-value", message, hint))
             return []
     return [
-        trigger_check(name, fires, skill) for name in names if (skill := str(name.value).strip())
+        _trigger_check(name, fires, skill) for name in names if (skill := str(name.value).strip())
     ]
 
 
