@@ -78,6 +78,18 @@ def test_an_interrupted_run_resumes_and_an_edit_runs_only_the_candidate_anew(pro
     assert (edited["calls"]["agent"], edited["arms"]["candidate"]["pass_rate"]) == (5, 0)
 
 
+def test_an_interrupted_run_counts_a_shared_trial_once(project):
+    for name in ("one", "two"):
+        project.skill(cases(3), body=f"I am {name}.", name=name)
+    agent = Logged(project, "if calls == 9: time.sleep(600)")
+    process = project.start("run", "--cmd", agent.command, "--runs", 1, "--jobs", 1)
+    wait_until(lambda: agent.calls == 9, process)
+
+    process.terminate()
+
+    assert "8 new trials kept" in process.communicate()[1]
+
+
 def test_ctrl_c_breaks_into_an_agent_that_blocks_without_a_traceback(project):
     project.skill(cases(2))
     project.write(

@@ -52,9 +52,9 @@ class _Lines(Progress):
         self._wanted += trials
         self._update()
 
-    def finished(self, trial: Trial) -> None:
+    def finished(self, trial: Trial, *, paid: bool) -> None:
         self._done += 1
-        self.made += not trial.reused
+        self.made += paid
         self._passed += bool(trial.grade and trial.grade.passed)
         self._unscored += trial.grade is None or trial.grade.score is None
         self._update()

@@ -42,8 +42,8 @@ class Progress:
     def requested(self, trials: int) -> None:
         """This many more trials are wanted."""
 
-    def finished(self, trial: Trial) -> None:
-        """One trial has been graded, or has ended in an error."""
+    def finished(self, trial: Trial, *, paid: bool) -> None:
+        """One trial has been graded, or has ended in an error. A shared one is `paid` once."""
 
 
 class Scheduler:
@@ -120,7 +120,7 @@ class Scheduler:
         done: Callable[[Trial], None],
         judgements: Judgements,
     ) -> None:
-        if reservation.running:
+        if paid := bool(reservation.running):
             # A judge with no key should come to light before the agent is paid.
             for helper in self._helpers(reservation):
                 await helper.start()
@@ -138,5 +138,5 @@ class Scheduler:
         self._budget.release(reservation)
         self._pool.release()
         trial = replace(trial, outcome=self._masker.mask(outcome), grade=grade)
-        self._progress.finished(trial)
+        self._progress.finished(trial, paid=paid)
         done(trial)
