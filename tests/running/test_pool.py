@@ -136,6 +136,33 @@ def test_one_model_that_fails_does_not_stop_the_other(project, run):
     assert (sound["verdict"], sound["status"]) == ("better", "complete")
 
 
+@pytest.mark.parametrize("quick", ["errors", "answers"])
+def test_errors_that_merely_end_together_stop_no_run(project, run, quick):
+    project.skill(cases(40), body=RULE)
+
+    async def agent(request):
+        fails = request.prompt[-1] in "137"
+        await asyncio.sleep(0 if fails == (quick == "errors") else 0.02)
+        assert not fails
+        return Obedient().answer(request)
+
+    one, many = (run(agent=agent, runs=2, jobs=jobs, store=":memory:") for jobs in (1, 32))
+
+    assert (findings(many), many["calls"]) == (findings(one), one["calls"])
+    assert (many["calls"]["agent"], "stopped" in codes(many)) == (160, False)
+
+
+def test_scaffolds_that_merely_fail_together_stop_no_suite(project, run):
+    project.write("skills/tidy/evals/good.sh", "sleep 0.2")
+    project.write("skills/tidy/evals/bad.sh", "exit 1")
+    kinds = ["evals/good.sh", "evals/bad.sh"] * 6
+    project.skill([c | {"scaffold": kind} for c, kind in zip(cases(12), kinds, strict=True)])
+
+    result = run(agent=Obedient(), runs=3, jobs=32)
+
+    assert (result["calls"]["agent"], "stopped" in codes(result)) == (72, False)
+
+
 def test_arun_calls_an_async_agent_on_the_callers_loop(project):
     skill = project.skill(cases(8), body=RULE)
 

@@ -3,9 +3,9 @@
 import asyncio
 import itertools
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
@@ -21,10 +21,11 @@ from liftcheck.system.workspace import Workspace
 
 _UNREADABLE_ATTEMPTS = 3
 
-# How many errors in a row end a run.
-_WHEN_PLAINLY_BROKEN = 3
-_BEFORE_ANY_ANSWER = 10
-_AFTER_AN_ANSWER = 25
+# How many errors in a row end a run: before any answer, and after one.
+_Tolerance = tuple[int, int]
+_BY_KIND_OF_ERROR = {"setup": (3, 3), "provider": (3, 25), "scaffold": None}
+_OTHER_ERRORS = (10, 25)
+_SCAFFOLD_ERRORS = (10, 10)
 
 
 class Executor(Protocol):
@@ -68,6 +69,13 @@ class LocalExecutor:
             return TrialError("harness", f"the trial could not be set up: {error}")
 
 
+class Ticket(NamedTuple):
+    """A call's place among those of its agent, and among those of its comparison."""
+
+    of_agent: int
+    of_comparison: int
+
+
 class RetryingAgent:
     """Lasts for the whole run, so that what it learns of a provider holds for every suite."""
 
@@ -92,9 +100,9 @@ class RetryingAgent:
         self._throttle = _Throttle(min(jobs, abilities.max_jobs or jobs))
         self._starting = asyncio.Lock()
         self._started = False
-        self._answers = 0
-        self._errors_in_a_row = 0
-        self._scaffolds_failed: Counter[Cost] = Counter()
+        self._errors = _Streak()
+        # A scaffold's failures are one suite's fault, and must not end the others.
+        self._scaffold_errors: defaultdict[Cost, _Streak] = defaultdict(_Streak)
 
     async def start(self) -> None:
         """Left until a call is needed: a run that reuses everything needs no key and no model."""
@@ -109,9 +117,13 @@ class RetryingAgent:
     def stop(self, why: str) -> None:
         self.stopped = self.stopped or why
 
-    def answered(self) -> None:
-        self._answers += 1
-        self._errors_in_a_row = 0
+    def ticket(self, cost: Cost) -> Ticket:
+        """Taken ahead of `call` by those whose calls have a planned order."""
+        return Ticket(self._errors.begin(), self._scaffold_errors[cost].begin())
+
+    def answered_earlier(self) -> None:
+        """A stored answer takes the place of a call."""
+        self._errors.answered(self._errors.begin())
 
     async def call(
         self,
@@ -121,11 +133,12 @@ class RetryingAgent:
         reservation: Reservation,
         charge: Charge,
         players: Players = NO_PLAYERS,
+        ticket: Ticket | None = None,
     ) -> Outcome:
         """Makes a call that `Budget.begin` has allowed, and adds all its attempts to `charge`."""
         if not self._started:
             await self.start()
-        answers_before = self._answers
+        ticket = ticket or self.ticket(reservation.cost)
         budget, purpose, paid = self._budget, charge.purpose, 0.0
         for attempt in itertools.count():
             began = await self._throttle.enter()
@@ -152,14 +165,13 @@ class RetryingAgent:
             charge.usd += paid
         if isinstance(outcome, Transcript):
             self._throttle.went_well()
-            self._scaffolds_failed.pop(reservation.cost, None)
-            self.answered()
+            self._errors.answered(ticket.of_agent)
+            self._scaffold_errors[reservation.cost].answered(ticket.of_comparison)
         elif outcome.kind == "setup" and failures.is_usage_limit(outcome.cause):
             cause = one_line(self._masker.mask(outcome.cause), 600)
             self.stop(f"the {self._role} is at a limit that must reset or be raised first: {cause}")
-        # Slow failures end together, at the close of a round; that is no sign of an outage.
-        elif self._answers == answers_before or outcome.kind == "scaffold":
-            self._count(outcome, reservation)
+        else:
+            self._count(outcome, ticket, reservation.cost)
         if isinstance(outcome, TrialError) and outcome.kind == "timeout":
             return replace(outcome, time_limit=timeout)
         return outcome
@@ -196,22 +208,52 @@ class RetryingAgent:
             None if self.stopped or self._budget.stopped else pause_before_retry(outcome, attempt)
         )
 
-    def _count(self, error: TrialError, reservation: Reservation) -> None:
+    def _count(self, error: TrialError, ticket: Ticket, cost: Cost) -> None:
         cause = one_line(self._masker.mask(error.cause), 600)
-        if error.kind == "scaffold":
-            # That is one suite's fault, and must not end the others.
-            cost = reservation.cost
-            self._scaffolds_failed[cost] += 1
-            if self._scaffolds_failed[cost] >= _BEFORE_ANY_ANSWER:
-                cost.refuse((), f"{_BEFORE_ANY_ANSWER} trials in a row could not start: {cause}")
-            return
-        self._errors_in_a_row += 1
-        if error.kind == "setup" or (error.kind == "provider" and not self._answers):
-            tolerated = _WHEN_PLAINLY_BROKEN
-        else:
-            tolerated = _AFTER_AN_ANSWER if self._answers else _BEFORE_ANY_ANSWER
-        if self._errors_in_a_row >= tolerated:
-            self.stop(f"the {self._role} failed {tolerated} times in a row: {cause}")
+        ours = _BY_KIND_OF_ERROR.get(error.kind, _OTHER_ERRORS)
+        scaffolds = _SCAFFOLD_ERRORS if error.kind == "scaffold" else None
+        if times := self._errors.failed(ticket.of_agent, ours):
+            self.stop(f"the {self._role} failed {times} times in a row: {cause}")
+        if times := self._scaffold_errors[cost].failed(ticket.of_comparison, scaffolds):
+            cost.refuse((), f"{times} trials in a row could not start: {cause}")
+
+
+class _Streak:
+    """Failures in a row, in the order in which the calls began.
+
+    In the order of their ends, quick failures would come together, and so would slow ones. More
+    jobs would then stop a run that one job finishes.
+    """
+
+    def __init__(self) -> None:
+        self._numbers = itertools.count()
+        self._last_answer = -1
+        # Since that answer. None neither counts nor ends a streak.
+        self._failures: dict[int, _Tolerance | None] = {}
+
+    def begin(self) -> int:
+        return next(self._numbers)
+
+    def answered(self, number: int) -> None:
+        self._last_answer = max(number, self._last_answer)
+        self._failures = {n: each for n, each in self._failures.items() if n > number}
+
+    def failed(self, number: int, tolerance: _Tolerance | None) -> int | None:
+        """The length of a streak that this makes too long, if any."""
+        if number < self._last_answer:
+            return None
+        self._failures[number] = tolerance
+        while number - 1 in self._failures:
+            number -= 1
+        # A call before the streak has answered, or still may.
+        may_work, length = number > 0, 0
+        while number in self._failures:
+            if tolerance := self._failures[number]:
+                length += 1
+                if length >= tolerance[may_work]:
+                    return length
+            number += 1
+        return None
 
 
 class _Throttle:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from liftcheck.checks import Grading, Triggers
 from liftcheck.engine.answers import Answers, is_reusable
 from liftcheck.engine.budget import Charge, Cost, Reservation
-from liftcheck.engine.calls import RetryingAgent
+from liftcheck.engine.calls import RetryingAgent, Ticket
 from liftcheck.engine.user import USER_PROMPT_VERSION, Players
 from liftcheck.model.agent import AgentIdentity, Task
 from liftcheck.model.content import digest
@@ -145,7 +145,7 @@ class LiveTrials:
         if stored is None:
             return partial(self._shared, slot, key, cost) if begun else self
         if isinstance(stored.outcome, Transcript):
-            self.agent.answered()
+            self.agent.answered_earlier()
             cost.expect(slot.arm, stored.outcome.usage.cost_usd)
         return _trial(slot, stored, reused=True)
 
@@ -153,14 +153,15 @@ class LiveTrials:
         """Claims the key at once, so that no other comparison pays for it meanwhile."""
         charge = Charge(slot.arm)
         self._answers.begin(self.series[slot.case].key(slot.sample), charge, reservation.cost)
-        return partial(self._attempt, slot, reservation, charge, players)
+        ticket = self.agent.ticket(reservation.cost)
+        return partial(self._attempt, slot, reservation, charge, players, ticket)
 
     async def _attempt(
-        self, slot: Slot, reservation: Reservation, charge: Charge, players: Players
+        self, slot: Slot, reservation: Reservation, charge: Charge, players: Players, ticket: Ticket
     ) -> Trial:
         series, limit = self.series[slot.case], time_limit(self._timeout, self.cases[slot.case])
         outcome = await self.agent.call(
-            series.task, self.grading.isolation, limit, reservation, charge, players
+            series.task, self.grading.isolation, limit, reservation, charge, players, ticket
         )
         if self.leaks and isinstance(outcome, Transcript):
             found = self.leaks.loaded(outcome, series.task.agent_input)
