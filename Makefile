@@ -20,7 +20,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 # The peers get an environment of their own, so that their pins cannot move ours.
-benchmark: .venv/.demo .venv-peers/.installed $(PROMPTFOO)/node_modules/.installed bytecode
+benchmark: .venv/.dev .venv-peers/.installed $(PROMPTFOO)/node_modules/.installed bytecode
 	$(BIN)/python benchmarks/speed.py --peers .venv-peers/bin/python
 	$(BIN)/python benchmarks/repository.py
 
