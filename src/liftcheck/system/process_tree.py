@@ -15,7 +15,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 
 from liftcheck.system.platform import KILL_SIGNAL, POSIX
 
@@ -87,14 +87,26 @@ def end_orphans() -> None:
 
 def _end_marked(candidates: Callable[[], Iterable[int]], doomed: Callable[[int], bool]) -> None:
     ended: set[int] = set()
+    marks = _recent_marks(time.monotonic() // _RECENT_SECONDS)
+
+    def is_doomed(pid: int) -> bool:
+        if (mark := marks.get(pid)) and not doomed(mark):
+            return False
+        marks[pid] = mark = _mark_of(pid)
+        return bool(mark and doomed(mark))
+
     # One that is found may fork before the signal lands, so look until none is new.
-    while found := [
-        pid for pid in candidates() if pid not in ended and (mark := _mark_of(pid)) and doomed(mark)
-    ]:
+    while found := [pid for pid in candidates() if pid not in ended and is_doomed(pid)]:
         for pid in found:
             with suppress(OSError):
                 os.kill(pid, KILL_SIGNAL)
         ended.update(found)
+
+
+@lru_cache(maxsize=1)
+def _recent_marks(period: float) -> dict[int, int | None]:
+    """By process id. With many jobs, each trial that ends would ask about all the others again."""
+    return {}
 
 
 @cache
