@@ -19,9 +19,10 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The peers get an environment of their own, so that their pins cannot move ours.
-benchmark: .venv/.dev .venv-peers/.installed $(PROMPTFOO)/node_modules/.installed bytecode
-	$(BIN)/python benchmarks/speed.py --peers .venv-peers/bin/python
+# Each side is measured as users install it: the test tools would slow liftcheck's start, and the
+# peers' pins would move ours.
+benchmark: .venv/.dev .venv-plain/.installed .venv-peers/.installed $(PROMPTFOO)/node_modules/.installed bytecode
+	$(BIN)/python benchmarks/speed.py --liftcheck .venv-plain/bin/liftcheck --peers .venv-peers/bin/python $(ARGS)
 	$(BIN)/python benchmarks/repository.py
 
 # An ordinary install does this. Without it, PYTHONDONTWRITEBYTECODE slows every start.
@@ -29,7 +30,7 @@ bytecode: | $(BIN)/python
 	@$(BIN)/python -m compileall -q src
 
 clean:
-	rm -rf .venv .venv-peers $(PROGRAMS)/node_modules $(PROMPTFOO)/node_modules
+	rm -rf .venv .venv-plain .venv-peers $(PROGRAMS)/node_modules $(PROMPTFOO)/node_modules
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "liftcheck needs Python 3.11 or newer; name one, as in: make PYTHON=python3.12")'
@@ -51,6 +52,11 @@ $(PROGRAMS)/node_modules/.installed: $(PROGRAMS)/package.json
 	@if command -v npm >/dev/null; then \
 		(cd $(PROGRAMS) && npm install --no-audit --no-fund) && touch $@; \
 	else echo "npm is missing, so the tests of the agent CLIs will be skipped."; fi
+
+.venv-plain/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-plain
+	.venv-plain/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e .
+	@touch $@
 
 .venv-peers/.installed: benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-peers

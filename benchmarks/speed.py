@@ -236,9 +236,13 @@ def many_suites(python, rounds):
 
 
 def many_trials(python, rounds):
-    few, many = (liftcheck(trials, "--cmd", "cat") for trials in (10_000, 100_000))
-    detail = f"{many.wall:.0f} s and {few.wall:.1f} s, one round"
-    row("Time of 100,000 trials ÷ 10,000", many.wall / few.wall, 11, detail)
+    # The short runs stand on both sides of the long one, since the machine's speed drifts.
+    sizes = [*[10_000] * rounds, 100_000, *[10_000] * rounds]
+    short = [liftcheck(trials, "--cmd", "cat") for trials in sizes]
+    many = short.pop(rounds)
+    few = statistics.fmean(each.wall for each in short)
+    detail = f"{many.wall:.0f} s and {few:.1f} s"
+    row("Time of 100,000 trials ÷ 10,000", many.wall / few, 11, detail)
     row("Memory of 100,000 trials ÷ 400 MB", many.megabytes / 400, 1, f"{many.megabytes:.0f} MB")
 
 
@@ -304,9 +308,11 @@ MEASURES = {
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", required=True, help="a Python with benchmarks/peers.txt")
+    parser.add_argument("--liftcheck", default=LIFTCHECK, help="the command to measure")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=MEASURES, default=MEASURES)
     arguments = parser.parse_args()
+    LIFTCHECK = Path(arguments.liftcheck).absolute()
     keep_only_loopback()
     print("| measure | ratio | target | behind it |\n| --- | --- | --- | --- |")
     for name in arguments.only:
