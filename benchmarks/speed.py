@@ -42,7 +42,6 @@ JOBS = 8
 class Cost:
     cpu: float
     wall: float
-    megabytes: float
     printed: str
 
 
@@ -65,13 +64,13 @@ def measure(argv, files=None):
         printed.seek(0)
         if status:
             sys.exit(f"{argv} failed:\n{printed.read()[-3000:]}")
-        return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024, printed.read())
+        return Cost(usage.ru_utime + usage.ru_stime, wall, printed.read())
 
 
 SKILL = {"SKILL.md": "---\nname: speed\ndescription: Says good.\n---\nSay good.\n"}
 
 
-def liftcheck(trials, *agent, jobs=JOBS):
+def liftcheck(trials, *agent, jobs=JOBS, launcher=()):
     """As users run it: at most 100 cases, sampled as often as it takes, into a store on disk."""
     cases = [
         {"id": f"case-{number}", "prompt": prompt, "must_have_any": [["good"]]}
@@ -79,7 +78,7 @@ def liftcheck(trials, *agent, jobs=JOBS):
     ]
     sampling = ["--against", "none", "--runs", trials // len(cases), "--jobs", jobs]
     files = {**SKILL, "evals/cases.json": json.dumps(cases)}
-    cost = measure([LIFTCHECK, "run", *agent, *sampling], files)
+    cost = measure([*launcher, LIFTCHECK, "run", *agent, *sampling], files)
     if f" {trials:,} agent call" not in cost.printed:
         sys.exit(f"liftcheck did not make {trials} calls:\n{cost.printed[-3000:]}")
     return cost
@@ -235,15 +234,25 @@ def many_suites(python, rounds):
     row(name, ratio, 1.4, detail)
 
 
+# On Linux a child's peak memory starts at its parent's, so a small parent must read it.
+PRINT_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print("peak", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
 def many_trials(python, rounds):
     # The short runs stand on both sides of the long one, since the machine's speed drifts.
     sizes = [*[10_000] * rounds, 100_000, *[10_000] * rounds]
-    short = [liftcheck(trials, "--cmd", "cat") for trials in sizes]
+    launcher = (sys.executable, "-c", PRINT_PEAK)
+    short = [liftcheck(trials, "--cmd", "cat", launcher=launcher) for trials in sizes]
     many = short.pop(rounds)
     few = statistics.fmean(each.wall for each in short)
     detail = f"{many.wall:.0f} s and {few:.1f} s"
     row("Time of 100,000 trials ÷ 10,000", many.wall / few, 11, detail)
-    row("Memory of 100,000 trials ÷ 400 MB", many.megabytes / 400, 1, f"{many.megabytes:.0f} MB")
+    megabytes = int(re.findall(r"^peak (\d+)$", many.printed, re.M)[-1]) / 1024
+    row("Memory of 100,000 trials ÷ 400 MB", megabytes / 400, 1, f"{megabytes:.0f} MB")
 
 
 def check_cpu(files):
