@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 
+from peak_memory import LAUNCHER
+
 # By file: half in one conversation, and the rest in many.
 SIZES = [500_000_000, *[5_000_000] * 100]
 
@@ -50,11 +52,10 @@ def main() -> None:
                     file.writelines(f"{json.dumps(line)}\n".encode() for line in lines)
         size = sum(file.stat().st_size for file in logs.iterdir())
         command = [sys.executable, "-m", "liftcheck", "init", "--from-history", str(logs)]
-        subprocess.run(command, cwd=app, check=True)
+        subprocess.run([*LAUNCHER, *command], cwd=app, check=True)
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    peak = used.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
     seconds = used.ru_utime + used.ru_stime
-    print(f"{size / 1e9:.2f} GB: {peak:.0f} MB at the peak, {seconds:.0f} s of CPU")
+    print(f"{size / 1e9:.2f} GB: {seconds:.0f} s of CPU")
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from peak_memory import LAUNCHER
 from peers import MODEL, prompts
 
 from liftcheck import check
@@ -234,25 +235,16 @@ def many_suites(python, rounds):
     row(name, ratio, 1.4, detail)
 
 
-# On Linux a child's peak memory starts at its parent's, so a small parent must read it.
-PRINT_PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print("peak", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-
-
 def many_trials(python, rounds):
     # The short runs stand on both sides of the long one, since the machine's speed drifts.
     sizes = [*[10_000] * rounds, 100_000, *[10_000] * rounds]
-    launcher = (sys.executable, "-c", PRINT_PEAK)
-    short = [liftcheck(trials, "--cmd", "cat", launcher=launcher) for trials in sizes]
+    short = [liftcheck(trials, "--cmd", "cat", launcher=LAUNCHER) for trials in sizes]
     many = short.pop(rounds)
     few = statistics.fmean(each.wall for each in short)
     detail = f"{many.wall:.0f} s and {few:.1f} s"
     row("Time of 100,000 trials ÷ 10,000", many.wall / few, 11, detail)
-    megabytes = int(re.findall(r"^peak (\d+)$", many.printed, re.M)[-1]) / 1024
-    row("Memory of 100,000 trials ÷ 400 MB", megabytes / 400, 1, f"{megabytes:.0f} MB")
+    megabytes = int(re.findall(r"^(\d+) MB at the peak$", many.printed, re.M)[-1])
+    row("Memory of 100,000 trials ÷ 400 MB", megabytes / 400, 1, f"{megabytes} MB")
 
 
 def check_cpu(files):
