@@ -6,6 +6,8 @@ import pytest
 from support import network
 from support.project import Project
 
+import liftcheck
+
 OUTSIDE_SUITES = Path(__file__).parents[2] / "shared" / "suites"
 _PROVIDER_PREFIXES = ("ANTHROPIC_", "OPENAI_", "CLAUDE", "GEMINI_", "GOOGLE_", "CODEX_", "GITHUB_")
 
@@ -65,3 +67,10 @@ def outside_suites():
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "app")
+
+
+@pytest.fixture
+def run(project, monkeypatch):
+    """`liftcheck.run` from inside the project, giving the result as plain data."""
+    monkeypatch.chdir(project.root)
+    return lambda path=".", **options: liftcheck.run(path, **options).to_dict()

@@ -8,7 +8,7 @@ import pytest
 
 import liftcheck
 
-RELEASED = sorted(Path(__file__).parent.glob("format-*"))
+RELEASED = sorted(Path(__file__).parents[1].glob("released/format-*"))
 
 
 def holds(now, then):

@@ -14,7 +14,7 @@ from support import agent_clis
 
 import liftcheck
 
-PAID = Path(__file__).with_name("paid-1")
+PAID = Path(__file__).parents[1] / "released" / "paid-1"
 # Part of the keys. Nothing listens there, so a call would fail.
 URL = "http://127.0.0.1:18765"
 RULE = "Always say good."
