@@ -7,6 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from liftcheck.text import decode_lossy
+
 Severity = Literal["error", "warning"]
 
 
@@ -40,7 +42,14 @@ def shown(path: Path) -> str:
     """An absolute path as the user would type it here."""
     here = os.path.join(Path.cwd(), "")  # noqa: PTH118
     name = "." if f"{path}{os.sep}" == here else str(path).removeprefix(here)
-    return os.fsencode(name).decode(errors="replace")
+    return decode_lossy(os.fsencode(name))
+
+
+def not_utf8(file: str, error: UnicodeDecodeError) -> Problem:
+    """Words the error of `text.decode_strict` as a problem, at the line of the first bad byte."""
+    place = Place(file, 1 + error.object.count(b"\n", 0, error.start))
+    message = f"the file is not UTF-8: it holds the byte 0x{error.object[error.start]:02X}"
+    return place.error("encoding", message, "save it with the encoding UTF-8")
 
 
 class LiftcheckError(Exception):
