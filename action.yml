@@ -90,7 +90,9 @@ runs:
         fi
         # A checkout is shallow unless it is told otherwise.
         if ! old=$(git rev-parse --verify --quiet --end-of-options "$AGAINST^{commit}"); then
-          git fetch --quiet --no-tags --depth=1 --end-of-options origin "${AGAINST#origin/}"
+          # A depth would cut the history of one that is whole.
+          [[ $(git rev-parse --is-shallow-repository) == true ]] && depth=--depth=1 || depth=
+          git fetch --quiet --no-tags ${depth:+"$depth"} --end-of-options origin "${AGAINST#origin/}"
           old=$(git rev-parse "FETCH_HEAD^{commit}")
         fi
 

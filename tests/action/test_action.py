@@ -177,3 +177,16 @@ def test_the_hook_stops_a_commit_that_deletes_a_fixture(project):
     assert project.liftcheck(*arguments).code == 0
     fixture.unlink()
     assert project.liftcheck(*arguments).code == 2
+
+
+def test_fetching_the_base_leaves_a_whole_checkout_its_history(project, tmp_path):
+    project.skill(CASES, "Say please.")
+    project.commit()
+    project.commit()
+    project.git("clone", "-q", project.root.as_uri(), checkout := str(tmp_path / "checkout"))
+    project.git("branch", "release")
+
+    done = run_action(checkout, tmp_path, cmd="cat", against="release")
+
+    assert done.code == 0, done.out
+    assert project.git("-C", checkout, "rev-list", "--count", "HEAD") == "2"
