@@ -2,6 +2,7 @@
 
 import os
 import sys
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -52,13 +53,18 @@ def as_json(value: object) -> None:
 
 
 def document(text: str, out: Path | None) -> None:
-    """A report, exactly as it is, to a file or else to stdout."""
+    """Writes a report exactly as it is, to stdout or to a file that is not the user's own."""
+    from liftcheck.store import own_files
+    from liftcheck.system import saving
+
     if out is None:
         _write(sys.stdout, text)
         return
     try:
+        if not own_files.may_replace(out):
+            raise own_files.refusal(out, "file with --out")
         out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_text(text, encoding="utf-8", newline="")
+        saving.replace(out, text.encode())
     except OSError as failure:
         raise UsageError(
             f"cannot write {out}: {failure.strerror}", "name a file that can be written"
@@ -85,7 +91,13 @@ def patch(text: str) -> None:
 
 
 def open_page(html: str, folder: Path | None, name: str) -> None:
-    document(html, file := (folder or Path()) / name)
+    """Saves a page in the folder, under a name that no file of the user's has, and opens it."""
+    from liftcheck.store import own_files
+
+    first = (folder or Path()) / name
+    numbered = (first.with_stem(f"{first.stem}-{number}") for number in count(2))
+    file = next(filter(own_files.may_replace, chain([first], numbered)))
+    document(html, file)
     open_in_browser(file)
 
 

@@ -40,8 +40,10 @@ def runs(prune: bool, keep: int | None, **options: Any) -> None:
 
     store = Project().store(options["store"])
     if prune:
-        dropped = store.runs.prune(_KEPT_BY_DEFAULT if keep is None else keep)
-        output.say(f"Deleted {count(dropped, 'run')}, and the trials that no other run uses.")
+        old_runs, old_commands = store.prune(_KEPT_BY_DEFAULT if keep is None else keep)
+        deleted = count(old_runs, "run")
+        deleted += f" and {count(old_commands, 'other command')}" if old_commands else ""
+        output.say(f"Deleted {deleted}, and the trials that no other run uses.")
     elif keep is not None:
         raise UsageError("--keep needs --prune", "add --prune to delete the other runs")
     results = store.runs.results()

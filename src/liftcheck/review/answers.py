@@ -16,6 +16,7 @@ from liftcheck.model.content import digest
 from liftcheck.model.review import ANSWERS_SCHEMA, NO_PREFERENCE, Answers, MarkedWords, PairAnswer
 from liftcheck.review.pairs import Pair, Questions, Review
 from liftcheck.store import Store
+from liftcheck.system import saving
 
 T = TypeVar("T")
 
@@ -243,11 +244,9 @@ class AnswerStore:
 
 
 def _write(path: Path, value: Struct) -> None:
-    unfinished = path.with_suffix(".part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished.write_bytes(msgspec.json.encode(value))
-        unfinished.replace(path)
+        saving.replace(path, msgspec.json.encode(value))
     except OSError as error:
         hint = "make room there, or name another --store"
         raise StoreError(f"cannot save answers in {path.parent}: {error}", hint) from error
@@ -260,5 +259,5 @@ def _stored(path: Path, shape: type[T]) -> T:
             raise StoreError(f"{path} is from a newer version of liftcheck", "upgrade liftcheck")
         return msgspec.json.decode(content, type=shape)
     except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
-        hint = "delete it, and import that reviewer's answers again"
+        hint = "move it aside, and import that reviewer's answers again"
         raise StoreError(f"cannot read {path}: {error}", hint) from error

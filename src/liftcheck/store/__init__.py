@@ -6,11 +6,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from liftcheck.diagnostics import StoreError
 from liftcheck.model.result import Notice
-from liftcheck.store import exported
+from liftcheck.store import exported, own_files
 from liftcheck.store.database import FOLDER_NAME, Database
 from liftcheck.store.outcomes import Outcomes
 from liftcheck.store.runs import Runs, Tries
+from liftcheck.store.uses import Uses, prune
 
 __all__ = ["FOLDER_NAME", "Store"]
 
@@ -21,9 +23,10 @@ class Store:
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
         self.database = Database(folder)
-        self.outcomes = Outcomes(self.database)
+        self._uses = Uses()
+        self.outcomes = Outcomes(self.database, self._uses)
         self.runs = Runs(self.database)
-        self.tries = Tries(self.database)
+        self.tries = Tries(self.database, self._uses)
 
     def load(self, run: str | PathLike[str] | None) -> exported.StoredRun:
         """`run` is an id, a folder that `--out` wrote, or None for the latest."""
@@ -34,15 +37,25 @@ class Store:
         return _noting_unfinished(stored, self.folder) if run in (None, "latest") else stored
 
     def begin(self, run: str) -> None:
-        """Until `end`, whoever asks for the latest run is told of this one."""
+        """Marks the run as unfinished until `end`, and records from now on which trials it uses."""
+        self._uses.run = run
         # A store that cannot be written is reported when the first trial is saved.
         with suppress(OSError):
-            if self.folder:
+            if self.folder and own_files.may_replace(self.folder / exported.UNFINISHED_FILE):
                 (self.folder / exported.UNFINISHED_FILE).write_text(run, encoding="utf-8")
 
     def end(self, run: str) -> None:
+        """Marks the run as finished."""
+        if self._uses.run and self._uses.unwritten:
+            # The result is saved already, and must not be lost for the sake of a later prune.
+            with suppress(StoreError), self.database.transaction() as connection:
+                self._uses.write(connection)
         if self.folder and _unfinished(self.folder) == run:
             (self.folder / exported.UNFINISHED_FILE).unlink(missing_ok=True)
+
+    def prune(self, keep: int) -> tuple[int, int]:
+        """Deletes old runs and old commands of other kinds, and returns how many of each."""
+        return prune(self.database, keep)
 
     def take_in(self, run: str | PathLike[str]) -> exported.StoredRun:
         """Loads a run, and keeps its judge's replies, so that grading it again calls no judge."""
@@ -55,8 +68,10 @@ class Store:
 
 
 def _unfinished(folder: Path) -> str | None:
+    file = folder / exported.UNFINISHED_FILE
     with suppress(OSError):
-        return (folder / exported.UNFINISHED_FILE).read_text(encoding="utf-8", errors="replace")
+        if own_files.may_replace(file):
+            return file.read_text(encoding="utf-8")
     return None
 
 

@@ -69,6 +69,11 @@ _MIGRATIONS = (
         case_hash TEXT NOT NULL, try INTEGER NOT NULL, PRIMARY KEY (case_hash, try)
     ) WITHOUT ROWID;
     """,
+    """
+    CREATE TABLE uses (run TEXT NOT NULL, outcome INTEGER NOT NULL, UNIQUE (run, outcome));
+    INSERT INTO uses SELECT coalesce(run, 'unknown'), id FROM outcomes ORDER BY made;
+    ALTER TABLE tries ADD COLUMN run TEXT;
+    """,
 )
 
 
@@ -157,7 +162,7 @@ class Database:
                 from filelock import FileLock
 
                 # SQLite does not wait for another process that is switching the same file to WAL.
-                stack.enter_context(FileLock(self.folder / "setup.lock"))
+                stack.enter_context(FileLock(f"{self._path}.lock"))
             version = self._version(connection)
             connection.execute("PRAGMA journal_mode = WAL")
             for number, step in enumerate(_MIGRATIONS[version:], start=version + 1):
@@ -167,14 +172,22 @@ class Database:
                 )
 
     def _version(self, connection: sqlite3.Connection) -> int:
-        version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+        version, application, tables = connection.execute(
+            "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master) "
+            "FROM pragma_user_version, pragma_application_id"
+        ).fetchone()
+        if tables and application != _APPLICATION_ID:
+            raise StoreError(
+                f"{self._path} is another program's database, and was left as it is",
+                "name another --store",
+            )
         if version > len(_MIGRATIONS):
             raise StoreError(
                 f"the store {self.folder} was written by a newer version of liftcheck "
                 f"(format {version}; this one reads up to {len(_MIGRATIONS)})",
                 "upgrade liftcheck, or use another --store",
             )
-        return version
+        return int(version)
 
     def _explain(self, error: Exception) -> StoreError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF

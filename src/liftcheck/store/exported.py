@@ -1,6 +1,7 @@
 """A run as a folder of plain files: what `--out` writes, and `--baseline` and `merge` read."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -9,17 +10,24 @@ import msgspec
 from msgspec import Struct
 
 from liftcheck.diagnostics import Place, SuiteError, UsageError
-from liftcheck.model.content import Json
+from liftcheck.model.content import Json, digest
 from liftcheck.model.record import Answer, ComparisonRecord, ComparisonSpec, Trial
 from liftcheck.model.result import SCHEMA, Comparison
 from liftcheck.model.transcript import TrialError
+from liftcheck.store import own_files
+from liftcheck.system import saving
 
 T = TypeVar("T")
 
 TRIALS_FILE = "results.jsonl"
 RUN_FILE = "run.json"
+RUN_FILES = (TRIALS_FILE, RUN_FILE)
+RESULT_FILE = "result.json"
+SUMMARY_FILE = "summary.md"
 # In a store or an `--out` folder: the id of a run that has begun there and has not ended.
 UNFINISHED_FILE = "unfinished"
+_PATCH_FILES = ("trim.patch", "improve.patch")
+_NO_RESULT = "## liftcheck: no result"
 
 
 class StoredRun(NamedTuple):
@@ -50,6 +58,8 @@ class _Run(_Versioned):
     judgements: list[Answer]
     # A shard with nothing to run has no comparison that could say which it is.
     shard: tuple[int, int] | None = None
+    # Tells the summary that was written with this run from one that the user has added to.
+    summary_hash: str | None = None
 
 
 def rows(record: ComparisonRecord) -> Iterator[Json]:
@@ -69,17 +79,32 @@ def rows(record: ComparisonRecord) -> Iterator[Json]:
         }
 
 
-def begin(folder: Path, run: str) -> None:
-    """However the run ends, nobody must take an earlier one's verdict for its own.
+def require_replaceable(folder: Path, names: Iterable[str] = RUN_FILES) -> None:
+    """Refuses a folder in which one of these files, or one that `begin` writes, is the user's."""
+    for name in (RESULT_FILE, SUMMARY_FILE, UNFINISHED_FILE, *names):
+        file = folder / name
+        if file.is_dir() or not _may_replace(file):
+            raise own_files.refusal(file, "folder with --out")
+        saving.require_writable(file)
 
-    The earlier trials stay, since they may be this run's baseline.
+
+def begin(folder: Path, run: str, names: Iterable[str] = RUN_FILES) -> None:
+    """Takes an earlier result out of the folder, so that nobody mistakes it for this run's.
+
+    `names` are the files that this command will write. The earlier trials stay, since they may be
+    this run's baseline.
     """
-    (folder / UNFINISHED_FILE).write_text(run, encoding="utf-8")
-    (folder / "result.json").unlink(missing_ok=True)
-    said = f"## liftcheck: no result\n\nRun {run} has not finished."
+    require_replaceable(folder, names)
+    summary = f"{_NO_RESULT}\n\nRun {run} has not finished."
     if (folder / RUN_FILE).exists():
-        said += f" `{TRIALS_FILE}` and `{RUN_FILE}` in this folder are those of an earlier run."
-    (folder / "summary.md").write_text(f"{said}\n", encoding="utf-8")
+        summary += f" `{TRIALS_FILE}` and `{RUN_FILE}` in this folder are those of an earlier run."
+    saving.replace_all(
+        {folder / UNFINISHED_FILE: [run.encode()], folder / SUMMARY_FILE: [f"{summary}\n".encode()]}
+    )
+    # A patch is known only by the result beside it, so the two go together.
+    for name in (*_PATCH_FILES, RESULT_FILE):
+        if _may_replace(folder / name):
+            _remove(folder / name)
 
 
 def write(
@@ -87,14 +112,52 @@ def write(
     records: Sequence[ComparisonRecord],
     judgements: list[Answer],
     shard: tuple[int, int] | None,
+    summary: str = "",
 ) -> None:
+    """Writes a run's trials, and what `--baseline` needs besides."""
     entries = []
-    with (folder / TRIALS_FILE).open("wb") as file:
-        for each in records:
-            count = sum(file.write(msgspec.json.encode(row) + b"\n") > 0 for row in rows(each))
-            entries.append(_Entry(each.result, each.spec, count))
-    (folder / RUN_FILE).write_bytes(msgspec.json.encode(_Run(SCHEMA, entries, judgements, shard)))
+
+    def trial_lines() -> Iterator[bytes]:
+        for record in records:
+            count = 0
+            for row in rows(record):
+                count += 1
+                yield msgspec.json.encode(row) + b"\n"
+            entries.append(_Entry(record.result, record.spec, count))
+
+    def run_file() -> Iterator[bytes]:
+        yield msgspec.json.encode(_Run(SCHEMA, entries, judgements, shard, _hash(summary)))
+
+    require_replaceable(folder)
+    saving.replace_all({folder / TRIALS_FILE: trial_lines(), folder / RUN_FILE: run_file()})
     (folder / UNFINISHED_FILE).unlink(missing_ok=True)
+
+
+def _may_replace(file: Path) -> bool:
+    """Whether nothing of the user's would be lost. A patch or a summary may have been edited."""
+    text = file.read_bytes() if file.is_file() and file.suffix in (".patch", ".md") else b""
+    if text and file.name in _PATCH_FILES:
+        match own_files.read_json(file.with_name(RESULT_FILE)):
+            case {"patch": str(patch)} | {"trimmed": {"patch": str(patch)}}:
+                return patch.encode(errors="surrogateescape") == text
+    if text.startswith(b"## liftcheck: ") and not text.startswith(_NO_RESULT.encode()):
+        match own_files.read_json(file.with_name(RUN_FILE)):
+            case {"summary_hash": str(written)}:
+                return written == _hash(text.decode(errors="replace"))
+    return own_files.may_replace(file)
+
+
+def _hash(summary: str) -> str | None:
+    # By words, since git may change the line endings of a folder that was committed.
+    return digest(summary.split()) if summary else None
+
+
+def _remove(file: Path) -> None:
+    """Deletes the file. One that has links, which are the user's, is emptied instead."""
+    if file.is_file() and (file.is_symlink() or file.stat().st_nlink > 1):
+        os.truncate(file, 0)
+    elif not file.is_symlink():
+        file.unlink(missing_ok=True)
 
 
 def read(folder: Path) -> StoredRun:
@@ -117,7 +180,7 @@ def read(folder: Path) -> StoredRun:
 
 
 def is_out_folder(folder: Path, holding: Path | None = None) -> bool:
-    ours = (RUN_FILE, TRIALS_FILE, "result.json")
+    ours = (RUN_FILE, TRIALS_FILE, RESULT_FILE)
     return (folder / RUN_FILE).is_file() and (holding is None or holding.name in ours)
 
 

@@ -11,14 +11,15 @@ from liftcheck.model.content import File
 from liftcheck.model.record import Answer, Trial
 from liftcheck.model.transcript import Outcome, Transcript
 from liftcheck.store.database import Database
+from liftcheck.store.uses import Uses
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode: Callable[[bytes], Outcome] = msgspec.msgpack.Decoder(Outcome).decode
 
 
 class Outcomes:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, uses: Uses) -> None:
+        self._database, self._uses = database, uses
 
     def save(self, answer: Answer, *, reusable: bool) -> None:
         """Commits at once. Saving an answer that is already here changes nothing."""
@@ -44,19 +45,22 @@ class Outcomes:
                 connection.executemany(
                     "INSERT OR IGNORE INTO contents VALUES (?, ?)", contents.items()
                 )
+            if saved.rowcount and saved.lastrowid:
+                self._uses.unwritten.append(saved.lastrowid)
+            self._uses.write(connection)
 
     def find(self, keys: Sequence[str], *, but: str) -> list[Answer]:
         """The newest reusable answer to one key, or to two that one run made. Never run `but`'s."""
         newest = "WHERE key = ? AND reusable AND run IS NOT ?"
         if len(keys) == 1:
-            return self._newest(newest, keys[0], but)
+            return self._use_newest(newest, keys[0], but)
         same_run = "AND run IN (SELECT run FROM outcomes WHERE key = ? AND reusable)"
-        first = self._newest(f"{newest} {same_run}", keys[0], but, keys[1])
+        first = self._use_newest(f"{newest} {same_run}", keys[0], but, keys[1])
         its_partner = "WHERE key = ? AND reusable AND run = ?"
-        return first and first + self._newest(its_partner, keys[1], first[0].run)
+        return first and first + self._use_newest(its_partner, keys[1], first[0].run)
 
     def made_by(self, run: str, key: str) -> Answer:
-        return self._newest("WHERE key = ? AND run = ?", key, run)[0]
+        return self._use_newest("WHERE key = ? AND run = ?", key, run)[0]
 
     def keep(self, origins: Iterable[tuple[str, float]]) -> None:
         """Makes these answers reusable after all."""
@@ -83,16 +87,17 @@ class Outcomes:
             first = "SELECT content_hash FROM texts WHERE text_hash = ?"
             return str(connection.execute(first, (text_hash,)).fetchone()[0])
 
-    def _newest(self, where: str, *values: str | None) -> list[Answer]:
+    def _use_newest(self, where: str, *values: str | None) -> list[Answer]:
         with self._database.connected() as connection:
-            rows = connection.execute(
-                f"SELECT key, made, body, run FROM outcomes {where} ORDER BY made DESC LIMIT 1",
+            row = connection.execute(
+                f"SELECT id, key, made, body, run FROM outcomes {where} ORDER BY made DESC LIMIT 1",
                 values,
-            )
-            return [
-                Answer(key, made, unpack(connection, body), run=run)
-                for key, made, body, run in rows.fetchall()
-            ]
+            ).fetchone()
+            if row is None:
+                return []
+            outcome_id, key, made, body, run = row
+            self._uses.unwritten.append(outcome_id)
+            return [Answer(key, made, unpack(connection, body), run=run)]
 
     def judgements(self, comparison: str) -> list[Answer]:
         """The judge's readable replies about the trials of a comparison."""

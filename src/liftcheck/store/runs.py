@@ -11,24 +11,13 @@ from liftcheck.model.record import ComparisonRecord, ComparisonSpec, Trial
 from liftcheck.model.result import Comparison
 from liftcheck.store.database import Database
 from liftcheck.store.outcomes import unpack
+from liftcheck.store.uses import Uses
 
 _encode = msgspec.msgpack.Encoder().encode
 _grade: Callable[[bytes], Grade | None] = msgspec.msgpack.Decoder(Grade | None).decode
 _result = msgspec.msgpack.Decoder(Comparison).decode
 _EARLIER_SHOWN = 50
 _TRIALS_A_READ = 200
-
-_DELETE_UNUSED = (
-    "DELETE FROM trials WHERE comparison NOT IN (SELECT id FROM comparisons)",
-    "DELETE FROM outcomes WHERE judged_key IS NULL AND made < :before "
-    "AND id NOT IN (SELECT outcome FROM trials)",
-    "DELETE FROM outcomes WHERE judged_key IS NOT NULL "
-    "AND judged_key NOT IN (SELECT key FROM outcomes)",
-    "DELETE FROM outcome_contents WHERE outcome NOT IN (SELECT id FROM outcomes)",
-    "DELETE FROM contents WHERE hash NOT IN (SELECT hash FROM outcome_contents)",
-    # Such a try still counts, but to repeat it now would take new trials.
-    "UPDATE tries SET key = NULL",
-)
 
 
 class Runs:
@@ -123,26 +112,6 @@ class Runs:
             ).fetchone()
             return int(others) + 1
 
-    def prune(self, keep: int) -> int:
-        """Drops all but the newest runs, and the trials that only those used. Says how many."""
-        if not self._database.exists:
-            return 0
-        with self._database.connected(alone=True) as connection:
-            with self._database.transaction():
-                newest = "SELECT run FROM comparisons GROUP BY run ORDER BY max(number) DESC"
-                dropped = connection.execute(newest).fetchall()[keep:]
-                # Trials newer than every finished run are what an interrupted one resumes from.
-                (last_used,) = connection.execute(
-                    "SELECT max(made) FROM trials JOIN outcomes ON outcomes.id = outcome "
-                    "JOIN comparisons ON comparisons.id = comparison"
-                ).fetchone()
-                before = (last_used or 0) + 1e-6 if keep else float("inf")
-                connection.executemany("DELETE FROM comparisons WHERE run = ?", dropped)
-                for statement in _DELETE_UNUSED:
-                    connection.execute(statement, {"before": before})
-            connection.execute("VACUUM")
-        return len(dropped)
-
     def _resolve(self, name: str | None, ids: list[tuple[str, str]]) -> str:
         if not ids:
             raise self._none_yet()
@@ -199,8 +168,10 @@ class Runs:
 
 
 class Tries:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    """How often `improve` has tested an edit on each case."""
+
+    def __init__(self, database: Database, uses: Uses) -> None:
+        self._database, self._uses = database, uses
 
     def number(self, suite_path: str, key: str, cases: Collection[str], *, anew: bool) -> int:
         """Which try this is on any of these cases, from 1. `cases` are hashes of their inputs.
@@ -211,7 +182,9 @@ class Tries:
             known = connection.execute(
                 "SELECT max(number) FROM tries WHERE suite_path = ? AND key = ?", (suite_path, key)
             ).fetchone()[0]
+            run = self._uses.run
             if known and not anew:
+                connection.execute("UPDATE tries SET run = ? WHERE key = ?", (run, key))
                 return int(known)
             latest = (
                 "SELECT coalesce(max(number), 0) FROM try_cases JOIN tries ON tries.id = try "
@@ -220,7 +193,7 @@ class Tries:
             earlier = (connection.execute(latest, (c, suite_path)).fetchone()[0] for c in cases)
             number: int = 1 + max(earlier, default=0)
             saved = connection.execute(
-                "INSERT INTO tries VALUES (NULL, ?, ?, ?)", (suite_path, key, number)
+                "INSERT INTO tries VALUES (NULL, ?, ?, ?, ?)", (suite_path, key, number, run)
             )
             connection.executemany(
                 "INSERT INTO try_cases VALUES (?, ?)", [(c, saved.lastrowid) for c in set(cases)]
