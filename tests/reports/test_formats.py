@@ -199,6 +199,7 @@ def test_a_benchmark_that_we_wrote_serves_as_a_recorded_baseline(project):
     file = project.write("../benchmark.json", text.encode())
     later = liftcheck.run("skills/tidy", agent=agent, baseline=file, runs=2)
 
+    assert list(json.loads(text)["runs"][0]["expectations"][0]) == ["text", "passed", "evidence"]
     summary = json.loads(text)["run_summary"]
     assert summary["with_skill"]["pass_rate"]["mean"] == 0.5
     assert summary["without_skill"]["tokens"]["mean"] is None

@@ -76,7 +76,7 @@ def _run(trial: Trial, transcript: Transcript, grade: Grade, configuration: str)
             "tool_calls": None if transcript.tool_calls is None else len(transcript.tool_calls),
         },
         "expectations": [
-            {"text": check.name, "passed": check.status == "pass", "record": check.reason}
+            {"text": check.name, "passed": check.status == "pass", "evidence": check.reason}
             for check in checks
         ],
         "notes": list(filter(None, [tables.ending(transcript)])),
