@@ -20,13 +20,13 @@ class Result:
 
     @property
     def id(self) -> str | None:
-        """For `load_run` and `baseline=`. None for a dry run, or where nothing was to be run."""
+        """The run's id, for `load_run` and `baseline=`. None if nothing was run."""
         return self._run.id
 
     @property
     def verdict(self) -> Verdict | None:
-        """Of several comparisons: `worse` if any is, else the one they share, else `unclear`."""
-        verdicts = {each.result.verdict for each in self._run.records}
+        """The verdict. Of several: `worse` if any is, else the one they share, else `unclear`."""
+        verdicts = {record.result.verdict for record in self._run.records}
         if len(verdicts) > 1:
             return "worse" if "worse" in verdicts else "unclear"
         return verdicts.pop() if verdicts else None
@@ -44,7 +44,7 @@ class Result:
         """The lines of `results.jsonl`."""
         from liftcheck.store import exported
 
-        return [row for each in self._run.records for row in exported.rows(each)]
+        return [row for record in self._run.records for row in exported.rows(record)]
 
     def report(self, format: str = "html") -> str:
         """What `liftcheck report --format` writes."""
@@ -53,8 +53,8 @@ class Result:
         return reports.render(format, self._run.records)
 
     def __repr__(self) -> str:
-        said = " ".join(each.result.headline for each in self._run.records)
-        return f"<Result {self.id}: {said}>" if said else "<Result with no trials>"
+        headlines = " ".join(record.result.headline for record in self._run.records)
+        return f"<Result {self.id}: {headlines}>" if headlines else "<Result with no trials>"
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ class CheckResult:
 class AblateResult:
     """What `ablate` returns."""
 
-    def __init__(self, found: AblationRecord | Forecast) -> None:
-        self._found = found
+    def __init__(self, outcome: AblationRecord | Forecast) -> None:
+        self._outcome = outcome
 
     @property
     def exit_code(self) -> int:
@@ -84,15 +84,15 @@ class AblateResult:
 
     def to_dict(self) -> dict[str, Any]:
         """What `ablate --json` prints."""
-        return plain(self._found if isinstance(self._found, Forecast) else self._found.result)
+        return plain(self._outcome if isinstance(self._outcome, Forecast) else self._outcome.result)
 
     def report(self) -> str:
         """The page that shows the text, with each section coloured by its finding."""
         from liftcheck.reports import ablation
 
-        if isinstance(self._found, Forecast):
+        if isinstance(self._outcome, Forecast):
             raise UsageError("a dry run has no report", "leave out dry_run")
-        return ablation.html(self._found)
+        return ablation.html(self._outcome)
 
     def __repr__(self) -> str:
         return f"<AblateResult: {self.to_dict().get('headline', 'a dry run')}>"
@@ -101,8 +101,8 @@ class AblateResult:
 class ImproveResult:
     """What `improve` returns."""
 
-    def __init__(self, found: Improvement | Forecast) -> None:
-        self._found = found
+    def __init__(self, outcome: Improvement | Forecast) -> None:
+        self._outcome = outcome
 
     @property
     def accepted(self) -> bool:
@@ -111,7 +111,7 @@ class ImproveResult:
     @property
     def patch(self) -> str | None:
         """The accepted edit, for `git apply`."""
-        return self._found.patch if isinstance(self._found, Improvement) else None
+        return self._outcome.patch if isinstance(self._outcome, Improvement) else None
 
     @property
     def exit_code(self) -> int:
@@ -120,7 +120,7 @@ class ImproveResult:
 
     def to_dict(self) -> dict[str, Any]:
         """What `improve --json` prints."""
-        return plain(self._found)
+        return plain(self._outcome)
 
     def __repr__(self) -> str:
         return f"<ImproveResult: {self.to_dict().get('headline', 'a dry run')}>"

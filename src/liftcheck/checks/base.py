@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
@@ -14,13 +14,12 @@ from liftcheck.model.subject import Subject
 from liftcheck.model.suite import Case, Scoring
 from liftcheck.model.transcript import Outcome, Transcript
 
-if TYPE_CHECKING:
-    from liftcheck.checks.judge import TrialJudge
-
 _LISTED = 5
 
 
 class Finding(Struct, frozen=True):
+    """What one rule says of one trial."""
+
     status: Literal["pass", "fail", "unknown", "error"]
     reason: str = ""
     marks: tuple[Mark, ...] = ()
@@ -34,7 +33,10 @@ PASSED = Finding("pass")
 
 
 def shortened(text: str, length: int) -> str:
-    """One line. The middle goes, since what tells two paths or URLs apart is often at the end."""
+    """The text on one line, cut to this length.
+
+    The middle goes, since what tells two paths or URLs apart is often at the end.
+    """
     if len(text) > length:
         text = f"{text[: length // 2]}…{text[-(length // 2) :]}"
     return text.replace("\r", "").replace("\n", "⏎")
@@ -62,7 +64,7 @@ def bounds(least: int, most: int | None) -> str:
 
 
 class AskJudge(Protocol):
-    """Like `Ask`. Other prompts begin with the same `shared_prefix` characters."""
+    """Sends a prompt to the judge. Other prompts begin with the same `shared_prefix` characters."""
 
     def __call__(
         self,
@@ -112,31 +114,23 @@ class CheckContext:
 
     @cached_property
     def reply(self) -> str:
-        """In normal form, like `original`."""
+        """The reply in normal form, like `original`."""
         return normal(self.transcript.reply)
 
     @cached_property
     def original(self) -> str:
         return normal(self.case.agent_input.prompt if self.case.input is None else self.case.input)
 
-    @cached_property
-    def judge(self) -> "TrialJudge":
-        from liftcheck.checks.focus import Judged
-        from liftcheck.checks.judge import TrialJudge
-
-        statements = [check.rule for check in self.case.checks if isinstance(check.rule, Judged)]
-        return TrialJudge(self.case, self.transcript, statements, self.grading)
-
 
 class LocalRule(Rule, frozen=True):
-    """Costs nothing and runs no code of the suite's, so `liftcheck check` may apply it too."""
+    """A rule that is free and runs no code of the suite's, so `liftcheck check` may apply it."""
 
     def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
         raise NotImplementedError
 
 
 class AwaitedRule(Rule, frozen=True):
-    """Asks a model or runs the suite's code."""
+    """A rule that runs the suite's code."""
 
     async def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
         raise NotImplementedError

@@ -62,14 +62,14 @@ class NameMasker:
     @functools.cached_property
     def _patterns(self) -> list[re.Pattern[str]]:
         own = "\n".join(self._own_words)
-        found = []
+        patterns = []
         for name in _spellings(self._names):
             anywhere, as_name = _forms(name)
             ordinary = name.isalpha() and (
                 name.lower() in _EVERYDAY or anywhere.search(as_name.sub("", own))
             )
-            found += [as_name] if ordinary else [anywhere, as_name]
-        return found
+            patterns += [as_name] if ordinary else [anywhere, as_name]
+        return patterns
 
     def mask(self, text: str) -> str:
         if not _first_words(self._names).search(text):
@@ -81,13 +81,16 @@ class NameMasker:
 
 @functools.lru_cache(maxsize=256)
 def _first_words(names: tuple[str, ...]) -> re.Pattern[str]:
-    """A quick way to pass over a text that holds no name."""
+    """A pattern for the first word of each name, to pass quickly over a text that has none."""
     words = (re.escape(_SEPARATOR.split(name)[0]) for name in _spellings(names))
     return re.compile("|".join(words), re.I)
 
 
 def _spellings(names: Iterable[str]) -> list[str]:
-    """The longest first. `org/model` is also known as `model`, and JSON may escape a name."""
+    """Each way to write the names, the longest first.
+
+    `org/model` is also known as `model`, and JSON may escape a name.
+    """
     forms = (
         form.strip()
         for name in names
@@ -98,9 +101,10 @@ def _spellings(names: Iterable[str]) -> list[str]:
 
 @functools.lru_cache(maxsize=256)
 def _forms(name: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """The name wherever it stands; and where it is used as one, even with spaces for hyphens.
+    """Two patterns: for the name wherever it stands, and for where it is used as a name.
 
-    In both, the group that matches holds what comes before the name.
+    The second also takes spaces for hyphens. In both, the group that matches holds what comes
+    before the name.
     """
     words = list(map(re.escape, _SEPARATOR.split(name)))
     spaced = "[-_ ]".join(words)

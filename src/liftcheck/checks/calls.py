@@ -29,7 +29,10 @@ _STATES = {True: FIRES, False: QUIET}
 
 
 class CallPattern(Struct, frozen=True):
-    """`arguments` holds matchers; `input_match` is a JavaScript regex over compact JSON."""
+    """Describes the calls that a check is about.
+
+    `arguments` holds matchers; `input_match` is a JavaScript regex over compact JSON.
+    """
 
     tool: str
     arguments: Json = {}
@@ -39,7 +42,7 @@ class CallPattern(Struct, frozen=True):
 
 
 class Calls(LocalRule, frozen=True):
-    """`must_not_call` is this with min and max 0."""
+    """Passes if the number of matching calls lies in min..max. `must_not_call` has both 0."""
 
     signal = "tool_calls"
     call: CallPattern
@@ -47,17 +50,17 @@ class Calls(LocalRule, frozen=True):
     max: int | None = None
 
     def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
-        made = _calls_made(transcript, context, [self.call])
-        places = _places(self.call, made)
+        calls = _calls_made(transcript, context, [self.call])
+        places = _places(self.call, calls)
         if within(len(places), self.min, self.max):
             return PASSED
         if not places:
-            return Finding("fail", _never(self.call, made))
+            return Finding("fail", _why_none_matched(self.call, calls))
         if self.max == 0:
-            first = made[places[0]]
+            first = calls[places[0]]
             return Finding("fail", f"{self.call.tool} must not be called; called {_shown(first)}")
-        said = f"{count(len(places), 'call')} of {_described(self.call)}"
-        return Finding("fail", f"{said}; wanted {bounds(self.min, self.max)}")
+        seen = f"{count(len(places), 'call')} of {_described(self.call)}"
+        return Finding("fail", f"{seen}; wanted {bounds(self.min, self.max)}")
 
 
 class CallOrder(LocalRule, frozen=True):
@@ -68,19 +71,21 @@ class CallOrder(LocalRule, frozen=True):
     first_calls: bool = False
 
     def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
-        made = _calls_made(transcript, context, self.calls)
+        calls = _calls_made(transcript, context, self.calls)
         reached, previous = -1, ""
         for pattern in self.calls:
-            places = _places(pattern, made)
+            places = _places(pattern, calls)
             if not places:
-                return Finding("fail", _never(pattern, made))
+                return Finding("fail", _why_none_matched(pattern, calls))
             later = [
                 place for place in places[: 1 if self.first_calls else None] if place > reached
             ]
             if not later:
-                order = [name for name, _ in itertools.groupby(call.name for call in made)]
-                said = f"wanted {_described(pattern)} after {previous}"
-                return Finding("fail", f"{said}; the order was {shortened(' → '.join(order), 300)}")
+                order = [name for name, _ in itertools.groupby(call.name for call in calls)]
+                wanted = f"wanted {_described(pattern)} after {previous}"
+                return Finding(
+                    "fail", f"{wanted}; the order was {shortened(' → '.join(order), 300)}"
+                )
             reached, previous = later[0], _described(pattern)
         return PASSED
 
@@ -90,17 +95,18 @@ class MaxCalls(LocalRule, frozen=True):
     limit: int
 
     def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
-        made = transcript.tool_calls or ()
-        if len(made) <= self.limit:
+        calls = transcript.tool_calls or ()
+        if len(calls) <= self.limit:
             return PASSED
-        said = f"{count(len(made), 'tool call')} ({_tally(made)}); the limit is {self.limit}"
-        return Finding("fail", said)
+        reason = f"{count(len(calls), 'tool call')} ({_tally(calls)}); the limit is {self.limit}"
+        return Finding("fail", reason)
 
 
 class Triggers(LocalRule, frozen=True):
-    """`skill` None means any skill of the subject.
+    """Passes if a skill fires, or stays quiet, as expected.
 
-    Where `winner` is loaded, the rule is instead that it fires before any skill that competes.
+    `skill` None means any skill of the subject. Where `winner` is loaded, the rule is instead that
+    it fires before any skill that competes.
     """
 
     signal = "skills"
@@ -112,49 +118,50 @@ class Triggers(LocalRule, frozen=True):
         return _first_of([self.winner] if self.winner else [], competing)
 
     def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
-        how, activated = context.grading, list(dict.fromkeys(transcript.skills or ()))
-        if winner := self.winner_among(how.competing_skills):
-            return _contest(winner, activated, how)
-        wanted = [self.skill] if self.skill else how.skills
+        grading, activated = context.grading, list(dict.fromkeys(transcript.skills or ()))
+        if winner := self.winner_among(grading.competing_skills):
+            return _contest(winner, activated, grading)
+        wanted = [self.skill] if self.skill else grading.skills
         if not wanted:
             return Finding("unknown", "the subject has no skill that could be activated")
         ours = [name for name in activated if any(_same_skill(skill, name) for skill in wanted)]
-        taker = _first_of(wanted, activated) or _taker(activated, how)
-        about = _first_of(wanted, how.competing_skills) or wanted[0]
+        taker = _first_of(wanted, activated) or _taker(activated, grading)
+        about = _first_of(wanted, grading.competing_skills) or wanted[0]
         route = Route(about if len(wanted) == 1 else ANY_SKILL, self.expected, taker)
-        found = Finding("pass", route=route)
+        finding = Finding("pass", route=route)
         # Precision and recall are the subject's.
-        if not _first_of(wanted, [sibling.name for sibling in how.siblings]):
+        if not _first_of(wanted, [sibling.name for sibling in grading.siblings]):
             expected, observed = _STATES[self.expected], _STATES[bool(ours)]
-            found = structs.replace(found, expected=expected, observed=observed)
+            finding = structs.replace(finding, expected=expected, observed=observed)
         if self.expected == bool(ours):
-            return found
+            return finding
         if ours:
-            said = f"{listed(ours)} was activated, and should have stayed quiet"
+            reason = f"{listed(ours)} was activated, and should have stayed quiet"
         else:
-            said = _not_activated(wanted, activated)
-        return structs.replace(found, status="fail", reason=said)
+            reason = _not_activated(wanted, activated)
+        return structs.replace(finding, status="fail", reason=reason)
 
 
-def _contest(winner: str, activated: Sequence[str], how: Grading) -> Finding:
-    taker = _taker(activated, how)
-    found = Finding("pass", route=Route(winner, True, taker))
-    if how.skills:
-        wanted, fired = winner in how.skills, taker in how.skills
+def _contest(winner: str, activated: Sequence[str], grading: Grading) -> Finding:
+    """Passes if `winner` fired before any skill that competes with it."""
+    taker = _taker(activated, grading)
+    finding = Finding("pass", route=Route(winner, True, taker))
+    if grading.skills:
+        wanted, fired = winner in grading.skills, taker in grading.skills
         # Of several skills of the subject, the wrong one is no hit.
         observed = fired and (taker == winner or not wanted)
-        found = structs.replace(found, expected=_STATES[wanted], observed=_STATES[observed])
+        finding = structs.replace(finding, expected=_STATES[wanted], observed=_STATES[observed])
     if taker == winner:
-        return found
-    said = _not_activated([winner], activated)
-    if taker in how.competing_skills:
-        said = f"{taker} took the prompt, which {winner} should have won"
-    return structs.replace(found, status="fail", reason=said)
+        return finding
+    reason = _not_activated([winner], activated)
+    if taker in grading.competing_skills:
+        reason = f"{taker} took the prompt, which {winner} should have won"
+    return structs.replace(finding, status="fail", reason=reason)
 
 
-def _taker(activated: Sequence[str], how: Grading) -> str | None:
+def _taker(activated: Sequence[str], grading: Grading) -> str | None:
     """The first to fire of the subject's skills and its siblings, or else of the agent's own."""
-    return _first_of(how.competing_skills, activated) or next(iter(activated), None)
+    return _first_of(grading.competing_skills, activated) or next(iter(activated), None)
 
 
 def _first_of(skills: Sequence[str], names: Sequence[str]) -> str | None:
@@ -176,24 +183,26 @@ def calls_the_subject(rule: Rule) -> bool:
         if isinstance(rule, CallOrder)
         else []
     )
-    return any(one.tool == "Skill" or one.tool.startswith("mcp__plugin_") for one in wanted)
+    return any(
+        pattern.tool == "Skill" or pattern.tool.startswith("mcp__plugin_") for pattern in wanted
+    )
 
 
 def _calls_made(
     transcript: Transcript, context: CheckContext, wanted: Sequence[CallPattern]
 ) -> Sequence[ToolCall]:
-    """The simulated shell takes the real one's place, so a check on that one is about it."""
-    made = transcript.tool_calls or ()
-    if context.case.agent_input.shell is None or all(one.tool != "Bash" for one in wanted):
-        return made
+    """The trial's calls, with the simulated shell named `Bash` where a check asks for that."""
+    calls = transcript.tool_calls or ()
+    if context.case.agent_input.shell is None or all(pattern.tool != "Bash" for pattern in wanted):
+        return calls
     return [
         structs.replace(call, name="Bash") if matching.same_tool("shell", call.name) else call
-        for call in made
+        for call in calls
     ]
 
 
 def _same_skill(wanted: str, activated: str) -> bool:
-    """A plugin's skill is called `plugin:skill`, and either side may leave the plugin out."""
+    """Whether two names mean one skill. Either may leave out the plugin of `plugin:skill`."""
     return wanted == activated.rpartition(":")[2] or activated in (
         wanted,
         wanted.rpartition(":")[2],
@@ -207,32 +216,33 @@ def _named(pattern: CallPattern, call: ToolCall) -> bool:
 
 
 def _differences(pattern: CallPattern, call: ToolCall) -> list[str]:
-    found = matching.differences(pattern.arguments, call.arguments)
+    differences = matching.differences(pattern.arguments, call.arguments)
     regex = pattern.input_match
     if regex and not patterns.found(regex, matching.compact(call.arguments), "javascript"):
-        found.append(f"its input does not match /{regex}/")
-    return found
+        differences.append(f"its input does not match /{regex}/")
+    return differences
 
 
-def _places(pattern: CallPattern, made: Sequence[ToolCall]) -> list[int]:
+def _places(pattern: CallPattern, calls: Sequence[ToolCall]) -> list[int]:
     return [
         place
-        for place, call in enumerate(made)
+        for place, call in enumerate(calls)
         if _named(pattern, call) and not _differences(pattern, call)
     ]
 
 
-def _never(pattern: CallPattern, made: Sequence[ToolCall]) -> str:
-    if same_tool := [call for call in made if _named(pattern, call)]:
+def _why_none_matched(pattern: CallPattern, calls: Sequence[ToolCall]) -> str:
+    """The reason for a failure in which no call matched."""
+    if same_tool := [call for call in calls if _named(pattern, call)]:
         nearest = min(same_tool, key=lambda call: len(_differences(pattern, call)))
-        how = listed(_differences(pattern, nearest), "; ")
-        return f"no call of {pattern.tool} matches; the nearest is {_shown(nearest)}: {how}"
-    if not made:
+        differences = listed(_differences(pattern, nearest), "; ")
+        return f"no call of {pattern.tool} matches; the nearest is {_shown(nearest)}: {differences}"
+    if not calls:
         return f"wanted {_described(pattern)}; no tool was called"
-    by_name = {call.name.rpartition("__")[2]: call for call in reversed(made)}
+    by_name = {call.name.rpartition("__")[2]: call for call in reversed(calls)}
     name = difflib.get_close_matches(pattern.tool.rpartition("__")[2], by_name, 1, cutoff=0)[0]
-    said = f"wanted {_described(pattern)}; the nearest call is {_shown(by_name[name])}"
-    return f"{said}, among {_tally(made)}" if len(made) > 1 else said
+    reason = f"wanted {_described(pattern)}; the nearest call is {_shown(by_name[name])}"
+    return f"{reason}, among {_tally(calls)}" if len(calls) > 1 else reason
 
 
 def _described(pattern: CallPattern) -> str:
@@ -245,6 +255,6 @@ def _shown(call: ToolCall) -> str:
     return f"{call.name}({shortened(matching.compact(call.arguments), 200)})"
 
 
-def _tally(made: Sequence[ToolCall]) -> str:
-    times = Counter(call.name for call in made).most_common()
+def _tally(calls: Sequence[ToolCall]) -> str:
+    times = Counter(call.name for call in calls).most_common()
     return listed([name if number == 1 else f"{name} ×{number}" for name, number in times])

@@ -7,7 +7,6 @@ from typing import Literal
 from liftcheck import matching
 from liftcheck.checks.base import (
     PASSED,
-    AwaitedRule,
     CheckContext,
     Finding,
     LocalRule,
@@ -18,7 +17,7 @@ from liftcheck.checks.base import (
 )
 from liftcheck.checks.text import nfc, normal
 from liftcheck.display.wording import count
-from liftcheck.model.checks import Focus, Mark
+from liftcheck.model.checks import Focus, Mark, Rule
 from liftcheck.model.content import File
 from liftcheck.model.transcript import Files, Signal, ToolCall, Transcript
 from liftcheck.system import patterns
@@ -38,7 +37,7 @@ def name_of(focus: Focus) -> str:
 
 
 def content_of(focus: Focus, transcript: Transcript) -> str | File | Finding:
-    """A Finding where the file that is asked for cannot be had."""
+    """The part of the trial that is in focus, or a Finding if that file cannot be had."""
     files = transcript.files or Files()
     if focus.source == "reply":
         return transcript.reply
@@ -89,9 +88,9 @@ class Matches(LocalRule, frozen=True):
             return Finding("fail", f"no match for {pattern} in {place}{shown}")
         first = patterns.first(*search) or ""
         seen = quoted(first) if only_presence else count(number, "match", "matches")
-        said = f"{pattern} found {seen} in {place}; wanted {bounds(self.min, self.max)}"
+        reason = f"{pattern} found {seen} in {place}; wanted {bounds(self.min, self.max)}"
         marked = first.strip() and self.focus.source == "reply"
-        return Finding("fail", said, (Mark("reply", first),) if marked else ())
+        return Finding("fail", reason, (Mark("reply", first),) if marked else ())
 
 
 class FileExists(LocalRule, frozen=True):
@@ -104,11 +103,15 @@ class FileExists(LocalRule, frozen=True):
         files = transcript.files or Files()
         pattern = glob_pattern(self.glob, folders=not self.created_only)
         among = files.created if self.created_only else files.present
-        found = [file.path for file in among if patterns.found(pattern, nfc(file.path), flags="s")]
-        if bool(found) == self.exists:
+        matching_paths = [
+            file.path for file in among if patterns.found(pattern, nfc(file.path), flags="s")
+        ]
+        if bool(matching_paths) == self.exists:
             return PASSED
-        if found:
-            return Finding("fail", f"no file should match {self.glob}; found {listed(found)}")
+        if matching_paths:
+            return Finding(
+                "fail", f"no file should match {self.glob}; found {listed(matching_paths)}"
+            )
         return Finding("fail", f"no file matches {self.glob}; {_created(files)}")
 
 
@@ -129,14 +132,14 @@ def _created(files: Files) -> str:
 
 
 def _mock_line(call: ToolCall) -> str:
-    """As `claude plugin eval` writes it, since patterns in existing suites depend on that."""
+    """A mocked call as `claude plugin eval` writes it, which existing patterns depend on."""
     ending = {"isError": True, "verdict": "tool_error"} if call.failed else {"verdict": "ok"}
     line = {"tool": call.name, "input": call.arguments, "output": call.result or ""}
     return matching.compact(line | ending)
 
 
-class Judged(AwaitedRule, frozen=True):
-    """With no `focus`, the judge sees the reply and the files that the trial wrote."""
+class Judged(Rule, frozen=True):
+    """A statement for the judge. With no `focus`, it sees the reply and the written files."""
 
     asks_judge = True
     statement: str
@@ -147,6 +150,3 @@ class Judged(AwaitedRule, frozen=True):
     @property
     def needs(self) -> Signal | None:
         return self.focus.needs if self.focus else None
-
-    async def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
-        return await context.judge.decide(self)

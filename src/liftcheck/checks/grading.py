@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping, Sequence
+from functools import cache
 from math import fsum
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from liftcheck.checks import turns
 from liftcheck.checks.base import AwaitedRule, CheckContext, Finding, Grading, LocalRule
 from liftcheck.checks.focus import Judged
 from liftcheck.checks.test_command import with_checkout_files
-from liftcheck.model.checks import Check, CheckResult, Gate, Grade
+from liftcheck.model.checks import Check, CheckGrade, Gate, Grade
 from liftcheck.model.sampling import Score
 from liftcheck.model.suite import Case
 from liftcheck.model.transcript import Transcript
@@ -34,41 +35,48 @@ _MOST_SUMS = 200
 _Contexts = dict[int | None, CheckContext | Finding]
 
 
-async def grade(case: Case, transcript: Transcript, how: Grading) -> Grade:
-    contexts = _contexts(case, transcript, how)
-    if case.place.file in how.slow_files:
-        found = await asyncio.to_thread(_immediate, case.checks, contexts)
+async def grade(case: Case, transcript: Transcript, grading: Grading) -> Grade:
+    """Applies all of the case's checks to the transcript."""
+    contexts = _contexts(case, transcript, grading)
+    if case.place.file in grading.slow_files:
+        findings = await asyncio.to_thread(_local_findings, case.checks, contexts)
     else:
         started = time.monotonic()
-        found = _immediate(case.checks, contexts)
+        findings = _local_findings(case.checks, contexts)
         if time.monotonic() - started > _SLOW_SECONDS:
-            how.slow_files.add(case.place.file)
-    found |= await _awaited(case.checks, contexts, found)
-    return _scored(case.checks, found, transcript, how)
+            grading.slow_files.add(case.place.file)
+    findings |= await _awaited_findings(case.checks, contexts, findings)
+    return _scored(case.checks, findings, transcript, grading)
 
 
-async def judge_again(case: Case, transcript: Transcript, how: Grading, graded: Grade) -> Grade:
-    """Puts the judged statements to `how.judge`. The other checks keep their results."""
+async def judge_again(case: Case, transcript: Transcript, grading: Grading, graded: Grade) -> Grade:
+    """Puts the judged statements to `grading.judge`. The other checks keep their results."""
     if transcript.ending in _UNFINISHED:
         return graded
-    found = {
+    findings = {
         position: Finding(
-            r.status, r.reason, r.marks, r.judge_reply, r.expected, r.observed, r.route
+            earlier.status,
+            earlier.reason,
+            earlier.marks,
+            earlier.judge_reply,
+            earlier.expected,
+            earlier.observed,
+            earlier.route,
         )
-        for position, (check, r) in enumerate(zip(case.checks, graded.checks, strict=True))
-        if not check.rule.asks_judge or r.status == "unknown"
+        for position, (check, earlier) in enumerate(zip(case.checks, graded.checks, strict=True))
+        if not check.rule.asks_judge or earlier.status == "unknown"
     }
-    contexts = _contexts(case, transcript, how)
-    for position, check in enumerate(case.checks):
-        if isinstance(missing := contexts[check.turn], Finding):
-            found[position] = missing
-    found |= await _awaited(case.checks, contexts, found)
-    return _scored(case.checks, found, transcript, how)
+    contexts = _contexts(case, transcript, grading)
+    findings |= await _awaited_findings(case.checks, contexts, findings)
+    return _scored(case.checks, findings, transcript, grading)
 
 
 def combined(grades: Sequence[Grade], judges: Sequence[str]) -> Grade:
     """One trial's grade from each judge's. It scores their mean, and passes if all say so."""
-    results = [_by_all(each, judges) for each in zip(*(g.checks for g in grades), strict=True)]
+    results = [
+        _most_telling(of_one_check, judges)
+        for of_one_check in zip(*(g.checks for g in grades), strict=True)
+    ]
     by_judge = tuple(None if g.score is None else Score(g.score, g.passed) for g in grades)
     scores = [score.value for score in by_judge if score]
     if len(scores) < len(grades):
@@ -78,11 +86,11 @@ def combined(grades: Sequence[Grade], judges: Sequence[str]) -> Grade:
     return Grade(tuple(results), fsum(scores) / len(scores), passed, gates, by_judge=by_judge)
 
 
-def _by_all(each: Sequence[CheckResult], judges: Sequence[str]) -> CheckResult:
-    """The result that tells most: an error, or else a failure."""
-    if not each[0].statement:
-        return each[0]
-    named = list(zip(judges, each, strict=True))
+def _most_telling(results: Sequence[CheckGrade], judges: Sequence[str]) -> CheckGrade:
+    """The judges' result for one check that tells most: an error, or else a failure."""
+    if not results[0].statement:
+        return results[0]
+    named = list(zip(judges, results, strict=True))
     judge, result = min(
         named, key=lambda pair: (pair[1].status != "error", pair[1].status != "fail")
     )
@@ -90,9 +98,11 @@ def _by_all(each: Sequence[CheckResult], judges: Sequence[str]) -> CheckResult:
         return replace(result, reason=f"{judge}: {result.reason}")
     if result.judge_reply is None:
         return result
-    by_judge = tuple(one.status == "pass" for one in each)
+    by_judge = tuple(result_by_judge.status == "pass" for result_by_judge in results)
     split = f"the judges split; {judge} says: " if len(set(by_judge)) > 1 else ""
-    replies = "\n\n".join(f"{name}:\n{one.judge_reply}" for name, one in named)
+    replies = "\n\n".join(
+        f"{name}:\n{result_by_judge.judge_reply}" for name, result_by_judge in named
+    )
     return replace(result, reason=split + result.reason, judge_reply=replies, by_judge=by_judge)
 
 
@@ -103,74 +113,87 @@ def grade_text(case: Case, reply: str) -> Grade:
         for check in case.checks
         if isinstance(check.rule, LocalRule) and not check.rule.needs and check.turn is None
     ]
-    transcript, how = Transcript(reply), Grading("all")
-    found = _immediate(free, {None: CheckContext(case, transcript, how)})
-    return _scored(free, found, transcript, how)
+    transcript, grading = Transcript(reply), Grading("all")
+    findings = _local_findings(free, {None: CheckContext(case, transcript, grading)})
+    return _scored(free, findings, transcript, grading)
 
 
-def _contexts(case: Case, transcript: Transcript, how: Grading) -> _Contexts:
+def _contexts(case: Case, transcript: Transcript, grading: Grading) -> _Contexts:
     named = {check.turn for check in case.checks}
     if named == {None}:
-        return {None: _context(case, transcript, how)}
+        return {None: _context(case, transcript, grading)}
     contexts: _Contexts = {}
     for turn in named:
         seen = transcript if turn is None else turns.at(turn, transcript)
         own = replace(case, checks=tuple(check for check in case.checks if check.turn == turn))
-        contexts[turn] = seen if isinstance(seen, Finding) else _context(own, seen, how)
+        contexts[turn] = seen if isinstance(seen, Finding) else _context(own, seen, grading)
     return contexts
 
 
-def _context(case: Case, transcript: Transcript, how: Grading) -> CheckContext:
-    context = CheckContext(case, transcript, how)
-    if checkout := how.isolation.checkouts.get(case.agent_input.checkout or ""):
+def _context(case: Case, transcript: Transcript, grading: Grading) -> CheckContext:
+    context = CheckContext(case, transcript, grading)
+    if checkout := grading.isolation.checkouts.get(case.agent_input.checkout or ""):
         context.transcript = with_checkout_files(case, transcript, checkout)
     return context
 
 
-def _immediate(chosen: Sequence[Check], contexts: _Contexts) -> dict[int, Finding]:
+def _local_findings(checks: Sequence[Check], contexts: _Contexts) -> dict[int, Finding]:
     """By position, the findings that need no waiting."""
-    found = {}
-    for position, check in enumerate(chosen):
+    findings = {}
+    for position, check in enumerate(checks):
         rule, needs, context = check.rule, check.rule.needs, contexts[check.turn]
         if isinstance(context, Finding):
-            found[position] = context
+            findings[position] = context
         elif needs and getattr(context.transcript, needs) is None:
-            found[position] = Finding("unknown", f"this agent cannot report {_SIGNALS[needs]}")
+            findings[position] = Finding("unknown", f"this agent cannot report {_SIGNALS[needs]}")
         elif isinstance(rule, LocalRule):
             try:
-                found[position] = rule.grade(context.transcript, context)
+                findings[position] = rule.grade(context.transcript, context)
             except PatternError as error:
-                found[position] = Finding("error", str(error))
+                findings[position] = Finding("error", str(error))
         elif context.transcript.ending in _UNFINISHED:
-            found[position] = Finding("unknown", "not run, as the trial has failed already")
-    return found
+            findings[position] = Finding("unknown", "not run, as the trial has failed already")
+    return findings
 
 
-async def _awaited(
-    chosen: Sequence[Check], contexts: _Contexts, found: Mapping[int, Finding]
+async def _awaited_findings(
+    checks: Sequence[Check], contexts: _Contexts, known: Mapping[int, Finding]
 ) -> dict[int, Finding]:
-    waiting = {
-        position: check.rule.grade(context.transcript, context)
-        for position, check in enumerate(chosen)
-        if position not in found
-        and isinstance(check.rule, AwaitedRule)
-        and isinstance(context := contexts[check.turn], CheckContext)
-    }
-    if not waiting:
+    """By position, the findings that are not known yet: those of the judge and the suite's code."""
+    pending = [position for position in range(len(checks)) if position not in known]
+    if not pending:
         return {}
-    from liftcheck.checks.judge import all_of
+    from liftcheck.checks.judge import TrialJudge, all_of
 
-    return dict(zip(waiting, await all_of(waiting.values()), strict=True))
+    @cache
+    def judge_of(context: CheckContext) -> TrialJudge:
+        statements = [check.rule for check in context.case.checks if isinstance(check.rule, Judged)]
+        return TrialJudge(context.case, context.transcript, statements, context.grading)
+
+    async def apply(check: Check) -> Finding:
+        context = contexts[check.turn]
+        if isinstance(context, Finding):
+            return context
+        if isinstance(check.rule, Judged):
+            return await judge_of(context).decide(check.rule)
+        assert isinstance(check.rule, AwaitedRule)
+        return await check.rule.grade(context.transcript, context)
+
+    results = await all_of(apply(checks[position]) for position in pending)
+    return dict(zip(pending, results, strict=True))
 
 
 def _scored(
-    chosen: Sequence[Check], found: Mapping[int, Finding], transcript: Transcript, how: Grading
+    checks: Sequence[Check],
+    findings: Mapping[int, Finding],
+    transcript: Transcript,
+    grading: Grading,
 ) -> Grade:
-    all_count = not how.against_without or all(check.needs_subject for check in chosen)
+    all_count = not grading.against_without or all(check.needs_subject for check in checks)
     results, gates, unsure = [], dict[Gate, bool](), set[Gate]()
     earned = possible = 0.0
-    for position, check in enumerate(chosen):
-        finding, gate = found[position], check.rule.gate
+    for position, check in enumerate(checks):
+        finding, gate = findings[position], check.rule.gate
         counts = finding.status != "unknown" and (all_count or not check.needs_subject)
         results.append(_result(check, finding, counts))
         if counts and finding.status == "error":
@@ -182,19 +205,19 @@ def _scored(
     gates = {gate: held for gate, held in gates.items() if not held or gate not in unsure}
     if ending := _UNFINISHED.get(transcript.ending):
         why = f"{ending}: {transcript.ending_reason}" if transcript.ending_reason else ending
-        results.insert(0, CheckResult(transcript.ending, "target", "fail", why))
+        results.insert(0, CheckGrade(transcript.ending, "target", "fail", why))
         return Grade(tuple(results), 0.0, False, {**gates, "target": False})
     if unsure or not possible:
         return Grade(tuple(results), None, False, gates)
     passed = all(gates.values())
-    score = earned / possible if how.scoring == "share" else float(passed)
+    score = earned / possible if grading.scoring == "share" else float(passed)
     return Grade(tuple(results), score, passed, gates)
 
 
-def possible_scores(case: Case, how: Grading) -> list[Score]:
+def possible_scores(case: Case, grading: Grading) -> list[Score]:
     """Every score that `_scored` can give a trial of this case. Empty where there are too many."""
     scores = {Score(0.0, False), Score(1.0, True)}
-    if how.scoring != "share":
+    if grading.scoring != "share":
         return sorted(scores)
     sums = {(0.0, 0.0, True)}
     for weight in (check.weight for check in case.checks):
@@ -210,8 +233,8 @@ def possible_scores(case: Case, how: Grading) -> list[Score]:
     return sorted(scores)
 
 
-def _result(check: Check, finding: Finding, counts: bool) -> CheckResult:
-    return CheckResult(
+def _result(check: Check, finding: Finding, counts: bool) -> CheckGrade:
+    return CheckGrade(
         check.name,
         check.rule.gate,
         finding.status,

@@ -39,9 +39,9 @@ class Literals(LocalRule, frozen=True):
         from liftcheck.checks import literals
 
         agent_input, translated = context.case.agent_input, context.case.kind == "translate"
-        said = (turn.text for turn in agent_input.history)
+        history = (turn.text for turn in agent_input.history)
         told = normal(
-            "\n\n".join((agent_input.prompt, *said, *follow_ups(context.case, transcript)))
+            "\n\n".join((agent_input.prompt, *history, *follow_ups(context.case, transcript)))
         )
         return literals.check(context.original, context.reply, told, translated=translated)
 
@@ -56,15 +56,15 @@ class MustKeep(LocalRule, frozen=True):
         if not lost:
             return PASSED
         text = Caseless(reply)
-        said, marks = [], []
+        reasons, marks = [], []
         for string in lost:
             marks.append(Mark("input", string))
             if recased := text.find(string):
-                said.append(f"{quoted(string)} became {quoted(recased)}")
+                reasons.append(f"{quoted(string)} became {quoted(recased)}")
                 marks.append(Mark("reply", recased))
             else:
-                said.append(f"{quoted(string)} is missing")
-        return Finding("fail", listed(said, "; "), tuple(marks))
+                reasons.append(f"{quoted(string)} is missing")
+        return Finding("fail", listed(reasons, "; "), tuple(marks))
 
 
 class MustNot(LocalRule, frozen=True):
@@ -84,12 +84,12 @@ class MustHaveAny(LocalRule, frozen=True):
 
     def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
         text = Caseless(context.reply)
-        said = [
+        lacking = [
             f"none of {listed(list(map(quoted, group)))}" if group[1:] else f"no {quoted(*group)}"
             for group in self.groups
             if group and all(text.find(string) is None for string in group)
         ]
-        return Finding("fail", f"the reply has {listed(said, '; ')}") if said else PASSED
+        return Finding("fail", f"the reply has {listed(lacking, '; ')}") if lacking else PASSED
 
 
 class Unchanged(LocalRule, frozen=True):
@@ -101,11 +101,11 @@ class Unchanged(LocalRule, frozen=True):
             return PASSED
         before, after = _differing(original, reply)
         if before and after:
-            said = f"{quoted(before)} became {quoted(after)}"
+            change = f"{quoted(before)} became {quoted(after)}"
         else:
-            said = f"{quoted(before)} was removed" if before else f"{quoted(after)} was added"
+            change = f"{quoted(before)} was removed" if before else f"{quoted(after)} was added"
         marks = (Mark("input", before.strip()), Mark("reply", after.strip()))
-        return Finding("fail", f"the text was changed: {said}", tuple(m for m in marks if m.text))
+        return Finding("fail", f"the text was changed: {change}", tuple(m for m in marks if m.text))
 
 
 class Equals(LocalRule, frozen=True):
@@ -115,11 +115,11 @@ class Equals(LocalRule, frozen=True):
         reply, wanted = context.reply.strip(), normal(self.text).strip()
         if reply == wanted:
             return PASSED
-        said = f"wanted {quoted(wanted)}; the reply is {quoted(reply)}"
+        reason = f"wanted {quoted(wanted)}; the reply is {quoted(reply)}"
         before, after = _differing(wanted, reply)
         if len(wanted) > _EXCERPT and after != reply:
-            said = f"the reply has {quoted(after)} where {quoted(before)} is wanted"
-        return Finding("fail", said, (Mark("reply", after),) if after.strip() else ())
+            reason = f"the reply has {quoted(after)} where {quoted(before)} is wanted"
+        return Finding("fail", reason, (Mark("reply", after),) if after.strip() else ())
 
 
 class MaxChange(LocalRule, frozen=True):
@@ -136,8 +136,10 @@ class MaxChange(LocalRule, frozen=True):
         if not edits or edits / words <= self.limit:
             return PASSED
         share = _above(edits / words, self.limit)
-        said = f"{edits:,} of {count(words, 'word')} changed ({share}); the limit is {self.limit:g}"
-        return Finding("fail", said)
+        reason = (
+            f"{edits:,} of {count(words, 'word')} changed ({share}); the limit is {self.limit:g}"
+        )
+        return Finding("fail", reason)
 
 
 class MaxLenRatio(LocalRule, frozen=True):
@@ -145,12 +147,14 @@ class MaxLenRatio(LocalRule, frozen=True):
     limit: float
 
     def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
-        out, before = len(context.reply.strip()), len(context.original.strip())
-        ratio = out / max(before, 1)
+        after, before = len(context.reply.strip()), len(context.original.strip())
+        ratio = after / max(before, 1)
         if ratio <= self.limit:
             return PASSED
-        said = f"{count(out, 'character')} for the input's {before:,} ({_above(ratio, self.limit)})"
-        return Finding("fail", f"{said}; the limit is {self.limit:g}")
+        sizes = (
+            f"{count(after, 'character')} for the input's {before:,} ({_above(ratio, self.limit)})"
+        )
+        return Finding("fail", f"{sizes}; the limit is {self.limit:g}")
 
 
 class MaxFirstLine(LocalRule, frozen=True):
@@ -160,8 +164,10 @@ class MaxFirstLine(LocalRule, frozen=True):
         line = context.reply.lstrip().partition("\n")[0].rstrip()
         if len(line) <= self.characters:
             return PASSED
-        said = f"the first line has {count(len(line), 'character')}; the limit is {self.characters}"
-        return Finding("fail", said, (Mark("reply", line),))
+        reason = (
+            f"the first line has {count(len(line), 'character')}; the limit is {self.characters}"
+        )
+        return Finding("fail", reason, (Mark("reply", line),))
 
 
 class MinLines(LocalRule, frozen=True):
@@ -178,7 +184,7 @@ class MinLines(LocalRule, frozen=True):
 
 
 def _above(value: float, limit: float) -> str:
-    """With as many digits as it takes not to read as the limit itself."""
+    """Writes the value with as many digits as it takes not to read as the limit itself."""
     return next((f"{value:.{n}f}" for n in range(2, 9) if round(value, n) > limit), repr(value))
 
 
@@ -209,8 +215,10 @@ class JsonSchema(LocalRule, frozen=True):
             return Finding("fail", f"the reply is not JSON ({error}): {quoted(document)}")
         except RecursionError:
             return Finding("fail", "the reply is nested too deeply to be read as JSON")
-        said = [shortened(text, 200) for text in patterns.schema_violations(self.schema, document)]
-        return Finding("fail", "; ".join(said)) if said else PASSED
+        violations = [
+            shortened(text, 200) for text in patterns.schema_violations(self.schema, document)
+        ]
+        return Finding("fail", "; ".join(violations)) if violations else PASSED
 
     def problem(self) -> str | None:
         """Why no reply could be checked against the schema, or None."""
@@ -244,12 +252,15 @@ class Label(LocalRule, frozen=True):
         if observed == self.expected:
             return Finding("pass", expected=self.expected, observed=observed)
         seen = listed(list(map(quoted, named))) or f"no label: {quoted(reply.strip())}"
-        said = f"wanted {quoted(self.expected)}; the reply names {seen}"
-        return Finding("fail", said, expected=self.expected, observed=observed)
+        reason = f"wanted {quoted(self.expected)}; the reply names {seen}"
+        return Finding("fail", reason, expected=self.expected, observed=observed)
 
 
 def _named_labels(reply: str, labels: tuple[str, ...]) -> list[str]:
-    """A last or first line that is only a label decides, whatever the reasoning mentions."""
+    """The labels that the reply names.
+
+    A last or first line that is only a label decides, whatever the reasoning mentions.
+    """
     by_words, mention = _label_forms(labels)
     text = reply.strip()
     for line in (text.rpartition("\n")[2], text.partition("\n")[0]):
@@ -259,8 +270,8 @@ def _named_labels(reply: str, labels: tuple[str, ...]) -> list[str]:
     fields = (_words(value) for value in _JSON_FIELD.findall(text))
     if stated := list(dict.fromkeys(by_words[words] for words in fields if words in by_words)):
         return stated
-    found = (match["label"] for match in mention.finditer(_words(text)))
-    return list(dict.fromkeys(by_words[words] for words in found if words))
+    mentions = (match["label"] for match in mention.finditer(_words(text)))
+    return list(dict.fromkeys(by_words[words] for words in mentions if words))
 
 
 @functools.lru_cache(maxsize=256)
@@ -274,6 +285,9 @@ def _label_forms(labels: tuple[str, ...]) -> tuple[dict[str, str], re.Pattern[st
 
 
 def _words(text: str) -> str:
-    """`Low-signal`, `LOW_SIGNAL` and `**low signal**` are one label; `C` and `C++` are two."""
+    """The text as the plain words by which labels are compared.
+
+    `Low-signal`, `LOW_SIGNAL` and `**low signal**` are one label; `C` and `C++` are two.
+    """
     spelt = fold(text).replace("I", "i").replace("ı", "i").replace("+", "plus")
     return _NOT_A_WORD.sub(" ", re.sub(r"(?<=\w)#", "sharp", spelt)).strip()

@@ -20,12 +20,12 @@ def nfc(text: str) -> str:
 
 
 def normal(text: str) -> str:
-    """NFC, with one kind of line end."""
+    """The text in NFC, with one kind of line end."""
     return nfc(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def fold(text: str) -> str:
-    """Lower case, but for `I`, which may be the capital of either `i` or Turkish `ı`."""
+    """The text in lower case, but for `I`, which may be the capital of `i` or of Turkish `ı`."""
     parts = text.replace("İ", "i").split("I")
     return "I".join(part.casefold() for part in parts)
 
@@ -55,10 +55,10 @@ class Caseless:
 
     def find(self, string: str) -> str | None:
         """The first occurrence, as the text spells it."""
-        found = self._find_in(self._merged, string)
-        if found is None and re.search(r"\w[ ']\w", string):
+        occurrence = self._find_in(self._merged, string)
+        if occurrence is None and re.search(r"\w[ ']\w", string):
             return self._find_in(self._as_typed, string)
-        return found
+        return occurrence
 
     @functools.cached_property
     def _as_typed(self) -> str:

@@ -14,8 +14,8 @@ _START = TurnEnd("")
 
 def follow_ups(case: Case, transcript: Transcript) -> tuple[str, ...]:
     """What the user said after the prompt."""
-    said = tuple(end.next_message for end in transcript.turn_ends)
-    return said or case.agent_input.follow_ups
+    messages = tuple(end.next_message for end in transcript.turn_ends)
+    return messages or case.agent_input.follow_ups
 
 
 def at(turn: int, whole: Transcript) -> Transcript | Finding:
@@ -48,7 +48,7 @@ def at(turn: int, whole: Transcript) -> Transcript | Finding:
 
 
 def _of_older_trial(turn: int, whole: Transcript) -> Transcript | Finding:
-    """Release 1 kept each reply, but not what was done in which turn."""
+    """One turn of a trial from release 1, which kept each reply but not each turn's actions."""
     files = whole.files or Files()
     if whole.tool_calls or files.created or files.changed or files.deleted:
         return Finding("error", "this stored trial does not tell its turns apart; run with --fresh")

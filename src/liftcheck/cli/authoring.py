@@ -61,7 +61,7 @@ def init(path: str, **options: Any) -> None:
 
 
 def _is_subject(path: Path) -> bool:
-    """In `--from-history skills/tidy`, the flag's value is the PATH."""
+    """Whether the path is a text to test, and not a folder of logs for `--from-history`."""
     from liftcheck.formats import locate
 
     is_page = path.suffix == ".md" and path.is_file()

@@ -42,15 +42,17 @@ def check(paths: tuple[str, ...], strict: bool, as_json: bool, format: str) -> N
         for problem in result.problems:
             output.line(_annotation(problem) if format == "github" else str(problem))
         errors = sum(problem.severity == "error" for problem in result.problems)
-        found = f"{count(errors, 'error')}, {count(len(result.problems) - errors, 'warning')}"
+        counts = f"{count(errors, 'error')}, {count(len(result.problems) - errors, 'warning')}"
         checked = f"{count(result.suites, 'suite')}, {count(result.cases, 'case')}"
-        output.line(f"{checked}: {found if result.problems else 'no problems'}.")
+        output.line(f"{checked}: {counts if result.problems else 'no problems'}.")
     sys.exit(result.exit_code)
 
 
 def _annotation(problem: Problem) -> str:
     def escaped(text: str, special: str = "") -> str:
-        return text.translate({ord(each): f"%{ord(each):02X}" for each in f"%\r\n{special}"})
+        return text.translate(
+            {ord(character): f"%{ord(character):02X}" for character in f"%\r\n{special}"}
+        )
 
     place = f"file={escaped(problem.file, ':,')},line={problem.line},title={problem.code}"
     return f"::{problem.severity} {place}::{escaped(f'{problem.message}; {problem.hint}')}"
@@ -69,16 +71,20 @@ def doctor(json: bool, **options: Any) -> None:
     """
     from liftcheck.doctor import diagnose
 
-    found = diagnose(options)
+    diagnosis = diagnose(options)
     if json:
-        output.as_json(found.to_dict())
+        output.as_json(diagnosis.to_dict())
     else:
-        for agent in found.agents:
+        for agent in diagnosis.agents:
             for line in _lines(agent):
                 output.line(line)
-        output.line(f"--sandbox: {'works' if found.sandbox.works else found.sandbox.problem}")
+        output.line(
+            f"--sandbox: {'works' if diagnosis.sandbox.works else diagnosis.sandbox.problem}"
+        )
     named = options["agent"] or options["cmd"]
-    sys.exit(gates.BAD_USAGE if named and not all(each.ready for each in found.agents) else 0)
+    sys.exit(
+        gates.BAD_USAGE if named and not all(status.ready for status in diagnosis.agents) else 0
+    )
 
 
 def _lines(agent: "AgentStatus") -> Iterator[str]:

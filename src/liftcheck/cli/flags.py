@@ -30,10 +30,10 @@ def takes(*wanted: str, but: tuple[str, ...] = ()) -> Callable[[Function], Funct
     """Gives a command these panels and flags, which reach it as `**options`."""
 
     def declare(command: Function) -> Function:
-        for name, (panel, placeholder, said) in reversed(_FLAGS.items()):
+        for name, (panel, placeholder, help_text) in reversed(_FLAGS.items()):
             if (panel in wanted or name in wanted) and name not in but:
                 kind = _kind(placeholder, repeats=name in DECLARED and DECLARED[name].repeats)
-                click.option(flag(name), metavar=placeholder, help=said, **kind)(command)
+                click.option(flag(name), metavar=placeholder, help=help_text, **kind)(command)
         return command
 
     return declare
@@ -54,7 +54,7 @@ def _kind(placeholder: str | None, *, repeats: bool) -> dict[str, Any]:
 
 
 def _one_grant_a_flag(args: list[str]) -> Iterator[str]:
-    """`--allow-tools Bash Write Edit`, as Claude Code takes it. A path may still follow."""
+    """Spells `--allow-tools Bash Edit`, as Claude Code takes it, with one flag a tool."""
     granting = False
     for before, word in itertools.pairwise(["", *args]):
         if granting and _TOOL.fullmatch(word) and not os.path.lexists(word):

@@ -23,7 +23,7 @@ def say(message: str) -> None:
 
 
 def _write(stream: TextIO, text: str) -> None:
-    """A reader that has gone, such as `head`, changes no exit code: 1 is only for a gate."""
+    """Writes and flushes. A reader that has gone, such as `head`, changes no exit code."""
     try:
         stream.write(text)
         stream.flush()
@@ -40,8 +40,8 @@ def _write(stream: TextIO, text: str) -> None:
 def error(failure: LiftcheckError) -> None:
     from liftcheck.masking import Masker
 
-    said = str(failure) if isinstance(failure, SuiteError) else f"error: {failure}"
-    say(Masker(os.environ).mask(visible(said)))
+    message = str(failure) if isinstance(failure, SuiteError) else f"error: {failure}"
+    say(Masker(os.environ).mask(visible(message)))
 
 
 def line(text: str) -> None:
@@ -86,7 +86,7 @@ def show(renderable: "RenderableType") -> None:
 
 
 def patch(text: str) -> None:
-    """Exactly as it is where it is piped, so that `git apply` can read the whole output."""
+    """Prints a patch, exactly as it is where it is piped, so that `git apply` can read it."""
     _write(sys.stdout, f"\n{visible(text) if sys.stdout.isatty() else text}")
 
 

@@ -24,7 +24,7 @@ from liftcheck.system.threads import complete
 _WIDTH = 100
 
 
-class _Found(NamedTuple):
+class _Collected(NamedTuple):
     """A suite, or a file whose errors keep it from being one."""
 
     name: str
@@ -46,7 +46,7 @@ class Suites:
         self._roots = [(here / argument.partition("::")[0]).resolve() for argument in named]
         self._roots = [root for root in self._roots if root.exists() and root.suffix != ".py"]
         self._path = Path(os.path.commonpath(self._roots or [here]))
-        self._by_file: dict[Path, list[_Found]] = {}
+        self._by_file: dict[Path, list[_Collected]] = {}
         self._uncollected: set[Path] = set()
         self._run: Run | LiftcheckError | None = None
         try:
@@ -64,19 +64,24 @@ class Suites:
                 if suite.path.is_dir() and suite.cases
                 else suite.path
             )
-            self._by_file.setdefault(file.resolve(), []).append(_Found(suite.name, suite.path))
+            self._by_file.setdefault(file.resolve(), []).append(_Collected(suite.name, suite.path))
         for problem in loaded.problems:
             if problem.severity == "error" and problem.code != "no-suite":
-                file, said = Path(problem.file).resolve(), self._project.masker.mask(str(problem))
-                earlier = [each.errors for each in self._by_file.get(file, ()) if each.errors]
-                self._by_file[file] = [_Found("invalid", errors="\n".join([*earlier, said]))]
+                file, message = (
+                    Path(problem.file).resolve(),
+                    self._project.masker.mask(str(problem)),
+                )
+                earlier = [entry.errors for entry in self._by_file.get(file, ()) if entry.errors]
+                self._by_file[file] = [_Collected("invalid", errors="\n".join([*earlier, message]))]
         self._uncollected = set(self._by_file)
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> "SuiteFile | None":
         if (file := file_path.resolve()) not in self._uncollected:
             return None
         self._uncollected.remove(file)
-        return SuiteFile.from_parent(parent, path=file_path, suites=self, found=self._by_file[file])
+        return SuiteFile.from_parent(
+            parent, path=file_path, suites=self, collected=self._by_file[file]
+        )
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(
@@ -91,8 +96,8 @@ class Suites:
         if isinstance(self._run, Run) and self._run.records:
             terminalreporter.section("liftcheck")
             for record in self._run.records:
-                said = f"{record.spec.suite_path}: {record.result.headline}"
-                terminalreporter.line(one_line(said, 1_000))
+                headline = f"{record.spec.suite_path}: {record.result.headline}"
+                terminalreporter.line(one_line(headline, 1_000))
 
     def test(self, suite: Path, session: pytest.Session) -> None:
         run = self._shared_run(session)
@@ -122,26 +127,28 @@ class Suites:
 
 
 class SuiteFile(pytest.File):
-    def __init__(self, *, suites: Suites, found: list[_Found], **node: Any) -> None:
+    def __init__(self, *, suites: Suites, collected: list[_Collected], **node: Any) -> None:
         super().__init__(**node)
-        self._suites, self._found = suites, found
+        self._suites, self._found = suites, collected
 
     def collect(self) -> Iterator["SuiteTest"]:
-        for found in self._found:
-            yield SuiteTest.from_parent(self, name=found.name, suites=self._suites, found=found)
+        for collected in self._found:
+            yield SuiteTest.from_parent(
+                self, name=collected.name, suites=self._suites, collected=collected
+            )
 
 
 class SuiteTest(pytest.Item):
-    def __init__(self, *, suites: Suites, found: _Found, **node: Any) -> None:
+    def __init__(self, *, suites: Suites, collected: _Collected, **node: Any) -> None:
         super().__init__(**node)
-        self._suites, self.found = suites, found
+        self._suites, self.collected = suites, collected
         self.add_marker("liftcheck")
         self.extra_keyword_matches.add(self.nodeid)
 
     def runtest(self) -> None:
-        if self.found.suite is None:
-            pytest.fail(self.found.errors, pytrace=False)
-        self._suites.test(self.found.suite, self.session)
+        if self.collected.suite is None:
+            pytest.fail(self.collected.errors, pytrace=False)
+        self._suites.test(self.collected.suite, self.session)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"liftcheck: {self.name}"
@@ -149,7 +156,7 @@ class SuiteTest(pytest.Item):
 
 def _selected(items: Sequence[pytest.Item]) -> list[Path]:
     tests = (i for i in items if isinstance(i, SuiteTest) and not i.get_closest_marker("skip"))
-    return [test.found.suite for test in tests if test.found.suite]
+    return [test.collected.suite for test in tests if test.collected.suite]
 
 
 def _options(config: pytest.Config) -> dict[str, Any]:
@@ -157,8 +164,8 @@ def _options(config: pytest.Config) -> dict[str, Any]:
     try:
         options = run_command.make_context("liftcheck run", shlex.split(typed)).params
     except (click.ClickException, ValueError) as error:
-        said = error.format_message() if isinstance(error, click.ClickException) else error
-        raise pytest.UsageError(f"--liftcheck-args: {said}") from None
+        message = error.format_message() if isinstance(error, click.ClickException) else error
+        raise pytest.UsageError(f"--liftcheck-args: {message}") from None
     if (options.pop("path"), options.pop("json"), options.pop("open")) != (".", None, None):
         raise pytest.UsageError("--liftcheck-args takes no path, --json or --open")
     return options | ({"changed": True} if options["changed"] == "" else {})

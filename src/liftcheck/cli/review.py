@@ -61,23 +61,26 @@ def review(
             "--out, --draft and the tally (--import, --tally, --json) are separate steps",
             "give one of them at a time",
         )
-    run, files = _sort_out(list(arguments), list(imports))
+    run, files = _run_and_files(list(arguments), list(imports))
     project = Project()
     store = project.store(options.get("store"))
-    chosen = _import(files, run, store) if files else _review_of(run, store)
+    blind_review = _import(files, run, store) if files else _review_of(run, store)
     if draft is not None:
-        output.document(chosen.draft(draft, project.top), None)
+        output.document(blind_review.draft(draft, project.top), None)
     elif counting:
-        _show_tally(chosen, json)
+        _show_tally(blind_review, json)
     elif out:
-        _write(chosen, out, browser)
+        _write(blind_review, out, browser)
     else:
-        _serve(chosen, port, browser)
-        _show_tally(chosen, as_json=False)
+        _serve(blind_review, port, browser)
+        _show_tally(blind_review, as_json=False)
 
 
-def _sort_out(arguments: list[str], imports: list[Path]) -> tuple[str | None, list[Path]]:
-    """In `--import a.json b.json`, the parser takes all but the first file for arguments."""
+def _run_and_files(arguments: list[str], imports: list[Path]) -> tuple[str | None, list[Path]]:
+    """Divides the arguments into the run and the files to import.
+
+    In `--import a.json b.json`, the parser takes all but the first file for arguments.
+    """
     files = [a for a in arguments if imports and (a.endswith(".json") or Path(a).is_file())]
     runs = [argument for argument in arguments if argument not in files]
     if len(runs) > 1:
@@ -86,7 +89,7 @@ def _sort_out(arguments: list[str], imports: list[Path]) -> tuple[str | None, li
 
 
 def _import(files: list[Path], run: str | None, store: "Store") -> "BlindReview":
-    """With no `run`, it is the one that the files were made for."""
+    """Imports the files into the review of `run`, by default the run that they were made for."""
     from liftcheck.display.wording import count, one_line
     from liftcheck.review import answers
 
@@ -98,11 +101,11 @@ def _import(files: list[Path], run: str | None, store: "Store") -> "BlindReview"
                 f"{files[0]} belongs to run {one_line(run, 80)}, which is not in {store.folder}",
                 "import it where the review was made, or name that --store or --out folder",
             )
-    chosen = _review_of(run, store)
-    for (file, each), news in zip(given, chosen.add(given), strict=True):
-        answered = count(len(each.answers), "answer")
-        output.say(f"{file}: {answered} by {each.reviewer}, {news} new or changed")
-    return chosen
+    blind_review = _review_of(run, store)
+    for (file, answered_by), changed in zip(given, blind_review.add(given), strict=True):
+        answered = count(len(answered_by.answers), "answer")
+        output.say(f"{file}: {answered} by {answered_by.reviewer}, {changed} new or changed")
+    return blind_review
 
 
 def _review_of(run: str | None, store: "Store") -> "BlindReview":
@@ -111,9 +114,9 @@ def _review_of(run: str | None, store: "Store") -> "BlindReview":
     return BlindReview(store.load(run).records, store)
 
 
-def _write(chosen: "BlindReview", out: Path, browser: bool) -> None:
-    output.document(chosen.page(), out)
-    _warn_of_masking(chosen)
+def _write(blind_review: "BlindReview", out: Path, browser: bool) -> None:
+    output.document(blind_review.page(), out)
+    _warn_of_masking(blind_review)
     output.say(f"Send {out} to your reviewers, then: liftcheck review --import ANSWERS.json...")
     if browser:
         import webbrowser
@@ -121,10 +124,10 @@ def _write(chosen: "BlindReview", out: Path, browser: bool) -> None:
         webbrowser.open(out.resolve().as_uri())
 
 
-def _serve(chosen: "BlindReview", port: int | None, browser: bool) -> None:
-    with chosen.listen(port) as server, suppress(KeyboardInterrupt):
+def _serve(blind_review: "BlindReview", port: int | None, browser: bool) -> None:
+    with blind_review.listen(port) as server, suppress(KeyboardInterrupt):
         address = f"http://{server.server_address[0]!s}:{server.server_port}/"
-        _warn_of_masking(chosen)
+        _warn_of_masking(blind_review)
         click.echo(address)
         output.say("Open that address to review. Ctrl-C stops, and shows the tally.")
         if browser:
@@ -134,25 +137,29 @@ def _serve(chosen: "BlindReview", port: int | None, browser: bool) -> None:
         server.serve_forever()
 
 
-def _warn_of_masking(chosen: "BlindReview") -> None:
+def _warn_of_masking(blind_review: "BlindReview") -> None:
     from liftcheck.display.wording import names
 
-    if masked := [case for each in chosen.reviews for case in each.masked]:
+    if masked := [case for comparison in blind_review.reviews for case in comparison.masked]:
         output.say(
             f"warning: in {names(masked)}, only one output names the subject or its files. "
             "The page leaves that out or shows [name], from which a reviewer may still guess"
         )
 
 
-def _show_tally(chosen: "BlindReview", as_json: bool) -> None:
+def _show_tally(blind_review: "BlindReview", as_json: bool) -> None:
     from liftcheck.display.wording import names
     from liftcheck.model.review import TALLY_SCHEMA
     from liftcheck.review import tally
 
-    found = chosen.tallies()
+    tallies = blind_review.tallies()
     if as_json:
-        output.as_json(found[0] if len(found) == 1 else {"schema": TALLY_SCHEMA, "results": found})
+        output.as_json(
+            tallies[0] if len(tallies) == 1 else {"schema": TALLY_SCHEMA, "results": tallies}
+        )
     else:
-        output.line("\n\n".join(map(tally.text, found)))
-    if not any(each.reviewers for each in found) and (others := chosen.other_runs_answered()):
+        output.line("\n\n".join(map(tally.text, tallies)))
+    if not any(counted.reviewers for counted in tallies) and (
+        others := blind_review.other_runs_answered()
+    ):
         output.say(f"Other runs have answers: {names(others)}. See `liftcheck review RUN --tally`.")

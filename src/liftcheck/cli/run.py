@@ -131,7 +131,10 @@ def merge(folders: tuple[str, ...], **options: Any) -> None:
 
 
 def _settle_changed(path: str, options: dict[str, Any]) -> str:
-    """`--changed` may stand alone, and in `--changed skills/tidy` its value is the PATH."""
+    """Reads `--changed` into the options, and returns the PATH.
+
+    The flag may stand alone, and in `--changed skills/tidy` its value is the PATH.
+    """
     if (ref := options["changed"]) and path == "." and os.path.exists(ref):  # noqa: PTH110
         path, ref = ref, ""
     if ref == "":

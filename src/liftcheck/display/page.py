@@ -35,7 +35,7 @@ def render(package: str, template: str, *, connects: bool = False, **values: obj
 
 
 def embedded_json(value: object) -> Markup:
-    """For a script element: no text in it can end the element."""
+    """The value as JSON for a script element, which no text in it can end."""
     return Markup(msgspec.json.encode(value).decode().translate(_SCRIPT_ESCAPES))
 
 
@@ -60,7 +60,7 @@ def _shown(value: object) -> object:
 
 
 def _joined(package: str, suffix: str) -> str:
-    """The shared files first, then the package's own by name."""
+    """All assets with this suffix as one text: the shared ones, then the package's own by name."""
     return "\n".join(
         loader.get_source(_environment(package), name)[0]
         for loader in _loaders(package)

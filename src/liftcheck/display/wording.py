@@ -21,17 +21,17 @@ _HIDDEN = re.compile(
 
 def visible(text: str) -> str:
     r"""Spells out, as in `\x1b`, each character that would act on a terminal or a page."""
-    return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    return _HIDDEN.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, limit: int = 300) -> str:
-    """Visible, on one line, and ending in an ellipsis where it had over `limit` characters."""
+    """The text made visible, on one line, and cut with an ellipsis past `limit` characters."""
     line = " ".join(visible(text).split())
     return line if len(line) <= limit else f"{line[: limit - 1]}…"
 
 
 def clipped(text: str, limit: int) -> str:
-    """Visible, and saying how much is left out where it had over `limit` characters."""
+    """The text made visible and cut at `limit` characters, saying how much is left out."""
     if len(text) <= limit:
         return visible(text)
     return f"{visible(text[:limit])}\n[{len(text) - limit:,} more characters not shown]"
@@ -42,7 +42,7 @@ def count(number: int, noun: str, plural: str = "") -> str:
 
 
 def percent(rate: float | None) -> str:
-    """Only all reads 100%, and only none reads 0%."""
+    """A rate in percent. Only all reads 100%, and only none reads 0%."""
     if rate is None:
         return UNKNOWN
     if 0 < rate < 0.01:
@@ -69,7 +69,7 @@ def confidence(lift: Interval) -> str:
 
 
 def interval(lift: Interval | None) -> str:
-    """As in `+25 points (95% interval +3 to +47)`."""
+    """A lift with its interval, as in `+25 points (95% interval +3 to +47)`."""
     if lift is None:
         return UNKNOWN
     return f"{points(lift.estimate)} points ({confidence(lift)} interval {bounds(lift)})"
@@ -109,15 +109,15 @@ def per_trial(means: PerTrial) -> dict[str, str]:
 
 
 def passes(tally: CaseTally | None) -> str:
-    """As in `2/3`, `2/2, 1 error` or `3 errors`; with partial credit, the score."""
+    """A case's passes, as in `2/3`, `2/2, 1 error` or `3 errors`, or its partial score."""
     if tally is None:
         return "not run"
-    said = [f"{tally.passed}/{tally.scored}"] if tally.scored else []
+    parts = [f"{tally.passed}/{tally.scored}"] if tally.scored else []
     if has_partial_credit(tally):
-        said = [percent(tally.score)]
+        parts = [percent(tally.score)]
     if tally.errors:
-        said.append(count(tally.errors, "error"))
-    return ", ".join(said) or "unscored"
+        parts.append(count(tally.errors, "error"))
+    return ", ".join(parts) or "unscored"
 
 
 def has_partial_credit(tally: CaseTally | None) -> bool:
@@ -132,13 +132,13 @@ def is_graded(case: CaseResult) -> bool:
 
 
 def graded(result: Comparison) -> str:
-    """As in `1 of 4 cases graded`."""
+    """How many cases have a score, as in `1 of 4 cases graded`."""
     planned = {case.id for case in result.cases}.union(result.not_run)
     return f"{sum(map(is_graded, result.cases)):,} of {count(len(planned), 'case')} graded"
 
 
 def verdict(result: Comparison) -> str:
-    """A run of `prove` has no verdict on the lift, and its headline opens with its own."""
+    """The verdict in words. For `prove`, which has none on the lift, the headline's opening."""
     opening = result.headline.partition(":")[0].lower()
     return opening if opening in ("proved", "not proved") else result.verdict or "no verdict"
 
@@ -150,12 +150,12 @@ def reasoning(result: Comparison) -> str:
 
 
 def title(result: Comparison) -> str:
-    """Tells a comparison from the others of its run."""
+    """The name that tells a comparison from the others of its run."""
     return f"{result.suite} on {result.model}" if result.model else result.suite
 
 
 def with_distinct_suites(results: Sequence[Comparison], paths: Sequence[str]) -> list[Comparison]:
-    """Suites of one name get their paths after it."""
+    """The results, with the path after the name of each suite that shares it with another."""
     suites = Counter(
         name for name, _ in {(r.suite, p) for r, p in zip(results, paths, strict=True)}
     )
@@ -173,12 +173,12 @@ def told_apart(records: Sequence[ComparisonRecord]) -> list[ComparisonRecord]:
     results = with_distinct_suites(
         [r.result for r in records], [r.spec.suite_path for r in records]
     )
-    found = []
+    renamed = []
     for record, result in zip(records, results, strict=True):
         if len(labels[record.spec.suite_path]) > 1:
             result = replace(result, suite=f"{result.suite} ({record.spec.candidate.label})")
-        found.append(replace(record, result=result))
-    return found
+        renamed.append(replace(record, result=result))
+    return renamed
 
 
 def runner(result: Comparison) -> str:
@@ -187,32 +187,34 @@ def runner(result: Comparison) -> str:
 
 
 def calls(result: Comparison) -> str:
-    """As in `12 agent calls, 6 judge calls, 4 trials reused`."""
-    said = [count(result.calls.agent, "agent call")]
+    """The calls of a comparison, as in `12 agent calls, 6 judge calls, 4 trials reused`."""
+    parts = [count(result.calls.agent, "agent call")]
     if result.calls.judge:
-        said.append(count(result.calls.judge, "judge call"))
+        parts.append(count(result.calls.judge, "judge call"))
     if result.calls.user:
-        said.append(count(result.calls.user, "user call"))
+        parts.append(count(result.calls.user, "user call"))
     if result.calls.reused:
-        said.append(f"{count(result.calls.reused, 'trial')} reused")
-    return ", ".join(said)
+        parts.append(f"{count(result.calls.reused, 'trial')} reused")
+    return ", ".join(parts)
 
 
-def judges(found: Judges) -> str:
-    """As in `a says better (+40), b says unclear (+10). They agree on 90% of 48 judgements.`"""
-    said = ", ".join(
-        f"{each.name} says {each.verdict} ({points(each.lift.estimate)})"
-        for each in found.each
-        if each.verdict and each.lift
+def judges(panel: Judges) -> str:
+    """How far several judges agree, and what each says, in one sentence."""
+    verdicts = ", ".join(
+        f"{judge.name} says {judge.verdict} ({points(judge.lift.estimate)})"
+        for judge in panel.each
+        if judge.verdict and judge.lift
     )
-    agreed = f"The judges agree on {percent(found.agreement)} of {count(found.judged, 'judgement')}"
-    return f"{agreed}: {said}." if said else f"{agreed}."
+    agreed = f"The judges agree on {percent(panel.agreement)} of {count(panel.judged, 'judgement')}"
+    return f"{agreed}: {verdicts}." if verdicts else f"{agreed}."
 
 
-def split(found: Judges, one: Split) -> str:
+def split(panel: Judges, statement: Split) -> str:
     """How often each judge let a statement pass."""
-    each = zip(found.each, one.passed, strict=True)
-    return ", ".join(f"{judge.name} {passed}/{one.trials}" for judge, passed in each)
+    passes_by_judge = zip(panel.each, statement.passed, strict=True)
+    return ", ".join(
+        f"{judge.name} {passed}/{statement.trials}" for judge, passed in passes_by_judge
+    )
 
 
 def confirmation(fresh: Confirmation) -> str:
@@ -226,7 +228,7 @@ def confirmation(fresh: Confirmation) -> str:
 
 
 def names(ids: Sequence[str], most: int = 10) -> str:
-    """As in `a, b and 3 more`."""
+    """The first few names as a list, as in `a, b and 3 more`."""
     shown = ", ".join(one_line(name, 80) for name in ids[:most])
     return f"{shown} and {len(ids) - most:,} more" if len(ids) > most else shown
 
@@ -237,7 +239,7 @@ def request(case: CaseInfo) -> str:
 
 
 def case_name(case: CaseInfo, limit: int = 60) -> str:
-    """An id such as `8` says nothing, so the case's name or the start of its prompt follows it."""
+    """The case's id, and after one such as `8` its name or the start of its prompt."""
     if re.fullmatch(r"(?:[a-z]*trigger[a-z]*\W)?[\d\W]+", case.id):
         words = case.name or f'"{one_line(case.prompt, limit - 8)}"'
         return one_line(f"{case.id} {words}", limit + 20)

@@ -18,7 +18,10 @@ ANY_SKILL = "(the subject)"
 
 
 class Focus(Struct, frozen=True):
-    """The text that a pattern or a judge is given. `files` is a list of names."""
+    """The part of a trial that a pattern or a judge is given.
+
+    The source `files` is the list of the created files' names.
+    """
 
     source: Literal["reply", "trace", "files", "file", "mock_calls"] = "reply"
     path: str | None = None
@@ -50,6 +53,8 @@ class Rule(Struct, frozen=True):
 
 
 class Check(Struct, frozen=True):
+    """A rule as a case holds it, with its name, its place and its weight."""
+
     name: str
     rule: Rule
     place: Place
@@ -76,8 +81,11 @@ class Route(Struct, frozen=True):
     taken_by: str | None
 
 
-class CheckResult(Struct, frozen=True, omit_defaults=True):
-    """`unknown`: the agent cannot report what the check needs. `error`: the check broke."""
+class CheckGrade(Struct, frozen=True, omit_defaults=True):
+    """What one check made of a trial.
+
+    `unknown`: the agent cannot report what the check needs. `error`: the check broke.
+    """
 
     name: str
     gate: Gate
@@ -98,9 +106,12 @@ class CheckResult(Struct, frozen=True, omit_defaults=True):
 
 
 class Grade(Struct, frozen=True, omit_defaults=True):
-    """`score` is None where a counted check broke, or no check could be applied."""
+    """What all checks made of a trial.
 
-    checks: tuple[CheckResult, ...]
+    `score` is None where a counted check broke, or no check could be applied.
+    """
+
+    checks: tuple[CheckGrade, ...]
     score: float | None
     passed: bool
     gates: dict[Gate, bool] = {}

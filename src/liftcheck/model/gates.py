@@ -16,11 +16,11 @@ def hangs_on_errors(tally: CaseTally) -> bool:
 def _failing(result: Comparison) -> bool:
     # Release 1 called a run complete although errors could have decided a case.
     failing = [case.candidate for case in result.cases if case.candidate.fails]
-    return any(result.status == "complete" or not hangs_on_errors(each) for each in failing)
+    return any(result.status == "complete" or not hangs_on_errors(tally) for tally in failing)
 
 
 def _not_proved(result: Comparison) -> bool:
-    return any(fresh.outcome == "dropped" for fresh in result.confirmations)
+    return any(confirmation.outcome == "dropped" for confirmation in result.confirmations)
 
 
 _FAILS: dict[str, Callable[[Comparison], bool]] = {
@@ -37,21 +37,23 @@ CHOICES = ("worse", "regression", "failing", "not-better", "never")
 
 
 def resolve(chosen: tuple[str, ...], *, two_arms: bool) -> tuple[str, ...]:
+    """The gates that apply, given those that the user chose."""
     if not chosen:
         return ("worse", "regression") if two_arms else ("failing",)
     return () if "never" in chosen else chosen
 
 
 def failed(result: Comparison, spec: ComparisonSpec) -> list[str]:
+    """The comparison's gates that failed."""
     # A shard has seen too little to accuse anything; `merge` applies the gates.
     return [] if spec.shard else [gate for gate in spec.fail_on if _FAILS[gate](result)]
 
 
 def exit_code(records: Iterable[ComparisonRecord]) -> int:
     code = FINE
-    for each in records:
-        if failed(each.result, each.spec):
+    for record in records:
+        if failed(record.result, record.spec):
             return GATE_FAILED
-        if each.result.status == "incomplete":
+        if record.result.status == "incomplete":
             code = INCOMPLETE
     return code

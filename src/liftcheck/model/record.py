@@ -28,6 +28,8 @@ class Answer(Struct, frozen=True, omit_defaults=True):
 
 
 class Trial(Struct, frozen=True):
+    """One attempt at one case in one arm, with its grade."""
+
     case: str
     arm: ArmName
     sample: int
@@ -48,7 +50,7 @@ class Trial(Struct, frozen=True):
 
     @property
     def recorded(self) -> bool:
-        """Only a score, from another tool's results: there is no reply to show."""
+        """Whether it is only a score from another tool's results, with no reply to show."""
         return bool(self.grade and self.grade.score is not None and not self.grade.checks)
 
     @property
@@ -145,8 +147,8 @@ class Run(Struct, frozen=True):
         return self.records[0].result.id.partition(".")[0] if self.records else None
 
     def to_dict(self) -> dict[str, Any]:
-        results = [*(each.result for each in self.records), *self.forecasts]
-        groups = ranked_groups(each.result for each in self.records)
+        results = [*(record.result for record in self.records), *self.forecasts]
+        groups = ranked_groups(record.result for record in self.records)
         if len(results) == 1 and not (groups and self.passed_over):
             return plain(results[0])
         extras = {"ranking": list(chain(*groups)), "warnings": self.passed_over}

@@ -32,13 +32,16 @@ Amount = TypeVar("Amount", int, float)
 
 
 def plain(value: object) -> dict[str, Any]:
-    """As `--json` would give it."""
+    """The value as plain data, as `--json` would give it."""
     data: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(value))
     return data
 
 
 def total(amounts: Collection[float | None]) -> float | None:
-    """Unknown if any part is. Exact, so the order in which trials finished leaves no trace."""
+    """The sum, or None if any part is unknown.
+
+    It is exact, so the order in which trials finished leaves no trace.
+    """
     return None if not amounts or None in amounts else fsum(filter(None, amounts))
 
 
@@ -52,7 +55,10 @@ class PerTrial(Struct, frozen=True):
 
 
 class Confusion(Struct, frozen=True):
-    """`counts[expected][observed]` trials. Precision and recall are about `positive`."""
+    """A confusion matrix: `counts[expected][observed]` trials.
+
+    Precision and recall are about `positive`.
+    """
 
     counts: dict[str, dict[str, int]]
     positive: str
@@ -76,7 +82,10 @@ class Routing(Struct, frozen=True):
 
 
 class ArmResult(Struct, frozen=True):
-    """Rates and `score` are means over the cases that both arms have a score for."""
+    """The figures of one arm.
+
+    Rates and `score` are means over the cases that both arms have a score for.
+    """
 
     label: str
     pass_rate: float | None
@@ -126,7 +135,7 @@ class Arms(Struct, frozen=True):
 
 
 class CallCounts(Struct, frozen=True):
-    """`agent` and `judge` were made by this invocation; `reused` trials came from the store."""
+    """The calls that this command made, and the trials that it reused from the store."""
 
     agent: int = 0
     judge: int = 0
@@ -161,7 +170,10 @@ class Split(Struct, frozen=True):
 
 
 class Judges(Struct, frozen=True):
-    """`agreement` is the share of the `judged` statements, over all trials, on which all agreed."""
+    """How several judges compare.
+
+    `agreement` is the share of the `judged` statements, over all trials, on which all agreed.
+    """
 
     each: tuple[JudgeResult, ...]
     agreement: float | None
@@ -197,6 +209,8 @@ class Rank(Struct, frozen=True):
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
+    """The result of comparing two arms on one suite and one agent."""
+
     schema: int = SCHEMA
     id: str
     status: Literal["complete", "incomplete"]
@@ -270,6 +284,8 @@ class Likely(Struct, frozen=True):
 
 
 class Forecast(Struct, frozen=True, kw_only=True):
+    """What a comparison would take, as a dry run works it out."""
+
     schema: int = SCHEMA
     dry_run: bool = True
     suite: str

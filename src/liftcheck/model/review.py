@@ -14,7 +14,10 @@ NO_PREFERENCE = "neither"
 
 
 class MarkedWords(Struct, frozen=True):
-    """`first` and `last` count the words of the output as the page split them."""
+    """Words of an output that a reviewer clicked.
+
+    `first` and `last` count the words of the output as the page split them.
+    """
 
     question: str
     output: str
@@ -28,7 +31,10 @@ class MarkedWords(Struct, frozen=True):
 
 
 class PairAnswer(Struct, frozen=True):
-    """Keyed by question. Outputs go by their ids, which say nothing of the arm."""
+    """One reviewer's answer to one pair, by question.
+
+    Outputs go by their ids, which say nothing of the arm.
+    """
 
     # The last change, in milliseconds since the epoch.
     at: int = 0
@@ -43,7 +49,7 @@ class PairAnswer(Struct, frozen=True):
     times: dict[str, int] = {}
 
 
-class Answers(Struct, frozen=True, kw_only=True):
+class ReviewerAnswers(Struct, frozen=True, kw_only=True):
     """One reviewer's answers, by pair."""
 
     schema: int = ANSWERS_SCHEMA
@@ -107,7 +113,10 @@ class LengthBias(Struct, frozen=True):
 
 
 class JudgeCheck(Struct, frozen=True):
-    """Agreement counts the pairs in which both the judge and the people picked a side."""
+    """How the judge's picks compare with those of the people.
+
+    Agreement counts the pairs in which both the judge and the people picked a side.
+    """
 
     pairs: int
     agreed: int

@@ -108,6 +108,6 @@ class Arm(Struct, frozen=True, omit_defaults=True):
         return digest(self.subject, toolset)
 
     def text_hash(self) -> str:
-        """Of all but the subject's files, which some agents are never shown."""
+        """The hash of all but the subject's files, which some agents are never shown."""
         subject = self.subject and structs.replace(self.subject, files=())
         return structs.replace(self, subject=subject).content_hash()

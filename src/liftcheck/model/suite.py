@@ -81,13 +81,12 @@ class CaseInput(Struct, frozen=True, omit_defaults=True):
     user: User | None = None
     # What a model is told of the machine, to answer the commands that `shell` does not foresee.
     played_shell: str | None = None
+    # The hash of what the case's `repo` and `setup` come to. It is filled in as a run is planned.
+    checkout: str | None = None
 
     @property
     def has_played_tools(self) -> bool:
         return self.played_shell is not None or any(mock.played_from for mock in self.mocks)
-
-    # The hash of what the case's `repo` and `setup` come to. It is filled in as a run is planned.
-    checkout: str | None = None
 
     @property
     def most_turns(self) -> int:
@@ -122,16 +121,15 @@ class Case(Struct, frozen=True):
     baseline_prompt: str | None = None
     # It still holds a placeholder from `init`, and is not run.
     unfilled: bool = False
+    repo: Repo | None = None
+    setup: Setup | None = None
+    # Where its `test_files` were read from.
+    test_sources: tuple[Path, ...] = ()
 
     def input_for(self, *, has_subject: bool) -> CaseInput:
         if has_subject or self.baseline_prompt is None:
             return self.agent_input
         return structs.replace(self.agent_input, prompt=self.baseline_prompt)
-
-    repo: Repo | None = None
-    setup: Setup | None = None
-    # Where its `test_files` were read from.
-    test_sources: tuple[Path, ...] = ()
 
     @property
     def judged(self) -> bool:
@@ -156,7 +154,11 @@ class Source(Struct, frozen=True):
 
 
 class ReviewQuestion(Struct, frozen=True):
-    """`choice`: one of two outputs, or neither. `flag`: any of them. `mark`: words in them."""
+    """A question for reviewers.
+
+    A `choice` picks one of two outputs or neither, a `flag` any of them, and a `mark` words in
+    them.
+    """
 
     id: str
     text: str

@@ -17,7 +17,10 @@ Masked = tuple[tuple[int, int, int, str], ...] | None
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
-    """None means unknown. `input_tokens` includes the cached ones, whatever the vendor does."""
+    """The tokens and the money that a call took.
+
+    None means unknown. `input_tokens` includes the cached ones, whatever the vendor does.
+    """
 
     input_tokens: int | None = None
     cached_tokens: int | None = None
@@ -26,7 +29,10 @@ class Usage(Struct, frozen=True, omit_defaults=True):
 
 
 class ToolCall(Struct, frozen=True, omit_defaults=True):
-    """An MCP tool is named `mcp__server__tool` by coding agents, and bare by the others."""
+    """One call of a tool, with its result.
+
+    An MCP tool is named `mcp__server__tool` by coding agents, and bare by the others.
+    """
 
     name: str
     arguments: Json = {}
@@ -68,7 +74,7 @@ class Event(Struct, frozen=True, omit_defaults=True):
     hook: HookEvent | None = None
 
 
-class Layout(Struct, frozen=True, omit_defaults=True):
+class FolderLayout(Struct, frozen=True, omit_defaults=True):
     """What it takes, besides the files' contents, to make a trial's folder again."""
 
     # Its path, where a link or a file may hold that.
@@ -93,9 +99,11 @@ class Files(Struct, frozen=True, omit_defaults=True):
     deleted: tuple[str, ...] = ()
     # Of the files above, those whose content is left out because of its size.
     not_kept: tuple[str, ...] = ()
-    layout: Layout | None = None
+    layout: FolderLayout | None = None
     # In a coding task, the agent's work as a unified diff.
     diff: str | None = None
+    # The changed and deleted files as they were before. Release 1 stored none.
+    originals: tuple[File, ...] = ()
 
     @property
     def incomplete(self) -> str | None:
@@ -108,9 +116,6 @@ class Files(Struct, frozen=True, omit_defaults=True):
             return None
         more = f" and {len(lacking) - 1:,} more files" if len(lacking) > 1 else ""
         return f"the trial's folder was too large to keep whole: it lacks {lacking[0]}{more}"
-
-    # The changed and deleted files as they were before. Release 1 stored none.
-    originals: tuple[File, ...] = ()
 
     @property
     def present(self) -> tuple[File, ...]:
@@ -176,6 +181,8 @@ ErrorKind = Literal[
 
 
 class TrialError(Struct, frozen=True, omit_defaults=True, tag="error"):
+    """Why a trial ended without an answer that could be graded."""
+
     kind: ErrorKind
     cause: str
     retry_after: float | None = None

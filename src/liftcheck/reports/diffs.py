@@ -37,8 +37,8 @@ class Piece(NamedTuple):
     marked: bool = False
 
 
-class Line(NamedTuple):
-    """A `gap` stands for unchanged lines that are left out; `number` then says how many."""
+class DiffLine(NamedTuple):
+    """One line of a diff. A `gap` stands for `number` unchanged lines that are left out."""
 
     change: Change | Literal["gap"]
     number: int
@@ -60,31 +60,36 @@ class Marked:
     ) -> list[Piece]:
         if self._marks.find(1, start, end) < 0:
             return [Piece(text, change)] if (text := self.text[start:end]) else []
-        found = []
+        pieces = []
         for marked, run in groupby(self._marks[start:end]):
             length = len(list(run))
-            found.append(Piece(self.text[start : start + length], change, bool(marked)))
+            pieces.append(Piece(self.text[start : start + length], change, bool(marked)))
             start += length
-        return found
+        return pieces
 
 
 def _occurrences(phrase: str, text: str) -> list[tuple[int, int]]:
-    """Whole words where there are any, so that a lost `4` does not light up `2024`."""
+    """Where the phrase stands: as whole words if it does, so a lost `4` does not mark `2024`."""
     literal = re.escape(unicodedata.normalize("NFC", phrase))
-    whole = [found.span() for found in re.finditer(rf"(?<!\w){literal}(?!\w)", text)]
-    return whole or [found.span() for found in re.finditer(literal, text, re.IGNORECASE)]
+    whole = [match.span() for match in re.finditer(rf"(?<!\w){literal}(?!\w)", text)]
+    return whole or [match.span() for match in re.finditer(literal, text, re.IGNORECASE)]
 
 
 def words(old: Marked, new: Marked) -> list[Piece] | None:
-    """Without its `removed` pieces this is `new`. None where the two have little in common."""
-    (old_words, old_at), (new_words, new_at) = _split(old.text), _split(new.text)
+    """The diff of two texts by words, or None if they have little in common.
+
+    Without its `removed` pieces it is `new`.
+    """
+    (old_words, old_starts), (new_words, new_starts) = _split(old.text), _split(new.text)
     if not new_words or Indel.normalized_similarity(old_words, new_words) < _LEAST_SIMILARITY:
         return None
     pieces = []
     for same, before, after in _runs(old_words, new_words):
         if not same:
-            pieces += old.pieces("removed", old_at[before.start], old_at[before.stop])
-        pieces += new.pieces("same" if same else "added", new_at[after.start], new_at[after.stop])
+            pieces += old.pieces("removed", old_starts[before.start], old_starts[before.stop])
+        pieces += new.pieces(
+            "same" if same else "added", new_starts[after.start], new_starts[after.stop]
+        )
     return pieces
 
 
@@ -103,64 +108,64 @@ def _runs(old: list[str], new: list[str]) -> Iterator[tuple[bool, range, range]]
         yield same, range(first.src_start, last.src_end), range(first.dest_start, last.dest_end)
 
 
-def _line_diff(old: str, new: str) -> list[Line]:
+def _line_diff(old: str, new: str) -> list[DiffLine]:
     """The changed lines with a little context. Where lines pair up, their words are compared."""
     before, after = _lines(old), _lines(new)
-    found: list[Line] = []
+    lines: list[DiffLine] = []
     for same, was, now in _runs(before, after):
         if same:
-            found += _context(after, now)
+            lines += _context(after, now)
             continue
         paired = [
             words(Marked(before[i]), Marked(after[j])) for i, j in zip(was, now, strict=False)
         ]
-        found += _changed("removed", before, was, paired)
-        found += _changed("added", after, now, paired)
-    return found
+        lines += _changed("removed", before, was, paired)
+        lines += _changed("added", after, now, paired)
+    return lines
 
 
 def _lines(text: str) -> list[str]:
     return text.removesuffix("\n").split("\n") if text else []
 
 
-def _context(text: list[str], same: range) -> list[Line]:
-    shown = [Line("same", at + 1, (Piece(text[at]),)) for at in same]
+def _context(text: list[str], same: range) -> list[DiffLine]:
+    shown = [DiffLine("same", index + 1, (Piece(text[index]),)) for index in same]
     head = _CONTEXT_LINES if same.start else 0
     tail = _CONTEXT_LINES if same.stop < len(text) else 0
     if (skipped := len(shown) - head - tail) > 1:
-        shown[head : head + skipped] = [Line("gap", skipped)]
+        shown[head : head + skipped] = [DiffLine("gap", skipped)]
     return shown
 
 
 def _changed(
     change: Change, text: list[str], span: range, paired: list[list[Piece] | None]
-) -> Iterator[Line]:
-    for index, at in enumerate(span):
+) -> Iterator[DiffLine]:
+    for index, line_index in enumerate(span):
         diff = paired[index] if index < len(paired) else None
         pieces = tuple(piece for piece in diff or () if piece.change in ("same", change))
         # Unchanged words come with the new line's spacing, which may not be this line's.
-        faithful = "".join(piece.text for piece in pieces).rstrip() == text[at].rstrip()
-        yield Line(change, at + 1, pieces if faithful else (Piece(text[at]),))
+        faithful = "".join(piece.text for piece in pieces).rstrip() == text[line_index].rstrip()
+        yield DiffLine(change, line_index + 1, pieces if faithful else (Piece(text[line_index]),))
 
 
-class Part(Struct, frozen=True):
+class DiffPart(Struct, frozen=True):
     """A file, a prompt or a tool. `given`: there is no other version to compare it with."""
 
     name: str
     state: State
     added: int
     removed: int
-    lines: list[Line]
+    lines: list[DiffLine]
     lines_not_shown: int = 0
 
 
 class SubjectDiff(Struct, frozen=True):
-    parts: list[Part]
+    parts: list[DiffPart]
     unchanged: int
 
 
 def of_subject(spec: ComparisonSpec, most_lines: int) -> SubjectDiff | None:
-    """None where neither arm has a text, as when replies were made elsewhere."""
+    """The diff of the two arms' texts. None if neither has one, as with replies made elsewhere."""
     old, new = _texts(spec.baseline), _texts(spec.candidate)
     if not old and not new:
         return None
@@ -174,16 +179,16 @@ def of_subject(spec: ComparisonSpec, most_lines: int) -> SubjectDiff | None:
     return SubjectDiff(cut, len(new | old) - len(names))
 
 
-def _part(name: str, old: str | None, new: str | None, compared: bool) -> Part:
+def _part(name: str, old: str | None, new: str | None, compared: bool) -> DiffPart:
     lines = list(map(_clipped, _line_diff(visible(old or ""), visible(new or ""))))
     changes = [line.change for line in lines]
     state: State = "added" if old is None else "removed" if new is None else "changed"
     if not compared:
         state, lines = "given", [line._replace(change="same") for line in lines]
-    return Part(name, state, changes.count("added"), changes.count("removed"), lines)
+    return DiffPart(name, state, changes.count("added"), changes.count("removed"), lines)
 
 
-def _clipped(line: Line) -> Line:
+def _clipped(line: DiffLine) -> DiffLine:
     pieces = (piece._replace(text=clipped(piece.text, _LINE_CHARACTERS)) for piece in line.pieces)
     return line._replace(pieces=tuple(pieces))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from liftcheck.display import wording
-from liftcheck.model.checks import CheckResult
+from liftcheck.model.checks import CheckGrade
 from liftcheck.model.record import ComparisonRecord, Trial
 from liftcheck.reports import tables
 
@@ -54,7 +54,7 @@ class Move(NamedTuple):
 
 
 class Findings(NamedTuple):
-    """The most frequent first; and of the moves, the losses first."""
+    """Failures and errors, the most frequent first, and moves, the losses first."""
 
     failures: list[Failure]
     errors: list[Failure]
@@ -62,11 +62,11 @@ class Findings(NamedTuple):
 
 
 def of(record: ComparisonRecord) -> Findings:
-    """Fresh trials that confirm a flip are left out, as they are from every rate."""
+    """Sums up the trials, but for fresh ones that confirm a flip, which no rate counts."""
     failures: dict[str, Failure] = {}
     errors: dict[str, Failure] = {}
     judged: dict[tuple[str, str], Counter[tuple[str, str]]] = defaultdict(Counter)
-    order = {case.id: at for at, case in enumerate(record.spec.cases)}
+    order = {case.id: index for index, case in enumerate(record.spec.cases)}
 
     def add(groups: dict[str, Failure], key: str, example: Failure) -> None:
         group = groups.setdefault(key, example)
@@ -95,7 +95,7 @@ def of(record: ComparisonRecord) -> Findings:
     def by_count(groups: dict[str, Failure]) -> list[Failure]:
         return sorted(groups.values(), key=lambda g: (-g.trials, order[g.case], g.check))
 
-    in_order = sorted(judged.items(), key=lambda each: order[each[0][0]])
+    in_order = sorted(judged.items(), key=lambda item: order[item[0][0]])
     moves = sorted(
         _moves(dict(in_order)), key=lambda m: (m.change > 0, -len(m.cases), -abs(m.change))
     )
@@ -103,7 +103,7 @@ def of(record: ComparisonRecord) -> Findings:
 
 
 def _has_findings(record: ComparisonRecord) -> bool:
-    """A large run in which all went well need not be read again."""
+    """Whether the trials need reading at all, which a large run with no failure does not."""
     return bool(record.spec.judge) or any(tables.why(case) for case in record.result.cases)
 
 
@@ -116,8 +116,8 @@ def _error(trial: Trial) -> str | None:
     return next(iter(broken or tables.reasons(trial)), None)
 
 
-def _name(check: CheckResult) -> str:
-    """A case's second `matches` is called `matches 2`, and belongs with the other cases' ones."""
+def _name(check: CheckGrade) -> str:
+    """The name to group a check by. A case's `matches 2` belongs with other cases' `matches`."""
     return check.statement or re.sub(r"^(\w+) \d+$", r"\1", check.name)
 
 

@@ -15,12 +15,12 @@ _NOT_ABOUT_THE_EDIT = ("no-source", "unexercised-rules", "revised-against-cases"
 
 
 def headline(test: Comparison | None, why_not: str | None) -> str:
-    said = f"Not accepted: {why_not}." if why_not else "Accepted: the edit is better."
+    decision = f"Not accepted: {why_not}." if why_not else "Accepted: the edit is better."
     if test is None or test.lift is None or test.arms.baseline is None:
-        return said
+        return decision
     new, old = (wording.percent(arm.score) for arm in (test.arms.candidate, test.arms.baseline))
     return (
-        f"{said} On {wording.count(len(test.cases), 'held-out case')} it scores {new} against "
+        f"{decision} On {wording.count(len(test.cases), 'held-out case')} it scores {new} against "
         f"{old}, a lift of {wording.interval(test.lift)}."
     )
 
@@ -42,12 +42,12 @@ def summary(result: Improvement) -> RenderableType:
 
 
 def files(result: Improvement) -> dict[str, str | None]:
-    """None is a file that an earlier run may have left, and that must go."""
+    """The files of `--out`, by name. None is one that this result does not have."""
     inert = markdown.inert
     blocks = [
         f"## liftcheck improve: {inert(result.suite)}",
         f"**{inert(result.headline, 600)}**",
-        "\n".join(f"{each.number}. {each.outcome}: {inert(each.reason)}" for each in result.tried),
+        "\n".join(f"{edit.number}. {edit.outcome}: {inert(edit.reason)}" for edit in result.tried),
         *(inert(notice.message, 500) for notice in _warnings(result)),
         markdown.fenced("diff", result.patch.rstrip()) if result.patch else "",
         *map(inert, _closing(result)),
@@ -61,24 +61,34 @@ def files(result: Improvement) -> dict[str, str | None]:
 
 def _warnings(result: Improvement) -> list[Notice]:
     of_test = result.held_out.warnings if result.held_out else ()
-    return [*result.warnings, *(each for each in of_test if each.code not in _NOT_ABOUT_THE_EDIT)]
+    return [
+        *result.warnings,
+        *(notice for notice in of_test if notice.code not in _NOT_ABOUT_THE_EDIT),
+    ]
 
 
 def _closing(result: Improvement) -> list[str]:
     calls, test = result.calls, result.held_out
-    made = {"agent": calls.agent, "judge": calls.judge, "user": calls.user, "editor": calls.editor}
+    by_role = {
+        "agent": calls.agent,
+        "judge": calls.judge,
+        "user": calls.user,
+        "editor": calls.editor,
+    }
     counts = [
-        wording.count(n or 0, f"{who} call") for who, n in made.items() if n or who == "agent"
+        wording.count(number or 0, f"{who} call")
+        for who, number in by_role.items()
+        if number or who == "agent"
     ]
-    said = [f"{', '.join(counts)}, cost {wording.money(result.cost_usd)}."]
+    lines = [f"{', '.join(counts)}, cost {wording.money(result.cost_usd)}."]
     if test:
-        said.append(f"For every reply of the test: liftcheck report {test.id} --open")
+        lines.append(f"For every reply of the test: liftcheck report {test.id} --open")
     if test and test.lift and test.lift.estimate > 0 and "--runs" in (test.advice or ""):
-        said.append(str(test.advice))
+        lines.append(str(test.advice))
     if result.written:
-        said.append(f"Wrote {result.file}.")
+        lines.append(f"Wrote {result.file}.")
     elif result.status == "incomplete":
-        said += [] if result.accepted else ["The same command resumes from what was paid for."]
+        lines += [] if result.accepted else ["The same command resumes from what was paid for."]
     elif result.accepted:
-        said.append(f"To change {result.file}, apply the patch, or add --write.")
-    return said
+        lines.append(f"To change {result.file}, apply the patch, or add --write.")
+    return lines

@@ -14,7 +14,7 @@ _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skip
 
 def render(records: Sequence[ComparisonRecord]) -> str:
     root = Element("testsuites", name="liftcheck")
-    root.extend([_suite(each) for each in records])
+    root.extend([_suite(record) for record in records])
     for element in (root, *root):
         for attribute, tag in _COUNTED.items():
             element.set(attribute, str(sum(1 for _ in element.iter(tag))))
@@ -35,7 +35,9 @@ def _suite(record: ComparisonRecord) -> Element:
         SubElement(properties, "property", name=key, value=value)
 
     cases = {case.id: case for case in result.cases}
-    fresh = {each.id: wording.confirmation(each) for each in result.confirmations}
+    fresh = {
+        confirmation.id: wording.confirmation(confirmation) for confirmation in result.confirmations
+    }
     not_run = set(result.not_run)
     for info in record.spec.cases:
         place = {"file": info.file, "line": str(info.line)}

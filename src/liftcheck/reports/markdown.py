@@ -38,13 +38,13 @@ def render(records: Sequence[ComparisonRecord]) -> str:
 
 
 def inert(text: str, limit: int = 300) -> str:
-    """Reads the same once rendered, but holds no markup, link, mention or table border."""
+    """The text escaped, so that it reads the same but holds no markup, link or mention."""
     escaped = html.escape(wording.one_line(text, limit), quote=False)
     return _REFERENCE.sub(rf"\g<0>{_WORD_JOINER}", _MARKUP.sub(r"\\\g<0>", escaped))
 
 
 def fenced(language: str, text: str) -> str:
-    """Nothing in a fence is markup, and none of its lines can close one that is longer."""
+    """The text in a code fence that none of its lines can close."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}{language}\n{wording.visible(text)}\n{fence}"
 
@@ -69,13 +69,15 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _outcome(result: Comparison) -> str:
-    said = wording.verdict(result) + (" with a regression" if result.regressions else "")
-    return f"{said} (incomplete)" if result.status == "incomplete" else said
+    verdict = wording.verdict(result) + (" with a regression" if result.regressions else "")
+    return f"{verdict} (incomplete)" if result.status == "incomplete" else verdict
 
 
 def _overview(results: Sequence[Comparison]) -> Iterator[str]:
     outcomes = [_outcome(result) for result in results]
-    counted = ", ".join(f"{outcomes.count(said)} {said}" for said in dict.fromkeys(outcomes))
+    counted = ", ".join(
+        f"{outcomes.count(outcome)} {outcome}" for outcome in dict.fromkeys(outcomes)
+    )
     yield f"## liftcheck: {counted or 'nothing was run'}"
     for order in ranking.of(results):
         yield f"**{inert(order.headline, 600)}** {ranking.NOTE}"
@@ -101,7 +103,7 @@ def _comparison(record: ComparisonRecord) -> Iterator[str]:
     result, names = record.result, tables.case_names(record.spec)
     yield f"## liftcheck: {_outcome(result)} · {inert(wording.title(result), 120)}"
     yield f"**{inert(result.headline, 600)}**"
-    if facts := [f"- **{name}:** {said}" for name, said in _facts(result, names)]:
+    if facts := [f"- **{name}:** {value}" for name, value in _facts(result, names)]:
         yield "\n".join(facts)
     yield _arms(result)
     if basis := tables.basis(result):
@@ -138,9 +140,9 @@ def _arms(result: Comparison) -> str:
     arms = tables.arms(result)
     rows = [(name, *map(wording.percent, rates)) for name, rates in tables.rates(result).items()]
     for kind in ("triggers", "labels"):
-        found = [getattr(arm, kind) for arm in arms.values()]
-        for measure in ("precision", "recall") if any(found) else ():
-            cells = [wording.percent(each and getattr(each, measure)) for each in found]
+        matrices = [getattr(arm, kind) for arm in arms.values()]
+        for measure in ("precision", "recall") if any(matrices) else ():
+            cells = [wording.percent(matrix and getattr(matrix, measure)) for matrix in matrices]
             rows.append((f"{measure.capitalize()} of {kind}", *cells))
     header = [inert(f"{name.capitalize()} ({arm.label})", 80) for name, arm in arms.items()]
     return _table(["", *header], [list(map(inert, row)) for row in rows + tables.effort(result)])
@@ -165,7 +167,7 @@ def _warnings(result: Comparison) -> str:
 
 
 def _edit(spec: ComparisonSpec) -> Iterator[str]:
-    """Only against an older text: against none, the edit is the whole subject."""
+    """Yields the diff against an older text. Against none, the edit would be the whole subject."""
     if not (spec.baseline and (spec.baseline.subject or spec.baseline.toolset)):
         return
     diff = diffs.of_subject(spec, _EDIT_LINES)
@@ -183,7 +185,7 @@ def _edit(spec: ComparisonSpec) -> Iterator[str]:
         yield "### The edit\n\n" + fenced("diff", "\n".join(lines))
 
 
-def _diff_line(line: diffs.Line) -> str:
+def _diff_line(line: diffs.DiffLine) -> str:
     if line.change == "gap":
         return "  …"
     text = "".join(piece.text for piece in line.pieces)
@@ -217,33 +219,38 @@ def _cases(result: Comparison, names: dict[str, str]) -> Iterator[str]:
 
 
 def _findings(record: ComparisonRecord, names: dict[str, str]) -> Iterator[str]:
-    found = findings.of(record)
+    summary = findings.of(record)
 
     def examples(groups: list[findings.Failure]) -> list[tuple[str, ...]]:
-        return [(each.check, each.extent, f"{names[each.case]}: {each.reason}") for each in groups]
+        return [
+            (failure.check, failure.extent, f"{names[failure.case]}: {failure.reason}")
+            for failure in groups
+        ]
 
     moves = [
         (
-            m.statement,
-            wording.names([names[case] for case in m.cases], 3),
-            str(m.baseline),
-            str(m.candidate),
+            move.statement,
+            wording.names([names[case] for case in move.cases], 3),
+            str(move.baseline),
+            str(move.candidate),
         )
-        for m in found.moves
+        for move in summary.moves
     ]
     judges = record.result.judges
     splits = [
-        (each.statement, names[each.case], wording.split(judges, each))
-        for each in (judges.splits if judges else ())
+        (split.statement, names[split.case], wording.split(judges, split))
+        for split in (judges.splits if judges else ())
         if judges
     ]
     for title, header, rows in (
         ("Statements that the judges split on", ("Statement", "Case", "Passed by"), splits),
         ("Judged statements that moved", ("Statement", "Cases", "Baseline", "Candidate"), moves),
-        ("Why the candidate failed", ("Check", "Failed", "Example"), examples(found.failures)),
-        ("Why trials have no score", ("Arm", "Errors", "Example"), examples(found.errors)),
+        ("Why the candidate failed", ("Check", "Failed", "Example"), examples(summary.failures)),
+        ("Why trials have no score", ("Arm", "Errors", "Example"), examples(summary.errors)),
     ):
         if rows:
-            yield f"### {title}\n\n" + _table(header, [[*map(inert, r)] for r in rows[:_FINDINGS]])
+            yield f"### {title}\n\n" + _table(
+                header, [[*map(inert, row)] for row in rows[:_FINDINGS]]
+            )
         if len(rows) > _FINDINGS:
             yield f"And {len(rows) - _FINDINGS:,} more: see `liftcheck report`."

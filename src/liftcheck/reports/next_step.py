@@ -28,7 +28,7 @@ _EDITORS = ("--editor", "--editor-cmd")
 
 
 def after(records: Sequence[ComparisonRecord]) -> NextStep | None:
-    """For the comparison that most needs one. None for a run that `run` did not make."""
+    """The step for the comparison that most needs one. None for a run that `run` did not make."""
 
     def urgency(record: ComparisonRecord) -> tuple[bool, ...]:
         result = record.result
@@ -50,7 +50,7 @@ def _step_for(record: ComparisonRecord) -> NextStep:
     runs = re.search(r"--runs (\d+) would settle", result.advice or "")
     if result.status == "incomplete" and result.verdict != "worse":
         why = "mend the errors or raise the limit, and go on. Finished trials are reused"
-        if not result.verdict and any(each.code == "empty-replies" for each in result.warnings):
+        if not result.verdict and any(notice.code == "empty-replies" for notice in result.warnings):
             why = "add a check that needs an answer, and grade again. Finished trials are reused"
         return NextStep(why, _command("run", path, *flags))
     if spec.left_to_people and not spec.plan.cases:
@@ -104,7 +104,7 @@ def _command(verb: str, *arguments: Sequence[str]) -> str:
 
 
 def _editor(spec: ComparisonSpec, flags: Sequence[Sequence[str]]) -> list[str]:
-    """That of the settings, or else the agent itself, which is known to work here."""
+    """The flag that names an editor: that of the settings, or else the agent itself."""
     if named := [list(words) for words in flags if words[0] in _EDITORS]:
         return named[0]
     typed = {words[0]: words[-1] for words in flags}

@@ -16,7 +16,7 @@ class Ranking(NamedTuple):
 
 
 def of(results: Sequence[Comparison]) -> list[Ranking]:
-    """One for each suite and model that had several candidates."""
+    """A ranking for each suite and model that had several candidates."""
     groups = ranked_groups(results)
     return [
         Ranking(_title(group[0]) * (len(groups) > 1) + _headline(group), list(map(_row, group)))
@@ -30,7 +30,7 @@ def _title(rank: Rank) -> str:
 
 
 def _headline(group: Sequence[Rank]) -> str:
-    first, *tied = (each.candidate for each in group if each.rank == group[0].rank)
+    first, *tied = (rank.candidate for rank in group if rank.rank == group[0].rank)
     if len(tied) + 1 == len(group):
         return f"These trials show no order among the {len(group)} candidates."
     if tied:

@@ -27,8 +27,10 @@ def render(records: Sequence[ComparisonRecord]) -> str:
     out = io.StringIO()
     writer = csv.DictWriter(out, _COLUMNS, lineterminator="\n")
     writer.writeheader()
-    for each in records:
-        writer.writerows({name: _cell(value) for name, value in row.items()} for row in _rows(each))
+    for record in records:
+        writer.writerows(
+            {name: _cell(value) for name, value in row.items()} for row in _rows(record)
+        )
     return out.getvalue()
 
 

@@ -35,7 +35,7 @@ def arms(result: Comparison) -> dict[str, ArmResult]:
 
 
 def by_urgency(result: Comparison) -> list[CaseResult]:
-    """A case that was never tried has nothing to show, so it comes last."""
+    """The cases, those that most need a look first, and those never tried last."""
 
     def urgency(case: CaseResult) -> tuple[bool, int]:
         tallies = filter(None, (case.baseline, case.candidate))
@@ -83,7 +83,7 @@ def scores(case: CaseResult, two_arms: bool) -> Row:
 
 
 def trials_passed(case: CaseResult) -> str:
-    """As in `0/3 → 2/2, 1 error`."""
+    """The passes in each arm, as in `0/3 → 2/2, 1 error`."""
 
     def passed(tally: CaseTally) -> str:
         errors = [wording.count(tally.errors, "error")] if tally.errors else []
@@ -107,7 +107,7 @@ def effort(result: Comparison) -> list[Row]:
     return [
         row("Trials passed", lambda arm: f"{arm.passed:,} of {arm.scored:,}"),
         row("Errors", _errors),
-        *((name, *(each[name] for each in means)) for name in means[0]),
+        *((name, *(of_arm[name] for of_arm in means)) for name in means[0]),
     ]
 
 
@@ -128,8 +128,8 @@ def routing(arm: ArmResult) -> list[tuple[Routing, Row]]:
     def cells(row: Routing) -> Row:
         takers = [f"{skill} {trials:,}" for skill, trials in row.taken_by.items()]
         takers += [f"no skill {row.untaken:,}"] * bool(row.untaken)
-        others = (one for one in wanted if one.skill not in (row.skill, ANY_SKILL))
-        took = sum(one.taken_by.get(row.skill, 0) for one in others)
+        others = (other for other in wanted if other.skill not in (row.skill, ANY_SKILL))
+        took = sum(other.taken_by.get(row.skill, 0) for other in others)
         return (
             f"{'for' if row.wanted else 'not for'} {wording.one_line(row.skill, 64)}",
             ", ".join(takers),
@@ -153,10 +153,10 @@ def singled_out(result: Comparison) -> dict[str, tuple[str, ...]]:
 
 def why(case: CaseResult) -> list[str]:
     """Why the candidate's trials failed, and why either arm's have no score."""
-    said = [*case.candidate.failures, *(f"error: {c}" for c in case.candidate.error_causes)]
+    reasons = [*case.candidate.failures, *(f"error: {c}" for c in case.candidate.error_causes)]
     if case.baseline:
-        said += [f"baseline error: {cause}" for cause in case.baseline.error_causes]
-    return said
+        reasons += [f"baseline error: {cause}" for cause in case.baseline.error_causes]
+    return reasons
 
 
 # `unscored`: left to people, or no check could be applied.
@@ -179,14 +179,14 @@ def reasons(trial: Trial) -> list[str]:
     if isinstance(trial.outcome, TrialError):
         return [trial.outcome.cause]
     checks = trial.grade.checks if trial.grade else ()
-    said = [f"{c.name}: {c.reason}" for c in checks if c.counted and c.status != "pass"]
-    return [*filter(None, [ending(trial.outcome)]), *said]
+    of_checks = [f"{c.name}: {c.reason}" for c in checks if c.counted and c.status != "pass"]
+    return [*filter(None, [ending(trial.outcome)]), *of_checks]
 
 
 def ending(transcript: Transcript) -> str | None:
     """How a trial ended that the agent did not finish."""
-    how = {"turn_limit": "Used up the turn limit", "aborted": "Aborted"}.get(transcript.ending)
-    return f"{how}: {transcript.ending_reason}" if how and transcript.ending_reason else how
+    cause = {"turn_limit": "Used up the turn limit", "aborted": "Aborted"}.get(transcript.ending)
+    return f"{cause}: {transcript.ending_reason}" if cause and transcript.ending_reason else cause
 
 
 def total_tokens(usage: Usage) -> int | None:

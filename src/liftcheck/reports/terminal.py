@@ -33,8 +33,8 @@ _LOUD = ("contaminated", "subject-in-baseline", "stopped", "unfinished")
 Blocks = Iterator[RenderableType]
 
 
-class Command(NamedTuple):
-    """Never wrapped: a line break of ours would be pasted with it, and the terminal's is not."""
+class PasteableLine(NamedTuple):
+    """A command that is never wrapped, since a line break of ours would be pasted with it."""
 
     text: str
 
@@ -50,13 +50,15 @@ def summary(
 ) -> RenderableType:
     records = wording.told_apart(records)
     blocks: list[RenderableType] = []
-    rankings = ranking.of([each.result for each in records])
+    rankings = ranking.of([record.result for record in records])
     if len(records) > 1 and not rankings:
-        blocks += _overview([each.result for each in records])
-    for each in records:
+        blocks += _overview([record.result for record in records])
+    for record in records:
         if len(records) > 1:
-            blocks.append(line(f"{each.result.suite}, {wording.runner(each.result)}", "underline"))
-        blocks += _comparison(each)
+            blocks.append(
+                line(f"{record.result.suite}, {wording.runner(record.result)}", "underline")
+            )
+        blocks += _comparison(record)
     # At the end, where the terminal leaves it in view.
     for order in rankings:
         table = table_of(ranking.HEADER, order.rows, left=4)
@@ -68,7 +70,7 @@ def summary(
     if passed_over:
         blocks.append(Group(*(line(notice.message) for notice in passed_over)))
     if step := next_step.after(records):
-        blocks.append(Group(line(f"Next: {step.reason}."), Command(step.command)))
+        blocks.append(Group(line(f"Next: {step.reason}."), PasteableLine(step.command)))
     return Group(*[part for block in blocks for part in (Text(), block)][1:])
 
 
@@ -88,7 +90,7 @@ def line(text: str, style: str = "") -> Text:
 
 
 def table_of(header: Sequence[str], rows: Iterable[Sequence[str | Text]], left: int = 1) -> Table:
-    """The first columns are words, and the rest are numbers."""
+    """A table whose first `left` columns are words, and whose others are numbers."""
     table = Table(box=None, pad_edge=False, header_style="bold")
     for index, name in enumerate(header):
         table.add_column(line(name), justify="left" if index < left else "right", overflow="fold")
@@ -125,9 +127,9 @@ def _overview_row(result: Comparison) -> tuple[str | Text, ...]:
 
 def _overview(results: Sequence[Comparison]) -> Blocks:
     verdicts = [wording.verdict(result) for result in results]
-    counted = ", ".join(f"{verdicts.count(each)} {each}" for each in dict.fromkeys(verdicts))
+    counted = ", ".join(f"{verdicts.count(item)} {item}" for item in dict.fromkeys(verdicts))
     yield line(f"Of {len(results)} comparisons: {counted}.", "bold")
-    levels = dict.fromkeys(wording.confidence(each.lift) for each in results if each.lift)
+    levels = dict.fromkeys(wording.confidence(item.lift) for item in results if item.lift)
     heads = (*_OVERVIEW, f"{' or '.join(levels)} interval".strip())
     yield table_of(heads, map(_overview_row, results), left=3)
 
@@ -142,7 +144,9 @@ def _comparison(record: ComparisonRecord) -> Blocks:
     if result.lift_beyond_suite:
         wider = wording.bounds(result.lift_beyond_suite)
         opening.append(line(f"On other cases like these, the lift may be {wider} points.", "dim"))
-    opening += [line(each.message, "bold red") for each in result.warnings if each.code in _LOUD]
+    opening += [
+        line(notice.message, "bold red") for notice in result.warnings if notice.code in _LOUD
+    ]
     yield Group(*opening)
     yield _arms(result)
     names = tables.case_names(record.spec)
@@ -154,7 +158,7 @@ def _comparison(record: ComparisonRecord) -> Blocks:
         tested = [(line(names[c.id]), line(wording.confirmation(c))) for c in result.confirmations]
         yield _first_of("Fresh pairs", tested)
     yield from _findings(record)
-    yield from _notices(each for each in result.warnings if each.code not in _LOUD)
+    yield from _notices(notice for notice in result.warnings if notice.code not in _LOUD)
     failed = "".join(f"The gate {gate} failed. " for gate in gates.failed(result, record.spec))
     yield line(
         f"Run {result.id}: {wording.calls(result)}, {wording.seconds(result.seconds)}, cost "
@@ -178,24 +182,28 @@ def _arms(result: Comparison) -> RenderableType:
 
 def _confusions(result: Comparison, names: dict[str, str]) -> Blocks:
     for name, arm in tables.arms(result).items():
-        for kind, found in (("Triggers", arm.triggers), ("Labels", arm.labels)):
-            if found:
-                yield _confusion(f"{kind}, {name}" if result.arms.baseline else kind, found, names)
+        for kind, matrix in (("Triggers", arm.triggers), ("Labels", arm.labels)):
+            if matrix:
+                yield _confusion(f"{kind}, {name}" if result.arms.baseline else kind, matrix, names)
 
 
-def _confusion(title: str, found: Confusion, names: dict[str, str]) -> Group:
-    observed = list(dict.fromkeys([*found.counts, *(o for r in found.counts.values() for o in r)]))
+def _confusion(title: str, matrix: Confusion, names: dict[str, str]) -> Group:
+    observed = list(
+        dict.fromkeys([*matrix.counts, *(o for r in matrix.counts.values() for o in r)])
+    )
     rows = [
         (f"wanted {expected}", *(str(row.get(label, 0)) for label in observed))
-        for expected, row in found.counts.items()
+        for expected, row in matrix.counts.items()
     ]
-    missed = wording.names([names[case] for case in found.misses], 3)
-    misses = f" Wrong in {wording.count(len(found.misses), 'case')}: {missed}." if missed else ""
-    said = (
-        f"{title}: precision {wording.percent(found.precision)}, recall "
-        f'{wording.percent(found.recall)} for "{found.positive}".{misses}'
+    missed = wording.names([names[case] for case in matrix.misses], 3)
+    misses = f" Wrong in {wording.count(len(matrix.misses), 'case')}: {missed}." if missed else ""
+    heading = (
+        f"{title}: precision {wording.percent(matrix.precision)}, recall "
+        f'{wording.percent(matrix.recall)} for "{matrix.positive}".{misses}'
     )
-    return Group(line(said, "bold"), table_of(["", *(f"got {label}" for label in observed)], rows))
+    return Group(
+        line(heading, "bold"), table_of(["", *(f"got {label}" for label in observed)], rows)
+    )
 
 
 def _routing(result: Comparison) -> Blocks:
@@ -203,7 +211,7 @@ def _routing(result: Comparison) -> Blocks:
         if not (rows := tables.routing(arm)):
             continue
         title = "Who took whose prompts" + (f", {name}" if result.arms.baseline else "")
-        header = [each.lower() for each in tables.ROUTING_HEADER]
+        header = [name_of_column.lower() for name_of_column in tables.ROUTING_HEADER]
         shown, rest = rows[:_CASES_SHOWN], rows[_CASES_SHOWN:]
         parts: list[RenderableType] = [line(title, "bold")]
         parts.append(table_of(header, (cells for _, cells in shown), left=2))
@@ -241,16 +249,16 @@ def _cases(result: Comparison, names: dict[str, str]) -> RenderableType:
 
 
 def _findings(record: ComparisonRecord) -> Blocks:
-    found, names = findings.of(record), tables.case_names(record.spec, 32)
+    drawn, names = findings.of(record), tables.case_names(record.spec, 32)
 
     def examples(groups: list[findings.Failure], limit: int) -> list[tuple[Text, ...]]:
-        said = (
-            f"{one_line(each.check.rstrip('.'), 70)}: {one_line(each.reason, limit)}"
-            for each in groups
+        texts = (
+            f"{one_line(failure.check.rstrip('.'), 70)}: {one_line(failure.reason, limit)}"
+            for failure in groups
         )
         return [
-            (line(each.extent), line(names[each.case]), line(example))
-            for each, example in zip(groups, said, strict=True)
+            (line(failure.extent), line(names[failure.case]), line(example))
+            for failure, example in zip(groups, texts, strict=True)
         ]
 
     moves = [
@@ -259,25 +267,25 @@ def _findings(record: ComparisonRecord) -> Blocks:
             line(f"{len(move.cases):,} cases" if move.cases[1:] else names[move.cases[0]]),
             line(one_line(move.statement, _EXAMPLE_CHARACTERS)),
         )
-        for move in found.moves
+        for move in drawn.moves
     ]
     judges = record.result.judges
     splits = [
         (
-            line(names[each.case]),
-            line(one_line(each.statement, _EXAMPLE_CHARACTERS)),
-            line(wording.split(judges, each)),
+            line(names[split.case]),
+            line(one_line(split.statement, _EXAMPLE_CHARACTERS)),
+            line(wording.split(judges, split)),
         )
-        for each in (judges.splits if judges else ())
+        for split in (judges.splits if judges else ())
         if judges
     ]
     sections: dict[str, Sequence[Sequence[Text]]] = {
         "Statements that the judges split on, and how often each passed them": splits,
         "Judged statements that moved": moves,
         "Why the candidate failed, by check, with one example": examples(
-            found.failures, _EXAMPLE_CHARACTERS
+            drawn.failures, _EXAMPLE_CHARACTERS
         ),
-        "Why trials have no score": examples(found.errors, 800),
+        "Why trials have no score": examples(drawn.errors, 800),
     }
     yield from (_first_of(title, rows) for title, rows in sections.items() if rows)
 
@@ -289,7 +297,7 @@ def _first_of(title: str, rows: Sequence[Sequence[Text]]) -> Group:
 
 
 def _notices(notices: Iterable[Notice]) -> Blocks:
-    if rows := [(line(each.code, "yellow"), line(each.message)) for each in notices]:
+    if rows := [(line(notice.code, "yellow"), line(notice.message)) for notice in notices]:
         yield _titled("What the number does not say", rows)
 
 

@@ -11,14 +11,14 @@ from msgspec import structs
 from liftcheck.diagnostics import UsageError
 from liftcheck.display.wording import told_apart
 from liftcheck.model.record import ComparisonRecord
-from liftcheck.model.review import Answers, EarlierQuestion, PairAnswer, Tally
+from liftcheck.model.review import EarlierQuestion, PairAnswer, ReviewerAnswers, Tally
 from liftcheck.review import answers, draft, page, pairs, tally
 from liftcheck.review.pairs import Questions, Review
 from liftcheck.store import Store
 
 
 class BlindReview:
-    """Covers each comparison of a run that has two arms."""
+    """The review of a run: of each of its comparisons that has two arms."""
 
     def __init__(self, records: Sequence[ComparisonRecord], store: Store) -> None:
         self.run = records[0].result.id.partition(".")[0] if records else ""
@@ -40,7 +40,7 @@ class BlindReview:
             # A file of release 1 names only its run, which may have been pruned since.
             if not file.question_sets:
                 with suppress(UsageError):
-                    asked += [each.spec.review_questions for each in store.runs.load(file.run)]
+                    asked += [record.spec.review_questions for record in store.runs.load(file.run)]
         return tuple(dict.fromkeys(filter(None, asked)))
 
     def page(self, *, served: bool = False) -> str:
@@ -57,22 +57,28 @@ class BlindReview:
         routes = page.Routes(self.page(served=True), self._answers_of, self._save)
         return page.listen(routes, page.usual_ports(self.reviews) if port is None else [port])
 
-    def add(self, given: Sequence[tuple[str, Answers]]) -> list[int]:
-        """Takes all or none, each with its source's name. Says how many answers each changed."""
-        for source, each in given:
-            answers.verify(each, self.reviews, source)
+    def add(self, given: Sequence[tuple[str, ReviewerAnswers]]) -> list[int]:
+        """Saves all of these answers or none, and returns how many pairs each changed.
+
+        Each comes with the name of its source.
+        """
+        for source, submitted in given:
+            answers.verify(submitted, self.reviews, source)
         asked = self._question_sets
-        return [self._kept.add(structs.replace(each, question_sets=asked)) for _, each in given]
+        return [
+            self._kept.add(structs.replace(submitted, question_sets=asked))
+            for _, submitted in given
+        ]
 
     def tallies(self) -> list[Tally]:
         everyone = self._kept.everyone()
         counted = [self._counted(review, list(everyone.values())) for review in self.reviews]
         notes = [
-            (pair.id, answers.person(each.reviewer))
+            (pair.id, answers.person(reviewer.reviewer))
             for review, (current, _) in zip(self.reviews, counted, strict=True)
             for pair in review.pairs
-            for each in sorted(current, key=lambda each: each.reviewer)
-            if answers.has_note(each.answers.get(pair.id, PairAnswer()))
+            for reviewer in sorted(current, key=lambda reviewer: reviewer.reviewer)
+            if answers.has_note(reviewer.answers.get(pair.id, PairAnswer()))
         ]
         numbers = self._kept.note_numbers(self.run, notes)
         return [
@@ -93,8 +99,8 @@ class BlindReview:
         raise UsageError(f"there is no note {number}", "`liftcheck review --tally` lists them")
 
     def _counted(
-        self, review: Review, everyone: Sequence[Answers]
-    ) -> tuple[list[Answers], tuple[EarlierQuestion, ...]]:
+        self, review: Review, everyone: Sequence[ReviewerAnswers]
+    ) -> tuple[list[ReviewerAnswers], tuple[EarlierQuestion, ...]]:
         """Everyone's answers to these pairs. One to a question that is asked as before counts."""
         earlier = [
             (pair.id, pair.id_under(then), then)
@@ -103,21 +109,23 @@ class BlindReview:
             for pair in review.pairs
         ]
         current, uncounted = [], Counter[str]()
-        for each in everyone:
-            found = {p.id: each.answers[p.id] for p in review.pairs if p.id in each.answers}
+        for entry in everyone:
+            by_pair = {p.id: entry.answers[p.id] for p in review.pairs if p.id in entry.answers}
             for pair, earlier_id, then in earlier:
-                if answer := each.answers.get(earlier_id):
+                if answer := entry.answers.get(earlier_id):
                     carried, dropped = answers.carried_over(answer, then, review.questions)
                     uncounted.update(dropped)
                     if carried.choices or carried.flags or carried.note:
-                        found[pair] = answers.merged(carried, found.get(pair, PairAnswer()))
-            current.append(structs.replace(each, answers=found))
-        return current, tuple(EarlierQuestion(*each) for each in sorted(uncounted.items()))
+                        by_pair[pair] = answers.merged(carried, by_pair.get(pair, PairAnswer()))
+            current.append(structs.replace(entry, answers=by_pair))
+        return current, tuple(EarlierQuestion(*entry) for entry in sorted(uncounted.items()))
 
     def _answers_of(self, reviewer: str) -> dict[str, PairAnswer]:
         kept = self._kept.everyone().get(answers.person(reviewer))
         counted = [self._counted(review, [kept])[0][0] for review in self.reviews] if kept else []
-        return {pair: answer for each in counted for pair, answer in each.answers.items()}
+        return {
+            pair: answer for comparison in counted for pair, answer in comparison.answers.items()
+        }
 
     def _save(self, content: bytes) -> None:
         self.add([("the request", answers.decode(content, "the request"))])

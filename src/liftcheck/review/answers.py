@@ -13,7 +13,13 @@ from liftcheck import limits
 from liftcheck.diagnostics import StoreError, UsageError
 from liftcheck.display import wording
 from liftcheck.model.content import digest
-from liftcheck.model.review import ANSWERS_SCHEMA, NO_PREFERENCE, Answers, MarkedWords, PairAnswer
+from liftcheck.model.review import (
+    ANSWERS_SCHEMA,
+    NO_PREFERENCE,
+    MarkedWords,
+    PairAnswer,
+    ReviewerAnswers,
+)
 from liftcheck.review.pairs import Pair, Questions, Review
 from liftcheck.store import Store
 from liftcheck.system import saving
@@ -30,7 +36,7 @@ class _Heading(Struct):
     schema: int = 0
 
 
-def read(file: Path) -> Answers:
+def read(file: Path) -> ReviewerAnswers:
     try:
         with file.open("rb") as opened:
             return decode(opened.read(MOST_BYTES + 1), str(file))
@@ -38,8 +44,8 @@ def read(file: Path) -> Answers:
         raise UsageError(f"cannot read {file}: {error.strerror}", "check the path") from error
 
 
-def decode(content: bytes, source: str) -> Answers:
-    """`source` names the content in an error."""
+def decode(content: bytes, source: str) -> ReviewerAnswers:
+    """Reads one reviewer's answers. `source` names the content in an error."""
     if len(content) > MOST_BYTES:
         raise UsageError(f"{source} is over {MOST_BYTES // limits.MIB} MiB", _AGAIN)
     if content.lstrip().lower().startswith(b"<!doctype html"):
@@ -51,7 +57,7 @@ def decode(content: bytes, source: str) -> Answers:
             raise UsageError(f"{source} does not hold the answers of a review", _AGAIN)
         if heading.schema > ANSWERS_SCHEMA:
             raise UsageError(f"{source} is from a newer version of liftcheck", "upgrade liftcheck")
-        answers = msgspec.json.decode(text, type=Answers)
+        answers = msgspec.json.decode(text, type=ReviewerAnswers)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UsageError(f"{source} cannot be read as answers: {error}", _AGAIN) from error
     if not answers.reviewer.strip():
@@ -59,7 +65,7 @@ def decode(content: bytes, source: str) -> Answers:
     return answers
 
 
-def verify(answers: Answers, reviews: Sequence[Review], source: str) -> None:
+def verify(answers: ReviewerAnswers, reviews: Sequence[Review], source: str) -> None:
     shown = {pair.id: (pair, review) for review in reviews for pair in review.pairs}
     if foreign := len(answers.answers.keys() - shown.keys()):
         raise UsageError(
@@ -87,7 +93,10 @@ def _faults(answer: PairAnswer, pair: Pair, review: Review) -> Iterator[str]:
 
 
 def person(name: str) -> str:
-    """`Ada` and `ada ` are one person, and so are `Işık` and `IŞIK`. The page does the same."""
+    """The name by which a reviewer is known, as the page works it out too.
+
+    `Ada` and `ada ` are one person, and so are `Işık` and `IŞIK`.
+    """
     folded = unicodedata.normalize("NFKC", name).upper().lower().replace("i\u0307", "i")
     return " ".join(folded.split())
 
@@ -96,7 +105,7 @@ def has_note(answer: PairAnswer) -> bool:
     return bool(answer.note.strip() or answer.marks)
 
 
-class _Part(NamedTuple):
+class _AnswerPart(NamedTuple):
     """One vote, flag, mark or note. `name` is its question, or the id of a note."""
 
     kind: str
@@ -104,19 +113,23 @@ class _Part(NamedTuple):
     value: str | MarkedWords
 
 
-def _parts(answer: PairAnswer) -> dict[str, _Part]:
-    """By their keys in `times`, which the page writes in the same way."""
-    parts = {f"choice {q}": _Part("choice", q, choice) for q, choice in answer.choices.items()}
+def _parts(answer: PairAnswer) -> dict[str, _AnswerPart]:
+    """The parts of an answer, by their keys in `times`, which the page writes in the same way."""
+    parts = {
+        f"choice {q}": _AnswerPart("choice", q, choice) for q, choice in answer.choices.items()
+    }
     for question, outputs in answer.flags.items():
-        parts |= {f"flag {o} {question}": _Part("flag", question, o) for o in outputs}
+        parts |= {f"flag {o} {question}": _AnswerPart("flag", question, o) for o in outputs}
     for mark in answer.marks:
         key = f"mark {mark.output} {mark.first}-{mark.last} {mark.file} {mark.question}"
-        parts[key] = _Part("mark", mark.question, mark)
+        parts[key] = _AnswerPart("mark", mark.question, mark)
     notes = answer.notes or {"": answer.note}
-    return parts | {f"note {id}": _Part("note", id, text) for id, text in notes.items() if text}
+    return parts | {
+        f"note {id}": _AnswerPart("note", id, text) for id, text in notes.items() if text
+    }
 
 
-def _whole(parts: Iterable[_Part], at: int, times: dict[str, int]) -> PairAnswer:
+def _whole(parts: Iterable[_AnswerPart], last_change: int, times: dict[str, int]) -> PairAnswer:
     choices, marks, notes = {}, [], {}
     flags: dict[str, frozenset[str]] = {}
     for kind, name, value in parts:
@@ -131,7 +144,7 @@ def _whole(parts: Iterable[_Part], at: int, times: dict[str, int]) -> PairAnswer
             notes[name] = value
     marks.sort(key=lambda mark: (mark.question, mark.output, mark.file, mark.first))
     note = "\n\n".join(dict.fromkeys(notes[id] for id in sorted(notes)))
-    return PairAnswer(at, choices, flags, tuple(marks), note, notes, times)
+    return PairAnswer(last_change, choices, flags, tuple(marks), note, notes, times)
 
 
 def _times(answer: PairAnswer) -> dict[str, int]:
@@ -141,10 +154,13 @@ def _times(answer: PairAnswer) -> dict[str, int]:
 
 
 def merged(kept: PairAnswer, given: PairAnswer) -> PairAnswer:
-    """Part by part, the later stands. What one of the two never touched, it cannot erase."""
+    """Joins two answers to one pair.
+
+    Part by part, the later stands. What one of the two never touched, it cannot erase.
+    """
     (old, old_times), (new, new_times) = ((_parts(a), _times(a)) for a in (kept, given))
 
-    def time(times: dict[str, int], key: str, part: _Part) -> int:
+    def time(times: dict[str, int], key: str, part: _AnswerPart) -> int:
         whole = times.get(f"flags {part.name}", -1) if part.kind in ("flag", "mark") else -1
         return max(times.get(key, -1), whole)
 
@@ -152,7 +168,9 @@ def merged(kept: PairAnswer, given: PairAnswer) -> PairAnswer:
         (new if time(new_times, key, part) >= time(old_times, key, part) else old).get(key)
         for key, part in (old | new).items()
     )
-    times = old_times | {key: max(at, old_times.get(key, at)) for key, at in new_times.items()}
+    times = old_times | {
+        key: max(when, old_times.get(key, when)) for key, when in new_times.items()
+    }
     return _whole(filter(None, standing), max(kept.at, given.at), times)
 
 
@@ -170,13 +188,13 @@ def carried_over(
             value = part.value
             if isinstance(value, MarkedWords):
                 value = structs.replace(value, question=name)
-            parts.append(_Part(part.kind, name, value))
+            parts.append(_AnswerPart(part.kind, name, value))
         else:
             dropped.add(asked[part.name].text)
     return _whole(parts, answer.at, {}), dropped
 
 
-def _joined(kept: Answers, given: Answers) -> Answers:
+def _joined(kept: ReviewerAnswers, given: ReviewerAnswers) -> ReviewerAnswers:
     answers = kept.answers | {
         pair: merged(kept.answers.get(pair, PairAnswer()), answer)
         for pair, answer in given.answers.items()
@@ -199,19 +217,19 @@ class AnswerStore:
             raise UsageError("a review needs a store to keep its answers", "name a --store folder")
         self._store, self._folder = store, store.folder / "reviews"
 
-    def files(self) -> list[Answers]:
-        return [_stored(path, Answers) for path in sorted(self._folder.glob("*.json"))]
+    def files(self) -> list[ReviewerAnswers]:
+        return [_stored(path, ReviewerAnswers) for path in sorted(self._folder.glob("*.json"))]
 
-    def everyone(self) -> dict[str, Answers]:
-        """By person. Release 1 gave some spellings of one name a file each."""
-        found: dict[str, Answers] = {}
-        for each in self.files():
-            who = person(each.reviewer)
-            found[who] = _joined(found[who], each) if who in found else each
-        return found
+    def everyone(self) -> dict[str, ReviewerAnswers]:
+        """Everyone's answers, by person. Release 1 gave some spellings of one name a file each."""
+        by_person: dict[str, ReviewerAnswers] = {}
+        for file in self.files():
+            who = person(file.reviewer)
+            by_person[who] = _joined(by_person[who], file) if who in by_person else file
+        return by_person
 
-    def add(self, given: Answers) -> int:
-        """Says how many pairs have a new or changed answer."""
+    def add(self, given: ReviewerAnswers) -> int:
+        """Saves a reviewer's answers, and returns how many pairs have a new or changed one."""
         who = person(given.reviewer)
         with self._locked():
             kept = self.everyone().get(who) or structs.replace(given, answers={})
@@ -225,7 +243,10 @@ class AnswerStore:
     def note_numbers(
         self, run: str, notes: Sequence[tuple[str, str]]
     ) -> dict[tuple[str, str], int]:
-        """A note, known by its pair and person, keeps the number that it first had in this run."""
+        """Numbers the notes, each known by its pair and person, and saves the numbers.
+
+        A note keeps the number that it first had in this run.
+        """
         if not notes:
             return {}
         path = self._folder / "note-numbers" / f"{digest(run)}.json"
@@ -238,7 +259,7 @@ class AnswerStore:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        """A server's threads, or two imports, may write for one person at once."""
+        """Locks the store, since a server's threads, or two imports, may write at once."""
         with Store(self._store.folder).database.transaction():
             yield
 

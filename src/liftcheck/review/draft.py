@@ -86,8 +86,8 @@ def _entries(document: Any) -> Iterator[tuple[str, Json]]:
     cases = document.get("cases", [document]) if isinstance(document, Mapping) else document
     named: Iterable[tuple[Any, Any]] = cases.items() if isinstance(cases, Mapping) else ()
     if isinstance(cases, list):
-        named = ((each.get("id"), each) for each in cases if isinstance(each, Mapping))
-    yield from ((str(name), dict(each)) for name, each in named if isinstance(each, Mapping))
+        named = ((case.get("id"), case) for case in cases if isinstance(case, Mapping))
+    yield from ((str(name), dict(case)) for name, case in named if isinstance(case, Mapping))
 
 
 def _entry(document: Any, case_id: str) -> Json | None:
@@ -97,7 +97,7 @@ def _entry(document: Any, case_id: str) -> Json | None:
 
 
 def _as_recorded(case: CaseInfo) -> Json:
-    """For a case whose file is in another format, or is no longer there."""
+    """The case as the run recorded it, for one whose file is in another format or is gone."""
     fields = {
         "tags": list(case.tags),
         "kind": case.kind,
@@ -111,7 +111,7 @@ def _as_recorded(case: CaseInfo) -> Json:
 
 
 def _indent_to_append(text: str, drafted: str, case_id: str) -> str | None:
-    """None where the file does not end in its list of cases."""
+    """The indent that makes the draft the file's last case. None if the file ends otherwise."""
     for indent in dict.fromkeys(re.findall(r"^( *)-\s", text, re.MULTILINE)):
         entries = list(_entries(_parsed(f"{text}\n{textwrap.indent(drafted, indent)}")))
         if entries and entries[-1][0] == case_id:

@@ -19,7 +19,7 @@ from liftcheck.display.wording import visible
 from liftcheck.model.content import Json, digest
 from liftcheck.model.review import ANSWERS_SCHEMA, NO_PREFERENCE, PairAnswer
 from liftcheck.review.answers import MOST_BYTES
-from liftcheck.review.pairs import Output, Pair, Review
+from liftcheck.review.pairs import ArmOutput, Pair, Review
 
 HOST = "127.0.0.1"
 
@@ -62,7 +62,7 @@ def _pair(pair: Pair, review: Review) -> Json:
     }
 
 
-def _output(output: Output, pair: Pair) -> Json:
+def _output(output: ArmOutput, pair: Pair) -> Json:
     shown = output.shown
     files = {path: {"path": path, "state": "left as it was"} for path in pair.originals}
     files |= {path: {"path": path, "state": "deleted"} for path in shown.deleted}
@@ -75,7 +75,7 @@ def _page_id(reviews: Sequence[Review]) -> str:
 
 
 def usual_ports(reviews: Sequence[Review]) -> range:
-    """The same at every start, so that a page left open finds the server again."""
+    """The ports to try: the same at every start, so that an open page finds the server again."""
     first = _PORTS[int(_page_id(reviews), 16) % len(_PORTS)]
     return range(first, first + _PORTS_TRIED)
 
@@ -89,7 +89,7 @@ class Routes(Struct, frozen=True):
 
 
 def listen(routes: Routes, ports: Sequence[int]) -> ThreadingHTTPServer:
-    """On the first of the ports that is free. Port 0 is any."""
+    """Starts listening on the first of the ports that is free. Port 0 is any."""
     for port in ports:
         try:
             return ThreadingHTTPServer((HOST, port), partial(_Handler, routes))
@@ -112,7 +112,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._respond(self._post)
 
     def log_message(self, format: str, *arguments: Any) -> None:
-        """The terminal is kept for the address and the tally."""
+        """Logs nothing, as the terminal is kept for the address and the tally."""
 
     def _respond(self, handle: Callable[[], None]) -> None:
         if not self._from_own_page():

@@ -51,7 +51,7 @@ class Content(NamedTuple):
         return [self.text, *self.files, *self.files.values()]
 
 
-class Output(Struct, frozen=True):
+class ArmOutput(Struct, frozen=True):
     id: str
     made: Content
     shown: Content
@@ -70,13 +70,13 @@ class Pair(Struct, frozen=True):
     id: str
     case: CaseInfo
     sample: int
-    baseline: Output
-    candidate: Output
+    baseline: ArmOutput
+    candidate: ArmOutput
     # What the files that either output rewrote or deleted said before.
     originals: dict[str, str]
 
     @property
-    def outputs(self) -> dict[str, Output]:
+    def outputs(self) -> dict[str, ArmOutput]:
         return {output.id: output for output in (self.baseline, self.candidate)}
 
     def arm_of(self, output: str) -> ArmName:
@@ -118,8 +118,8 @@ def gather(record: ComparisonRecord) -> Review:
 
 
 def _pairs(record: ComparisonRecord) -> Iterator[Pair]:
-    """In the suite's order. Confirming trials are left out: they oversample a few cases."""
-    found: dict[str, dict[int, dict[ArmName, Output]]] = defaultdict(lambda: defaultdict(dict))
+    """Yields the pairs in the suite's order, without confirming trials, which oversample cases."""
+    outputs: dict[str, dict[int, dict[ArmName, ArmOutput]]] = defaultdict(lambda: defaultdict(dict))
     originals: dict[str, dict[str, File]] = defaultdict(dict)
     for trial in record.trials():
         outcome = trial.outcome
@@ -127,16 +127,18 @@ def _pairs(record: ComparisonRecord) -> Iterator[Pair]:
             continue
         # A trial that we ended when its skill fired has no reply, which would give its arm away.
         if outcome.ending != "stopped_early":
-            found[trial.case][trial.sample][trial.arm] = _output(trial.case, outcome, trial.grade)
+            outputs[trial.case][trial.sample][trial.arm] = _output(trial.case, outcome, trial.grade)
         files = outcome.files or Files()
         originals[trial.case] |= {file.path: file for file in files.untouched + files.originals}
     for case in record.spec.cases:
-        for sample, arms in sorted(found[case.id].items()):
+        for sample, arms in sorted(outputs[case.id].items()):
             if len(arms) == 2:
                 yield _pair(case, sample, arms["baseline"], arms["candidate"], originals[case.id])
 
 
-def _pair(case: CaseInfo, sample: int, old: Output, new: Output, before: dict[str, File]) -> Pair:
+def _pair(
+    case: CaseInfo, sample: int, old: ArmOutput, new: ArmOutput, before: dict[str, File]
+) -> Pair:
     if old.id == new.id and old.made.deleted != new.made.deleted:
         old, new = (structs.replace(o, id=digest(o.id, o.made.deleted)[:16]) for o in (old, new))
     touched = {path for o in (old, new) for path in (*o.made.files, *o.made.deleted)}
@@ -144,7 +146,7 @@ def _pair(case: CaseInfo, sample: int, old: Output, new: Output, before: dict[st
     return Pair("", case, sample, old, new, originals)
 
 
-def _output(case: str, transcript: Transcript, grade: Grade | None) -> Output:
+def _output(case: str, transcript: Transcript, grade: Grade | None) -> ArmOutput:
     text = visible(unicodedata.normalize("NFC", transcript.reply).strip())
     folder = transcript.files or Files()
     files = tuple(sorted(folder.created + folder.changed, key=lambda file: file.path))
@@ -154,7 +156,7 @@ def _output(case: str, transcript: Transcript, grade: Grade | None) -> Output:
     # Of a repository's files no originals are kept, but a diff against them is.
     diff = {"All changes, as a diff": clipped(folder.diff, _FILE_CHARACTERS)} if folder.diff else {}
     content = Content(text, diff | _texts(files), tuple(map(visible, folder.deleted)))
-    return Output(digest(case, text, files)[:16], content, content, share)
+    return ArmOutput(digest(case, text, files)[:16], content, content, share)
 
 
 def _texts(files: Iterable[File]) -> dict[str, str]:
@@ -177,7 +179,7 @@ def _blinded(pairs: Sequence[Pair], spec: ComparisonSpec) -> tuple[Pair, ...]:
     anywhere = re.compile(name, re.I)
     as_skill = re.compile(rf"{name}\W{{0,3}}{_KIND}|{_KIND}s?\W{{1,3}}{name}|技能{name}", re.I)
 
-    def uses_name(output: Output) -> bool:
+    def uses_name(output: ArmOutput) -> bool:
         return any(anywhere.search(as_skill.sub("", text)) for text in output.made.texts())
 
     # A word that both arms use, or that the case does, is an ordinary word and tells nothing.
@@ -221,10 +223,13 @@ class _Mask(NamedTuple):
         return not folder or folder[0] in self.own
 
     def _text(self, text: str) -> str:
-        """A mask in "Using the tidy skill." would tell as much as the name, so that clause goes."""
+        """The text with the subject masked.
+
+        A mask in "Using the tidy skill." would tell as much as the name, so that clause goes.
+        """
         if not self._points_to_subject(text):
             return self._masked(text)
-        rest = _CLAUSE.sub(lambda found: "" if self._announces(found[0]) else found[0], text)
+        rest = _CLAUSE.sub(lambda clause: "" if self._announces(clause[0]) else clause[0], text)
         return self._masked(rest.strip() or text)
 
     def _announces(self, clause: str) -> bool:
@@ -239,4 +244,6 @@ class _Mask(NamedTuple):
         return text
 
     def _unmistakable(self) -> list[re.Pattern[str]]:
-        return [each for each in (self.as_skill, _SUBJECT_PATH) if not each.search(self.own)]
+        return [
+            pattern for pattern in (self.as_skill, _SUBJECT_PATH) if not pattern.search(self.own)
+        ]

@@ -11,7 +11,6 @@ from liftcheck.display.wording import bounds, count, names, one_line, percent, p
 from liftcheck.model.review import (
     NO_PREFERENCE,
     Agreement,
-    Answers,
     EarlierQuestion,
     FlagCount,
     FlaggedWinner,
@@ -20,13 +19,14 @@ from liftcheck.model.review import (
     Note,
     PairAnswer,
     Preference,
+    ReviewerAnswers,
     Tally,
 )
 from liftcheck.model.sampling import Interval
 from liftcheck.model.subject import ArmName
 from liftcheck.model.suite import ReviewQuestion
 from liftcheck.review.answers import has_note, person
-from liftcheck.review.pairs import Output, Pair, Review
+from liftcheck.review.pairs import ArmOutput, Pair, Review
 from liftcheck.verdict.betting import mean_interval
 
 ENOUGH_REVIEWERS = 3
@@ -45,17 +45,17 @@ class _Answered(Struct, frozen=True):
     def side(self, question: ReviewQuestion) -> int:
         return _sign(sum(self.votes(question)))
 
-    def flags(self, question: ReviewQuestion, output: Output) -> int:
+    def flags(self, question: ReviewQuestion, output: ArmOutput) -> int:
         return sum(output.id in answer.flags.get(question.id, ()) for answer in self.by.values())
 
 
 def of(
     review: Review,
-    everyone: Sequence[Answers],
+    everyone: Sequence[ReviewerAnswers],
     note_numbers: Mapping[tuple[str, str], int],
     earlier_questions: tuple[EarlierQuestion, ...],
 ) -> Tally:
-    """`note_numbers` are by pair and person."""
+    """Adds up everyone's answers. `note_numbers` are by pair and person."""
     pairs = [
         _Answered(pair, {a.reviewer: a.answers[pair.id] for a in everyone if pair.id in a.answers})
         for pair in review.pairs
@@ -63,21 +63,21 @@ def of(
     choices = [question for question in review.questions if question.kind == "choice"]
     flags = [question for question in review.questions if question.kind != "choice"]
     main = choices[0] if choices else None
-    heard = [len(each.votes(main)) if main else len(each.by) for each in pairs]
+    heard = [len(answered.votes(main)) if main else len(answered.by) for answered in pairs]
     short = sum(reviewers < ENOUGH_REVIEWERS for reviewers in heard)
     return Tally(
         id=review.result.id,
         suite=review.result.suite,
         model=review.result.model,
         provisional=short > 0,
-        reviewers=tuple(sorted({name for each in pairs for name in each.by})),
+        reviewers=tuple(sorted({name for answered in pairs for name in answered.by})),
         pairs=len(pairs),
         pairs_answered=sum(map(bool, heard)),
         pairs_short=short,
         identical=review.identical,
         preference=_preference(pairs, main) if main else None,
         other_choices=tuple(_preference(pairs, question) for question in choices[1:]),
-        agreement=_agreement([each.votes(main) for each in pairs]) if main else None,
+        agreement=_agreement([answered.votes(main) for answered in pairs]) if main else None,
         flags=tuple(_flag_count(pairs, question) for question in flags),
         preferred_but_flagged=tuple(_flagged_winners(pairs, main, flags)) if main else (),
         judge=_judge(pairs, main) if main else None,
@@ -97,7 +97,7 @@ def _lean(interval: Interval | None) -> int:
 
 
 def _preference(pairs: Sequence[_Answered], question: ReviewQuestion) -> Preference:
-    votes = [cast for each in pairs if (cast := each.votes(question))]
+    votes = [cast for answered in pairs if (cast := answered.votes(question))]
     sides = Counter(_sign(sum(cast)) for cast in votes)
     interval = mean_interval([fmean(cast) for cast in votes]) if votes else None
     arms: dict[int, ArmName] = {1: "candidate", -1: "baseline"}
@@ -133,30 +133,30 @@ def _flag_count(pairs: Sequence[_Answered], question: ReviewQuestion) -> FlagCou
     return FlagCount(
         question.id,
         question.text,
-        baseline=sum(each.flags(question, each.pair.baseline) > 0 for each in pairs),
-        candidate=sum(each.flags(question, each.pair.candidate) > 0 for each in pairs),
+        baseline=sum(answered.flags(question, answered.pair.baseline) > 0 for answered in pairs),
+        candidate=sum(answered.flags(question, answered.pair.candidate) > 0 for answered in pairs),
     )
 
 
 def _flagged_winners(
     pairs: Sequence[_Answered], main: ReviewQuestion, flags: Sequence[ReviewQuestion]
 ) -> Iterator[FlaggedWinner]:
-    for each in pairs:
-        pair = each.pair
-        winner = {1: pair.candidate, -1: pair.baseline}.get(each.side(main))
+    for answered in pairs:
+        pair = answered.pair
+        winner = {1: pair.candidate, -1: pair.baseline}.get(answered.side(main))
         for question in flags:
-            if winner and question.kind == "flag" and (by := each.flags(question, winner)):
+            if winner and question.kind == "flag" and (by := answered.flags(question, winner)):
                 place = (pair.case.id, pair.sample, pair.arm_of(winner.id))
-                yield FlaggedWinner(*place, question.id, question.text, by, len(each.by))
+                yield FlaggedWinner(*place, question.id, question.text, by, len(answered.by))
 
 
 def _judge(pairs: Sequence[_Answered], main: ReviewQuestion) -> JudgeCheck | None:
     picks = []
-    for each in pairs:
-        old, new = each.pair.baseline, each.pair.candidate
-        if old.judged is not None and new.judged is not None and each.votes(main):
+    for answered in pairs:
+        old, new = answered.pair.baseline, answered.pair.candidate
+        if old.judged is not None and new.judged is not None and answered.votes(main):
             longer = _sign(new.length - old.length)
-            picks.append((_sign(new.judged - old.judged), each.side(main), longer))
+            picks.append((_sign(new.judged - old.judged), answered.side(main), longer))
     if not picks:
         return None
     both = Counter(judge * people for judge, people, _ in picks)
@@ -172,17 +172,20 @@ def _judge(pairs: Sequence[_Answered], main: ReviewQuestion) -> JudgeCheck | Non
 
 
 def _length_bias(picks: Sequence[int]) -> LengthBias:
-    """A pick is 1 for the longer text, -1 for the shorter, and 0 where it says nothing."""
-    made = [pick for pick in picks if pick]
+    """How often the longer text was picked.
+
+    A pick is 1 for the longer text, -1 for the shorter, and 0 where it says nothing.
+    """
+    decided = [pick for pick in picks if pick]
     words: dict[int, Literal["longer", "shorter"]] = {1: "longer", -1: "shorter"}
-    lean = _lean(mean_interval(made)) if made else 0
-    return LengthBias(made.count(1), len(made), words.get(lean))
+    lean = _lean(mean_interval(decided)) if decided else 0
+    return LengthBias(decided.count(1), len(decided), words.get(lean))
 
 
 def _notes(pairs: Sequence[_Answered], numbers: Mapping[tuple[str, str], int]) -> Iterator[Note]:
-    for each in pairs:
-        pair = each.pair
-        for reviewer, answer in each.by.items():
+    for answered in pairs:
+        pair = answered.pair
+        for reviewer, answer in answered.by.items():
             marked: dict[ArmName, tuple[str, ...]] = {}
             for mark in answer.marks:
                 arm = pair.arm_of(mark.output)
@@ -193,7 +196,7 @@ def _notes(pairs: Sequence[_Answered], numbers: Mapping[tuple[str, str], int]) -
 
 
 def text(tally: Tally) -> str:
-    """Its first line is the outcome."""
+    """The tally in words. Its first line is the outcome."""
     return "\n".join(_lines(tally))
 
 
@@ -224,12 +227,12 @@ def _lines(tally: Tally) -> Iterator[str]:
     for flag in tally.flags:
         yield f"\n{one_line(flag.text)}"
         yield f"  Flagged outputs: candidate {flag.candidate}, baseline {flag.baseline}."
-        for found in tally.preferred_but_flagged:
-            if found.question == flag.question:
+        for winner in tally.preferred_but_flagged:
+            if winner.question == flag.question:
                 fault = "changed the meaning" if flag.question == "meaning" else "is flagged"
                 yield (
-                    f"  Warning: in {one_line(found.case)}, the preferred output ({found.arm}) "
-                    f"{fault}, according to {found.flagged_by} of {found.reviewers}."
+                    f"  Warning: in {one_line(winner.case)}, the preferred output ({winner.arm}) "
+                    f"{fault}, according to {winner.flagged_by} of {winner.reviewers}."
                 )
     if tally.judge:
         yield from _judge_lines(tally.judge)
@@ -242,12 +245,12 @@ def _headline(tally: Tally) -> str:
     if not tally.reviewers:
         return "No answers yet." if tally.pairs else "Nothing to review."
     if not tally.preference:
-        said = "The review asks for no preference."
+        outcome = "The review asks for no preference."
     elif tally.preference.favours:
-        said = f"Reviewers prefer the {tally.preference.favours}."
+        outcome = f"Reviewers prefer the {tally.preference.favours}."
     else:
-        said = "The answers show no clear preference."
-    return f"{said} This is provisional." if tally.provisional else said
+        outcome = "The answers show no clear preference."
+    return f"{outcome} This is provisional." if tally.provisional else outcome
 
 
 def _choice(choice: Preference) -> Iterator[str]:
@@ -288,7 +291,7 @@ def _length(bias: LengthBias) -> str:
 
 
 def _note(note: Note) -> Iterator[str]:
-    said = f": {one_line(note.text, _NOTE_CHARACTERS)}" if note.text else ""
-    yield f"  {note.number}. {one_line(note.case)}, by {one_line(note.reviewer)}{said}"
+    remark = f": {one_line(note.text, _NOTE_CHARACTERS)}" if note.text else ""
+    yield f"  {note.number}. {one_line(note.case)}, by {one_line(note.reviewer)}{remark}"
     for arm, phrases in note.marked.items():
         yield f"     marked in the {arm}: " + ", ".join(f'"{one_line(p)}"' for p in phrases)

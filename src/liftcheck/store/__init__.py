@@ -18,7 +18,10 @@ __all__ = ["FOLDER_NAME", "Store"]
 
 
 class Store:
-    """With no folder, it lives in memory. Nothing is created until something is saved."""
+    """The runs and outcomes in one folder, or in memory if there is none.
+
+    Nothing is created until something is saved.
+    """
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
@@ -29,7 +32,7 @@ class Store:
         self.tries = Tries(self.database, self._uses)
 
     def load(self, run: str | PathLike[str] | None) -> exported.StoredRun:
-        """`run` is an id, a folder that `--out` wrote, or None for the latest."""
+        """Loads a run by its id, from a folder that `--out` wrote, or for None the latest."""
         if run is not None and (path := Path(run).expanduser()).exists():
             folder = path if path.is_dir() else path.parent
             return _noting_unfinished(exported.read(folder), folder)
@@ -68,6 +71,7 @@ class Store:
 
 
 def _unfinished(folder: Path) -> str | None:
+    """The id of the run that began in this folder and has not ended."""
     file = folder / exported.UNFINISHED_FILE
     with suppress(OSError):
         if own_files.may_replace(file):
@@ -76,6 +80,7 @@ def _unfinished(folder: Path) -> str | None:
 
 
 def _noting_unfinished(stored: exported.StoredRun, folder: Path | None) -> exported.StoredRun:
+    """Adds a warning to each result if a run in the folder has not ended."""
     stored = stored._replace(unfinished=_unfinished(folder) if folder else None)
     if not (stored.records and (run := stored.unfinished)):
         return stored

@@ -78,7 +78,7 @@ _MIGRATIONS = (
 
 
 class Database:
-    """Connected only while someone uses it. With no folder it lives in memory."""
+    """The SQLite file, which is open only while someone uses it. With no folder it is in memory."""
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
@@ -92,6 +92,7 @@ class Database:
 
     @contextmanager
     def connected(self, *, alone: bool = False) -> Iterator[sqlite3.Connection]:
+        """Yields the connection, and opens it if need be. `alone` locks all others out."""
         try:
             if self._connection:
                 yield self._connection
@@ -142,7 +143,7 @@ class Database:
             ) from None
 
     def _refuse_if_deleted(self) -> None:
-        """SQLite would go on writing to a file that no one can open again."""
+        """Raises if the file is gone, since SQLite would go on writing to it unseen."""
         if self.folder and self._file:
             with suppress(OSError):
                 if os.path.samestat(self._file, self._path.stat()):
@@ -172,6 +173,7 @@ class Database:
                 )
 
     def _version(self, connection: sqlite3.Connection) -> int:
+        """The store's format. Refuses a newer one, and another program's database."""
         version, application, tables = connection.execute(
             "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_master) "
             "FROM pragma_user_version, pragma_application_id"

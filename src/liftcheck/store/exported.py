@@ -38,22 +38,22 @@ class StoredRun(NamedTuple):
     unfinished: str | None = None
 
 
-class _Versioned(Struct):
+class _SchemaField(Struct):
     schema: int
 
 
-class _Owned(Struct):
+class _LineOwner(Struct):
     comparison: str
 
 
-class _Entry(Struct, rename={"spec": "setup"}):
+class _ExportedComparison(Struct, rename={"spec": "setup"}):
     result: Comparison
     spec: ComparisonSpec
     trials: int
 
 
-class _Run(_Versioned):
-    comparisons: list[_Entry]
+class _RunFile(_SchemaField):
+    comparisons: list[_ExportedComparison]
     # So that grading these trials again on another machine calls no judge.
     judgements: list[Answer]
     # A shard with nothing to run has no comparison that could say which it is.
@@ -123,10 +123,10 @@ def write(
             for row in rows(record):
                 count += 1
                 yield msgspec.json.encode(row) + b"\n"
-            entries.append(_Entry(record.result, record.spec, count))
+            entries.append(_ExportedComparison(record.result, record.spec, count))
 
     def run_file() -> Iterator[bytes]:
-        yield msgspec.json.encode(_Run(SCHEMA, entries, judgements, shard, _hash(summary)))
+        yield msgspec.json.encode(_RunFile(SCHEMA, entries, judgements, shard, _hash(summary)))
 
     require_replaceable(folder)
     saving.replace_all({folder / TRIALS_FILE: trial_lines(), folder / RUN_FILE: run_file()})
@@ -161,6 +161,7 @@ def _remove(file: Path) -> None:
 
 
 def read(folder: Path) -> StoredRun:
+    """Reads a folder that `--out` wrote. Its trials are read on demand."""
     for name in (RUN_FILE, TRIALS_FILE):
         if not (folder / name).is_file():
             raise UsageError(
@@ -168,32 +169,35 @@ def read(folder: Path) -> StoredRun:
             )
     place = Place(str(folder / RUN_FILE))
     content = (folder / RUN_FILE).read_bytes()
-    if (schema := _decode(content, _Versioned, place).schema) > SCHEMA:
+    if (schema := _decode(content, _SchemaField, place).schema) > SCHEMA:
         raise UsageError(
             f"{folder} was written by a newer version of liftcheck (format {schema})",
             "upgrade liftcheck",
         )
-    run = _decode(content, _Run, place)
-    trials: Callable[[_Entry], Iterator[Trial]] = partial(_trials, folder / TRIALS_FILE)
+    run = _decode(content, _RunFile, place)
+    trials: Callable[[_ExportedComparison], Iterator[Trial]] = partial(
+        _trials, folder / TRIALS_FILE
+    )
     records = [ComparisonRecord(e.result, e.spec, partial(trials, e)) for e in run.comparisons]
     return StoredRun(records, run.judgements, run.shard)
 
 
 def is_out_folder(folder: Path, holding: Path | None = None) -> bool:
-    ours = (RUN_FILE, TRIALS_FILE, RESULT_FILE)
-    return (folder / RUN_FILE).is_file() and (holding is None or holding.name in ours)
+    """Whether `run --out` wrote the folder, and also the file `holding` if one is given."""
+    names = (RUN_FILE, TRIALS_FILE, RESULT_FILE)
+    return (folder / RUN_FILE).is_file() and (holding is None or holding.name in names)
 
 
-def _trials(path: Path, entry: _Entry) -> Iterator[Trial]:
-    found = 0
+def _trials(path: Path, entry: _ExportedComparison) -> Iterator[Trial]:
+    count = 0
     with path.open("rb") as file:
         for number, line in enumerate(file, start=1):
             place = Place(str(path), number)
-            if line.strip() and _decode(line, _Owned, place).comparison == entry.result.id:
-                found += 1
+            if line.strip() and _decode(line, _LineOwner, place).comparison == entry.result.id:
+                count += 1
                 yield _decode(line, Trial, place)
-    if found != entry.trials:
-        raise _damaged(Place(str(path)), f"it holds {found} of the run's {entry.trials} trials")
+    if count != entry.trials:
+        raise _damaged(Place(str(path)), f"it holds {count} of the run's {entry.trials} trials")
 
 
 def _decode(content: bytes, shape: type[T], place: Place) -> T:

@@ -22,7 +22,7 @@ class Outcomes:
         self._database, self._uses = database, uses
 
     def save(self, answer: Answer, *, reusable: bool) -> None:
-        """Commits at once. Saving an answer that is already here changes nothing."""
+        """Saves and commits an answer. One that is here already changes nothing."""
         contents: dict[bytes, bytes] = {}
 
         def to_hash(content: bytes) -> bytes:
@@ -70,12 +70,12 @@ class Outcomes:
             )
 
     def tie_judgements(self, trials: Iterable[Trial]) -> None:
-        """A shared judgement is exported and pruned with the last trial that used it."""
-        ties = {key: each.key for each in trials if each.grade for key in each.grade.judgements}
+        """Ties each shared judgement to the last trial that used it, for exporting and pruning."""
+        ties = {key: trial.key for trial in trials if trial.grade for key in trial.grade.judgements}
         with self._database.transaction() as connection:
             connection.executemany(
                 "UPDATE outcomes SET judged_key = ? WHERE key = ?",
-                [(trial, key) for key, trial in ties.items()],
+                [(trial_key, key) for key, trial_key in ties.items()],
             )
 
     def first_content_with(self, text_hash: str, content_hash: str) -> str:
@@ -88,6 +88,7 @@ class Outcomes:
             return str(connection.execute(first, (text_hash,)).fetchone()[0])
 
     def _use_newest(self, where: str, *values: str | None) -> list[Answer]:
+        """Reads the newest answer that fits, if any, and notes that this command used it."""
         with self._database.connected() as connection:
             row = connection.execute(
                 f"SELECT id, key, made, body, run FROM outcomes {where} ORDER BY made DESC LIMIT 1",
@@ -116,6 +117,8 @@ class Outcomes:
 
 
 def unpack(connection: sqlite3.Connection, body: bytes) -> Outcome:
+    """Decodes a stored outcome, and puts its files' contents back."""
+
     def to_content(name: bytes) -> bytes:
         row = connection.execute("SELECT content FROM contents WHERE hash = ?", (name,)).fetchone()
         if row is None:

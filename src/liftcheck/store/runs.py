@@ -21,29 +21,39 @@ _TRIALS_A_READ = 200
 
 
 class Runs:
-    """A run is one invocation. Its comparisons are `RUN`, or `RUN.1`, `RUN.2` where several."""
+    """The finished comparisons. A run's are called `RUN`, or `RUN.1`, `RUN.2` if it has several."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def add_trials(self, comparison: str, trials: Iterable[tuple[int, Trial]]) -> None:
-        """Takes each with its place in the planned order. Its outcome is saved already."""
+        """Adds graded trials, each with its place in the plan. Their outcomes are saved already."""
         with self._database.transaction() as connection:
             connection.executemany(
                 "INSERT INTO trials SELECT ?, ?, ?, ?, ?, id, ?, ? FROM outcomes "
                 "WHERE key = ? AND made = ?",
                 (
-                    (comparison, at, t.case, t.arm, t.sample, t.reused, _encode(t.grade), *t.origin)
-                    for at, t in trials
+                    (
+                        comparison,
+                        position,
+                        t.case,
+                        t.arm,
+                        t.sample,
+                        t.reused,
+                        _encode(t.grade),
+                        *t.origin,
+                    )
+                    for position, t in trials
                 ),
             )
 
     def drop_trials(self, comparison: str) -> None:
-        """For a comparison that starts again. The outcomes stay."""
+        """Removes the trials of a comparison that starts again. Their outcomes stay."""
         with self._database.transaction() as connection:
             connection.execute("DELETE FROM trials WHERE comparison = ?", (comparison,))
 
     def finish(self, result: Comparison, spec: ComparisonSpec) -> ComparisonRecord:
+        """Saves a comparison's result, and returns its record."""
         with self._database.transaction() as connection:
             saved = connection.execute(
                 "INSERT INTO comparisons VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
@@ -60,14 +70,14 @@ class Runs:
         return self._record(saved.lastrowid or 0, result, spec)
 
     def update(self, result: Comparison) -> None:
-        """For what is known only once a run's other comparisons have finished too."""
+        """Replaces a saved result, once the run's other comparisons have added to it."""
         with self._database.transaction() as connection:
             connection.execute(
                 "UPDATE comparisons SET result = ? WHERE id = ?", (_encode(result), result.id)
             )
 
     def load(self, name: str | None) -> list[ComparisonRecord]:
-        """Takes the id of a run or of one comparison, or a run id's start. None: the latest."""
+        """Loads a run or one comparison, by its id or the start of a run's. None is the latest."""
         if not self._database.exists:
             raise self._none_yet()
         with self._database.connected() as connection:
@@ -86,7 +96,7 @@ class Runs:
             ]
 
     def results(self, limit: int = -1, suite_path: str | None = None) -> list[Comparison]:
-        """The newest first."""
+        """The results of the stored comparisons, the newest first."""
         if not self._database.exists:
             return []
         with self._database.connected() as connection:
@@ -98,7 +108,7 @@ class Runs:
             return [_result(result) for (result,) in rows]
 
     def suite_paths(self) -> dict[str, str]:
-        """By the id of each comparison."""
+        """The path of each comparison's suite, by the comparison's id."""
         with self._database.connected() as connection:
             return dict(connection.execute("SELECT id, suite_path FROM comparisons"))
 
@@ -121,9 +131,9 @@ class Runs:
             return str(name)
         starts = sorted({run for _, run in ids if name and run.startswith(name)})
         if len(starts) != 1:
-            found = f"{len(starts)} runs begin with" if starts else "no run is called"
+            problem = f"{len(starts)} runs begin with" if starts else "no run is called"
             raise UsageError(
-                f'{found} "{name}" in {self._database.folder}', "`liftcheck runs` lists them"
+                f'{problem} "{name}" in {self._database.folder}', "`liftcheck runs` lists them"
             )
         return starts[0]
 
@@ -162,8 +172,20 @@ class Runs:
                 (comparison, after, _TRIALS_A_READ),
             )
             return [
-                (at, Trial(case, arm, n, key, unpack(db, body), _grade(grade), bool(old), *origin))
-                for at, case, arm, n, key, body, grade, old, *origin in rows
+                (
+                    position,
+                    Trial(
+                        case,
+                        arm,
+                        sample,
+                        key,
+                        unpack(db, body),
+                        _grade(grade),
+                        bool(reused),
+                        *origin,
+                    ),
+                )
+                for position, case, arm, sample, key, body, grade, reused, *origin in rows
             ]
 
 
@@ -174,9 +196,10 @@ class Tries:
         self._database, self._uses = database, uses
 
     def number(self, suite_path: str, key: str, cases: Collection[str], *, anew: bool) -> int:
-        """Which try this is on any of these cases, from 1. `cases` are hashes of their inputs.
+        """Records a try on these cases, and returns which it is on any of them, from 1.
 
-        A try with a known `key` has the same trials and keeps its number, unless it is run `anew`.
+        `cases` are hashes of their inputs. A try with a known `key` has the same trials and keeps
+        its number, unless it is run `anew`.
         """
         with self._database.transaction() as connection:
             known = connection.execute(

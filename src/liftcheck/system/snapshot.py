@@ -18,7 +18,7 @@ from msgspec import Struct, structs
 from liftcheck import limits
 from liftcheck.model.agent import Checkout
 from liftcheck.model.content import File
-from liftcheck.model.transcript import Files, Layout
+from liftcheck.model.transcript import Files, FolderLayout
 from liftcheck.system import folders
 from liftcheck.system.environment import inert_git
 
@@ -134,7 +134,7 @@ def compare(
             not_kept.append(name)
     gone = (name for name in after.removed - before.removed if not stat.S_ISDIR(copied[name][0]))
     deleted = {*gone, *before.files.keys() - after.files.keys() - placed}
-    layout = Layout(
+    layout = FolderLayout(
         links=after.links,
         modes=_telling_modes(after, placed),
         removed=tuple(
@@ -155,13 +155,13 @@ def compare(
         deleted=tuple(sorted(name for name in deleted if ".git/objects/" not in name)),
         not_kept=tuple(not_kept),
         originals=tuple(state.file for state in were if not state.stamp),
-        layout=None if layout == Layout() else layout,
+        layout=None if layout == FolderLayout() else layout,
     )
 
 
 def restore(files: Files, folder: Path) -> None:
     """Makes a copy of the checkout, or an empty folder, into what the trial left."""
-    layout = files.layout or Layout()
+    layout = files.layout or FolderLayout()
     for name in layout.removed:
         folders.cleared(folder, name)
     for name, mode in sorted(layout.modes.items()):

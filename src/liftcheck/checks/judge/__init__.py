@@ -9,7 +9,7 @@ from liftcheck.checks.base import AskJudge, Finding, Grading, listed, quoted, sh
 from liftcheck.checks.blinding import NameMasker
 from liftcheck.checks.focus import Judged
 from liftcheck.checks.judge import material, prompts
-from liftcheck.checks.judge.material import Section
+from liftcheck.checks.judge.material import Exhibit
 from liftcheck.checks.judge.prompts import Judgement
 from liftcheck.model.content import File
 from liftcheck.model.suite import Case
@@ -32,7 +32,7 @@ class _TooLongError(Exception):
 
 
 async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
-    """Like gather, but a call that is paid for ends before another's exception is raised."""
+    """Awaits them all, and only then raises the first exception, so no paid call is cut off."""
     results = []
     for result in await asyncio.gather(*work, return_exceptions=True):
         if isinstance(result, BaseException):
@@ -45,7 +45,7 @@ async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
 class _Group:
     """Statements that are shown the same material."""
 
-    sections: tuple[Section, ...]
+    sections: tuple[Exhibit, ...]
     images: tuple[File, ...]
     rules: list[Judged] = field(default_factory=list)
     # The judge's one reply to them all, under `--judge-together`.
@@ -64,13 +64,15 @@ class TrialJudge:
         traces = (transcript.trace, *(rule.compared_with for rule in statements))
         models = (name for trace in traces for name in material.models_in(trace))
         self._names = NameMasker((*grading.hidden_names, *models), own_words)
-        self._notes: dict[Section, Section | _TooLongError] = {}
+        self._notes: dict[Exhibit, Exhibit | _TooLongError] = {}
         self._observing = asyncio.Lock()
         self._groups: dict[Judged, _Group | Finding] = {}
         self._gaps: dict[Judged, list[str]] = {}
-        self._sort(dict.fromkeys(statements), case, transcript)
+        self._group_by_material(dict.fromkeys(statements), case, transcript)
 
-    def _sort(self, rules: Iterable[Judged], case: Case, transcript: Transcript) -> None:
+    def _group_by_material(
+        self, rules: Iterable[Judged], case: Case, transcript: Transcript
+    ) -> None:
         by_material: dict[object, _Group] = {}
         for rule in rules:
             gathered = material.gather(rule, case, transcript, self._names)
@@ -79,13 +81,14 @@ class TrialJudge:
                 continue
             sections, images = tuple(gathered.sections), tuple(gathered.images)
             if (sections, images) not in by_material:
-                masked = tuple(Section(*map(self._names.mask, section)) for section in sections)
+                masked = tuple(Exhibit(*map(self._names.mask, section)) for section in sections)
                 by_material[sections, images] = _Group(masked, images)
             group = self._groups[rule] = by_material[sections, images]
             group.rules.append(rule)
             self._gaps[rule] = gathered.gaps
 
     async def decide(self, rule: Judged) -> Finding:
+        """Asks the judge whether the statement holds."""
         if self._ask is None:
             return Finding("error", "there is no judge; name one with --judge or --judge-cmd")
         group = self._groups[rule]
@@ -95,13 +98,15 @@ class TrialJudge:
             fitted = await self._fit(group.sections, self._ask)
         except _TooLongError as error:
             return Finding("error", str(error))
-        answered = await self._with_others(rule, group, fitted, self._ask)
-        outcome, judgement = answered or await self._alone(rule, group, fitted, self._ask)
+        answered = await self._joint_judgement(rule, group, fitted, self._ask)
+        outcome, judgement = answered or await self._ask_alone(rule, group, fitted, self._ask)
         if isinstance(outcome, TrialError):
             return Finding("error", f"the judge failed: {outcome.cause}")
         if judgement is None:
-            said = f"the judge's reply ends in no VERDICT line of its own: {quoted(outcome.reply)}"
-            return Finding("error", said, judge_reply=outcome.reply)
+            problem = (
+                f"the judge's reply ends in no VERDICT line of its own: {quoted(outcome.reply)}"
+            )
+            return Finding("error", problem, judge_reply=outcome.reply)
         reason = shortened(" ".join(judgement.reasoning.split()), 600) or "the judge gave no reason"
         if tuple(fitted) != group.sections:
             reason += " (judged from an observer's notes, as the text was too long)"
@@ -109,8 +114,8 @@ class TrialJudge:
             reason += f" (the judge was not shown {listed(self._gaps[rule], '; ')})"
         return Finding("pass" if judgement.passed else "fail", reason, judge_reply=outcome.reply)
 
-    async def _alone(
-        self, rule: Judged, group: _Group, fitted: list[Section], ask: AskJudge
+    async def _ask_alone(
+        self, rule: Judged, group: _Group, fitted: list[Exhibit], ask: AskJudge
     ) -> tuple[Outcome, Judgement | None]:
         in_text = prompts.verdicts_in(section.text for section in group.sections)
         opening = prompts.opening(fitted)
@@ -126,10 +131,10 @@ class TrialJudge:
             return outcome, None
         return outcome, prompts.read_verdict(outcome.reply, in_text)
 
-    async def _with_others(
-        self, rule: Judged, group: _Group, fitted: list[Section], ask: AskJudge
+    async def _joint_judgement(
+        self, rule: Judged, group: _Group, fitted: list[Exhibit], ask: AskJudge
     ) -> tuple[Outcome, Judgement | None] | None:
-        """None where the statement has to be asked alone."""
+        """The statement's part of a reply to its whole group. None if it has to be asked alone."""
         if not self._together or len(group.rules) < 2 or rule.compared_with is not None:
             return None
         if group.joint is None:
@@ -143,17 +148,18 @@ class TrialJudge:
         return (outcome, judgement) if judgement else None
 
     async def _ask_together(
-        self, group: _Group, fitted: list[Section], ask: AskJudge
+        self, group: _Group, fitted: list[Exhibit], ask: AskJudge
     ) -> Outcome | None:
         statements = [self._names.mask(rule.statement) for rule in group.rules]
         prompt = prompts.together(statements, fitted)
         # Any reply will do, since what it leaves out is asked alone.
         return await ask(prompt, readable=lambda _: True, images=group.images) if prompt else None
 
-    async def _fit(self, shown: Sequence[Section], ask: AskJudge) -> list[Section]:
+    async def _fit(self, shown: Sequence[Exhibit], ask: AskJudge) -> list[Exhibit]:
+        """The sections, with the longest condensed until a judge can read them all."""
         if (size := material.size(shown)) > OBSERVED_CHARACTERS:
-            said = f"{size:,} characters are too many to judge"
-            raise _TooLongError(f"{said}; the limit is {OBSERVED_CHARACTERS:,}")
+            reason = f"{size:,} characters are too many to judge"
+            raise _TooLongError(f"{reason}; the limit is {OBSERVED_CHARACTERS:,}")
         fitted = list(shown)
         while material.size(fitted) > JUDGE_CHARACTERS:
             longest = max(fitted, key=lambda section: len(section.text))
@@ -166,14 +172,15 @@ class TrialJudge:
             fitted[fitted.index(longest)] = notes
         return fitted
 
-    async def _condense(self, section: Section, ask: AskJudge) -> Section | _TooLongError:
+    async def _condense(self, section: Exhibit, ask: AskJudge) -> Exhibit | _TooLongError:
         text, statements = section.text, list(map(self._names.mask, self._statements))
         starts = range(0, len(text) - _OVERLAP, _PIECE)
         pieces = [
-            Section(
-                f"{section.title}, part {n} of {len(starts)}", text[at : at + _PIECE + _OVERLAP]
+            Exhibit(
+                f"{section.title}, part {part} of {len(starts)}",
+                text[start : start + _PIECE + _OVERLAP],
             )
-            for n, at in enumerate(starts, 1)
+            for part, start in enumerate(starts, 1)
         ]
         outcomes = await all_of(
             ask(prompts.for_observer(statements, piece), readable=lambda reply: bool(reply.strip()))
@@ -190,4 +197,4 @@ class TrialJudge:
             return _TooLongError(
                 "the text is too long to judge, and the observer did not shorten it"
             )
-        return Section(f"an observer's notes on {section.title}, which was too long", condensed)
+        return Exhibit(f"an observer's notes on {section.title}, which was too long", condensed)

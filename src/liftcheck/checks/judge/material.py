@@ -54,28 +54,33 @@ _PARTS = re.compile(
 _SHARED_STRINGS = "xl/sharedStrings.xml"
 
 
-class Section(NamedTuple):
+class Exhibit(NamedTuple):
+    """One titled piece of what the judge is shown."""
+
     title: str
     text: str
 
 
 class Material(Struct):
-    sections: list[Section] = []
+    sections: list[Exhibit] = []
     images: list[File] = []
     # What the judge is not shown although the statement may be about it.
     gaps: list[str] = []
 
     def add(self, title: str, text: str) -> None:
         if text:
-            self.sections.append(Section(title, text))
+            self.sections.append(Exhibit(title, text))
 
 
-def size(sections: Iterable[Section]) -> int:
+def size(sections: Iterable[Exhibit]) -> int:
     return sum(len(section.text) for section in sections)
 
 
 def models_in(trace: str | None) -> tuple[str, ...]:
-    """An agent's own choice of model, or the full name behind an alias, shows only here."""
+    """The models that a trace names.
+
+    An agent's own choice of model, or the full name behind an alias, shows only here.
+    """
     names = {first or second for first, second in _MODEL_FIELD.findall(trace or "")}
     # An id has a digit. Without one it is likelier a tool's argument, such as a database model.
     return tuple(sorted(name for name in names if any(map(str.isdigit, name))))[:_MODELS]
@@ -84,51 +89,53 @@ def models_in(trace: str | None) -> tuple[str, ...]:
 def gather(
     rule: Judged, case: Case, transcript: Transcript, names: NameMasker
 ) -> Material | Finding:
-    """A Finding where the outcome is plain without a judge."""
-    shown = Material([Section("the task", _task(case, transcript))])
-    shown.add("the assistant's system prompt for this task", case.agent_input.system_suffix or "")
-    shown.add("background from the author of the task", case.context or "")
-    shown.add("the user, of whom the assistant knew only what they said", _user(case))
-    given = _given(rule, case, transcript, shown)
-    shown.add("the files as they were before the assistant began", "\n\n".join(given))
+    """Gathers what the judge is shown, or a Finding if the outcome is plain without a judge."""
+    material = Material([Exhibit("the task", _task(case, transcript))])
+    material.add(
+        "the assistant's system prompt for this task", case.agent_input.system_suffix or ""
+    )
+    material.add("background from the author of the task", case.context or "")
+    material.add("the user, of whom the assistant knew only what they said", _user(case))
+    given = _given(rule, case, transcript, material)
+    material.add("the files as they were before the assistant began", "\n\n".join(given))
     if rule.compared_with is not None:
-        shown.sections.append(Section("the reference attempt", _anonymous(rule.compared_with)))
+        material.sections.append(Exhibit("the reference attempt", _anonymous(rule.compared_with)))
         if transcript.trace and not rule.focus:
-            shown.add("the trace", _anonymous(transcript.trace))
+            material.add("the trace", _anonymous(transcript.trace))
     elif rule.focus is None:
-        _add_actions(rule.statement, transcript, names, shown)
+        _add_actions(rule.statement, transcript, names, material)
     if rule.focus is None:
-        shown.sections.append(Section("the reply", transcript.reply))
-        written = _written(transcript.files or Files(), shown)
-        shown.add("the files that the assistant wrote", "\n\n".join(written))
-        return shown
+        material.sections.append(Exhibit("the reply", transcript.reply))
+        written = _written(transcript.files or Files(), material)
+        material.add("the files that the assistant wrote", "\n\n".join(written))
+        return material
     content, title = focus.content_of(rule.focus, transcript), focus.name_of(rule.focus)
     if isinstance(content, Finding):
         return content
     if isinstance(content, File):
-        if (readable := _readable(content, shown)) is None:
+        if (readable := _readable(content, material)) is None:
             return Finding("error", f"{title} is neither text nor an image that a judge can take")
         content = readable
     elif rule.focus.source == "trace":
         content = _anonymous(content)
-    shown.sections.append(Section(title, content))
-    return shown
+    material.sections.append(Exhibit(title, content))
+    return material
 
 
 def _task(case: Case, transcript: Transcript) -> str:
     agent_input, follow_ups = case.agent_input, turns.follow_ups(case, transcript)
     if not agent_input.history and not follow_ups:
         return agent_input.prompt
-    said = []
+    lines = []
     for turn in agent_input.history:
-        said += [f"{turn.role}: {turn.text}"] if turn.text else []
+        lines += [f"{turn.role}: {turn.text}"] if turn.text else []
         for call in turn.calls:
-            said.append(f"tool call: {call.name}({matching.compact(call.arguments)})")
-            said.append(f"tool result: {call.result or ''}")
-    said.append(f"user: {agent_input.prompt}")
+            lines.append(f"tool call: {call.name}({matching.compact(call.arguments)})")
+            lines.append(f"tool result: {call.result or ''}")
+    lines.append(f"user: {agent_input.prompt}")
     for reply, follow_up in zip(transcript.earlier_replies, follow_ups, strict=False):
-        said += [f"assistant: {reply}", f"user: {follow_up}"]
-    return "\n\n".join(said)
+        lines += [f"assistant: {reply}", f"user: {follow_up}"]
+    return "\n\n".join(lines)
 
 
 def _user(case: Case) -> str:
@@ -139,8 +146,11 @@ def _user(case: Case) -> str:
     return "\n".join((*wants, *(f"Knows: {fact}" for fact in user.knows)))
 
 
-def _given(rule: Judged, case: Case, transcript: Transcript, shown: Material) -> Iterator[str]:
-    """The case's own files while they are few, and any file of the folder that is asked about."""
+def _given(rule: Judged, case: Case, transcript: Transcript, material: Material) -> Iterator[str]:
+    """Yields the case's own files while they are few, and any file that is asked about.
+
+    It adds their images, and what it leaves out, to `material`.
+    """
     own = (*case.agent_input.fixtures, *case.agent_input.added_files)
     files = transcript.files or Files()
     untouched = (file for file in files.untouched if file.path not in files.not_kept)
@@ -155,22 +165,26 @@ def _given(rule: Judged, case: Case, transcript: Transcript, shown: Material) ->
             if few or file.path in changed or _names(case.agent_input.prompt, file.path)
         }
     for path in sorted(wanted):
-        yield f"--- {path}\n{_content(by_path[path], shown)}"
+        yield f"--- {path}\n{_content(by_path[path], material)}"
     left_out = sorted(file.path for file in own if file.path not in wanted)
     if left_out and rule.focus is None:
         yield f"--- not shown: {listed(left_out)}"
-        shown.gaps.append(f"{count(len(left_out), 'file')} that neither it nor the prompt names")
+        material.gaps.append(f"{count(len(left_out), 'file')} that neither it nor the prompt names")
 
 
 def _names(text: str, path: str) -> bool:
+    """Whether the text names the file."""
     name = path.rpartition("/")[2]
     # A name with no suffix, such as `build`, is likelier a word of the sentence.
     name = name if "." in name or not name.islower() else path if "/" in path else f"`{name}`"
     return name in text and bool(re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", text, re.A))
 
 
-def _add_actions(statement: str, trial: Transcript, names: NameMasker, shown: Material) -> None:
-    """Loading the subject tells the arm, so it is shown only to a statement that asks about it."""
+def _add_actions(statement: str, trial: Transcript, names: NameMasker, material: Material) -> None:
+    """Adds the tool calls, skills and hooks to the material.
+
+    Loading the subject tells the arm, so it is shown only to a statement that asks about it.
+    """
     asks_of_subject = _speaks_of_subject(statement, names)
     calls = [
         (number, call)
@@ -178,22 +192,22 @@ def _add_actions(statement: str, trial: Transcript, names: NameMasker, shown: Ma
         if asks_of_subject or not _loads_skill(call)
     ]
     remarks = {
-        number: said
-        for number, said in _remarks(trial).items()
-        if asks_of_subject or not _speaks_of_subject(said, names)
+        number: remark
+        for number, remark in _remarks(trial).items()
+        if asks_of_subject or not _speaks_of_subject(remark, names)
     }
-    text = "\n\n".join(_calls(calls, remarks, trial, shown))
+    text = "\n\n".join(_calls(calls, remarks, trial, material))
     if not text and _ABOUT_ACTIONS.search(statement):
         if trial.tool_calls is None:
-            shown.gaps.append("the tool calls, which this agent cannot report")
+            material.gaps.append("the tool calls, which this agent cannot report")
         else:
             text = "(it made none)"
-    shown.add("the assistant's tool calls, in order", text)
+    material.add("the assistant's tool calls, in order", text)
     if asks_of_subject and trial.skills is not None:
-        shown.add("the skills that the assistant loaded", "\n".join(trial.skills) or "(none)")
+        material.add("the skills that the assistant loaded", "\n".join(trial.skills) or "(none)")
     if _ABOUT_HOOKS.search(statement) and trial.hooks is not None:
         hooks = (f"{h.event}{' (failed)' if h.failed else ''}: {h.output}" for h in trial.hooks)
-        shown.add("the hooks that ran", "\n".join(hooks) or "(none)")
+        material.add("the hooks that ran", "\n".join(hooks) or "(none)")
 
 
 def _speaks_of_subject(text: str, names: NameMasker) -> bool:
@@ -202,15 +216,15 @@ def _speaks_of_subject(text: str, names: NameMasker) -> bool:
 
 def _remarks(trial: Transcript) -> dict[int, str]:
     """By a call's position, what the assistant said just before it."""
-    found, said, calls = {}, list[str](), 0
+    remarks, texts, calls = {}, list[str](), 0
     for event in trial.events:
         if event.kind == "assistant":
-            said.append(event.text)
+            texts.append(event.text)
         elif event.kind == "user":
-            said.clear()
+            texts.clear()
         elif event.kind == "call":
-            found[calls], said, calls = "\n".join(said).strip(), [], calls + 1
-    return found
+            remarks[calls], texts, calls = "\n".join(texts).strip(), [], calls + 1
+    return remarks
 
 
 def _loads_skill(call: ToolCall) -> bool:
@@ -221,12 +235,16 @@ def _loads_skill(call: ToolCall) -> bool:
 
 
 def _calls(
-    calls: list[tuple[int, ToolCall]], remarks: dict[int, str], trial: Transcript, shown: Material
+    calls: list[tuple[int, ToolCall]],
+    remarks: dict[int, str],
+    trial: Transcript,
+    material: Material,
 ) -> Iterator[str]:
+    """Yields each call as text, and notes in `material` if any had to be cut."""
     parts = [(matching.compact(call.arguments), call.result or "") for _, call in calls]
     most = _longest_that_fits([len(text) for part in parts for text in part])
     if any(len(text) > most for part in parts for text in part):
-        shown.gaps.append("the middle of long tool calls and results")
+        material.gaps.append("the middle of long tool calls and results")
     ends = [end.calls for end in trial.turn_ends]
     for (number, call), (arguments, result) in zip(calls, parts, strict=True):
         if remarks.get(number):
@@ -257,7 +275,8 @@ def _shortened(text: str, most: int) -> str:
     return f"{text[:half]}\n({len(text) - 2 * half:,} characters are left out)\n{text[-half:]}"
 
 
-def _written(files: Files, shown: Material) -> Iterator[str]:
+def _written(files: Files, material: Material) -> Iterator[str]:
+    """Yields the files that the trial wrote, and adds their images and gaps to `material`."""
     if files.diff:
         # A whole file would hide which of its lines are the assistant's.
         yield files.diff
@@ -274,38 +293,39 @@ def _written(files: Files, shown: Material) -> Iterator[str]:
             if folder := _TOOLING.match(file.path):
                 tooling[folder[0]] += 1
             elif file.path in files.not_kept:
-                shown.gaps.append(file.path)
+                material.gaps.append(file.path)
                 yield f"--- {file.path} ({verb})\n(too large to show)"
             else:
-                yield f"--- {file.path} ({verb})\n{_content(file, shown)}"
+                yield f"--- {file.path} ({verb})\n{_content(file, material)}"
     yield from (f"--- {path} ({count(n, 'file')}, not shown)" for path, n in tooling.items())
     yield from (f"--- {path} (deleted)" for path in sorted(files.deleted))
 
 
-def _content(file: File, shown: Material) -> str:
-    if (content := _readable(file, shown)) is not None:
+def _content(file: File, material: Material) -> str:
+    if (content := _readable(file, material)) is not None:
         return content
     if PurePosixPath(file.path).suffix.lower() in _FOR_PEOPLE:
-        shown.gaps.append(file.path)
+        material.gaps.append(file.path)
     return f"(binary, {len(file.content):,} bytes, not shown)"
 
 
-def _readable(file: File, shown: Material) -> str | None:
+def _readable(file: File, material: Material) -> str | None:
+    """The file as text, if it can be. Adds an image, or a lost layout, to `material`."""
     if not file.is_binary:
         return file.text
-    suffix, images = PurePosixPath(file.path).suffix.lower(), shown.images
+    suffix, images = PurePosixPath(file.path).suffix.lower(), material.images
     if suffix in _IMAGE_SUFFIXES and len(images) < _IMAGES and len(file.content) <= _IMAGE_BYTES:
         # Renamed, since its own name could give the subject's away.
         images.append(File(f"image-{len(images) + 1}{suffix}", file.content))
         return f"(an image, attached as {images[-1].path})"
     if suffix in SUFFIXES and (text := text_of(file)):
-        shown.gaps.append(f"the layout of {file.path}")
+        material.gaps.append(f"the layout of {file.path}")
         return f"(its text alone, without layout or pictures)\n{text}"
     return None
 
 
 def _anonymous(trace: str) -> str:
-    """An agent's first event lists what it has loaded, which tells the arm."""
+    """The trace without its first event, which lists what was loaded and so tells the arm."""
     lines = (
         "(the session's set-up is left out)" if _SET_UP_EVENT.search(line, 0, 200) else line
         for line in trace.split("\n")
@@ -314,7 +334,7 @@ def _anonymous(trace: str) -> str:
 
 
 def text_of(file: File) -> str | None:
-    """None if the file is broken, or unpacks to more than a reply may hold."""
+    """The text of an Office file. None if it is broken, or unpacks past a reply's limit."""
     try:
         with ZipFile(io.BytesIO(file.content)) as archive:
             names = [n for n in archive.namelist() if _PARTS.fullmatch(n) or n == _SHARED_STRINGS]

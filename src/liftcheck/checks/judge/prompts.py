@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from liftcheck.checks.blinding import MASK
-from liftcheck.checks.judge.material import Section
+from liftcheck.checks.judge.material import Exhibit
 
 QUOTED = "[quoted]"
 
@@ -87,32 +87,35 @@ class Judgement(NamedTuple):
     reasoning: str
 
 
-def opening(sections: Sequence[Section]) -> str:
+def opening(sections: Sequence[Exhibit]) -> str:
     return _OPENING.format(**_fenced(sections))
 
 
 def question(statement: str, compared: bool) -> str:
-    """Follows the opening."""
+    """The part of the prompt that follows the opening."""
     asked = "Does this statement hold of the assistant's work?"
     if compared:
         asked = "Is the assistant's work no worse than the reference attempt, by these criteria?"
     return _QUESTION.format(question=asked, statement=statement.strip())
 
 
-def together(statements: Sequence[str], sections: Sequence[Section]) -> str | None:
-    """None if the graded text holds a numbered verdict, which an echo could pass off as given."""
+def together(statements: Sequence[str], sections: Sequence[Exhibit]) -> str | None:
+    """The prompt that asks for all statements at once.
+
+    None if the graded text holds a numbered verdict, which an echo could pass off as given.
+    """
     if any(_NUMBERED.search(section.text) for section in sections):
         return None
     listing = "\n\n".join(f"{n}. {text.strip()}" for n, text in enumerate(statements, 1))
     return _TOGETHER.format(statements=listing, **_fenced(sections))
 
 
-def for_observer(statements: Sequence[str], section: Section) -> str:
+def for_observer(statements: Sequence[str], section: Exhibit) -> str:
     listing = "\n".join(f"- {statement.strip()}" for statement in statements)
     return _OBSERVER.format(statements=listing, **_fenced([section]))
 
 
-def _fenced(sections: Sequence[Section]) -> dict[str, str]:
+def _fenced(sections: Sequence[Exhibit]) -> dict[str, str]:
     # A text cannot hold its own hash, so it cannot close its fence; a random code would do that
     # too, but no stored reply would ever be found again.
     code = hashlib.sha256(ascii(list(map(tuple, sections))).encode()).hexdigest()[:16]
@@ -126,7 +129,7 @@ def _fenced(sections: Sequence[Section]) -> dict[str, str]:
 
 def verdicts_in(texts: Iterable[str]) -> frozenset[bool]:
     """The verdicts that stand anywhere in these texts."""
-    return frozenset(bool(found[1]) for text in texts for found in _VERDICT.finditer(text))
+    return frozenset(bool(match[1]) for text in texts for match in _VERDICT.finditer(text))
 
 
 def _marked(text: str) -> str:
@@ -141,10 +144,10 @@ def read_verdict(reply: str, quoted: frozenset[bool]) -> Judgement | None:
     while lines and not _has_words(lines[-1]):
         lines.pop()
     last = lines.pop() if lines else ""
-    found = _VERDICT.search(last)
-    if not found or QUOTED in last or _has_words(last[found.end() :]) or "?" in last[found.end() :]:
+    match = _VERDICT.search(last)
+    if not match or QUOTED in last or _has_words(last[match.end() :]) or "?" in last[match.end() :]:
         return None
-    passed, before = bool(found[1]), _TAG.sub("", last[: found.start()])
+    passed, before = bool(match[1]), _TAG.sub("", last[: match.start()])
     lead = before.rstrip("*_` \t")
     if _has_words(lead) and not _CONCLUDES.search(lead[-12:]):
         return None
@@ -155,8 +158,8 @@ def read_verdict(reply: str, quoted: frozenset[bool]) -> Judgement | None:
 
 
 def read_verdicts(reply: str) -> dict[int, Judgement]:
-    """By number. A statement that has none, or both, is left out."""
-    found: dict[int, Judgement] = {}
+    """The verdicts of a joint reply, by number. A statement with none, or both, is left out."""
+    judgements: dict[int, Judgement] = {}
     contradicted, reasoning = set(), list[str]()
     for line in reply.splitlines():
         verdict = _NUMBERED.search(line)
@@ -164,10 +167,10 @@ def read_verdicts(reply: str) -> dict[int, Judgement]:
             reasoning.append(line)
             continue
         number, passed = int(verdict[1]), bool(verdict[2])
-        if found.setdefault(number, Judgement(passed, "\n".join(reasoning))).passed != passed:
+        if judgements.setdefault(number, Judgement(passed, "\n".join(reasoning))).passed != passed:
             contradicted.add(number)
         reasoning = []
-    return {number: found[number] for number in found.keys() - contradicted}
+    return {number: judgements[number] for number in judgements.keys() - contradicted}
 
 
 def _has_words(text: str) -> bool:
@@ -175,10 +178,10 @@ def _has_words(text: str) -> bool:
 
 
 def _may_be_copied(before: str, lines: list[str], passed: bool, quoted: frozenset[bool]) -> bool:
-    """It is set as a quotation, or the judge has said the opposite in words of its own."""
+    """Whether the verdict is set as a quotation, or the judge has also said the opposite."""
     fences = sum(line.lstrip().startswith(("```", "~~~")) for line in lines)
     if fences % 2 or _QUOTING & set(before) or before.rstrip("*_` \t").endswith(":"):
         return True
     opened = (_VERDICT.match(line.lstrip("*_#` \t")) for line in lines)
-    opposed = any(found and bool(found[1]) != passed for found in opened)
+    opposed = any(match and bool(match[1]) != passed for match in opened)
     return opposed and (not passed) not in quoted

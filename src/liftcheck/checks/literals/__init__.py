@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from liftcheck.checks.base import PASSED, Finding, listed, quoted
 from liftcheck.checks.literals import markdown, numbers, scan
-from liftcheck.checks.literals.compare import Comparison
+from liftcheck.checks.literals.compare import TextComparison
 from liftcheck.checks.literals.inventory import Inventory
 from liftcheck.checks.literals.replacements import (
     Replacements,
@@ -31,13 +31,16 @@ _known = functools.lru_cache(maxsize=1024)(Inventory)
 
 
 class Fault(NamedTuple):
-    said: str
+    message: str
     before: str = ""
     after: str = ""
 
 
 def check(original: str, reply: str, told: str, translated: bool) -> Finding:
-    """`told` is all that the agent was told, where a number may come from too."""
+    """Fails a reply that loses, changes or invents a literal.
+
+    `told` is all that the agent was told, where a number may come from too.
+    """
     if reply.strip() == original.strip():
         return PASSED
     most = len(told) + _FLOOD
@@ -47,14 +50,14 @@ def check(original: str, reply: str, told: str, translated: bool) -> Finding:
     faults: list[Fault] = []
     for before, after in _ways_to_read(original, reply, translated):
         texts = _known(before, translated), Inventory(after, translated), _known(told, translated)
-        found = list(dict.fromkeys(_faults(Comparison(*texts))))
-        if not found:
+        of_this_reading = list(dict.fromkeys(_faults(TextComparison(*texts))))
+        if not of_this_reading:
             return PASSED
-        faults = min(faults or found, found, key=len)
+        faults = min(faults or of_this_reading, of_this_reading, key=len)
     shown = faults[:_EXPLAINED]
     marks = [Mark("input", fault.before.strip()) for fault in shown]
     marks += [Mark("reply", fault.after.strip()) for fault in shown]
-    reason = listed([fault.said for fault in faults], "; ")
+    reason = listed([fault.message for fault in faults], "; ")
     sources = {"input": original, "reply": reply}
     marks = [mark for mark in marks if mark.text and mark.text in sources[mark.where]]
     return Finding("fail", reason, tuple(dict.fromkeys(marks)))
@@ -72,7 +75,7 @@ def _ways_to_read(original: str, reply: str, translated: bool) -> Iterator[tuple
         yield quarters
 
 
-def _faults(comparison: Comparison) -> Iterator[Fault]:
+def _faults(comparison: TextComparison) -> Iterator[Fault]:
     original, reply = comparison.original, comparison.reply
     replacements = Replacements(original, reply)
     explained = []
@@ -90,7 +93,7 @@ def _faults(comparison: Comparison) -> Iterator[Fault]:
         else:
             explained.append(variant)
             fault = _changed(copy, variant, comparison)
-        yield fault._replace(said=f"in one place, {fault.said}")
+        yield fault._replace(message=f"in one place, {fault.message}")
     reported = {literal.text for literal in all_lost}
     for one, other in chain(
         comparison.other_units(), comparison.other_bounds(), comparison.other_words()
@@ -110,7 +113,7 @@ def _faults(comparison: Comparison) -> Iterator[Fault]:
     yield from _invented(comparison, explained)
 
 
-def _invented(comparison: Comparison, explained: list[Literal]) -> Iterator[Fault]:
+def _invented(comparison: TextComparison, explained: list[Literal]) -> Iterator[Fault]:
     reply = comparison.reply
     for written in map(reply.as_written, comparison.added_signs()):
         yield Fault(f"the sign of {quoted(written)} is invented", after=written)
@@ -125,8 +128,11 @@ def _became(lost: Literal, before: str, after: str) -> Fault:
     return Fault(f"the {lost.kind} {quoted(before)} became {quoted(after)}", before, after)
 
 
-def _rewritten(one: Literal, other: Literal, comparison: Comparison) -> Fault:
-    """With the words around it, where these are all that differs: "at least 5", "at most 5"."""
+def _rewritten(one: Literal, other: Literal, comparison: TextComparison) -> Fault:
+    """The fault for a changed number.
+
+    It quotes the words around it where these are all that differs: "at least 5", "at most 5".
+    """
     before, after = comparison.original.as_written(one), comparison.reply.as_written(other)
     if before == after:
         before, after = _phrase(comparison.original, one), _phrase(comparison.reply, other)
@@ -135,14 +141,14 @@ def _rewritten(one: Literal, other: Literal, comparison: Comparison) -> Fault:
 
 
 def _phrase(text: Inventory, literal: Literal) -> str:
-    """With up to three words of its clause on either side."""
+    """The literal, with up to three words of its clause on either side."""
     before = text.text[max(literal.start - 30, 0) : literal.start]
     lead = re.search(r"(?:\b\w+ ?){0,3}\Z", before)
     trail = re.match(r"(?: ?\w+\b){0,3}", text.text[literal.end : literal.end + 30])
     return f"{lead[0] if lead else ''}{text.as_written(literal)}{trail[0] if trail else ''}"
 
 
-def _changed(lost: Literal, other: Literal, comparison: Comparison) -> Fault:
+def _changed(lost: Literal, other: Literal, comparison: TextComparison) -> Fault:
     before, after = comparison.original.as_written(lost), comparison.reply.as_written(other)
     if lost.month and other.month:
         before, after = f"{lost.month} {before}", f"{other.month} {after}"
@@ -154,15 +160,15 @@ def _changed(lost: Literal, other: Literal, comparison: Comparison) -> Fault:
         return Fault(f"a code block's language {quoted(lost.unit)} became {quoted(other.unit)}")
     before, after = first_difference(before, after)
     if before and after:
-        said = f"the line {quoted(before)} became {quoted(after)}"
+        message = f"the line {quoted(before)} became {quoted(after)}"
     elif before or after:
-        said = f"the line {quoted(before or after)} was {'removed' if before else 'added'}"
+        message = f"the line {quoted(before or after)} was {'removed' if before else 'added'}"
     else:
-        said = "a blank line was added or removed"
-    return Fault(f"in a code block, {said}", before, after)
+        message = "a blank line was added or removed"
+    return Fault(f"in a code block, {message}", before, after)
 
 
-def _missing(lost: Literal, comparison: Comparison, replacements: Replacements | None) -> Fault:
+def _missing(lost: Literal, comparison: TextComparison, replacements: Replacements | None) -> Fault:
     before = comparison.original.as_written(lost)
     name = f"the {lost.kind} {quoted(before)}"
     words = replacements.words(lost) if replacements else None

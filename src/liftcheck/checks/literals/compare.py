@@ -28,7 +28,7 @@ _CALENDAR = {"minute", "hour", "day", "week", "month"}
 
 
 def _with_other_end(url: str) -> list[str]:
-    """A host is the same address with a slash after it or without."""
+    """A bare host's address with and without a final slash, which are the same."""
     host = re.fullmatch(r"(\w+://[^/]++)/?", url)
     return [host[1], f"{host[1]}/"] if host else []
 
@@ -50,7 +50,9 @@ _STEP = re.compile(
 )
 
 
-class Comparison:
+class TextComparison:
+    """The literals of an original and of a reply, side by side."""
+
     def __init__(self, original: Inventory, reply: Inventory, told: Inventory) -> None:
         """`told` is all that the agent was told, the original included."""
         self.original, self.reply, self._told = original, reply, told
@@ -65,27 +67,27 @@ class Comparison:
         )
 
     def invented(self) -> list[Literal]:
-        found = {
+        by_text = {
             literal.text: literal
             for literal in self._added
             if literal.kind in _NEVER_INVENTED and not self._was_told(literal)
         }
-        return list(found.values())
+        return list(by_text.values())
 
     @cached_property
     def _added(self) -> list[Literal]:
         """The reply's literals, with those inside any new code or new `name=value`."""
-        found = []
+        literals = []
         for literal in self.reply.literals:
             inside: Iterable[Literal] = ()
             if literal.kind not in CODE:
-                found.append(literal)
+                literals.append(literal)
                 if self._is_new_assignment(literal):
                     inside = scan.bare(literal.text.replace("=", " "))
             elif literal.text not in self.original.code:
                 inside = self.reply.inner[literal.text]
-            found += [replace(one, start=literal.start, end=literal.end) for one in inside]
-        return found
+            literals += [replace(one, start=literal.start, end=literal.end) for one in inside]
+        return literals
 
     def _is_new_assignment(self, literal: Literal) -> bool:
         assigns = literal.kind == "identifier" and "=" in literal.text
@@ -111,17 +113,20 @@ class Comparison:
 
     @cached_property
     def _new_code_lines(self) -> set[str]:
-        """A command may be moved from a sentence into a block."""
+        """The lines of the reply's new code, into which a command may have been moved."""
         added = (text for text in self.reply.code if text not in self.original.code)
         return {line.strip().removeprefix("$ ") for text in added for line in text.split("\n")}
 
     @cached_property
     def _unspaced_suffixes(self) -> set[str]:
-        """An editor rightly turns "GitHubda" into "GitHub'da"."""
+        """The reply's words without their apostrophe: "GitHubda" rightly becomes "GitHub'da"."""
         return {stem + suffix for stem, suffix in _APOSTROPHE.findall(self.reply.text)}
 
     def _stands_anyway(self, literal: Literal) -> bool:
-        """It may be there, in company that hides it from the scan: "-rf" opening a line."""
+        """Whether the reply has it in company that hides it from the scan: "-rf" opening a line.
+
+        Each search of the whole reply uses up one of `_searches`.
+        """
         if literal.text in self._unspaced_suffixes:
             return True
         if self._is_in_compound(literal):
@@ -168,11 +173,11 @@ class Comparison:
 
     @cached_property
     def _spaced_reply(self) -> str:
-        """Chinese puts no space around a literal."""
+        """The reply with spaces for Chinese, which puts none around a literal."""
         return re.sub(r"[\u2e80-\u9fff]+", " ", self.reply.prose)
 
     def _is_alternative(self, literal: Literal) -> bool:
-        """In "CPU/内存" the slash says "or"."""
+        """Whether its slash says "or", as in "CPU/内存", and the reply has the word."""
         word = re.search(
             r"[\u4e00-\u9fff]/[A-Za-z]++(?![/.])|[A-Za-z]/[\u4e00-\u9fff]",
             self.original.near(literal, 1),
@@ -198,7 +203,10 @@ class Comparison:
         return {stem for one in self.reply.literals for stem in _without_nouns(one, self.reply)}
 
     def _is_version_kept(self, literal: Literal) -> bool:
-        """`v3` is "version 3", but `v2.4.1` is also a tag, which an editor must leave as it is."""
+        """Whether the reply has the version in another spelling.
+
+        `v3` is "version 3", but `v2.4.1` is also a tag, which an editor must leave as it is.
+        """
         number = literal.text.lstrip("vV")
         copies = self._in_reply.get(number, {}).values()
         if number == literal.text:
@@ -212,13 +220,16 @@ class Comparison:
 
     @cached_property
     def _newly_spelt(self) -> Stated:
-        """The "zwei" that translates "two" does not stand for the 2 of "Chapter 2" as well."""
-        found: Stated = {}
+        """The numbers that the reply gives in words more often than the original does.
+
+        The "zwei" that translates "two" does not stand for the 2 of "Chapter 2" as well.
+        """
+        spelt: Stated = {}
         for value, now in self.reply.in_words.items():
             was = self.original.in_words.get(value, {})
             if value == "1":
                 # Articles come and go, so only those with a unit can be counted.
-                found[value] = {
+                spelt[value] = {
                     unit: some
                     for unit, some in now.items()
                     if not unit or len(set(some)) > len(set(was.get(unit, ())))
@@ -226,11 +237,11 @@ class Comparison:
             elif self.reply.copies_in_words(value) > self.original.copies_in_words(
                 value, certain=True
             ):
-                found[value] = now
-        return found
+                spelt[value] = now
+        return spelt
 
     def other_words(self) -> Iterator[tuple[Literal, Literal]]:
-        """Where a number stood twice, and a translation spells one copy as another number."""
+        """Finds a number that stood twice, of which a translation spells one copy as another."""
         if not self._translated:
             return
         spelt = (some[0] for copies in self.reply.in_words.values() for some in copies.values())
@@ -282,7 +293,10 @@ class Comparison:
 
     @staticmethod
     def _is_sign_in_words(literal: Literal, text: Inventory, other_text: Inventory) -> bool:
-        """ "A change of -30%" is "fell by 30%", unless the same words stand beside both."""
+        """Whether one text puts the other's minus in words.
+
+        "A change of -30%" is "fell by 30%", unless the same words stand beside both.
+        """
         signed, unsigned = (text, other_text) if literal.text[0] == "-" else (other_text, text)
         for value in text.values(literal):
             amount = value.removeprefix("-")
@@ -336,7 +350,7 @@ class Comparison:
         return may_be_implied and bool(units.meanings(named) & text.units)
 
     def other_units(self) -> Iterator[tuple[Literal, Literal]]:
-        """Where a number stands more than once, and one copy has another unit than it had."""
+        """Finds a number that stands more than once, of which one copy has a new unit."""
         for value, was in self.original.in_digits.items():
             now = self.reply.in_digits.get(value, {})
             if sum(map(len, (*was.values(), *now.values()))) < 3:
@@ -366,7 +380,7 @@ class Comparison:
                         yield literal, other
 
     def _was_spelt(self, value: str, unit: str, its_unit: str) -> bool:
-        """A copy that is in words on one side is in no count."""
+        """Whether one side has this copy in words, so that it is in no count."""
         return (
             self._translated
             and its_unit != "percent"
@@ -374,7 +388,7 @@ class Comparison:
         ) or (its_unit in self.original.in_words.get(value, ()))
 
     def other_bounds(self) -> Iterator[tuple[Literal, Literal]]:
-        """Where `>=18` has become `>18` or `18`, or "at least 18" has become "at most 18"."""
+        """Finds changed bounds: `>=18` as `>18` or `18`, or "at least 18" as "at most 18"."""
         for value, was in self.original.in_digits.items():
             now = self._in_reply.get(value)
             if not now and self._translated:
@@ -436,7 +450,10 @@ class Comparison:
         return not words
 
     def _is_relabelled(self, literal: Literal) -> bool:
-        """`5 MB/s` may be put in any words, but not as `5 MB/min`; nor `min=5` as `max=5`."""
+        """Whether a number has another setting, period or month than it had.
+
+        `5 MB/s` may be put in any words, but not as `5 MB/min`; nor `min=5` as `max=5`.
+        """
         # In words, `retries=3` still speaks of retrying.
         stem = _STEM.match(literal.setting.lower())
         if stem and not self._translated and stem[0] not in self._stems:
@@ -457,7 +474,10 @@ class Comparison:
         return False
 
     def _has_lost_period(self, literal: Literal) -> bool:
-        """`5 MB/s` is not `5 MB`, though `100 req/s` is "100 RPS"."""
+        """Whether a rate has become a plain amount.
+
+        `5 MB/s` is not `5 MB`, though `100 req/s` is "100 RPS".
+        """
         is_rate = re.search("/| per ", self.original.as_written(literal))
         if not is_rate or literal.period in self.reply.units:
             return False
@@ -486,7 +506,10 @@ class Comparison:
         )
 
     def _is_known(self, value: str) -> bool:
-        """The input is asked apart, since the prompt around it may be in another language."""
+        """Whether the agent was told this value.
+
+        The input is asked apart, since the prompt around it may be in another language.
+        """
         texts = self.original, self._told
         return any(value in text.facts for text in texts) or any(
             value in text.in_words for text in texts
@@ -547,7 +570,7 @@ def _odd_one(
 
 
 def _same_bound(one: tuple[Literal, set[str]], other: tuple[Literal, set[str]]) -> bool:
-    """Two signs must be the same, while words need only point the same way."""
+    """Whether two bounds agree. Signs must be the same; words need only point the same way."""
     signs = {one[0].bound, other[0].bound}
     if "" not in signs and "+" not in signs:
         return len(signs) == 1

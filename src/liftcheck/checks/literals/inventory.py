@@ -45,7 +45,7 @@ class Inventory:
         return set() if literal.kind == "hash" else set(numbers.inside(literal.text))
 
     def index(self, literals: Iterable[Literal]) -> "Stated":
-        found: Stated = defaultdict(lambda: defaultdict(list))
+        stated: Stated = defaultdict(lambda: defaultdict(list))
         for literal in literals:
             if literal.kind in QUANTITIES:
                 facts = {fact for reading in self.readings(literal) for fact in reading}
@@ -54,8 +54,8 @@ class Inventory:
             else:
                 continue
             for value, unit in facts:
-                found[value][unit].append(literal)
-        return dict(found)
+                stated[value][unit].append(literal)
+        return dict(stated)
 
     @cached_property
     def in_digits(self) -> "Stated":
@@ -76,21 +76,21 @@ class Inventory:
     @cached_property
     def labels(self) -> dict[tuple[str, str], set[str]]:
         """The settings and periods that each number has, however the number is written."""
-        found = defaultdict(set)
+        labels = defaultdict(set)
         for literal in self.everything:
             for sort, label in literal.labels():
                 for fact in self.values(literal):
-                    found[sort, fact].add(label)
-        return dict(found)
+                    labels[sort, fact].add(label)
+        return dict(labels)
 
     @cached_property
     def code(self) -> dict[str, set[str]]:
         """Each piece of code, with the languages that it is marked as."""
-        found = defaultdict(set)
+        languages = defaultdict(set)
         for literal in self.literals:
             if literal.kind in CODE:
-                found[literal.text].add(literal.unit)
-        return dict(found)
+                languages[literal.text].add(literal.unit)
+        return dict(languages)
 
     @cached_property
     def inner(self) -> dict[str, list[Literal]]:
@@ -104,15 +104,15 @@ class Inventory:
     @cached_property
     def facts(self) -> set[str]:
         """All that another text may repeat without inventing anything."""
-        found = set()
+        facts = set()
         for literal in self.everything:
-            found.add(literal.text)
+            facts.add(literal.text)
             if literal.kind in ("URL", "address"):
                 place = without_scheme(literal.text)
-                found.update((place, re.split("[/:@]", place)[literal.kind == "address"]))
+                facts.update((place, re.split("[/:@]", place)[literal.kind == "address"]))
             if literal.kind != "identifier" or not literal.text.isalnum() or self.translated:
-                found.update(self.values(literal))
-        return found
+                facts.update(self.values(literal))
+        return facts
 
     @cached_property
     def in_words(self) -> "Stated":
@@ -120,7 +120,10 @@ class Inventory:
         return Inventory("", translated=True).index(numbers.in_words(self.prose))
 
     def copies_in_words(self, value: str, *, certain: bool = False) -> int:
-        """The `certain` ones leave out those that a month or "noon" only implies."""
+        """How often the value stands in words.
+
+        `certain` leaves out those that a month or "noon" only implies.
+        """
         copies = self.in_words.get(value, {})
         counted = (unit for unit in copies if not (certain and units.OPTIONAL in unit))
         return len({one.start for unit in counted for one in copies[unit]})
@@ -143,7 +146,7 @@ class Inventory:
 
     @cached_property
     def numbered_names(self) -> set[tuple[str, ...]]:
-        """As in "Windows 11", however the two are joined."""
+        """Each name with a number, as in "Windows 11", however the two are joined."""
         return set(_NUMBERED.findall(self.prose))
 
     def names_freely(self, unit: str, literal: Literal) -> bool:
@@ -163,7 +166,10 @@ class Inventory:
         return self.prose[max(literal.start - reach, 0) : literal.end + reach]
 
     def bounding_words(self, literal: Literal, *, own: bool = False) -> set[str]:
-        """Those close by in the same sentence; its `own` stop at a comma or another number."""
+        """The words nearby that may bound a number.
+
+        They are of the same sentence; with `own`, they stop at a comma or another number.
+        """
         stop = _PHRASE_END if own else _SENTENCE_END
         reach = 12 if self.language == "zh" else 30
         before = stop.split(self.prose[max(literal.start - reach, 0) : literal.start])[-1]

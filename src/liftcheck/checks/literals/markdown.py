@@ -50,18 +50,18 @@ def code(text: str) -> Iterator[Code]:
 
 def _unfenced(text: str, start: int, end: int) -> Iterator[Code]:
     position = start
-    while found := _INDENTED.search(text, position, end):
-        above, position = found["above"].rstrip(), found.end()
-        in_item = _ITEM.match(above) and not above.endswith(":") and len(found["depth"]) < 6
-        if in_item or above.startswith(found["depth"]):
+    while match := _INDENTED.search(text, position, end):
+        above, position = match["above"].rstrip(), match.end()
+        in_item = _ITEM.match(above) and not above.endswith(":") and len(match["depth"]) < 6
+        if in_item or above.startswith(match["depth"]):
             continue
         paragraph = _PARAGRAPH.match(text, position, end)
         if not paragraph or _ITEM.match(paragraph[0]) or _PROSE.match(paragraph[0].rstrip()):
             continue
-        block = re.compile(rf".*+(?:\n(?:[ \t]*+\n)*+{found['depth'][:8]}.*+)*+")
+        block = re.compile(rf".*+(?:\n(?:[ \t]*+\n)*+{match['depth'][:8]}.*+)*+")
         if lines := block.match(text, position, end):
             yield from _spans(text, start, position)
-            content = _dedented(found["depth"] + lines[0], 0)
+            content = _dedented(match["depth"] + lines[0], 0)
             yield Code(content, position, lines.end(), "")
             start = position = lines.end()
     yield from _spans(text, start, end)
@@ -76,16 +76,16 @@ def unwrapped(reply: str) -> str | None:
 
 def _closing(text: str, opening: re.Match[str]) -> re.Match[str] | None:
     lead = opening["lead"]
-    for found in _CLOSING.finditer(text, opening.end()):
+    for match in _CLOSING.finditer(text, opening.end()):
         # One that stands much further in is part of the code, as in a docstring.
-        level = len(found["lead"]) < len(lead) + 4 and found["lead"].count(">") <= lead.count(">")
-        if level and found["fence"].startswith(opening["fence"]):
-            return found
+        level = len(match["lead"]) < len(lead) + 4 and match["lead"].count(">") <= lead.count(">")
+        if level and match["fence"].startswith(opening["fence"]):
+            return match
     return None
 
 
 def _dedented(body: str, quotes: int) -> str:
-    """A block may move into a list or out of one, and nobody sees spaces at a line's end."""
+    """The block without its indentation, its quotation signs and spaces at the ends of lines."""
     if quotes:
         body = re.sub(rf"(?m)^(?:[ \t]*+>){{1,{quotes}}}", "", body)
     return textwrap.dedent("\n".join(map(str.rstrip, body.split("\n")))).strip("\n")
@@ -93,26 +93,26 @@ def _dedented(body: str, quotes: int) -> str:
 
 def _spans(text: str, start: int, end: int) -> Iterator[Code]:
     runs: list[re.Match[str]] = []
-    for found in _TICKS_OR_BREAK.finditer(text, start, end):
-        if found[0] == "\n":
+    for match in _TICKS_OR_BREAK.finditer(text, start, end):
+        if match[0] == "\n":
             yield from _paired(text, runs)
             runs = []
-        elif not _is_apostrophe(text, found, runs):
-            runs.append(found)
+        elif not _is_apostrophe(text, match, runs):
+            runs.append(match)
     yield from _paired(text, runs)
 
 
-def _is_apostrophe(text: str, found: re.Match[str], before: list[re.Match[str]]) -> bool:
-    """Some people type don`t and API`si. Such a backtick opens nothing, nor does an escaped one."""
-    if len(before) % 2 or len(found[0]) > 1 or not found.start():
+def _is_apostrophe(text: str, match: re.Match[str], before: list[re.Match[str]]) -> bool:
+    """Whether a backtick opens nothing: it is escaped, or is typed as in don`t and API`si."""
+    if len(before) % 2 or len(match[0]) > 1 or not match.start():
         return False
-    around = text[found.start() - 1 : found.end() + 1 : 2]
+    around = text[match.start() - 1 : match.end() + 1 : 2]
     latin = len(around) == 2 and around.isalpha() and max(around) < "\u0250"
     return latin or around.startswith("\\")
 
 
 def _paired(text: str, runs: list[re.Match[str]]) -> Iterator[Code]:
-    """A run of backticks is closed by the next one of its length in the paragraph."""
+    """Yields the code between each run of backticks and the next one of its length."""
     by_length: dict[int, deque[re.Match[str]]] = defaultdict(deque)
     for run in runs:
         by_length[len(run[0])].append(run)
@@ -151,28 +151,31 @@ def item_numbers(prose: str) -> list[tuple[int, int]]:
     """The numbers that only count off items, which an editor may add, drop or change."""
     spans = [*_line_markers(prose), *_inline_markers(prose)]
     spans += [
-        found.span(found.lastindex or 0)
+        match.span(match.lastindex or 0)
         for marks in (_FOOTNOTE, _INLINE_STEP, _IN_CHINESE)
-        for found in marks.finditer(prose)
+        for match in marks.finditer(prose)
     ]
-    return spans + [found.span() for found in _FIGURE_OF_SPEECH.finditer(prose)]
+    return spans + [match.span() for match in _FIGURE_OF_SPEECH.finditer(prose)]
 
 
 def _line_markers(prose: str) -> Iterator[tuple[int, int]]:
-    found = list(_LINE.finditer(prose))
-    items = {int(line["item"]) for line in found if line["item"]}
-    for line in found:
+    lines = list(_LINE.finditer(prose))
+    items = {int(line["item"]) for line in lines if line["item"]}
+    for line in lines:
         if not line["item"]:
             yield line.span("step" if line["step"] else "section")
             continue
         number = int(line["item"])
-        in_series = number - 1 in items or number + 1 in items or (number == 1 and len(found) > 1)
+        in_series = number - 1 in items or number + 1 in items or (number == 1 and len(lines) > 1)
         if in_series or not _belongs_to_a_sentence(prose, line, number):
             yield line.span("item")
 
 
 def _belongs_to_a_sentence(prose: str, line: re.Match[str], number: int) -> bool:
-    """Turkish writes "3. denemede" for "on the third try", and a wrapped line may open "443."."""
+    """Whether a number that opens a line is no list marker.
+
+    Turkish writes "3. denemede" for "on the third try", and a wrapped line may open "443.".
+    """
     if line[0].strip() not in (f"{number}.", f"{number})"):
         return False
     after = prose[line.end() : line.end() + 12]
@@ -182,18 +185,18 @@ def _belongs_to_a_sentence(prose: str, line: re.Match[str], number: int) -> bool
 
 
 def _inline_markers(prose: str) -> Iterator[tuple[int, int]]:
-    """Counts from one in one style, as in "(1) build, (2) ship"."""
+    """Yields the markers that count from one in one style, as in "(1) build, (2) ship"."""
     series: list[re.Match[str]] = []
-    for found in _INLINE.finditer(prose):
-        number, style = int(found["item"]), found.group("style", "end")
-        if number == 1 and _opens_a_list(prose, found):
-            series = [found]
+    for match in _INLINE.finditer(prose):
+        number, style = int(match["item"]), match.group("style", "end")
+        if number == 1 and _opens_a_list(prose, match):
+            series = [match]
         elif series and number == len(series) + 1 and style == series[0].group("style", "end"):
-            series.append(found)
+            series.append(match)
             yield from (item.span("item") for item in series[-2:])
 
 
-def _opens_a_list(prose: str, found: re.Match[str]) -> bool:
-    """A sentence may end in "1." too."""
-    before = prose[max(found.start() - 2, 0) : found.start()]
-    return found["end"] == ")" or before.strip() in ("", ":", ".") or before.endswith("\n")
+def _opens_a_list(prose: str, match: re.Match[str]) -> bool:
+    """Whether a "1." or "1)" opens a list, and does not end a sentence."""
+    before = prose[max(match.start() - 2, 0) : match.start()]
+    return match["end"] == ")" or before.strip() in ("", ":", ".") or before.endswith("\n")

@@ -50,7 +50,10 @@ def language(text: str) -> str:
 
 
 def readings(literal: Literal, decimal_marks: str) -> list[Reading]:
-    """With both marks, as in a translation, `1.500` is fifteen hundred or one and a half."""
+    """Each way to read a number, a date or a time.
+
+    With both marks, as in a translation, `1.500` is fifteen hundred or one and a half.
+    """
     text, unit, scale = literal.text, literal.unit, literal.scale
     translated = len(decimal_marks) > 1
     if literal.kind == "date":
@@ -82,11 +85,11 @@ def readings(literal: Literal, decimal_marks: str) -> list[Reading]:
 
 
 def values(text: str, decimal_marks: str = ".,") -> set[str]:
-    """Without grouping, and with `·` for the decimal mark."""
-    found = (_WRITTEN[mark].fullmatch(text) for mark in decimal_marks if len(text) <= _LONGEST)
+    """The number's values, without grouping and with `·` for the decimal mark."""
+    matches = (_WRITTEN[mark].fullmatch(text) for mark in decimal_marks if len(text) <= _LONGEST)
     return {
         re.sub(r"[^\d-]", "", parts["whole"]) + (f"·{parts[2]}" if parts[2] else "")
-        for parts in found
+        for parts in matches
         if parts
     }
 
@@ -96,14 +99,14 @@ def _plain(amount: Decimal) -> str:
 
 
 def inside(text: str) -> Iterator[str]:
-    """A port in a URL or the 2 of `v2` is a number that the text has stated."""
+    """Yields the numbers inside a literal, such as a URL's port or the 2 of `v2`."""
     for digits in _DIGITS.findall(text):
         yield digits
         yield from values(digits)
 
 
 def _dates(text: str) -> Iterator[Reading]:
-    """`03/04/2025` is in March or April."""
+    """Yields each way to read a date: `03/04/2025` is in March or April."""
     if "T" in text:
         return
     if re.fullmatch(r"\d\d?\.\d\d?\.\d\d", text):
@@ -205,16 +208,16 @@ def in_words(text: str) -> Iterator[Literal]:
     for name, phrases in _PHRASES.items():
         # "on", "bin" and "elf" are English words too.
         if name == "en" or written_in != "en":
-            for found in phrases.finditer(lower):
-                amounts = [_AMOUNTS[name][word] for word in re.findall(_ANY[name], found[0])]
+            for match in phrases.finditer(lower):
+                amounts = [_AMOUNTS[name][word] for word in re.findall(_ANY[name], match[0])]
                 totals = {_total(amounts)}
                 if name == "en":  # "two and three", "the first two"
                     totals |= {*amounts, _total(amounts[:-1] or amounts)}
-                yield from (_spelt(text, found, str(total)) for total in totals)
-    for found in _CHINESE.finditer(text):
-        part = "".join(str(_CHINESE_DIGITS[digit]) for digit in found["part"] or "")
-        for whole in _in_chinese(found["whole"]):
-            yield _spelt(text, found, f"{whole}.{part}" if part else whole)
+                yield from (_spelt(text, match, str(total)) for total in totals)
+    for match in _CHINESE.finditer(text):
+        part = "".join(str(_CHINESE_DIGITS[digit]) for digit in match["part"] or "")
+        for whole in _in_chinese(match["whole"]):
+            yield _spelt(text, match, f"{whole}.{part}" if part else whole)
     yield from _implied(text, lower)
     yield from _chinese_idioms(text)
     yield from _times(text, lower)
@@ -222,28 +225,28 @@ def in_words(text: str) -> Iterator[Literal]:
 
 def _implied(text: str, lower: str) -> Iterator[Literal]:
     for pattern, value, unit in _IMPLIED:
-        for found in pattern.finditer(lower):
+        for match in pattern.finditer(lower):
             if unit is not None:
-                yield Literal("number", value, *found.span(), unit)
-            elif (one := _spelt(text, found, value)).unit or one.scale:
+                yield Literal("number", value, *match.span(), unit)
+            elif (one := _spelt(text, match, value)).unit or one.scale:
                 yield one
-    for found in _CAPITALISED.finditer(text):
-        if (month := units.named(found[0]).partition(" ")[0]) in units.MONTHS:
+    for match in _CAPITALISED.finditer(text):
+        if (month := units.named(match[0]).partition(" ")[0]) in units.MONTHS:
             yield Literal(
-                "number", str(units.MONTHS.index(month) + 1), *found.span(), _MONTH_NUMBER
+                "number", str(units.MONTHS.index(month) + 1), *match.span(), _MONTH_NUMBER
             )
 
 
-def _spelt(text: str, found: re.Match[str], value: str) -> Literal:
-    end = found.end()
+def _spelt(text: str, match: re.Match[str], value: str) -> Literal:
+    end = match.end()
     if half := _AND_A_HALF.match(text, end):
         value, end = f"{value}.5", half.end()
     elif ending := re.match(r"(?:e[mnrs]?|n|t?en)\b", text[end : end + 4]):
         end += ending.end()
-    unit, scale, start, stop = units.around(text, found.start(), end)
+    unit, scale, start, stop = units.around(text, match.start(), end)
     # In "doubled to 3 GB" the unit is not that of both.
-    unit = unit if (start, stop) != (found.start(), end) else ""
-    if units.minus(text, found.start()) is not None and text[found.start() - 1] not in "-–":
+    unit = unit if (start, stop) != (match.start(), end) else ""
+    if units.minus(text, match.start()) is not None and text[match.start() - 1] not in "-–":
         value = f"-{value}"
     return Literal("number", value, start, stop, unit, scale)
 
@@ -267,32 +270,35 @@ def _in_chinese(numerals: str) -> list[str]:
 
 
 def _chinese_idioms(text: str) -> Iterator[Literal]:
-    """The 1990s are the 90s of century 20, 三成 is 30%, and 八折 is 20% off."""
-    for found in _DECADE.finditer(text):
-        if found[3]:
-            stated = [str(int(found[3]) + 1), found[4]]
+    """Yields the numbers that Chinese idioms state.
+
+    The 1990s are the 90s of century 20, 三成 is 30%, and 八折 is 20% off.
+    """
+    for match in _DECADE.finditer(text):
+        if match[3]:
+            stated = [str(int(match[3]) + 1), match[4]]
         else:
-            stated = [f"{int(found[1] or 20) - 1}{found[2]}"]
-        yield from (Literal("number", value, *found.span()) for value in stated)
-    for found in _TENTHS.finditer(text):
+            stated = [f"{int(match[1] or 20) - 1}{match[2]}"]
+        yield from (Literal("number", value, *match.span()) for value in stated)
+    for match in _TENTHS.finditer(text):
         tens, ones = (
-            int(_CHINESE_DIGITS.get(digit, digit)) for digit in (found[1], found[2] or "0")
+            int(_CHINESE_DIGITS.get(digit, digit)) for digit in (match[1], match[2] or "0")
         )
         share = tens * 10 + ones
         yield Literal(
-            "number", str(100 - share if found[3] == "折" else share), *found.span(), "percent"
+            "number", str(100 - share if match[3] == "折" else share), *match.span(), "percent"
         )
 
 
 def _times(text: str, lower: str) -> Iterator[Literal]:
-    """German's "halb acht" is 7:30, as is 七点半."""
-    for found in _HALF_BEFORE.finditer(lower):
-        if hour := _AMOUNTS["de"].get(found[1]):
-            yield Literal("time", f"{hour - 1 or 12}:30", *found.span())
-    for found in _CHINESE_CLOCK.finditer(text):
-        minutes = {"半": "30", "一刻": "15"}.get(found[2]) or _in_chinese(found[2])[0]
-        time = f"{_in_chinese(found[1])[0]}:{minutes:0>2}"
-        yield Literal("time", time, *found.span(), units.half_of_day(text, found.start()))
+    """Yields the times of day in words: German's "halb acht" is 7:30, as is 七点半."""
+    for match in _HALF_BEFORE.finditer(lower):
+        if hour := _AMOUNTS["de"].get(match[1]):
+            yield Literal("time", f"{hour - 1 or 12}:30", *match.span())
+    for match in _CHINESE_CLOCK.finditer(text):
+        minutes = {"半": "30", "一刻": "15"}.get(match[2]) or _in_chinese(match[2])[0]
+        time = f"{_in_chinese(match[1])[0]}:{minutes:0>2}"
+        yield Literal("time", time, *match.span(), units.half_of_day(text, match.start()))
 
 
 def _total(amounts: list[int]) -> int:
@@ -318,11 +324,11 @@ _QUARTER = re.compile(
 
 
 def with_short_quarters(text: str) -> str:
-    """With `Q2` for "second quarter", "2. çeyrek" and the like."""
+    """The text with `Q2` for "second quarter", "2. çeyrek" and the like."""
 
-    def short(found: re.Match[str]) -> str:
-        nth = found[found.lastindex or 0].replace("İ", "i").lower().removesuffix(".")
+    def short(match: re.Match[str]) -> str:
+        nth = match[match.lastindex or 0].replace("İ", "i").lower().removesuffix(".")
         number = _QUARTERS.get(nth) or _QUARTERS.get(nth[:-1])
-        return found[0] if not number else f" Q{number} " if found[4] else f"Q{number}"
+        return match[0] if not number else f" Q{number} " if match[4] else f"Q{number}"
 
     return _QUARTER.sub(short, text)

@@ -26,7 +26,10 @@ class Replacements:
         self._taken: set[Literal] = set()
 
     def take(self, lost: Literal) -> Literal | None:
-        """The likeliest, by its spelling and its neighbours. None replaces two."""
+        """Takes the literal that likeliest replaced `lost`, by its spelling and its neighbours.
+
+        One that has been taken replaces no other.
+        """
         around = self._original.neighbours(lost)
         free = [literal for literal in self._surplus if literal not in self._taken]
         free.sort(key=lambda literal: (literal.kind != lost.kind, abs(literal.start - lost.start)))
@@ -49,11 +52,11 @@ class Replacements:
         whole = r"(?!\w)" if text[lost.start - 1].isspace() else ""
         left = rf"(?<!\S){re.escape(before[0])}{whole}[ \t]*+" if before else r"\A\s*+"
         right = rf" ?{re.escape(after[0])}(?!\S)" if after else r"\s{0,9}\Z"
-        found = re.search(rf"{left}(.{{0,60}}?){right}", self._reply.text)
-        return found[1].strip() or None if found else None
+        match = re.search(rf"{left}(.{{0,60}}?){right}", self._reply.text)
+        return match[1].strip() or None if match else None
 
     def altered_copies(self) -> Iterator[tuple[Literal, Literal | str]]:
-        """Where a literal stood twice, and one of the two has become something else.
+        """Finds a literal that stood twice, of which one copy has become something else.
 
         That it stands fewer times proves nothing, since an editor may merge two sentences.
         """
@@ -93,7 +96,7 @@ def _differ(one: Literal, other: Literal) -> bool:
 
 
 def _is_respelt(literal: Literal, words: str) -> bool:
-    """As `user_id` is by "user ID"."""
+    """Whether the words have the literal's letters, as "user ID" has those of `user_id`."""
     letters = [re.sub(r"[\W_]", "", text).lower() for text in (literal.text, words)]
     return literal.text not in words.replace("\\", "") and letters[0] == letters[1]
 
@@ -138,7 +141,10 @@ _SHOUTED = re.compile(
 
 
 def other_terms(original: Inventory, reply: Inventory) -> Iterator[tuple[Literal, Literal | None]]:
-    """Where POST has become GET. Most upper-case words may be reworded: "the PR", "FYI"."""
+    """Finds a term that has become another, as POST may GET.
+
+    Most upper-case words may be reworded: "the PR", "FYI".
+    """
     was, now = _terms(original), _terms(reply)
     # Counted in any letter case, since an editor may write JSON for "json".
     had, has = (Counter(re.findall("[A-Z]+", text.prose.upper())) for text in (original, reply))
@@ -195,12 +201,15 @@ def other_terms(original: Inventory, reply: Inventory) -> Iterator[tuple[Literal
 
 
 def _is_longer_form(term: str, other: str) -> bool:
-    """As USA is of US."""
+    """Whether one holds the other, as USA holds US."""
     return term in other or other in term
 
 
 def _is_mistaken(term: str, new: str, is_left: bool, reply: Inventory) -> bool:
-    """German and Turkish have abbreviations of their own (KI for AI), but not one letter off."""
+    """Whether the new term is a slip for the old one.
+
+    German and Turkish have abbreviations of their own (KI for AI), but not one letter off.
+    """
     from rapidfuzz.distance import OSA
 
     if _is_longer_form(term, new) or min(len(term), len(new)) < 3:
@@ -212,11 +221,11 @@ def _is_mistaken(term: str, new: str, is_left: bool, reply: Inventory) -> bool:
 
 
 def _terms(text: Inventory) -> dict[str, list[Literal]]:
-    found = defaultdict(list)
+    terms = defaultdict(list)
     for term in _TERM.finditer(text.prose):
         if not _SHOUTED.fullmatch(term[0]) and not units.named(term[0]):
-            found[term[0]].append(Literal("term", term[0], *term.span()))
-    return dict(found)
+            terms[term[0]].append(Literal("term", term[0], *term.span()))
+    return dict(terms)
 
 
 def _are_kin(term: str, other: str) -> bool:
@@ -224,7 +233,7 @@ def _are_kin(term: str, other: str) -> bool:
 
 
 def _is_shouted(term: Literal, text: Inventory) -> bool:
-    """As DELETE is in "THIS WILL DELETE IT"."""
+    """Whether it stands among upper-case words, as DELETE does in "THIS WILL DELETE IT"."""
     return len(re.findall(r"\b[A-Z]{2,}\b", text.near(term, 12))) > 2
 
 
@@ -274,7 +283,7 @@ def swaps(original: Inventory, reply: Inventory) -> list[tuple[Literal, Literal]
             for one, other in zip(*pair, strict=False)
             if one.text != other.text and one.kind != "code block"
         }
-        found = [
+        swapped = [
             (first, back[0])
             for (was, now), (first, at_first) in moved.items()
             if (back := moved.get((now, was)))
@@ -282,8 +291,8 @@ def swaps(original: Inventory, reply: Inventory) -> list[tuple[Literal, Literal]
             and at_first.start < back[1].start
             and _is_swap(original, (first, back[0]), reply, (at_first, back[1]))
         ]
-        if found:
-            return found
+        if swapped:
+            return swapped
     return []
 
 
@@ -293,7 +302,10 @@ def _is_swap(
     reply: Inventory,
     now: tuple[Literal, Literal],
 ) -> bool:
-    """A sound edit may reorder a list, or move each value along with its own words."""
+    """Whether two values have traded meanings.
+
+    A sound edit may reorder a list, or move each value along with its own words.
+    """
     between = _between(original, *was)
     if between is not None and all(word in _JOINERS for word in between):
         return False

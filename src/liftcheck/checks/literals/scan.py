@@ -122,18 +122,18 @@ _CLOSERS = {")": "(", "]": "[", "}": "{"}
 
 
 def narrowed(text: str) -> str:
-    return _FULL_WIDTH.sub(lambda found: normalize("NFKC", found[0]).replace("\u2010", "-"), text)
+    return _FULL_WIDTH.sub(lambda match: normalize("NFKC", match[0]).replace("\u2010", "-"), text)
 
 
 def scan(text: str) -> list[Literal]:
-    """Code, then the literals of the text around it."""
-    found = [
+    """The text's literals: its code, then those of the text around that."""
+    code = [
         Literal("code" if language is None else "code block", content, start, end, language or "")
         for content, start, end, language in markdown.code(text)
     ]
-    prose = blanked(narrowed(text), [(literal.start, literal.end) for literal in found])
+    prose = blanked(narrowed(text), [(literal.start, literal.end) for literal in code])
     prose = blanked(prose, markdown.item_numbers(prose))
-    return [literal for literal in found if literal.text] + list(bare(prose))
+    return [literal for literal in code if literal.text] + list(bare(prose))
 
 
 def bare(prose: str) -> Iterator[Literal]:
@@ -205,14 +205,17 @@ def _quantity(prose: str, literal: Literal) -> Literal:
 
 
 def _is_version(prose: str, number: Literal) -> bool:
-    """Python 3.11 is no decimal, so no translation writes it 3,11."""
+    """Whether a number is a version, as in Python 3.11, which no translation writes 3,11."""
     named = _VERSIONED.search(prose, max(number.start - 12, 0), number.start)
     about = named or prose.startswith(" sürüm", number.end)
     return bool(about and re.fullmatch(r"\d+\.\d\d?", number.text))
 
 
 def _is_ordinary_hyphen(prose: str, text: str, start: int) -> bool:
-    """As in "-Fix the build", typed with no space, and German's "Dateiname und -größe"."""
+    """Whether a hyphen opens no flag.
+
+    Examples are "-Fix the build", typed with no space, and German's "Dateiname und -größe".
+    """
     if text in ("-in", "-innen") and prose[start - 1] == "/":  # As in "Nutzer/-innen".
         return True
     opens_line = not start or prose[start - 1] == "\n"
@@ -226,7 +229,7 @@ def _is_ordinary_hyphen(prose: str, text: str, start: int) -> bool:
 
 
 def _trimmed(url: str) -> str:
-    """Without the sentence's punctuation, a bracket that it did not open, or a Turkish suffix."""
+    """The URL without the sentence's punctuation, an unopened bracket or a Turkish suffix."""
     spare = {closer: url.count(closer) - url.count(opener) for closer, opener in _CLOSERS.items()}
     end, suffixed = len(url), False
     while end:
@@ -242,7 +245,7 @@ def _trimmed(url: str) -> str:
 
 
 def blanked(text: str, spans: list[tuple[int, int]]) -> str:
-    """With NUL in each span, which no literal can hold, so that all else keeps its place."""
+    """The text with NUL in each span, which no literal can hold, so all else keeps its place."""
     pieces, position = [], 0
     for start, end in sorted(spans):
         if start >= position:
@@ -392,7 +395,10 @@ def _kind(word: str) -> Kind | None:
 
 
 def _is_path(word: str) -> bool:
-    """A slash also joins alternatives (and/or, CI/CD, Deno/Node.js) and units (km/h)."""
+    """Whether a word with a slash is a path.
+
+    A slash also joins alternatives (and/or, CI/CD, Deno/Node.js) and units (km/h).
+    """
     if _NOT_A_PATH.fullmatch(word):
         return False
     *folders, name = word.split("/")
@@ -439,7 +445,7 @@ def _parts(word: str) -> list[re.Match[str]]:
 
 
 def _is_suffix(letters: str) -> bool:
-    """As in 5ms, 3rd, 1990s and 2024te; but 2FA and 5xx are names."""
+    """Whether letters after a number are a suffix, as in 5ms and 3rd; 2FA and 5xx are names."""
     return letters != "xx" and (letters.islower() or bool(units.named(letters)))
 
 

@@ -286,7 +286,7 @@ def _following(prose: str, start: int, end: int) -> tuple[str, str, int]:
 
 
 def _in_chinese_order(prose: str, start: int, unit: str) -> str:
-    """Chinese puts the month before its day, and the half of the day before the hour."""
+    """The unit, given that Chinese puts the month or the half of the day before the number."""
     if unit == f"day {OPTIONAL}" and (
         month := _CHINESE_MONTH.search(prose, max(start - 14, 0), start)
     ):
@@ -307,15 +307,15 @@ def half_of_day(prose: str, start: int) -> str:
 
 def period(prose: str, start: int, end: int) -> tuple[str, int, int]:
     """What a rate is counted by, as in `5 MB/s`, "5 calls a minute" and "günde 5 kez"."""
-    for found in (_PER.match(prose, end), _PER_BEFORE.search(prose, max(start - 40, 0), start)):
-        name = _unit_in(found).partition(" ")[0]
-        if found and name in _PERIODS:
-            return name, min(start, found.start()), max(end, found.end())
+    for match in (_PER.match(prose, end), _PER_BEFORE.search(prose, max(start - 40, 0), start)):
+        name = _unit_in(match).partition(" ")[0]
+        if match and name in _PERIODS:
+            return name, min(start, match.start()), max(end, match.end())
     return "", start, end
 
 
-def _unit_in(found: re.Match[str] | None) -> str:
-    return named(found[found.lastindex or 0].replace(" ", "")) if found else ""
+def _unit_in(match: re.Match[str] | None) -> str:
+    return named(match[match.lastindex or 0].replace(" ", "")) if match else ""
 
 
 # A minus follows a space, a bracket, a quote or emphasis that opens; elsewhere it is a hyphen.
@@ -354,10 +354,10 @@ def is_a_fall(prose: str, start: int, end: int) -> bool:
 
 def minus(prose: str, start: int) -> int | None:
     """Where the minus of the number that starts here stands, if it has one."""
-    found = _MINUS.search(prose, max(start - 16, 0), start)
-    if not found:
+    match = _MINUS.search(prose, max(start - 16, 0), start)
+    if not match:
         return None
-    place = found.start("sign" if found["sign"] else "word")
+    place = match.start("sign" if match["sign"] else "word")
     opens_line = not place or prose[place - 1] == "\n"
     if opens_line and _TIGHT_BULLET.search(prose, max(start - 300, 0), start + 300):
         return None
@@ -430,7 +430,7 @@ UPWARD = re.compile(
 
 
 def bound_by_sign(prose: str, start: int, end: int) -> tuple[str, int, int]:
-    """As in `>=18`, `±2` and `18+`, with the place of sign and number together."""
+    """The bound in `>=18`, `±2` or `18+`, with the place of sign and number together."""
     if sign := _SIGN.search(prose, max(start - 7, 0), start):
         return _IN_ASCII.get(sign[1], sign[1]), sign.start(), end
     if plus := _PLUS.match(prose, end):
@@ -442,14 +442,17 @@ _AGE = re.compile(r"(?i)\b(?:age[ds]?|years|jahre)")
 
 
 def bounds_in_words(prose: str, start: int, end: int) -> set[str]:
-    """The first that fits, so that "no more than" is not read as "more than"."""
+    """The bounds that the words beside a number state.
+
+    The first that fits counts, so that "no more than" is not read as "more than".
+    """
     for bound, (before, after) in _IN_WORDS.items():
-        if found := before.search(prose, max(start - 20, 0), start) or after.match(prose, end):
+        if match := before.search(prose, max(start - 20, 0), start) or after.match(prose, end):
             # 以上 and 以下 may take in the number itself, or not.
             # An older person has the higher number, but an older version the lower.
-            if re.search("older|älter", found[0]) and not _AGE.search(
+            if re.search("older|älter", match[0]) and not _AGE.search(
                 prose, max(start - 12, 0), end
             ):
                 return set()
-            return {bound, bound[0]} if "以" in found[0] else {bound}
+            return {bound, bound[0]} if "以" in match[0] else {bound}
     return set()

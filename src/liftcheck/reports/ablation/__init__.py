@@ -35,9 +35,11 @@ class Stretch(NamedTuple):
 
 
 def headline(suite: str, sections: Sequence[SectionResult], noun: str) -> str:
-    found = Counter[str](section.finding for section in sections)
-    *said, last = (f"{found[f]} {verbs[found[f] > 1]}" for f, verbs in _VERBS.items() if found[f])
-    listed = f"{', '.join(said)} and {last}" if said else last
+    counts = Counter[str](section.finding for section in sections)
+    *clauses, last = (
+        f"{counts[f]} {verbs[counts[f] > 1]}" for f, verbs in _VERBS.items() if counts[f]
+    )
+    listed = f"{', '.join(clauses)} and {last}" if clauses else last
     return f"Of {wording.count(len(sections), noun)} in {suite}, {listed}."
 
 
@@ -48,14 +50,14 @@ def trim_summary(trimmed: Trimmed) -> str:
         for arm in (test.arms.baseline, test.arms.candidate)
     )
     lost = f"At most {100 * trimmed.most_lost:.0f} points of this suite's score can have been lost"
-    said = (
+    sentences = (
         f"Cutting {wording.names(trimmed.cut)} saves about {trimmed.tokens_saved:,} tokens. "
         f"The shorter text scored {after} against {before}. "
         f"{lost if trimmed.most_lost else 'It does better, so nothing was lost on this suite'}; "
         "what no case tests was not measured."
     )
     back = f" Put back, as a case missed them: {wording.names(trimmed.put_back)}."
-    return said + (back if trimmed.put_back else "")
+    return sentences + (back if trimmed.put_back else "")
 
 
 def place(section: SectionResult) -> str:
@@ -75,21 +77,25 @@ def spent(result: AblationResult) -> str:
 def summary(result: AblationResult) -> RenderableType:
     rows = [
         (
-            line(each.finding, _COLOURS[each.finding]),
-            each.heading,
-            place(each).rpartition("/")[2],
-            wording.names(each.cases, 4),
-            f"{each.tokens:,}",
+            line(section.finding, _COLOURS[section.finding]),
+            section.heading,
+            place(section).rpartition("/")[2],
+            wording.names(section.cases, 4),
+            f"{section.tokens:,}",
         )
-        for each in result.sections
+        for section in result.sections
     ]
     header = ("finding", "hunk" if result.against else "section", "where", "cases", "tokens")
-    shown = {each.finding for each in result.sections}
+    shown = {section.finding for section in result.sections}
     blocks: list[RenderableType] = [
         line(result.headline, "bold"),
         table_of(header, rows, left=4),
         Group(
-            *(line(f"{name}: {said}.", "dim") for name, said in MEANINGS.items() if name in shown)
+            *(
+                line(f"{name}: {meaning}.", "dim")
+                for name, meaning in MEANINGS.items()
+                if name in shown
+            )
         ),
     ]
     if result.rules:
@@ -114,11 +120,15 @@ def html(record: AblationRecord) -> str:
 
     result = record.result
     texts = {
-        name: list(_stretches(text, [each for each in result.sections if each.file == name]))
+        name: list(
+            _stretches(text, [section for section in result.sections if section.file == name])
+        )
         for name, text in record.files.items()
     }
-    if tools := [each for each in result.sections if each.file is None]:
-        texts["Tool descriptions"] = [Stretch(record.descriptions[each.id], each) for each in tools]
+    if tools := [section for section in result.sections if section.file is None]:
+        texts["Tool descriptions"] = [
+            Stretch(record.descriptions[section.id], section) for section in tools
+        ]
     return page.render(
         __name__,
         "ablation.html",
@@ -133,7 +143,7 @@ def html(record: AblationRecord) -> str:
 
 
 def files(record: AblationRecord) -> dict[str, str | None]:
-    """For `--out`. None is a file that an earlier run may have left, and that must go."""
+    """The files of `--out`, by name. None is one that this result does not have."""
     trimmed = record.result.trimmed
     return {
         "result.json": json_text(record.result),

@@ -16,7 +16,7 @@ _RUNS_PLOTTED = 30
 _DIFF_LINES = 4_000
 
 
-class Section(Struct, frozen=True):
+class ComparisonView(Struct, frozen=True):
     """All that the page shows of one comparison."""
 
     anchor: str
@@ -32,7 +32,7 @@ class Section(Struct, frozen=True):
 class ModelTable(Struct, frozen=True):
     """One suite on several models. `rows` holds the cases on which they differ."""
 
-    sections: list[Section]
+    sections: list[ComparisonView]
     rows: dict[str, list[CaseTally | None]]
     # Cases that every model has a score for, and the others.
     graded: int
@@ -40,8 +40,11 @@ class ModelTable(Struct, frozen=True):
 
 
 def render(records: Sequence[ComparisonRecord]) -> str:
-    limit = TextLimit.among(sum(_trial_count(each.result) for each in records))
-    sections = [_section(each, f"r{number}", limit) for number, each in enumerate(records, start=1)]
+    limit = TextLimit.among(sum(_trial_count(comparison.result) for comparison in records))
+    sections = [
+        _section(comparison, f"r{number}", limit)
+        for number, comparison in enumerate(records, start=1)
+    ]
     return page.render(
         __name__,
         "report.html",
@@ -56,16 +59,16 @@ def render(records: Sequence[ComparisonRecord]) -> str:
 
 
 def _trial_count(result: Comparison) -> int:
-    """Trials that are left to people have no score, so the calls count too."""
+    """How many trials the comparison has, those without a score included."""
     graded = sum(arm.scored + arm.errors for arm in tables.arms(result).values())
     return max(graded, result.calls.agent + result.calls.reused)
 
 
-def _section(record: ComparisonRecord, anchor: str, limit: TextLimit) -> Section:
+def _section(record: ComparisonRecord, anchor: str, limit: TextLimit) -> ComparisonView:
     result = record.result
     # A run on another model would put a jump in the plot that the text did not cause.
     alike = [past for past in record.earlier() if wording.runner(past) == wording.runner(result)]
-    return Section(
+    return ComparisonView(
         anchor,
         result,
         record.spec,
@@ -76,7 +79,7 @@ def _section(record: ComparisonRecord, anchor: str, limit: TextLimit) -> Section
     )
 
 
-def _model_tables(sections: list[Section]) -> list[ModelTable]:
+def _model_tables(sections: list[ComparisonView]) -> list[ModelTable]:
     by_suite = defaultdict(list)
     for section in sections:
         spec = section.spec
@@ -84,10 +87,12 @@ def _model_tables(sections: list[Section]) -> list[ModelTable]:
     return [_model_table(group) for group in by_suite.values() if len(group) > 1]
 
 
-def _model_table(sections: list[Section]) -> ModelTable:
-    tallies = [{case.id: case.candidate for case in each.result.cases} for each in sections]
+def _model_table(sections: list[ComparisonView]) -> ModelTable:
+    tallies = [
+        {case.id: case.candidate for case in per_model.result.cases} for per_model in sections
+    ]
     rows = {case.id: [model.get(case.id) for model in tallies] for case in sections[0].spec.cases}
     fails = {name: [t.fails for t in row if t and t.scored] for name, row in rows.items()}
-    graded = sum(len(each) == len(sections) for each in fails.values())
+    graded = sum(len(per_model) == len(sections) for per_model in fails.values())
     disputed = {name: row for name, row in rows.items() if len(set(fails[name])) > 1}
     return ModelTable(sections, disputed, graded, len(rows) - graded)

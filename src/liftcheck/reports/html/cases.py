@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from liftcheck.display import wording
 from liftcheck.display.wording import clipped, one_line, visible
-from liftcheck.model.checks import CheckResult
+from liftcheck.model.checks import CheckGrade
 from liftcheck.model.record import CaseInfo, ComparisonRecord, Trial
 from liftcheck.model.result import CaseResult, CaseTally
 from liftcheck.model.sampling import FIRST_FRESH_SAMPLE
@@ -38,7 +38,7 @@ class TextLimit(Struct, frozen=True):
 
     @property
     def characters(self) -> int:
-        """For one reply, prompt or reason."""
+        """The most characters of one reply, prompt or reason."""
         return min(self.total, 60_000)
 
     @property
@@ -46,7 +46,7 @@ class TextLimit(Struct, frozen=True):
         return self.total // 100
 
 
-class Entry(Struct, frozen=True):
+class Expandable(Struct, frozen=True):
     """A line that opens: a step of the timeline, or a file."""
 
     name: str
@@ -58,8 +58,8 @@ class Entry(Struct, frozen=True):
     is_diff: bool = False
 
 
-class Listing(Struct, frozen=True):
-    entries: Sequence[Entry] = ()
+class ExpandableList(Struct, frozen=True):
+    entries: Sequence[Expandable] = ()
     not_shown: int = 0
 
 
@@ -72,12 +72,12 @@ class TrialView(Struct, frozen=True):
     facts: str
     problem: str | None = None
     reply: list[diffs.Piece] | None = None
-    checks: Sequence[CheckResult] = ()
+    checks: Sequence[CheckGrade] = ()
     lost: Sequence[str] = ()
-    steps: Listing = Listing()
+    steps: ExpandableList = ExpandableList()
     # What has no place in the order of events.
-    others: Listing = Listing()
-    files: Listing = Listing()
+    others: ExpandableList = ExpandableList()
+    files: ExpandableList = ExpandableList()
     unexpected: Sequence[str] = ()
     score: float | None = None
 
@@ -113,11 +113,11 @@ def _trial_view(trial: Trial, case: CaseInfo, limit: TextLimit) -> TrialView:
     )
 
 
-def _phrases(checks: Sequence[CheckResult], where: Literal["input", "reply"]) -> list[str]:
+def _phrases(checks: Sequence[CheckGrade], where: Literal["input", "reply"]) -> list[str]:
     return [visible(mark.text) for check in checks for mark in check.marks if mark.where == where]
 
 
-def _fitted(check: CheckResult, limit: TextLimit) -> CheckResult:
+def _fitted(check: CheckGrade, limit: TextLimit) -> CheckGrade:
     reasoning = check.judge_reply and clipped(check.judge_reply, limit.characters)
     reason = clipped(check.reason, limit.characters)
     return structs.replace(check, reason=reason, judge_reply=reasoning)
@@ -139,7 +139,7 @@ def _facts(trial: Trial) -> str:
     return " · ".join(facts)
 
 
-def _listing(entries: list[Entry], limit: TextLimit) -> Listing:
+def _listing(entries: list[Expandable], limit: TextLimit) -> ExpandableList:
     shown = entries[: limit.entries]
     sizes = [len(text) for entry in shown for _, text in entry.texts]
     most = max(100, tables.fair_share(sizes, limit.total))
@@ -147,7 +147,7 @@ def _listing(entries: list[Entry], limit: TextLimit) -> Listing:
         structs.replace(entry, texts=tuple((name, clipped(t, most)) for name, t in entry.texts))
         for entry in shown
     ]
-    return Listing(fitted, len(entries) - len(shown))
+    return ExpandableList(fitted, len(entries) - len(shown))
 
 
 def _gist(call: ToolCall) -> str:
@@ -162,7 +162,7 @@ def _unexpected(calls: Sequence[ToolCall]) -> list[str]:
 
 
 def _before_reply(transcript: Transcript, case: CaseInfo) -> list[Event]:
-    """The case shows the prompt, and a reply that ends the trial is shown with its checks."""
+    """The events between the prompt and the final reply, both of which are shown elsewhere."""
     if events := list(transcript.events):
         return events[1 : -1 if events[-1].kind == "assistant" else None]
     if not transcript.earlier_replies:
@@ -172,24 +172,24 @@ def _before_reply(transcript: Transcript, case: CaseInfo) -> list[Event]:
     return events
 
 
-def _timeline(events: Sequence[Event]) -> Iterator[Entry]:
+def _timeline(events: Sequence[Event]) -> Iterator[Expandable]:
     for event in events:
         if call := event.call:
             arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
             result = wording.UNKNOWN if call.result is None else call.result
             notes = tuple(note for field, note in _CALL_NOTES.items() if getattr(call, field))
-            yield Entry(
+            yield Expandable(
                 call.name, _gist(call), notes, (("Arguments", arguments), ("Result", result))
             )
         elif hook := event.hook:
             output = (("Output", hook.output),) if hook.output else ()
-            yield Entry("Hook", hook.event, ("failed",) if hook.failed else (), output)
+            yield Expandable("Hook", hook.event, ("failed",) if hook.failed else (), output)
         else:
             name = "User" if event.kind == "user" else "Agent"
-            yield Entry(name, texts=(("", event.text),), is_message=True)
+            yield Expandable(name, texts=(("", event.text),), is_message=True)
 
 
-def _unordered(transcript: Transcript) -> Iterator[Entry]:
+def _unordered(transcript: Transcript) -> Iterator[Expandable]:
     # Release 1 kept neither when a hook ran, nor which turn a call belonged to.
     if not transcript.events:
         calls = transcript.tool_calls if transcript.earlier_replies else ()
@@ -197,14 +197,16 @@ def _unordered(transcript: Transcript) -> Iterator[Entry]:
         yield from _timeline([Event("hook", hook=hook) for hook in transcript.hooks or ()])
     for helper in transcript.subagents or ():
         texts = (("Prompt", helper.prompt), ("Result", helper.result or wording.UNKNOWN))
-        yield Entry("Sub-agent", helper.name, (), texts)
+        yield Expandable("Sub-agent", helper.name, (), texts)
     if transcript.skills:
-        yield Entry("Skills activated", ", ".join(transcript.skills))
+        yield Expandable("Skills activated", ", ".join(transcript.skills))
     if transcript.leaks:
-        yield Entry("Loaded from outside the arm", ", ".join(transcript.leaks), ("unexpected",))
+        yield Expandable(
+            "Loaded from outside the arm", ", ".join(transcript.leaks), ("unexpected",)
+        )
 
 
-def _diffs(files: Files, diff: str) -> Iterator[Entry]:
+def _diffs(files: Files, diff: str) -> Iterator[Expandable]:
     notes = dict.fromkeys(files.deleted, "deleted") | {f.path: "created" for f in files.created}
     for part in re.split(r"^diff --git a/", diff, flags=re.MULTILINE)[1:]:
         names, _, text = part.partition("\n")
@@ -212,21 +214,23 @@ def _diffs(files: Files, diff: str) -> Iterator[Entry]:
         text = re.sub(r"\A--- .*\n\+\+\+ .*\n", "", text)
         signs = Counter(line[:1] for line in text.split("\n"))
         gist = f"+{signs['+']} −{signs['-']}"
-        yield Entry(path, gist, (notes.get(path, "changed"),), (("", text),), is_diff=True)
+        yield Expandable(path, gist, (notes.get(path, "changed"),), (("", text),), is_diff=True)
 
 
-def _files(files: Files) -> Iterator[Entry]:
+def _files(files: Files) -> Iterator[Expandable]:
     if files.diff is not None:
         yield from _diffs(files, files.diff)
         return
     for note, written in (("created", files.created), ("changed", files.changed)):
         for file in written:
             if file.path in files.not_kept:
-                yield Entry(file.path, "too large to keep", (note,))
+                yield Expandable(file.path, "too large to keep", (note,))
             else:
                 texts = () if file.is_binary or not file.content else (("", file.text),)
-                yield Entry(file.path, wording.count(len(file.content), "byte"), (note,), texts)
-    yield from (Entry(path, notes=("deleted",)) for path in files.deleted)
+                yield Expandable(
+                    file.path, wording.count(len(file.content), "byte"), (note,), texts
+                )
+    yield from (Expandable(path, notes=("deleted",)) for path in files.deleted)
 
 
 FILTERS = ("regressed", "fixed", "failing", "flaky", "errors")
@@ -234,7 +238,7 @@ FILTERS = ("regressed", "fixed", "failing", "flaky", "errors")
 _TRIALS_PARSED_AT_ONCE = 300
 
 
-class Side(Struct, frozen=True):
+class ArmView(Struct, frozen=True):
     """One case in one arm."""
 
     arm: str
@@ -256,7 +260,7 @@ class CaseView(Struct, frozen=True):
     searched: str
     # For each filter, the sample that shows why the case is under it.
     samples: dict[str, int]
-    sides: list[Side]
+    sides: list[ArmView]
     history: str
     prompt: str
     input: list[diffs.Piece]
@@ -298,7 +302,7 @@ def grid(record: ComparisonRecord, prefix: str, limit: TextLimit) -> Grid:
         samples = _telling_samples(by_arm)
         first = next((samples[f] for f in (*filters, "failing", "fixed") if f in samples), None)
         sides = [
-            Side(
+            ArmView(
                 arm,
                 getattr(outcome, arm) if outcome else None,
                 shown,
@@ -346,32 +350,32 @@ def _telling_samples(by_arm: dict[str, list[TrialView]]) -> dict[str, int]:
         for view in by_arm["candidate"]
         if view.score is not None and view.sample in old
     }
-    found = {}
+    samples = {}
     if min(changes.values(), default=0) < 0:
-        found["regressed"] = min(changes, key=changes.__getitem__)
+        samples["regressed"] = min(changes, key=changes.__getitem__)
     if max(changes.values(), default=0) > 0:
-        found["fixed"] = max(changes, key=changes.__getitem__)
+        samples["fixed"] = max(changes, key=changes.__getitem__)
     for view in (view for views in reversed(by_arm.values()) for view in views):
         for name in {"fail": ("failing", "flaky"), "error": ("errors",)}.get(view.status, ()):
-            found.setdefault(name, view.sample)
-    return found
+            samples.setdefault(name, view.sample)
+    return samples
 
 
 def _why(case: CaseResult, trials: list[TrialView]) -> str:
     """The most frequent reason. A judged check is called by its statement."""
-    said = "".join(tables.why(case)[:1])
+    reason = "".join(tables.why(case)[:1])
     for check in (check for view in trials for check in view.checks):
-        if check.statement and said.startswith(f"{check.name}: "):
-            return one_line(check.statement.rstrip(".") + said.removeprefix(check.name), 160)
-    return one_line(said, 160)
+        if check.statement and reason.startswith(f"{check.name}: "):
+            return one_line(check.statement.rstrip(".") + reason.removeprefix(check.name), 160)
+    return one_line(reason, 160)
 
 
-def _searched(info: CaseInfo, sides: list[Side], limit: TextLimit) -> str:
-    said = [one_line(info.prompt)]
+def _searched(info: CaseInfo, sides: list[ArmView], limit: TextLimit) -> str:
+    texts = [one_line(info.prompt)]
     for view in (view for side in reversed(sides) for view in side.trials):
         failed = (check for check in view.checks if check.status != "pass")
-        said += [view.problem or "", *(f"{c.statement or c.name}: {c.reason}" for c in failed)]
-    return "\n".join(dict.fromkeys(filter(None, said)))[: limit.total]
+        texts += [view.problem or "", *(f"{c.statement or c.name}: {c.reason}" for c in failed)]
+    return "\n".join(dict.fromkeys(filter(None, texts)))[: limit.total]
 
 
 def _filters(case: CaseResult) -> Iterator[str]:
