@@ -74,11 +74,12 @@ def _put_in_place(draft: Path, file: Path) -> None:
             # A file that is mounted by itself, as in a container, cannot be renamed over.
             if error.errno != errno.EBUSY:
                 raise
-    _overwrite(file, draft.read_bytes(), old.st_size)
+    overwrite(file, draft.read_bytes())
 
 
-def _overwrite(file: Path, content: bytes, old_size: int) -> None:
+def overwrite(file: Path, content: bytes) -> None:
     """Writes in place, the part that needs new room first, so that a failure can be undone."""
+    old_size = file.stat().st_size
     try:
         with file.open("ab") as opened:
             opened.write(content[old_size:])

@@ -20,6 +20,7 @@ from filelock import FileLock
 
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import TrialError
+from liftcheck.system import saving
 
 # Renewing this early means that few trials outlive their token.
 _RENEW_BEFORE_SECONDS = 30 * 60
@@ -215,8 +216,8 @@ def _read(file: Path) -> Json:
 def _write(file: Path, content: Json) -> None:
     try:
         _replace(file, content)
-    except OSError:  # A file that is mounted into a container cannot be replaced.
-        file.write_bytes(msgspec.json.encode(content))
+    except OSError:  # The disk is full, or the file is mounted into a container by itself.
+        saving.overwrite(file, msgspec.json.encode(content))
 
 
 def _replace(file: Path, content: Json) -> None:
