@@ -2,7 +2,9 @@
 
 import http.client
 import json
+import os
 import shutil
+import socket
 from urllib.parse import urlsplit
 
 import pytest
@@ -258,6 +260,22 @@ def test_the_server_takes_answers_only_from_its_own_page(reviewing):
         assert "cannot listen" in reviewing.review("--port", place.port).err
 
     assert "1 reviewer: r1" in reviewing.said_at_the_end
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+def test_the_server_shows_nothing_to_another_user_of_the_machine(reviewing):
+    reviewing.run(pairs=1)
+    os.seteuid(65534)
+    try:
+        theirs = socket.socket()
+    finally:
+        os.seteuid(0)
+
+    with reviewing.served() as address, theirs:
+        theirs.connect(("127.0.0.1", urlsplit(address).port))
+        theirs.sendall(b"GET / HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")
+
+        assert theirs.recv(100).startswith(b"HTTP/1.0 403")
 
 
 def test_a_note_from_a_second_device_adds_to_the_vote_in_either_order(reviewing):

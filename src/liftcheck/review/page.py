@@ -3,10 +3,12 @@
 It would be the same, byte for byte, with the arms swapped.
 """
 
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
 
@@ -98,6 +100,19 @@ def listen(routes: Routes, ports: Sequence[int]) -> ThreadingHTTPServer:
     raise UsageError(f"cannot listen on {HOST}:{ports[0]}: {cause}", "choose another --port")
 
 
+def _is_another_user(client_port: int, server_port: int) -> bool:
+    """Whether a connection comes from another account of this machine. Only Linux tells."""
+    owners = {}
+    for table in Path("/proc/net").glob("tcp*"):
+        for row in table.read_text(encoding="ascii").splitlines()[1:]:
+            _, near, far, *_, user, _, inode = row.split()[:10]
+            # A socket that its program has closed has no inode, and is listed as root's.
+            if inode != "0":
+                owners[int(near[-4:], 16), int(far[-4:], 16)] = int(user)
+    # Root can read the store anyway, and runs the relay from a browser on Windows into WSL.
+    return bool(owners) and owners.get((client_port, server_port)) not in (os.geteuid(), 0)
+
+
 class _Handler(BaseHTTPRequestHandler):
     timeout = 30
 
@@ -115,6 +130,9 @@ class _Handler(BaseHTTPRequestHandler):
         """Logs nothing, as the terminal is kept for the address and the tally."""
 
     def _respond(self, handle: Callable[[], None]) -> None:
+        if _is_another_user(self.client_address[1], self.connection.getsockname()[1]):
+            self._send(HTTPStatus.FORBIDDEN, "only the user who started this review may open it")
+            return
         if not self._from_own_page():
             self._send(HTTPStatus.FORBIDDEN, "only the review's own page may use this server")
             return
