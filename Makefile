@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 PROGRAMS := tests/agent_clis
 PROMPTFOO := benchmarks/promptfoo
 
-.PHONY: demo test lint benchmark bytecode clean
+.PHONY: demo test quick lint benchmark bytecode clean
 
 demo: .venv/.demo
 	@$(BIN)/liftcheck demo
@@ -12,6 +12,9 @@ demo: .venv/.demo
 # The tests have no network, so the embedded model and the agent CLIs are fetched first.
 test: .venv/.dev .venv/.model $(PROGRAMS)/node_modules/.installed bytecode
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+
+quick: .venv/.dev bytecode
+	$(BIN)/pytest --numprocesses auto --dist worksteal -m 'not loopback_only' $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

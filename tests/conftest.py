@@ -15,6 +15,9 @@ _PROVIDER_PREFIXES = ("ANTHROPIC_", "OPENAI_", "CLAUDE", "GEMINI_", "GOOGLE_", "
 _AGENTS_FOLDERS = [Path(f"/tmp/{name}-{os.getuid()}") for name in ("codex-daemon", "cc-socks")]
 _OURS_TO_REMOVE = [folder for folder in _AGENTS_FOLDERS if not folder.exists()]
 
+# A test that uses one of these starts an agent CLI or a browser, so `make quick` leaves it out.
+_OUTSIDE_PROGRAM_FIXTURES = {"agent_env", "browser"}
+
 pytest_plugins = ["support.model_server"]
 
 
@@ -32,7 +35,11 @@ def pytest_sessionfinish(session):
                 folder.rmdir()
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if not _OUTSIDE_PROGRAM_FIXTURES.isdisjoint(item.fixturenames):
+            item.add_marker("loopback_only")
     if not OUTSIDE_SUITES.is_dir():
         left_out = [item for item in items if item.get_closest_marker("outside_suites")]
         config.hook.pytest_deselected(items=left_out)

@@ -12,6 +12,7 @@ hub = pytest.importorskip("huggingface_hub", reason="needs the local extra")
 WEIGHTS = hub.try_to_load_from_cache(DEFAULT_MODEL, "model.safetensors")
 
 pytestmark = [
+    pytest.mark.loopback_only,
     pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama.cpp's llama-server"),
     pytest.mark.skipif(not isinstance(WEIGHTS, str), reason="`make test` downloads the model"),
 ]

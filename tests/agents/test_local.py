@@ -51,6 +51,7 @@ def hub_server():
         server.shutdown()
 
 
+@pytest.mark.loopback_only
 @pytest.mark.skipif(not isinstance(_CACHED, str), reason="`liftcheck demo` downloads the model")
 def test_the_embedded_model_answers_with_no_network_once_it_is_cached(project, hub_server):
     done = project.liftcheck(
