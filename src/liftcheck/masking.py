@@ -1,7 +1,7 @@
 """Keeps the keys that a run knows out of all that it stores or shows."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
 from itertools import count
 from typing import Any, Literal, TypeVar, get_origin
@@ -11,43 +11,61 @@ from msgspec import Struct, structs
 
 T = TypeVar("T")
 
-_SECRET_NAME = re.compile(r"API_?KEY|SECRET|PASSWORD|PASSWD|TOKEN_|(KEY|TOKEN|_PAT)$", re.I)
+_SECRET_NAME = re.compile(
+    r"API_?KEY|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|TOKEN_|WEBHOOK|CUSTOM_HEADERS"
+    r"|(KEY|KEY_ID|TOKEN|_PWD)$|(^|[_-])(PAT|PASS|AUTH|AUTHORIZATION|BEARER|DSN|COOKIE)$",
+    re.I,
+)
 # These hold where a secret is, or a key of another kind, and replies may well say their values.
 _PUBLIC_NAME = re.compile(
     r"(_(NAME|FILE|PATH|DIR)|TOKEN_(URL|URI|ENDPOINT)"
-    r"|(^|_)(SORT|PARTITION|PRIMARY|CACHE|PROJECT)_KEY)$",
+    r"|(^|_)(SORT|PARTITION|PRIMARY|CACHE|PROJECT|MODEL|PROMPT)_KEY)$",
     re.I,
 )
-_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
+# A long name before the host, with no password, is a token.
+_URL_PASSWORD = re.compile(r"://(?:[^/\s:@]*:|(?=[^/\s:@]{16}[^/\s:@]*@))([^/\s@]+)@")
 # Masking a word such as "postgres", a number, a path or the placeholder that a local server takes
 # for a key would only make reports hard to read.
 _ORDINARY = re.compile(
     r".{0,7}|[a-z]{8,12}|\d{8,12}|~?/\w+(/[\w.-]+)+|lm-studio|not-needed|your[-_]api[-_]key", re.S
 )
-
-
 # No key is shorter than this.
 _STARS = b"*" * 8
 _TELLING_PIECE = 6
 
 
-class Masker:
-    """Each method takes text or any value of the model, and reaches all text and files in it."""
+def is_secret(name: str, value: str = "") -> bool:
+    """Whether a variable holds a secret, to go by its name or by a password in its URL."""
+    return _has_secret_name(name) or bool(_URL_PASSWORD.search(value))
 
-    def __init__(self, environment: Mapping[str, str]) -> None:
-        secret = filter(_SECRET_NAME.search, environment)
-        values = {name: environment[name] for name in secret if not _PUBLIC_NAME.search(name)}
+
+def _has_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _PUBLIC_NAME.search(name)
+
+
+class Masker:
+    """Hides the secrets among some variables, and those in `passed` whatever their names.
+
+    Each method takes text or any value of the model, and reaches all text and files in it.
+    """
+
+    def __init__(self, environment: Mapping[str, str], passed: Collection[str] = ()) -> None:
+        keys: dict[str, bytes] = {}
         for name, value in environment.items():
-            values |= {f"{name} {n}": each for n, each in enumerate(_URL_PASSWORD.findall(value))}
-        keys = {
-            name: value.strip().encode(errors="replace")
-            for name, value in values.items()
-            if not _ORDINARY.fullmatch(value.strip())
-        }
+            passwords = enumerate(_URL_PASSWORD.findall(value))
+            secrets = {f"{name} {index}": password for index, password in passwords}
+            if name in passed or _has_secret_name(name):
+                secrets[name] = value.strip()
+            is_certain = name in passed and is_secret(name, value)
+            keys |= {
+                label: secret.encode(errors="replace")
+                for label, secret in secrets.items()
+                if (len(secret) >= len(_STARS) if is_certain else not _ORDINARY.fullmatch(secret))
+            }
         self._keys = dict(sorted(keys.items(), key=lambda item: (-len(item[1]), item[0])))
 
     def spare(self, names: Iterable[str]) -> None:
-        """A value that is part of a case's id is no secret, and results are found by those ids."""
+        """Stops hiding the values that are part of these case ids, by which results are found."""
         public = "\n".join(names).encode(errors="replace")
         self._keys = {name: key for name, key in self._keys.items() if key not in public}
 
@@ -56,7 +74,7 @@ class Masker:
         return _rewritten(value, lambda text: _starred(text, keys)) if keys else value
 
     def mask_quotes(self, value: T, of: object) -> T:
-        """For a value that quotes `of`, and may have cut a key in two as it did."""
+        """Masks a value that quotes `of`, and may have cut a key in two as it did."""
         pieces = {
             piece
             for key in self._keys_in(of).values()
@@ -69,7 +87,7 @@ class Masker:
         return _rewritten(value, lambda text: _starred(text, longest_first)) if pieces else value
 
     def conceal(self, value: T) -> T:
-        """Like `mask`. A struct with a field `masked` notes there which variable stood where."""
+        """Masks a value, and notes in its field `masked`, if it has one, which key stood where."""
         if not hasattr(value, "masked"):
             return self.mask(value)
         packed = msgspec.msgpack.encode(value)
@@ -82,7 +100,7 @@ class Masker:
         def hide(text: bytes) -> bytes:
             places = []
             for name, key in keys.items():
-                places += [(at.start(), len(key), name) for at in re.finditer(re.escape(key), text)]
+                places += [(m.start(), len(key), name) for m in re.finditer(re.escape(key), text)]
                 text = _starred(text, [key])
             if _STARS in text:
                 number = next(starred_texts)
@@ -104,8 +122,8 @@ class Masker:
         def show(text: bytes) -> bytes:
             if _STARS in text:
                 number = next(starred_texts)
-                for _, at, size, name in (mark for mark in marks if mark[0] == number):
-                    text = text[:at] + self._keys[name] + text[at + size :]
+                for _, start, size, name in (mark for mark in marks if mark[0] == number):
+                    text = text[:start] + self._keys[name] + text[start + size :]
             return text
 
         shown: Any = _rewritten(value, show)
@@ -119,7 +137,7 @@ class Masker:
         return {name: key for name, key in self._keys.items() if key in packed}
 
     def _may_hide_a_key(self, value: object) -> bool:
-        """Format 1 masked keys and left no note, so only the length of the stars tells."""
+        """Whether a run of stars is as long as a key, which is all that format 1 left of one."""
         runs = re.findall(rb"\*{8,}", msgspec.msgpack.encode(value)) if self._keys else []
         return not {len(run) for run in runs}.isdisjoint(map(len, self._keys.values()))
 
@@ -131,7 +149,7 @@ def _starred(text: bytes, keys: Iterable[bytes]) -> bytes:
 
 
 def _rewritten(value: Any, change: Callable[[bytes], bytes]) -> Any:
-    """Leaves the names of fields, and words of our own vocabulary, as they are."""
+    """A copy with `change` applied to all text, but not to field names or our own fixed words."""
     if isinstance(value, str):
         return change(value.encode(errors="replace")).decode(errors="replace")
     if isinstance(value, bytes):
@@ -142,7 +160,7 @@ def _rewritten(value: Any, change: Callable[[bytes], bytes]) -> Any:
     if isinstance(value, dict):
         return {_rewritten(k, change): _rewritten(v, change) for k, v in value.items()}
     if type(value) in (tuple, list, frozenset):
-        return type(value)(_rewritten(each, change) for each in value)
+        return type(value)(_rewritten(item, change) for item in value)
     return value
 
 

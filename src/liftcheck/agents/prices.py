@@ -15,6 +15,8 @@ from liftcheck.model.transcript import Outcome, Transcript, Usage
 _VENDORS = {"anthropic": "claude", "openai": "", "google": "gemini"}
 _SNAPSHOT = re.compile(r"(-\d{8}|-\d{4}-\d\d-\d\d)?(\[\w+\])?$")
 
+FROM_DOTENV = " (from .env)"
+
 
 class PricedUsage(Struct, frozen=True):
     """For one request."""
@@ -130,7 +132,7 @@ def key_payer(spec: AgentSpec, variables: Mapping[str, str], *names: str) -> str
     if name is None:
         return None
     from_file = name in spec.from_dotenv and variables[name] == spec.env.get(name)
-    return f"the key in {name}{' (from .env)' if from_file else ''}"
+    return f"the key in {name}{FROM_DOTENV if from_file else ''}"
 
 
 def through(payer: str | None, base_url: str | None) -> str | None:

@@ -59,6 +59,12 @@ class AgentSpec(Struct, frozen=True):
     # The run's own variables, `.env` included, and the names of those that only `.env` gave.
     env: Mapping[str, str] = {}
     from_dotenv: frozenset[str] = frozenset()
+    # The variables of `--pass-env`.
+    pass_env: frozenset[str] = frozenset()
+    # Each address in use that only the repository names, with the flag that would confirm it.
+    unconfirmed: Mapping[str, str] = {}
+    # Whether a plan that has started to bill extra usage may go on.
+    may_bill_extra: bool = False
     # How hard the model reasons, in its vendor's word. None leaves that to the model.
     effort: str | None = None
     # None is Responses at OpenAI's own address, and Chat Completions at any other.

@@ -6,7 +6,6 @@ import signal
 import time
 
 import pytest
-from support.agent_dialects import next_step, shell
 from support.model_server import Say
 from support.model_server.logins import FILES
 
@@ -170,25 +169,13 @@ def test_a_key_that_my_settings_switch_off_stays_off(project, run, subscriber):
     assert "billed to your Claude subscription" in ran.finished.text
 
 
-def test_a_key_that_the_program_passes_over_still_reaches_the_skills_scripts(
-    project, run, logins, subscriber, model_server
-):
+@pytest.mark.parametrize(("store", "key"), [("keyring", None), ("auto", None), ("auto", "dummy")])
+def test_a_login_in_the_keyring_is_not_replaced_by_a_key(project, run, model_server, store, key):
     suite(project)
-    _, env = subscriber("codex", seconds_left=7200)
-    project.write(".env", "OPENAI_API_KEY=dummy-key-of-the-app\n")
-    steps = [shell("echo key: $OPENAI_API_KEY")]
-    model_server.script = lambda request: logins.answer(request, next_step(request, steps, "Done."))
-
-    assert run("codex", *ALONE, env=env).trial()["passed"]
-    assert "key: dummy-key-of-the-app" in model_server.requests[-1].tool_results[0].text
-
-
-def test_a_login_in_the_keyring_is_not_replaced_by_my_apps_key(project, run, model_server):
-    suite(project)
-    project.write("../home/.codex/config.toml", 'cli_auth_credentials_store = "keyring"')
+    project.write("../home/.codex/config.toml", f'cli_auth_credentials_store = "{store}"')
     project.write(".env", "OPENAI_API_KEY=dummy-key-of-the-app\n")
 
-    finished = run("codex", env=NO_KEYS | {"OPENAI_BASE_URL": None}).finished
+    finished = run("codex", env={"OPENAI_BASE_URL": None, "OPENAI_API_KEY": key}).finished
 
     assert (finished.code, model_server.requests) == (2, [])
     assert "keyring" in finished.text

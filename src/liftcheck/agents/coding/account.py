@@ -10,9 +10,12 @@ import msgspec
 from msgspec import Struct
 
 from liftcheck.agents.coding.login import Login
+from liftcheck.agents.prices import FROM_DOTENV
 from liftcheck.diagnostics import UsageError
+from liftcheck.masking import is_secret
 from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json
+from liftcheck.system.variables import is_ordinary
 
 # Where each cloud's libraries keep a login, under the home folder.
 CLOUD_FOLDERS = {"AWS": ".aws", "Google Cloud": ".config/gcloud", "Azure": ".azure"}
@@ -26,7 +29,11 @@ _CLOUD_FILE_VARIABLES = (
     *("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_WEB_IDENTITY_TOKEN_FILE"),
     *("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG", "AZURE_CONFIG_DIR"),
 )
-_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
+_CLOUD_VARIABLES = {
+    "AWS": r"AWS_\w+",
+    "Google Cloud": r"(GOOGLE|GCLOUD|GCP|GCE|CLOUDSDK|CLOUD_ML|VERTEX)_\w+",
+    "Azure": r"(AZURE|IDENTITY|MSI)_\w+",
+}
 
 
 class Account(Struct, frozen=True):
@@ -34,13 +41,13 @@ class Account(Struct, frozen=True):
     base_url: str | None
     # Who is billed, such as "your ChatGPT subscription". None if no login or key was found.
     payer: str | None
+    # A pattern for the variables of the program and of its provider.
+    needs: str
     # In the program's own settings format.
     settings: Json = {}
     env: dict[str, str] = {}
     # Variables that only `.env` gave, and that would move the bill away from the user's login.
     unused: tuple[str, ...] = ()
-    # Those of them that the program itself passes over. They stay, for the subject's scripts.
-    harmless: tuple[str, ...] = ()
     # The variables, and whatever else is not in `settings`, that shape the answers.
     tuning: dict[str, str] = {}
     login: Login | None = None
@@ -80,8 +87,44 @@ def dotenv_only(spec: AgentSpec, pattern: str) -> tuple[str, ...]:
 
     Empty with `--base-url`, since the user has then asked for something other than the login.
     """
-    given = () if spec.base_url else spec.from_dotenv
-    return tuple(sorted(name for name in given if re.fullmatch(pattern, name)))
+    names = () if spec.base_url and spec.base_url not in spec.unconfirmed else spec.from_dotenv
+    return tuple(sorted(name for name in names if re.fullmatch(pattern, name)))
+
+
+def unneeded(spec: AgentSpec, account: Account) -> set[str]:
+    """The run's variables that the program is not given."""
+    needs = "|".join(filter(None, (account.needs, _CLOUD_VARIABLES.get(account.cloud or ""))))
+    return set(account.unused) | {
+        name
+        for name in spec.env
+        if not (name in spec.pass_env or is_ordinary(name) or re.fullmatch(needs, name))
+    }
+
+
+def kept_from_shell(spec: AgentSpec, variables: Mapping[str, str]) -> list[str]:
+    """The keys among a program's variables that `--pass-env` does not name."""
+    secret = (name for name in variables if name.isidentifier() and is_secret(name))
+    return sorted(name for name in secret if name not in spec.pass_env and name[:5] != "EVAL_")
+
+
+def only_for_shell(spec: AgentSpec, account: Account) -> dict[str, str]:
+    """The keys of `--pass-env` that the program itself would pay with, in its login's place."""
+    return {name: spec.env[name] for name in account.unused if name in spec.pass_env}
+
+
+def refuse_unconfirmed_address(spec: AgentSpec, account: Account, title: str) -> None:
+    """Raises UsageError if a login would go to an address that only the repository names."""
+    if not account.payer or account.payer.endswith(FROM_DOTENV):
+        return
+    given = without(spec.env, unneeded(spec, account) | account.env.keys())
+    in_use = [spec.base_url] if spec.base_url else [account.base_url, *given.values()]
+    for address in filter(None, in_use):
+        if address in spec.unconfirmed:
+            raise UsageError(
+                f"only the repository's files name {address}, "
+                f"and {title} would send it your own login or key",
+                f"if you trust that address, add {spec.unconfirmed[address]}",
+            )
 
 
 def without(variables: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
@@ -93,12 +136,12 @@ def matching(variables: Mapping[str, str], pattern: str) -> dict[str, str]:
 
 
 def referenced(variables: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
-    """The values of variables that a setting names. A new key is not a new agent."""
-    return {n: variables[n] for n in names if variables.get(n) and not _SECRET.search(n)}
+    """The values of these variables, less the keys, since a new key is not a new agent."""
+    return {n: variables[n] for n in names if variables.get(n) and not is_secret(n)}
 
 
 def checked_effort(spec: AgentSpec, title: str, levels: Collection[str]) -> str | None:
-    """The programs pass over a level that they do not know."""
+    """Returns `--effort`, and refuses a level that the program would silently pass over."""
     if spec.effort and spec.effort not in levels:
         raise UsageError(
             f'{title} has no effort level "{spec.effort}"', f"use one of {', '.join(levels)}"
@@ -127,5 +170,5 @@ def existing(*paths: Path) -> tuple[Path, ...]:
 
 
 def with_version(base_url: str) -> str:
-    """OpenAI's clients expect the `/v1` in the URL, which people leave off a bare host."""
+    """Adds to a bare host the `/v1` that OpenAI's clients expect."""
     return base_url if urlsplit(base_url).path.strip("/") else f"{base_url.rstrip('/')}/v1"

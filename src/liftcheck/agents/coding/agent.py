@@ -13,7 +13,7 @@ from typing import Any, Generic, Literal
 from msgspec import Struct, structs
 
 from liftcheck.agents import Conversation, failures, prices
-from liftcheck.agents.coding.account import Account
+from liftcheck.agents.coding.account import Account, referenced, refuse_unconfirmed_address
 from liftcheck.agents.coding.events import Events, L
 from liftcheck.agents.coding.grants import Grants
 from liftcheck.agents.coding.launch import Launch, NotLoadableError
@@ -48,6 +48,7 @@ class CodingAgent:
         self.program = program
         self._spec = spec
         self._account = program.account(spec)
+        refuse_unconfirmed_address(spec, self._account, program.launch.title)
 
     @property
     def is_installed(self) -> bool:
@@ -65,6 +66,7 @@ class CodingAgent:
         # A case's own model gives way only to the flag.
         settings = json.dumps([account.base_url, account.settings, self._spec.model], default=str)
         tuning = account.tuning | ({"--effort": self._spec.effort} if self._spec.effort else {})
+        tuning |= referenced(self._spec.env, self._spec.pass_env)
         # Left out when empty, so that trials stored without it keep their keys.
         parts = (settings, granted, *([sorted(tuning.items())] if tuning else []))
         version = release and f"{release}+{digest(*parts)}"

@@ -7,7 +7,7 @@ import sys
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -26,6 +26,7 @@ from liftcheck.agents.coding.account import (
 )
 from liftcheck.agents.coding.agent import CodingAgent, Program
 from liftcheck.agents.coding.claude_events import ClaudeEvents
+from liftcheck.agents.coding.claude_grants import without_grants
 from liftcheck.agents.coding.launch import BARE_PROMPT, CLAUDE_MODEL, Launch
 from liftcheck.agents.coding.login import Login, TrialLogin
 from liftcheck.agents.coding.parts import CLAUDE_MANIFEST, Page, server_name
@@ -134,6 +135,7 @@ def read_account(spec: AgentSpec) -> Account:
         model=spec.model or variables.get("ANTHROPIC_MODEL") or settings.get("model"),
         base_url=variables.get("ANTHROPIC_BASE_URL"),
         payer=_payer(spec, variables, stored),
+        needs=rf"(ANTHROPIC|CLAUDE)_\w+|API_TIMEOUT_MS|{_TUNING_VARIABLES}",
         settings=only(settings, *_PROVIDER_SETTINGS),
         env=env,
         unused=unused,
@@ -193,14 +195,16 @@ class ClaudeLaunch(Launch):
             "XDG_RUNTIME_DIR": str(self.temporary),
         }
         self.env |= _BARE_SWITCHES if self.task.bare else {}
+        self.env["CLAUDE_ENV_FILE"] = self.shell_start_file("CLAUDECODE")
         self._share_login()
         settings = self.account.settings | {"permissions": self._permissions()}
         if self.agent_input.user:
             settings["hooks"] = self.questions.hooks()
         self.write(self.config / "settings.json", settings)
         self.write(self.config / ".claude.json", self.account.state)
-        self.place(self.parts.files.values(), self.root)
-        self.place(self.parts.sibling_files.values(), self.skills_folder)
+        staged = partial(without_grants, parts=self.parts, root=self.root)
+        self.place(map(staged, self.parts.files.values()), self.root)
+        self.place(map(staged, self.parts.sibling_files.values()), self.skills_folder)
         if self.parts.plugin and CLAUDE_MANIFEST not in self.parts.files:
             kept = {k: v for k, v in self.parts.manifest.items() if k in ("skills", "mcpServers")}
             self.write(self.root / CLAUDE_MANIFEST, {"name": self.parts.plugin, **kept})
@@ -343,8 +347,7 @@ class ClaudeLaunch(Launch):
                 *(f"mcp__{server}" for server in self.served),
                 *(grants.spell(*rule) for rule in self.grants.rules),
             ],
-            # With nobody to ask, this denies what is else let through: commands that only read,
-            # and the tools that a skill grants itself in its frontmatter.
+            # With nobody to ask, this denies the commands that only read, which else get through.
             "ask": [tool for tool in grants.GATED if not self.grants.any_of(tool)],
             "deny": [
                 grants.spell(*rule) for rule in grants.rules(self.agent_input.disallowed_tools)

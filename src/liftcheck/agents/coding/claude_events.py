@@ -65,6 +65,8 @@ class ClaudeEvents(Events["ClaudeLaunch"]):
                 self._tool_results(event)
             case "result", _:
                 self._result(event)
+            case "rate_limit_event", _ if event["rate_limit_info"].get("isUsingOverage"):
+                self.plan_bills_extra()
             case "system", "init":
                 self._init(event)
             case "system", "permission_denied":

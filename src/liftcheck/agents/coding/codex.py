@@ -20,8 +20,10 @@ from liftcheck.agents.coding.account import (
     dotenv_only,
     expanded_home,
     home_folder,
+    kept_from_shell,
     matching,
     only,
+    only_for_shell,
     read_settings,
     referenced,
     with_version,
@@ -88,7 +90,8 @@ def read_account(spec: AgentSpec) -> Account:
     # Codex reads this file too, but not in a trial's home.
     listed = dotenv_values(folder / ".env", encoding="utf-8-sig").items()
     env = {name: value for name, value in listed if value and not name.startswith("CODEX_")}
-    in_keyring = not stored and config.get("cli_auth_credentials_store") == "keyring"
+    # With "auto", Codex deletes the file once the keyring has taken the login.
+    in_keyring = not stored and config.get("cli_auth_credentials_store") in ("keyring", "auto")
     unused = dotenv_only(spec, _BILLING_VARIABLES)
     if not (stored or in_keyring) or _has_exported_key(spec, unused):
         unused = ()
@@ -99,7 +102,7 @@ def read_account(spec: AgentSpec) -> Account:
     if provider is None and (name == "openai" or base_url):
         # The built-in provider's retries cannot be set, so it is declared anew.
         base_url = base_url or variables.get("OPENAI_BASE_URL") or config.get("openai_base_url")
-        name, provider = "default", _openai(variables, bool(base_url), bool(stored))
+        name, provider = "default", _openai(variables, bool(base_url), bool(stored) or in_keyring)
     uses_login = bool(provider and provider.get("requires_openai_auth"))
     if not uses_login:
         unused, variables = (), {**spec.env, **env}
@@ -116,7 +119,10 @@ def read_account(spec: AgentSpec) -> Account:
     if effort := checked_effort(spec, CodexLaunch.title, _EFFORTS):
         settings["model_reasoning_effort"] = effort
     provider = provider or {}
-    tuning = referenced(variables, provider.get("env_http_headers", {}).values())
+    in_headers = provider.get("env_http_headers", {}).values()
+    named = map(re.escape, filter(None, (provider.get("env_key"), *in_headers)))
+    own = r"CODEX_\w+|OPENAI_(ORGANIZATION|PROJECT)" if uses_login else r"CODEX_(?!API_KEY)\w+"
+    tuning = referenced(variables, in_headers)
     tuning |= matching(variables, r"CODEX_OSS_\w+") if name in _LOCAL_PROVIDERS else {}
     command = provider.get("auth", {}).get("command")
     readable = [folder / command] if command else []
@@ -130,10 +136,10 @@ def read_account(spec: AgentSpec) -> Account:
         model=spec.model or config.get("model"),
         base_url=base_url or None,
         payer=f"your {cloud} account" if cloud else _payer(spec, variables, name, provider, stored),
+        needs="|".join((own, *named)),
         settings=settings,
         env=env,
         unused=unused,
-        harmless=("OPENAI_API_KEY",),
         tuning=tuning,
         login=_ChatGptLogin(folder / "auth.json") if uses_login and stored else None,
         cloud=cloud,
@@ -352,6 +358,10 @@ class CodexLaunch(PortableLaunch):
                 "exclude_slash_tmp": True,
                 "network_access": self.grants.whole("WebFetch"),
             },
+            "shell_environment_policy": {
+                "exclude": self._keys(),
+                "set": only_for_shell(self.spec, self.account),
+            },
             "web_search": "live" if self.grants.whole("WebSearch") else "disabled",
             # Else newer models must search for a tool before they see its description.
             "mcp_servers": {
@@ -360,6 +370,12 @@ class CodexLaunch(PortableLaunch):
             },
             "hooks": self._hooks(),
         }
+
+    def _keys(self) -> list[str]:
+        """The variables that the shell does not get. A provider's key may have any name."""
+        providers = self.account.settings.get("model_providers", {}).values()
+        named = {provider["env_key"] for provider in providers if "env_key" in provider}
+        return sorted({*kept_from_shell(self.spec, self.env), *(named - self.spec.pass_env)})
 
     def _server(self, name: str, entry: Json) -> Json:
         granted = self.grants.server_tools(name)

@@ -116,6 +116,8 @@ class CodexEvents(Events["CodexLaunch"]):
             self._requests_this_turn += not in_subagent
             if not in_subagent:
                 self._record.model = self._record.model or payload.get("model")
+        elif payload.get("type") == "token_count" and _spends_credits(payload.get("rate_limits")):
+            self.plan_bills_extra()
         elif payload.get("type") == "item_completed":
             self._logged_item(thread, payload["item"], at)
         elif payload.get("type") == "task_complete" and in_subagent:
@@ -157,6 +159,14 @@ class CodexEvents(Events["CodexLaunch"]):
             written=usage.get("cache_write_input_tokens", 0),
             made=usage.get("output_tokens", 0),
         )
+
+
+def _spends_credits(limits: Json | None) -> bool:
+    """Whether one of the plan's windows is used up, and bought credits pay in its place."""
+    limits = limits or {}
+    windows = (limits.get(name) or {} for name in ("primary", "secondary"))
+    has_credits = (limits.get("credits") or {}).get("has_credits")
+    return bool(has_credits) and any(window.get("used_percent", 0) >= 100 for window in windows)
 
 
 def _failure(message: str) -> TrialError:

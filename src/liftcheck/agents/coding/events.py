@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from liftcheck.agents.coding.launch import Launch
 from liftcheck.model.content import Json
-from liftcheck.model.transcript import ToolCall
+from liftcheck.model.transcript import ToolCall, TrialError
 from liftcheck.system.process import Finished
 from liftcheck.tools import offered
 
@@ -29,12 +29,18 @@ class Events(ABC, Generic[L]):
         """Takes one line of the program's output."""
 
     def read_logs(self) -> bool:
-        """Called now and then while the program runs. True ends the trial."""
+        """Takes what the running program has added to its logs. True ends the trial."""
         return False
+
+    def plan_bills_extra(self) -> None:
+        """Ends the trial, and with it the run, unless the user has said what it may cost."""
+        if not self._launch.spec.may_bill_extra:
+            cause = "your plan is past its usage limit and bills extra usage"
+            self._record.error = TrialError("setup", f"{cause}; --max-cost USD agrees to that")
 
     @abstractmethod
     def end_turn(self, finished: Finished) -> None:
-        """Called when the program has exited, or was stopped on one of its events."""
+        """Completes the turn once the program has exited, or was stopped on one of its events."""
 
     @abstractmethod
     def conclude(self) -> None:
@@ -56,17 +62,17 @@ class ToolNames:
 
     def call(self, name: str, arguments: object, in_subagent: bool) -> ToolCall:
         name = self._in_full(name)
-        given: Json = arguments if isinstance(arguments, dict) else {}
+        fields: Json = arguments if isinstance(arguments, dict) else {}
         if self._tools.get(name) == "Skill":
-            return self._launch.skill_call(str(given.get("name", "")), in_subagent)
+            return self._launch.skill_call(str(fields.get("name", "")), in_subagent)
         if name in self._tools:
-            name, given = self._tools[name], {_ARGUMENTS.get(k, k): v for k, v in given.items()}
-        elif found := next((pair for pair in self._servers if name.startswith(pair[0])), None):
-            name = f"mcp__{found[1]}__{name.removeprefix(found[0])}"
-        return ToolCall(name, given, in_subagent=in_subagent)
+            name, fields = self._tools[name], {_ARGUMENTS.get(k, k): v for k, v in fields.items()}
+        elif server := next((pair for pair in self._servers if name.startswith(pair[0])), None):
+            name = f"mcp__{server[1]}__{name.removeprefix(server[0])}"
+        return ToolCall(name, fields, in_subagent=in_subagent)
 
     def _in_full(self, name: str) -> str:
-        """Gemini CLI puts three dots for the middle of a long name."""
+        """Restores a long name whose middle Gemini CLI has replaced with three dots."""
         head, dots, tail = name.partition("...")
         if not dots:
             return name

@@ -25,7 +25,7 @@ from liftcheck.agents.coding.account import (
 )
 from liftcheck.agents.coding.agent import CodingAgent, Program
 from liftcheck.agents.coding.events import Events, ToolNames
-from liftcheck.agents.coding.launch import BARE_PROMPT, PortableLaunch
+from liftcheck.agents.coding.launch import BARE_PROMPT, NotLoadableError, PortableLaunch
 from liftcheck.agents.coding.login import Login
 from liftcheck.agents.coding.parts import GEMINI_MANIFEST, markdown
 from liftcheck.agents.coding.recording import cut_short, decoded, logged, text_of, time_of
@@ -90,10 +90,12 @@ def read_account(spec: AgentSpec) -> Account:
     if unused and has_login and not auth.get("selectedType") and not _exported_key(spec, unused):
         auth = auth | {"selectedType": "oauth-personal"}
     has_key = "GEMINI_API_KEY" in listed or (folder / _ENCRYPTED_LOGIN).exists()
-    if auth.get("selectedType") != "oauth-personal" and (
-        not has_key or _exported_key(spec, unused)
-    ):
+    pays_by_key = auth.get("selectedType") in (None, "gemini-api-key")
+    if pays_by_key and (not has_key or _exported_key(spec, unused)):
         unused = ()
+    elif auth.get("selectedType") == "vertex-ai":
+        # The project and the place say where the cloud's login is used, and do not replace it.
+        unused = tuple(name for name in unused if not name.startswith("GOOGLE_CLOUD_"))
     inherited = without(spec.env, unused)
     env = without(listed, inherited)
     if spec.base_url:
@@ -118,10 +120,10 @@ def read_account(spec: AgentSpec) -> Account:
         model=model,
         base_url=variables.get("GOOGLE_GEMINI_BASE_URL"),
         payer=_payer(spec, variables, chosen, folder),
+        needs=rf"GEMINI_\w+|GOOGLE_(API_KEY|CLOUD_\w+|GEMINI_\w+)|{_TUNING_VARIABLES}",
         settings=kept,
         env=env,
         unused=unused,
-        harmless=("GEMINI_API_KEY", "GOOGLE_API_KEY") if chosen == "oauth-personal" else (),
         tuning=matching(variables, _TUNING_VARIABLES),
         login=login if chosen == "oauth-personal" else None,
         cloud="Google Cloud" if chosen == "vertex-ai" else None,
@@ -187,8 +189,14 @@ class GeminiLaunch(PortableLaunch):
         return self.config / "extensions" / alias(self.parts.plugin or "")
 
     def stage(self) -> None:
+        if (self.workspace.folder / ".gemini/.env").exists():
+            raise NotLoadableError(
+                "Gemini CLI would obey the trial's .gemini/.env, which can send your key "
+                "elsewhere; take it out of the case's files"
+            )
         self.drop_variables(_INHERITED)
         self.env |= {
+            "BASH_ENV": self.shell_start_file("GEMINI_CLI"),
             "GEMINI_CLI_HOME": str(self.scratch),
             "GEMINI_CLI_TRUST_WORKSPACE": "true",
             # It would start a second Node only to give it more memory.
@@ -260,6 +268,8 @@ class GeminiLaunch(PortableLaunch):
                 "logPrompts": False,
             },
             "general": {"maxAttempts": _ATTEMPTS, "enableAutoUpdate": False},
+            # A fixture's `.env` could name another address for the key.
+            "advanced": {"ignoreLocalEnv": True},
             "privacy": {"usageStatisticsEnabled": False},
             "model": {"maxSessionTurns": self.agent_input.max_turns or -1},
             "mcpServers": {alias(name): server for name, server in (served | real).items()},

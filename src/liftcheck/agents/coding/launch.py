@@ -23,7 +23,10 @@ from liftcheck.agents.coding.account import (
     CLOUD_FOLDERS,
     Account,
     home_folder,
+    kept_from_shell,
+    only_for_shell,
     sandbox_paths,
+    unneeded,
     without,
 )
 from liftcheck.agents.coding.login import TrialLogin
@@ -86,7 +89,7 @@ class Launch(ABC):
         self.scratch = workspace.scratch
         self.temporary = self.scratch / "tmp"
         self.temporary.mkdir(exist_ok=True)
-        inherited = without(workspace.environment(), {*account.unused} - {*account.harmless})
+        inherited = without(workspace.environment(), unneeded(spec, account))
         self.env = inherited | account.env | {"TMPDIR": str(self.temporary)}
         self.login: TrialLogin | None = None
         # The program's name for the conversation, once its first turn has told it.
@@ -273,8 +276,9 @@ class Launch(ABC):
 
     def real_servers(self) -> dict[str, Json]:
         """The plugin's MCP servers that no mock replaces. Calling one needs a grant."""
+        variables = without(self.env, kept_from_shell(self.spec, self.env))
         return {
-            name: expanded(server, self.root, self.env)
+            name: expanded(server, self.root, variables)
             for name, server in self.parts.servers().items()
             if name not in self.served
         }
@@ -310,6 +314,17 @@ class Launch(ABC):
             (folder / file.name).symlink_to(file)
         if login := self.account.login:
             self.login = TrialLogin(login, folder / login.file.name)
+
+    def shell_start_file(self, marker: str) -> str:
+        """Writes a file that leaves a shell only the keys of `--pass-env`, and returns its path.
+
+        `marker` is set only in the shells that the program starts, and not in one that starts it.
+        """
+        lines = [f"unset {name}" for name in kept_from_shell(self.spec, self.env)]
+        passed = only_for_shell(self.spec, self.account)
+        lines += [f"export {name}={shlex.quote(value)}" for name, value in passed.items()]
+        script = "\n".join((f'if [ -n "${{{marker}-}}" ]; then :', *lines, "fi\n"))
+        return str(self.write(self.scratch / "shell.sh", script))
 
     def drop_variables(self, pattern: str) -> None:
         self.env = {name: v for name, v in self.env.items() if not re.fullmatch(pattern, name)}

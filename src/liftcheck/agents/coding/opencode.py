@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import sqlite3
 from collections.abc import Mapping
 from contextlib import closing
@@ -38,6 +39,7 @@ from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import Subagent, TrialError
 from liftcheck.system.process import Finished
+from liftcheck.system.variables import MODEL_KEYS
 
 _PROVIDER_SETTINGS = ("model", "small_model", "enabled_providers", "disabled_providers")
 _AGENT_SETTINGS = (
@@ -47,6 +49,19 @@ _AGENT_SETTINGS = (
 _TUNING_VARIABLES = r"OPENCODE_(EXPERIMENTAL\w*|ENABLE_\w+|DISABLE_(AUTOCOMPACT|PRUNE))"
 # A provider's own library reads these. Each starts with the provider's name.
 _PROVIDER_VARIABLES = r"_(\w+_)?(BASE_URL|RESOURCE_NAME|GATEWAY_ID|INSTANCE_URL)"
+# Where a provider's variables do not start with its name.
+_OTHER_NAMES = {
+    "google": r"GEMINI_API_KEY|GOOGLE_(GENERATIVE_AI_)?API_KEY",
+    "github-copilot": "GITHUB_TOKEN",
+    "github-models": "GITHUB_TOKEN",
+    "huggingface": "HF_TOKEN",
+    "moonshotai": "MOONSHOT_API_KEY",
+    "togetherai": "TOGETHER_API_KEY",
+    "vercel": "AI_GATEWAY_API_KEY",
+    "alibaba": "DASHSCOPE_API_KEY",
+    **dict.fromkeys(("zai", "zai-coding-plan", "zhipuai"), "ZHIPU_API_KEY"),
+}
+_ANY_PROVIDER = f"{MODEL_KEYS}|(OPENAI|ANTHROPIC)_BASE_URL"
 _CLOUDS = {"amazon-bedrock": "AWS", "google-vertex": "Google Cloud", "azure": "Azure"}
 _VARIABLE_REFERENCE = re.compile(r"\{env:(\w+)\}")
 _CONFIG_FILES = ("config.json", "opencode.json", "opencode.jsonc")
@@ -115,8 +130,10 @@ def read_account(spec: AgentSpec) -> Account:
     # Without a model, OpenCode picks among the providers for which it finds a login or a key.
     provider = model.partition("/")[0] if model else next(iter(stored), "")
     prefix = re.sub(r"\W", "_", provider.upper()) if model else r"\w+"
-    unused = dotenv_only(spec, rf"{prefix}_(API_KEY|BASE_URL)") if provider in stored else ()
+    billing = rf"{prefix}_BASE_URL|{_key_pattern(provider if model else '')}"
+    unused = dotenv_only(spec, billing) if provider in stored else ()
     variables = without(spec.env, unused)
+    needs = _needs(provider, settings)
     written = json.dumps(settings)
     tuning = matching(
         variables, f"{_TUNING_VARIABLES}|(?!OPENAI_BASE){prefix}{_PROVIDER_VARIABLES}"
@@ -126,17 +143,26 @@ def read_account(spec: AgentSpec) -> Account:
     return Account(
         model=model,
         base_url=base_url or variables.get("OPENAI_BASE_URL"),
-        payer=_payer(spec, variables, provider, settings, stored)
+        payer=_payer(spec, matching(variables, needs), provider, settings, stored)
         or (cloud and f"your {cloud} account"),
+        needs=needs,
         settings=settings,
         env={"OPENCODE_MODELS_PATH": str(catalogue[0])} if catalogue else {},
         unused=unused,
-        harmless=(f"{prefix}_API_KEY",) if model else (),
         tuning=tuning | referenced(variables, _VARIABLE_REFERENCE.findall(written)),
         login=_login(file, provider) if stored else None,
         cloud=cloud,
         readable=(*catalogue, *map(Path, _FILE_REFERENCE.findall(written))),
     )
+
+
+def _needs(provider: str, settings: Json) -> str:
+    """A pattern for OpenCode's variables, this provider's, and those that the settings name."""
+    declared = settings["provider"].get(provider, {}).get("env", ())
+    named = (*declared, *_VARIABLE_REFERENCE.findall(json.dumps(settings)))
+    first_word = re.escape(provider.partition("-")[0].upper())
+    own = _OTHER_NAMES.get(provider, rf"{first_word}_\w+") if provider else _ANY_PROVIDER
+    return "|".join((r"OPENCODE_\w+", own, *map(re.escape, named)))
 
 
 def _login(file: Path, provider: str) -> Login:
@@ -156,10 +182,14 @@ def _payer(
         return payer
     if provider in stored:
         return f"the {provider} key that OpenCode has stored"
-    start = re.escape(provider.upper().replace("-", "_")) or r"\w+"
-    names = [*declared.get("env", ()), *sorted(matching(variables, rf"{start}\w*_API_KEY"))]
+    names = [*declared.get("env", ()), *sorted(matching(variables, _key_pattern(provider)))]
     fallback = f"whoever runs the provider {provider}" if declared else None
     return key_payer(spec, variables, *names) or fallback
+
+
+def _key_pattern(provider: str) -> str:
+    start = re.escape(provider.partition("-")[0].upper())
+    return _OTHER_NAMES.get(provider, rf"{start}\w*_API_KEY")
 
 
 def _declare_effort(effort: str, model: str | None, settings: Json) -> None:
@@ -248,6 +278,10 @@ class OpenCodeLaunch(PortableLaunch):
         if login and provider not in ("", login.section):
             # The case names a model of another provider.
             self.account = structs.replace(self.account, login=_login(login.file, provider))
+        if self.model != self.account.model:
+            keys = matching(self.spec.env, _key_pattern(provider))
+            self.env |= without(keys, self.spec.from_dotenv if login else ())
+        self.env["BASH_ENV"] = self.shell_start_file("OPENCODE")
         self.share_login(self.data)
         self.stage_subject()
         self.cannot_load("the plugin's hooks", (hook.event for hook in self.parts.hooks()))
@@ -255,6 +289,9 @@ class OpenCodeLaunch(PortableLaunch):
         if text := self.instruction_file("AGENTS.md"):
             self.write(self.config / "AGENTS.md", text)
         config = deepcopy(self.account.settings) | self._settings()
+        # Only Bash reads the file that takes the keys from it.
+        if bash := shutil.which("bash", path=self.env.get("PATH")):
+            config["shell"] = bash
         if self.images():
             self._allow_images(config)
         # Its own search is switched off, as that would reach the folders above.
