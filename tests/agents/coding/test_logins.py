@@ -6,6 +6,7 @@ import signal
 import time
 
 import pytest
+from support.agent_dialects import next_step, shell
 from support.model_server import Say
 from support.model_server.logins import FILES
 
