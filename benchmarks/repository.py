@@ -14,8 +14,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from liftcheck.engine.runner import Runner
+from liftcheck.engine.plan.grading import grading_of
+from liftcheck.engine.plan.selection import select_suites
+from liftcheck.engine.runner import open_runner
 from liftcheck.model.agent import Task
+from liftcheck.subjects import Siblings
 from liftcheck.system.workspace import Workspace
 
 SKILL = "---\nname: tidy\ndescription: Tidies text.\n---\nBe {}.\n"
@@ -105,9 +108,11 @@ async def starts(app, rounds):
     def spent():
         return sum(os.times()[:4])
 
-    async with Runner(app, {}) as runner:
-        ((suite, (case,)),) = runner.select()
-        isolation = runner.grading(suite, None, None, against_without=False).isolation
+    async with open_runner(app, {}) as runner:
+        ((suite, (case,), _),) = select_suites(runner)
+        isolation = grading_of(
+            runner, suite, None, None, Siblings(), against_without=False
+        ).isolation
         await runner.checkouts.prepare([case], isolation)
         source = isolation.checkouts[case.agent_input.checkout].folder
         times = []

@@ -139,7 +139,7 @@ def run(path: AnyPath = ".", **options: Any) -> Result:
 
 async def arun(path: AnyPath = ".", **options: Any) -> Result:
     """`run` on the caller's event loop, where an async agent or judge is called too."""
-    from liftcheck.engine import commands
+    from liftcheck.engine.plan import commands
 
     return Result(await commands.run(path, options))
 
@@ -171,7 +171,7 @@ def improve(
 
 def prove(path: AnyPath = ".", **options: Any) -> Result:
     """Tests that the chosen cases fail on the old text and pass now: `exit_code` is then 0."""
-    from liftcheck.engine import commands
+    from liftcheck.engine.plan import commands
     from liftcheck.system.threads import complete
 
     return Result(complete(commands.prove(path, options)))
@@ -184,7 +184,7 @@ def grade(
 
     It takes those options of `run` that select, judge and store.
     """
-    from liftcheck.engine import recorded
+    from liftcheck.engine.plan import recorded
     from liftcheck.system.threads import complete
 
     return Result(complete(recorded.grade(path, outputs, baseline, options)))

@@ -130,7 +130,9 @@ def whole(least: int, most: int, hint: str = "") -> Callable[[Any], int]:
 
 
 def _dollars(value: Any) -> float:
-    return _number(value, 0, 1e9, "give US dollars, such as 2.50")
+    if str(value).strip().lower() in ("none", "inf"):
+        return math.inf
+    return _number(value, 0, 1e9, "give US dollars, such as 2.50, or none")
 
 
 def _prices(value: Any) -> tuple[tuple[str, Price], ...]:
@@ -380,7 +382,7 @@ class Options:
         None, "TIME", "For one trial: seconds, or such as 2m (default: 300).", _seconds
     )
     max_cost: float | None = _LIMITS(
-        None, "USD", "Stop before spending more, judges included.", _dollars
+        None, "USD|none", "Stop before spending more, judges included (default: 20).", _dollars
     )
     prices: tuple[tuple[str, Price], ...] = _LIMITS(
         (), "MODEL=IN/OUT", "Dollars for a million tokens, where the price list has none.", _prices

@@ -9,14 +9,13 @@ from msgspec.structs import replace
 from liftcheck.authoring.experiment import Experiment, patch
 from liftcheck.diagnostics import UsageError
 from liftcheck.display.wording import count, names
-from liftcheck.engine import arms
-from liftcheck.engine.batches import feed
-from liftcheck.engine.budget import Cost
-from liftcheck.engine.comparison import PlannedComparison
-from liftcheck.engine.forecast import forecast
-from liftcheck.engine.runner import Runner
-from liftcheck.engine.scheduler import Progress
-from liftcheck.engine.sources import LiveTrials
+from liftcheck.engine.budget import Bill
+from liftcheck.engine.compare import PlannedComparison, compare, feed
+from liftcheck.engine.plan import arms, forecast
+from liftcheck.engine.progress import Progress
+from liftcheck.engine.runner import open_runner
+from liftcheck.engine.side import Side, live_side
+from liftcheck.engine.trial import run_trials
 from liftcheck.model.authoring import AblationRecord, AblationResult, SectionResult, Trimmed
 from liftcheck.model.record import Trial
 from liftcheck.model.result import CallCounts, Comparison, Forecast, Notice, total
@@ -36,22 +35,24 @@ _TRIM_RISKS = (RISK, RISK / 2, RISK / 2)
 async def ablate(
     path: AnyPath, overrides: Mapping[str, Any], *, trim: bool, progress: Progress | None = None
 ) -> AblationRecord | Forecast:
-    async with Runner(path, overrides, progress) as runner:
+    async with open_runner(path, overrides, progress) as runner:
         experiment = await Experiment.of(runner, "ablate")
         # The settings' `against` is for `run`.
         against = runner.options.against if overrides.get("against") else None
         search = _Search(experiment, await _parts(experiment, against, trim=trim))
         if runner.options.dry_run:
             return await search.forecast(trim=trim)
+        await forecast.ask_if_dear(runner, lambda: search.likely_usd(trim=trim))
         found = await feed(search.method.run(), search.draw)
         trimmed = await search.trim(found) if trim and search.method.complete else None
         record = runner.masker.mask(search.record(found, trimmed, against))
-        runner.write_out(lambda: reports.files(record))
+        runner.results.write_out(lambda: reports.files(record))
         return record
 
 
 async def _parts(experiment: Experiment, against: str | None, *, trim: bool) -> Parts:
-    runner, suite, cases, agent, original = experiment
+    runner, suite, cases, roles, original, _ = experiment
+    assert roles.agent
     parts: Parts
     if against in ("none", "self"):
         raise UsageError(f"ablate cannot search --against {against}", "name a git ref or a folder")
@@ -60,7 +61,7 @@ async def _parts(experiment: Experiment, against: str | None, *, trim: bool) -> 
     elif trim:
         raise UsageError("--trim cuts sections, and --against searches hunks", "drop one of them")
     else:
-        old = (await arms.pair(runner, suite, cases, against, agent.abilities)).baseline
+        old = (await arms.pair(runner, suite, cases, against, roles.agent.abilities)).baseline
         if old is None or (original.subject and not old.subject):
             message = f"the subject is new since {against}, so it has no hunks"
             raise UsageError(message, "leave out --against to search its sections")
@@ -77,8 +78,8 @@ class _Search:
     def __init__(self, experiment: Experiment, parts: Parts) -> None:
         self._experiment, self._parts, self._runner = experiment, parts, experiment.runner
         self._arm = cache(parts.without)
-        self._sources: dict[tuple[Cut, Cut | None], LiveTrials] = {}
-        self._cost = Cost()
+        self._sides: dict[tuple[Cut, Cut | None], Side] = {}
+        self._bill = Bill()
         self._comparisons: list[Comparison] = []
         self._reused = 0
         self._errors: list[str] = []
@@ -102,14 +103,19 @@ class _Search:
         checks = max(len(case.checks) for case in graded) if shares else 1
         likely, most = ablation.further_calls(len(self._parts.parts), len(graded), checks)
         if trim:
-            test = await forecast(self._runner, self._trim_test(WHOLE, RISK))
+            test = await forecast.of_comparison(self._runner, self._trim_test(WHOLE, RISK))
             likely += test.likely.agent_calls
             most += test.calls.agent.most * len(_TRIM_RISKS)
-        return await forecast(self._runner, self._opening, then=(likely, most))
+        return await forecast.of_comparison(self._runner, self._opening, then=(likely, most))
+
+    async def likely_usd(self, *, trim: bool) -> float | None:
+        return (await self.forecast(trim=trim)).likely.cost_usd
 
     async def draw(self, probes: Sequence[Probe]) -> list[Passes | None]:
-        wanted = [(self._source(p), Slot(p.case, "candidate", p.sample)) for p in probes]
-        trials = await self._runner.trials(wanted, self._cost)
+        wanted = [
+            (self._side(p.cut, p.partner), Slot(p.case, "candidate", p.sample)) for p in probes
+        ]
+        trials = await run_trials(self._runner, wanted, self._bill)
         return [self._passes(trial) if trial else None for trial in trials]
 
     async def trim(self, found: Sequence[PartResult]) -> Trimmed | None:
@@ -123,7 +129,7 @@ class _Search:
         for risk in _TRIM_RISKS:
             if not cut:
                 break
-            (record,) = await self._runner.compare(self._trim_test(cut, risk))
+            (record,) = await compare(self._runner, self._trim_test(cut, risk))
             self._comparisons.append(test := record.result)
             if test.status == "incomplete" or test.lift is None:
                 self.method.complete = False
@@ -151,7 +157,7 @@ class _Search:
         for part, (finding, cases) in zip(parts.parts, found, strict=True):
             for case in cases if finding == "helps" and part.rule else ():
                 rules[case] = tuple(dict.fromkeys((*rules.get(case, ()), str(part.rule))))
-        own, usd, _ = self._cost.settle()
+        own, usd, _ = self._bill.settle()
         counts = [replace(own, reused=self._reused), *(each.calls for each in self._comparisons)]
         is_edit = isinstance(parts, Hunks)
         result = AblationResult(
@@ -175,16 +181,16 @@ class _Search:
             {case.id: case.prompt for case in spec.cases},
         )
 
-    def _source(self, probe: Probe) -> LiveTrials:
-        key = probe.cut, probe.partner
-        if key not in self._sources:
-            _, suite, _, agent, _ = self._experiment
-            grading = self._opening.sources["candidate"].grading
-            source = self._runner.live(suite, self._arm(probe.cut), agent, grading)
-            self._sources[key] = source
-            if probe.partner is not None:
-                source.partner = self._source(probe._replace(cut=probe.partner, partner=probe.cut))
-        return self._sources[key]
+    def _side(self, cut: Cut, partner: Cut | None) -> Side:
+        if (cut, partner) not in self._sides:
+            suite, roles = self._experiment.suite, self._experiment.roles
+            grading = self._opening.sides["candidate"].grading
+            self._sides[cut, partner] = (
+                live_side(self._runner, roles, suite, self._arm(cut), grading)
+                if partner is None
+                else self._side(cut, None).paired_with(self._side(partner, None))
+            )
+        return self._sides[cut, partner]
 
     def _passes(self, trial: Trial) -> Passes:
         grade, outcome = trial.grade, trial.outcome
@@ -207,7 +213,7 @@ class _Search:
     def _trim_test(self, cut: Cut, risk: float) -> PlannedComparison:
         sampling = self._runner.options.sampling
         sampling = replace(sampling, evidence="bounded", risk=risk, confirm=True, quick=False)
-        searched = {name for source in self._sources.values() for name in source.series_names()}
+        searched = {name for side in self._sides.values() for name in side.series_names}
         whole = replace(self._experiment.original, label="the whole text")
         return self._experiment.plan(whole, self._arm(cut), sampling, avoid=searched)
 
@@ -230,7 +236,7 @@ class _Search:
 
     def _warnings(self) -> list[Notice]:
         said = []
-        if stopped := self._cost.stopped:
+        if stopped := self._bill.stopped:
             message = f"The search stopped early: {stopped}. The same command resumes it."
             said.append(Notice("stopped", message))
         if self._errors:

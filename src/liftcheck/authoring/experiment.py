@@ -4,15 +4,14 @@ from collections.abc import Collection, Sequence
 from difflib import unified_diff
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from liftcheck import registry
-from liftcheck.diagnostics import UsageError, shown
+from liftcheck.diagnostics import Problem, UsageError, shown
 from liftcheck.display.wording import names
-from liftcheck.engine import arms
-from liftcheck.engine.calls import RetryingAgent
-from liftcheck.engine.comparison import PlannedComparison
-from liftcheck.engine.plan import plan_comparison
+from liftcheck.engine.compare import PlannedComparison
+from liftcheck.engine.plan import arms
+from liftcheck.engine.plan.comparison import plan_comparison
+from liftcheck.engine.plan.selection import Selection, select_suites
+from liftcheck.engine.roles import Roles, new_agent, roles_for
 from liftcheck.engine.runner import Runner
 from liftcheck.model.sampling import Sampling
 from liftcheck.model.subject import Arm
@@ -24,28 +23,29 @@ class Experiment(NamedTuple):
     runner: Runner
     suite: Suite
     cases: Sequence[Case]
-    agent: RetryingAgent
+    roles: Roles
     # The subject as it is in the working tree.
     original: Arm
+    suite_warnings: Sequence[Problem]
 
     @classmethod
     async def of(cls, runner: Runner, command: str) -> "Experiment":
-        selected = runner.select()
+        """Chooses the one suite and the one model that `command` works on."""
+        selections = select_suites(runner)
         # A trigger set beside a suite tests the description, and is taken only when it is named.
-        ordinary = [each for each in selected if not all(case.only_triggers for case in each[1])]
-        if len(selected := ordinary or selected) > 1:
-            found = names([shown(suite.path) for suite, _ in selected], 5)
+        ordinary = [s for s in selections if not all(case.only_triggers for case in s.cases)]
+        if len(selections := ordinary or selections) > 1:
+            paths = names([shown(selection.suite.path) for selection in selections], 5)
             raise UsageError(
-                f"{command} takes one suite, and there are {found}", "name one of them"
+                f"{command} takes one suite, and there are {paths}", "name one of them"
             )
-        ((suite, cases),) = selected
+        ((suite, cases, warnings),) = selections
         spec, *others = registry.agent_specs(runner.options)
         if others:
             raise UsageError(f"{command} takes one --model", "run it once for each model")
         original = await arms.candidate_of(runner, suite)
-        agent = runner.agent(spec)
-        runner.appoint_judge(cases, spec)
-        return cls(runner, suite, cases, agent, original)
+        roles = roles_for(runner, new_agent(runner, spec), cases)
+        return cls(runner, suite, cases, roles, original, warnings)
 
     def plan(
         self,
@@ -55,13 +55,13 @@ class Experiment(NamedTuple):
         cases: Sequence[Case] | None = None,
         avoid: Collection[str] = (),
     ) -> PlannedComparison:
-        """`avoid` names the series of trials that had a part in choosing the candidate."""
+        """Plans a comparison that uses none of the series in `avoid`, which chose the candidate."""
         pairing = arms.with_mocks_checked(
             self.suite, arms.Pairing(baseline, candidate, avoid=avoid)
         )
-        chosen = self.cases if cases is None else cases
-        planned = plan_comparison(self.runner, self.suite, chosen, pairing, self.agent, sampling)
-        return planned._replace(spec=replace(planned.spec, proposed=True))
+        chosen = Selection(self.suite, self.cases if cases is None else cases, self.suite_warnings)
+        planned = plan_comparison(self.runner, chosen, pairing, self.roles, sampling)
+        return planned.with_spec(proposed=True)
 
 
 def patch(path: str, old: str, new: str) -> str:

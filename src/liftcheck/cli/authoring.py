@@ -45,14 +45,17 @@ def init(path: str, **options: Any) -> None:
     liftcheck init AGENTS.md --from-history
     liftcheck init skills/tidy --case keeps-the-flag
     """
+    import asyncio
+
     from liftcheck.authoring import init as command
-    from liftcheck.cli.progress import watch
+    from liftcheck.cli.progress import watched
 
     if path == "." and (logs := options["from_history"]) and _is_subject(Path(logs)):
         path, options["from_history"] = logs, ""
     wanted = command.Wanted(*map(options.pop, command.Wanted._fields))
     as_json = options.pop("json")
-    result = watch(lambda progress: command.init(path, wanted, options, progress))
+    with watched() as progress:
+        result = asyncio.run(command.init(path, wanted, options, progress))
     if as_json:
         output.as_json(result)
     else:
@@ -87,15 +90,18 @@ def ablate(path: str, trim: bool, **options: Any) -> None:
     liftcheck ablate skills/tidy --agent claude --trim --out trimmed
     liftcheck ablate skills/tidy --agent claude --against HEAD
     """
+    import asyncio
+
     from liftcheck.api import AblateResult
     from liftcheck.authoring import ablate as command
-    from liftcheck.cli.progress import watch
+    from liftcheck.cli.progress import watched
     from liftcheck.model.result import Forecast
     from liftcheck.project import Project
     from liftcheck.reports import ablation, terminal
 
     as_json, opening = options.pop("json"), options.pop("open")
-    found = watch(lambda progress: command.ablate(path, options, trim=trim, progress=progress))
+    with watched() as progress:
+        found = asyncio.run(command.ablate(path, options, trim=trim, progress=progress))
     result = AblateResult(found)
     if as_json:
         output.as_json(result.to_dict())
@@ -129,14 +135,19 @@ def improve(path: str, write: bool, file: str | None, **options: Any) -> None:
     liftcheck improve skills/tidy --agent claude --editor claude:opus --write
     liftcheck improve skills/tidy/evals/triggers.json --agent claude --editor claude
     """
+    import asyncio
+
     from liftcheck.api import ImproveResult
     from liftcheck.authoring import improve as command
-    from liftcheck.cli.progress import watch
+    from liftcheck.cli.progress import watched
     from liftcheck.model.result import Forecast
     from liftcheck.reports import improvement, terminal
 
     as_json = options.pop("json")
-    found = watch(lambda p: command.improve(path, options, write=write, file=file, progress=p))
+    with watched() as progress:
+        found = asyncio.run(
+            command.improve(path, options, write=write, file=file, progress=progress)
+        )
     result = ImproveResult(found)
     if as_json:
         output.as_json(result.to_dict())

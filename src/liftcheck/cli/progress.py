@@ -1,20 +1,19 @@
 """Live progress on stderr: a bar on a terminal, an occasional line in a log."""
 
-import asyncio
 import logging
 import os
+import signal
 import sys
 import time
-from collections.abc import Callable, Coroutine
-from contextlib import redirect_stdout
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+
+import click
 
 from liftcheck.cli import output
 from liftcheck.display import wording
-from liftcheck.engine.scheduler import Progress
+from liftcheck.engine.progress import Progress
 from liftcheck.model.record import ComparisonSpec, Trial
-
-T = TypeVar("T")
 
 _SECONDS_BETWEEN_LINES = 15
 
@@ -84,6 +83,7 @@ class _Bar(_Lines):
         from rich.console import Console
 
         super().__init__()
+        self.can_ask = sys.stdin is not None and sys.stdin.isatty()
         plain = bool(os.environ.get("NO_COLOR"))
         self._live = progress.Progress(
             progress.SpinnerColumn(),
@@ -97,6 +97,16 @@ class _Bar(_Lines):
         )
         self._task = self._live.add_task("Preparing", total=None)
         self._live.start()
+
+    def confirm(self, question: str) -> bool:
+        self._live.stop()
+        # asyncio takes a first Ctrl-C for itself, which would leave the question waiting.
+        handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            return click.confirm(question, err=True)
+        finally:
+            signal.signal(signal.SIGINT, handler)
+            self._live.start()
 
     def downloading(self, done: int, total: int) -> None:
         said = f"Downloading the model, once: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB"
@@ -116,12 +126,14 @@ class _Bar(_Lines):
         self._live.stop()
 
 
-def watch(work: Callable[[Progress], Coroutine[Any, Any, T]]) -> T:
+@contextmanager
+def watched() -> Iterator[Progress]:
+    """Shows the progress of the command that runs within, and says what Ctrl-C has kept."""
     progress = _Bar() if sys.stderr.isatty() else _Lines()
     try:
         # What a Python agent or a script check prints is no part of the result.
         with redirect_stdout(sys.stderr):
-            return asyncio.run(work(progress))
+            yield progress
     except KeyboardInterrupt:
         # A second Ctrl-C breaks into a task, whose traceback asyncio would log at exit.
         logging.getLogger("asyncio").disabled = True

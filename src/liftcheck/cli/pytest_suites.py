@@ -14,7 +14,7 @@ from rich.console import Console
 from liftcheck.cli.run import run as run_command
 from liftcheck.diagnostics import LiftcheckError
 from liftcheck.display.wording import one_line
-from liftcheck.engine import commands
+from liftcheck.engine.plan import commands
 from liftcheck.model import gates
 from liftcheck.model.record import Run
 from liftcheck.project import Project

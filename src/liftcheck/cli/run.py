@@ -2,7 +2,6 @@
 
 import os
 import sys
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -29,25 +28,33 @@ def run(path: str, **options: Any) -> None:
     liftcheck run skills/tidy --agent claude --candidate short.md --candidate HEAD~2
     liftcheck run --agent claude --baseline latest --runs 1 --confirm
     """
-    from liftcheck.cli.progress import watch
-    from liftcheck.engine import commands
+    import asyncio
+
+    from liftcheck.cli.progress import watched
+    from liftcheck.engine.plan import commands
 
     path = _settle_changed(path, options)
-    _show(watch(partial(commands.run, path, run_options(options))), options)
+    with watched() as progress:
+        done = asyncio.run(commands.run(path, run_options(options), progress))
+    _show(done, options)
 
 
 @click.command(cls=Panelled)
 @takes("Sampling", "Limits", "Results")
 def demo(**options: Any) -> None:
     """Try a small skill on the embedded model. Needs no key, and downloads 730 MB once."""
-    from liftcheck.cli.progress import watch
-    from liftcheck.engine import commands
+    import asyncio
+
+    from liftcheck.cli.progress import watched
+    from liftcheck.engine.plan import commands
     from liftcheck.project import DEMO
 
     options["agent"] = "local"
     # `auto` stops at the first interval above 0, which makes a clear lift look marginal.
     options["runs"] = options.get("runs") or 2
-    _show(watch(partial(commands.run, DEMO, run_options(options))), options)
+    with watched() as progress:
+        done = asyncio.run(commands.run(DEMO, run_options(options), progress))
+    _show(done, options)
 
 
 @click.command(cls=Panelled)
@@ -75,11 +82,15 @@ def prove(path: str, **options: Any) -> None:
     liftcheck prove skills/tidy --agent claude --case keeps-the-flag
     liftcheck prove --agent claude --changed origin/main
     """
-    from liftcheck.cli.progress import watch
-    from liftcheck.engine import commands
+    import asyncio
+
+    from liftcheck.cli.progress import watched
+    from liftcheck.engine.plan import commands
 
     path = _settle_changed(path, options)
-    _show(watch(partial(commands.prove, path, run_options(options))), options)
+    with watched() as progress:
+        done = asyncio.run(commands.prove(path, run_options(options), progress))
+    _show(done, options)
 
 
 @click.command(cls=Panelled)
@@ -109,10 +120,14 @@ def grade(path: str, outputs: str, baseline: str | None, **options: Any) -> None
     \b
     liftcheck grade skills/tidy --outputs new.json --baseline old.json
     """
-    from liftcheck.cli.progress import watch
-    from liftcheck.engine import recorded
+    import asyncio
 
-    _show(watch(partial(recorded.grade, path, outputs, baseline, run_options(options))), options)
+    from liftcheck.cli.progress import watched
+    from liftcheck.engine.plan import recorded
+
+    with watched() as progress:
+        done = asyncio.run(recorded.grade(path, outputs, baseline, run_options(options), progress))
+    _show(done, options)
 
 
 @click.command(cls=Command)
@@ -124,10 +139,14 @@ def merge(folders: tuple[str, ...], **options: Any) -> None:
     \b
     liftcheck merge shard-1 shard-2 --out merged
     """
-    from liftcheck.cli.progress import watch
-    from liftcheck.engine import recorded
+    import asyncio
 
-    _show(watch(partial(recorded.merge, folders, run_options(options))), options)
+    from liftcheck.cli.progress import watched
+    from liftcheck.engine.plan import recorded
+
+    with watched() as progress:
+        done = asyncio.run(recorded.merge(folders, run_options(options), progress))
+    _show(done, options)
 
 
 def _settle_changed(path: str, options: dict[str, Any]) -> str:

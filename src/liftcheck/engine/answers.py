@@ -5,7 +5,7 @@ import time
 
 from msgspec.structs import replace
 
-from liftcheck.engine.budget import Charge, Cost
+from liftcheck.engine.budget import Bill, Charge
 from liftcheck.masking import Masker
 from liftcheck.model.agent import AgentIdentity
 from liftcheck.model.record import Answer
@@ -13,7 +13,7 @@ from liftcheck.model.transcript import Outcome, Transcript, TrialError
 from liftcheck.store import Store
 
 
-class Answers:
+class AnswerCache:
     """A run asks for each key once. Secrets are masked on the way in, and put back on the way out,
     so that checks see the same text whether an answer is new or stored."""
 
@@ -26,33 +26,29 @@ class Answers:
         self._in_flight: dict[str, asyncio.Event] = {}
 
     def earlier(self, agent: AgentIdentity, *keys: str) -> list[Answer]:
-        """An answer for each key, all made by one earlier run; or none at all."""
+        """Finds an answer for each key, all made by one earlier run; or none at all."""
         if self._fresh or agent.version is None:
             return []
-        found = [self._revealed(answer) for answer in self._outcomes.find(keys, but=self.run)]
-        sound = [answer for answer in found if answer and not _holds_reasoning(agent, answer)]
-        return sound if len(sound) == len(found) else []
-
-    def first_content_with(self, text_hash: str, content_hash: str) -> str:
-        """For an agent that is shown only the text: versions with one text share their trials."""
-        return self._outcomes.first_content_with(text_hash, content_hash)
+        stored = [self._revealed(answer) for answer in self._outcomes.find(keys, but=self.run)]
+        revealed = [answer for answer in stored if answer]
+        return revealed if len(revealed) == len(stored) else []
 
     def has_begun(self, key: str) -> bool:
         return key in self._charges
 
-    def begin(self, key: str, charge: Charge, cost: Cost) -> None:
-        """Until `save` or `abandon`, whoever else needs this key waits for it."""
+    def begin(self, key: str, charge: Charge, bill: Bill) -> None:
+        """Claims the key. Until `save` or `abandon`, whoever else needs it waits."""
         self._charges[key] = charge
         self._in_flight[key] = asyncio.Event()
-        cost.charges.add(charge)
+        bill.charges.add(charge)
 
-    async def shared(self, key: str, cost: Cost) -> Answer | None:
-        """This run's own answer, once it is there. None if there is none, nor any on its way."""
+    async def shared(self, key: str, bill: Bill) -> Answer | None:
+        """Waits for this run's own answer. None if there is none, nor any on its way."""
         while flight := self._in_flight.get(key):
             await flight.wait()
         if key not in self._charges:
             return None
-        cost.charges.add(self._charges[key])
+        bill.charges.add(self._charges[key])
         answer = self._outcomes.made_by(self.run, key)
         return self._revealed(answer) or answer
 
@@ -91,19 +87,8 @@ class Answers:
         return answer if real is answer.outcome else replace(answer, outcome=real)
 
 
-def _holds_reasoning(agent: AgentIdentity, answer: Answer) -> bool:
-    """Release 1 stored a model's `<think>` text as part of its reply."""
-    outcome = answer.outcome
-    if agent.name not in ("anthropic", "openai", "local") or isinstance(outcome, TrialError):
-        return False
-    from liftcheck.agents.chat import without_thinking
-
-    replies = (*outcome.earlier_replies, outcome.reply)
-    return any(without_thinking(reply) != reply for reply in replies)
-
-
 def is_reusable(outcome: Outcome) -> bool:
-    """A time-out is the agent's own doing. Drawing it again until it passes would hide it."""
+    """Whether a later run may use it. A time-out may: to draw again would hide the fault."""
     if isinstance(outcome, Transcript):
         return not outcome.leaks
     return outcome.time_limit is not None

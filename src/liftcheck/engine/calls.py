@@ -4,36 +4,35 @@ import asyncio
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from msgspec.structs import replace
 
 from liftcheck.agents import Agent, failures
 from liftcheck.display.wording import one_line
-from liftcheck.engine.budget import Budget, Charge, Cost, Reservation
-from liftcheck.engine.conversation import LONGEST_RETRY_AFTER, converse, pause_before_retry
-from liftcheck.engine.user import NO_PLAYERS, Players
+from liftcheck.engine import conversation
+from liftcheck.engine.budget import Bill, Budget, Charge, Permit
+from liftcheck.engine.conversation import LONGEST_RETRY_AFTER, OtherParties
 from liftcheck.masking import Masker
-from liftcheck.model.agent import Abilities, AgentIdentity, Isolation, Task
+from liftcheck.model.agent import AgentSpec, Isolation, Task
 from liftcheck.model.transcript import Outcome, Transcript, TrialError
-from liftcheck.system.workspace import Workspace
-
-_UNREADABLE_ATTEMPTS = 3
 
 # How many errors in a row end a run: before any answer, and after one.
 _Tolerance = tuple[int, int]
 _BY_KIND_OF_ERROR = {"setup": (3, 3), "provider": (3, 25), "scaffold": None}
 _OTHER_ERRORS = (10, 25)
 _SCAFFOLD_ERRORS = (10, 10)
+_NO_OTHER_PARTIES = OtherParties()
 
 
 class Executor(Protocol):
+    """Where attempts are made: here, or on a cluster."""
+
     async def start(self) -> None:
-        """Called once, before the first attempt and outside any time-out."""
+        """Gets ready. It is called once, before the first attempt and outside any time-out."""
 
     async def attempt(
-        self, task: Task, isolation: Isolation, timeout: float, players: Players
+        self, task: Task, isolation: Isolation, timeout: float, parties: OtherParties
     ) -> Outcome:
         """Tries once, in a fresh folder."""
 
@@ -52,60 +51,44 @@ class LocalExecutor:
         await self._agent.close()
 
     async def attempt(
-        self, task: Task, isolation: Isolation, timeout: float, players: Players
+        self, task: Task, isolation: Isolation, timeout: float, parties: OtherParties
     ) -> Outcome:
-        try:
-            async with Workspace(task, isolation, players.mock) as workspace:
-                outcome = await converse(self._agent, task, workspace, timeout, players.user)
-                if not isinstance(outcome, Transcript):
-                    return outcome
-                if found := workspace.copies[:1]:
-                    leak = f"the subject from its folder, where {found[0]} holds it"
-                    outcome = replace(outcome, leaks=(*outcome.leaks, leak))
-                if "files" in self._agent.abilities.reports:
-                    return replace(outcome, files=await workspace.finish())
-                return outcome
-        except OSError as error:
-            return TrialError("harness", f"the trial could not be set up: {error}")
-
-
-class Ticket(NamedTuple):
-    """A call's place among those of its agent, and among those of its comparison."""
-
-    of_agent: int
-    of_comparison: int
+        return await conversation.attempt(self._agent, task, isolation, timeout, parties)
 
 
 class RetryingAgent:
-    """Lasts for the whole run, so that what it learns of a provider holds for every suite."""
+    """Lasts for the whole command, so that what it learns of a provider holds for every suite."""
 
     def __init__(
         self,
         role: str,
-        identity: AgentIdentity,
-        abilities: Abilities,
+        spec: AgentSpec,
+        agent: Agent,
         executor: Executor,
         budget: Budget,
         masker: Masker,
         jobs: int,
     ) -> None:
-        self.identity = masker.mask(identity)
-        self.abilities = abilities
-        # Why it takes no further calls. The run's other agents go on.
+        self.spec = spec
+        self.identity = masker.mask(agent.identity)
+        self.abilities = agent.abilities
+        # Why it takes no further calls. The command's other agents go on.
         self.stopped: str | None = None
         self._role = role
         self._executor = executor
         self._budget = budget
         self._masker = masker
-        self._throttle = _Throttle(min(jobs, abilities.max_jobs or jobs))
+        self._throttle = _Throttle(min(jobs, self.abilities.max_jobs or jobs))
         self._starting = asyncio.Lock()
         self._started = False
         self._errors = _Streak()
         # A scaffold's failures are one suite's fault, and must not end the others.
-        self._scaffold_errors: defaultdict[Cost, _Streak] = defaultdict(_Streak)
+        self._scaffold_errors: defaultdict[Bill, _Streak] = defaultdict(_Streak)
 
     async def start(self) -> None:
-        """Left until a call is needed: a run that reuses everything needs no key and no model."""
+        """Starts the agent, once. A run that reuses everything needs no key and no model."""
+        if self._started:
+            return
         async with self._starting:
             if not self._started:
                 await self._executor.start()
@@ -117,12 +100,8 @@ class RetryingAgent:
     def stop(self, why: str) -> None:
         self.stopped = self.stopped or why
 
-    def ticket(self, cost: Cost) -> Ticket:
-        """Taken ahead of `call` by those whose calls have a planned order."""
-        return Ticket(self._errors.begin(), self._scaffold_errors[cost].begin())
-
-    def answered_earlier(self) -> None:
-        """A stored answer takes the place of a call."""
+    def note_stored_answer(self) -> None:
+        """Ends a streak of errors, as the call that the answer stands for would have."""
         self._errors.answered(self._errors.begin())
 
     async def call(
@@ -130,92 +109,75 @@ class RetryingAgent:
         task: Task,
         isolation: Isolation,
         timeout: float,
-        reservation: Reservation,
+        permit: Permit,
         charge: Charge,
-        players: Players = NO_PLAYERS,
-        ticket: Ticket | None = None,
+        parties: OtherParties = _NO_OTHER_PARTIES,
     ) -> Outcome:
-        """Makes a call that `Budget.begin` has allowed, and adds all its attempts to `charge`."""
-        if not self._started:
-            await self.start()
-        ticket = ticket or self.ticket(reservation.cost)
-        budget, purpose, paid = self._budget, charge.purpose, 0.0
-        for attempt in itertools.count():
-            began = await self._throttle.enter()
-            try:
-                outcome = await self._executor.attempt(task, isolation, timeout, players)
-            finally:
-                self._throttle.leave()
-            usd = outcome.usage.cost_usd
-            paid += usd or 0.0
-            pause = self._pause(outcome, attempt, began)
-            if pause is None or (usd and not budget.allows_restart(reservation, purpose, usd)):
-                break
+        """Makes a call that `Permit.begin` has allowed, and adds all its attempts to `charge`."""
+        # Taken before any wait, so that calls are numbered in the order of their permits.
+        numbers = self._errors.begin(), self._scaffold_errors[permit.bill].begin()
+        await self.start()
+        purpose, failed_attempts_usd = charge.purpose, 0.0
+
+        async def restart(error: TrialError, pause: float) -> Outcome | None:
+            nonlocal failed_attempts_usd
+            if self.stopped or not permit.pay_for_restart(purpose, error.usage.cost_usd):
+                return None
+            failed_attempts_usd += error.usage.cost_usd or 0.0
             charge.retries += 1
             await asyncio.sleep(pause)
-        if usd is not None and isinstance(outcome, TrialError) and outcome.kind == "timeout":
+            return await self._attempt(task, isolation, timeout, parties)
+
+        outcome = await self._attempt(task, isolation, timeout, parties)
+        outcome = await conversation.retried(outcome, restart)
+        usd = outcome.usage.cost_usd
+        if isinstance(outcome, TrialError) and outcome.kind == "timeout":
+            outcome = replace(outcome, time_limit=timeout)
             # The request that was under way is billed too, but never says how much.
-            usd = max(usd, reservation.cost.price(purpose))
-        budget.charge(reservation, purpose, usd)
+            permit.end(purpose, None if usd is None else max(usd, permit.price(purpose)))
+        else:
+            permit.end(purpose, usd)
         charge.calls += 1
-        if outcome.usage.cost_usd is None and isinstance(outcome, Transcript):
+        if usd is None and isinstance(outcome, Transcript):
             charge.usd = None
-            budget.unpriced_models.update(filter(None, [outcome.model]))
+            self._budget.unpriced_models.update(filter(None, [outcome.model]))
         elif charge.usd is not None:
-            charge.usd += paid
+            charge.usd += failed_attempts_usd + (usd or 0.0)
+        self._stop_if_dead(outcome, permit.bill, *numbers)
+        return outcome
+
+    async def _attempt(
+        self, task: Task, isolation: Isolation, timeout: float, parties: OtherParties
+    ) -> Outcome:
+        began = await self._throttle.enter()
+        try:
+            outcome = await self._executor.attempt(task, isolation, timeout, parties)
+        finally:
+            self._throttle.leave()
         if isinstance(outcome, Transcript):
             self._throttle.went_well()
-            self._errors.answered(ticket.of_agent)
-            self._scaffold_errors[reservation.cost].answered(ticket.of_comparison)
-        elif outcome.kind == "setup" and failures.is_usage_limit(outcome.cause):
-            cause = one_line(self._masker.mask(outcome.cause), 600)
+        elif outcome.kind == "provider":
+            if (asked := outcome.retry_after) and asked > LONGEST_RETRY_AFTER:
+                self.stop(f"the {self._role}'s provider asks for a pause of {asked:,.0f} s")
+            else:
+                self._throttle.struggled(began, asked)
+        return outcome
+
+    def _stop_if_dead(self, outcome: Outcome, bill: Bill, number: int, number_in_bill: int) -> None:
+        """Counts the outcome, and stops the agent or the comparison after too many errors."""
+        if isinstance(outcome, Transcript):
+            self._errors.answered(number)
+            self._scaffold_errors[bill].answered(number_in_bill)
+            return
+        cause = one_line(self._masker.mask(outcome.cause), 600)
+        if outcome.kind == "setup" and failures.is_usage_limit(outcome.cause):
             self.stop(f"the {self._role} is at a limit that must reset or be raised first: {cause}")
-        else:
-            self._count(outcome, ticket, reservation.cost)
-        if isinstance(outcome, TrialError) and outcome.kind == "timeout":
-            return replace(outcome, time_limit=timeout)
-        return outcome
-
-    async def call_within_trial(
-        self,
-        task: Task,
-        isolation: Isolation,
-        timeout: float,
-        reservation: Reservation,
-        charge: Charge,
-        readable: Callable[[str], bool],
-    ) -> Outcome:
-        """No limit refuses such a call, since the trial would have been paid for in vain."""
-        purpose = charge.purpose
-        for _ in range(_UNREADABLE_ATTEMPTS):
-            planned = purpose == "user" and purpose in reservation.unused
-            self._budget.begin(reservation, purpose, urgent=not planned)
-            outcome = await self.call(task, isolation, timeout, reservation, charge)
-            if isinstance(outcome, TrialError) or readable(outcome.reply):
-                break
-        return outcome
-
-    def _pause(self, outcome: Outcome, attempt: int, began: float) -> float | None:
-        """How long to wait before trying again, or None for not at all."""
-        if isinstance(outcome, Transcript) or outcome.kind != "provider":
-            return None
-        asked = outcome.retry_after
-        if asked and asked > LONGEST_RETRY_AFTER:
-            self.stop(f"the {self._role}'s provider asks for a pause of {asked:,.0f} s")
-            return None
-        self._throttle.struggled(began, asked)
-        return (
-            None if self.stopped or self._budget.stopped else pause_before_retry(outcome, attempt)
-        )
-
-    def _count(self, error: TrialError, ticket: Ticket, cost: Cost) -> None:
-        cause = one_line(self._masker.mask(error.cause), 600)
-        ours = _BY_KIND_OF_ERROR.get(error.kind, _OTHER_ERRORS)
-        scaffolds = _SCAFFOLD_ERRORS if error.kind == "scaffold" else None
-        if times := self._errors.failed(ticket.of_agent, ours):
+            return
+        if times := self._errors.failed(number, _BY_KIND_OF_ERROR.get(outcome.kind, _OTHER_ERRORS)):
             self.stop(f"the {self._role} failed {times} times in a row: {cause}")
-        if times := self._scaffold_errors[cost].failed(ticket.of_comparison, scaffolds):
-            cost.refuse((), f"{times} trials in a row could not start: {cause}")
+        tolerance = _SCAFFOLD_ERRORS if outcome.kind == "scaffold" else None
+        if times := self._scaffold_errors[bill].failed(number_in_bill, tolerance):
+            bill.refuse((), f"{times} trials in a row could not start: {cause}")
 
 
 class _Streak:
@@ -236,10 +198,10 @@ class _Streak:
 
     def answered(self, number: int) -> None:
         self._last_answer = max(number, self._last_answer)
-        self._failures = {n: each for n, each in self._failures.items() if n > number}
+        self._failures = {n: allowed for n, allowed in self._failures.items() if n > number}
 
     def failed(self, number: int, tolerance: _Tolerance | None) -> int | None:
-        """The length of a streak that this makes too long, if any."""
+        """Counts a failure. Gives the length of a streak that it makes too long, if any."""
         if number < self._last_answer:
             return None
         self._failures[number] = tolerance

@@ -19,6 +19,7 @@ from liftcheck.checks import TestCommand
 from liftcheck.checks.test_command import excerpt
 from liftcheck.diagnostics import SuiteError, UsageError
 from liftcheck.display.wording import names
+from liftcheck.engine import keys
 from liftcheck.model.agent import Checkout, Isolation, Task
 from liftcheck.model.content import File, digest
 from liftcheck.model.result import Notice
@@ -76,8 +77,8 @@ class Checkouts:
                     found[where] = repos.repo_files(repo, suite, subject, self._made(), self._env)
                 files = found[where]
             recipe = _Recipe(files, case.setup, () if files else case.agent_input.fixtures)
-            command = case.setup and case.setup.command
-            key = digest(files and files.content_hash(), command, recipe.fixtures)
+            command = case.setup.command if case.setup else None
+            key = keys.checkout(files and files.content_hash(), command, recipe.fixtures)
             self._recipes[key] = recipe
             resolved[case.id] = replace(case, agent_input=replace(case.agent_input, checkout=key))
         every = tuple(resolved.get(case.id, case) for case in suite.cases)

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from liftcheck.agents import Agent
 from liftcheck.diagnostics import LiftcheckError, UsageError
 from liftcheck.engine.calls import LocalExecutor
-from liftcheck.engine.user import NO_PLAYERS, Players
+from liftcheck.engine.conversation import OtherParties
 from liftcheck.masking import Masker
 from liftcheck.model.agent import AgentIdentity, AgentSpec, Isolation, Task
 from liftcheck.model.content import File, digest
@@ -74,7 +74,7 @@ class ClusterExecutor:
         self._sent_recipe = self._client.submit(hold, self._recipe, pure=False)
 
     async def attempt(
-        self, task: Task, isolation: Isolation, timeout: float, players: Players
+        self, task: Task, isolation: Isolation, timeout: float, parties: OtherParties
     ) -> Outcome:
         if task.agent_input.has_played_tools or (task.toolset and task.toolset.live):
             return TrialError("setup", "live tools and model-played mocks cannot run on a cluster")
@@ -212,7 +212,7 @@ async def attempt(
     outcome: Outcome
     try:
         executor = await here.executor
-        running = asyncio.create_task(executor.attempt(task, isolation, timeout, NO_PLAYERS))
+        running = asyncio.create_task(executor.attempt(task, isolation, timeout, OtherParties()))
         here.attempts.add(running)
         running.add_done_callback(here.attempts.discard)
         outcome = await running

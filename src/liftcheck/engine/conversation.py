@@ -1,17 +1,17 @@
-"""Runs the turns of one trial, in the same way for every agent."""
+"""One attempt at a trial: a fresh folder, and the turns, in the same way for every agent."""
 
 import asyncio
 import random
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from liftcheck.agents import Agent, Conversation
-from liftcheck.engine import user
-from liftcheck.model.agent import Task
+from liftcheck.model.agent import Ask, Isolation, Task
 from liftcheck.model.transcript import Event, Files, Outcome, Transcript, TrialError, TurnEnd
 from liftcheck.system.workspace import Workspace
 
@@ -20,10 +20,47 @@ _RETRIES = 5
 _FIRST_PAUSE = 0.5
 
 
-async def converse(
-    agent: Agent, task: Task, workspace: Workspace, timeout: float, speak: user.Speak | None
+class UserMessage(NamedTuple):
+    """The agent gets `text`, if there is any, even when it is the `last`."""
+
+    text: str | None
+    last: bool = False
+
+
+# Given the messages from the prompt on, the user's and the agent's in turn: what comes next.
+Speak = Callable[[Sequence[str]], Awaitable[UserMessage | TrialError]]
+
+
+class OtherParties(NamedTuple):
+    """The models that the agent talks to in one trial: as a mocked tool, and as its user."""
+
+    mock: Ask | None = None
+    user: Speak | None = None
+
+
+async def attempt(
+    agent: Agent, task: Task, isolation: Isolation, timeout: float, parties: OtherParties
 ) -> Outcome:
-    """Raises OSError if the trial cannot be set up."""
+    """Tries the task once, on this machine, in a fresh folder."""
+    try:
+        async with Workspace(task, isolation, parties.mock) as workspace:
+            outcome = await converse(agent, task, workspace, timeout, parties.user)
+            if not isinstance(outcome, Transcript):
+                return outcome
+            if workspace.copies:
+                leak = f"the subject from its folder, where {workspace.copies[0]} holds it"
+                outcome = replace(outcome, leaks=(*outcome.leaks, leak))
+            if "files" in agent.abilities.reports:
+                return replace(outcome, files=await workspace.finish())
+            return outcome
+    except OSError as error:
+        return TrialError("harness", f"the trial could not be set up: {error}")
+
+
+async def converse(
+    agent: Agent, task: Task, workspace: Workspace, timeout: float, speak: Speak | None
+) -> Outcome:
+    """Sends the user's messages in turn. Raises OSError if the trial cannot be set up."""
     conversation: Conversation | None = None
     turns: list[Transcript] = []
     messages: list[str] = []
@@ -36,28 +73,28 @@ async def converse(
                 return error
             began = time.perf_counter()
             async with agent.open(task, workspace) as conversation:
-                said = user.Said(task.agent_input.prompt, last=task.agent_input.most_turns == 1)
-                while said.message is not None:
-                    messages.append(said.message)
-                    outcome = await conversation.send(said.message)
+                message = UserMessage(task.agent_input.prompt, task.agent_input.most_turns == 1)
+                while message.text is not None:
+                    messages.append(message.text)
+                    outcome = await conversation.send(message.text)
                     outcome, waited = await _resent(conversation, outcome, deadline)
                     began += waited
                     if isinstance(outcome, TrialError):
                         break
                     turns.append(outcome)
-                    if said.last:
+                    if message.last:
                         break
                     # The time between turns is not the agent's.
                     began -= time.perf_counter()
                     with _paused(deadline):
                         answer = await _next_message(task, turns, ends, speak)
-                        if isinstance(answer, user.Said) and answer.message is not None:
-                            ends.append(await _turn_end(outcome, answer.message, agent, workspace))
+                        if isinstance(answer, UserMessage) and answer.text is not None:
+                            ends.append(await _turn_end(outcome, answer.text, agent, workspace))
                     began += time.perf_counter()
                     if isinstance(answer, TrialError):
                         outcome = user_fault = answer
                         break
-                    said = answer
+                    message = answer
     except OSError:
         if not deadline.expired():
             raise
@@ -84,31 +121,45 @@ async def _resent(
     Also gives the seconds spent waiting, which are not the agent's.
     """
     waited = 0.0
-    failures: Counter[int] = Counter()
-    while isinstance(outcome, TrialError) and (request := conversation.paid_requests):
-        pause = pause_before_retry(outcome, failures[request])
-        if pause is None:
-            break
-        failures[request] += 1
+
+    async def resend(error: TrialError, pause: float) -> Outcome | None:
+        nonlocal waited
+        if not conversation.paid_requests:
+            return None
         waited += pause
         with _paused(deadline):
             await asyncio.sleep(pause)
-        outcome = await conversation.resend()
-    return outcome, waited
+        return await conversation.resend()
+
+    return await retried(outcome, resend, lambda: conversation.paid_requests), waited
 
 
-def pause_before_retry(error: TrialError, retries: int) -> float | None:
-    """None where the error is not to be retried."""
-    asked = error.retry_after or 0.0
-    if error.kind != "provider" or retries >= _RETRIES or asked > LONGEST_RETRY_AFTER:
-        return None
-    return max(asked, _FIRST_PAUSE * 2.0**retries * random.uniform(0.5, 1))
+async def retried(
+    outcome: Outcome,
+    retry: Callable[[TrialError, float], Awaitable[Outcome | None]],
+    request_number: Callable[[], int] = int,
+) -> Outcome:
+    """Has `retry` pause and try again while the provider is at fault, a few times a request.
+
+    `retry` is given the error and the seconds to pause for, and may decline with None.
+    """
+    failures: Counter[int] = Counter()
+    while isinstance(outcome, TrialError) and outcome.kind == "provider":
+        asked, retries = outcome.retry_after or 0.0, failures[request_number()]
+        if retries >= _RETRIES or asked > LONGEST_RETRY_AFTER:
+            break
+        failures[request_number()] += 1
+        pause = max(asked, _FIRST_PAUSE * 2.0**retries * random.uniform(0.5, 1))
+        if (another := await retry(outcome, pause)) is None:
+            break
+        outcome = another
+    return outcome
 
 
 def _events(
     messages: list[str], turns: list[Transcript], steps: Sequence[Sequence[Event]] | None
 ) -> Iterator[Event]:
-    """After an error, the last message has no turn."""
+    """Lists all that was said and done. After an error, the last message has no turn."""
     calls_before = 0
     for number, message in enumerate(messages):
         turn = turns[number] if number < len(turns) else Transcript("")
@@ -120,8 +171,8 @@ def _events(
             done = steps[number] if number < len(steps) else ()
         yield Event("user", message)
         yield from done
-        said = [event.text.strip() for event in done if event.kind == "assistant"]
-        if turn.reply.strip() and said[-1:] != [turn.reply.strip()]:
+        replies = [event.text.strip() for event in done if event.kind == "assistant"]
+        if turn.reply.strip() and replies[-1:] != [turn.reply.strip()]:
             yield Event("assistant", turn.reply)
 
 
@@ -144,16 +195,16 @@ def _without_untouched(ends: list[TurnEnd], last: Files) -> Iterator[TurnEnd]:
 
 
 async def _next_message(
-    task: Task, turns: list[Transcript], ends: list[TurnEnd], speak: user.Speak | None
-) -> user.Said | TrialError:
+    task: Task, turns: list[Transcript], ends: list[TurnEnd], speak: Speak | None
+) -> UserMessage | TrialError:
     """What the user says after these replies."""
     case = task.agent_input
     if turns[-1].ending != "finished" or len(turns) >= case.most_turns:
-        return user.Said(None)
+        return UserMessage(None)
     if len(turns) <= len(case.follow_ups):
-        return user.Said(case.follow_ups[len(turns) - 1])
-    said = (case.prompt, *(end.next_message for end in ends))
-    exchange = [text for n, turn in enumerate(turns) for text in (said[n], turn.reply)]
+        return UserMessage(case.follow_ups[len(turns) - 1])
+    sent = (case.prompt, *(end.next_message for end in ends))
+    exchange = [text for n, turn in enumerate(turns) for text in (sent[n], turn.reply)]
     assert speak is not None
     return await speak(exchange)
 

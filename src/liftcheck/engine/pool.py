@@ -1,13 +1,12 @@
 """The jobs that all comparisons of a command share, and the order in which they get the budget."""
 
 import asyncio
-import heapq
-import itertools
-from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Awaitable, Coroutine, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
+
+from liftcheck.engine.budget import Bill, Budget, Permit
 
 T = TypeVar("T")
 
@@ -15,69 +14,68 @@ T = TypeVar("T")
 class Pool:
     """Its members are pieces of work that go on together, each asking for batch after batch.
 
-    Jobs go to the oldest batch. Under a limit, members take turns to start one: first batches in
-    plan order, then second batches, and so on. So a limit cuts at one trial whatever the timing.
+    Jobs go to whichever trial asked first. Near a limit, members take turns to start a batch: first
+    batches in plan order, then second batches, and so on. So it cuts alike whatever the timing.
     """
 
-    def __init__(self, jobs: int, *, take_turns: bool) -> None:
-        self.jobs = self._free = jobs
-        self._waiting: list[tuple[int, asyncio.Future[None]]] = []
-        self._batches = itertools.count()
-        self._take_turns = take_turns
-        self._members: deque[object] = deque()
-        self._turn = asyncio.Condition()
+    def __init__(self, jobs: int, budget: Budget) -> None:
+        self._size = jobs
+        self._jobs = asyncio.Semaphore(jobs)
+        self._budget = budget
+        # By member, in plan order: how many batches it has started.
+        self._batches: dict[object, int] = {}
+        self._next_member: object = None
+        self._turn_passed = asyncio.Condition()
         self._member: ContextVar[object | None] = ContextVar("member", default=None)
 
+    @property
+    def may_start_early(self) -> bool:
+        """A limit cuts in the planned order, and one job has nothing to overlap with."""
+        return self._size > 1 and not self._budget.is_near_limit
+
+    def permit(self, bill: Bill) -> Permit:
+        return Permit(self._budget, self._jobs, bill)
+
     async def together(self, work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+        """Runs the pieces of work at once, as members, and gives their results in order."""
         with first_failure():
             async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(each) for each in self.enrol(list(work))]
+                tasks = self.start(group, work)
         return [task.result() for task in tasks]
 
-    def enrol(self, work: Sequence[Coroutine[Any, Any, T]]) -> list[Coroutine[Any, Any, T]]:
-        """Gives each its place in the order. Work within a member shares that member's place."""
+    def start(
+        self, group: asyncio.TaskGroup, work: Iterable[Coroutine[Any, Any, T]]
+    ) -> list[asyncio.Task[T]]:
+        """Starts each as a member. Work within a member shares that member's turns."""
         if self._member.get():
-            return list(work)
-        members = [object() for _ in work]
-        self._members += members
-        return list(map(self._as_member, members, work))
+            return list(map(group.create_task, work))
+        members = {object(): piece for piece in work}
+        self._batches |= dict.fromkeys(members, 0)
+        self._choose_next()
+        return [group.create_task(self._as_member(*member)) for member in members.items()]
 
-    @asynccontextmanager
-    async def turn(self) -> AsyncIterator[int]:
-        """For as long as it takes to start one batch. Gives the batch's number for `acquire`."""
-        member = self._member.get()
-        batch = next(self._batches)
-        if not self._take_turns:
-            yield batch
+    async def wait_for_turn(self) -> None:
+        """Returns when the caller may start its next batch, which it has to do at once."""
+        if (member := self._member.get()) is None:
             return
-        async with self._turn:
-            await self._turn.wait_for(lambda: member is None or self._members[0] is member)
-            yield batch
-            if member:
-                self._members.rotate(-1)
-                self._turn.notify_all()
+        async with self._turn_passed:
+            await self._turn_passed.wait_for(
+                lambda: member is self._next_member or not self._budget.is_near_limit
+            )
+            self._batches[member] += 1
+            self._choose_next()
+            self._turn_passed.notify_all()
 
-    async def acquire(self, batch: int) -> None:
-        if self._free:
-            self._free -= 1
-            return
-        granted = asyncio.get_running_loop().create_future()
-        heapq.heappush(self._waiting, (batch, granted))
-        await granted
-
-    def release(self) -> None:
-        while self._waiting:
-            if not (granted := heapq.heappop(self._waiting)[1]).cancelled():
-                granted.set_result(None)
-                return
-        self._free += 1
+    def _choose_next(self) -> None:
+        self._next_member = min(self._batches, key=self._batches.__getitem__, default=None)
 
     async def _as_member(self, member: object, work: Awaitable[T]) -> T:
         self._member.set(member)
         result = await work
-        async with self._turn:
-            self._members.remove(member)
-            self._turn.notify_all()
+        async with self._turn_passed:
+            del self._batches[member]
+            self._choose_next()
+            self._turn_passed.notify_all()
         return result
 
 

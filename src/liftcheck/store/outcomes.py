@@ -78,15 +78,6 @@ class Outcomes:
                 [(trial_key, key) for key, trial_key in ties.items()],
             )
 
-    def first_content_with(self, text_hash: str, content_hash: str) -> str:
-        """The hash of the first subject that had this text, which may be this one."""
-        with self._database.transaction() as connection:
-            connection.execute(
-                "INSERT OR IGNORE INTO texts VALUES (?, ?)", (text_hash, content_hash)
-            )
-            first = "SELECT content_hash FROM texts WHERE text_hash = ?"
-            return str(connection.execute(first, (text_hash,)).fetchone()[0])
-
     def _use_newest(self, where: str, *values: str | None) -> list[Answer]:
         """Reads the newest answer that fits, if any, and notes that this command used it."""
         with self._database.connected() as connection:

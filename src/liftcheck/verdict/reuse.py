@@ -35,11 +35,12 @@ _SHARE_OF_THE_LIFT = 0.25
 _LOPSIDED = 1 / 16
 
 
-class Doubt(NamedTuple):
+class StaleTrials(NamedTuple):
+    """Which stored trials a comparison has to do without, and why."""
+
     notice: Notice
     may_reuse: Callable[[str, Outcome], bool]
-    # Nothing is reused after this one, so that there can be no further doubt.
-    final: bool
+    all_of_them: bool
 
 
 class Crashes(NamedTuple):
@@ -57,8 +58,7 @@ class _Origin(NamedTuple):
 class Origins:
     """When, and by which model, each trial of a comparison was made."""
 
-    def __init__(self, after: Doubt | None = None) -> None:
-        self._after = after
+    def __init__(self) -> None:
         self._trials: dict[Slot, _Origin] = {}
         self._crashes: defaultdict[ArmName, dict[int, Trial]] = defaultdict(dict)
         self._last_answer: dict[ArmName, int] = {}
@@ -76,11 +76,10 @@ class Origins:
             slot = Slot(trial.case, trial.arm, trial.sample)
             self._trials[slot] = _Origin(trial.made, trial.run, outcome.model, score)
 
-    def doubt(
-        self, spec: ComparisonSpec, conclusion: Conclusion, identity_known: bool
-    ) -> Asking[Doubt | None]:
-        if self._after and self._after.final:
-            return None
+    def find_stale(
+        self, spec: ComparisonSpec, conclusion: Conclusion, identity_known: bool, *, again: bool
+    ) -> Asking[StaleTrials | None]:
+        """Finds stored trials that today's contradict. `again`: some were set aside already."""
         pairs = [
             (slot.case, old, new)
             for slot, new in self._trials.items()
@@ -89,7 +88,7 @@ class Origins:
         apart = [(case, old, new) for case, old, new in pairs if old.run != new.run]
         models = {(old.model, new.model) for _, old, new in apart}
         if changed := sorted({m for pair in models if _differ(*pair) for m in pair if m}):
-            return self._model_changed(changed)
+            return self._model_changed(changed, all_of_them=again)
         if not spec.plan.baseline_runnable or (identity_known and all(a == b for a, b in models)):
             return None
         lift, gaps = fsum(_gaps(pairs).values()), _gaps(apart)
@@ -99,56 +98,57 @@ class Origins:
             return None
         side = copysign(1, lift)
         telling = sorted((c for c in gaps if side * gaps[c] > 0), key=lambda c: (-abs(gaps[c]), c))
-        if (yield from _borne_out(telling[:MOST_PAIRS], side)):
+        if (yield from _fresh_pairs_agree(telling[:MOST_PAIRS], side)):
             return None
-        said = (
+        message = (
             "Stored trials showed a difference that fresh pairs did not bear out. The agent or the "
             "judge may have changed since, so they were set aside and both arms were run now."
         )
-        return Doubt(Notice("stale-trials", said), lambda case, outcome: False, final=True)
+        return StaleTrials(Notice("stale-trials", message), lambda case, outcome: False, True)
 
     def lopsided_crashes(self, *, two_arms: bool) -> Crashes | None:
-        """Crashes that one arm's text brings about. Trying them until they pass would hide that."""
+        """Finds crashes that one arm's text brings about, which retries would hide."""
         total = sum(map(len, self._crashes.values()))
         for arm, crashes in self._crashes.items():
             # Where no answer followed, the agent may simply have been down.
             amid = [
-                t for at, t in crashes.items() if at < self._last_answer.get(arm, 0) or t.reused
+                t
+                for position, t in crashes.items()
+                if position < self._last_answer.get(arm, 0) or t.reused
             ]
             chance = sum(comb(total, n) for n in range(len(crashes), total + 1)) / 2**total
             if amid and chance <= _LOPSIDED:
                 others = f", and in {total - len(crashes)} of the other arm" if two_arms else ""
-                said = (
+                message = (
                     f"The agent crashed in {count(len(crashes), 'trial')} of the {arm}{others}. "
                     "That may be the text's doing, so they are not tried again; if the cause lay "
                     "elsewhere, run with --fresh."
                 )
                 origins = [trial.origin for trial in crashes.values()]
-                return Crashes(Notice("uneven-crashes", said), origins)
+                return Crashes(Notice("uneven-crashes", message), origins)
         return None
 
-    def _model_changed(self, models: list[str]) -> Doubt:
+    def _model_changed(self, models: list[str], *, all_of_them: bool) -> StaleTrials:
         by_age = sorted(self._trials.items(), key=lambda item: item[1].made)
         newest = {slot.case: origin.model for slot, origin in by_age}
-        final = self._after is not None
 
         def may_reuse(case: str, outcome: Outcome) -> bool:
             model = outcome.model if isinstance(outcome, Transcript) else None
-            return not final and model == newest.get(case)
+            return not all_of_them and model == newest.get(case)
 
-        said = (
+        message = (
             f"Another model now answers under the same name ({names(models)}), so the older "
             "one's trials were set aside."
         )
-        return Doubt(Notice("model-changed", said), may_reuse, final)
+        return StaleTrials(Notice("model-changed", message), may_reuse, all_of_them)
 
 
 def judge_changed(models: list[str]) -> Notice:
-    said = (
+    message = (
         f"Another model now judges under the same name ({names(models)}), so every reply was "
         "judged again."
     )
-    return Notice("model-changed", said)
+    return Notice("model-changed", message)
 
 
 def _differ(old: str | None, new: str | None) -> bool:
@@ -161,10 +161,10 @@ def _gaps(pairs: list[tuple[str, _Origin, _Origin]]) -> dict[str, float]:
     for case, old, new in pairs:
         if old.score is not None and new.score is not None:
             gaps[case].append(new.score - old.score)
-    return {case: fsum(each) for case, each in gaps.items()}
+    return {case: fsum(values) for case, values in gaps.items()}
 
 
-def _borne_out(cases: list[str], side: float) -> Asking[bool]:
+def _fresh_pairs_agree(cases: list[str], side: float) -> Asking[bool]:
     upcoming, drawn, lead = cycle(cases), Counter[str](), 0
     while 0 < _LEAD - lead <= MOST_PAIRS - drawn.total():
         slots = []

@@ -1,6 +1,5 @@
 """`improve`: a model edits the text, and the best edit is tested on cases that it never met."""
 
-import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,11 +14,14 @@ from liftcheck.authoring.improve.target import Target
 from liftcheck.diagnostics import UsageError, shown
 from liftcheck.display import wording
 from liftcheck.display.wording import count
-from liftcheck.engine.comparison import PlannedComparison
-from liftcheck.engine.forecast import forecast, guessed_price
-from liftcheck.engine.plan import checks_hash
-from liftcheck.engine.runner import Runner
-from liftcheck.engine.scheduler import Progress
+from liftcheck.engine import keys
+from liftcheck.engine.compare import PlannedComparison, compare
+from liftcheck.engine.plan import forecast
+from liftcheck.engine.plan.comparison import checks_hash
+from liftcheck.engine.plan.prices import guessed_price
+from liftcheck.engine.progress import Progress
+from liftcheck.engine.roles import new_writer
+from liftcheck.engine.runner import open_runner
 from liftcheck.formats import locate
 from liftcheck.lint.copying import copied_case
 from liftcheck.model.authoring import CaseSplit, Improvement, ImprovementCalls
@@ -50,7 +52,7 @@ async def improve(
     file: str | None,
     progress: Progress | None = None,
 ) -> Improvement | Forecast:
-    async with Runner(path, overrides, progress) as runner:
+    async with open_runner(path, overrides, progress) as runner:
         experiment = await Experiment.of(runner, "improve")
         siblings = runner.options.siblings
         # A description that is tuned alone may win by taking its neighbours' requests.
@@ -60,12 +62,13 @@ async def improve(
             siblings = siblings or bool(
                 locate.neighbours(experiment.suite.subject, experiment.suite.root)[1:]
             )
-        runner.options = dataclasses.replace(runner.options, siblings=siblings, shard=None)
-        command = _Command(experiment, file)
+        tuned = experiment._replace(runner=runner.with_options(siblings=siblings, shard=None))
+        command = _Command(tuned, file)
         if runner.options.dry_run:
             return await command.forecast()
+        await forecast.ask_if_dear(runner, command.likely_usd)
         result = runner.masker.mask(await command.run(write=write))
-        runner.write_out(lambda: reports.files(result))
+        runner.results.write_out(lambda: reports.files(result))
         return result
 
 
@@ -77,11 +80,11 @@ def _risk_of_try(number: int) -> float:
 class _Command:
     def __init__(self, experiment: Experiment, file: str | None) -> None:
         self._experiment, self._runner = experiment, experiment.runner
-        runner, suite, cases, _, original = experiment
+        runner, suite, cases, _, original, _ = experiment
         editor = registry.editor_spec(runner.options, registry.agent_specs(runner.options)[0])
         self._editor_name = registry.label(editor)
         whole = experiment.plan(None, original, Sampling())
-        self._spec, siblings = whole.spec, whole.sources["candidate"].grading.siblings
+        self._spec, siblings = whole.spec, whole.sides["candidate"].grading.siblings
         for notice in () if self._spec.plan.cases else self._spec.notices:
             if notice.code == "unscored-checks":
                 raise UsageError(notice.message, "use a coding agent, such as claude")
@@ -91,7 +94,7 @@ class _Command:
             for side in map(set, (self._split.train, self._split.test))
         )
         self._target = Target(experiment, train, file)
-        self._editor = Editor(runner, runner.agent(editor, "editor"), self._target, siblings)
+        self._editor = Editor(runner, new_writer(runner, editor, "editor"), self._target, siblings)
         self._search = Search(experiment._replace(cases=train), self._target, self._editor)
         self._try_number: int | None = None
 
@@ -102,7 +105,7 @@ class _Command:
         likely_edits = min(_LIKELY_EDITS, edits.most)
         an_edit = self._search.most_calls_an_edit()
         then = likely_edits * train + likely_calls(test), edits.most * an_edit + call_range(test)[1]
-        found = await forecast(runner, self._search.opening, then)
+        found = await forecast.of_comparison(runner, self._search.opening, then)
         characters = len(self._editor.prompt(self._search.brief())) + _FAILURES_CHARACTERS
         price = guessed_price(runner, self._editor.agent, characters, trial=False)
         cost, usual = None, None
@@ -122,6 +125,9 @@ class _Command:
                 warnings=self._spec.notices,
             )
         )
+
+    async def likely_usd(self) -> float | None:
+        return (await self.forecast()).likely.cost_usd
 
     async def run(self, *, write: bool) -> Improvement:
         search, sides = self._search, self._split
@@ -145,8 +151,8 @@ class _Command:
             said = f"{self._target.name} was not written, as {obstacle}. Apply the patch yourself."
             notices.insert(0, Notice("not-written", said))
             written = complete = False
-        own, usd, _ = search.cost.settle()
-        edits, editor_usd, _ = self._editor.cost.settle()
+        own, usd, _ = search.bill.settle()
+        edits, editor_usd, _ = self._editor.bill.settle()
         calls = CallCounts.total([own, *([test.calls] if test else [])])
         return Improvement(
             status="complete" if complete else "incomplete",
@@ -188,21 +194,21 @@ class _Command:
 
     async def _test(self) -> Comparison:
         runner, edit = self._runner, self._search.best.arm
-        spec = self._test_of(edit, RISK).spec
+        spec, sides, *_ = self._test_of(edit, RISK)
         called = [each for each in (spec.agent, spec.judge, spec.user) if each]
         called += spec.judges.values()
-        texts = self._experiment.original.content_hash(), edit.content_hash()
         options = runner.options
-        how = options.evidence, options.judge_together, options.sandbox, options.no_network
         inputs = [digest(case.agent_input) for case in self._test_cases]
         checks = checks_hash(self._experiment.suite, self._test_cases)
         self._try_number = runner.store.tries.number(
             spec.suite_path,
-            digest(called, texts, spec.siblings, how, inputs, checks),
+            keys.held_out_test(
+                spec, sides["candidate"].grading.isolation, inputs, (checks, options.judge_together)
+            ),
             inputs,
             anew=options.fresh or any(each.version is None for each in called),
         )
-        (record,) = await runner.compare(self._test_of(edit, _risk_of_try(self._try_number)))
+        (record,) = await compare(runner, self._test_of(edit, _risk_of_try(self._try_number)))
         return record.result
 
     def _test_of(self, edit: Arm, risk: float) -> PlannedComparison:

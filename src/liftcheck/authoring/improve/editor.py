@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from liftcheck.authoring.improve.target import DESCRIPTION_CHARACTERS, Target, description_of
 from liftcheck.display import wording
-from liftcheck.engine.budget import Cost
-from liftcheck.engine.calls import RetryingAgent
+from liftcheck.engine import keys
+from liftcheck.engine.budget import Bill
+from liftcheck.engine.model import Model
+from liftcheck.engine.roles import ask_writer
 from liftcheck.engine.runner import Runner
 from liftcheck.model.agent import Isolation
-from liftcheck.model.content import digest
 from liftcheck.model.record import Trial
 from liftcheck.model.subject import Subject
 from liftcheck.model.suite import Case
@@ -63,10 +64,11 @@ class Brief(NamedTuple):
 
 class Editor:
     def __init__(
-        self, runner: Runner, agent: RetryingAgent, target: Target, siblings: Sequence[Subject]
+        self, runner: Runner, model: Model, target: Target, siblings: Sequence[Subject]
     ) -> None:
-        self.agent = agent
-        self.cost = Cost()
+        self.agent = model.agent
+        self.bill = Bill()
+        self._model = model
         self._runner = runner
         self._task = _task(target, siblings)
 
@@ -78,12 +80,13 @@ class Editor:
             brief = brief._replace(failures=turned[:_FAILURES_SHOWN])
         # A reason may hold a time or a temporary path, so the key names the trials instead.
         trials = [(trial.origin, _failed_checks(case, trial)) for case, trial in brief.failures]
-        key = digest(self.agent.identity, self.prompt(brief._replace(failures=())), trials)
+        without_failures = self.prompt(brief._replace(failures=()))
+        key = keys.reply(self.agent.identity, "editor", without_failures, trials)
         # An unreadable reply is stored too, or the same command would take another path.
-        outcome, _ = await self._runner.ask(
-            self.agent, "editor", self.prompt(brief), key, self.cost, isolation
+        answer = await ask_writer(
+            self._runner, self._model, self.prompt(brief), key, self.bill, isolation=isolation
         )
-        return outcome
+        return answer.outcome
 
     def prompt(self, brief: Brief) -> str:
         fence = "`" * max(3, 1 + max(map(len, re.findall("`+", brief.text)), default=0))

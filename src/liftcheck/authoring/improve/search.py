@@ -17,9 +17,10 @@ from liftcheck.authoring.improve import proposals
 from liftcheck.authoring.improve.editor import Brief, Editor
 from liftcheck.authoring.improve.target import RefusedError, Target
 from liftcheck.display import wording
-from liftcheck.engine.batches import feed
-from liftcheck.engine.budget import Cost
-from liftcheck.engine.sources import LiveTrials
+from liftcheck.engine.budget import Bill
+from liftcheck.engine.compare import feed
+from liftcheck.engine.side import Side, live_side
+from liftcheck.engine.trial import run_trials
 from liftcheck.lint.copying import copied_case
 from liftcheck.model.authoring import EditOutcome, TriedEdit
 from liftcheck.model.record import Trial
@@ -43,7 +44,7 @@ _ROUNDING = 1e-9
 class Version:
     text: str
     arm: Arm
-    source: LiveTrials
+    side: Side
     scores: dict[str, list[Score | None]] = field(default_factory=dict)
     # By case: the first trial that failed.
     failures: dict[str, Trial] = field(default_factory=dict)
@@ -68,7 +69,7 @@ class Search:
         )
         self._plan = replace(self.opening.spec.plan, two_arms=True, sampling=sampling)
         self.original = self.best = self._version(target.text, training.original)
-        self.cost = Cost()
+        self.bill = Bill()
         self.tried: list[TriedEdit] = []
         self.errors: list[str] = []
         self.unscored: list[str] = []
@@ -118,11 +119,11 @@ class Search:
     async def _next_edit(self) -> EditOutcome:
         number, before = len(self.tried) + 1, self.best.text
         self._runner.progress.step(f"Asking the editor for edit {number}")
-        answer = await self._editor.ask(self.brief(), self.best.source.grading.isolation)
+        answer = await self._editor.ask(self.brief(), self.best.side.grading.isolation)
         if isinstance(answer, TrialError):
-            if self._editor.cost.stopped or self.best is self.original:
+            if self._editor.bill.stopped or self.best is self.original:
                 raise _StoppedError(
-                    self._editor.cost.stopped or f"the editor failed: {answer.cause}"
+                    self._editor.bill.stopped or f"the editor failed: {answer.cause}"
                 )
             # The best edit so far is still worth its test.
             self.tried.append(TriedEdit(number, "error", f"the editor failed: {answer.cause}"))
@@ -206,21 +207,20 @@ class Search:
         claims = confirmation.claims_about(
             plan, table, confirmation.suspects(plan, table), "regression"
         )
-        old = self._version(self.original.text, self.original.arm).source
-        old.partner, edit.source.partner = edit.source, old
-        sources = {"baseline": old, "candidate": edit.source}
+        old, new = self.original.side, edit.side
+        sides = {"baseline": old.paired_with(new), "candidate": new.paired_with(old)}
 
         async def draw(slots: list[Slot]) -> list[Observation]:
-            return list(map(observed, await self._trials([(sources[s.arm], s) for s in slots])))
+            return list(map(observed, await self._trials([(sides[s.arm], s) for s in slots])))
 
         await feed(confirmation.confirm(Schedule(plan), table, claims), draw)
         # A suspect that errors keep from being cleared is not given the benefit of the doubt.
         return [claim.case for claim in claims if claim.outcome != "dropped"]
 
     def _version(self, text: str, arm: Arm) -> Version:
-        runner, suite, _, agent, _ = self._training
-        grading = self.opening.sources["candidate"].grading
-        return Version(text, arm, runner.live(suite, arm, agent, grading))
+        runner, suite, _, roles, _, _ = self._training
+        grading = self.opening.sides["candidate"].grading
+        return Version(text, arm, live_side(runner, roles, suite, arm, grading))
 
     async def _sample(self, versions: Sequence[Version], cases: Iterable[str], most: int) -> None:
         wanted = [
@@ -229,7 +229,7 @@ class Search:
             for version in versions
             for sample in range(len(version.scores.get(case, ())) + 1, most + 1)
         ]
-        trials = await self._trials([(version.source, slot) for version, slot in wanted])
+        trials = await self._trials([(version.side, slot) for version, slot in wanted])
         for (version, slot), trial in zip(wanted, trials, strict=True):
             seen = observed(trial)
             score = seen if isinstance(seen, Score) else None
@@ -237,10 +237,10 @@ class Search:
             if score and not score.passed:
                 version.failures.setdefault(slot.case, trial)
 
-    async def _trials(self, wanted: list[tuple[LiveTrials, Slot]]) -> list[Trial]:
-        trials = list(filter(None, await self._runner.trials(wanted, self.cost)))
-        if self.cost.stopped:
-            raise _StoppedError(self.cost.stopped)
+    async def _trials(self, wanted: list[tuple[Side, Slot]]) -> list[Trial]:
+        trials = list(filter(None, await run_trials(self._runner, wanted, self.bill)))
+        if self.bill.stopped:
+            raise _StoppedError(self.bill.stopped)
         for trial in trials:
             if isinstance(trial.outcome, Transcript) and trial.outcome.leaks:
                 leak = trial.outcome.leaks[0]

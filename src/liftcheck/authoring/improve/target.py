@@ -36,7 +36,7 @@ class Target:
     """Its texts have line feeds alone. What is saved gets the file's own endings again."""
 
     def __init__(self, experiment: Experiment, cases: Sequence[Case], file: str | None) -> None:
-        runner, self._suite, _, _, self._original = experiment
+        runner, self._suite, _, _, self._original, _ = experiment
         subject = self._original.subject
         paths = subjects.source_files(self._suite, subject) if subject else {}
         if not (subject and paths):

@@ -15,11 +15,12 @@ from liftcheck.authoring.init.drafting import DEFAULT_CASES, Draft, Drafter
 from liftcheck.authoring.init.result import Calls, Coverage, Forecast, InitResult, SuiteResult
 from liftcheck.diagnostics import SuiteError, UsageError, shown
 from liftcheck.display.wording import names
-from liftcheck.engine import forecast
-from liftcheck.engine.budget import Cost
-from liftcheck.engine.calls import RetryingAgent
-from liftcheck.engine.runner import Runner
-from liftcheck.engine.scheduler import Progress
+from liftcheck.engine.budget import Bill
+from liftcheck.engine.model import Model
+from liftcheck.engine.plan import forecast, prices
+from liftcheck.engine.progress import Progress
+from liftcheck.engine.roles import new_writer
+from liftcheck.engine.runner import Runner, open_runner
 from liftcheck.formats import locate
 from liftcheck.model.content import Json
 from liftcheck.model.result import Range, total
@@ -56,12 +57,14 @@ class Wanted(NamedTuple):
 async def init(
     path: AnyPath, wanted: Wanted, overrides: Mapping[str, Any], progress: Progress | None = None
 ) -> InitResult:
-    async with Runner(path, overrides, progress) as runner:
+    async with open_runner(path, overrides, progress) as runner:
         command = _Init(runner, wanted, overrides)
         result = await command.run()
         encoded = msgspec.json.format(msgspec.json.encode(result)).decode()
         if not result.dry_run:
-            runner.write_out(lambda: {"result.json": f"{encoded}\n", "summary.md": _page(result)})
+            runner.results.write_out(
+                lambda: {"result.json": f"{encoded}\n", "summary.md": _page(result)}
+            )
     # Out here, as it is no run cut short: the agent answered no call at all.
     if command.refusal:
         raise command.refusal
@@ -77,20 +80,20 @@ class _Init:
         self.refusal: UsageError | None = None
         self._runner, self._wanted, self._overrides = runner, wanted, overrides
         self._result = InitResult(dry_run=runner.options.dry_run)
-        self._cost = Cost()
+        self._bill = Bill()
         # An agent in the settings is for runs. It drafts only when a flag asks for drafts, and it
         # is never shown the user's logs.
         named = bool(overrides.get("agent") or overrides.get("cmd"))
         asked = bool(wanted.cases or wanted.pilot) and wanted.from_history is None
         self._drafting = named or asked
-        self._agent: RetryingAgent | None = None
+        self._model: Model | None = None
         self._refuse_conflicts()
 
     async def run(self) -> InitResult:
         runner, wanted, result = self._runner, self._wanted, self._result
         suites = await self._destinations()
         if self._drafting:
-            self._agent = runner.agent(registry.agent_specs(runner.options)[0], "drafter")
+            self._model = new_writer(runner, registry.agent_specs(runner.options)[0], "drafter")
         requests: Sequence[list[Json] | None] = [None] * len(suites)
         if wanted.from_history is not None:
             logs = Path(wanted.from_history).expanduser() if wanted.from_history else None
@@ -98,10 +101,19 @@ class _Init:
             requests = from_history.cases(
                 runner.project, logs, suites, most, result.notes, again=self._drafting
             )
+        if (model := self._model) and result.dry_run:
+            result.forecast = self._forecast(model, suites, requests)
+        elif model:
+
+            async def likely_usd() -> float | None:
+                usd = self._forecast(model, suites, requests).cost_usd
+                return (usd.least + usd.most) / 2 if usd else None
+
+            await forecast.ask_if_dear(runner, likely_usd)
         for destination, own in zip(suites, requests, strict=True):
             result.suites.append(said := SuiteResult(shown(destination.suite.path)))
             await self._serve(destination, own, said)
-        if self._agent and not result.dry_run:
+        if self._model and not result.dry_run:
             self._settle()
         written = (existing_suite(runner.project, each.suite.root) for each in suites)
         if (found := list(filter(None, written))) and not result.dry_run:
@@ -172,8 +184,8 @@ class _Init:
             where = shown(destination.suite.root)
             said.notes.append(f"{where}: no new request used the skill, or had to be corrected.")
             return
-        if self._agent:
-            cases = await self._drafted(self._agent, destination, requests, said)
+        if self._model:
+            cases = await self._drafted(self._model, destination, requests, said)
         elif requests:
             cases = [destination.fitted(from_history.unfilled(case)) for case in requests]
         elif self._wanted.case_id is not None:
@@ -182,7 +194,7 @@ class _Init:
             cases = destination.template()
         if not cases:
             return
-        if self._agent or requests:
+        if self._model or requests:
             cases = _with_splits(cases, destination)
             introduction = _FROM_LOGS if requests else _DRAFTED
         else:
@@ -191,10 +203,10 @@ class _Init:
             said.written = {said.path: [case["id"] for case in cases]}
             return
         said.written = destination.write(
-            cases, introduction, replacing=bool(self._agent or requests)
+            cases, introduction, replacing=bool(self._model or requests)
         )
         advice = [_READ_FIRST] if requests else []
-        if self._agent:
+        if self._model:
             advice.append("The cases are model-written: read them before you trust a verdict.")
         else:
             advice.append("Fill in each TODO. Until then, `run` leaves its case out.")
@@ -215,17 +227,18 @@ class _Init:
 
     async def _drafted(
         self,
-        agent: RetryingAgent,
+        model: Model,
         destination: Destination,
         requests: list[Json] | None,
         said: SuiteResult,
     ) -> list[Json]:
-        runner, cost, result = self._runner, self._cost, self._result
-        size, piloting = self._wanted.cases, self._wanted.pilot
-        drafter = Drafter(runner, agent, destination, size, cost, said, piloting=piloting)
+        runner, bill, result = self._runner, self._bill, self._result
+        piloting = self._wanted.pilot
         if result.dry_run:
-            self._add_forecast(agent, drafter, requests)
             return []
+        drafter = Drafter(
+            runner, model, destination, self._wanted.cases, bill, said, piloting=piloting
+        )
         drafts = await (drafter.add_checks(requests) if requests else drafter.draft())
         if drafter.errors and not drafter.answers and not any(s.written for s in result.suites):
             hint = "mend that, or run init without an agent"
@@ -233,13 +246,12 @@ class _Init:
         elif drafter.answers:
             self.refusal = None
         checked = {draft.data["id"] for draft in drafts}
-        if piloting and drafts and not cost.stopped:
-            spec = registry.agent_specs(runner.options)[0]
-            drafts = await pilot.keep_hard(runner, agent, spec, destination, drafts, cost, said)
+        if piloting and drafts and not bill.stopped:
+            drafts = await pilot.keep_hard(runner, model.agent, destination, drafts, bill, said)
         if drafter.errors:
             result.status = "incomplete"
         # Written half-way, these would count as done, and the same command would not finish them.
-        if self.refusal or (cost.stopped and (piloting or requests)):
+        if self.refusal or (bill.stopped and (piloting or requests)):
             return []
         said.rules = _coverage(drafter, destination, drafts)
         cases = [draft.data for draft in drafts]
@@ -253,43 +265,55 @@ class _Init:
         ]
         if unchecked:
             said.notes.append("Requests that got no sound check are written with a TODO.")
-        elif not cases and not cost.stopped:
+        elif not cases and not bill.stopped:
             said.notes.append(_why_nothing(said, has_cases=bool(destination.cases)))
             result.status = result.status if destination.cases else "incomplete"
         return cases + [destination.fitted(from_history.unfilled(case)) for case in unchecked]
 
-    def _add_forecast(
-        self, agent: RetryingAgent, drafter: Drafter, requests: list[Json] | None
-    ) -> None:
-        least, most, cases, characters = drafter.forecast(len(requests) if requests else None)
-        piloted = cases if self._wanted.pilot else 0
-        trials = piloted * len(pilot.SAMPLES)
-        # The drafter is asked for at most two statements a case.
-        judged = 2 * trials
-        call = forecast.guessed_price(self._runner, agent, characters, trial=False)
-        trial = forecast.guessed_price(self._runner, agent, 0, trial=True)
-        before = self._result.forecast or Forecast(Range(0, 0), Range(0.0, 0.0))
-        calls, usd = before.calls, before.cost_usd
-        if usd and call is not None and trial is not None:
-            dearest = (most + judged) * call + trials * trial
-            usd = Range(usd.least + least * call + piloted * trial, usd.most + dearest)
-        else:
-            usd = None
-        calls = Range(calls.least + least + piloted, calls.most + most + trials + judged)
-        self._result.forecast = Forecast(calls, usd)
+    def _forecast(
+        self, model: Model, suites: Sequence[Destination], requests: Sequence[list[Json] | None]
+    ) -> Forecast:
+        """Adds up the calls and the cost of drafting and piloting for all of the suites."""
+        runner, wanted = self._runner, self._wanted
+        calls, usd = Range(0, 0), Range(0.0, 0.0)
+        trial = prices.guessed_price(runner, model.agent, 0, trial=True)
+        for destination, own in zip(suites, requests, strict=True):
+            if own == []:
+                continue
+            drafter = Drafter(
+                runner,
+                model,
+                destination,
+                wanted.cases,
+                Bill(),
+                SuiteResult(""),
+                piloting=wanted.pilot,
+            )
+            least, most, cases, characters = drafter.forecast(len(own) if own else None)
+            piloted = cases if wanted.pilot else 0
+            trials = piloted * len(pilot.SAMPLES)
+            # The drafter is asked for at most two statements a case.
+            judged = 2 * trials
+            call = prices.guessed_price(runner, model.agent, characters, trial=False) or 0.0
+            usd = Range(
+                usd.least + least * call + piloted * (trial or 0.0),
+                usd.most + (most + judged) * call + trials * (trial or 0.0),
+            )
+            calls = Range(calls.least + least + piloted, calls.most + most + trials + judged)
+        return Forecast(calls, None if trial is None else usd)
 
     def _settle(self) -> None:
-        result, cost = self._result, self._cost
+        result, bill = self._result, self._bill
         calls: Counter[str] = Counter()
-        for charge in cost.charges:
+        for charge in bill.charges:
             calls[charge.purpose] += charge.calls
         drafter, agent = calls.pop("drafter", 0), calls.pop("baseline", 0)
         result.calls = Calls(drafter, agent, calls.total())
-        result.cost_usd = total([0.0, *(charge.usd for charge in cost.charges)])
-        if cost.stopped:
+        result.cost_usd = total([0.0, *(charge.usd for charge in bill.charges)])
+        if bill.stopped:
             result.status = "incomplete"
             result.notes.append(
-                f"Stopped early: {cost.stopped}. What was paid for is kept, and the same command "
+                f"Stopped early: {bill.stopped}. What was paid for is kept, and the same command "
                 "goes on from there."
             )
 

@@ -1,6 +1,5 @@
 """Has a model draft what a suite lacks: finds the rules, asks for each, and repairs once."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,10 +12,12 @@ from liftcheck.authoring.init.prompts import Prompts
 from liftcheck.authoring.init.result import Dropped, SuiteResult
 from liftcheck.authoring.init.rules import Rule
 from liftcheck.display.wording import count, names, one_line
-from liftcheck.engine.budget import Cost
-from liftcheck.engine.calls import RetryingAgent
+from liftcheck.engine import keys
+from liftcheck.engine.budget import Bill
+from liftcheck.engine.model import Model
+from liftcheck.engine.roles import ask_writer
 from liftcheck.engine.runner import Runner
-from liftcheck.model.content import Json, digest
+from liftcheck.model.content import Json
 from liftcheck.model.subject import INSTRUCTION_FILES
 from liftcheck.model.suite import Case
 from liftcheck.model.transcript import Transcript
@@ -67,10 +68,10 @@ class Drafter:
     def __init__(
         self,
         runner: Runner,
-        agent: RetryingAgent,
+        model: Model,
         destination: Destination,
         size: int | None,
-        cost: Cost,
+        bill: Bill,
         result: SuiteResult,
         *,
         piloting: bool,
@@ -78,8 +79,8 @@ class Drafter:
         self.rules: list[Rule] = rules.of_tools(destination.arm)
         self.answers = 0
         self.errors: list[str] = []
-        self._runner, self._agent, self._destination = runner, agent, destination
-        self._size, self._cost, self._result = size, cost, result
+        self._runner, self._model, self._destination = runner, model, destination
+        self._size, self._bill, self._result = size, bill, result
         self._own = [case for case in destination.cases if not case.only_triggers]
         # Whoever asks for a pilot wants hard cases, and only piloted ones are known to be that.
         self._counted = [
@@ -91,6 +92,7 @@ class Drafter:
         self._ids: set[str] = set()
         self._left_out: set[str] = set()
         self._unreadable = 0
+        agent = model.agent
         name, toolset, options = agent.identity.name, destination.arm.toolset, runner.options
         tools = [tool.name for tool in toolset.tools] if toolset else []
         # The embedded model is too weak to judge.
@@ -210,7 +212,6 @@ class Drafter:
         return offered
 
     async def _ask_all(self, calls: Sequence[_Call]) -> list[list[Json]]:
-        jobs = asyncio.Semaphore(self._agent.abilities.max_jobs or self._runner.options.jobs)
         done = 0
 
         def cases(reply: str) -> list[Json]:
@@ -219,30 +220,26 @@ class Drafter:
         async def ask(call: _Call) -> list[Json]:
             nonlocal done
             read = prompts.triggers_in if call.role == "trigger" else cases
-            async with jobs:
-                reply = await self._ask(call.prompt, read)
+            reply = await self._ask(call.prompt, read)
             done += 1
             self._runner.progress.step(f"{done} of {count(len(calls), 'call')} to the drafter")
             entries = read(reply or "")
             self._unreadable += reply is not None and not entries
             return entries
 
-        if self._runner.budget.limited:
-            # One at a time, so that where a limit cuts does not depend on timing.
-            return [await ask(call) for call in calls]
-        return await self._runner.together(map(ask, calls))
+        return await self._runner.pool.together(map(ask, calls))
 
     async def _ask(self, prompt: str, read: Callable[[str], Sequence[object]]) -> str | None:
         """A reply that `read` finds something in is stored, and no later run pays for it."""
-        key = digest(self._agent.identity, "drafter", prompt)
-        outcome, reused = await self._runner.ask(
-            self._agent, "drafter", prompt, key, self._cost, keep=read
-        )
-        self._result.reused += reused
+        model = self._model
+        key = keys.reply(model.agent.identity, "drafter", prompt)
+        answer = await ask_writer(self._runner, model, prompt, key, self._bill, readable=read)
+        outcome = answer.outcome
+        self._result.reused += model.is_reused(answer)
         if isinstance(outcome, Transcript):
             self.answers += 1
             return outcome.reply
-        if not self._cost.stopped:
+        if not self._bill.stopped:
             self.errors.append(one_line(outcome.cause))
         return None
 
@@ -268,7 +265,7 @@ class Drafter:
         return self._checked(Draft(entry | {"id": case_id}, rule, call.fixed))
 
     def _checked(self, draft: Draft) -> Draft:
-        data, agent = draft.data, self._agent.identity
+        data, agent = draft.data, self._model.agent.identity
         # A command's "model" is its command line, which may hold a private path.
         author = "a command" if agent.name == "cmd" else agent.model or agent.name
         listed = data.get("rules", [])

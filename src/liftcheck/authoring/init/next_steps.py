@@ -10,7 +10,7 @@ from typing import Any
 from liftcheck import registry
 from liftcheck.authoring.init.result import Step
 from liftcheck.diagnostics import shown
-from liftcheck.engine.commands import as_flags
+from liftcheck.engine.plan.commands import as_flags
 from liftcheck.engine.runner import Runner
 from liftcheck.model.suite import Suite
 from liftcheck.options import Options

@@ -10,10 +10,13 @@ from liftcheck.authoring.init.drafting import PILOTED, Draft
 from liftcheck.authoring.init.next_steps import with_judge
 from liftcheck.authoring.init.result import Dropped, SuiteResult
 from liftcheck.display.wording import count, names
-from liftcheck.engine.budget import Cost
+from liftcheck.engine.budget import Bill
 from liftcheck.engine.calls import RetryingAgent
+from liftcheck.engine.plan.grading import grading_of, siblings_of
+from liftcheck.engine.roles import roles_for
 from liftcheck.engine.runner import Runner
-from liftcheck.model.agent import AgentSpec
+from liftcheck.engine.side import live_side
+from liftcheck.engine.trial import run_trials
 from liftcheck.model.sampling import Slot
 
 # A draft is kept for having failed, so that trial would count against the baseline of any verdict
@@ -24,10 +27,9 @@ SAMPLES = (-1, -2)
 async def keep_hard(
     runner: Runner,
     agent: RetryingAgent,
-    spec: AgentSpec,
     destination: Destination,
     drafts: Sequence[Draft],
-    cost: Cost,
+    bill: Bill,
     result: SuiteResult,
 ) -> list[Draft]:
     """All but the drafts that pass each time. Controls and triggers are not tried."""
@@ -35,16 +37,18 @@ async def keep_hard(
     seen = {None, *agent.abilities.reports}
     cases = [case for case in tried if any(check.rule.needs in seen for check in case.checks)]
     suite, arm = replace(destination.suite, cases=tuple(cases)), destination.arm
-    own, runner.options = runner.options, with_judge(runner.options)
-    runner.appoint_judge(cases, spec)
-    runner.options = own
-    grading = runner.grading(suite, arm.subject, agent.identity.model, against_without=True)
-    source = runner.live(suite, subjects.without(arm), agent, grading)
+    judging = with_judge(runner.options)
+    roles = roles_for(
+        runner.with_options(judge=judging.judge, judge_cmd=judging.judge_cmd), agent, cases
+    )
+    siblings, model = siblings_of(runner, suite, arm.subject), agent.identity.model
+    grading = grading_of(runner, suite, arm.subject, model, siblings, against_without=True)
+    side = live_side(runner, roles, suite, subjects.without(arm), grading)
     runner.progress.say(f"{suite.name}: trying {count(len(cases), 'draft')} without the text")
     easy, failed = [case.id for case in cases], set()
     for sample in SAMPLES:
-        wanted = [(source, Slot(case_id, "baseline", sample)) for case_id in easy]
-        trials = [trial for trial in await runner.trials(wanted, cost) if trial]
+        wanted = [(side, Slot(case_id, "baseline", sample)) for case_id in easy]
+        trials = [trial for trial in await run_trials(runner, wanted, bill) if trial]
         result.reused += sum(trial.reused for trial in trials)
         scored = {t.case: t.grade.passed for t in trials if t.grade and t.grade.score is not None}
         easy = [case_id for case_id in easy if scored.get(case_id)]
@@ -52,7 +56,7 @@ async def keep_hard(
     reason = f"the agent passed it {len(SAMPLES)} times of {len(SAMPLES)} without the text"
     result.dropped += [Dropped(case_id, "pilot", reason) for case_id in easy]
     unscored = [case.id for case in tried if case.id not in (*easy, *failed)]
-    if unscored and not cost.stopped:
+    if unscored and not bill.stopped:
         result.notes.append(f"The pilot got no score for these, and kept them: {names(unscored)}.")
     for draft in drafts:
         if draft.data["id"] in failed:

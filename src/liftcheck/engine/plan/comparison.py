@@ -1,5 +1,6 @@
 """From a suite, its arms and an agent to one comparison that is ready to run."""
 
+import dataclasses
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -8,14 +9,17 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from liftcheck import lint
-from liftcheck.checks import Script, Triggers
+from liftcheck.checks import Grading, Script, Triggers
 from liftcheck.diagnostics import UsageError
 from liftcheck.display.wording import count, names
-from liftcheck.engine.arms import Pairing, needs_subject
-from liftcheck.engine.calls import RetryingAgent
-from liftcheck.engine.comparison import PlannedComparison
+from liftcheck.engine import keys
+from liftcheck.engine.compare import PlannedComparison
+from liftcheck.engine.plan.arms import Pairing, needs_subject
+from liftcheck.engine.plan.grading import grading_of, siblings_of
+from liftcheck.engine.plan.selection import Selection
+from liftcheck.engine.roles import Roles
 from liftcheck.engine.runner import Runner
-from liftcheck.engine.sources import LiveTrials, RecordedTrials, TrialSource
+from liftcheck.engine.side import Side, Sides, live_side
 from liftcheck.formats import locate
 from liftcheck.lint import skills
 from liftcheck.model import gates
@@ -38,79 +42,72 @@ _SAMPLES_IN_A_SHARD = 3
 
 
 def plan_comparison(
-    runner: Runner,
-    suite: Suite,
-    cases: Sequence[Case],
-    pairing: Pairing,
-    agent: RetryingAgent | None,
-    sampling: Sampling,
+    runner: Runner, selection: Selection, pairing: Pairing, roles: Roles, sampling: Sampling
 ) -> PlannedComparison:
-    """With no agent, every trial is one that `pairing` has recorded."""
-    spec = _spec(runner, suite, cases, pairing, agent, sampling)
-    subject, recorded = pairing.candidate.subject, pairing.recorded
+    """Plans one comparison. With no agent, every trial is one that `pairing` has recorded."""
+    spec = _spec(runner, selection, pairing, roles, sampling)
+    suite, cases, subject = selection.suite, selection.cases, pairing.candidate.subject
     siblings = Siblings()
-    if agent:
+    if agent := roles.agent:
         old = pairing.baseline.subject if pairing.baseline else None
-        siblings = runner.siblings(suite, subject, old)
+        siblings = siblings_of(runner, suite, subject, old)
         spec = _with_siblings(
             spec, suite, cases, siblings, agent.abilities, runner.options.siblings
         )
-    grading = runner.grading(
-        suite, subject, spec.agent.model, against_without=pairing.against_without, siblings=siblings
+    grading = grading_of(
+        runner, suite, subject, spec.agent.model, siblings, against_without=pairing.against_without
     )
-    by_id = {case.id: case for case in cases}
+    recorded = Side(runner, roles, {c.id: c for c in cases}, grading, recorded=pairing.recorded)
     if agent is None:
-        given = RecordedTrials(recorded, by_id, grading, runner.answers)
-        return PlannedComparison(spec, {"baseline": given, "candidate": given})
-    # The candidate chooses first, so that it keeps the trials it has from other kinds of run.
-    taken = {trial.key.partition(":")[0] for trial in recorded.values()}.union(pairing.avoid)
-    candidate = runner.live(suite, pairing.candidate, agent, grading, avoid=lambda: taken)
-    sources: dict[ArmName, TrialSource] = {"candidate": candidate}
-    baseline: LiveTrials | None = None
-    if pairing.baseline and pairing.baseline_runnable:
-        baseline = runner.live(
-            suite,
-            pairing.baseline,
-            agent,
-            grading,
-            lambda: [*candidate.series_names(), *pairing.avoid],
-        )
-        baseline.partner, candidate.partner = candidate, baseline
-        if subject and not pairing.baseline.subject:
-            baseline.leaks = LeakDetector(subject, siblings.skills)
-    if pairing.baseline:
-        sources["baseline"] = RecordedTrials(recorded, by_id, grading, runner.answers, baseline)
+        return PlannedComparison(spec, {"baseline": recorded, "candidate": recorded})
+    sides: Sides = {"baseline": recorded, **_live_sides(runner, roles, suite, pairing, grading)}
     # An earlier run's trials have other keys if its agent, or what surrounded it, was another.
-    known = agent.abilities.identity_known and all(
-        baseline and trial.key.startswith(baseline.series[slot.case].name)
-        for slot, trial in recorded.items()
+    series = sides["baseline"].series
+    is_same_agent = agent.abilities.identity_known and all(
+        series and keys.series_of(trial.key) == series[slot.case].name
+        for slot, trial in pairing.recorded.items()
     )
-    return PlannedComparison(spec, sources, known)
+    return PlannedComparison(spec, sides, is_same_agent)
 
 
 def share_risk(planned: Sequence[PlannedComparison]) -> list[PlannedComparison]:
-    """However many comparisons one command makes, together they risk one false alarm."""
-    sharers = max(
-        1, sum(bool(each.spec.plan.two_arms and each.spec.plan.cases) for each in planned)
-    )
+    """Has all the comparisons of one command risk one false alarm together."""
+    plans = [comparison.spec.plan for comparison in planned]
+    sharers = max(1, sum(bool(plan.two_arms and plan.cases) for plan in plans))
+    return [
+        comparison.with_spec(
+            plan=replace(plan, sampling=replace(plan.sampling, comparisons=sharers))
+        )
+        for comparison, plan in zip(planned, plans, strict=True)
+    ]
 
-    def sharing(spec: ComparisonSpec) -> ComparisonSpec:
-        sampling = replace(spec.plan.sampling, comparisons=sharers)
-        return replace(spec, plan=replace(spec.plan, sampling=sampling))
 
-    return [each._replace(spec=sharing(each.spec)) for each in planned]
+def _live_sides(
+    runner: Runner, roles: Roles, suite: Suite, pairing: Pairing, grading: Grading
+) -> Sides:
+    """Makes the sides that can be run."""
+    # The candidate chooses first, so that it keeps the trials it has from other kinds of run.
+    taken = {keys.series_of(trial.key) for trial in pairing.recorded.values()}.union(pairing.avoid)
+    candidate = live_side(runner, roles, suite, pairing.candidate, grading, taken)
+    if not (pairing.baseline and pairing.baseline_runnable):
+        return {"candidate": candidate}
+    taken = {*candidate.series_names, *pairing.avoid}
+    baseline = live_side(runner, roles, suite, pairing.baseline, grading, taken)
+    lacking = None if pairing.baseline.subject else pairing.candidate.subject
+    leaks = LeakDetector(lacking, grading.siblings) if lacking else None
+    baseline = dataclasses.replace(baseline, recorded=pairing.recorded, leaks=leaks)
+    return {
+        "baseline": baseline.paired_with(candidate),
+        "candidate": candidate.paired_with(baseline),
+    }
 
 
 def _spec(
-    runner: Runner,
-    suite: Suite,
-    cases: Sequence[Case],
-    pairing: Pairing,
-    agent: RetryingAgent | None,
-    sampling: Sampling,
+    runner: Runner, selection: Selection, pairing: Pairing, roles: Roles, sampling: Sampling
 ) -> ComparisonSpec:
+    suite, cases, agent = selection.suite, selection.cases, roles.agent
     options, subject = runner.options, pairing.candidate.subject
-    notices = [*pairing.notices, *_suite_warnings(runner, suite), *lint.notices(suite, subject)]
+    notices = [*pairing.notices, *_suite_warnings(selection), *lint.notices(suite, subject)]
     if pairing.against_without and subject:
         notices += (Notice("suite-warning", str(p)) for p in lint.free_lifts(suite, subject))
     if options.shard and sampling.runs == "auto":
@@ -142,7 +139,7 @@ def _spec(
         given=None if agent else {c.id: recorded["candidate"].get(c.id, 1) for c in cases},
         partial_credit=suite.scoring == "share" and any(len(case.checks) > 1 for case in paired),
     )
-    judges = runner.judges if plan.judged else {}
+    judges = {j.name: j.model.agent.identity for j in roles.jury.judges} if plan.judged else {}
     worked = lint.worked_examples(suite, subject)
     fail_on = gates.resolve(options.fail_on, two_arms=plan.two_arms)
     if options.fail_on and not sampling.prove:
@@ -157,8 +154,8 @@ def _spec(
         agent=agent.identity if agent else GIVEN_OUTPUTS,
         judge=next(iter(judges.values()), None),
         judges=judges if len(judges) > 1 else {},
-        user=runner.user.identity
-        if runner.user and any(case.agent_input.user for case in cases)
+        user=roles.user.agent.identity
+        if roles.user and any(case.agent_input.user for case in cases)
         else None,
         plan=plan,
         candidate_only=tuple(case.id for case in graded if stands_alone(case)),
@@ -173,7 +170,7 @@ def _spec(
 
 
 def _storable(arm: Arm) -> Arm:
-    """How the server was reached holds temporary paths, and perhaps a secret header."""
+    """Drops how the server was reached, which holds temporary paths, and perhaps a secret."""
     return replace(arm, toolset=arm.toolset and replace(arm.toolset, server=None))
 
 
@@ -187,17 +184,18 @@ def _unobservable(cases: Sequence[Case]) -> Notice:
     )
 
 
-def _suite_warnings(runner: Runner, suite: Suite) -> list[Notice]:
+def _suite_warnings(selection: Selection) -> list[Notice]:
+    suite = selection.suite
     folder = suite.path if suite.path.is_dir() else suite.path.parent
-    ours = [p for p in runner.suite_warnings if Path(p.file).resolve().is_relative_to(folder)]
-    said = [str(problem) for problem in ours[:_SUITE_WARNINGS_SHOWN]]
+    ours = [p for p in selection.warnings if Path(p.file).resolve().is_relative_to(folder)]
+    messages = [str(problem) for problem in ours[:_SUITE_WARNINGS_SHOWN]]
     if rest := ours[_SUITE_WARNINGS_SHOWN:]:
-        said.append(f"`liftcheck check` lists {count(len(rest), 'more warning')}.")
-    return [Notice("suite-warning", message) for message in said]
+        messages.append(f"`liftcheck check` lists {count(len(rest), 'more warning')}.")
+    return [Notice("suite-warning", message) for message in messages]
 
 
 def _is_unobservable(case: Case, abilities: Abilities) -> bool:
-    """Every check needs what this agent cannot report, so that a trial would be wasted."""
+    """Whether every check needs what this agent cannot report, so that a trial is wasted."""
     needs = {check.rule.needs for check in case.checks}
     return bool(needs) and None not in needs and not needs & abilities.reports
 
@@ -226,7 +224,7 @@ def _describe(case: Case, worked_example: bool) -> CaseInfo:
 
 
 def checks_hash(suite: Suite, cases: Sequence[Case]) -> str:
-    """The same in any checkout of one commit."""
+    """Hashes how the cases are graded, alike in any checkout of one commit."""
     graded = [
         (
             (case.input, case.reference, case.context, case.timeout),
@@ -275,14 +273,14 @@ def _with_siblings(
 
 def _sibling_notices(siblings: Siblings, abilities: Abilities) -> Iterator[Notice]:
     if loaded := siblings.names:
-        said = f"Every trial also had {count(len(loaded), 'other skill')}: {names(loaded, 5)}."
+        message = f"Every trial also had {count(len(loaded), 'other skill')}: {names(loaded, 5)}."
         if not abilities.sees_subject_files:
             size = sum(len(skill.text) for skill in siblings.skills)
-            said += f" This agent cannot choose, so it got each SKILL.md: {size:,} characters."
-        yield Notice("siblings", said)
+            message += f" This agent cannot choose, so it got each SKILL.md: {size:,} characters."
+        yield Notice("siblings", message)
     else:
-        said = "--siblings found no other skill to load. Name their folder: --siblings DIR."
-        yield Notice("no-siblings", said)
+        message = "--siblings found no other skill to load. Name their folder: --siblings DIR."
+        yield Notice("no-siblings", message)
     if left_out := siblings.left_out:
         more = f"; and {len(left_out) - 10:,} more" if len(left_out) > 10 else ""
         yield Notice("sibling-left-out", f"Not loaded: {'; '.join(left_out[:10])}{more}.")
@@ -291,14 +289,14 @@ def _sibling_notices(siblings: Siblings, abilities: Abilities) -> Iterator[Notic
 def _overflow(suite: Suite, siblings: Siblings, spec: ComparisonSpec) -> Iterator[Notice]:
     subject = spec.candidate.subject
     own = locate.skills_of(suite.subject) if suite.subject and subject and subject.skills else []
-    if said := skills.list_overflow(skills.read_skills([*own, *siblings.folders]), spec.agent):
+    if message := skills.list_overflow(skills.read_skills([*own, *siblings.folders]), spec.agent):
         yield Notice(
-            "skill-list-overflow", f"The model may not have seen every description: {said}."
+            "skill-list-overflow", f"The model may not have seen every description: {message}."
         )
 
 
 def _absent_skills(suite: Suite, cases: Sequence[Case], loaded: Sequence[str]) -> list[Notice]:
-    """A winner has to be loaded. Any other name may be that of one of the agent's own skills."""
+    """Refuses a winner that is not loaded. Any other name may be one of the agent's own skills."""
     absent: dict[str, None] = {}
     for case in cases:
         for rule in (check.rule for check in case.checks if not case.unfilled):
@@ -314,5 +312,5 @@ def _absent_skills(suite: Suite, cases: Sequence[Case], loaded: Sequence[str]) -
             absent[rule.skill] = None
     beside = locate.neighbours(suite.subject, suite.root) if absent else []
     near = [name for name in absent if any(locate.is_called(skill, name) for skill in beside)]
-    said = f"Cases want {names(near)} to fire, which is not loaded; --siblings loads neighbours."
-    return [Notice("sibling-not-loaded", said)] if near else []
+    message = f"Cases want {names(near)} to fire, which is not loaded; --siblings loads neighbours."
+    return [Notice("sibling-not-loaded", message)] if near else []

@@ -43,7 +43,7 @@ class Pairing(NamedTuple):
 
 
 async def candidate_of(runner: Runner, suite: Suite, named: str | None = None) -> Arm:
-    """The working tree's, or the version that `--candidate` named."""
+    """Reads the candidate: the working tree's, or the version that `--candidate` named."""
     candidate = await runner.versions.working(suite)
     if not (candidate.subject or candidate.toolset) and runner.options.against not in (
         "none",
@@ -78,6 +78,7 @@ async def pair(
     abilities: Abilities,
     named: str | None = None,
 ) -> Pairing:
+    """Chooses the two arms. `named` is what `--candidate` named."""
     candidate = await candidate_of(runner, suite, named)
     only_tools = against is None and suite.tools and not candidate.subject
     if named and (only_tools or against == "self"):
@@ -90,9 +91,9 @@ async def pair(
     elif against == "none":
         pairing = Pairing(None, candidate)
     elif against == "self":
-        said = "Both arms have the same text, so any lift is the suite's noise."
+        message = "Both arms have the same text, so any lift is the suite's noise."
         itself = structs.replace(candidate, label="itself")
-        pairing = Pairing(itself, candidate, (Notice("against-self", said),))
+        pairing = Pairing(itself, candidate, (Notice("against-self", message),))
     else:
         pairing = await _against_old(runner, suite, cases, candidate, against)
         _refuse_unseen_edit(suite, pairing, abilities)
@@ -100,12 +101,12 @@ async def pair(
 
 
 def with_mocks_checked(suite: Suite, pairing: Pairing) -> Pairing:
-    """Only now are the tools known that the suite's mocks have to fit."""
+    """Checks the suite's mocks against the tools of both arms, which are only now known."""
     problems = subjects.mock_problems(suite, *filter(None, (pairing.baseline, pairing.candidate)))
     if any(problem.severity == "error" for problem in problems):
         raise SuiteError(problems)
-    said = (Notice("suite-warning", str(problem)) for problem in problems)
-    return pairing._replace(notices=(*pairing.notices, *said))
+    notices = (Notice("suite-warning", str(problem)) for problem in problems)
+    return pairing._replace(notices=(*pairing.notices, *notices))
 
 
 def _against_without(candidate: Arm, cases: Sequence[Case]) -> Pairing:
@@ -166,7 +167,7 @@ def _refuse_unseen_edit(suite: Suite, pairing: Pairing, abilities: Abilities) ->
 
 
 def needs_subject(case: Case) -> bool:
-    """The case says nothing about an arm that has no subject."""
+    """Whether the case says nothing about an arm that has no subject."""
     return bool(case.checks) and all(
         check.needs_subject or isinstance(check.rule, Triggers) for check in case.checks
     )

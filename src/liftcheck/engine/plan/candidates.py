@@ -2,16 +2,18 @@
 
 import time
 from collections.abc import Sequence
+from itertools import chain
 from random import Random
 
 from msgspec.structs import replace
 
 from liftcheck.display.wording import count
-from liftcheck.engine.budget import ARMS, Cost
-from liftcheck.engine.comparison import PlannedComparison
-from liftcheck.engine.forecast import dry_run
+from liftcheck.engine.budget import ARMS, Bill
+from liftcheck.engine.compare import PlannedComparison, compare
+from liftcheck.engine.plan import forecast
 from liftcheck.engine.runner import Runner
-from liftcheck.engine.sources import TrialSource
+from liftcheck.engine.side import Side
+from liftcheck.engine.trial import run_trials
 from liftcheck.model.record import ComparisonRecord, Run
 from liftcheck.model.result import Notice
 from liftcheck.model.sampling import SamplingPlan, Slot
@@ -21,14 +23,18 @@ from liftcheck.verdict.ranking import ArmScores, Race, ranks
 Group = list[PlannedComparison]
 
 
-async def run_candidates(runner: Runner, planned: Sequence[PlannedComparison]) -> Run:
+async def run_candidates(
+    runner: Runner, planned: Sequence[PlannedComparison], passed_over: Sequence[Notice]
+) -> Run:
+    """Races the candidates of each suite and model, compares them, and ranks them."""
     groups = _sharing_risk(planned)
     if runner.options.dry_run:
-        return await dry_run(runner, groups)
+        return Run(forecasts=await forecast.of_groups(runner, groups), passed_over=passed_over)
+    await forecast.ask_before_comparing(runner, groups)
     began = time.monotonic()
-    raced = await runner.together(_race(runner, group) for group in groups)
+    raced = await runner.pool.together(_race(runner, group) for group in groups)
     racing = time.monotonic() - began
-    finished = iter(await runner.compare(*(each for group, _ in raced for each in group)))
+    finished = iter(await compare(runner, *chain.from_iterable(group for group, _ in raced)))
     records: list[ComparisonRecord] = []
     for group, dropped in raced:
         theirs = [next(finished) for _ in group]
@@ -38,20 +44,22 @@ async def run_candidates(runner: Runner, planned: Sequence[PlannedComparison]) -
             )
             records.append(replace(record, result=result))
             runner.store.runs.update(result)
-    return runner.finish(records)
+    return runner.results.finish(records, passed_over)
 
 
 def _sharing_risk(planned: Sequence[PlannedComparison]) -> list[Group]:
-    """Each verdict gets one share of the command's risk, and so does each group's order."""
+    """Groups the candidates. Each verdict gets a share of the risk, and so does each ranking."""
     groups: dict[object, Group] = {}
-    for each in planned:
-        groups.setdefault((each.spec.suite_path, each.spec.agent), []).append(each)
+    for comparison in planned:
+        groups.setdefault((comparison.spec.suite_path, comparison.spec.agent), []).append(
+            comparison
+        )
 
-    def sharing(each: PlannedComparison) -> PlannedComparison:
-        plan = each.spec.plan
+    def sharing(comparison: PlannedComparison) -> PlannedComparison:
+        plan = comparison.spec.plan
         risk = plan.sampling.risk / (len(planned) + len(groups))
         sampling = replace(plan.sampling, risk=risk, comparisons=1, quick=False)
-        return _with_design(each, replace(plan, sampling=sampling))
+        return _with_plan(comparison, replace(plan, sampling=sampling))
 
     return [list(map(sharing, group)) for group in groups.values()]
 
@@ -62,40 +70,41 @@ async def _race(runner: Runner, group: Group) -> tuple[Group, set[int]]:
     if not spec.plan.cases:
         return group, set()
     runner.progress.say(f"{spec.suite}: {count(len(group), 'candidate')}, round by round")
-    race, cost = Race(spec.plan, len(group)), Cost()
+    race, bill = Race(spec.plan, len(group)), Bill()
     order = Random(f"race {spec.plan.sampling.seed}")
-    while not cost.stopped and (wanted := race.next_rounds()):
+    while not bill.stopped and (wanted := race.next_rounds()):
         arms = [
-            (race.candidates[at], group[at].sources["candidate"], n) for at, n in wanted.items()
+            (race.candidates[index], group[index].sides["candidate"], n)
+            for index, n in wanted.items()
         ]
         if spec.baseline:
-            arms.append((race.baseline, group[0].sources["baseline"], max(wanted.values())))
-        slots: list[tuple[ArmScores, TrialSource, Slot]] = []
+            arms.append((race.baseline, group[0].sides["baseline"], max(wanted.values())))
+        slots: list[tuple[ArmScores, Side, Slot]] = []
         for sample in range(1 + min(arm.rounds for arm, _, _ in arms), 1 + max(wanted.values())):
             # A case's trials start together, so that a provider's bad minute hits every arm.
             for case in order.sample(sorted(spec.plan.cases), len(spec.plan.cases)):
                 slots += [
                     (
                         arm,
-                        source,
+                        side,
                         Slot(case, "baseline" if arm is race.baseline else "candidate", sample),
                     )
-                    for arm, source, rounds in order.sample(arms, len(arms))
+                    for arm, side, rounds in order.sample(arms, len(arms))
                     if arm.rounds < sample <= rounds
                 ]
-        trials = await runner.trials([(source, slot) for _, source, slot in slots], cost)
+        trials = await run_trials(runner, [(side, slot) for _, side, slot in slots], bill)
         for (arm, _, slot), trial in zip(slots, trials, strict=True):
             arm.rounds = max(arm.rounds, slot.sample)
             if trial:
                 arm.add(trial)
     runs = spec.plan.sampling.runs
-    dropped = {at for at in race.dropped if race.candidates[at].rounds != runs}
+    dropped = {index for index in race.dropped if race.candidates[index].rounds != runs}
     cut = [
-        _cut_to(each, arm.rounds, dropped=at in dropped)
-        for at, (each, arm) in enumerate(zip(group, race.candidates, strict=True))
+        _cut_to(comparison, arm.rounds, dropped=index in dropped)
+        for index, (comparison, arm) in enumerate(zip(group, race.candidates, strict=True))
     ]
     # A comparison finds its trials' charges by their keys, but not those of calls within a trial.
-    within = Cost({charge for charge in cost.charges if charge.purpose not in ARMS})
+    within = Bill({charge for charge in bill.charges if charge.purpose not in ARMS})
     return [*cut[:-1], cut[-1]._replace(paid=within)], dropped
 
 
@@ -108,13 +117,12 @@ def _cut_to(planned: PlannedComparison, rounds: int, *, dropped: bool) -> Planne
     # The scores chose where to stop, so no pair may take the mean of several stored samples.
     recorded = {case: min(samples, rounds) for case, samples in plan.recorded.items()}
     sampling = replace(sampling, runs=rounds, confirm=confirm)
-    said = f"It was clearly behind, so it was dropped after {count(rounds, 'round')}."
+    message = f"It was clearly behind, so it was dropped after {count(rounds, 'round')}."
     plan = replace(plan, sampling=sampling, recorded=recorded)
-    return _with_design(planned, plan, *[Notice("dropped", said)] * dropped)
+    return _with_plan(planned, plan, *[Notice("dropped", message)] * dropped)
 
 
-def _with_design(
+def _with_plan(
     planned: PlannedComparison, plan: SamplingPlan, *notices: Notice
 ) -> PlannedComparison:
-    spec = planned.spec
-    return planned._replace(spec=replace(spec, plan=plan, notices=(*notices, *spec.notices)))
+    return planned.with_spec(plan=plan, notices=(*notices, *planned.spec.notices))

@@ -10,16 +10,18 @@ from liftcheck import formats, limits, subjects
 from liftcheck.checks import Grading
 from liftcheck.diagnostics import UsageError
 from liftcheck.display.wording import names
-from liftcheck.engine.arms import Pairing
-from liftcheck.engine.budget import Charge, Cost
-from liftcheck.engine.commands import run_or_forecast
-from liftcheck.engine.comparison import PlannedComparison
-from liftcheck.engine.plan import plan_comparison
-from liftcheck.engine.runner import Runner
-from liftcheck.engine.scheduler import Progress
-from liftcheck.engine.sources import RecordedTrials
+from liftcheck.engine import keys
+from liftcheck.engine.budget import Bill, Charge
+from liftcheck.engine.compare import PlannedComparison, compare
+from liftcheck.engine.plan.arms import Pairing
+from liftcheck.engine.plan.commands import run_or_forecast
+from liftcheck.engine.plan.comparison import plan_comparison
+from liftcheck.engine.plan.selection import select_suites
+from liftcheck.engine.progress import Progress
+from liftcheck.engine.roles import Roles, roles_for
+from liftcheck.engine.runner import Runner, open_runner
+from liftcheck.engine.side import Side
 from liftcheck.model import gates
-from liftcheck.model.content import digest
 from liftcheck.model.record import ComparisonRecord, ComparisonSpec, Run, Trial
 from liftcheck.model.result import Notice
 from liftcheck.model.sampling import Slot
@@ -42,20 +44,21 @@ async def grade(
     overrides: Mapping[str, Any],
     progress: Progress | None = None,
 ) -> Run:
-    async with Runner(path, overrides, progress) as runner:
-        selected = runner.select()
+    """Grades replies that were made elsewhere, and compares them with those of `baseline`."""
+    async with open_runner(path, overrides, progress) as runner:
+        selections = select_suites(runner)
         sources: dict[ArmName, Outputs] = {"candidate": outputs}
         if baseline is not None:
             sources["baseline"] = baseline
         replies = {arm: _read(source) for arm, source in sources.items()}
-        answered = [each for each in selected if any(c.id in replies["candidate"] for c in each[1])]
-        if len(answered := answered or selected) > 1:
+        answered = [s for s in selections if any(c.id in replies["candidate"] for c in s.cases)]
+        if len(answered := answered or selections) > 1:
             raise UsageError(
-                f"the replies could be for {names([str(s.path) for s, _ in answered])}",
+                f"the replies could be for {names([str(s.suite.path) for s in answered])}",
                 "name the one suite that they answer",
             )
-        ((suite, cases),) = answered
-        runner.appoint_judge(cases, None)
+        suite, cases, _ = selection = answered[0]
+        roles = roles_for(runner, None, cases)
         pairing = Pairing(
             Arm(_label(baseline, "the baseline")) if baseline is not None else None,
             Arm(_label(outputs, "the outputs"), subjects.read_subject(suite, runner.project.env)),
@@ -64,7 +67,7 @@ async def grade(
             baseline_runnable=False,
         )
         sampling = replace(runner.options.sampling, runs=1, quick=False, confirm=False)
-        planned = plan_comparison(runner, suite, cases, pairing, None, sampling)
+        planned = plan_comparison(runner, selection, pairing, roles, sampling)
         return await run_or_forecast(runner, [planned])
 
 
@@ -87,8 +90,8 @@ def _label(outputs: Outputs, otherwise: str) -> str:
 def _strays(suite: Suite, replies: dict[ArmName, _Replies]) -> tuple[Notice, ...]:
     known = {case.id for case in suite.cases}
     strays = sorted({case for of_arm in replies.values() for case in of_arm} - known)
-    said = f"Replies were given for ids that no case has: {names(strays)}."
-    return (Notice("unknown-outputs", said),) if strays else ()
+    message = f"Replies were given for ids that no case has: {names(strays)}."
+    return (Notice("unknown-outputs", message),) if strays else ()
 
 
 def _trials(
@@ -100,7 +103,7 @@ def _trials(
             for sample, text in enumerate(of_arm.get(case.id, ()), start=1):
                 slot = Slot(case.id, arm, sample)
                 outcome = runner.masker.conceal(_outcome(text))
-                trials[slot] = Trial(*slot, digest(slot, outcome), outcome, None)
+                trials[slot] = Trial(*slot, keys.given_reply(slot, outcome), outcome, None)
     return trials
 
 
@@ -119,15 +122,15 @@ async def merge(
     folders: Sequence[AnyPath], overrides: Mapping[str, Any], progress: Progress | None = None
 ) -> Run:
     """Replays the shards through the stopping rule, as if they had been made together."""
-    async with Runner(".", {**overrides, "dry_run": False}, progress) as runner:
+    async with open_runner(".", {**overrides, "dry_run": False}, progress) as runner:
         shards = {str(folder): runner.store.take_in(folder) for folder in folders}
         _refuse_unless_whole(shards)
         _refuse_unless_alike(shards)
         parts = zip(*(shard.records for shard in shards.values()), strict=True)
-        planned = [_joined(runner, each, gated=bool(overrides.get("fail_on"))) for each in parts]
-        if not planned:
-            runner.passed_over.append(Notice("passed-over", "No shard had anything to run."))
-        return runner.finish(await runner.compare(*planned))
+        gated = bool(overrides.get("fail_on"))
+        planned = [_joined(runner, records, gated=gated) for records in parts]
+        idle = [] if planned else [Notice("passed-over", "No shard had anything to run.")]
+        return runner.results.finish(await compare(runner, *planned), idle)
 
 
 def _refuse_unless_whole(shards: dict[str, StoredRun]) -> None:
@@ -191,12 +194,12 @@ def _joined(runner: Runner, parts: Sequence[ComparisonRecord], *, gated: bool) -
         notices = (*kept, *idle_gates(runner.options.fail_on, spec.plan))
         spec = replace(spec, fail_on=fail_on, notices=notices)
     trials = {Slot(t.case, t.arm, t.sample): t for part in parts for t in part.trials()}
-    paid = Cost()
+    paid = Bill()
     for result in (part.result for part in parts):
         usd, judge_usd, calls = result.cost_usd, result.judge_cost_usd, result.calls
         agent_usd = None if usd is None else usd - (judge_usd or 0.0)
         paid.charges.add(Charge("candidate", agent_usd, calls.agent, calls.retries))
         paid.charges.add(Charge("judge", judge_usd, calls.judge))
         paid.charges.add(Charge("user", 0.0, calls.user or 0))
-    graded = RecordedTrials(trials, {}, Grading("all"), runner.answers)
+    graded = Side(runner, Roles(), {}, Grading("all"), recorded=trials)
     return PlannedComparison(spec, {"baseline": graded, "candidate": graded}, paid=paid)

@@ -10,10 +10,14 @@ from liftcheck import formats
 from liftcheck.checks import Triggers
 from liftcheck.diagnostics import UsageError
 from liftcheck.display.wording import names
+from liftcheck.engine import keys
 from liftcheck.engine.answers import is_reusable
-from liftcheck.engine.arms import Pairing
+from liftcheck.engine.plan.arms import Pairing
+from liftcheck.engine.plan.grading import siblings_of
+from liftcheck.engine.plan.selection import Selection
+from liftcheck.engine.roles import Roles
 from liftcheck.engine.runner import Runner
-from liftcheck.engine.sources import had_less_time, held_to, time_limit
+from liftcheck.engine.side import had_less_time, held_to, time_limit
 from liftcheck.model import gates
 from liftcheck.model.agent import AgentIdentity
 from liftcheck.model.checks import Grade
@@ -31,10 +35,10 @@ _BENCHMARK = "benchmark.json"
 _RUN = "run "
 
 
-def pair(
-    runner: Runner, suite: Suite, cases: Sequence[Case], candidate: Arm, agent: AgentIdentity
-) -> Pairing:
-    name = str(runner.options.baseline)
+def pair(runner: Runner, selection: Selection, candidate: Arm, roles: Roles) -> Pairing:
+    """Pairs the candidate with what `--baseline` names."""
+    assert roles.agent
+    suite, cases, name = selection.suite, selection.cases, str(runner.options.baseline)
     path = Path(name).expanduser()
     if (path / _BENCHMARK).is_file() and not exported.is_out_folder(path):
         path /= _BENCHMARK
@@ -42,14 +46,16 @@ def pair(
         pairing = _from_benchmark(path, cases, candidate)
     else:
         earlier = runner.store.take_in(name).records
-        chosen = _counterpart(earlier, runner.project.relative(suite.path), cases, agent)
+        chosen = _counterpart(
+            earlier, runner.project.relative(suite.path), cases, roles.agent.identity
+        )
         folder = path.parent if path.is_file() else path
-        moves = folder.resolve() == runner.out if path.exists() else name == "latest"
+        moves = folder.resolve() == runner.results.out if path.exists() else name == "latest"
         side: ArmName = (
             "baseline" if moves and _was_not_accepted(chosen, candidate) else "candidate"
         )
         _refuse_other_siblings(runner, suite, chosen, candidate)
-        pairing = _from_run(runner, chosen, side, cases, candidate, agent)
+        pairing = _from_run(runner, chosen, side, cases, candidate, roles)
     if not pairing.recorded and not pairing.baseline_runnable:
         raise UsageError(
             f"the baseline {name} has none of these cases", "name one that was made from this suite"
@@ -61,17 +67,17 @@ def _counterpart(
     earlier: list[ComparisonRecord], suite_path: str, cases: Sequence[Case], agent: AgentIdentity
 ) -> ComparisonRecord:
     ids = {case.id for case in cases}
-    of_suite = [each for each in earlier if each.spec.suite_path == suite_path]
+    of_suite = [record for record in earlier if record.spec.suite_path == suite_path]
     # A suite that was moved or renamed is still known by its cases.
-    if not of_suite and len({each.spec.suite_path for each in earlier}) == 1:
-        of_suite = [each for each in earlier if ids & {case.id for case in each.spec.cases}]
+    if not of_suite and len({record.spec.suite_path for record in earlier}) == 1:
+        of_suite = [record for record in earlier if ids & {case.id for case in record.spec.cases}]
     if not of_suite:
         raise UsageError(
             f"the baseline run did not run {suite_path}", "`liftcheck runs` lists those that did"
         )
-    for each in of_suite:
-        if (each.spec.agent.name, each.spec.agent.model) == (agent.name, agent.model):
-            return each
+    for record in of_suite:
+        if (record.spec.agent.name, record.spec.agent.model) == (agent.name, agent.model):
+            return record
     theirs = of_suite[0].spec.agent
     differs = "agent" if theirs.name != agent.name else "model"
     raise UsageError(
@@ -84,7 +90,7 @@ def _refuse_other_siblings(
     runner: Runner, suite: Suite, earlier: ComparisonRecord, candidate: Arm
 ) -> None:
     then = earlier.spec
-    now = runner.siblings(suite, candidate.subject, then.candidate.subject).hashes()
+    now = siblings_of(runner, suite, candidate.subject, then.candidate.subject).hashes()
     if differing := sorted({name for name, _ in now.items() ^ then.siblings.items()}):
         raise UsageError(
             f"the baseline was run among other siblings: they differ in {names(differing)}",
@@ -97,7 +103,7 @@ def _named(agent: AgentIdentity) -> str:
 
 
 def _was_not_accepted(latest: ComparisonRecord, candidate: Arm) -> bool:
-    """A gate that becomes its own baseline would pass a broken text when it is run again."""
+    """Whether the latest run's text must not become the baseline, as a rerun would then pass it."""
     if latest.spec.proposed:
         return True
     baseline = latest.spec.baseline
@@ -113,7 +119,7 @@ def _from_run(
     side: ArmName,
     cases: Sequence[Case],
     candidate: Arm,
-    agent: AgentIdentity,
+    roles: Roles,
 ) -> Pairing:
     inputs = {case.id: case.input_hash for case in earlier.spec.cases}
     same = {case.id: case for case in cases if inputs.get(case.id) == digest(case.agent_input)}
@@ -128,24 +134,24 @@ def _from_run(
             grade, run = trial.grade if trial.recorded else None, trial.run or earlier.result.id
             recorded[slot] = Trial(*slot, answer.key, answer.outcome, grade, True, trial.made, run)
     notices = []
-    before, now = earlier.spec.user, runner.user.identity if runner.user else None
+    before, now = earlier.spec.user, roles.user.agent.identity if roles.user else None
     if before and now and before != now and any(case.agent_input.user for case in same.values()):
         raise UsageError(
             f"the baseline's user was played by {_named(before)}, which is not today's user",
             "a lift would mix the two changes; use the same --user, or make a new baseline",
         )
-    if earlier.spec.agent.version != agent.version:
-        said = "The agent's version or settings changed since the baseline; so may its answers."
-        notices.append(Notice("agent-changed", said))
+    if roles.agent and earlier.spec.agent.version != roles.agent.identity.version:
+        message = "The agent's version or settings changed since the baseline; so may its answers."
+        notices.append(Notice("agent-changed", message))
     spec = runner.masker.reveal(earlier.spec)
     stored = spec or earlier.spec
     arm = replace(stored.candidate, label=_RUN + earlier.result.id)
     if side == "baseline" and stored.baseline:
         arm = stored.baseline
-        said = (
+        message = (
             f"The latest run tested a text that was not accepted, so {arm.label} is the baseline."
         )
-        notices.append(Notice("baseline-kept", said))
+        notices.append(Notice("baseline-kept", message))
     # A live tool needs the old server's code, which a run does not keep.
     runnable = not (arm.toolset and arm.toolset.live) and (spec is not None or not stored.masked)
     runnable &= side == "candidate" or stored.plan.baseline_runnable
@@ -174,10 +180,14 @@ def _from_benchmark(path: Path, cases: Sequence[Case], candidate: Arm) -> Pairin
             samples[row.case] += 1
             slot = Slot(row.case, "baseline", samples[row.case])
             grade = Grade((), row.score, row.passed)
-            recorded[slot] = Trial(*slot, digest(slot, row), Transcript(""), grade, True, made)
-    said = (
+            recorded[slot] = Trial(
+                *slot, keys.given_reply(slot, row), Transcript(""), grade, True, made
+            )
+    message = (
         f"The baseline's scores come from {path.name}, where another harness ran and graded them; "
         "a lift may be due to that."
     )
-    said = " ".join((said, *notes))
-    return Pairing(Arm(path.name), candidate, (Notice("recorded-baseline", said),), recorded, False)
+    message = " ".join((message, *notes))
+    return Pairing(
+        Arm(path.name), candidate, (Notice("recorded-baseline", message),), recorded, False
+    )

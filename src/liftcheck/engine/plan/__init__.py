@@ -1,0 +1,1 @@
+"""What each command compares, and all that can be refused before a call is paid for."""

@@ -1,0 +1,230 @@
+"""`run` and `prove`: the commands that call an agent."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from liftcheck import registry, subjects
+from liftcheck.diagnostics import UsageError, shown
+from liftcheck.engine.compare import PlannedComparison, compare
+from liftcheck.engine.plan import arms, baselines, candidates, forecast
+from liftcheck.engine.plan.comparison import plan_comparison, share_risk
+from liftcheck.engine.plan.selection import Selection, select_suites
+from liftcheck.engine.progress import Progress
+from liftcheck.engine.roles import Roles, new_agent, roles_for
+from liftcheck.engine.runner import Runner, open_runner
+from liftcheck.model.record import ComparisonSpec, Run
+from liftcheck.model.result import Notice
+from liftcheck.model.sampling import Sampling
+from liftcheck.model.suite import Case, Suite
+from liftcheck.options import DECLARED, AnyPath, flag
+from liftcheck.project import DEMO
+
+_NOT_TO_REPEAT = ("out", "fresh", "dry_run", "shard")
+
+
+class _Question(NamedTuple):
+    """Some cases, and the two versions that they are to compare."""
+
+    selection: Selection
+    against: str | None
+    # What to say of how the cases were chosen.
+    notices: tuple[Notice, ...] = ()
+    # Those that `--changed` chose for their own sake, whatever became of the subject.
+    edited: tuple[str, ...] = ()
+    # What `--candidate` named. None is the working tree.
+    candidate: str | None = None
+
+
+async def run(
+    path: AnyPath,
+    overrides: Mapping[str, Any],
+    progress: Progress | None = None,
+    suites: Sequence[Path] = (),
+) -> Run:
+    """Compares each suite's arms. With `suites`, it runs only those, each known by its own path."""
+    async with open_runner(path, overrides, progress) as runner:
+        options = runner.options
+        selections = [
+            selection
+            for selection in select_suites(runner, suites)
+            if not suites or selection.suite.path in suites
+        ]
+        questions, unchanged = await _questions(runner, selections)
+        planned, refused = await _plan(runner, questions, options.sampling)
+        passed_over = [*unchanged, *refused]
+        if options.candidate[1:]:
+            return await candidates.run_candidates(runner, planned, passed_over)
+        is_typed = not any(map(callable, overrides.values()))
+        if runner.project.path != DEMO and is_typed and not options.candidate:
+            # With several suites, the next command is about one of them.
+            several = suites or len({question.selection.suite.path for question in questions}) > 1
+            planned = _with_commands(runner, planned, None if several else str(path), overrides)
+        return await run_or_forecast(runner, planned, passed_over)
+
+
+async def prove(
+    path: AnyPath, overrides: Mapping[str, Any], progress: Progress | None = None
+) -> Run:
+    """Tests on fresh pairs that the chosen cases fail on the old text and pass now."""
+    async with open_runner(path, overrides, progress) as opened:
+        options = opened.options
+        if not (options.case or options.tag or options.changed):
+            raise UsageError("which case is to be proved?", "add --case ID, or --changed")
+        if overrides.get("against") in ("none", "self") or overrides.get("baseline"):
+            raise UsageError("a proof needs the old text", "give --against a git ref or a folder")
+        # The settings' baseline is for `run`, and must not override a case's `fails_on`.
+        against = options.against if overrides.get("against") else None
+        runner = opened.with_options(against=against, baseline=None, shard=None)
+        questions, passed_over = [], []
+        for selection in select_suites(runner):
+            by_commit = defaultdict(list)
+            for case in await _to_prove(runner, selection):
+                by_commit[against or case.fails_on or options.changed or "HEAD"].append(case)
+            for commit, cases in by_commit.items():
+                questions.append(_Question(selection._replace(cases=cases), commit))
+            if not by_commit:
+                message = f"no fix case was added or edited since {options.changed}."
+                passed_over.append(Notice("changed", f"{selection.suite.name}: {message}"))
+        planned, _ = await _plan(runner, questions, Sampling(prove=True, seed=options.seed))
+        return await run_or_forecast(runner, planned, passed_over)
+
+
+async def run_or_forecast(
+    runner: Runner, planned: Sequence[PlannedComparison], passed_over: Sequence[Notice] = ()
+) -> Run:
+    """Runs the comparisons or, in a dry run, says what they would cost."""
+    groups = [[comparison] for comparison in planned]
+    if runner.options.dry_run:
+        return Run(forecasts=await forecast.of_groups(runner, groups), passed_over=passed_over)
+    await forecast.ask_before_comparing(runner, groups)
+    return runner.results.finish(await compare(runner, *planned), passed_over)
+
+
+async def _questions(
+    runner: Runner, selections: Sequence[Selection]
+) -> tuple[list[_Question], list[Notice]]:
+    """Makes one for each suite and candidate. Also says where `--changed` chose no case."""
+    options, questions, unchanged = runner.options, [], list[Notice]()
+    for selection in selections:
+        question = _Question(selection, options.against)
+        if options.changed:
+            changes = await _changes(runner, selection.suite)
+            cases = tuple(case for case in selection.cases if case.id in changes.cases)
+            why = (Notice("changed", f"In {selection.suite.name}, --changed chose {changes.why}"),)
+            question = _Question(
+                selection._replace(cases=cases), options.against, why, changes.edited
+            )
+        if question.selection.cases:
+            questions += [question._replace(candidate=name) for name in options.candidate or [None]]
+        else:
+            unchanged += question.notices
+    return questions, unchanged
+
+
+async def _to_prove(runner: Runner, selection: Selection) -> Sequence[Case]:
+    if not runner.options.changed:
+        return selection.cases
+    edited = (await _changes(runner, selection.suite)).edited
+    return [case for case in selection.cases if case.role == "fix" and case.id in edited]
+
+
+async def _changes(runner: Runner, suite: Suite) -> subjects.Changes:
+    def old_suite(path: Path) -> Suite | None:
+        suites = runner.project.load([path]).suites
+        return next((old for old in suites if old.format == suite.format), None)
+
+    return await subjects.changes(suite, str(runner.options.changed), old_suite, runner.versions)
+
+
+async def _plan(
+    runner: Runner, questions: Sequence[_Question], sampling: Sampling
+) -> tuple[list[PlannedComparison], list[Notice]]:
+    """Plans one comparison for each question and model, and says which suites were passed over."""
+    if not questions:
+        return [], []
+    agents = [new_agent(runner, spec) for spec in registry.agent_specs(runner.options)]
+    cases = [case for question in questions for case in question.selection.cases]
+    roles = roles_for(runner, agents[0], cases)
+    planned: list[PlannedComparison] = []
+    refusals: list[arms.NothingToCompareError] = []
+    for question in questions:
+        try:
+            planned += [
+                await _plan_one(runner, question, roles._replace(agent=agent), sampling)
+                for agent in agents
+            ]
+        except arms.NothingToCompareError as refusal:
+            refusals.append(refusal)
+    # Passing over a proof would let the build pass without it.
+    if refusals and (sampling.prove or not (planned or runner.options.changed)):
+        raise refusals[0]
+    reasons = [f"Not run: {refusal.message}." for refusal in refusals]
+    if any(comparison.spec.plan.cases for comparison in planned) and not sampling.prove:
+        # A trigger set beside other suites does not fail a run whose agent cannot report skills.
+        empty = [comparison.spec for comparison in planned if _has_no_trials(comparison.spec)]
+        reasons += [f"{spec.suite}: {spec.notices[0].message}" for spec in empty]
+        planned = [comparison for comparison in planned if not _has_no_trials(comparison.spec)]
+    return share_risk(planned), [Notice("passed-over", reason) for reason in reasons]
+
+
+def _has_no_trials(spec: ComparisonSpec) -> bool:
+    return not (spec.plan.cases or spec.candidate_only or spec.left_to_people)
+
+
+async def _plan_one(
+    runner: Runner, question: _Question, roles: Roles, sampling: Sampling
+) -> PlannedComparison:
+    selection, against, notices, edited, named = question
+    suite, cases = selection.suite, selection.cases
+    assert roles.agent
+    if runner.options.baseline:
+        candidate = await arms.candidate_of(runner, suite, named)
+        pairing = arms.with_mocks_checked(
+            suite, baselines.pair(runner, selection, candidate, roles)
+        )
+    else:
+        try:
+            pairing = await arms.pair(runner, suite, cases, against, roles.agent.abilities, named)
+        except arms.NothingToCompareError as refusal:
+            if not (cases := [case for case in cases if case.id in edited]):
+                raise
+            pairing = await arms.pair(runner, suite, cases, "none", roles.agent.abilities)
+            alone = f"Only the added or edited cases are run, on one arm, as {refusal.message}."
+            notices = (*notices, Notice("one-arm", alone))
+    pairing = pairing._replace(notices=(*notices, *pairing.notices))
+    planned = plan_comparison(runner, selection._replace(cases=cases), pairing, roles, sampling)
+    compared = set(planned.spec.plan.cases if pairing.baseline else ())
+    if sampling.prove and (unprovable := [case.id for case in cases if case.id not in compared]):
+        raise UsageError(
+            f'case "{unprovable[0]}" cannot be proved: it cannot be scored on the old text',
+            "it needs a check that this agent can report on, and an old version of the subject",
+        )
+    return planned.with_spec(proposed=named is not None)
+
+
+def _with_commands(
+    runner: Runner,
+    planned: Sequence[PlannedComparison],
+    typed_path: str | None,
+    overrides: Mapping[str, Any],
+) -> list[PlannedComparison]:
+    """Gives each the command that repeats it, with `typed_path` or else its suite's path."""
+    # Only the settings can name an editor here, and the next command may need it.
+    editor = {"editor": runner.options.editor, "editor_cmd": runner.options.editor_cmd}
+    flags = list(as_flags({**overrides, **editor}))
+    paths = (typed_path or shown(runner.project.top / c.spec.suite_path) for c in planned)
+    return [c.with_spec(command=((path,), *flags)) for c, path in zip(planned, paths, strict=True)]
+
+
+def as_flags(overrides: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
+    """Spells flags or keyword arguments as they are typed: each flag with its value, if any."""
+    for name in (name for name in DECLARED if name not in _NOT_TO_REPEAT):
+        given = overrides.get(name)
+        if isinstance(given, list | tuple) and not DECLARED[name].repeats:
+            given = shlex.join(map(str, given)) or None
+        for value in given if isinstance(given, list | tuple) else [given]:
+            if value is not None and value is not False:
+                yield (flag(name),) if value is True or value == "" else (flag(name), str(value))

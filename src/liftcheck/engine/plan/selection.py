@@ -1,0 +1,49 @@
+"""Which suites and cases a command works on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from liftcheck import lint
+from liftcheck.diagnostics import Problem, SuiteError, UsageError
+from liftcheck.engine.runner import Runner
+from liftcheck.model.suite import Case, Suite
+from liftcheck.project import select
+
+
+class Selection(NamedTuple):
+    """A suite with its chosen cases."""
+
+    suite: Suite
+    cases: Sequence[Case]
+    # What loading found, in this suite and in the command's others.
+    warnings: Sequence[Problem] = ()
+
+
+def select_suites(runner: Runner, paths: Sequence[Path] = ()) -> list[Selection]:
+    """Loads the suites and chooses their cases. One invalid suite stops them all."""
+    loaded, masker = runner.project.load(paths), runner.masker
+    masker.spare(case.id for suite in loaded.suites for case in suite.cases)
+    blockers = [problem for suite in loaded.suites for problem in lint.blockers(suite)]
+    problems = [masker.mask(problem) for problem in (*loaded.problems, *blockers)]
+    if any(problem.severity == "error" for problem in problems):
+        raise SuiteError(problems)
+    for problem in runner.project.settings.warnings:
+        runner.progress.say(masker.mask(str(problem)))
+    written = (runner.store.folder, runner.results.out)
+    chosen = select(loaded.suites, runner.options, written=written)
+    _say_unfilled(runner, [case for _, cases in chosen for case in cases])
+    return [Selection(*runner.checkouts.resolve(suite, cases), problems) for suite, cases in chosen]
+
+
+def _say_unfilled(runner: Runner, cases: Sequence[Case]) -> None:
+    """Names the cases that still hold a TODO, and refuses to run if all do."""
+    blank = [case for case in cases if case.unfilled]
+    if blank and len(blank) == len(cases):
+        where = f"{blank[0].place.file}:{blank[0].place.line}"
+        raise UsageError(
+            f"nothing was run: every case still holds a TODO from `init`, as at {where}",
+            "fill them in, or have a model draft cases: liftcheck init PATH --agent NAME",
+        )
+    if blank:
+        runner.progress.say(lint.unfilled_notice(blank).message)

@@ -1,0 +1,35 @@
+"""What a command tells of itself as it goes."""
+
+from liftcheck.model.record import ComparisonSpec, Trial
+
+
+class Progress:
+    """Hears what a run does, and does nothing. The command line overrides it."""
+
+    # Whether someone is there to answer `confirm`.
+    can_ask = False
+
+    def say(self, message: str) -> None:
+        """Tells something to know before calls are paid for."""
+
+    def confirm(self, question: str) -> bool:
+        """Asks a question whose answer is yes or no."""
+        return False
+
+    def downloading(self, done: int, total: int) -> None:
+        """Tells how many bytes of the embedded model are here."""
+
+    def step(self, status: str) -> None:
+        """Tells how far work has come that makes no trials, such as drafting."""
+
+    def comparing(self, spec: ComparisonSpec) -> None:
+        """Tells that one more comparison has begun. Others may still be going on."""
+
+    def compared(self) -> None:
+        """Tells that one comparison has all of its trials."""
+
+    def requested(self, trials: int) -> None:
+        """Tells that this many more trials are wanted."""
+
+    def finished(self, trial: Trial, *, paid: bool) -> None:
+        """Tells that a trial was graded, or ended in an error. A shared one is `paid` once."""
