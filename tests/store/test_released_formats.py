@@ -43,3 +43,43 @@ def test_a_released_review_still_counts(project, released):
     tally = project.liftcheck("review", "--json", "--store", released / "store").json
 
     assert tally["preference"]["votes"] == 2
+
+
+@pytest.mark.parametrize("source", ["store", "out"])
+def test_a_released_run_serves_as_the_baseline(project, released, source):
+    stored = liftcheck.load_run(released / "out")
+    (comparison,) = json.loads((released / "out/run.json").read_bytes())["comparisons"]
+    spec = comparison["setup"]
+    cases = [{"id": c["id"], "prompt": c["prompt"], "must_not": ["worse"]} for c in spec["cases"]]
+    project.skill(cases, body="Another text.")
+    project.write("agent.py", "def agent(request):\n    return 'worse'\n")
+    project.write("agent.sh", "echo worse\n")
+    name = spec["agent"]["name"]
+    agent = ("--agent", name) if name.startswith("python:") else ("--cmd", name)
+    baseline = stored.id if source == "store" else released / "out"
+
+    done = project.liftcheck(
+        *("run", "skills/tidy", *agent, "--baseline", baseline, "--store", released / "store"),
+        *("--runs", 1, "--fail-on", "never", "--out", "new"),
+    )
+
+    def replies(run, arm):
+        trials = (t for t in run.trials() if t["arm"] == arm and t["sample"] == 1)
+        return {t["case"]: t["outcome"]["reply"] for t in trials if "reply" in t["outcome"]}
+
+    assert done.code == 0, done.text
+    then, now = (
+        replies(stored, "candidate"),
+        replies(liftcheck.load_run(project.root / "new"), "baseline"),
+    )
+    assert then
+    assert then.items() <= now.items()
+
+
+def test_every_agents_run_in_a_released_store_opens_whole(project):
+    store = shutil.copytree(RELEASED[0].with_name("paid-1") / "store", project.root / "kept")
+
+    listed = project.liftcheck("runs", "--json", "--store", store).json["runs"]
+
+    assert len({run["agent"] for run in listed}) == 9
+    assert {len(liftcheck.load_run(run["id"], store=store).trials()) for run in listed} == {6}
