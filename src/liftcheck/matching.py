@@ -21,7 +21,7 @@ _SHOWN_CHARACTERS = 120
 
 
 def same_tool(wanted: str, called: str) -> bool:
-    """Either name may lack the `mcp__server__` prefix; where both have it, the servers agree."""
+    """Tells whether two names mean one tool. Either may lack its `mcp__server__` prefix."""
     wanted_server, wanted_tool = _split(wanted)
     called_server, called_tool = _split(called)
     if wanted_tool != called_tool:
@@ -32,23 +32,23 @@ def same_tool(wanted: str, called: str) -> bool:
 
 
 def differences(wanted: Json, arguments: Json) -> list[str]:
-    """Empty when the arguments match. Raises patterns.PatternError."""
+    """Lists how the arguments differ from those wanted. Raises patterns.PatternError."""
     return list(_differences(wanted, arguments, ""))
 
 
 def problems(wanted: Json) -> list[str]:
-    """What is wrong with the matchers themselves, whatever the call."""
+    """Lists what is wrong with the matchers themselves, whatever the call."""
     return [text for name, value in wanted.items() for text in _problems(value, str(name))]
 
 
 def compact(value: Any) -> str:
-    """JSON as JavaScript writes it, which is what patterns over arguments are written for."""
+    """Writes JSON as JavaScript does, which is what patterns over arguments expect."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
 
 
 def _split(name: str) -> tuple[str, str]:
-    server, found, tool = name.removeprefix("mcp__").partition("__")
-    return (server, tool) if found and name.startswith("mcp__") else ("", name)
+    server, separator, tool = name.removeprefix("mcp__").partition("__")
+    return (server, tool) if separator and name.startswith("mcp__") else ("", name)
 
 
 def _operator(key: object) -> str | None:
@@ -56,7 +56,7 @@ def _operator(key: object) -> str | None:
 
 
 def _are_operators(wanted: Json, actual: Any, path: str) -> bool:
-    """An object may have a field called `pattern` or `exists`; then that field is meant."""
+    """Tells whether these keys are matchers, and not fields called `pattern` or `exists`."""
     if not wanted or not all(map(_operator, wanted)):
         return False
     if not isinstance(actual, dict):
@@ -156,8 +156,8 @@ def _problems(wanted: Any, path: str) -> Iterator[str]:
 def _operand_problems(key: str, operand: Any, path: str) -> Iterator[str]:
     operator = _operator(key)
     if operator == "regex" and isinstance(operand, str):
-        if why := patterns.problem(operand):
-            yield f"{path}: /{operand}/ is not a valid regex: {why}"
+        if reason := patterns.problem(operand):
+            yield f"{path}: /{operand}/ is not a valid regex: {reason}"
     elif key == "regex" and not isinstance(operand, int | float):
         yield f'{path}: "regex" takes a pattern as text, not {_shown(operand)}'
     elif key == "absent" and not isinstance(operand, bool | str | list):

@@ -32,7 +32,7 @@ def compiled(pattern: str, flavour: str, flags: str) -> Any:
 
 
 def scan(pattern: str, text: str, flavour: str, flags: str, every: bool) -> tuple[int, str | None]:
-    """The number of matches (at most 1 unless `every`), and the text of the first."""
+    """Returns the number of matches (at most 1 unless `every`), and the text of the first."""
     regex = compiled(pattern, flavour, flags)
     if flavour == "python":
         matches = itertools.islice(regex.finditer(text), None if every else 1)
@@ -41,10 +41,10 @@ def scan(pattern: str, text: str, flavour: str, flags: str, every: bool) -> tupl
     # regress refuses lone surrogates, and counts its positions in bytes.
     encoded = text.encode("utf-8", errors="replace")
     text = encoded.decode("utf-8")
-    found = regex.find_iter(text) if every else [regex.find(text)]
-    if not found or found[0] is None:
+    js_matches = regex.find_iter(text) if every else [regex.find(text)]
+    if not js_matches or js_matches[0] is None:
         return 0, None
-    return len(found), encoded[found[0].range()].decode("utf-8")
+    return len(js_matches), encoded[js_matches[0].range()].decode("utf-8")
 
 
 @functools.lru_cache(maxsize=256)
@@ -68,7 +68,7 @@ def _references(resource: Any, resolver: Any) -> None:
 
 
 def validate(schema: str, document: str | None) -> tuple[str | None, list[str]]:
-    """What is wrong with the schema, and the first ways in which the document breaks it."""
+    """Returns what is wrong with the schema, and the first ways that the document breaks it."""
     import jsonschema
     import referencing.exceptions
     import referencing.jsonschema
@@ -94,7 +94,7 @@ def validate(schema: str, document: str | None) -> tuple[str | None, list[str]]:
 
 
 def _serve(seconds: float) -> None:
-    """With no `seconds`, the parent keeps the time."""
+    """Answers requests on stdin until it closes. With no `seconds`, the parent keeps the time."""
     if seconds:
         import resource
 

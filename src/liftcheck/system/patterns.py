@@ -39,7 +39,7 @@ class PatternError(Exception):
 
 
 def problem(pattern: str, flavour: Flavour = "python", flags: str = "") -> str | None:
-    """Why this is no regex, or None if it is one."""
+    """Says why this is no regex, or returns None if it is one."""
     if unknown := [letter for letter in flags if letter not in _FLAGS[flavour]]:
         return f'"{unknown[0]}" is not one of the flags {", ".join(_FLAGS[flavour])}'
     try:
@@ -50,22 +50,22 @@ def problem(pattern: str, flavour: Flavour = "python", flags: str = "") -> str |
 
 
 def count(pattern: str, text: str, flavour: Flavour = "python", flags: str = "") -> int:
-    """The number of matches that do not overlap. Raises PatternError."""
+    """Counts the matches that do not overlap. Raises PatternError."""
     return _scan(pattern, text, flavour, flags, every=True)[0]
 
 
 def first(pattern: str, text: str, flavour: Flavour = "python", flags: str = "") -> str | None:
-    """The text of the first match, which may be empty, or None. Raises PatternError."""
+    """Returns the text of the first match, which may be empty, or None. Raises PatternError."""
     return _scan(pattern, text, flavour, flags, every=False)[1]
 
 
 def found(pattern: str, text: str, flavour: Flavour = "python", flags: str = "") -> bool:
-    """Whether the pattern matches anywhere. Raises PatternError."""
+    """Tells whether the pattern matches anywhere. Raises PatternError."""
     return first(pattern, text, flavour, flags) is not None
 
 
 def schema_violations(schema: Any, document: str | None) -> list[str]:
-    """How a JSON text breaks the schema; with None, only the schema is examined.
+    """Lists how a JSON text breaks the schema. With None, only the schema is examined.
 
     Raises PatternError. A schema holds regexes and can recurse, so it always runs in the child.
     """
@@ -93,12 +93,12 @@ def _scan(
 ) -> tuple[int, str | None]:
     if len(text) < _quick_below(pattern, flavour, flags):
         return pattern_worker.scan(pattern, text, flavour, flags, every)
-    what = f"the regex /{pattern}/"
-    answer: tuple[int, str | None] = _in_child(what, "scan", pattern, text, flavour, flags, every)
+    label = f"the regex /{pattern}/"
+    answer: tuple[int, str | None] = _in_child(label, "scan", pattern, text, flavour, flags, every)
     return answer
 
 
-def _in_child(what: str, job: str, *request: str | bool | None) -> Any:
+def _in_child(label: str, job: str, *request: str | bool | None) -> Any:
     child = _child()
     assert child.stdin and child.stdout
     # Windows has no timer of CPU time, so there the clock decides, with room for a start.
@@ -116,7 +116,7 @@ def _in_child(what: str, job: str, *request: str | bool | None) -> Any:
         slow = not platform.POSIX or child.returncode == -signal.SIGPROF
         fault = f"took more than {limits.REGEX_SECONDS:g} s" if slow else "ran out of memory"
         hint = "look for nested or overlapping repeats, as in (a+)+"
-        raise PatternError(f"{what} {fault}; {hint}") from None
+        raise PatternError(f"{label} {fault}; {hint}") from None
     finally:
         timer.cancel()
     _idle.append(child)
@@ -125,13 +125,13 @@ def _in_child(what: str, job: str, *request: str | bool | None) -> Any:
 
 @functools.lru_cache(maxsize=2048)
 def _quick_below(pattern: str, flavour: Flavour, flags: str) -> float:
-    """The length of text below which even the worst backtracking is quick.
+    """Works out the length of text below which even the worst backtracking is quick.
 
     Each repeat multiplies the ways to match by the text's length, and each `?` or `|` by two.
     Signs inside a character class are counted too, which errs on the safe side.
     """
-    if why := problem(pattern, flavour, flags):
-        raise PatternError(f"/{pattern}/ is not a valid regex: {why}")
+    if reason := problem(pattern, flavour, flags):
+        raise PatternError(f"/{pattern}/ is not a valid regex: {reason}")
     bare = _ESCAPE.sub("_", pattern)
     if "x" in flags or _UNBOUNDED.search(bare) or re.search(r"\\[1-9k]", pattern):
         return 0

@@ -41,7 +41,7 @@ class Finished(Struct, frozen=True):
 
     @property
     def failure(self) -> str | None:
-        """What went wrong, worded to follow the program's name."""
+        """Says what went wrong, in words that follow the program's name."""
         if self.flooded:
             return "printed more than the output limit and was stopped"
         if self.stopped or self.code == 0:

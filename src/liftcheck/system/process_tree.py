@@ -63,12 +63,12 @@ class ProcessTree:
 
 
 def owner() -> int:
-    """A number for this process that another one can pass to `has_died`."""
+    """Gives this process a number that another one can pass to `has_died`."""
     return _place() << _PID_BITS | os.getpid()
 
 
 def has_died(other: int) -> bool:
-    """False where that cannot be told: the owner ran on another host or in another container."""
+    """Tells whether an owner has ended. False if it ran on another host or in a container."""
     place, pid = divmod(other, 1 << _PID_BITS)
     # On Windows, signal 0 is no question but a Ctrl-C.
     if place != _place() or not POSIX:
@@ -96,16 +96,16 @@ def _end_marked(candidates: Callable[[], Iterable[int]], doomed: Callable[[int],
         return bool(mark and doomed(mark))
 
     # One that is found may fork before the signal lands, so look until none is new.
-    while found := [pid for pid in candidates() if pid not in ended and is_doomed(pid)]:
-        for pid in found:
+    while pids := [pid for pid in candidates() if pid not in ended and is_doomed(pid)]:
+        for pid in pids:
             with suppress(OSError):
                 os.kill(pid, KILL_SIGNAL)
-        ended.update(found)
+        ended.update(pids)
 
 
 @lru_cache(maxsize=1)
 def _recent_marks(period: float) -> dict[int, int | None]:
-    """By process id. With many jobs, each trial that ends would ask about all the others again."""
+    """Remembers marks by process id, so that each trial that ends need not ask for them all."""
     return {}
 
 
