@@ -161,3 +161,28 @@ def test_a_published_server_is_listed_mocked_and_evaluated(project, model_server
     assert '"entities": []' in real.text
     assert not memory.exists()
     assert trial["passed"]
+
+
+@pytest.mark.loopback_only
+def test_an_output_schema_reaches_claude_code_and_the_mocks_fit_it(
+    project, model_server, agent_env
+):
+    def tool(name, **fields):
+        schema = {"type": "object", "properties": fields, "required": list(fields)}
+        return {"name": name, "inputSchema": {"type": "object"}, "outputSchema": schema}
+
+    number, text = {"type": "integer"}, {"type": "string"}
+    tools = [tool("close", result=text), tool("count", n=number), tool("guess", n=number)]
+    project.write("tools.json", {"name": "threads", "tools": tools})
+    mocks = {"close": "Closed.", "count": {"n": 3}, "guess": "About three."}
+    cases = [{"id": "one", "prompt": "Go.", "max_calls": 5}]
+    project.write(
+        "evals/cases.json", {"tools": {"file": "tools.json"}, "mocks": mocks, "cases": cases}
+    )
+    model_server.script = in_turn(*((f"mcp__threads__{name}", {}) for name in mocks))
+
+    project.liftcheck("run", "--agent", "claude", *MODEL, "--runs", "1", env=agent_env("claude"))
+
+    # Claude Code shows structured content in place of text, and refuses a result that lacks it.
+    shown = [result.text.partition("\n")[0] for result in model_server.requests[-1].tool_results]
+    assert shown == ['{"result":"Closed."}', '{"n":3}', "About three."]

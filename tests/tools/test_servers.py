@@ -35,7 +35,7 @@ def results(result):
 
 
 def test_the_model_gets_every_page_of_tools_and_the_instructions(project, model_server):
-    serve(project, on_start=SPAWN + "print()")
+    serve(project, on_start=SPAWN + """print('\\nListening on stdio\\n{"level": "info"}')""")
     model_server.script = in_turn()
 
     run_with_tools(project, model_server)
@@ -124,7 +124,6 @@ def test_a_live_tools_blocks_and_errors_reach_the_model_as_sent(project, model_s
     ("on_call", "said"),
     [
         ("sys.exit('out of memory')", "out of memory"),
-        ("print('searching...'); return text('real')", "searching..."),
         ("time.sleep(60)", "time"),
     ],
 )
@@ -146,10 +145,7 @@ def test_a_server_that_fails_in_a_trial_gives_an_error_and_no_score(
     ("on_start", "said"),
     [
         ("sys.exit(4)", "exited with status 4"),
-        ("time.sleep(60)", "did not answer within 10 s"),
-        ("print('Listening on stdio')", "wrote 'Listening on stdio' to stdout"),
-        ('print(\'{"level": "info"}\')', "to stdout"),
-        ("print('Loading', end='')", "Loading"),
+        ("print('Loading', end='')", "did not answer within 10 s; it wrote 'Loading"),
         ("TOOLS[1].pop('name')", "invalid reply"),
     ],
 )
@@ -181,7 +177,7 @@ def test_a_server_that_lists_a_tool_twice_is_refused_and_leaves_no_process(proje
 
 
 def test_a_broken_server_is_bad_usage_on_the_command_line(project):
-    serve(project, on_start="print('hello')")
+    serve(project, on_start="sys.exit('hello')")
 
     done = project.liftcheck("run", "--agent", "anthropic", "--model", "claude-haiku-4-5")
 

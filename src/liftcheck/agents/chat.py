@@ -28,7 +28,7 @@ from liftcheck.model.transcript import (
 from liftcheck.system.workspace import Workspace
 from liftcheck.tools import Toolbox, ToolResult
 from liftcheck.tools.offer import object_schema
-from liftcheck.tools.results import said
+from liftcheck.tools.results import text_result
 
 # Replies from the model to one message from the user, unless the case sets its own limit.
 TURN_LIMIT = 20
@@ -99,7 +99,7 @@ class Chat(Struct):
     shared_prefix: int | None = None
 
     def texts(self) -> Iterator[str]:
-        """Less than the model reads: no schema, and no reasoning, which a server may drop."""
+        """Lists what the model reads, but for schemas and reasoning, which a server may drop."""
         yield self.system
         yield from (tool.description for tool in self.tools)
         for turn in self.turns:
@@ -113,7 +113,7 @@ Complete = Callable[[Chat], Awaitable[ModelTurn | TrialError]]
 
 
 def image_in(block: Json) -> Image | None:
-    """The picture in an MCP content block, if it holds one that a model can be shown."""
+    """Finds the picture in an MCP content block, if it holds one that a model can be shown."""
     match block:
         case {"mimeType": str(kind), "data": str(data)} | {
             "resource": {"mimeType": str(kind), "blob": str(data)}
@@ -145,14 +145,14 @@ def _opening(task: Task, box: Toolbox) -> Chat:
 
 
 def without_thinking(text: str) -> str:
-    """Some servers leave a model's reasoning at the start of its reply."""
+    """Removes the reasoning that some servers leave at the start of a reply."""
     tagged = "think>" in text or "[THINK]" in text
     thinking = tagged and _THINKING.match(text)
     return text[thinking.end() :] if thinking else text
 
 
 def wire_name(name: str) -> str:
-    """MCP allows dots and long names, which the model APIs refuse."""
+    """Gives a tool a name that model APIs take. MCP also allows dots and long names."""
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     if len(plain) <= _NAME_LENGTH:
         return plain
@@ -167,7 +167,7 @@ def _replayed(history: tuple[Message, ...]) -> Iterator[Turn]:
         results = tuple(
             (
                 Call(f"call_{number}_{index}", wire_name(call.name), call.arguments),
-                said(call.result or "", call.failed),
+                text_result(call.result or "", call.failed),
             )
             for index, call in enumerate(message.calls)
         )
@@ -236,15 +236,15 @@ class _ToolLoop(Conversation):
         return prices.billed(last, self._bills)
 
     def steps(self) -> list[list[Event]]:
-        found: list[list[Event]] = []
+        steps: list[list[Event]] = []
         calls = self._box.calls.copy()
         for remarks in reversed(self._remarks):
-            found.insert(0, [])
+            steps.insert(0, [])
             for start, text in reversed(remarks):
-                said = [Event("assistant", text)] if text.strip() else []
-                found[0][:0] = said + [Event("call", call=call) for call in calls[start:]]
+                spoken = [Event("assistant", text)] if text.strip() else []
+                steps[0][:0] = spoken + [Event("call", call=call) for call in calls[start:]]
                 del calls[start:]
-        return found
+        return steps
 
     async def _answer(self) -> Outcome:
         limit = self._input.max_turns or TURN_LIMIT
@@ -290,4 +290,4 @@ class _ToolLoop(Conversation):
             return call, await self._box.call(name, call.arguments)
         complaint = f"Invalid arguments for {name}: not a JSON object: {call.arguments[:200]}"
         self._box.calls.append(ToolCall(name, result=complaint, failed=True))
-        return call, said(complaint, is_error=True)
+        return call, text_result(complaint, is_error=True)

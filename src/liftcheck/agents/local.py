@@ -23,7 +23,7 @@ from liftcheck.model.content import digest
 from liftcheck.model.transcript import TrialError, Usage
 from liftcheck.system.threads import Threads
 from liftcheck.system.workspace import Workspace
-from liftcheck.tools.results import said
+from liftcheck.tools.results import text_result
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 # Above zero, since a verdict counts each sample of a case as new evidence.
@@ -97,7 +97,7 @@ class LocalAgent:
         self._skip_random_numbers()
 
     def _skip_random_numbers(self) -> None:
-        """On a CPU the engine takes no seed, so a resumed run would repeat its first samples."""
+        """Uses up some random numbers. With no seed, a resumed run would repeat its samples."""
         from mistralrs import CompletionRequest
 
         skipped = 1 + secrets.randbelow(_MOST_SKIPPED)
@@ -138,8 +138,10 @@ class LocalAgent:
                 delta, reason = chunk.choices[0].delta, chunk.choices[0].finish_reason
                 text += delta.content or ""
                 for call in delta.tool_calls or ():
-                    asked = call.function
-                    calls.append(completions.decoded_call(call.id, asked.name, asked.arguments))
+                    function = call.function
+                    calls.append(
+                        completions.decoded_call(call.id, function.name, function.arguments)
+                    )
                 if chunk.usage:
                     usage = Usage(chunk.usage.prompt_tokens, 0, chunk.usage.completion_tokens, 0.0)
         if reason not in ("stop", "length", "tool_calls"):
@@ -151,7 +153,7 @@ class LocalAgent:
 
 
 def _configure_engine(env: Mapping[str, str]) -> None:
-    """The native library takes these settings from the process's environment alone, and once."""
+    """Exports the native library's settings, which it reads once from the environment."""
     import psutil
 
     # It would otherwise log to stdout, where the results go.
@@ -184,7 +186,9 @@ def _without_images(turn: Turn) -> Turn:
     if isinstance(turn, UserTurn) and turn.images:
         raise ValueError("it cannot see images")
     if isinstance(turn, ResultsTurn):
-        return ResultsTurn(tuple((call, said(r.text, r.is_error)) for call, r in turn.results))
+        return ResultsTurn(
+            tuple((call, text_result(r.text, r.is_error)) for call, r in turn.results)
+        )
     return turn
 
 
@@ -232,7 +236,7 @@ def fetch_weights(model: str, env: Mapping[str, str], progress: Progress | None)
 
 
 def _template_shows_tools(folder: Path) -> bool:
-    """Whether the chat template shows tools to the model. Most small models' drop them."""
+    """Tells whether the chat template shows tools to the model. Most small models' drop them."""
     if templates := list(folder.glob("chat_template.*")):
         return b"tools" in templates[0].read_bytes()
     settings = json.loads((folder / "tokenizer_config.json").read_bytes())
@@ -256,7 +260,7 @@ def _cache_folder(env: Mapping[str, str]) -> Path | None:
 
 
 def _cached(model: str, env: Mapping[str, str]) -> Path | None:
-    """None also after a download that was cut off."""
+    """Finds the model in the hub's cache, unless its download was cut off."""
     from huggingface_hub import try_to_load_from_cache
 
     config = try_to_load_from_cache(model, "config.json", _cache_folder(env))

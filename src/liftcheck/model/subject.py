@@ -17,6 +17,7 @@ class Tool(Struct, frozen=True, omit_defaults=True):
     input_schema: Json
     # MCP's hints, such as `readOnlyHint`, which coding agents act on.
     annotations: Json = {}
+    output_schema: Json | None = None
 
 
 class Server(Struct, frozen=True, omit_defaults=True):

@@ -37,6 +37,7 @@ class _Listed(Struct):
     # As the Anthropic API, and the Python SDK's own dump, spell it.
     input_schema: Json | None = None
     annotations: Json | None = None
+    output_schema: Json | None = msgspec.field(default=None, name="outputSchema")
 
 
 class _Listing(Struct):
@@ -118,7 +119,7 @@ async def fetch_tools(
         variables = _variables(root, tree, source.env, env)
         command = _relocated(source.value, tree)
         server = Server(command, folder=str(tree.at(root)), env=variables)
-        hint = f"try the command in {shown(root)}; it may log only to stderr"
+        hint = f"try the command in {shown(root)}"
     connection = Connection(server, env, seconds)
     try:
         listing = await connection.listing()
@@ -170,6 +171,7 @@ def _toolset(reply: Any, source: Source, place: Place) -> Toolset:
             tool.description or "",
             {"type": "object"} | (tool.schema or tool.input_schema or {}),
             tool.annotations or {},
+            tool.output_schema,
         )
         for tool in listing.tools
     )

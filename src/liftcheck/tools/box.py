@@ -17,7 +17,7 @@ from liftcheck.model.transcript import ErrorKind, ToolCall, TrialError
 from liftcheck.system import patterns
 from liftcheck.system.workspace import Workspace
 from liftcheck.tools.offer import Offered, offered, schema_violation
-from liftcheck.tools.results import ToolResult, from_value, said
+from liftcheck.tools.results import ToolResult, from_value, text_result
 from liftcheck.tools.shell import PLAYED_REPLY, Shell
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class _UnforeseenError(Exception):
 
 
 class Toolbox:
-    """Once `fault` or `aborted` is set the trial is over: no result may go to the model."""
+    """Answers a trial's tool calls. Once `fault` or `aborted` is set, the trial is over."""
 
     def __init__(self, task: Task, workspace: Workspace) -> None:
         self._task = task
@@ -76,7 +76,7 @@ class Toolbox:
         try:
             result = await self._answer(name, arguments, position)
         except _UnforeseenError as failure:
-            result, unexpected = said(str(failure), is_error=True), True
+            result, unexpected = text_result(str(failure), is_error=True), True
         except Exception as error:
             result = self._fail(TrialError("harness", f"could not answer {name}: {error}"))
         self.calls[position] = structs.replace(
@@ -86,7 +86,7 @@ class Toolbox:
 
     @asynccontextmanager
     async def serve(self) -> AsyncIterator[dict[str, list[str]]]:
-        """For each server's name, a command that speaks MCP on stdio."""
+        """Serves the tools, and gives for each server's name a command that speaks MCP on stdio."""
         if not self._offered:
             yield {}
             return
@@ -95,8 +95,10 @@ class Toolbox:
         self._shell.move_to(str(self._workspace.folder))
         toolset = self._task.toolset
         notes = {toolset.name: toolset.instructions} if toolset else {}
-        async with served(self._offered, notes, self._call_or_hold, self._workspace.scratch) as it:
-            yield it
+        async with served(
+            self._offered, notes, self._call_or_hold, self._workspace.scratch
+        ) as commands:
+            yield commands
 
     async def unless_ended(self, work: Awaitable[T]) -> T | None:
         """Awaits `work`, but cancels it and returns None on a fault or an abort."""
@@ -130,7 +132,7 @@ class Toolbox:
             self.calls[position] = ToolCall(name, arguments)
             return await self._call_live(name, arguments)
         if refusal := schema_violation(offer.tool, arguments):
-            return said(refusal, is_error=True)
+            return text_result(refusal, is_error=True)
         if offer.origin == "shell":
             return await self._run(arguments["command"])
         if index is None:
@@ -153,7 +155,7 @@ class Toolbox:
             output = self._shell.run(command, played=True)
         if output.unexpected:
             raise _UnforeseenError(output.text)
-        return said(output.text, is_error=output.exit_code != 0)
+        return text_result(output.text, is_error=output.exit_code != 0)
 
     def _next_reply(self, mock: Mock, key: tuple[str, int], arguments: Json) -> ToolResult:
         reply = mock.replies[min(self._times_used[key], len(mock.replies) - 1)]
@@ -185,12 +187,14 @@ class Toolbox:
             return ToolResult(is_error=True)
         if mock.abort_when and reply.startswith("ABORT:"):
             return self._abort(mock, reply.removeprefix("ABORT:").strip())
-        return said(reply.removeprefix("ERROR:").strip(), is_error=reply.startswith("ERROR:"))
+        return text_result(
+            reply.removeprefix("ERROR:").strip(), is_error=reply.startswith("ERROR:")
+        )
 
     async def _ask_player(
         self, part: str, prompt: str, fits: Callable[[str], object]
     ) -> str | None:
-        """The reply of the model that plays a tool. None where its fault has ended the trial."""
+        """Asks the model that plays a tool. None where its fault has ended the trial."""
         if self._workspace.mock_model is None:
             cause = f"{part} is played by the judge's model; choose it with --judge"
             self._fail(TrialError("setup", cause))
@@ -213,7 +217,7 @@ class Toolbox:
     def _abort(self, mock: Mock, reason: str) -> ToolResult:
         self.aborted = self.aborted or f"{mock.server}/{mock.tool}: {reason}"
         self._ended.set()
-        return said(reason, is_error=True)
+        return text_result(reason, is_error=True)
 
     def _fail(self, error: TrialError) -> ToolResult:
         self.fault = self.fault or error
@@ -230,9 +234,9 @@ def filled(mock: Mock, template: str, arguments: Json, is_error: bool) -> ToolRe
         return files[_HOLE_IN_PATH.sub(fill, hole[2].strip())].text
 
     try:
-        return said(_HOLE.sub(fill, template), is_error)
+        return text_result(_HOLE.sub(fill, template), is_error)
     except KeyError as missing:
-        return said(f"No such file: {missing.args[0]}", is_error=True)
+        return text_result(f"No such file: {missing.args[0]}", is_error=True)
 
 
 def _broken_expectation(mock: Mock, arguments: Json) -> str | None:

@@ -22,7 +22,8 @@ from liftcheck.model.subject import Server
 from liftcheck.system import platform
 from liftcheck.system.folders import temporary_folder
 from liftcheck.system.process_tree import ProcessTree
-from liftcheck.tools.results import ToolResult, said
+from liftcheck.text import decode_lossy
+from liftcheck.tools.results import ToolResult, text_result
 
 T = TypeVar("T")
 
@@ -57,6 +58,7 @@ class Connection:
         self._client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
         self._trouble: str | None = None
         self._refusal: str | None = None
+        self._stray_line: str | None = None
         self._scope = anyio.CancelScope()
         self._holder = asyncio.create_task(self._hold())
 
@@ -70,7 +72,7 @@ class Connection:
             self._cleanup.close()
 
     async def listing(self) -> Json:
-        """A `tools/list` reply with every page in it, and the server's name and instructions."""
+        """Fetches every page of `tools/list`, and the server's name and instructions."""
         client = await self._ready()
         tools: list[Json] = []
         cursor = None
@@ -90,7 +92,7 @@ class Connection:
         try:
             result = await self._watched(client.call_tool(name, arguments), None)
         except MCPError as error:
-            return said(f"MCP error {error.code}: {error.message}", is_error=True)
+            return text_result(f"MCP error {error.code}: {error.message}", is_error=True)
         blocks = tuple(map(_on_the_wire, result.content))
         return ToolResult(blocks, result.structured_content, result.is_error)
 
@@ -98,7 +100,7 @@ class Connection:
         return await self._watched(asyncio.shield(self._client), self._seconds)
 
     async def _watched(self, work: Awaitable[T], seconds: float | None) -> T:
-        """Raises MCPError only for an error that the server itself sent."""
+        """Awaits `work` while the server lives. Raises MCPError only for one that it sent."""
         working = asyncio.ensure_future(work)
         both: list[asyncio.Future[Any]] = [working, self._holder]
         try:
@@ -118,16 +120,18 @@ class Connection:
         # The SDK turns a failed HTTP request into such an error as well.
         return self._refusal is None or error.code == types.INVALID_PARAMS
 
-    async def _failure(self, what: str) -> ServerError:
-        self._trouble = what
+    async def _failure(self, trouble: str) -> ServerError:
+        self._trouble = trouble
         self._scope.cancel()
         await asyncio.wait((self._holder,))
-        message = f"the MCP server `{self._server.command or self._server.url}` {what}"
+        message = f"the MCP server `{self._server.command or self._server.url}` {trouble}"
+        if self._stray_line:
+            message += f"; it wrote {self._stray_line[:200]!r} to stdout"
         if self._server.url or not self._stderr.exists():
             return ServerError(message)
         with self._stderr.open("rb") as stderr:
             stderr.seek(max(0, self._stderr.stat().st_size - _STDERR_BYTES))
-            end = stderr.read(_STDERR_BYTES).decode("utf-8", errors="replace").strip()
+            end = decode_lossy(stderr.read(_STDERR_BYTES)).strip()
         last_words = f"its stderr ends:\n{end}" if end else "its stderr is empty"
         return ServerError(f"{message}; {last_words}")
 
@@ -192,11 +196,9 @@ class Connection:
             self._refusal = status if response.is_error else None
 
     async def _on_message(self, message: object) -> None:
-        if not isinstance(message, ValidationError) or self._trouble:
-            return
-        if line := str(message.errors()[0]["input"]).strip():
-            self._trouble = f"wrote {line[:200]!r} to stdout, where only the protocol may go"
-            self._scope.cancel()
+        """Passes over a line of a log, as agents do, and keeps it in case the server fails."""
+        if isinstance(message, ValidationError):
+            self._stray_line = str(message.errors()[0]["input"]).strip() or self._stray_line
 
     def _in_words(self, error: BaseException) -> str:
         error = _first(error)
@@ -222,6 +224,6 @@ def _on_the_wire(model: Any) -> Json:
 
 def _expanded(text: str, env: Mapping[str, str]) -> str:
     try:
-        return _VARIABLE.sub(lambda found: env[found[1]], text)
+        return _VARIABLE.sub(lambda variable: env[variable[1]], text)
     except KeyError as unset:
         raise ServerError(f"needs the variable {unset.args[0]}, which is not set") from None

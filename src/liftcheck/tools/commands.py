@@ -14,7 +14,7 @@ class CommandError(Exception):
     """The real command would fail too, with these words."""
 
 
-class Disk:
+class SimulatedDisk:
     """The fixtures, by absolute path, and the folder that a command line has moved to."""
 
     def __init__(self, fixtures: Sequence[File], home: str) -> None:
@@ -36,7 +36,7 @@ class Disk:
         raise CommandError(f"{name}: {reason}")
 
     def below(self, name: str) -> list[str]:
-        """Every path under a folder, relative to it. A file has none."""
+        """Lists every path under a folder, relative to it. A file has none."""
         if not self.is_folder(name):
             self.read(name)
         start = self.absolute(name).rstrip("/") + "/"
@@ -60,7 +60,7 @@ def _parsed(arguments: list[str], short: str, *long: str) -> tuple[dict[str, str
     return dict(options), rest
 
 
-def _input(names: list[str], piped: str, disk: Disk) -> str:
+def _input(names: list[str], piped: str, disk: SimulatedDisk) -> str:
     return "".join(map(disk.read, names)) if names else piped
 
 
@@ -68,7 +68,7 @@ def _lines(lines: Iterable[str]) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def _cat(arguments: list[str], piped: str, disk: Disk) -> str:
+def _cat(arguments: list[str], piped: str, disk: SimulatedDisk) -> str:
     options, names = _parsed(arguments, "n")
     text = _input(names, piped, disk)
     if not options:
@@ -76,14 +76,14 @@ def _cat(arguments: list[str], piped: str, disk: Disk) -> str:
     return _lines(f"{number:6}\t{line}" for number, line in enumerate(text.splitlines(), 1))
 
 
-def _cd(arguments: list[str], _piped: str, disk: Disk) -> str:
+def _cd(arguments: list[str], _piped: str, disk: SimulatedDisk) -> str:
     if arguments and not disk.is_folder(arguments[0]):
         raise CommandError(f"{arguments[0]}: No such file or directory")
     disk.cwd = disk.absolute(arguments[0]) if arguments else disk.cwd
     return ""
 
 
-def _ls(arguments: list[str], _piped: str, disk: Disk) -> str:
+def _ls(arguments: list[str], _piped: str, disk: SimulatedDisk) -> str:
     options, names = _parsed(arguments, "1aAFhlRrt")
     shown = []
     for name in names or ["."]:
@@ -98,30 +98,30 @@ def _ls(arguments: list[str], _piped: str, disk: Disk) -> str:
     return _lines(shown)
 
 
-def _long(label: str, name: str, disk: Disk) -> str:
+def _long(label: str, name: str, disk: SimulatedDisk) -> str:
     file = disk.files.get(disk.absolute(name))
     mode, size = ("-rw-r--r--", len(file.content)) if file else ("drwxr-xr-x", 4096)
     return f"{mode} 1 user user {size:6} Jan  1 09:00 {label}"
 
 
-def _counted(arguments: list[str], piped: str, disk: Disk) -> tuple[str, list[str]]:
+def _counted(arguments: list[str], piped: str, disk: SimulatedDisk) -> tuple[str, list[str]]:
     spelled_out = [re.sub(r"^-(\d+)$", r"-n\1", word) for word in arguments]
     options, names = _parsed(spelled_out, "n:")
     return options.get("-n", "10"), _input(names, piped, disk).splitlines()
 
 
-def _head(arguments: list[str], piped: str, disk: Disk) -> str:
+def _head(arguments: list[str], piped: str, disk: SimulatedDisk) -> str:
     count, lines = _counted(arguments, piped, disk)
     return _lines(lines[: int(count)])
 
 
-def _tail(arguments: list[str], piped: str, disk: Disk) -> str:
+def _tail(arguments: list[str], piped: str, disk: SimulatedDisk) -> str:
     count, lines = _counted(arguments, piped, disk)
     start = int(count) - 1 if count.startswith("+") else len(lines) - abs(int(count))
     return _lines(lines[max(0, start) :])
 
 
-def _sed(arguments: list[str], piped: str, disk: Disk) -> str:
+def _sed(arguments: list[str], piped: str, disk: SimulatedDisk) -> str:
     options, (script, *names) = _parsed(arguments, "n")
     span = re.fullmatch(r"([1-9]\d*)(?:,(\d+|\$))?p", script)
     if not options or not span:
@@ -130,7 +130,7 @@ def _sed(arguments: list[str], piped: str, disk: Disk) -> str:
     return _lines(_input(names, piped, disk).splitlines()[int(span[1]) - 1 : end])
 
 
-def _wc(arguments: list[str], piped: str, disk: Disk) -> str:
+def _wc(arguments: list[str], piped: str, disk: SimulatedDisk) -> str:
     options, names = _parsed(arguments, "lwc")
 
     def row(text: str, label: str) -> str:
@@ -142,13 +142,13 @@ def _wc(arguments: list[str], piped: str, disk: Disk) -> str:
     return _lines(rows + ([row(_input(names, piped, disk), "total")] if len(names) > 1 else []))
 
 
-def _sort(arguments: list[str], piped: str, disk: Disk) -> str:
+def _sort(arguments: list[str], piped: str, disk: SimulatedDisk) -> str:
     options, names = _parsed(arguments, "ru")
     lines = _input(names, piped, disk).splitlines()
     return _lines(sorted(set(lines) if "-u" in options else lines, reverse="-r" in options))
 
 
-def _find(arguments: list[str], _piped: str, disk: Disk) -> str:
+def _find(arguments: list[str], _piped: str, disk: SimulatedDisk) -> str:
     start, *words = arguments if arguments and arguments[0][:1] != "-" else [".", *arguments]
     tests: dict[str, Callable[[str, str], bool]] = {
         "-name": lambda path, glob: fnmatchcase(posixpath.basename(path), glob),
@@ -165,7 +165,7 @@ def _find(arguments: list[str], _piped: str, disk: Disk) -> str:
     return _lines(paths)
 
 
-def _grep(arguments: list[str], piped: str, disk: Disk) -> str:
+def _grep(arguments: list[str], piped: str, disk: SimulatedDisk) -> str:
     options, names = _parsed(arguments, "cEe:FHhIilnqRrsvw", "include=")
     pattern = _as_regex(options["-e"] if "-e" in options else names.pop(0), options)
     recursive = bool(options.keys() & {"-r", "-R"}) and not piped
@@ -175,15 +175,15 @@ def _grep(arguments: list[str], piped: str, disk: Disk) -> str:
     shown = []
     for name, text in [(name, disk.read(name)) for name in names] or [("", piped)]:
         label = f"{name}:" if labelled else ""
-        found = [
+        matches = [
             f"{label}{number}:{line}" if "-n" in options else f"{label}{line}"
             for number, line in enumerate(text.splitlines(), 1)
             if patterns.found(pattern, line) != ("-v" in options)
         ]
         if "-l" in options:
-            shown += [name] if found else []
+            shown += [name] if matches else []
         else:
-            shown += [f"{label}{len(found)}"] if "-c" in options else found
+            shown += [f"{label}{len(matches)}"] if "-c" in options else matches
     if not shown:
         raise CommandError
     return "" if "-q" in options else _lines(shown)
@@ -201,7 +201,7 @@ def _as_regex(pattern: str, options: dict[str, str]) -> str:
     return f"(?i){pattern}" if "-i" in options else pattern
 
 
-def _files_in(names: list[str], disk: Disk) -> list[str]:
+def _files_in(names: list[str], disk: SimulatedDisk) -> list[str]:
     paths = (
         path
         for name in names or [""]
@@ -210,7 +210,7 @@ def _files_in(names: list[str], disk: Disk) -> list[str]:
     return [path for path in paths if not disk.is_folder(path)]
 
 
-COMMANDS: dict[str, Callable[[list[str], str, Disk], str]] = {
+COMMANDS: dict[str, Callable[[list[str], str, SimulatedDisk], str]] = {
     "cat": _cat,
     "cd": _cd,
     "echo": lambda arguments, _piped, _disk: _lines([" ".join(arguments)]),

@@ -4,16 +4,18 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from liftcheck import matching
 from liftcheck.model.agent import Task
 from liftcheck.model.content import Json
 from liftcheck.model.subject import Mock, Tool
 from liftcheck.system import patterns
+from liftcheck.tools.results import ToolResult, from_value
 
 SHELL = Tool(
     "shell",
@@ -46,7 +48,7 @@ def wanted(task: Task) -> bool:
 
 
 def offered(task: Task) -> dict[str, Offered]:
-    """By the name that an agent with no MCP of its own knows each by."""
+    """Gathers a task's tools, by the name that an agent with no MCP of its own calls each."""
     tools: dict[str, Offered] = {}
     if task.agent_input.shell is not None:
         tools[SHELL.name] = Offered(_SHELL_SERVER, SHELL, "shell")
@@ -70,7 +72,7 @@ def _plugin_mocks(task: Task) -> list[Mock]:
 
 
 def schema_violation(tool: Tool, arguments: Any) -> str | None:
-    """What a real server would answer, before it ran the tool, to arguments that do not fit."""
+    """Words a real server's refusal of arguments that do not fit. None if they do."""
     from jsonschema.exceptions import best_match
 
     error = best_match(_validator(json.dumps(tool.input_schema)).iter_errors(arguments))
@@ -78,6 +80,29 @@ def schema_violation(tool: Tool, arguments: Any) -> str | None:
         return None
     where = ".".join(map(str, error.absolute_path))
     return f"Input validation error: {f'{where}: ' if where else ''}{error.message}"
+
+
+def output_schema(offer: Offered) -> Json | None:
+    """Gives the tool's output schema, unless a mock breaks it: a client would refuse that reply."""
+    schema = offer.tool.output_schema
+    results = (from_value(r.result, r.error) for mock in offer.mocks for r in mock.replies)
+    return schema if schema and all(with_structure(r, schema) for r in results) else None
+
+
+def with_structure(result: ToolResult, schema: Json) -> ToolResult | None:
+    """Adds the structured content that MCP demands beside an output schema. None if none fits."""
+    if result.is_error:
+        return result
+    values = [result.structured]
+    if result.structured is None:
+        values = [result.text]
+        with suppress(ValueError, RecursionError):
+            values.insert(0, json.loads(result.text))
+        # Servers wrap whatever is not an object in `result`.
+        values += [{"result": value} for value in values]
+    validator = _validator(json.dumps(schema))
+    fitting = (value for value in values if isinstance(value, dict) and validator.is_valid(value))
+    return next((structs.replace(result, structured=value) for value in fitting), None)
 
 
 @lru_cache(maxsize=1024)
@@ -93,7 +118,7 @@ def _validator(schema_text: str) -> Any:
 
 
 def _pattern(_validator: Any, pattern: str, value: Any, _schema: Any) -> Iterator[Exception]:
-    """Schemas hold JavaScript's patterns, and a model's text needs the time limit."""
+    """Applies a schema's `pattern` as JavaScript would, under the time limit."""
     from jsonschema import ValidationError
 
     if not isinstance(value, str):
@@ -107,7 +132,7 @@ def _pattern(_validator: Any, pattern: str, value: Any, _schema: Any) -> Iterato
 
 
 def object_schema(schema: Json) -> Json:
-    """One object with every argument that any branch allows.
+    """Flattens a schema to one object, with every argument that any branch allows.
 
     The rules that this cannot express are kept in its description, and calls are still checked
     against the schema as it was written.
@@ -127,7 +152,7 @@ def object_schema(schema: Json) -> Json:
 
 
 def _arguments(schema: Any, root: Json, followed: set[str]) -> tuple[Json, set[str]]:
-    """The properties of this schema and of its branches, and those that are always required."""
+    """Gathers the properties of a schema and its branches, and those that are always required."""
     if not isinstance(schema, dict):
         return {}, set()
     required = set(schema.get("required", ()))
@@ -137,13 +162,18 @@ def _arguments(schema: Any, root: Json, followed: set[str]) -> tuple[Json, set[s
         followed.add(reference)
         groups["$ref"] = [_referred(root, reference)]
     for key, branches in groups.items():
-        found = [_arguments(branch, root, followed) for branch in branches]
+        of_branches = [_arguments(branch, root, followed) for branch in branches]
         combined = set.intersection if key in ("anyOf", "oneOf") else set.union
-        required |= combined(*(names for _, names in found))
-        for name, form in (each for properties, _ in found for each in properties.items()):
+        required |= combined(*(names for _, names in of_branches))
+        for name, form in (
+            variants for properties, _ in of_branches for variants in properties.items()
+        ):
             if form not in forms[name]:
                 forms[name].append(form)
-    merged = {name: each[0] if len(each) == 1 else {"anyOf": each} for name, each in forms.items()}
+    merged = {
+        name: variants[0] if len(variants) == 1 else {"anyOf": variants}
+        for name, variants in forms.items()
+    }
     return {**merged, **schema.get("properties", {})}, required
 
 

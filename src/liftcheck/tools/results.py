@@ -18,7 +18,7 @@ _BLOCK_FIELDS: dict[str, dict[str, type]] = {
 
 
 class ToolResult(Struct, frozen=True):
-    """`content` holds MCP content blocks, with their keys as on the wire."""
+    """A tool's answer. `content` holds MCP content blocks, with their keys as on the wire."""
 
     content: tuple[Json, ...] = ()
     structured: Any = None
@@ -26,27 +26,27 @@ class ToolResult(Struct, frozen=True):
 
     @property
     def text(self) -> str:
-        """All of it, for a reader who takes only text."""
+        """Gives all of it as text."""
         parts = [block_text(block) for block in self.content]
         return "\n".join([*parts, *filter(None, [self.structured_text])])
 
     @property
     def structured_text(self) -> str | None:
-        """The structured content as JSON, unless a text block already says the same."""
+        """Gives the structured content as JSON, unless a text block already says the same."""
         texts = (block["text"] for block in self.content if block["type"] == "text")
         if self.structured is None or any(_says(text, self.structured) for text in texts):
             return None
         return _as_json(self.structured)
 
 
-def said(text: str, is_error: bool = False) -> ToolResult:
+def text_result(text: str, is_error: bool = False) -> ToolResult:
     return ToolResult(({"type": "text", "text": text},), is_error=is_error)
 
 
 def from_value(value: Any, is_error: bool = False) -> ToolResult:
-    """Text is text, an MCP result or its blocks pass unchanged, and the rest is JSON."""
+    """Makes a mock's result: text is text, MCP's own forms pass unchanged, the rest is JSON."""
     if isinstance(value, str):
-        return said(value, is_error)
+        return text_result(value, is_error)
     if isinstance(value, list) and value and all(map(_is_block, value)):
         return ToolResult(tuple(value), is_error=is_error)
     if isinstance(value, dict) and value and value.keys() <= _RESULT_KEYS:
@@ -54,7 +54,7 @@ def from_value(value: Any, is_error: bool = False) -> ToolResult:
         if isinstance(blocks, list) and all(map(_is_block, blocks)):
             failed = is_error or bool(value.get("isError"))
             return ToolResult(tuple(blocks), value.get("structuredContent"), failed)
-    return said(_as_json(value), is_error)
+    return text_result(_as_json(value), is_error)
 
 
 def block_text(block: Json) -> str:

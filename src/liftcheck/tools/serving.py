@@ -15,7 +15,8 @@ from mcp.server.stdio import stdio_server
 
 from liftcheck import limits
 from liftcheck.model.content import Json
-from liftcheck.tools.offer import Offered
+from liftcheck.text import decode_lossy
+from liftcheck.tools.offer import Offered, output_schema, with_structure
 from liftcheck.tools.results import ToolResult
 
 Answer = Callable[[str, Json], Awaitable[ToolResult]]
@@ -50,7 +51,7 @@ async def served(
 
 @contextmanager
 def _short_name(folder: Path) -> Iterator[str]:
-    """A socket's path may have about 100 bytes, which a long TMPDIR uses up."""
+    """Gives the folder a short path, since a socket's may have only about 100 bytes."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         yield f"/proc/self/fd/{descriptor}" if sys.platform == "linux" else str(folder)
@@ -63,17 +64,21 @@ def _server(
 ) -> Server[Any]:
     own = {key: offer.tool for key, offer in offered.items() if offer.server == name}
     keys = {tool.name: key for key, tool in own.items()}
+    schemas = {tool.name: output_schema(offered[key]) for key, tool in own.items()}
 
     async def list_tools(_context: Any, _params: Any) -> types.ListToolsResult:
         tools = [
             {"name": tool.name, "description": tool.description, "inputSchema": tool.input_schema}
             | ({"annotations": tool.annotations} if tool.annotations else {})
+            | ({"outputSchema": schemas[tool.name]} if schemas[tool.name] else {})
             for tool in own.values()
         ]
         return types.ListToolsResult.model_validate({"tools": tools})
 
     async def call_tool(_context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
         result = await answer(keys.get(call.name, call.name), call.arguments or {})
+        if schema := schemas.get(call.name):
+            result = with_structure(result, schema) or result
         return types.CallToolResult.model_validate(
             {"content": result.content, "isError": result.is_error}
             | ({} if result.structured is None else {"structuredContent": result.structured})
@@ -88,7 +93,7 @@ def _server(
     )
 
 
-class _Lines:
+class _SocketAsFile:
     """A socket in the shape of the text file that the SDK's stdio transport reads and writes."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -98,7 +103,7 @@ class _Lines:
 
     async def __aiter__(self) -> AsyncIterator[str]:
         async for line in self._reader:
-            yield line.decode("utf-8", errors="replace")
+            yield decode_lossy(line)
 
     async def write(self, text: str) -> None:
         self._writer.write(text.encode())
@@ -107,7 +112,7 @@ class _Lines:
 async def _converse(
     servers: Mapping[str, Server[Any]], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
-    lines: Any = _Lines(reader, writer)
+    lines: Any = _SocketAsFile(reader, writer)
     try:
         server = servers[(await reader.readline()).decode().strip()]
         async with stdio_server(lines, lines) as (incoming, outgoing):

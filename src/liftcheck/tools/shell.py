@@ -10,7 +10,7 @@ from liftcheck.model.content import File
 from liftcheck.model.subject import ShellRule
 from liftcheck.model.suite import CaseInput
 from liftcheck.system import patterns
-from liftcheck.tools.commands import COMMANDS, CommandError, Disk
+from liftcheck.tools.commands import COMMANDS, CommandError, SimulatedDisk
 
 _TOKEN = re.compile(
     r"""(?P<joiner>&&|\|\||[;|\n])|(?P<word>(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s;|'"\\&]|&(?!&))+)""",
@@ -62,12 +62,12 @@ class Shell:
         self._played: dict[tuple[str, str], Output] = {}
 
     def move_to(self, home: str) -> None:
-        """For an agent that has been told the real path of its folder."""
+        """Puts the files at the real path of the trial's folder, which the agent has been told."""
         self._home = home
 
     def player_prompt(self, agent_input: CaseInput, command: str, piped: str) -> str:
-        """It holds nothing of the trial so far, so that both arms ask the very same."""
-        said = [
+        """Words the model's question. It holds nothing of the trial, so both arms share it."""
+        situation = [
             agent_input.system_suffix,
             *(turn.text for turn in agent_input.history),
             agent_input.prompt,
@@ -80,7 +80,7 @@ class Shell:
         )
         parts = {
             "machine": agent_input.played_shell,
-            "situation": "\n\n".join(filter(None, said)),
+            "situation": "\n\n".join(filter(None, situation)),
             "known_commands": "\n\n".join(known),
             "files": "\n".join(files),
             "stdin": piped,
@@ -102,14 +102,14 @@ class Shell:
         whole = self._rule_for(command)
         if whole and not any(self._rule_for(step.text) is whole for step in steps):
             return _scripted(whole)
-        output = self._run_steps(steps, Disk(self._fixtures, self._home))
+        output = self._run_steps(steps, SimulatedDisk(self._fixtures, self._home))
         # `gh pr view | jq .title` is still the command that the case foresaw.
         return _scripted(whole) if whole and output.unexpected and not played else output
 
     def _rule_for(self, command: str) -> ShellRule | None:
         return next((r for r in self._rules if patterns.found(r.pattern, command.strip())), None)
 
-    def _run_steps(self, steps: list[_Step], disk: Disk) -> Output:
+    def _run_steps(self, steps: list[_Step], disk: SimulatedDisk) -> Output:
         done: list[Output] = []
         skipping = False
         for step in steps:
@@ -124,8 +124,8 @@ class Shell:
             output = self._run_step(step, piped, disk)
             if output.unexpected:
                 words = (word for word in step.words if word not in _QUIETING)
-                asked = " ".join(words).replace(self._home, _HOME), piped
-                output = self._played.get(asked, output._replace(unanswered=asked))
+                question = " ".join(words).replace(self._home, _HOME), piped
+                output = self._played.get(question, output._replace(unanswered=question))
             done.append(output)
         return Output(
             "".join(_ended(output.stdout) for output in done),
@@ -135,7 +135,7 @@ class Shell:
             next(filter(None, (output.unanswered for output in done)), None),
         )
 
-    def _run_step(self, step: _Step, piped: str, disk: Disk) -> Output:
+    def _run_step(self, step: _Step, piped: str, disk: SimulatedDisk) -> Output:
         if rule := self._rule_for(step.text):
             return _scripted(rule)
         words = [word for word in step.words if word not in _QUIETING]
@@ -177,7 +177,7 @@ def _steps(command: str) -> list[_Step]:
     return steps
 
 
-def _expanded(word: str, disk: Disk) -> list[str]:
+def _expanded(word: str, disk: SimulatedDisk) -> list[str]:
     plain = "".join(shlex.split(word))
     is_glob = any(sign in _QUOTED.sub("", word) for sign in "*?")
     return (is_glob and disk.glob(plain)) or [plain]
