@@ -3,7 +3,7 @@ import time
 from email.utils import formatdate
 
 import pytest
-from support.model_server import COUNTED, Call, Fail, ModelServer, Say, Tokens
+from support.model_server import COUNTED, Call, Fail, ModelServer, Say, Tokens, limits
 
 import liftcheck
 from liftcheck.agents import openai
@@ -58,15 +58,14 @@ def test_a_proxy_and_headers_come_from_dot_env_too(project, trial, api, model_se
         assert proxy.requests[0].headers["x-team"] == "acme"
 
 
-@pytest.mark.parametrize(("model", "keeps_trials"), [("gpt-4.1", True), ("gpt-5.6", False)])
-def test_openai_itself_gets_responses_which_only_a_reasoning_model_notices(model, keeps_trials):
+def test_openai_itself_gets_responses():
     # Made but never started, since a run would contact OpenAI.
     default, chat = (
-        openai.create(AgentSpec("openai", model, openai_api=api)) for api in (None, "chat")
+        openai.create(AgentSpec("openai", "gpt-5.6", openai_api=api)) for api in (None, "chat")
     )
 
     assert (default.endpoint.path, chat.endpoint.path) == ("/responses", "/chat/completions")
-    assert (default.identity == chat.identity) == keeps_trials
+    assert default.identity != chat.identity
 
 
 def test_a_missing_key_is_refused_by_its_name(trial, api, monkeypatch, tmp_path):
@@ -124,14 +123,16 @@ def test_a_providers_fault_is_retried_and_never_scored(trial, api, model_server,
     assert trial(**api)["reply"] == "hello"
 
 
-@pytest.mark.parametrize("form", ["seconds", "milliseconds", "date"])
+@pytest.mark.parametrize("form", ["seconds", "milliseconds", "date", "words", "details"])
 def test_retry_after_is_read_in_each_of_its_forms(project, model_server, form):
     headers = {
         "seconds": {"Retry-After": "7500"},
         "milliseconds": {"retry-after-ms": "7500000"},
         "date": {"Retry-After": formatdate(time.time() + 7590, usegmt=True)},
-    }[form]
-    model_server.script = lambda request: Fail(429, headers=headers)
+    }.get(form, {})
+    message = "Please try again in 2h5m0.5s." if form == "words" else "Too many requests. " * 50
+    fields = {"details": [{"retryDelay": "7500s"}]} if form == "details" else {}
+    model_server.script = lambda request: Fail(429, message, headers, fields=fields)
     skill = project.skill([{"id": "a", "prompt": "Hi", "equals": "ok"}])
 
     result = liftcheck.run(skill, agent="openai", base_url=model_server.url, jobs=1)
@@ -146,11 +147,13 @@ def test_retry_after_is_read_in_each_of_its_forms(project, model_server, form):
         (Fail(401, "bad key"), "setup", "_API_KEY"),
         (Fail(404, "no such model"), "setup", "--model"),
         (Fail(429, "Pay up", code="insufficient_quota"), "setup", "Pay up"),
+        (Fail(429, "None left", code="credit_balance_exhausted"), "setup", "None left"),
+        (Fail(429, "Capped", code="project_spend_limit_exceeded"), "setup", "Capped"),
+        (limits.gemini_daily_quota(), "setup", "PerDay"),
         (Fail(400, "Your credit balance is too low"), "setup", "credit balance"),
         (Fail(400, "prompt is too long"), "agent", "too long"),
         (Say("Half a sent", cut_short=True), "agent", "cut the reply short"),
     ],
-    ids=["key", "model", "quota", "credit", "too-long", "truncated"],
 )
 def test_what_a_retry_cannot_mend_is_an_error_at_once(
     trial, api, model_server, answer, kind, cause
@@ -233,9 +236,34 @@ def test_a_prompt_that_the_server_cut_is_an_error_not_a_score(
 ):
     model_server.script = lambda request: Say("ok", usage=Tokens(fresh=read))
 
-    outcome = trial(body=text, agent="openai", model="qwen3", base_url=model_server.url)
+    outcome = trial(body=text, agent="openai", model="qwen3:8b", base_url=model_server.url)
 
     assert ("OLLAMA_CONTEXT_LENGTH" in outcome.get("cause", "")) == is_cut
+
+
+@pytest.mark.parametrize(("model", "read"), [("qwen3", 4096), ("gpt-4o", 4096), ("gpt-4o", 300)])
+def test_another_servers_count_is_taken_as_honest(trial, model_server, model, read):
+    model_server.script = lambda request: Say("ok", usage=Tokens(fresh=read))
+    api = {"agent": "openai", "model": model, "base_url": model_server.url}
+
+    assert trial(body="Keep the numbers. " * 1100, **api)["reply"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("model", "effort", "room"),
+    [("claude-sonnet-5-5", None, 64_000), ("claude-opus-4-6", "max", 128_000)],
+)
+def test_a_model_that_thinks_has_room_and_its_stream_is_read_whole(
+    trial, model_server, model, effort, room
+):
+    look = Say("Let me see.", [Call("look", {"at": "é"})], reasoning="Hmm.")
+    model_server.script = in_turn(look, Fail(half_body=True), Say("Done.", usage=Tokens(7, 3, 2)))
+
+    outcome = trial(agent="anthropic", model=model, effort=effort, base_url=model_server.url)
+
+    assert (outcome["reply"], outcome["tool_calls"][0]["arguments"]) == ("Done.", {"at": "é"})
+    assert (outcome["usage"]["input_tokens"], outcome["usage"]["output_tokens"]) == (20, 7)
+    assert {(r.body["max_tokens"], r.streamed) for r in model_server.requests} == {(room, True)}
 
 
 @pytest.mark.parametrize(

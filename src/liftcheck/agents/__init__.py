@@ -17,7 +17,7 @@ class Conversation(Protocol):
     paid_requests: int = 0
 
     async def send(self, text: str) -> Outcome:
-        """The reply to one message, with the tool calls made since the conversation opened.
+        """Sends one message, and returns the reply with all the tool calls made so far.
 
         A wrong answer is a Transcript; an outage is a TrialError.
         """
@@ -34,7 +34,7 @@ class Conversation(Protocol):
         return last
 
     def steps(self) -> Sequence[Sequence[Event]] | None:
-        """For each message sent, what the agent said and did in answer, however the trial ended.
+        """Lists, for each message, what the agent said and did, however the trial ended.
 
         Called after `conclude`. None where it knows no more than its replies and calls tell.
         """
@@ -49,16 +49,16 @@ class Agent(Protocol):
     def abilities(self) -> Abilities: ...
 
     async def start(self) -> None:
-        """Called before the first trial, outside any time-out. May raise UsageError."""
+        """Gets ready before the first trial, outside any time-out. May raise UsageError."""
 
     def open(self, task: Task, workspace: Workspace) -> AbstractAsyncContextManager[Conversation]:
-        """A conversation that holds the case's history, and not yet its prompt."""
+        """Opens a conversation that holds the case's history, and not yet its prompt."""
 
     async def close(self) -> None:
-        """May be called without `start`."""
+        """Frees what the agent holds, whether or not it was started."""
 
 
 def refuse_effort(spec: AgentSpec, agent: str, remedy: str = "leave it out") -> None:
-    """For an agent with no such setting, where --effort would change nothing in silence."""
+    """Refuses --effort for an agent that has no such setting."""
     if spec.effort:
         raise UsageError(f"--effort does not apply to {agent}, which has no such setting", remedy)

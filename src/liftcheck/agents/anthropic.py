@@ -1,5 +1,6 @@
 """Anthropic's Messages API."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from types import ModuleType
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from liftcheck.agents import Agent
+from liftcheck.agents import Agent, anthropic_stream
 from liftcheck.agents.chat import (
     Call,
     Chat,
@@ -18,7 +19,7 @@ from liftcheck.agents.chat import (
     UserTurn,
     image_in,
 )
-from liftcheck.agents.hosted import Endpoint, HostedAgent, Model, Vendor, given_up, unfinished
+from liftcheck.agents.hosted import Endpoint, HostedAgent, HostedModel, Vendor, given_up, unfinished
 from liftcheck.agents.prices import PricedUsage
 from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json
@@ -26,21 +27,23 @@ from liftcheck.model.transcript import TrialError
 from liftcheck.tools import ToolResult, block_text
 
 DEFAULT_MODEL = "claude-sonnet-5-5"
-# The API demands a limit. This one fits in the ten minutes that an unstreamed request may take.
-_MAX_TOKENS = 16_000
+# The API demands an output limit, and refuses one above the model's own. Thinking counts in it.
+_PLAIN_TOKENS = 16_000
+_TOKENS_BY_EFFORT = {"high": 64_000, "xhigh": 128_000, "max": 128_000}
+_THINKS_UNASKED = re.compile(r"claude-[a-z]+-([5-9]|\d\d)\b")
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _CACHED = {"cache_control": {"type": "ephemeral"}}
-_CUT_SHORT = ("max_tokens", "model_context_window_exceeded", "refusal", "pause_turn")
+_FINISHED = ("end_turn", "tool_use", "stop_sequence", "stop", None)
 
 
-class _Tokens(Struct):
+class _MessageTokens(Struct):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
 
 
-class _Block(Struct):
+class _ContentBlock(Struct):
     type: str
     text: str = ""
     id: str = ""
@@ -48,11 +51,11 @@ class _Block(Struct):
     input: Any = None
 
 
-class _Message(Struct):
+class _MessageBody(Struct):
     content: list[Json]
     model: str | None = None
     stop_reason: str | None = None
-    usage: _Tokens | None = None
+    usage: _MessageTokens | None = None
 
 
 def _connect(sdk: ModuleType, options: Json, env: Mapping[str, str]) -> Any | None:
@@ -67,7 +70,7 @@ def _connect(sdk: ModuleType, options: Json, env: Mapping[str, str]) -> Any | No
     return client if client.api_key or client.auth_token or client.credentials else None
 
 
-def _request(model: Model, chat: Chat) -> Json:
+def _request(model: HostedModel, chat: Chat) -> Json:
     messages: list[Json] = []
     for turn in chat.turns:
         role = "assistant" if isinstance(turn, ModelTurn) else "user"
@@ -76,7 +79,10 @@ def _request(model: Model, chat: Chat) -> Json:
             messages[-1]["content"] += blocks
         elif blocks:
             messages.append({"role": role, "content": blocks})
-    body: Json = {"model": model.name, "max_tokens": _MAX_TOKENS, "messages": messages}
+    body: Json = {"model": model.name, "max_tokens": _output_limit(model), "messages": messages}
+    if body["max_tokens"] > _PLAIN_TOKENS:
+        # Such a reply may take more than the ten minutes that an unstreamed request is given.
+        body["stream"] = True
     if model.effort:
         body["output_config"] = {"effort": model.effort}
     if system := list(_texts([chat.system])):
@@ -90,8 +96,13 @@ def _request(model: Model, chat: Chat) -> Json:
     return body
 
 
+def _output_limit(model: HostedModel) -> int:
+    usual = _TOKENS_BY_EFFORT["high"] if _THINKS_UNASKED.search(model.name) else _PLAIN_TOKENS
+    return _TOKENS_BY_EFFORT.get(model.effort or "", usual)
+
+
 def _mark_for_cache(body: Json) -> None:
-    """The tools, which both arms may share; the subject; and the conversation so far.
+    """Marks the tools, which both arms may share, the subject and the conversation so far.
 
     The API looks back only 20 blocks from a mark, fewer than a round of many calls adds, so the
     fourth mark, the last that it allows, stays where the previous request ended.
@@ -102,7 +113,7 @@ def _mark_for_cache(body: Json) -> None:
 
 
 def _mark_prefix(blocks: list[Json], length: int) -> None:
-    """A write to the cache costs more than plain input, so only what will be read is marked."""
+    """Marks only the start that other calls repeat, since a write to the cache costs extra."""
     text = blocks[-1].get("text", "")
     if text[:length].strip():
         blocks[-1:] = _texts([text[:length], text[length:]])
@@ -152,14 +163,14 @@ def _result(call: Call, result: ToolResult) -> Json:
     }
 
 
-def _reply(body: bytes, model: Model) -> ModelTurn | TrialError:
-    message = msgspec.json.decode(body, type=_Message)
-    bill = _bill(message.usage or _Tokens(), model)
-    if message.stop_reason in _CUT_SHORT:
-        return unfinished(message.stop_reason, bill.usage)
+def _reply(body: bytes, model: HostedModel) -> ModelTurn | TrialError:
+    message = msgspec.json.decode(body, type=_MessageBody)
+    bill = _bill(message.usage or _MessageTokens(), model)
+    if message.stop_reason not in _FINISHED:
+        return unfinished(str(message.stop_reason), bill.usage)
     if not (message.stop_reason or message.content):
         return given_up(bill.usage)
-    blocks = msgspec.convert(message.content, list[_Block])
+    blocks = msgspec.convert(message.content, list[_ContentBlock])
     calls = tuple(
         Call(b.id, b.name, b.input if isinstance(b.input, dict) else str(b.input or "") or {})
         for b in blocks
@@ -171,15 +182,15 @@ def _reply(body: bytes, model: Model) -> ModelTurn | TrialError:
     return ModelTurn(text, calls, bill, echo, model=message.model, reasoned=signed)
 
 
-def _bill(tokens: _Tokens, model: Model) -> PricedUsage:
-    read, written = tokens.cache_read_input_tokens or 0, tokens.cache_creation_input_tokens or 0
+def _bill(tokens: _MessageTokens, model: HostedModel) -> PricedUsage:
+    cached, written = tokens.cache_read_input_tokens or 0, tokens.cache_creation_input_tokens or 0
     if tokens.input_tokens is None:
         return PricedUsage()
     return model.bill(
         # Anthropic leaves the cache out of its own count.
-        input_tokens=tokens.input_tokens + read + written,
+        input_tokens=tokens.input_tokens + cached + written,
         output_tokens=tokens.output_tokens,
-        cached_tokens=read,
+        cached_tokens=cached,
         written_tokens=written,
     )
 
@@ -194,4 +205,5 @@ def create(spec: AgentSpec) -> Agent:
         _connect,
         ("ANTHROPIC_AUTH_TOKEN",),
     )
-    return HostedAgent(vendor, Endpoint("/v1/messages", _request, _reply), spec)
+    endpoint = Endpoint("/v1/messages", _request, _reply, anthropic_stream.assembled)
+    return HostedAgent(vendor, endpoint, spec)

@@ -1,5 +1,6 @@
 """The Chat Completions format, which OpenAI, compatible servers and the embedded model speak."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Any
@@ -8,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from liftcheck.agents.chat import Call, Chat, ModelTurn, ResultsTurn, UserTurn, images_in
-from liftcheck.agents.hosted import Endpoint, Model, given_up, unfinished
+from liftcheck.agents.hosted import Endpoint, HostedModel, given_up, unfinished
 from liftcheck.agents.prices import PricedUsage
 from liftcheck.model.content import Json
 from liftcheck.model.subject import Tool
@@ -16,9 +17,12 @@ from liftcheck.model.transcript import TrialError
 
 # Where servers put a model's reasoning. DeepSeek refuses a tool loop that does not bring it back.
 _REASONING = ("reasoning_content", "reasoning", "reasoning_details")
+# Servers have many words for a reply that they cut or blocked, and few for one that is whole.
+_FINISHED = re.compile(r"(stop|eos|end|complete)(_\w+|d)?|tool_(calls?|use)|function_call|", re.I)
+_GIVEN_UP = ("error", "abort", "insufficient_system_resource", "network_error")
 
 
-def _request(model: Model, chat: Chat) -> Json:
+def _request(model: HostedModel, chat: Chat) -> Json:
     body: Json = {"model": model.name, "messages": messages(chat)}
     if model.effort:
         body["reasoning_effort"] = model.effort
@@ -56,7 +60,7 @@ def function(tool: Tool) -> Json:
 
 
 def _with_items(schema: Any) -> Any:
-    """It also refuses an array's schema that has no `items`."""
+    """Gives every array's schema its `items`, without which OpenAI refuses it."""
     if isinstance(schema, list):
         return list(map(_with_items, schema))
     if not isinstance(schema, dict):
@@ -74,7 +78,7 @@ def encoded_call(call: Call) -> Json:
 
 
 def decoded_call(call_id: str, name: str, arguments: Any) -> Call:
-    """Arguments should be JSON in a string; some servers send the object, or nothing."""
+    """Reads a call. Its arguments should be JSON in a string, but may be the object, or nothing."""
     if isinstance(arguments, str) and arguments.strip():
         with suppress(msgspec.DecodeError, RecursionError):
             arguments = msgspec.json.decode(arguments, type=dict)
@@ -117,29 +121,30 @@ class _Function(Struct):
     arguments: Any = None
 
 
-class _Call(Struct):
+class _FunctionCall(Struct):
     function: _Function
     id: str | None = None
     # Gemini's compatible endpoint signs each call, and wants the signature back.
     extra_content: Json | None = None
 
 
-class _Part(Struct):
+class _ContentPart(Struct):
     type: str = "text"
     text: str = ""
 
 
-class _Message(Struct):
-    content: str | list[_Part] | None = None
+class _ChoiceMessage(Struct):
+    content: str | list[_ContentPart] | None = None
     refusal: str | None = None
-    tool_calls: list[_Call] | None = None
+    tool_calls: list[_FunctionCall] | None = None
     reasoning_content: Any = None
     reasoning: Any = None
     reasoning_details: Any = None
 
 
-class _Choice(Struct):
-    message: _Message
+class _CompletionChoice(Struct):
+    # Gemini sends none for a reply that it blocked.
+    message: _ChoiceMessage | None = None
     finish_reason: str | None = None
 
 
@@ -148,7 +153,7 @@ class CacheTokens(Struct):
     cache_write_tokens: int | None = None
 
 
-class _Tokens(Struct):
+class _CompletionTokens(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     total_tokens: int | None = None
@@ -156,38 +161,42 @@ class _Tokens(Struct):
 
 
 class _Completion(Struct):
-    choices: Annotated[list[_Choice], Meta(min_length=1)]
+    choices: Annotated[list[_CompletionChoice], Meta(min_length=1)]
     model: str | None = None
-    usage: _Tokens | None = None
+    usage: _CompletionTokens | None = None
 
 
 def bill(
-    model: Model, read: int | None, made: int | None, total: int | None, cache: CacheTokens | None
+    model: HostedModel,
+    input_tokens: int | None,
+    output_tokens: int | None,
+    total: int | None,
+    cache: CacheTokens | None,
 ) -> PricedUsage:
-    if read is not None and made is not None and total is not None:
+    if input_tokens is not None and output_tokens is not None and total is not None:
         # xAI and Gemini count reasoning in the total alone, and charge for it as output.
-        made = max(made, total - read)
+        output_tokens = max(output_tokens, total - input_tokens)
     cache = cache or CacheTokens()
     return model.bill(
-        input_tokens=read,
-        output_tokens=made,
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
         cached_tokens=cache.cached_tokens,
         written_tokens=cache.cache_write_tokens,
     )
 
 
-def _reply(body: bytes, model: Model) -> ModelTurn | TrialError:
+def _reply(body: bytes, model: HostedModel) -> ModelTurn | TrialError:
     completion = msgspec.json.decode(body, type=_Completion)
-    billed = bill(model, *structs.astuple(completion.usage or _Tokens()))
-    message, reason = completion.choices[0].message, completion.choices[0].finish_reason
-    if reason in ("length", "model_length", "content_filter"):
+    billed = bill(model, *structs.astuple(completion.usage or _CompletionTokens()))
+    message, reason = completion.choices[0].message, completion.choices[0].finish_reason or ""
+    if not (reason in _GIVEN_UP or _FINISHED.fullmatch(reason)):
         return unfinished(reason, billed.usage)
+    if reason in _GIVEN_UP or message is None:
+        return given_up(billed.usage)
     content = message.content or message.refusal or ""
-    parts = [_Part(text=content)] if isinstance(content, str) else content
+    parts = [_ContentPart(text=content)] if isinstance(content, str) else content
     answer = [part.text for part in parts if part.type not in ("thinking", "reasoning")]
     text = "".join(answer)
-    if reason in ("error", "abort", "insufficient_system_resource"):
-        return given_up(billed.usage)
     if not (reason or text or message.tool_calls):
         return given_up(billed.usage)
     calls, signatures = [], {}

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from types import ModuleType
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 from msgspec import Struct, structs
@@ -24,21 +24,24 @@ from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, Task
 from liftcheck.model.content import Json, digest
 from liftcheck.model.transcript import TrialError, Usage
 from liftcheck.system.workspace import Workspace
+from liftcheck.text import decode_lossy, encode_lossy
 
 # Raise this when a change here alters what models are sent, so that old trials are not reused.
 _REVISION = 1
 _NO_KEY = "no-key-is-set"
-_OF_ONE_REQUEST = (b"content-length", b"idempotency-key", b"cookie")
+_CONNECT_SECONDS = 10.0
+# A provider's console may give the address of an endpoint in place of the base.
+_ENDPOINT_PATH = re.compile(r"(/(chat/completions|responses|messages))?/*$")
 _UNREADABLE = (ValueError, RecursionError, msgspec.DecodeError)
 _ABOUT_EFFORT = re.compile(r"reasoning[._]effort|output_config|effort (parameter|level)", re.I)
 _WORD = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]{1,3}|[^\W_\u3040-\u9fff\uac00-\ud7af]+")
 # No context is this small, so a smaller count is that of a server which does not really count.
 _SMALLEST_CONTEXT = 200
-# A prompt that was cut has as many tokens as the context, or half of that and the few it keeps.
+# A prompt that Ollama cut has as many tokens as the context, or half of that and the few it keeps.
 _CUT_AT = frozenset(2**power + kept for power in range(11, 18) for kept in (0, 2, 3))
 
 
-class Model(Struct, frozen=True):
+class HostedModel(Struct, frozen=True):
     name: str
     effort: str | None
     prices: PriceList
@@ -51,9 +54,11 @@ class Endpoint(Struct, frozen=True):
     """One wire format."""
 
     path: str
-    request: Callable[[Model, Chat], Json]
+    request: Callable[[HostedModel, Chat], Json]
     # Raises msgspec.DecodeError for a body that is not a reply.
-    reply: Callable[[bytes, Model], ModelTurn | TrialError]
+    reply: Callable[[bytes, HostedModel], ModelTurn | TrialError]
+    # Makes such a body from a stream of events. Raises ValueError.
+    assemble: Callable[[bytes], bytes] | None = None
 
 
 class Vendor(Struct, frozen=True):
@@ -82,15 +87,16 @@ class HostedAgent:
         keys = (f"{self._prefix}_API_KEY", *vendor.other_keys)
         self._payer = key_payer(spec, spec.env, *keys)
         self._client: Any = None
-        # By path: the address, headers and time limits that the SDK gave a request that succeeded.
-        self._envelopes: dict[str, Json] = {}
         host = urlsplit(self._url or "").hostname or vendor.host
         self.at_vendor = f".{host}".endswith(f".{vendor.host}")
-        self.endpoint = endpoint
+        self.endpoint = endpoint = self._first_endpoint(endpoint, spec)
         name = spec.model or vendor.default_model
-        self.model = Model(name, spec.effort, PriceList(spec.prices, self._url))
-        version = digest(_REVISION, self._url, *filter(None, [spec.effort]))
+        self.model = HostedModel(name, spec.effort, PriceList(spec.prices, self._url))
+        version = digest(_REVISION, self._url, spec.effort, endpoint.path)
         self.identity = AgentIdentity(vendor.name, name, version)
+
+    def _first_endpoint(self, usual: Endpoint, spec: AgentSpec) -> Endpoint:
+        return usual
 
     @property
     def abilities(self) -> Abilities:
@@ -111,13 +117,17 @@ class HostedAgent:
             raise UsageError(f"{variable} holds a character that no key has", hint)
         self._sdk = importlib.import_module(vendor.name)
         self._httpx = importlib.import_module("httpx2")
-        self._has_fixed_key = bool(key)
+        # The SDK would add an endpoint's path after a query, such as Azure's `api-version`.
+        base, _, query = (self._url or "").partition("?")
         try:
             self._http = _http_client(self._sdk, self._url or f"https://{vendor.host}", env)
             options = {
                 "api_key": key or None,
-                "base_url": self._url,
+                "base_url": _ENDPOINT_PATH.sub("", base) or None,
+                "default_query": dict(parse_qsl(query, keep_blank_values=True)),
+                # Retries and the time limit are the run's, which counts them.
                 "max_retries": 0,
+                "timeout": self._httpx.Timeout(None, connect=_CONNECT_SECONDS),
                 "default_headers": _headers(env.get(f"{self._prefix}_CUSTOM_HEADERS", "")),
                 "http_client": self._http,
             }
@@ -143,54 +153,41 @@ class HostedAgent:
         endpoint = endpoint or self.endpoint
         content = msgspec.json.encode(endpoint.request(self.model, chat))
         try:
-            response = await self._post(endpoint.path, content)
+            response = await self._client.post(
+                endpoint.path, cast_to=self._httpx.Response, content=content
+            )
         except self._sdk.APIStatusError as error:
             return self._refused(error.response)
         except (self._sdk.APIConnectionError, self._httpx.RequestError, OSError) as error:
-            why = str(error.__cause__ or "") or str(error) or type(error).__name__
+            reason = str(error.__cause__ or "") or str(error) or type(error).__name__
             host = urlsplit(str(self._client.base_url)).netloc.rpartition("@")[2]
-            return TrialError("provider", f"no complete answer from {host}: {why}")
+            return TrialError("provider", f"no complete answer from {host}: {reason}")
         except getattr(self._sdk, self._vendor.error) as error:  # Such as a login that has lapsed.
             return TrialError("setup", str(error))
-        if not response.is_success:
-            return self._refused(response)
-        turn = self._read(endpoint, response.content)
+        turn = self._read(endpoint, response)
         if isinstance(turn, ModelTurn) and not self.at_vendor:
-            return _prompt_was_cut(chat, turn.bill.usage) or turn
+            return _cut_prompt_error(chat, turn.bill.usage, self.model, response.content) or turn
         return turn
 
-    async def _post(self, path: str, content: bytes) -> Any:
-        """The SDK spends much of a call's CPU on headers that, with a key, are always the same."""
-        if envelope := self._envelopes.get(path):
-            return await self._http.send(self._httpx.Request("POST", content=content, **envelope))
-        response = await self._client.post(path, cast_to=self._httpx.Response, content=content)
-        # A login's token can lapse, and the SDK renews it.
-        if self._has_fixed_key and not response.history:
-            sent = response.request
-            self._envelopes[path] = {
-                "url": sent.url,
-                "headers": [
-                    (k, v) for k, v in sent.headers.raw if k.lower() not in _OF_ONE_REQUEST
-                ],
-                "extensions": {"timeout": sent.extensions["timeout"]},
-            }
-        return response
-
-    def _read(self, endpoint: Endpoint, body: bytes) -> ModelTurn | TrialError:
+    def _read(self, endpoint: Endpoint, response: Any) -> ModelTurn | TrialError:
+        body = response.content
         try:
+            if endpoint.assemble and "event-stream" in response.headers.get("content-type", ""):
+                body = endpoint.assemble(body)
             try:
                 return endpoint.reply(body, self.model)
             except _UNREADABLE:
                 # Half of a character, which a model may write, makes the JSON invalid.
-                lenient = json.dumps(json.loads(body.decode(errors="replace")), ensure_ascii=False)
-                return endpoint.reply(lenient.encode(errors="replace"), self.model)
+                lenient = json.dumps(json.loads(decode_lossy(body)), ensure_ascii=False)
+                return endpoint.reply(encode_lossy(lenient), self.model)
         except _UNREADABLE as error:
-            # Gateways report some failures with status 200.
-            failure = failures.from_message(f"unreadable answer ({error}): {_complaint(body)}")
+            # Gateways report some failures with status 200, and so does a stream.
+            complaint = failures.complaint(body)
+            failure = failures.from_message(f"unreadable answer ({error}): {complaint}")
             return failure if failure.kind == "setup" else structs.replace(failure, kind="provider")
 
     def _refused(self, response: Any) -> TrialError:
-        status, complaint = response.status_code, _complaint(response.content)
+        status, complaint = response.status_code, failures.complaint(response.content)
         failure = failures.from_status(status, complaint, response.headers)
         if status == 400 and self.model.effort and _ABOUT_EFFORT.search(complaint):
             return TrialError("setup", f"{failure.cause}; check --effort")
@@ -202,7 +199,7 @@ class HostedAgent:
 
 
 def unfinished(reason: str, usage: Usage) -> TrialError:
-    """A part of a reply would pass checks that the whole might not, so it is never graded."""
+    """Makes the error for a part of a reply, which could pass checks that the whole would not."""
     return TrialError("agent", f"the provider cut the reply short ({reason})", usage=usage)
 
 
@@ -210,15 +207,21 @@ def given_up(usage: Usage) -> TrialError:
     return TrialError("provider", "the server gave up on the reply", usage=usage)
 
 
-def _prompt_was_cut(chat: Chat, usage: Usage) -> TrialError | None:
-    """Ollama drops what does not fit its context, and answers as if nothing had happened."""
-    counted = usage.input_tokens or 0
-    if counted < _SMALLEST_CONTEXT:
+def _cut_prompt_error(
+    chat: Chat, usage: Usage, model: HostedModel, body: bytes
+) -> TrialError | None:
+    """Tells from the token count whether the server dropped a part of the prompt, as Ollama does.
+
+    A vendor's own model refuses a prompt that is too long, behind a gateway too.
+    """
+    counted, is_ollama = usage.input_tokens or 0, b'"fp_ollama"' in body
+    if counted < _SMALLEST_CONTEXT or (not is_ollama and PriceList().knows(model.name)):
         return None
     text = "\n".join(chat.texts())
     words = len(_WORD.findall(text)) if len(text) > 2 * counted else 0
     # A word takes at least a token, and a token is about four characters.
-    if counted >= 0.8 * words and not (counted in _CUT_AT and len(text) > 4 * counted):
+    fills_context = is_ollama and counted in _CUT_AT and len(text) > 4 * counted
+    if counted >= 0.8 * words and not fills_context:
         return None
     cause = (
         f"the server read {counted:,} tokens of a prompt of {words:,} words, so it cut the prompt "
@@ -233,7 +236,7 @@ def _headers(lines: str) -> dict[str, str]:
 
 
 def _http_client(sdk: ModuleType, url: str, env: Mapping[str, str]) -> Any:
-    """With the run's own proxy and certificates, which the SDK would look for in the process."""
+    """Makes a client with the run's proxy and certificates, in place of the process's."""
     import ssl
     import urllib.request
 
@@ -271,15 +274,3 @@ def _checked(url: str | None) -> str | None:
     except ValueError:
         pass
     raise UsageError(f"{url!r} is not a base URL", "write it like http://localhost:11434/v1")
-
-
-def _complaint(body: bytes) -> str:
-    try:
-        parsed = msgspec.json.decode(body)
-    except _UNREADABLE:
-        parsed = None
-    match parsed:
-        case {"error": {"message": str(message)} as error}:
-            code = error.get("code") or error.get("type")
-            return f"{message} (code {code})" if code else message
-    return body[:2000].decode(errors="replace") or "empty body"

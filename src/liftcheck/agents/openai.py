@@ -10,9 +10,9 @@ from msgspec import Struct, structs
 
 from liftcheck.agents import Agent, completions, failures
 from liftcheck.agents.chat import Chat, Image, ModelTurn, ResultsTurn, Turn, UserTurn, images_in
-from liftcheck.agents.hosted import Endpoint, HostedAgent, Model, Vendor, given_up, unfinished
+from liftcheck.agents.hosted import Endpoint, HostedAgent, HostedModel, Vendor, given_up, unfinished
 from liftcheck.model.agent import AgentSpec
-from liftcheck.model.content import Json, digest
+from liftcheck.model.content import Json
 from liftcheck.model.transcript import TrialError
 
 DEFAULT_MODEL = "gpt-5.5"
@@ -28,12 +28,10 @@ class OpenAIAgent(HostedAgent):
         super().__init__(vendor, completions.ENDPOINT, spec)
         self._may_switch = spec.openai_api is None
         self._tools_need_responses = False
-        if spec.openai_api == "responses" or (self.at_vendor and self._may_switch):
-            self.endpoint = _RESPONSES
-            # Only here does a model keep its reasoning between calls. Any other is sent the same.
-            if not _DOES_NOT_REASON.match(self.model.name):
-                version = digest(self.identity.version, "responses")
-                self.identity = structs.replace(self.identity, version=version)
+
+    def _first_endpoint(self, usual: Endpoint, spec: AgentSpec) -> Endpoint:
+        chosen = spec.openai_api or ("responses" if self.at_vendor else "chat")
+        return _RESPONSES if chosen == "responses" else usual
 
     async def complete(
         self, chat: Chat, endpoint: Endpoint | None = None
@@ -55,7 +53,7 @@ def _connect(sdk: ModuleType, options: Json, env: Mapping[str, str]) -> Any | No
     return sdk.AsyncOpenAI(**options, **payer) if options["api_key"] else None
 
 
-def _request(model: Model, chat: Chat) -> Json:
+def _request(model: HostedModel, chat: Chat) -> Json:
     items = [item for turn in chat.turns for item in _items(turn, len(chat.turns) == 1)]
     # Nothing is kept at OpenAI, so each request brings the reasoning back, encrypted.
     body: Json = {"model": model.name, "input": items, "store": False}
@@ -68,7 +66,7 @@ def _request(model: Model, chat: Chat) -> Json:
     if chat.tools:
         # Left to itself, this API makes a schema strict, and so every optional argument required.
         functions = map(completions.function, chat.tools)
-        body["tools"] = [{"type": "function", **each, "strict": False} for each in functions]
+        body["tools"] = [{"type": "function", **fields, "strict": False} for fields in functions]
     return body
 
 
@@ -90,25 +88,27 @@ def _items(turn: Turn, alone: bool) -> Iterator[Json]:
 
 
 def _content(text: str, images: tuple[Image, ...]) -> str | list[Json]:
-    pictures = [{"type": "input_image", "image_url": each.url, "detail": "auto"} for each in images]
+    pictures = [
+        {"type": "input_image", "image_url": image.url, "detail": "auto"} for image in images
+    ]
     return [*pictures, {"type": "input_text", "text": text}] if images else text
 
 
-class _Part(Struct):
+class _OutputPart(Struct):
     text: str = ""
     refusal: str = ""
 
 
-class _Item(Struct):
+class _OutputItem(Struct):
     type: str
-    content: list[_Part] | None = None
+    content: list[_OutputPart] | None = None
     phase: str | None = None
     call_id: str = ""
     name: str = ""
     arguments: Any = None
 
 
-class _Tokens(Struct):
+class _ResponseTokens(Struct):
     input_tokens: int | None = None
     output_tokens: int | None = None
     total_tokens: int | None = None
@@ -121,20 +121,20 @@ class _Response(Struct):
     model: str | None = None
     error: Json | None = None
     incomplete_details: Json | None = None
-    usage: _Tokens | None = None
+    usage: _ResponseTokens | None = None
 
 
-def _reply(body: bytes, model: Model) -> ModelTurn | TrialError:
+def _reply(body: bytes, model: HostedModel) -> ModelTurn | TrialError:
     response = msgspec.json.decode(body, type=_Response)
-    bill = completions.bill(model, *structs.astuple(response.usage or _Tokens()))
+    bill = completions.bill(model, *structs.astuple(response.usage or _ResponseTokens()))
     if response.error:
-        said = f"{response.error.get('message')} (code {response.error.get('code')})"
-        return structs.replace(failures.from_message(said), usage=bill.usage)
+        message = f"{response.error.get('message')} (code {response.error.get('code')})"
+        return structs.replace(failures.from_message(message), usage=bill.usage)
     if response.status == "incomplete":
         return unfinished(str((response.incomplete_details or {}).get("reason")), bill.usage)
     if response.status not in ("completed", None):
         return given_up(bill.usage)
-    items = msgspec.convert(response.output, list[_Item])
+    items = msgspec.convert(response.output, list[_OutputItem])
     messages = [item for item in items if item.type == "message"]
     answers = [item for item in messages if item.phase != "commentary"] or messages
     texts = ("".join(part.text or part.refusal for part in m.content or ()) for m in answers)

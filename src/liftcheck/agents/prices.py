@@ -19,7 +19,7 @@ FROM_DOTENV = " (from .env)"
 
 
 class PricedUsage(Struct, frozen=True):
-    """For one request."""
+    """The tokens and the cost of one request."""
 
     usage: Usage = Usage()
     # What the prompt cache saved. Writing to it costs more, which makes this negative.
@@ -34,7 +34,7 @@ class PriceList(Struct, frozen=True):
         return bool(self.given_for(model) or _listing(model, self.base_url))
 
     def given_for(self, model: str | None) -> Price | None:
-        """A price for `acme-2` also serves its snapshots, such as `acme-2-20260101`."""
+        """Finds the user's price for a model. One for `acme-2` also serves `acme-2-20260101`."""
         return self.given.get(model or "") or self.given.get(_SNAPSHOT.sub("", model or ""))
 
     def bill(
@@ -46,7 +46,7 @@ class PriceList(Struct, frozen=True):
         cached_tokens: int | None = None,
         written_tokens: int | None = None,
     ) -> PricedUsage:
-        """`input_tokens` includes those read from the cache and those written to it."""
+        """Prices a request. `input_tokens` includes those read from or written to the cache."""
         cost = uncached = None
         if input_tokens is not None and output_tokens is not None:
             cache_counts = (cached_tokens or 0, written_tokens or 0)
@@ -57,19 +57,19 @@ class PriceList(Struct, frozen=True):
         return PricedUsage(Usage(input_tokens, cached_tokens, output_tokens, cost), saved)
 
     def _cost(
-        self, model: str | None, read: int, made: int, cached: int, written: int
+        self, model: str | None, input_tokens: int, output_tokens: int, cached: int, written: int
     ) -> float | None:
         if price := self.given_for(model):
             rates = ((cached, price.cache_read), (written, price.cache_write))
             cache_cost = sum(n * (price.input if rate is None else rate) for n, rate in rates)
-            fresh = max(0, read - cached - written)
-            return (fresh * price.input + cache_cost + made * price.output) / 1e6
+            fresh = max(0, input_tokens - cached - written)
+            return (fresh * price.input + cache_cost + output_tokens * price.output) / 1e6
         listing = _listing(model, self.base_url)
-        return listing and _listed_cost(listing, read, made, cached, written)
+        return listing and _listed_cost(listing, input_tokens, output_tokens, cached, written)
 
 
 def billed(outcome: Outcome, bills: Iterable[PricedUsage]) -> Outcome:
-    """The outcome, with the usage of all of its requests."""
+    """Gives the outcome the usage of all of its requests."""
     every = list(bills)
     usage = _total(bill.usage for bill in every)
     saved = sum(bill.saved_usd for bill in every)
@@ -79,7 +79,7 @@ def billed(outcome: Outcome, bills: Iterable[PricedUsage]) -> Outcome:
 
 
 def _total(usages: Iterable[Usage]) -> Usage:
-    """A sum with an unknown part is unknown."""
+    """Adds up usages. A sum with an unknown part is unknown."""
     parts = list(usages)
     if len(parts) <= 1:
         return parts[0] if parts else Usage()
@@ -109,15 +109,15 @@ def _listing(model: str | None, base_url: str | None) -> tuple[str, str] | None:
 
 @lru_cache(maxsize=4096)
 def _listed_cost(
-    listing: tuple[str, str], read: int, made: int, cached: int, written: int
+    listing: tuple[str, str], input_tokens: int, output_tokens: int, cached: int, written: int
 ) -> float | None:
     import genai_prices
 
     provider, model = listing
     try:
         counts = genai_prices.Usage(
-            input_tokens=read,
-            output_tokens=made,
+            input_tokens=input_tokens,
+            output_tokens=output_tokens,
             cache_read_tokens=cached,
             cache_write_tokens=written,
         )
@@ -127,7 +127,7 @@ def _listed_cost(
 
 
 def key_payer(spec: AgentSpec, variables: Mapping[str, str], *names: str) -> str | None:
-    """The first of these keys that is set, by its variable and never by its value."""
+    """Names the first of these keys that is set, by its variable and never by its value."""
     name = next((name for name in names if variables.get(name)), None)
     if name is None:
         return None

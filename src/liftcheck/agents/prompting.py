@@ -17,7 +17,7 @@ def paragraphs(*parts: str | None) -> str:
 
 
 def instructions(task: Task, workspace: Workspace, point_to_skill: bool) -> str | None:
-    """For an agent that cannot call tools, so that their descriptions reach it as text."""
+    """Words the subject, its siblings and the tools for an agent that takes only text."""
     text = None
     if task.subject:
         text = _point_to(task.subject, workspace) if point_to_skill else task.subject.text
@@ -32,14 +32,15 @@ def instructions(task: Task, workspace: Workspace, point_to_skill: bool) -> str 
 
 
 def siblings(task: Task) -> str | None:
-    """The other skills, for an agent that cannot choose among skills. They go before the subject,
-    so that both arms start alike."""
-    pages = [f'<skill name="{one.name}">\n{one.text.strip()}\n</skill>' for one in task.siblings]
+    """Words the other skills. They go before the subject, so that both arms start alike."""
+    pages = [
+        f'<skill name="{skill.name}">\n{skill.text.strip()}\n</skill>' for skill in task.siblings
+    ]
     return paragraphs(_OTHER_SKILLS, *pages) if pages else None
 
 
 def spoken(message: Message) -> str:
-    """A turn's text, after the tool calls that it made."""
+    """Words a turn: the tool calls that it made, and then its text."""
     calls = (
         f"[called {call.name} with {_json(call.arguments)}; "
         f"{'error' if call.failed else 'result'}: {call.result or ''}]"

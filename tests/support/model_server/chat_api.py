@@ -50,6 +50,8 @@ def whole(request, say):
         "model": request.model,
         "choices": [{"index": 0, "message": message, "finish_reason": reason}],
     }
+    if ":" in request.model:  # A tag, as Ollama's models have.
+        completion["system_fingerprint"] = "fp_ollama"
     if say.usage:
         completion["usage"] = {
             "prompt_tokens": say.usage.input,
