@@ -21,8 +21,8 @@ inputs:
     description: The agent's model.
     default: ""
   against:
-    description: The commit, branch or tag with the old text.
-    default: ${{ github.event.pull_request.base.sha || github.event.before }}
+    description: The commit, branch or tag with the old text. By default, what the change was applied to.
+    default: ""
   args:
     description: More flags for `liftcheck run`, such as `--max-cost 2 --judge anthropic`.
     default: ""
@@ -82,7 +82,15 @@ runs:
         MODEL: ${{ inputs.model }}
         AGAINST: ${{ inputs.against }}
         MORE_FLAGS: ${{ inputs.args }}
+        EVENT_BASE: ${{ github.event.pull_request.base.sha || github.event.before }}
+        PULL_REQUEST_HEAD: ${{ github.event.pull_request.head.sha }}
       run: |
+        if [[ -z "$AGAINST" ]]; then
+          # A pull request is checked out merged into its base branch as that is now, which may
+          # be past the event's base. A shallow checkout has the parents only in the commit's text.
+          read -r first second <<< "$(git cat-file commit HEAD | sed -n '1,/^$/s/^parent //p' | xargs)"
+          [[ -n "$second" && "$second" == "$PULL_REQUEST_HEAD" ]] && AGAINST=$first || AGAINST=$EVENT_BASE
+        fi
         # A branch's first push has forty zeros for the commit before it.
         if [[ "$AGAINST" =~ ^0*$ ]]; then
           echo "::error::This event has no earlier commit to compare with. Set the input against."

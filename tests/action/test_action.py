@@ -19,7 +19,7 @@ CASES = "- {id: polite, prompt: Greet me., must_keep: [please]}"
 
 def run_action(folder, temp, github=None, **given):
     inputs = {name: spec["default"] for name, spec in ACTION["inputs"].items()}
-    inputs |= {"against": "", "token": TOKEN, **given}
+    inputs |= {"token": TOKEN, "base": "", "head": "", **given}
     runner = {name: str(temp / name) for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
     runner |= {"RUNNER_TEMP": str(temp), "PATH": f"{Path(LIFTCHECK).parent}:{os.environ['PATH']}"}
     runner |= {"GITHUB_ACTION_PATH": str(TOP), **(github.variables(temp) if github else {})}
@@ -35,7 +35,8 @@ def run_action(folder, temp, github=None, **given):
             continue
         known = inputs | {"results": outputs.read_text(encoding="utf-8").strip().partition("=")[2]}
         env = {
-            name: known[re.search(r"puts\.(\w+)", v)[1]] for name, v in step.get("env", {}).items()
+            name: known[re.search(r"(?:puts|pull_request)\.(\w+)", value)[1]]
+            for name, value in step.get("env", {}).items()
         }
         done = subprocess.run(
             ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]],
@@ -84,6 +85,26 @@ def test_the_gate_compares_with_the_base_even_in_a_shallow_checkout(project, tmp
     assert "polite" in (tmp_path / "GITHUB_STEP_SUMMARY").read_text(encoding="utf-8")
     results = (tmp_path / "GITHUB_OUTPUT").read_text(encoding="utf-8").strip().partition("=")[2]
     assert Path(results, "result.json").is_file()
+
+
+def test_a_pull_request_does_not_answer_for_what_its_base_branch_did_since(project, tmp_path):
+    project.skill(CASES, "Say please.")
+    base = project.commit()
+    project.git("checkout", "-qb", "readme")
+    project.write("README.md", "Words.")
+    head = project.commit()
+    project.git("checkout", "-q", "main")
+    project.skill(CASES, "Be curt.")
+    project.commit()
+    project.git("merge", "-q", "--no-ff", "-m", "Merge\n\nparent of all", "readme")
+    project.git("clone", "-q", "--depth=1", project.root.as_uri(), str(tmp_path / "checkout"))
+    gate = {"cmd": f"touch {tmp_path / 'paid'}; cat", "base": base}
+
+    merged = run_action(tmp_path / "checkout", tmp_path, head=head, **gate)
+
+    assert (merged.code, (tmp_path / "paid").exists()) == (0, False), merged.out
+    # A push of that commit does answer for all since the last one.
+    assert run_action(tmp_path / "checkout", tmp_path, **gate).code == 1
 
 
 @pytest.mark.parametrize("edited", ["README.md", "skills/new/SKILL.md"])
