@@ -1,5 +1,6 @@
 """What liftcheck says when input is wrong: where, why, and what to do next."""
 
+import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -50,6 +51,27 @@ def not_utf8(file: str, error: UnicodeDecodeError) -> Problem:
     place = Place(file, 1 + error.object.count(b"\n", 0, error.start))
     message = f"the file is not UTF-8: it holds the byte 0x{error.object[error.start]:02X}"
     return place.error("encoding", message, "save it with the encoding UTF-8")
+
+
+def closest(word: str, known: Iterable[str], slips: int | None = 1) -> str | None:
+    """Finds the nearest known word within so many typos. Case and separators count for none."""
+    from rapidfuzz.distance import OSA
+
+    bare = _bare(word)
+    distances = ((OSA.distance(bare, _bare(other), score_cutoff=slips), other) for other in known)
+    near = (pair for pair in distances if slips is None or pair[0] <= slips)
+    return min(near, default=(0, None))[1]
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str | None:
+    """Words a hint that names the known word which is most like `word`, if any is like it."""
+    meant = closest(word, known, slips=max(1, len(word) // 2))
+    return meant and f'did you mean "{meant}"?'
+
+
+@functools.lru_cache(maxsize=4096)
+def _bare(word: str) -> str:
+    return "".join(letter for letter in word.casefold() if letter not in "_- \xa0")
 
 
 class LiftcheckError(Exception):

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -33,12 +34,16 @@ def well_formed(text: str) -> str:
     return encode_lossy(text).decode()
 
 
+def folded(name: str) -> str:
+    """Spells a file's name so that two are equal if any disk takes them for the same."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
 class Frontmatter(NamedTuple):
     """The YAML between the two lines of `---` that open a page."""
 
     yaml: str
-    # Offsets into the page.
-    yaml_start: int
+    # The offset in the page of what follows them.
     body_start: int
 
 
@@ -53,7 +58,7 @@ def find_frontmatter(page: str) -> Frontmatter | None:
     closing = opening and _CLOSING.search(page, opening.end())
     if not (opening and closing):
         return None
-    return Frontmatter(page[opening.end() : closing.start()], opening.end(), closing.end())
+    return Frontmatter(page[opening.end() : closing.start()], closing.end())
 
 
 def split_frontmatter(page: str) -> tuple[str, str]:
@@ -70,7 +75,8 @@ def frontmatter_fields(page: str) -> Mapping[str, Any]:
 
 @functools.lru_cache(maxsize=1024)
 def _fields(yaml: str) -> Mapping[str, Any]:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     try:
         # The C loader would overflow its stack on deep nesting.

@@ -33,7 +33,7 @@ def results(messages):
     "history",
     [
         "[{user: Hi}, {calls: [{tool: get, with: {n: 7}, result: seven}]}, {assistant: Seen.}]",
-        "[{user: Hi}, {tool: get, args: {n: 7}, result: seven}, {role: Assistant, text: Seen.}]",
+        "[{user: Hi}, {tool: get, with: {n: 7}, result: seven}, {role: Assistant, content: Seen.}]",
         """[{role: user, content: Hi},
         {role: assistant, content: null, tool_calls: [
           {id: c1, type: function, function: {name: get, arguments: '{"n": 7}'}}]},
@@ -54,7 +54,7 @@ def test_history_reads_the_same_in_each_shape(run, history):
 
 
 def test_follow_ups_come_after_each_reply(run):
-    messages = run("follow_ups: [And then?, {user: Thanks.}]")
+    messages = run("follow_ups: [And then?, Thanks.]")
 
     assert [m["content"] for m in messages if m["role"] == "user"] == [
         "Go.",
@@ -70,7 +70,7 @@ def test_follow_ups_come_after_each_reply(run):
         ("[{result: a}, {result: b}]", ["a", "b", "b"]),
         ("{sequence: [a, {error: b}, c]}", ["a", "b", "c"]),
         ("[{result: other}, {when: {n: 2}, result: two}]", ["other", "two", "other"]),
-        ("[{when: {n: {regex: '[13]'}}, results: [a, b]}, {error: gone}]", ["a", "gone", "b"]),
+        ("[{when: {n: {regex: '[13]'}}, sequence: [a, b]}, {error: gone}]", ["a", "gone", "b"]),
         ("[{id: first}, {id: second}]", ["second"] * 3),
     ],
 )
@@ -85,7 +85,6 @@ def test_a_mock_answers_by_argument_in_sequence_or_with_plain_data(run, mock, ex
     [
         "{git status: clean}",
         "[{pattern: '^git', stdout: clean}]",
-        "[{command: git, output: clean}]",
     ],
 )
 def test_the_shell_answers_in_each_spelling(run, shell):

@@ -60,7 +60,6 @@ def test_outputs_settings_and_keys_read_the_same_however_they_were_saved(project
     ("content", "words"),
     [
         (json.dumps([CASE]).encode("utf-16"), "UTF-8"),
-        (json.dumps([CASE]).encode("utf-16-le"), "UTF-8"),
         (json.dumps([CASE], ensure_ascii=False).encode("cp1254", "ignore"), "UTF-8"),
         (b'[{"id": "a",\n}]', "a comma follows the last item"),
         (b"// mine\n[]", "no comments"),

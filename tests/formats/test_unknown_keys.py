@@ -25,7 +25,7 @@ NATIVE = {
                 {"role": "assistant", "content": [{"type": "text", "text": "Hi."}]},
                 {"assistant": "So.", "calls": [CALL | {"result": "Closed."}]},
             ],
-            "follow_ups": [{"content": "And?"}],
+            "follow_ups": ["And?"],
             "user": {"goal": "A report."},
             "shell": [{"pattern": "^gh", "stdout": "a"}],
             "matches": [{"pattern": "a", "flags": "i"}],
@@ -127,3 +127,32 @@ def test_a_key_that_many_cases_carry_is_named_once(project):
     (problem,) = formats.load([project.skill(cases)]).problems
 
     assert '"owner"' in problem.message and "8 more times" in problem.message
+
+
+@pytest.mark.parametrize(
+    ("keys", "typed", "ours"),
+    [
+        ({"calls": [{"tool": "close", "args": {"id": 7}}]}, "args", "with"),
+        ({"calls": [{"name": "close"}]}, "name", "tool"),
+        ({"matches": {"pattern": "a", "count": 2}}, "count", "times"),
+        ({"matches": {"pattern": "a", "target": "trace"}}, "target", "in"),
+        ({"judge": {"criteria": "It is short."}}, "criteria", "statement"),
+        ({"file_exists": {"glob": "*.md"}}, "glob", "path"),
+        ({"script": {"run": "true"}}, "run", "command"),
+        ({"test": {"cmd": "true"}}, "cmd", "command"),
+        ({"repo": {"path": ".", "commit": "HEAD"}}, "commit", "ref"),
+        ({"files": [{"dest": "a.txt", "content": "a"}]}, "dest", "to"),
+        ({"user": {"goal": "A report.", "facts": ["It is May."]}}, "facts", "knows"),
+        ({"shell": [{"command": "^git"}]}, "command", "pattern"),
+        ({"shell": {"^git": {"error": "rejected"}}}, "error", "stderr"),
+        ({"mocks": {"close": [{"when": {"id": 7}, "returns": "a"}]}}, "returns", "result"),
+        ({"history": [{"role": "user", "text": "Hi"}]}, "text", "content"),
+    ],
+)
+def test_another_word_for_a_key_is_an_error_that_names_the_key(project, keys, typed, ours):
+    case = {"id": "a", "prompt": "Go.", "must_not": ["x"], **keys}
+
+    (problem,) = formats.load([project.write("evals/cases.json", [case])]).problems
+
+    assert (problem.severity, problem.hint) == ("error", f'did you mean "{ours}"?')
+    assert f'"{typed}"' in problem.message

@@ -273,3 +273,51 @@ def test_only_the_subjects_files_of_an_old_commit_are_written(committed, tmp_pat
 
     tidy = {"skills/tidy/SKILL.md", "skills/tidy/evals/cases.json"}
     assert set(log.read_text().split()) - {".gitattributes"} == tidy
+
+
+@pytest.mark.parametrize(
+    ("edited", "expected"),
+    [
+        ("README.md", set()),
+        ("skills/plain/SKILL.md", {"plain"}),
+        ("shared/table.csv", {"fixture"}),
+        ("shared/schema.json", {"schema"}),
+        ("shared/page.md", {"page"}),
+        ("shared/lint.py", {"link"}),
+        ("shared/tools/deep.py", {"folder-link"}),
+        ("skills/package/rules/__init__.py", {"package"}),
+        ("shared/unseen.txt", {"assumed"}),
+    ],
+)
+def test_of_many_suites_only_those_run_that_an_edit_reaches(project, edited, expected):
+    keys = {
+        "plain": {},
+        "page": {},
+        "fixture": {"files": "../../shared/table.csv"},
+        "assumed": {"files": "../../shared/unseen.txt"},
+        "schema": {"json_schema": "../../shared/schema.json"},
+        "link": {"script": "python3 evals/linked.py"},
+        "folder-link": {"script": "python3 evals/kit/deep.py"},
+        "package": {"script": "rules:accept"},
+    }
+    for name, own in keys.items():
+        project.skill([case(name, **own)], name=name)
+    for name in ("table.csv", "unseen.txt", "page.md", "lint.py", "tools/deep.py", "schema.json"):
+        project.write(f"shared/{name}", "{}")
+    project.write("skills/package/rules/__init__.py", "def accept(trial): return True")
+    links = {
+        "page/a.md": "page.md",
+        "link/evals/linked.py": "lint.py",
+        "folder-link/evals/kit": "tools",
+    }
+    for link, target in links.items():
+        up = "../" * (1 + link.count("/"))
+        (project.root / "skills" / link).symlink_to(f"{up}shared/{target}")
+    project.commit()
+    project.git("update-index", "--assume-unchanged", "shared/unseen.txt")
+    with (project.root / edited).open("a") as file:
+        file.write("\n" if edited.endswith(".py") else "More.")
+    if edited.endswith(".json"):
+        project.write(edited, {"type": "string"})
+
+    assert chosen(project)[0] == expected

@@ -49,6 +49,7 @@ def load(
 
 def _at(given: Path, readers: Sequence[Reader], search: Search) -> list[Loaded]:
     path = Path(os.path.realpath(given.parent if given.name == "SKILL.md" else given))
+    path = locate.as_on_disk(path)
     if not os.path.exists(given):  # noqa: PTH110
         message, hint = "no such file or folder", "give a skill, a plugin or an evals folder"
         return [Loaded(problems=(Place(shown(given)).error("no-suite", message, hint),))]

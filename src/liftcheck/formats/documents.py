@@ -13,8 +13,9 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from liftcheck import limits
-from liftcheck.diagnostics import Place, Problem, SuiteError, shown
+from liftcheck.diagnostics import Place, Problem, SuiteError, not_utf8, shown
 from liftcheck.formats.nodes import Node, Scalar, TreeBuilder, pasted, quoted
+from liftcheck.text import decode_strict, find_frontmatter, opens_frontmatter
 
 __all__ = [
     "Markdown",
@@ -28,9 +29,6 @@ __all__ = [
     "read_markdown",
     "read_text",
 ]
-
-_OPENING_FENCE = re.compile(r"\s*---[ \t]*\n")
-_CLOSING_FENCE = re.compile(r"^---[ \t]*$\n?", re.MULTILINE)
 
 # The closing quote is optional, so that a string left open is scanned once.
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]|[^\s,:\[\]{}"]++', re.DOTALL)
@@ -66,11 +64,9 @@ def read_text(
         problems.append(Place(shown(path)).error("too-large", message, "split it"))
         return None
     try:
-        return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        return decode_strict(content).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
-        place = Place(shown(path), 1 + error.object.count(b"\n", 0, error.start))
-        message = f"the file is not UTF-8: it holds the byte 0x{error.object[error.start]:02X}"
-        problems.append(place.error("encoding", message, "save it with the encoding UTF-8"))
+        problems.append(not_utf8(shown(path), error))
         return None
 
 
@@ -131,17 +127,15 @@ def parse_yaml(text: str, file: str, problems: list[Problem], first_line: int = 
 
 
 def parse_markdown(text: str, file: str, problems: list[Problem]) -> Markdown | None:
-    opening = _OPENING_FENCE.match(text)
-    if opening is None:
+    if not opens_frontmatter(text):
         return Markdown(None, text, _first_words(text, 0, file))
-    line = text.count("\n", 0, opening.end())
-    closing = _CLOSING_FENCE.search(text, opening.end())
-    if closing is None:
+    line = _first_words(text, 0, file).line
+    if (block := find_frontmatter(text)) is None:
         message, hint = "the frontmatter is never closed", "end it with a line of ---"
         problems.append(Place(file, line).error("frontmatter", message, hint))
         return None
     found: list[Problem] = []
-    front = parse_yaml(text[opening.end() : closing.start()], file, found, line + 1)
+    front = parse_yaml(block.yaml, file, found, line + 1)
     for problem in found:
         if problem.code == "syntax":
             message = f"the frontmatter does not parse: {problem.message}"
@@ -155,7 +149,7 @@ def parse_markdown(text: str, file: str, problems: list[Problem]) -> Markdown | 
         message = f"the frontmatter holds {front.describe()}, not keys"
         problems.append(front.place.error("frontmatter", message, "write lines of `key: value`"))
         return None
-    return Markdown(front, text[closing.end() :], _first_words(text, closing.end(), file))
+    return Markdown(front, text[block.body_start :], _first_words(text, block.body_start, file))
 
 
 def _first_words(text: str, start: int, file: str) -> Place:
@@ -219,9 +213,7 @@ def _json_problem(error: json.JSONDecodeError, file: str, first_line: int) -> Pr
     comma = _TRAILING_COMMA.match(text, max(text.rfind(",", 0, position + 1), 0))
     cause = error.msg.removesuffix(" at").removesuffix(" starting")
     hint = f"mend the quote, comma or bracket at or before column {error.colno}"
-    if "\0" in text:
-        cause, hint = "it holds NUL bytes, as UTF-16 does", "save it with the encoding UTF-8"
-    elif comma and comma.end() > position:
+    if comma and comma.end() > position:
         cause, hint, position = "a comma follows the last item", "remove it", comma.start()
     elif text.startswith(("//", "/*", "#"), position):
         cause, hint = "JSON has no comments", "remove this one"

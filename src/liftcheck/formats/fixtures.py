@@ -13,6 +13,7 @@ from liftcheck.diagnostics import Place, Problem, SuiteError, shown
 from liftcheck.formats.documents import quoted
 from liftcheck.formats.locate import is_skill_or_plugin
 from liftcheck.model.content import File
+from liftcheck.text import decode_lossy
 
 FIXTURE_FOLDERS = ("fixtures", "files")
 UNDER_FIXTURES = re.compile(r"(?<![\w-])evals/(?:[\w.-]+/)?(?:fixtures|files)(?![\w-])")
@@ -207,7 +208,12 @@ class Fixtures:
             self._bytes += status.st_size
             self._read[real] = File("", real.read_bytes(), bool(status.st_mode & stat.S_IXUSR))
         known = self._read[real]
-        return File(os.fsencode(name).decode(errors="replace"), known.content, known.executable)
+        return File(decode_lossy(os.fsencode(name)), known.content, known.executable)
+
+
+def fixture_folders(evals: Path) -> list[Path]:
+    """Lists where a fixture may lie that only a prompt names, whether or not it is still there."""
+    return [evals / name for name in FIXTURE_FOLDERS]
 
 
 def inner_path(typed: str) -> str | None:

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from liftcheck.diagnostics import Place, Problem, shown
-from liftcheck.formats.documents import Node, read_data, read_markdown
+from liftcheck.formats.documents import Node, read_data, read_text
 from liftcheck.formats.reader import Search
 from liftcheck.model.subject import INSTRUCTION_FILES
+from liftcheck.text import folded, frontmatter_fields
 
 _MARKERS = (
     ".claude-plugin/plugin.json",
@@ -29,6 +31,20 @@ _MANIFEST = ".claude-plugin/plugin.json"
 _SKILL_HOMES = ("skills", ".", ".claude/skills", ".agents/skills")
 _PROJECT_SKILLS = (".claude/skills", ".agents/skills", "skills")
 _LEVELS_OUTSIDE_A_REPOSITORY = 5
+
+
+def as_on_disk(path: Path) -> Path:
+    """Respells an absolute path as the disk lists it, where the disk ignores letter case.
+
+    Git does not, and would find nothing under the other spelling.
+    """
+    respelt = Path(path.anchor)
+    for step in path.parts[1:]:
+        with suppress(OSError):
+            if exists(respelt, step) and step not in (names := os.listdir(respelt)):  # noqa: PTH208
+                step = next((name for name in names if folded(name) == folded(step)), step)
+        respelt /= step
+    return respelt
 
 
 def top_of(path: Path) -> Path:
@@ -156,9 +172,8 @@ def neighbours(subject: Path | None, root: Path) -> list[Path]:
 
 
 def skill_name(skill: Path) -> str:
-    markdown = read_markdown(skill / "SKILL.md", [])
-    name = markdown.front.get("name") if markdown and markdown.front else None
-    return (name and name.text) or skill.name
+    name = frontmatter_fields(read_text(skill / "SKILL.md", []) or "").get("name")
+    return (isinstance(name, str) and name) or skill.name
 
 
 def is_called(skill: Path, name: str) -> bool:

@@ -1,17 +1,15 @@
 """Turns Nodes into typed values. Every fault is logged once, in the user's own words."""
 
-import functools
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeVar
 
-from liftcheck.diagnostics import Place, Problem
+from liftcheck.diagnostics import Place, Problem, closest, did_you_mean
 from liftcheck.formats.documents import Node, parse_json, quoted
 from liftcheck.options import DURATION, SWITCHES
 
 T = TypeVar("T")
-D = TypeVar("D")
 Word = TypeVar("Word", bound=str)
 
 _NOTHING: tuple[object, ...] = (None, "", [])
@@ -122,8 +120,7 @@ class Value:
         for word in words:
             if word == typed:
                 return word
-        near = closest(typed, words)
-        hint = f'did you mean "{near}"?' if near else "use one of them"
+        hint = did_you_mean(typed, words) or "use one of them"
         raise self.wrong(f"one of {', '.join(words)}", hint)
 
     def number(self, wanted: str, fits: Callable[[float], bool], *, percent: bool = False) -> float:
@@ -199,50 +196,75 @@ class Value:
         return dict(every(self.pairs(), lambda pair: (pair.key, pair.text())))
 
     def fields(
-        self, known: Collection[str], synonyms: Mapping[str, str] | None = None
-    ) -> dict[str, "Value"]:
-        """A mapping's values by their known names. A null is the same as no key."""
-        found: dict[str, Value] = {}
+        self,
+        known: Collection[str],
+        spellings: Mapping[str, str] = {},
+        *,
+        misnomers: Mapping[str, str] = {},
+    ) -> "Fields":
+        """Reads a mapping by its known keys, and reports any other. A null is no key.
+
+        `spellings` are accepted in place of a known key, and `misnomers` are refused.
+        """
+        values: dict[str, Value] = {}
         for pair in self.pairs():
-            name = pair.known_as(known, synonyms or {})
+            name = spellings.get(pair.key) or pair.known_as(known, misnomers)
             if name is None:
                 hint = f"remove it, or use one of {', '.join(known)}"
                 pair.warn("unknown-key", f"unknown key {quoted(pair.key)} is ignored", hint)
-            elif name not in found:
-                found[name] = pair
-            elif pair.key in (*known, *(synonyms or ())) and found[name].key != pair.key:
-                message = f"{quoted(pair.key)} and {quoted(found[name].key)} mean the same"
+            elif (first := values.setdefault(name, pair)) is not pair and all(
+                key in known or key in spellings for key in (first.key, pair.key)
+            ):
+                message = f"{quoted(pair.key)} and {quoted(first.key)} mean the same"
                 pair.error("duplicate-key", message, "keep one of them")
-        return {name: pair for name, pair in found.items() if pair.node.value is not None}
+        return self.holding({k: pair for k, pair in values.items() if pair.node.value is not None})
 
-    def known_as(self, known: Collection[str], synonyms: Mapping[str, str]) -> str | None:
-        """The known key that this one stands for. A typo is an error, and is read as meant."""
-        if self.key in known or self.key in synonyms:
-            return synonyms.get(self.key, self.key)
-        near = closest(self.key, known)
-        if near is not None:
+    def holding(self, values: Mapping[str, "Value"]) -> "Fields":
+        """Makes the fields of a mapping that stands here and has these values."""
+        nodes = {key: value.node for key, value in values.items()}
+        fields = Fields(Node(nodes, self.node.file, self.node.line), self.log)
+        fields.update(values)
+        return fields
+
+    def known_as(self, known: Collection[str], misnomers: Mapping[str, str] = {}) -> str | None:
+        """Finds the known key that this one means, and logs an error unless it is that key.
+
+        `misnomers` gives our key for the other words that people try.
+        """
+        if self.key in known:
+            return self.key
+        if meant := misnomers.get(self.key) or closest(self.key, known):
             message = f"unknown key {quoted(self.key)}"
-            self.error("misspelt-key", message, f'did you mean "{near}"?')
-        return near
+            self.error("misspelt-key", message, f'did you mean "{meant}"?')
+        return meant
 
     def lacks(self, key: str, example: str) -> InvalidError:
         message = f'an entry of {quoted(self.key)} has no "{key}"'
         return self.error("missing-key", message, f"write it like {example}")
 
 
-class Fields:
-    """A mapping in another tool's file. It keeps account of the keys that were read."""
+class Fields(dict[str, Value]):
+    """The values of a mapping by key, less its nulls, with an account of the keys that were read.
 
-    def __init__(self, node: Node, problems: list[Problem]) -> None:
+    A bare list of problems, in place of a log, reads strictly, as for another tool's file.
+    """
+
+    def __init__(self, node: Node, log: Log | list[Problem]) -> None:
         self.node = node
-        self.problems = problems
+        self._log = log if isinstance(log, Log) else Log(log, strict=True)
+        self.problems = self._log.problems
         self._used: set[str] = set()
+        for key in self.typed_keys:
+            if inner := node.get(key):
+                self[key] = Value(inner, key, self._log, self.place(key))
 
-    def __contains__(self, key: str) -> bool:
-        return self.node.get(key) is not None
+    @property
+    def typed_keys(self) -> Collection[str]:
+        """Every key in the file, also one that is set to null."""
+        return self.node.mapping or ()
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.node.mapping or ())
+    def has_any(self, *keys: str) -> bool:
+        return any(key in self for key in keys)
 
     def take(self, key: str) -> Node | None:
         self._used.add(key)
@@ -250,10 +272,9 @@ class Fields:
 
     def read(self, key: str, read: Callable[..., T], *arguments: Any) -> T | None:
         """`read` is a method of Value. A faulty value is reported, and reads as absent."""
-        if (node := self.take(key)) is None:
-            return None
-        value = Value(node, key, Log(self.problems, strict=True), self.place(key))
-        return value.attempt(lambda value: read(value, *arguments))
+        self._used.add(key)
+        value = self.get(key)
+        return value.attempt(lambda value: read(value, *arguments)) if value else None
 
     def text(self, key: str) -> str | None:
         return self.read(key, Value.text)
@@ -268,7 +289,7 @@ class Fields:
 
     def section(self, key: str) -> "Fields":
         found = self.node.get(key) if self.read(key, Value.pairs) else None
-        return Fields(found or Node({}, self.node.file, self.node.line), self.problems)
+        return Fields(found or Node({}, self.node.file, self.node.line), self._log)
 
     def first(self, *aliases: str) -> str:
         """Whichever of these spellings is given, else the usual one."""
@@ -281,10 +302,9 @@ class Fields:
 
     def only(self, known: Collection[str], what: str) -> bool:
         """Reports every other key, and tells whether there was none."""
-        unknown = [key for key in self if key not in known]
+        unknown = [key for key in self.typed_keys if key not in known]
         for key in unknown:
-            meant = closest(key, known)
-            hint = f'did you mean "{meant}"?' if meant else f"use only {', '.join(known)}"
+            hint = did_you_mean(key, known) or f"use only {', '.join(known)}"
             self.error(key, "unknown-key", f"{what} has an unknown key, {quoted(key)}", hint)
         return not unknown
 
@@ -313,28 +333,6 @@ def every(values: list[Value], read: Callable[[Value], T]) -> tuple[T, ...]:
     if len(found) < len(values):
         raise InvalidError
     return tuple(found)
-
-
-def optional(
-    fields: Mapping[str, Value], key: str, read: Callable[[Value], T], default: D
-) -> T | D:
-    """`default` also stands in for a faulty value, whose error is in the log."""
-    found = fields[key].attempt(read) if key in fields else None
-    return default if found is None else found
-
-
-def closest(word: str, known: Iterable[str]) -> str | None:
-    """The known word that is one typo away; letter case and separators cost nothing."""
-    from rapidfuzz.distance import OSA
-
-    bare = _bare(word)
-    near = [(OSA.distance(bare, _bare(other), score_cutoff=1), other) for other in known]
-    return min(((far, other) for far, other in near if far <= 1), default=(0, None))[1]
-
-
-@functools.lru_cache(maxsize=4096)
-def _bare(word: str) -> str:
-    return "".join(letter for letter in word.casefold() if letter not in "_- \xa0")
 
 
 def id_text(node: Node | None) -> str:

@@ -1,18 +1,18 @@
 """YAML 1.2 into Nodes, from the events of ruamel's C parser."""
 
+import json
 import re
 from typing import Any
 
-from _ruamel_yaml import (
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.events import (
     AliasEvent,
-    CParser,
     MappingEndEvent,
     MappingStartEvent,
-    ReaderError,
     ScalarEvent,
     SequenceEndEvent,
     SequenceStartEvent,
-    YAMLError,
 )
 
 from liftcheck import limits
@@ -26,7 +26,7 @@ _HIDDEN, _STAND_INS = ":?\x85\u2028\u2029", "\ufdd0\ufdd1\ufdd2\ufdd3\ufdd4"
 _TO_HIDE = re.compile(r""":(?<![\s"'\]}]:)(?=[^\s,\[\]{}])|\?(?<=[^\s\[{,]\?)|[\x85\u2028\u2029]""")
 _STAND_IN = re.compile(f"[{_STAND_INS}]")
 _CONTROL = re.compile(f"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff{_STAND_INS}]")
-_SURROGATE_PAIR = re.compile(r"\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
+_SURROGATE_PAIR = re.compile(r"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 
 _WORDS: dict[str, Scalar] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -63,7 +63,7 @@ def parse(text: str, file: str, first_line: int, problems: list[Problem]) -> Nod
     found: list[Problem] = []
     try:
         root = _Composer(hidden, file, first_line, found).compose()
-    except (YAMLError, ReaderError) as error:
+    except YAMLError as error:
         # JSON is YAML, and writes an emoji as two escapes, which the C parser does not join.
         if "Unicode character escape" in str(error) and _SURROGATE_PAIR.search(text):
             return parse(_SURROGATE_PAIR.sub(_joined, text), file, first_line, problems)
@@ -74,7 +74,7 @@ def parse(text: str, file: str, first_line: int, problems: list[Problem]) -> Nod
 
 
 def _joined(pair: re.Match[str]) -> str:
-    return bytes.fromhex(pair[1] + pair[2]).decode("utf-16-be")
+    return str(json.loads(f'"{pair[0].lower()}"'))
 
 
 def _syntax_problem(error: Any, text: str, file: str, first_line: int) -> Problem:
@@ -102,8 +102,8 @@ class _Composer:
         self._aliased_characters = 0
 
     def compose(self) -> Node:
-        tree, parser = self._tree, CParser(self._text)
-        while (event := parser.get_event()) is not None:
+        tree = self._tree
+        for event in YAML(typ="safe").parse(self._text):
             kind = type(event)
             if kind is MappingEndEvent or kind is SequenceEndEvent:
                 self._merge(tree.open.pop())

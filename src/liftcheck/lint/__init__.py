@@ -10,7 +10,8 @@ from liftcheck.formats.nodes import quoted
 from liftcheck.lint import broken_checks, copying, secrets, skills
 from liftcheck.lint.broken_checks import blockers
 from liftcheck.lint.copying import worked_examples
-from liftcheck.lint.skills import Neighbours
+from liftcheck.lint.garbling import garbled_files
+from liftcheck.lint.skills import Neighbours, SkillLists
 from liftcheck.lint.subject import free_lifts, misreadings, subject_problems
 from liftcheck.model.result import Notice
 from liftcheck.model.subject import Arm, Subject
@@ -23,6 +24,7 @@ __all__ = [
     "blockers",
     "check_paths",
     "free_lifts",
+    "garbled_files",
     "notices",
     "problems",
     "unfilled_notice",
@@ -45,7 +47,7 @@ def problems(
     found += copying.problems(suite, subject)
     found += secrets.problems(suite)
     if subject is not None:
-        found += subject_problems(suite, subject, around or Neighbours())
+        found += subject_problems(suite, subject, around or Neighbours(SkillLists()))
         found += _unknown_rules(suite, subject)
     return list(dict.fromkeys(found))
 
@@ -120,7 +122,9 @@ def check_paths(paths: Sequence[AnyPath]) -> tuple[int, int, tuple[Problem, ...]
     try:
         loaded = project.load([each.path for each in (project, *others)])
         found = [*project.settings.warnings, *loaded.problems]
-        found += [problem for suite in loaded.suites for problem in _problems(suite, project)]
+        lists = SkillLists()
+        for suite in loaded.suites:
+            found += _problems(suite, project, lists)
         if not loaded.suite_count:
             found += (one for each in (project, *others) for one in skills.problems_at(each.path))
         settings = project.settings.options
@@ -132,13 +136,13 @@ def check_paths(paths: Sequence[AnyPath]) -> tuple[int, int, tuple[Problem, ...]
     return loaded.suite_count, loaded.case_count, tuple(problems)
 
 
-def _problems(suite: Suite, project: Project) -> list[Problem]:
+def _problems(suite: Suite, project: Project, lists: SkillLists) -> list[Problem]:
     subject, around, env = None, None, project.env
     found = subjects.repo_problems(suite, env)
     try:
         subject = subjects.read_subject(suite, env)
         found += subjects.mock_problems(suite, Arm("", toolset=subjects.read_toolset(suite)))
-        around = _neighbours(suite, subject, project)
+        around = _neighbours(suite, subject, project, lists)
     except SuiteError as error:
         found += error.problems
     except UsageError as error:
@@ -147,7 +151,9 @@ def _problems(suite: Suite, project: Project) -> list[Problem]:
     return found + problems(suite, subject, around)
 
 
-def _neighbours(suite: Suite, subject: Subject | None, project: Project) -> skills.Neighbours:
+def _neighbours(
+    suite: Suite, subject: Subject | None, project: Project, lists: SkillLists
+) -> Neighbours:
     wanted = project.settings.options.get("siblings")
 
     @cache
@@ -156,4 +162,4 @@ def _neighbours(suite: Suite, subject: Subject | None, project: Project) -> skil
             return () if wanted else project.siblings(suite, True, subject).names
         return ()
 
-    return skills.Neighbours(project.siblings(suite, wanted, subject), beside)
+    return Neighbours(lists, project.siblings(suite, wanted, subject), beside)

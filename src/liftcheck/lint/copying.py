@@ -10,8 +10,8 @@ from liftcheck.diagnostics import Problem
 from liftcheck.formats.nodes import quoted
 from liftcheck.model.subject import Subject
 from liftcheck.model.suite import Case, Suite
+from liftcheck.text import without_code_fences
 
-_FENCED = re.compile(r"^[ \t]*+(```|~~~).*?(?:^[ \t]*+\1|\Z)", re.MULTILINE | re.DOTALL)
 _PARAGRAPH_BREAK = re.compile(r"\n(?:[ \t]*+\n|[ \t]*+(?:[-*+]|\d++[.)]) )|^(?:#.*|---)$", re.M)
 _PARAGRAPH_WORDS, _LONG_RUN_WORDS = 8, 14
 _PROMPT_WORDS = 6
@@ -99,7 +99,9 @@ class _Copies:
             for case in suite.cases
             if case.worked_example is None
         }
-        self._prose = {c.id: words_of(_FENCED.sub("", c.agent_input.prompt)) for c in suite.cases}
+        self._prose = {
+            c.id: words_of(without_code_fences(c.agent_input.prompt)) for c in suite.cases
+        }
         own = (text for texts in self._texts.values() for _, text in texts)
         self._index = _Index(subject, (*own, *self._prose.values()))
 

@@ -5,10 +5,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from liftcheck.diagnostics import Place, Problem, shown
+from liftcheck.diagnostics import Place, Problem, closest, shown
 from liftcheck.formats import locate
 from liftcheck.formats.documents import Node, quoted, read_markdown
-from liftcheck.formats.values import closest
 from liftcheck.model.agent import AgentIdentity
 from liftcheck.subjects import Siblings
 
@@ -23,13 +22,6 @@ _CLAUDE_ROOM, _CLAUDE_LARGE_ROOM = 1600, 23_400
 # Codex gives each entry the path of its file too.
 _CODEX_ROOM, _CODEX_PATH = 21_760, " (file: r0/{}/SKILL.md)"
 _KEYS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
-
-
-class Neighbours(NamedTuple):
-    # Those that the settings load.
-    loaded: Siblings = Siblings()
-    # The names of those that a bare `--siblings` would load. It reads them, so it is called late.
-    beside: Callable[[], Collection[str]] = tuple
 
 
 class Skill(NamedTuple):
@@ -51,6 +43,40 @@ class Skill(NamedTuple):
     @property
     def summary(self) -> str:
         return " - ".join(filter(None, (self.text("description"), self.text("when_to_use"))))
+
+
+class SkillList(NamedTuple):
+    """What is wrong with the skills that an agent has together."""
+
+    problems: tuple[Problem, ...]
+    # The names of those that the model is not told of.
+    unlisted: frozenset[str]
+
+
+class SkillLists:
+    """Reads each set of skills once, however many suites it belongs to."""
+
+    def __init__(self) -> None:
+        self._lists: dict[tuple[Path | None, frozenset[Path]], SkillList] = {}
+
+    def of(self, folders: Collection[Path], shelf: Path | None) -> SkillList:
+        """Judges the list of these skills and of all that lie in the folder `shelf`."""
+        elsewhere = frozenset(folder for folder in folders if folder.parent != shelf)
+        if (shelf, elsewhere) not in self._lists:
+            skills = read_skills(sorted(elsewhere.union(locate.skills_on(shelf) if shelf else ())))
+            unlisted = frozenset(skill.name for skill in skills if not skill.is_listed)
+            self._lists[shelf, elsewhere] = SkillList(tuple(list_problems(skills)), unlisted)
+        return self._lists[shelf, elsewhere]
+
+
+class Neighbours(NamedTuple):
+    """The skills around a subject."""
+
+    lists: SkillLists
+    # Those that the settings load.
+    loaded: Siblings = Siblings()
+    # The names of those that a bare `--siblings` would load. It reads them, so it is called late.
+    beside: Callable[[], Collection[str]] = tuple
 
 
 def read_skills(folders: Sequence[Path]) -> list[Skill]:

@@ -12,7 +12,6 @@ from liftcheck import checks, matching, subjects
 from liftcheck.diagnostics import Place, Problem, shown
 from liftcheck.display import wording
 from liftcheck.display.wording import count
-from liftcheck.formats import locate
 from liftcheck.formats.documents import parse_json, parse_markdown
 from liftcheck.formats.nodes import quoted
 from liftcheck.lint import skills
@@ -27,8 +26,6 @@ _SETTINGS_FILE = re.compile(
 _SKILL_FILE = re.compile(r"(skills/[^/]+/)?SKILL\.md")
 _SHELVED_SKILL_FILE = re.compile(r"(skills/)?[^/]+/SKILL\.md")
 _LOAD_IT = "it is a neighbour: run with --siblings, or set siblings = true in liftcheck.toml"
-# Surely valid, which spares most runs the import of a YAML parser.
-_PLAIN_FRONTMATTER = re.compile(r"---\nname: [\w-]+\ndescription: \w[^:#\x00-\x1f]*\n---\n")
 
 # A statement as short as this may stand in any text.
 _STATEMENT_CHARACTERS = 25
@@ -40,7 +37,7 @@ def misreadings(suite: Suite, subject: Subject) -> list[Problem]:
     found: list[Problem] = []
     paths = subjects.source_files(suite, subject) if subject.kind in ("skill", "plugin") else {}
     for file in subject.files if paths else ():
-        if _is_skill_file(file.path, subject) and not _PLAIN_FRONTMATTER.match(file.text):
+        if _is_skill_file(file.path, subject):
             parse_markdown(file.text, shown(paths[file.path]), found)
         elif subject.kind == "plugin" and _SETTINGS_FILE.fullmatch(file.path):
             parse_json(file.text, shown(paths[file.path]), found)
@@ -86,20 +83,18 @@ def _skill_problems(suite: Suite, subject: Subject, around: skills.Neighbours) -
     own = skills.read_skills(folders)
     for skill in own:
         yield from skills.frontmatter_problems(skill)
-    together = [*folders, *around.loaded.folders]
-    if subject.kind == "skill" and folders[0].parent.name == "skills":
-        together += locate.skills_on(folders[0].parent)
-    listed = skills.read_skills(sorted(set(together)))
-    yield from skills.list_problems(listed)
-    hidden = {skill.name for skill in listed if not skill.is_listed}
-    for case in suite.cases if hidden else ():
+    is_shelved = subject.kind == "skill" and folders[0].parent.name == "skills"
+    shelf = folders[0].parent if is_shelved else None
+    list_problems, unlisted = around.lists.of([*folders, *around.loaded.folders], shelf)
+    yield from list_problems
+    for case in suite.cases if unlisted else ():
         for check in case.checks:
             if isinstance(check.rule, checks.Triggers) and check.rule.expected:
                 wanted = (
                     [check.rule.skill.rpartition(":")[2]] if check.rule.skill else subject.skills
                 )
                 typed = case.agent_input.prompt.lstrip().startswith(("/", "$"))
-                if wanted and hidden.issuperset(wanted) and not typed:
+                if wanted and unlisted.issuperset(wanted) and not typed:
                     message = (
                         f"{quoted(wanted[0])} has disable-model-invocation, so Claude Code never"
                         " picks it, and a label that wants it to fire can never pass"

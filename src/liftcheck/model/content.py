@@ -6,6 +6,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from liftcheck.text import decode_lossy
+
 Json = dict[str, Any]
 
 _canonical = msgspec.msgpack.Encoder()
@@ -20,7 +22,7 @@ class File(Struct, frozen=True, omit_defaults=True):
 
     @property
     def text(self) -> str:
-        return self.content.decode("utf-8-sig", errors="replace")
+        return decode_lossy(self.content)
 
     @property
     def is_binary(self) -> bool:

@@ -185,6 +185,8 @@ class Suite(Struct, frozen=True):
     review_questions: tuple[ReviewQuestion, ...] = ()
     # Found by reading. They fail `check`, but do not stop a run.
     check_only: tuple[Problem, ...] = ()
+    # Every file and folder that the cases may be read from. None where the format cannot tell.
+    read_from: tuple[Path, ...] | None = None
 
 
 class Loaded(Struct, frozen=True):

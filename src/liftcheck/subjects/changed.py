@@ -3,45 +3,31 @@
 import json
 import os
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from msgspec import Struct, structs
 
-from liftcheck import limits
-from liftcheck.checks import Custom, Script
+from liftcheck.checks import Script
 from liftcheck.diagnostics import Place, UsageError
 from liftcheck.model.checks import Check
 from liftcheck.model.content import File, digest
-from liftcheck.model.subject import Arm
+from liftcheck.model.subject import INSTRUCTION_FILES, Arm
 from liftcheck.model.suite import Case, Suite
 from liftcheck.subjects import sections
+from liftcheck.subjects.check_code import affected_cases
 from liftcheck.subjects.git import Git, NoOldVersion, repository_top
-from liftcheck.subjects.reading import MANIFESTS
-from liftcheck.subjects.repos import COMMIT_HASH
+from liftcheck.subjects.reading import MANIFESTS, marker
 from liftcheck.subjects.sections import Passage
-from liftcheck.subjects.sources import named_files
-from liftcheck.subjects.tree import Tree, is_excluded
-from liftcheck.subjects.versions import Versions, same_file
+from liftcheck.subjects.tree import Tree
+from liftcheck.subjects.versions import Versions
+from liftcheck.text import opens_frontmatter
 
 _NOWHERE = Place("")
 _ITEM = re.compile(r"(?:[-*+]|\d+[.)])\s")
 # A label that opens a line, as in `- **Links**: keep them` or `links: keep them`.
 _LABEL = re.compile(r"^\s*(?:(?:[-*+|]|\d+[.)])\s+)?(?:\*\*(.+?)\*\*|`(.+?)`:|([\w-]+):\s)", re.M)
-
-_WORD = re.compile(r"[\w@.-]+(?:/[\w@.-]+)*")
-_PROSE = (".md", ".markdown", ".mdx", ".rst")
-_DATA = (*_PROSE, ".txt", ".yaml", ".yml", ".jsonl", ".csv", ".html", ".png", ".jpg", ".svg")
-# These stand for their folder in an import.
-_ENTRY_POINTS = ("__init__", "__main__", "index", "mod")
-# These change what code does without being named in it.
-_SETTINGS = re.compile(
-    r".*[.-]lock(\..+)?|requirements.*\.txt|(pyproject|Cargo)\.toml|(package|tsconfig)\.json"
-    r"|go\.(mod|sum)|conftest\.py|setup\.cfg|(pytest|tox)\.ini|.*\.config\.\w+"
-)
-# Code that names more files than this is taken to run all of the repository.
-_MOST_FOLLOWED = 500
 
 
 class Changes(Struct, frozen=True):
@@ -62,11 +48,14 @@ async def changes(
     every = tuple(case.id for case in suite.cases)
     edited = every
     since = ref
-    git = Git(top, versions.env) if (top := repository_top(suite.root)) else None
+    git = versions.git(top) if (top := repository_top(suite.root)) else None
     _refuse_unclear(ref, git, suite)
     # What others changed on `ref` in the meantime is not this branch's to pay or to answer for.
     if git and (fork := git.fork_point(ref)):
         ref, since = fork, f"this branch left {ref}"
+    unchanged = Changes((), (), f"neither the subject nor a case changed since {since}")
+    if git and git.lookup(ref) and _is_untouched(suite, ref, versions):
+        return unchanged
     try:
         old, tree = _old(suite, ref, since, old_suite, versions)
         edited = _edited(suite, old, tree, versions)
@@ -76,7 +65,7 @@ async def changes(
     except _CannotTellError as reason:
         return Changes(every, edited, f"the whole suite, because {reason}")
     if not edited and not touched:
-        return Changes((), (), f"neither the subject nor a case changed since {since}")
+        return unchanged
     ruled = [c.id for c in suite.cases if c.id not in edited and not touched.isdisjoint(c.rules)]
     chosen = {*edited, *ruled}
     controls = [c.id for c in suite.cases if c.role == "control" and c.id not in chosen]
@@ -102,6 +91,21 @@ def _refuse_unclear(name: str, git: Git | None, suite: Suite) -> None:
         raise UsageError(f'--changed "{name}" is both a folder and a git ref', hint)
     if suite.path.resolve().is_relative_to(folder.resolve()):
         raise UsageError(f'--changed "{name}" is the working tree, not an old version', as_path)
+
+
+def _is_untouched(suite: Suite, ref: str, versions: Versions) -> bool:
+    """Tells whether git's list of changes alone clears the suite, so that no old file is read."""
+    if suite.read_from is None or suite.subject is None or suite.instructions or suite.tools:
+        return False
+    main = marker(suite.subject)
+    # An instruction file may import any other.
+    if main is None or main == suite.subject or main.name in INSTRUCTION_FILES:
+        return False
+    old = versions.old_tree(suite, ref, suite.path.resolve())
+    differences = versions.differences(old)
+    if not differences.surely_spare((suite.subject, suite.path, *suite.read_from)):
+        return False
+    return not affected_cases(suite, old, differences)
 
 
 def _old(
@@ -137,6 +141,7 @@ def _likely_read(suite: Suite, top: Path) -> Iterator[Path]:
     root = suite.root.resolve()
     yield from (path.resolve() for path in (suite.path, *suite.private))
     yield root / "evals" if root == top else root
+    yield from (path for path in suite.read_from or () if path != top)
     yield from (path for case in suite.cases for path in case.test_sources)
     for folder in (root, *root.parents):
         yield from (folder / name for name in (*MANIFESTS, "plugin.json", "SKILL.md"))
@@ -152,7 +157,7 @@ def _scaffold_files(suite: Suite) -> set[str]:
 
 def _edited(suite: Suite, old: Suite, tree: Tree, versions: Versions) -> tuple[str, ...]:
     before = {case.id: _substance(case, old.root) for case in old.cases}
-    recoded = _affected_cases(suite, tree, versions)
+    recoded = affected_cases(suite, tree, versions.differences(tree))
     return tuple(
         c.id
         for c in suite.cases
@@ -243,7 +248,7 @@ def _rules_of(old: Passage, new: Passage | None, named: set[str]) -> set[str]:
         declared = sections.declared_ids(line)
         if declared - named or (not whole and _ITEM.match(line) and not _ids(line) & named):
             return set()
-    is_frontmatter = not old.headings and old.text.startswith("---")
+    is_frontmatter = not old.headings and opens_frontmatter(old.text)
     return set() if is_frontmatter else whole | (_ids("\n".join(texts)) & named)
 
 
@@ -285,121 +290,3 @@ def _other_parts(arm: Arm) -> dict[str, str]:
 def _listed(names: Iterable[str]) -> str:
     names = list(names)
     return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
-
-
-def _affected_cases(suite: Suite, old: Tree, versions: Versions) -> set[str]:
-    """Those with a check that runs code which has changed.
-
-    No import statement is parsed, since a check may be in any language. A file counts as run if
-    code that is run so much as names it, which errs on the side of running more.
-    """
-    commands = {case.id: found for case in suite.cases if (found := tuple(_commands(case)))}
-    if not commands:
-        return set()
-    written = {suite.path.resolve(), *(Path(case.place.file).resolve() for case in suite.cases)}
-    changed = {file for file in versions.changed_files(old) if _differs(file, old)} - written
-    tracked = Git(old.working, versions.env).files() if old.commit else []
-    index = _Index({*changed, *(old.working / name for name in tracked)} - written, old.working)
-    if not old.commit:
-        index.add(set(Tree(old.working, old.working, old.bounds).files(old.working, written)))
-        index.add({file for path in suite.private for file in path.resolve().rglob("*")} - written)
-    root = suite.root.resolve()
-    starts = {command: named_files(command, root) for each in commands.values() for command in each}
-    runs = {command: index.reached(files) for command, files in starts.items()}
-    # A file that git ignores has no old version to be compared with.
-    named = {file for files in starts.values() for file in files if not _is_installed(file, old)}
-    changed |= {file for file in named - index.files - written if _differs(file, old, fetch=True)}
-    code = {file for file in changed if file.suffix not in _PROSE}
-    unexplained = code.difference(*filter(None, runs.values()), _fixtures(suite, code))
-    home = suite.path.resolve() if suite.path.is_dir() else suite.path.resolve().parent
-    general = any(
-        file.is_relative_to(home) or (_SETTINGS.fullmatch(file.name) and file.parent in around)
-        for around in [(root, *root.parents)]
-        for file in unexplained
-    )
-
-    def affected(files: set[Path] | None) -> bool:
-        return bool(code) if files is None else general or not changed.isdisjoint(files)
-
-    return {case for case, each in commands.items() if any(affected(runs[one]) for one in each)}
-
-
-def _commands(case: Case) -> Iterator[str]:
-    for check in case.checks:
-        if isinstance(check.rule, Script):
-            yield check.rule.target
-        elif isinstance(check.rule, Custom):
-            # Its package may be this repository's own.
-            yield ""
-    if case.repo and case.repo.path and not COMMIT_HASH.fullmatch(case.repo.ref):
-        # The task itself moves with the repository.
-        yield ""
-
-
-def _differs(file: Path, old: Tree, *, fetch: bool = False) -> bool:
-    """Git takes each file of a skill that was moved for a new one, and a deleted one."""
-    if _is_installed(file, old):
-        return False
-    if old.moved and file.is_relative_to(old.moved[1]) and not file.is_relative_to(old.moved[0]):
-        file = old.moved[0] / file.relative_to(old.moved[1])
-    if not fetch and not (old.moved and file.is_relative_to(old.moved[0])):
-        return True
-    old.fetch(old.at(file))
-    return not same_file(file, old.at(file))
-
-
-def _is_installed(file: Path, old: Tree) -> bool:
-    inside = file.is_relative_to(old.working)
-    return not inside or any(map(is_excluded, file.relative_to(old.working).parts))
-
-
-def _fixtures(suite: Suite, files: Iterable[Path]) -> set[Path]:
-    """Those that a case holds a copy of, so that it counts as edited itself."""
-    held = {file.content for case in suite.cases for file in case.agent_input.fixtures}
-    sizes = set(map(len, held))
-    return {
-        f for f in files if f.is_file() and f.stat().st_size in sizes and f.read_bytes() in held
-    }
-
-
-class _Index:
-    """The repository's files, by the words that code would name them with."""
-
-    def __init__(self, files: set[Path], top: Path) -> None:
-        self.files: set[Path] = set()
-        self._depth = len(top.parts)
-        self._by_name: defaultdict[str, set[Path]] = defaultdict(set)
-        self._by_module: defaultdict[str, set[Path]] = defaultdict(set)
-        self.add(files)
-
-    def add(self, files: set[Path]) -> None:
-        self.files |= files
-        for file in files:
-            for step in file.parts[self._depth :]:
-                self._by_name[step].add(file)
-            stem, _, suffix = file.name.rpartition(".")
-            if f".{suffix}" not in _DATA:
-                self._by_module[file.parent.name if stem in _ENTRY_POINTS else stem].add(file)
-
-    def reached(self, start: list[Path]) -> set[Path] | None:
-        """None where it could be any file, as with `npm test`."""
-        queue, seen = list(start), set(start)
-        for file in queue:
-            if len(seen) > _MOST_FOLLOWED:
-                return None
-            found = self._named_in(file) - seen
-            seen |= found
-            queue += found
-        return seen or None
-
-    def _named_in(self, file: Path) -> set[Path]:
-        if file.suffix in _DATA or not file.is_file():
-            return set()
-        with file.open("rb") as opened:
-            text = opened.read(limits.MIB).decode(errors="replace")
-        found: set[Path] = set()
-        for word in set(_WORD.findall("" if "\0" in text else text)):
-            last = word.rpartition("/")[2].rstrip(".")
-            found.update(self._by_name.get(last, ()))
-            found.update(*(self._by_module.get(part, ()) for part in last.split(".")))
-        return found

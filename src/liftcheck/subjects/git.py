@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from liftcheck.diagnostics import UsageError
+from liftcheck.text import decode_lossy
 
 # A hook that calls liftcheck exports these, and they would send git to another repository.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
@@ -120,6 +121,11 @@ class Git:
     def files(self) -> list[str]:
         return _names(self.run("ls-files", "-z"))
 
+    def unwatched(self) -> list[str]:
+        """Lists the tracked paths whose content may change unseen: links, and assumed files."""
+        lines = _names(self.run("ls-files", "-zsv"))
+        return [line.partition("\t")[2] for line in lines if not line.startswith("H 100")]
+
     def changed_since(self, commit: str) -> list[str]:
         """The working tree's files that were edited, added or deleted."""
         # `git diff` would write the index, where it only needs to look past new time stamps.
@@ -163,9 +169,24 @@ class Git:
                 "git is not installed", "install it, or compare with a folder"
             ) from None
         if done.returncode:
-            said = done.stderr.decode("utf-8", errors="replace").strip()
+            said = decode_lossy(done.stderr).strip()
             raise UsageError(f"git {arguments[0]} failed in {self.folder}: {said}")
         return done.stdout
+
+
+class RememberingGit(Git):
+    """Asks each question about commits once, so that all suites of a command get one answer."""
+
+    def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
+        super().__init__(folder, env)
+        self._answers: dict[tuple[str, ...], bytes] = {}
+
+    def run(self, *arguments: str, stdin: bytes = b"", **variables: str) -> bytes:
+        if arguments[0] not in ("rev-parse", "merge-base"):
+            return super().run(*arguments, stdin=stdin, **variables)
+        if arguments not in self._answers:
+            self._answers[arguments] = super().run(*arguments)
+        return self._answers[arguments]
 
 
 def _names(listed: bytes) -> list[str]:

@@ -1,15 +1,15 @@
 """Finds the mocks, live entries and checks that name a tool which no arm offers."""
 
-import difflib
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from liftcheck import matching
 from liftcheck.checks import CallOrder, Calls
-from liftcheck.diagnostics import Place, Problem
+from liftcheck.diagnostics import Place, Problem, closest, did_you_mean
 from liftcheck.model.subject import Arm, Mock, Tool
 from liftcheck.model.suite import Case, Suite
+from liftcheck.text import decode_lossy
 
 
 def mock_problems(suite: Suite, *arms: Arm) -> list[Problem]:
@@ -87,9 +87,9 @@ def _case_problems(case: Case, tools: list[Tool]) -> Iterator[Problem]:
                 message = f'case "{case.id}" checks calls to "shell", but simulates no shell'
                 hint = "add shell: true; a coding agent's real shell is called Bash"
                 yield check.place.warning("unknown-tool", message, hint)
-            elif near := difflib.get_close_matches(name, [tool.name for tool in tools], 1, 0.85):
+            elif near := closest(name, [tool.name for tool in tools], slips=len(name) // 6):
                 message = f'case "{case.id}" checks calls to "{name}", but there is no such tool'
-                yield check.place.warning("unknown-tool", message, f'did you mean "{near[0]}"?')
+                yield check.place.warning("unknown-tool", message, f'did you mean "{near}"?')
 
 
 def _named(name: str, tools: list[Tool]) -> list[Tool]:
@@ -98,8 +98,7 @@ def _named(name: str, tools: list[Tool]) -> list[Tool]:
 
 def _suggestion(name: str, tools: list[Tool]) -> str:
     names = sorted({tool.name for tool in tools})
-    near = difflib.get_close_matches(name, names, 1)
-    return f'did you mean "{near[0]}"?' if near else f"the tools are {', '.join(names)}"
+    return did_you_mean(name, names) or f"the tools are {', '.join(names)}"
 
 
 def _place_of(mock: Mock, suite: Suite, case: Case) -> Place:
@@ -107,7 +106,7 @@ def _place_of(mock: Mock, suite: Suite, case: Case) -> Place:
     key = re.compile(rf"""(?<![\w-]){re.escape(mock.tool)}["']?\s*:""")
     for place in (case.place, *([suite.tools.place] if suite.tools else [])):
         file = Path(place.file)
-        lines = file.read_bytes().decode("utf-8", "replace").split("\n") if file.is_file() else []
+        lines = decode_lossy(file.read_bytes()).split("\n") if file.is_file() else []
         for number, line in enumerate(lines, 1):
             if key.search(line):
                 return Place(place.file, number)

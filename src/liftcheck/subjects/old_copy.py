@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from liftcheck.subjects.git import Entry, Git
 from liftcheck.subjects.tree import DEPENDENCY_FOLDERS, Tree
+from liftcheck.text import folded
 
 # What installing a Python project leaves among its sources.
 _BUILT = ("_version.py", ".so", ".egg-info")
@@ -29,6 +30,7 @@ class _PartialCheckout:
         self._into = into
         self._asked: set[PurePosixPath] = set()
         self._written: set[str] = set()
+        self._every_entry: list[Entry] | None = None
         self._modes_count = git.tracks_modes()
 
     def fetch(self, *paths: Path) -> None:
@@ -45,7 +47,7 @@ class _PartialCheckout:
         real = (Path(os.path.realpath(path)) for path in paths)
         inside = (path.relative_to(self._into) for path in real if path.is_relative_to(self._into))
         names = (PurePosixPath(path.as_posix()) for path in inside)
-        return {name for name in names if self._asked.isdisjoint((name, *name.parents))}
+        return {name for name in names if self._asked.isdisjoint(_steps(name))}
 
     def _entries(self, names: set[PurePosixPath]) -> list[Entry]:
         # A folder on the way may be a link or a submodule, and its attributes decide line ends.
@@ -53,7 +55,22 @@ class _PartialCheckout:
         steps = {*above, *(folder / ".gitattributes" for folder in above)} - {PurePosixPath()}
         found = self._git.entries(self._commit, map(str, steps), deep=False) if steps else []
         found += self._git.entries(self._commit, map(str, names))
+        held = {str(step) for entry in found for step in _steps(PurePosixPath(entry.name))}
+        for name in names:
+            if str(name) not in held and _ignores_case(self._git.folder, name):
+                found += self._spelt_otherwise(name)
         return [e for e in dict.fromkeys(found) if e.kind != "tree" and e.name not in self._written]
+
+    def _spelt_otherwise(self, name: PurePosixPath) -> list[Entry]:
+        """Finds what the commit has at this path in another letter case, and renames it."""
+        if self._every_entry is None:
+            self._every_entry = self._git.entries(self._commit)
+        depth, wanted = len(name.parts), folded(str(name))
+        return [
+            entry._replace(name=str(name.joinpath(*steps[depth:])))
+            for entry in self._every_entry
+            if folded("/".join((steps := entry.name.split("/"))[:depth])) == wanted
+        ]
 
     def _write(self, entries: list[Entry]) -> None:
         if not entries:
@@ -74,6 +91,15 @@ class _PartialCheckout:
         # A checkout may convert line ends or leave LFS pointers where the working tree has not.
         for entry in self._git.same_as_committed(resized) if resized else ():
             shutil.copyfile(self._git.folder / entry.name, self._into / entry.name)
+
+
+def _steps(name: PurePosixPath) -> tuple[PurePosixPath, ...]:
+    return (name, *name.parents)
+
+
+def _ignores_case(top: Path, name: PurePosixPath) -> bool:
+    """Tells whether this path exists, on a disk that also finds it in another letter case."""
+    return os.path.lexists(top / name) and os.path.lexists(top / str(name).swapcase())
 
 
 def from_folder(given: Tree, into: Path) -> Tree:

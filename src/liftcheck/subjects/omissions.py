@@ -15,6 +15,7 @@ from liftcheck.model.suite import Suite
 from liftcheck.subjects import reading
 from liftcheck.subjects.flattening import PAGE_SUFFIXES, PATH, REFERENCE_FOLDERS
 from liftcheck.subjects.tree import Tree, is_excluded, is_result
+from liftcheck.text import decode_lossy
 
 _ANY_IMPORT = re.compile(r"(?<![^\s(])@([\w~./-]*\w)")
 
@@ -107,7 +108,7 @@ def _imports_left_out(suite: Suite, subject: Subject, tree: Tree) -> Iterator[Pr
     files = list(reading.source_files(suite, subject).values())
     loaded = {file.resolve() for file in files}
     for file in files:
-        for number, line in enumerate(file.read_text("utf-8", "replace").split("\n"), 1):
+        for number, line in enumerate(decode_lossy(file.read_bytes()).split("\n"), 1):
             for name in _ANY_IMPORT.findall(line):
                 path = Path(os.path.realpath(file.resolve().parent / name))
                 if name.startswith("~/") or (os.path.isfile(path) and path not in loaded):  # noqa: PTH113

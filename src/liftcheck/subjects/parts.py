@@ -13,6 +13,7 @@ from liftcheck.model.content import File
 from liftcheck.model.subject import Arm, Subject, Tool, Toolset
 from liftcheck.model.suite import Suite
 from liftcheck.subjects import reading, sections
+from liftcheck.text import decode_lossy
 
 T = TypeVar("T")
 
@@ -62,8 +63,9 @@ class Sections:
         for name, is_page in self._files():
             path = self.paths.get(name)
             assert arm.subject is not None
-            text = path.read_bytes().decode(errors="surrogateescape") if path else arm.subject.text
-            self.texts[name] = text
+            saved = path.read_bytes() if path else arm.subject.text.encode()
+            # A patch has to match the file as it was saved, with any byte order mark.
+            self.texts[name], text = saved.decode(errors="surrogateescape"), decode_lossy(saved)
             found += _page(name, text) if is_page else _sections(name, text)
         self.parts: Sequence[Part] = _with_unique_ids([*found, *_descriptions(arm.toolset)])
 
@@ -196,7 +198,7 @@ def _blocks_in(section: sections.Section, blocks: Sequence[int]) -> list[int]:
 
 
 def _opening(text: str) -> str:
-    words = " ".join(text.removeprefix("\ufeff").lstrip("-*+ \t\r\n").split())
+    words = " ".join(text.lstrip("-*+ \t\r\n").split())
     return words if len(words) <= _HEADING_CHARACTERS else f"{words[: _HEADING_CHARACTERS - 1]}…"
 
 

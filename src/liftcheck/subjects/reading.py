@@ -9,17 +9,16 @@ from pathlib import Path, PurePosixPath
 import msgspec
 
 from liftcheck import limits
-from liftcheck.diagnostics import Place, Problem, SuiteError, shown
+from liftcheck.diagnostics import Place, Problem, SuiteError, not_utf8, shown
 from liftcheck.model.content import File
 from liftcheck.model.subject import INSTRUCTION_FILES, Subject
 from liftcheck.model.suite import Source, Suite
 from liftcheck.subjects import flattening
 from liftcheck.subjects.git import Git, repository_top
 from liftcheck.subjects.tree import Tree, is_excluded, reads_as_result
+from liftcheck.text import decode_lossy, decode_strict, frontmatter_fields
 
 MANIFESTS = (".claude-plugin/plugin.json", ".codex-plugin/plugin.json", "gemini-extension.json")
-_FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---", re.DOTALL)
-_NAME = re.compile(r"""^name:[ \t]*["']?([^"'#\n]*[^"'#\s])""", re.MULTILINE)
 _PLUGIN_MARKER = re.compile(r"(skills/[^/]+/)?SKILL\.md|hooks/hooks\.json")
 _PLUGIN_PARTS = (
     *("commands", "agents", "hooks", "output-styles", "monitors", "bin"),
@@ -149,7 +148,7 @@ def source_files(suite: Suite, subject: Subject) -> dict[str, Path]:
 def with_contents(suite: Suite, subject: Subject, contents: Mapping[str, str]) -> Subject:
     """What would be read if these files of the working tree's subject were saved with new text."""
     if subject.kind == "prompt":
-        return prompt(subject.name, contents.get(subject.name, subject.text).removeprefix("\ufeff"))
+        return prompt(subject.name, decode_lossy(contents.get(subject.name, subject.text).encode()))
     path, on_disk = text_path(suite), source_files(suite, subject)
     new = {on_disk[name]: _normalised(File(name, text.encode())) for name, text in contents.items()}
     if subject.kind == "file":
@@ -204,17 +203,15 @@ def private_paths(suite: Suite) -> list[Path]:
 
 
 def encoding_problem(file: File, shown_as: str) -> Problem | None:
+    """Says why a file that is to be read as text is none."""
     try:
-        file.content.decode()
-        # UTF-16 with no byte order mark is valid UTF-8, full of these.
-        position = file.content.find(b"\0")
+        decode_strict(file.content)
     except UnicodeDecodeError as error:
-        position = error.start
-    if position < 0:
-        return None
-    place = Place(shown_as, 1 + file.content.count(b"\n", 0, position))
-    message = f"the file is not UTF-8 text: it holds the byte 0x{file.content[position]:02X}"
-    return place.error("encoding", message, "save it with the encoding UTF-8")
+        return not_utf8(shown_as, error)
+    if file.is_binary:
+        message = "the file is not UTF-8 text: it holds the byte 0x00"
+        return Place(shown_as).error("encoding", message, "save it with the encoding UTF-8")
+    return None
 
 
 def _require_text(file: File, path: Path, tree: Tree) -> None:
@@ -246,7 +243,7 @@ def _folder(
     files = []
     room = limits.SUBJECT_BYTES
     for path in sorted({main, *paths}):
-        name = os.fsencode(path.relative_to(folder)).decode("utf-8", errors="replace")
+        name = decode_lossy(os.fsencode(path.relative_to(folder)))
         files.append(_read(path, name, room, place))
         room -= len(files[-1].content)
     return tuple(files)
@@ -369,7 +366,8 @@ def _manifest(files: Iterable[File]) -> dict[str, object]:
 
 
 def skill_name(text: str, folder_name: str) -> str:
-    frontmatter = _FRONTMATTER.match(text)
-    name = frontmatter and _NAME.search(frontmatter[1])
+    """Reads a skill's name from its SKILL.md, falling back on its folder's."""
+    field = frontmatter_fields(text).get("name")
+    name = str(field).strip() if isinstance(field, str | int | float) else ""
     # Agents make a folder of the name.
-    return name[1] if name and "/" not in name[1] and name[1].strip(".") else folder_name
+    return name if name.isprintable() and "/" not in name and name.strip(".") else folder_name

@@ -16,6 +16,7 @@ from liftcheck.model.suite import Repo, Suite
 from liftcheck.subjects import reading
 from liftcheck.subjects.git import Entry, Git, repository_top
 from liftcheck.system import copies
+from liftcheck.text import decode_lossy
 
 COMMIT_HASH = re.compile(r"[0-9a-f]{7,64}")
 # The folder of any suite or run, wherever it lay at that commit.
@@ -194,7 +195,7 @@ def _copies(
     """Installed, generated or older copies, such as a .cursorrules that repeats AGENTS.md."""
 
     def text(name: str) -> str:
-        return git.content(entries[name]).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        return decode_lossy(git.content(entries[name])).replace("\r\n", "\n")
 
     blobs = [name for name, entry in entries.items() if entry.mode.startswith("100")]
     skills = [name for name in blobs if posixpath.basename(name) == "SKILL.md"]

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from liftcheck.model.subject import Subject
+from liftcheck.text import markdown_tokens, split_frontmatter, without_code_fences
 
 if TYPE_CHECKING:
     from markdown_it.token import Token
 
-_FRONTMATTER = re.compile(r"\s*---[ \t]*\n(?:.*?\n)??---[ \t]*(?=\n|\Z)", re.DOTALL)
 _WORD = re.compile(r"\w+(?:[.-]\w+)*")
 _NUMBERING = re.compile(r"^[\d.)]+\s+")
 _NUMBERED = r"[A-Z]{1,8}[-_]?\d{1,3}(?:\.\d+)*[a-z]?"
@@ -79,17 +79,9 @@ def markdown_blocks(text: str) -> list[int]:
 
 def _parsed(text: str) -> tuple[list["Token"], int]:
     """The blocks of the text, and how many lines its frontmatter has."""
-    from markdown_it import MarkdownIt
-
-    # The parser would count a lone carriage return as a line.
-    text = text.replace("\r\n", "\n").replace("\r", " ").removeprefix("\ufeff")
-    lines = 0
-    if front := _FRONTMATTER.match(text):
-        lines = front[0].count("\n") + 1
-        text = "\n" * (lines - 1) + text[front.end() :]
-    # Prompts put headings straight after tags such as <rules>, where HTML would swallow them.
-    parser = MarkdownIt("commonmark", {"html": False}).disable("inline")
-    return parser.parse(text), lines
+    front, body = split_frontmatter(text)
+    lines = front.removesuffix("\n").count("\n") + 1 if front else 0
+    return markdown_tokens("\n" * lines + body), lines
 
 
 class Passage(NamedTuple):
@@ -143,7 +135,7 @@ def rule_ids(subject: Subject, named: Iterable[str] = ()) -> dict[str, tuple[str
     declared = {
         rule_key(rule): rule
         for section in parts
-        for found in _DECLARED.finditer(_outside_code(section.text))
+        for found in _DECLARED.finditer(without_code_fences(section.text))
         for rule in filter(None, found.groups())
     }
     taken = set(map(rule_key, named))
@@ -170,12 +162,3 @@ def _passages(file: str, text: str) -> Iterator[Passage]:
             above[section.level] = section.heading
         own = "\n".join(lines[section.first - 1 : section.last]).strip()
         yield Passage(file, tuple(above.values()), own, 1 in above and section.level > 1)
-
-
-def _outside_code(text: str) -> str:
-    lines = text.split("\n")
-    for token in _parsed(text)[0] if "```" in text or "~~~" in text else ():
-        if token.type == "fence" and token.map:
-            start, stop = token.map
-            lines[start:stop] = [""] * (stop - start)
-    return "\n".join(lines)

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from liftcheck.text import decode_lossy
+
 DEPENDENCY_FOLDERS = frozenset({"node_modules", ".venv", "venv"})
 
 _NAMES = DEPENDENCY_FOLDERS | {
@@ -25,19 +27,19 @@ _ARM_FOLDERS = ("with_skill", "without_skill", "old_skill", "new_skill")
 _HEAD_BYTES = 4096
 # How the reports of liftcheck begin, and the suites and results of other tools.
 _OPENINGS = re.compile(
-    rb"""
+    r"""
       <meta\ name="generator"\ content="liftcheck
     | \A\#\#\ liftcheck:
     | <testsuites\ name="liftcheck
-    | \A(?:\xef\xbb\xbf)?suite,[^\n]*\bcase,[^\n]*\barm,
+    | \Asuite,[^\n]*\bcase,[^\n]*\barm,
     | \A\s*\{\s*"schema":[^{]*(?:\{[^{]*)?"status":\s*"(?:in)?complete"
     | "format":\s*"liftcheck-
     """,
     re.VERBOSE,
 )
 _JSON_SUITE_KEYS = re.compile(
-    rb'"should_trigger"\s*:\s*[tf]|"evals"\s*:\s*\[|"(?:run_summary|eval_id)"\s*:'
-    rb'|"passed"\s*:\s*(?:true|false),\s*"evidence"'
+    r'"should_trigger"\s*:\s*[tf]|"evals"\s*:\s*\[|"(?:run_summary|eval_id)"\s*:'
+    r'|"passed"\s*:\s*(?:true|false),\s*"evidence"'
 )
 
 
@@ -145,7 +147,7 @@ def is_result(file: Path) -> bool:
 def reads_as_result(file: Path, content: bytes) -> bool:
     if file.suffix not in _REPORT_SUFFIXES or file.name == "SKILL.md":
         return False
-    head = content[:_HEAD_BYTES]
+    head = decode_lossy(content[:_HEAD_BYTES])
     # The shell makes the file of `liftcheck run > out.json` before anything is read.
     if not head or _OPENINGS.search(head):
         return True

@@ -1,7 +1,7 @@
 """The arms of a comparison: the working tree, a commit, or a folder that holds an old copy."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +14,11 @@ from liftcheck.diagnostics import SuiteError, UsageError, shown
 from liftcheck.model.subject import INSTRUCTION_FILES, Arm, Subject, Toolset
 from liftcheck.model.suite import Source, Suite
 from liftcheck.subjects import old_copy, reading, sources
-from liftcheck.subjects.git import Git, NoOldVersion, repository_top
-from liftcheck.subjects.tree import DEPENDENCY_FOLDERS, Tree, is_excluded
+from liftcheck.subjects.differences import Differences
+from liftcheck.subjects.git import Git, NoOldVersion, RememberingGit, repository_top
+from liftcheck.subjects.tree import DEPENDENCY_FOLDERS, Tree
 from liftcheck.system.folders import temporary_folder
+from liftcheck.text import decode_lossy
 
 if TYPE_CHECKING:
     import asyncio
@@ -45,7 +47,8 @@ class Versions:
         self._folders = ExitStack()
         self._copies: dict[tuple[Path, str | Path], Tree] = {}
         self._subject_trees: dict[tuple[Path, str], Tree] = {}
-        self._changed: dict[Tree, frozenset[Path]] = {}
+        self._differences: dict[Tree, Differences] = {}
+        self._repositories: dict[Path, Git] = {}
         self._runnable: set[Tree] = set()
         self._toolsets: dict[tuple[Path, Tree], Toolset] = {}
         self._prompts: dict[tuple[Path, Tree], Subject] = {}
@@ -88,23 +91,22 @@ class Versions:
             tree = self.old_tree(suite, against, path)
             _fetch_subject(tree, path)
             if tree.commit and not reading.is_version_of(tree.at(path), path):
-                earlier = _moved_from(path, suite, Git(tree.working, self.env), tree.commit)
+                earlier = _moved_from(path, suite, self.git(tree.working), tree.commit)
                 tree = replace(tree, moved=(path, earlier) if earlier else None)
                 _fetch_subject(tree, path)
             self._subject_trees[path, against] = tree
         return self._subject_trees[path, against]
 
-    def changed_files(self, tree: Tree) -> frozenset[Path]:
-        """The working tree's files that this old version lacks, has otherwise, or alone has."""
-        if tree not in self._changed:
-            if tree.commit:
-                names = Git(tree.working, self.env).changed_since(tree.commit)
-                self._changed[tree] = frozenset(tree.working / name for name in names)
-            else:
-                old = (tree.working / f.relative_to(tree.folder) for f in _files(tree.folder))
-                every = {*old, *_files(tree.working)}
-                self._changed[tree] = frozenset(f for f in every if not same_file(f, tree.at(f)))
-        return self._changed[tree]
+    def differences(self, old: Tree) -> Differences:
+        if old not in self._differences:
+            self._differences[old] = Differences(old, self.env)
+        return self._differences[old]
+
+    def git(self, top: Path) -> Git:
+        """Gives one Git for each repository, so that a ref is looked up once for all suites."""
+        if top not in self._repositories:
+            self._repositories[top] = RememberingGit(top, self.env)
+        return self._repositories[top]
 
     def old_tree(self, suite: Suite, against: str, *landmarks: Path) -> Tree:
         """The version that `against` names, of the repository around the `landmarks`.
@@ -136,7 +138,7 @@ class Versions:
         key = (working.working, commit)
         if key not in self._copies:
             self._copies[key] = old_copy.from_commit(
-                Git(working.working, self.env), commit, self._new_folder(working)
+                self.git(working.working), commit, self._new_folder(working)
             )
         return self._copies[key]
 
@@ -146,7 +148,7 @@ class Versions:
                 f'"{ref}" is not a folder, and {shown(working.working)} is not in a git repository',
                 "commit the old text to one, or give a folder that holds it",
             )
-        return Git(working.working, self.env).commit_of(ref)
+        return self.git(working.working).commit_of(ref)
 
     def _new_folder(self, tree: Tree) -> Path:
         return Path(self._folders.enter_context(temporary_folder())).resolve() / (
@@ -225,16 +227,6 @@ class Versions:
         return self._locks.setdefault((suite.path, tree), asyncio.Lock())
 
 
-def same_file(one: Path, other: Path) -> bool:
-    return one.is_file() and other.is_file() and one.read_bytes() == other.read_bytes()
-
-
-def _files(top: Path) -> Iterator[Path]:
-    for folder, folders, names in os.walk(top):
-        folders[:] = [name for name in folders if not is_excluded(name)]
-        yield from (Path(folder, name) for name in names if not is_excluded(name))
-
-
 def _fetch_subject(tree: Tree, path: Path) -> None:
     main = reading.marker(path)
     if main and main != path and main.name in INSTRUCTION_FILES:
@@ -258,7 +250,7 @@ def _moved_from(path: Path, suite: Suite, git: Git, commit: str) -> Path | None:
 
     def then(old: Path, file: Path) -> str:
         entry = file.is_relative_to(path) and entries.get(old / file.relative_to(path))
-        return git.content(entry).decode(errors="replace") if entry and entry.kind == "blob" else ""
+        return decode_lossy(git.content(entry)) if entry and entry.kind == "blob" else ""
 
     def likeness(old: Path) -> float:
         name = reading.skill_name(then(old, main), old.name)
@@ -277,7 +269,7 @@ def _moved_from(path: Path, suite: Suite, git: Git, commit: str) -> Path | None:
 
 
 def _text(file: Path) -> str:
-    return file.read_text("utf-8", errors="replace")
+    return decode_lossy(file.read_bytes())
 
 
 def _shared_lines(old: str, new: str) -> float:

@@ -20,7 +20,7 @@ from liftcheck.formats.evals_json.cases import (
 )
 from liftcheck.formats.evals_json.files import CaseFiles
 from liftcheck.formats.evals_json.unused import Unused
-from liftcheck.formats.fixtures import Fixtures
+from liftcheck.formats.fixtures import Fixtures, fixture_folders
 from liftcheck.formats.reader import DATA_SUFFIXES, Claim, Search
 from liftcheck.formats.values import Fields
 from liftcheck.model.suite import Case, Loaded, Suite
@@ -225,6 +225,7 @@ def _read_suites(
                 subject=_holding(subject, named_skills(cases) - set(hidden)),
                 private=(evals or path,),
                 scoring="share" if graded else "all",
+                read_from=(path, *fixture_folders(evals or path.parent), *files.sources),
             )
         )
     _finish(top, items, unused)
@@ -254,7 +255,7 @@ def _subject(
         node.text if (node := top.node.get(key)) else declared if "/" in (declared or "") else None
     )
     for base in (root, path.parent, search.top) if typed else ():
-        found = Path(os.path.normpath(base / (typed or "")))
+        found = locate.as_on_disk(Path(os.path.normpath(base / (typed or ""))))
         found = found.parent if found.name == "SKILL.md" else found
         is_subject = locate.is_skill(found) or locate.manifest_of(found)
         if is_subject and found.resolve().is_relative_to(search.top):

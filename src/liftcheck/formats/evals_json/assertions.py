@@ -144,7 +144,7 @@ class AssertionReader:
         operand = fields.first(*_OPERANDS)
         if not kind and not sentence:
             # `{"contains": "x"}`
-            kind = operand = next((name for name in fields if _test_of(name)[0]), "")
+            kind = operand = next((name for name in fields.typed_keys if _test_of(name)[0]), "")
         test, negated = _test_of(kind)
         negated = negated or any(one.fullmatch(key) for one in (_TO_AVOID, _FORBIDDEN_STRINGS))
         negated ^= _is_negated(fields)

@@ -5,14 +5,14 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from liftcheck.checks import Judged, Triggers
-from liftcheck.diagnostics import Place, Problem
+from liftcheck.diagnostics import Place, Problem, closest
 from liftcheck.formats import locate
 from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.evals_json.assertions import USUAL_LISTS, AssertionReader, holds_assertions
 from liftcheck.formats.evals_json.files import CaseFiles, naming_files
 from liftcheck.formats.evals_json.unused import Unused
 from liftcheck.formats.fixtures import Staged
-from liftcheck.formats.values import Fields, Value, closest, has_errors, id_text, is_new_id
+from liftcheck.formats.values import Fields, Value, has_errors, id_text, is_new_id
 from liftcheck.matching import compact
 from liftcheck.model.checks import Check
 from liftcheck.model.suite import Case, CaseInput, Split
@@ -199,7 +199,7 @@ def _has_typos(fields: Fields, case_id: str) -> bool:
     known = (*_GRADED_KEYS, *PROMPT_KEYS, *LABELS, *_NO_TYPOS)
     typos = {
         key: meant
-        for key in fields
+        for key in fields.typed_keys
         if key not in known
         and not holds_assertions(key)
         and (meant := closest(key, _GRADED_KEYS))

@@ -7,16 +7,17 @@ from pathlib import Path
 from msgspec import structs
 
 from liftcheck import limits
-from liftcheck.diagnostics import Place, Problem, shown
+from liftcheck.diagnostics import Place, Problem, closest, shown
 from liftcheck.formats import locate
-from liftcheck.formats.documents import quoted, read_data, read_text
+from liftcheck.formats.documents import Node, quoted, read_data, read_text
 from liftcheck.formats.evals_json import read_trigger_cases
+from liftcheck.formats.fixtures import fixture_folders
 from liftcheck.formats.native import answers, header
 from liftcheck.formats.native.case import CaseReader, Keys
 from liftcheck.formats.native.files import Disk
 from liftcheck.formats.native.layout import Layout, is_surely_suite, layout_at, looks_like_suite
 from liftcheck.formats.reader import DATA_SUFFIXES, Claim, Search
-from liftcheck.formats.values import Log, Value, closest, is_new_id, optional
+from liftcheck.formats.values import Fields, Log, Value, is_new_id
 from liftcheck.model.suite import Case, Loaded, Suite
 
 
@@ -83,6 +84,7 @@ class _SuiteReader:
             private=self._private(suite.subject),
             positive_label=positive,
             check_only=self._lack_of_subject(suite, fields),
+            read_from=(layout.home, *fixture_folders(layout.home.parent), *self._disk.used),
         )
         self._require_tags(suite)
         loaded = Loaded((suite,), tuple(dict.fromkeys(log.problems)), 1, self._count)
@@ -95,7 +97,7 @@ class _SuiteReader:
         self._whole = self._whole and node is not None
         return None if node is None else Value(node, key, self._log)
 
-    def _main(self) -> tuple[dict[str, Value], list[Value]]:
+    def _main(self) -> tuple[Fields, list[Value]]:
         """The suite's own keys, and its cases."""
         main = self._layout.main
         for other in main[1:]:
@@ -104,30 +106,32 @@ class _SuiteReader:
             self._whole = False
         document = self._document(main[0], "cases") if main else None
         if document is None or document.node.value is None:
-            return {}, []
+            return Fields(Node({}, "", 1), self._log), []
         keys = (document.node.mapping or {}).keys()
         if document.node.mapping is None or ("id" in keys and "cases" not in keys):
-            return {}, self._entries(document)
+            return document.holding({}), self._entries(document)
         fields = self._header(document)
         return fields, self._entries(fields["cases"]) if "cases" in fields else []
 
-    def _header(self, document: Value) -> dict[str, Value]:
-        fields: dict[str, Value] = {}
+    def _header(self, document: Value) -> Fields:
+        values: dict[str, Value] = {}
         for pair in document.pairs():
             if pair.key in self._cases.readers and pair.key not in header.KEYS:
                 message = f"{quoted(pair.key)} is a key of a case, and does nothing here"
                 pair.error("misplaced-key", message, 'move it under "defaults" or into a case')
                 self._whole = False
-            elif (name := pair.known_as(header.KEYS, header.SYNONYMS)) is not None:
+            elif pair.key == "$schema":
+                continue
+            elif (name := pair.known_as(header.KEYS, header.MISNOMERS)) is not None:
                 if pair.node.value is not None:
-                    fields[name] = pair
+                    values[name] = pair
             elif pair.key in ("tests", "evals") and "cases" not in (document.node.mapping or ()):
                 message = f"the cases stand under {quoted(pair.key)}"
                 pair.error("misspelt-key", message, 'rename it to "cases"')
                 self._whole = False
             elif not pair.key.startswith(("x-", "_", ".")):
                 self._cases.warn_of_unknown([pair])
-        return fields
+        return document.holding(values)
 
     def _entries(self, value: Value) -> list[Value]:
         if value.node.text is not None:
@@ -138,9 +142,9 @@ class _SuiteReader:
             return value.pairs()
         return [item for item in value.items() if item.node.value is not None]
 
-    def _defaults(self, fields: dict[str, Value]) -> Keys:
+    def _defaults(self, fields: Fields) -> Keys:
         self._log.about = "defaults: "
-        pairs = optional(fields, "defaults", Value.pairs, [])
+        pairs = fields.read("defaults", Value.pairs) or []
         for pair in [pair for pair in pairs if pair.key == "id"]:
             pair.error("misplaced-key", 'an "id" cannot be a default', "remove it")
         defaults = self._cases.keys(pairs)
@@ -149,7 +153,7 @@ class _SuiteReader:
         shared = [fields[key] for key in ("mocks", "shell") if key in fields]
         if "review" in fields and fields["review"].is_flag():
             shared.append(fields["review"])
-        return defaults.over(self._cases.keys([pair for pair in shared if pair.key in header.KEYS]))
+        return defaults.over(self._cases.keys(shared))
 
     def _case_file(self, file: Path, defaults: Keys) -> Iterator[Case | None]:
         document = self._document(file, "cases")
@@ -213,16 +217,16 @@ class _SuiteReader:
             joined += [case for case in cases if self._register(case.id, case.place)]
         return joined
 
-    def _suite(self, fields: dict[str, Value]) -> Suite:
+    def _suite(self, fields: Fields) -> Suite:
         layout, root = self._layout, self._layout.root
         path = layout.main[0] if layout.main else layout.case_files[0]
         if not layout.main:
             path = layout.home / path.relative_to(layout.home).parts[0]
-        optional(fields, "version", header.version, None)
+        fields.read("version", header.version)
         find = partial(
             header.named_subject, root=root, home=layout.outer_root or layout.home, top=self._top
         )
-        subject = optional(fields, "subject", find, None)
+        subject = fields.read("subject", find)
         if "subject" in fields and "instructions" in fields:
             message = 'both "subject" and "instructions" name the text under test'
             fields["instructions"].error("two-subjects", message, "keep one of them")
@@ -243,21 +247,21 @@ class _SuiteReader:
             else Path(named.name)
         )
         return Suite(
-            optional(fields, "name", Value.word, shown(name)),
+            fields.read("name", Value.word) or shown(name),
             "native",
             path,
             root,
             (),
             subject,
-            optional(fields, "instructions", lambda value: header.instructions(value, root), None),
-            optional(fields, "tools", lambda value: header.tools(value, root, live), None),
-            scoring=optional(fields, "scoring", header.scoring, "all"),
-            review_questions=optional(fields, "review", header.review, ()),
+            fields.read("instructions", lambda value: header.instructions(value, root)),
+            fields.read("tools", lambda value: header.tools(value, root, live)),
+            scoring=fields.read("scoring", header.scoring) or "all",
+            review_questions=fields.read("review", header.review) or (),
         )
 
-    def _lack_of_subject(self, suite: Suite, fields: dict[str, Value]) -> tuple[Problem, ...]:
+    def _lack_of_subject(self, suite: Suite, fields: Fields) -> tuple[Problem, ...]:
         """Where there is no skill at all, the suite may well be only for `grade`."""
-        if suite.subject or not fields.keys().isdisjoint(("subject", "instructions", "tools")):
+        if suite.subject or fields.has_any("subject", "instructions", "tools"):
             return ()
         if not (skills := locate.skills_under(suite.root, self._search)):
             return ()

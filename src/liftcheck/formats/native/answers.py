@@ -6,9 +6,9 @@ from pathlib import Path
 from msgspec import structs
 
 from liftcheck.checks import Label
-from liftcheck.diagnostics import Problem
+from liftcheck.diagnostics import Problem, closest
 from liftcheck.formats.documents import quoted, read_data
-from liftcheck.formats.values import Log, Value, closest, optional
+from liftcheck.formats.values import Fields, Log, Value
 from liftcheck.model.checks import Check
 from liftcheck.model.suite import Case
 
@@ -58,11 +58,9 @@ def _with_reference(case: Case, pair: Value) -> Case:
     return case
 
 
-def share_labels(
-    cases: list[Case], fields: dict[str, Value], log: Log
-) -> tuple[list[Case], str | None]:
+def share_labels(cases: list[Case], fields: Fields, log: Log) -> tuple[list[Case], str | None]:
     """Gives each `label` check all the labels. Also returns the one that recall is about."""
-    declared = optional(fields, "labels", Value.words, ())
+    declared = fields.read("labels", Value.words) or ()
     used = [c.rule.expected for case in cases for c in case.checks if isinstance(c.rule, Label)]
     spellings: dict[str, str] = {}
     for label in declared or used:
@@ -80,7 +78,7 @@ def share_labels(
         rule = Label(spellings.get(expected.casefold(), expected), labels)
         return structs.replace(check, rule=rule)
 
-    positive = optional(fields, "positive_label", Value.word, None)
+    positive = fields.read("positive_label", Value.word)
     if positive is not None and positive.casefold() not in spellings and not log.errors:
         fields["positive_label"].error("unknown-label", f"no label is {quoted(positive)}", hint)
     if used:

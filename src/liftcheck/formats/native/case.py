@@ -113,7 +113,7 @@ class CaseReader:
     def keys(self, pairs: list[Value]) -> Keys:
         keys = Keys()
         for pair in pairs:
-            name = pair.known_as(self.readers, {})
+            name = pair.known_as(self.readers)
             if name is None:
                 keys.unknown.append(pair)
             elif name != pair.key:
@@ -282,17 +282,12 @@ def _user(value: Value) -> dict[str, Any]:
         "knows": lambda facts: facts.each(lambda fact: fact.filled().strip()),
         "max_turns": lambda turns: turns.count(1, limits.USER_TURNS),
     }
-    fields = value.fields(readers, {"facts": "knows"})
+    fields = value.fields(readers, misnomers={"facts": "knows"})
     read = {name: field.attempt(readers[name]) for name, field in fields.items()}
     return {name: found for name, found in read.items() if found is not None}
 
 
 def _follow_up(value: Value) -> str:
-    if value.node.mapping is None or not value.node.mapping.keys() & {"user", "content", "text"}:
-        return value.filled()
-    fields = value.fields(("content", "role"), {"user": "content", "text": "content"})
-    if "role" in fields:
-        fields["role"].choice(("user",))
-    if "content" not in fields:
-        raise value.lacks("content", "follow_ups: [And the other one?]")
-    return fields["content"].filled()
+    if value.node.mapping is not None and value.node.mapping.keys() & {"user", "content", "text"}:
+        raise value.wrong("the user's words alone", "write follow_ups: [And the other one?]")
+    return value.filled()

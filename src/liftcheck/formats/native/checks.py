@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from liftcheck import checks as rules
 from liftcheck import matching
 from liftcheck.checks.calls import calls_the_subject
+from liftcheck.diagnostics import closest
 from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.native.files import Disk
-from liftcheck.formats.values import Value, closest, every, optional
+from liftcheck.formats.values import Fields, Value, every
 from liftcheck.model.checks import Check, Focus, Rule
 from liftcheck.model.content import Json
 from liftcheck.system import patterns
@@ -19,8 +20,11 @@ from liftcheck.system import patterns
 Checks = tuple[Check, ...]
 ReadChecks = Callable[[Value], Checks]
 
-ARGUMENT_SYNONYMS = {"args": "with", "arguments": "with", "input": "with"}
-_CALL_SYNONYMS = {"name": "tool", "count": "times", **ARGUMENT_SYNONYMS}
+_CALL_MISNOMERS = {
+    **dict.fromkeys(("args", "arguments", "input"), "with"),
+    "name": "tool",
+    "count": "times",
+}
 _CALL_KEYS = ("tool", "with", "min", "max", "times", "weight")
 _MATCH_KEYS = ("pattern", "flags", "min", "max", "times", "in", "file", "weight")
 # The keys whose entries are each a check, with settings that `turn` can stand beside.
@@ -192,22 +196,24 @@ def _group(value: Value) -> tuple[str, ...]:
 def _matches(value: Value) -> Rule:
     if value.node.mapping is None:
         return rules.Matches(regex(value, _string(value)))
-    fields = value.fields(_MATCH_KEYS, {"regex": "pattern", "count": "times", "target": "in"})
+    fields = value.fields(
+        _MATCH_KEYS, misnomers={"regex": "pattern", "count": "times", "target": "in"}
+    )
     if "pattern" not in fields:
         raise value.lacks("pattern", "{pattern: '^fix', flags: i}")
-    flags = optional(fields, "flags", Value.word, "")
+    flags = fields.read("flags", Value.word) or ""
     pattern = regex(fields["pattern"], _string(fields["pattern"]), flags)
     least, most = _bounds(value, fields)
     return rules.Matches(pattern, "python", flags, least, most, _focus(fields) or Focus())
 
 
-def _focus(fields: dict[str, Value]) -> Focus | None:
+def _focus(fields: Fields) -> Focus | None:
     if "file" in fields:
         return Focus("file", _in_trial_folder(fields["file"]))
     return Focus(fields["in"].choice(_FOCUSES)) if "in" in fields else None
 
 
-def _bounds(value: Value, fields: dict[str, Value]) -> tuple[int, int | None]:
+def _bounds(value: Value, fields: Fields) -> tuple[int, int | None]:
     names = [name for name in ("min", "max", "times") if name in fields]
     given = dict(zip(names, every([fields[name] for name in names], Value.count), strict=True))
     if "times" in given and len(given) > 1:
@@ -240,17 +246,19 @@ def _in_trial_folder(value: Value) -> str:
 def _file_exists(value: Value) -> Rule:
     if value.node.mapping is None:
         return rules.FileExists(_in_trial_folder(value))
-    fields = value.fields(("path", "exists", "weight"), {"glob": "path", "file": "path"})
+    fields = value.fields(("path", "exists", "weight"), misnomers={"glob": "path", "file": "path"})
     if "path" not in fields:
         raise value.lacks("path", "{path: out/*.md, exists: false}")
-    exists = optional(fields, "exists", Value.flag, True)
+    exists = fields.read("exists", Value.flag) is not False
     return rules.FileExists(_in_trial_folder(fields["path"]), exists)
 
 
 def _script(value: Value, disk: Disk) -> Checks:
     def script(item: Value) -> Rule:
         if item.node.mapping is not None:
-            fields = item.fields(("command", "weight"), {"python": "command", "run": "command"})
+            fields = item.fields(
+                ("command", "weight"), misnomers={"python": "command", "run": "command"}
+            )
             if "command" not in fields:
                 raise item.lacks("command", "script: python evals/check.py")
             item = fields["command"]
@@ -262,11 +270,11 @@ def _script(value: Value, disk: Disk) -> Checks:
 
 def _judge(value: Value) -> Rule:
     keys = ("statement", "in", "file", "weight")
-    synonyms = {"text": "statement", "criteria": "statement", "focus": "in"}
+    misnomers = {"text": "statement", "criteria": "statement", "focus": "in"}
     # `- Says this: that` is a sentence that lacks its quotes, not an entry that lacks a key.
     if value.node.mapping is None or any(" " in key for key in value.node.mapping):
         return rules.Judged(value.filled().strip())
-    fields = value.fields(keys, synonyms)
+    fields = value.fields(keys, misnomers=misnomers)
     if "statement" not in fields:
         raise value.lacks("statement", "judge: The reply names the cause.")
     return rules.Judged(fields["statement"].filled().strip(), _focus(fields))
@@ -290,26 +298,26 @@ def _triggers(value: Value) -> Checks:
     )
 
 
-def _call(value: Value, keys: tuple[str, ...]) -> tuple[rules.CallPattern, dict[str, Value]]:
+def _call(value: Value, keys: tuple[str, ...]) -> tuple[rules.CallPattern, Fields]:
     if value.node.mapping is None:
-        return rules.CallPattern(value.word()), {}
+        return rules.CallPattern(value.word()), value.holding({})
     pairs = value.pairs()
-    if len(pairs) == 1 and not closest(pairs[0].key, (*_CALL_KEYS, *_CALL_SYNONYMS)):
+    if len(pairs) == 1 and not closest(pairs[0].key, (*_CALL_KEYS, *_CALL_MISNOMERS)):
         # `- close_thread: {id: 7}`
         inner = pairs[0].node.mapping or {}
         if inner.keys().isdisjoint(("with", "min", "max", "times")):
-            return rules.CallPattern(pairs[0].key, matchers(pairs[0])), {}
-        fields = pairs[0].fields(_CALL_KEYS)
+            return rules.CallPattern(pairs[0].key, matchers(pairs[0])), value.holding({})
+        fields = pairs[0].fields(_CALL_KEYS, misnomers=_CALL_MISNOMERS)
         tool = pairs[0].key
     else:
-        fields = value.fields(_CALL_KEYS, _CALL_SYNONYMS)
+        fields = value.fields(_CALL_KEYS, misnomers=_CALL_MISNOMERS)
         if "tool" not in fields:
             raise value.lacks("tool", "{tool: close_thread, with: {id: 7}}")
         tool = fields["tool"].word()
-    for name in sorted(fields.keys() - keys):
+    for name in sorted(set(fields).difference(keys)):
         message = f'"{name}" means nothing under {quoted(value.key)}'
         raise fields[name].error("bad-value", message, 'to count calls, use "calls"')
-    return rules.CallPattern(tool, optional(fields, "with", matchers, {})), fields
+    return rules.CallPattern(tool, (fields.read("with", matchers) or {})), fields
 
 
 def _calls(value: Value) -> Rule:

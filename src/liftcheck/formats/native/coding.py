@@ -13,20 +13,20 @@ from liftcheck.diagnostics import Place
 from liftcheck.formats import locate
 from liftcheck.formats.documents import quoted
 from liftcheck.formats.native.files import Disk
-from liftcheck.formats.values import Log, Value, optional
+from liftcheck.formats.values import Log, Value
 from liftcheck.model.checks import Check
 from liftcheck.model.suite import Repo, Setup
 
 _URL = re.compile(r"[a-z][a-z+]*://.+|[\w.-]+@[\w.-]+:.+")
-_REF_SYNONYMS = dict.fromkeys(("commit", "branch", "tag", "rev", "sha"), "ref")
+_REF_MISNOMERS = dict.fromkeys(("commit", "branch", "tag", "rev", "sha"), "ref")
 
 
 def repo(value: Value, disk: Disk) -> dict[str, Any]:
     """Only the fields that are given, so that `defaults` can hold the others."""
     if value.node.mapping is None:
-        fields = {"url" if _URL.fullmatch(value.word()) else "path": value}
+        fields = value.holding({"url" if _URL.fullmatch(value.word()) else "path": value})
     else:
-        fields = value.fields(("path", "url", "ref"), _REF_SYNONYMS)
+        fields = value.fields(("path", "url", "ref"), misnomers=_REF_MISNOMERS)
     if "path" in fields and "url" in fields:
         raise value.error("bad-repo", '"repo" has both "path" and "url"', "keep one of them")
     read: dict[str, Any] = {}
@@ -82,11 +82,11 @@ def _command(value: Value, *other_keys: str) -> tuple[str, float | None]:
     timeout = None
     if value.node.mapping is not None:
         fields = value.fields(
-            ("command", "timeout", *other_keys), {"run": "command", "cmd": "command"}
+            ("command", "timeout", *other_keys), misnomers={"run": "command", "cmd": "command"}
         )
         if "command" not in fields:
             raise value.lacks("command", f"{value.key}: {{command: npm test, timeout: 10m}}")
-        value, timeout = fields["command"], optional(fields, "timeout", Value.seconds, None)
+        value, timeout = fields["command"], fields.read("timeout", Value.seconds)
     lines = value.each(lambda line: line.filled().strip())
     if not lines or "\0" in "".join(lines):
         raise value.wrong("a shell command", "write it as you would type it")

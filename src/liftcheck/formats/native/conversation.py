@@ -7,20 +7,21 @@ from liftcheck.diagnostics import Problem
 from liftcheck.formats.claude_session import read_session
 from liftcheck.formats.documents import quoted
 from liftcheck.formats.native.files import Disk
-from liftcheck.formats.values import InvalidError, Value, optional
+from liftcheck.formats.values import Fields, InvalidError, Value
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import Message, ToolCall
 
 _ROLES = ("user", "assistant", "tool")
 _TURN_KEYS = ("role", "content", "calls", *_ROLES, "with", "result", "error", "id", "name")
-_CALL_KEYS = ("tool", "with", "result", "error", "id", "type", "function")
-_SYNONYMS = {
-    **dict.fromkeys(("args", "arguments", "input"), "with"),
+_CALL_KEYS = ("tool", "name", "with", "result", "error", "id", "type", "function")
+# The keys of OpenAI's and Anthropic's messages, each with ours.
+_VENDOR_KEYS = {
+    **dict.fromkeys(("arguments", "input"), "with"),
     **dict.fromkeys(("tool_call_id", "tool_use_id"), "id"),
-    "output": "result",
+    "tool_calls": "calls",
     "is_error": "error",
 }
-_TURN_SYNONYMS = {"text": "content", "tool_calls": "calls", "tool_call": "calls", **_SYNONYMS}
+_MISNOMERS = {"args": "with", "output": "result", "text": "content", "tool_call": "calls"}
 
 
 def read(value: Value, disk: Disk) -> tuple[tuple[Message, ...], str | None]:
@@ -49,13 +50,13 @@ class _Conversation:
     def add(self, turn: Value) -> None:
         if turn.node.mapping is None:
             raise turn.wrong("turns like {user: Hello}", "say who speaks: user or assistant")
-        fields = turn.fields(_TURN_KEYS, _TURN_SYNONYMS)
-        if fields.keys().isdisjoint((*_ROLES, "role", "calls")):
+        fields = _fields(turn, _TURN_KEYS)
+        if not fields.has_any(*_ROLES, "role", "calls"):
             raise turn.lacks("role", "{role: user, content: Hello}")
         role = fields["role"].choice(_ROLES) if "role" in fields else None
         if role != "tool" and (role or "tool" not in fields):
             spoken = ("content",) if role else ("user", "assistant")
-            for name in sorted(fields.keys() - {"role", "calls", "id", *spoken}):
+            for name in sorted(set(fields) - {"role", "calls", "id", *spoken}):
                 message = f"{quoted(fields[name].key)} is ignored in this turn"
                 fields[name].warn("unknown-key", message, "remove it, or give it a turn of its own")
         if role:
@@ -100,39 +101,41 @@ class _Conversation:
                 self._call(block)
             elif kind == "tool_result":
                 keys = ("type", "id", "content", "error")
-                self._tool_turn(block, block.fields(keys, _SYNONYMS))
+                self._tool_turn(block, _fields(block, keys))
 
-    def _call(self, value: Value, fields: dict[str, Value] | None = None) -> None:
-        synonyms = {"name": "tool", **_SYNONYMS}
-        fields = fields or value.fields(_CALL_KEYS, synonyms)
+    def _call(self, value: Value, fields: Fields | None = None) -> None:
+        fields = fields or _fields(value, _CALL_KEYS)
         if "function" in fields:
-            fields |= fields["function"].fields(_CALL_KEYS, synonyms)
-        name = fields.get("tool", fields.get("name"))
+            fields.update(_fields(fields["function"], _CALL_KEYS))
+        name = fields.get("tool") or fields.get("name")
         if name is None:
             raise value.lacks("tool", "{tool: get_thread, with: {id: 7}, result: ...}")
         if not self._turns or self._turns[-1][0].role == "user":
             self._turns.append((Message("assistant"), []))
         calls = self._turns[-1][1]
-        call = ToolCall(name.word(), optional(fields, "with", _arguments, {}))
-        if fields.keys().isdisjoint(("result", "error", "content")):
-            self._waiting.append(
-                (optional(fields, "id", Value.word, None), calls, len(calls), value)
-            )
+        call = ToolCall(name.word(), (fields.read("with", _arguments) or {}))
+        if not fields.has_any("result", "error", "content"):
+            self._waiting.append((fields.read("id", Value.word), calls, len(calls), value))
             calls.append(call)
         else:
             calls.append(_answered(call, fields))
 
-    def _tool_turn(self, turn: Value, fields: dict[str, Value]) -> None:
-        wanted = optional(fields, "id", Value.word, None)
+    def _tool_turn(self, turn: Value, fields: Fields) -> None:
+        wanted = fields.read("id", Value.word)
         for position, (call_id, calls, index, _) in enumerate(self._waiting):
             if wanted is None or call_id in (None, wanted):
                 calls[index] = _answered(calls[index], fields)
                 del self._waiting[position]
                 return
-        if wanted is not None or fields.keys().isdisjoint(("name", "tool")):
+        if wanted is not None or not fields.has_any("name", "tool"):
             message = "this tool result answers no earlier call"
             raise turn.error("bad-value", message, "put the call in the assistant's turn above it")
         self._call(turn, fields)
+
+
+def _fields(value: Value, known: tuple[str, ...]) -> Fields:
+    """Reads a turn or a call, with a vendor's keys under our names."""
+    return value.fields(known, _VENDOR_KEYS, misnomers=_MISNOMERS)
 
 
 def _text(block: Value) -> str:
@@ -145,10 +148,10 @@ def _arguments(value: Value) -> Json:
     return (value.json_inside() if isinstance(value.node.value, str) else value).data()
 
 
-def _answered(call: ToolCall, fields: dict[str, Value]) -> ToolCall:
+def _answered(call: ToolCall, fields: Fields) -> ToolCall:
     error = fields.get("error")
     flagged = error is not None and isinstance(error.node.value, bool)
-    result = error if error and not flagged else fields.get("result", fields.get("content"))
+    result = error if error and not flagged else fields.get("result") or fields.get("content")
     failed = error is not None and error.node.value is not False
     return structs.replace(call, result=_result(result) if result else "", failed=failed)
 

@@ -7,15 +7,16 @@ from pathlib import Path, PurePosixPath
 
 from msgspec import structs
 
-from liftcheck.diagnostics import Problem, shown
+from liftcheck.diagnostics import Problem, not_utf8, shown
 from liftcheck.formats.documents import quoted, read_data, read_text
 from liftcheck.formats.fixtures import Fixtures, Staged, Wanted, inner_path
 from liftcheck.formats.values import InvalidError, Value, every
 from liftcheck.model.content import File
 from liftcheck.model.suite import Scaffold
+from liftcheck.text import decode_strict
 
 _ENTRY_KEYS = ("from", "to", "path", "content")
-_ENTRY_SYNONYMS = {"src": "from", "source": "from", "dest": "to", "as": "to", "name": "path"}
+_ENTRY_MISNOMERS = {"src": "from", "source": "from", "dest": "to", "as": "to", "name": "path"}
 _SCRIPT_PATH = re.compile(r"(?:(?:ba)?sh +)?(\S+)")
 _COMMAND_WORD = re.compile(r"""[^\s"'=;|&<>]+""")
 
@@ -100,7 +101,12 @@ class Disk:
     def text(self, value: Value) -> tuple[str, str]:
         """The text of the file that `value` names, and that file's name."""
         path = self._existing(value, value.word())
-        return self._read(value, path, path.name)[0].text, shown(path)
+        (file,) = self._read(value, path, path.name)
+        try:
+            return decode_strict(file.content), shown(path)
+        except UnicodeDecodeError as error:
+            value.log.extend([not_utf8(shown(path), error)])
+            raise InvalidError from None
 
     def document(self, value: Value) -> Value:
         """The YAML or JSON in the file that `value` names."""
@@ -145,15 +151,15 @@ class Disk:
         if value.node.mapping is None:
             return Wanted(value.word(), value.place)
         pairs = value.pairs()
-        if len(pairs) == 1 and pairs[0].key not in (*_ENTRY_KEYS, *_ENTRY_SYNONYMS):
+        if len(pairs) == 1 and pairs[0].key not in (*_ENTRY_KEYS, *_ENTRY_MISNOMERS):
             return self._named(pairs[0])
-        fields = value.fields(_ENTRY_KEYS, _ENTRY_SYNONYMS)
+        fields = value.fields(_ENTRY_KEYS, misnomers=_ENTRY_MISNOMERS)
         path = fields.get("path")
-        if "content" in fields and (to := fields.get("to", path)):
+        if "content" in fields and (to := fields.get("to") or path):
             return File(_target(to, to.word()), fields["content"].text().encode())
-        if "content" in fields or not (source := fields.get("from", path)):
+        if "content" in fields or not (source := fields.get("from") or path):
             raise value.lacks("path", "{path: notes.txt, content: ...} or {from: ..., to: ...}")
-        to = fields.get("to", None if source is path else path)
+        to = fields.get("to") or (path if "from" in fields else None)
         return Wanted(
             source.word(), source.place, _target(to, to.word(), folder=True) if to else None
         )
@@ -161,7 +167,7 @@ class Disk:
     def _named(self, pair: Value) -> Wanted | File:
         """`new/path: its content`, or `new/path: the file to copy`."""
         if pair.node.mapping is not None:
-            fields = pair.fields(("from", "content"), {"file": "from", "path": "from"})
+            fields = pair.fields(("from", "content"), misnomers={"file": "from", "path": "from"})
             if "from" in fields:
                 target = _target(pair, pair.key, folder=True)
                 return Wanted(fields["from"].word(), pair.place, target)

@@ -11,7 +11,7 @@ from msgspec import structs
 from liftcheck.diagnostics import Place, shown
 from liftcheck.formats import locate
 from liftcheck.formats.documents import quoted, read_text
-from liftcheck.formats.values import Log, Value, every, optional
+from liftcheck.formats.values import Fields, Log, Value, every
 from liftcheck.model.suite import ReviewQuestion, Scoring, Source
 
 How = Literal["file", "python", "command", "url"]
@@ -21,8 +21,7 @@ KEYS = (
     *("cases", "name", "subject", "defaults", "scoring", "instructions", "tools", "mocks"),
     *("live", "shell", "labels", "positive_label", "review", "version"),
 )
-SYNONYMS = {
-    "$schema": "$schema",
+MISNOMERS = {
     "positive": "positive_label",
     "questions": "review",
     "review_questions": "review",
@@ -47,6 +46,7 @@ def named_subject(value: Value, root: Path, home: Path, top: Path) -> Path:
     typed = value.word()
     for base in (root, home):
         if os.path.exists(path := Path(os.path.normpath(base / typed))):  # noqa: PTH110
+            path = locate.as_on_disk(path)
             path = path.parent if path.name == "SKILL.md" else path
             if _within_reach(path.resolve(), top.resolve()):
                 return path
@@ -94,7 +94,7 @@ def instructions(value: Value, root: Path) -> Source:
     if not re.fullmatch(r"\S+\.\w+", typed):
         hint = "the text is fetched, never copied: write {file: prompt.md}"
         raise value.wrong("{file: ...}, {python: ...} or {command: ...}", hint)
-    return _source(value, {"file": value}, ("file",), root)
+    return _source(value, value.holding({"file": value}), ("file",), root)
 
 
 def tools(value: Value, root: Path, live_beside: Value | None) -> Source:
@@ -114,11 +114,11 @@ def _server(value: Value, root: Path) -> Source:
         typed = value.word()
         is_file = re.fullmatch(r"\S+\.json", typed)
         how = "url" if re.match("https?://", typed) else "file" if is_file else "command"
-        return _source(value, {how: value}, ways, root)
+        return _source(value, value.holding({how: value}), ways, root)
     fields = value.fields(_TOOLS_KEYS)
-    live = optional(fields, "live", _live, ())
-    name = optional(fields, "name", Value.word, None)
-    env, headers = (optional(fields, key, Value.texts_by_name, {}) for key in ("env", "headers"))
+    live = fields.read("live", _live) or ()
+    name = fields.read("name", Value.word)
+    env, headers = (fields.read(key, Value.texts_by_name) or {} for key in ("env", "headers"))
     source = _source(value, fields, ways, root)
     if live and source.how == "file":
         message = "a tool cannot be live when the tools come from a file"
@@ -143,13 +143,13 @@ def review(value: Value) -> tuple[ReviewQuestion, ...]:
 def _question(value: Value, default_id: str) -> ReviewQuestion:
     if value.node.mapping is None:
         return ReviewQuestion(default_id, value.filled().strip(), "choice")
-    synonyms = {"question": "text", "ask": "text", "type": "kind"}
-    fields = value.fields(("id", "text", "kind"), synonyms)
+    misnomers = {"question": "text", "ask": "text", "type": "kind"}
+    fields = value.fields(("id", "text", "kind"), misnomers=misnomers)
     if "text" not in fields:
         raise value.lacks("text", "{text: Which title fits best?, kind: choice}")
     kinds: tuple[QuestionKind, ...] = get_args(QuestionKind)
     return ReviewQuestion(
-        optional(fields, "id", Value.word, default_id),
+        fields.read("id", Value.word) or default_id,
         fields["text"].filled().strip(),
         fields["kind"].choice(kinds) if "kind" in fields else "choice",
     )
@@ -163,7 +163,7 @@ def _live(value: Value) -> tuple[str, ...]:
     return ()
 
 
-def _source(value: Value, fields: dict[str, Value], ways: tuple[How, ...], root: Path) -> Source:
+def _source(value: Value, fields: Fields, ways: tuple[How, ...], root: Path) -> Source:
     given = [how for how in ways if how in fields]
     if len(given) != 1:
         message = f"{quoted(value.key)} needs exactly one of {', '.join(ways)}"

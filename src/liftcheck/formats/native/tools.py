@@ -2,17 +2,18 @@
 
 from typing import Any
 
+from liftcheck.diagnostics import closest
 from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.native.checks import matchers, regex
-from liftcheck.formats.values import Value, closest, every, optional
+from liftcheck.formats.values import Fields, Value, every
 from liftcheck.model.content import Json
 from liftcheck.model.subject import Mock, MockReply, ShellRule
 
 _REPLY_KEYS = frozenset({"result", "error", "sequence"})
 _RULE_KEYS = ("when", "result", "error", "sequence")
-_RULE_SYNONYMS = {"with": "when", "results": "sequence", "returns": "result"}
+_RULE_MISNOMERS = {"with": "when", "results": "sequence", "returns": "result"}
 _SHELL_KEYS = ("pattern", "stdout", "stderr", "exit_code")
-_SHELL_SYNONYMS = {
+_SHELL_MISNOMERS = {
     **dict.fromkeys(("match", "matches", "regex", "command", "cmd", "when"), "pattern"),
     **dict.fromkeys(("output", "result"), "stdout"),
     **dict.fromkeys(("exit", "code", "status"), "exit_code"),
@@ -64,15 +65,15 @@ def _mocks_of_tool(value: Value) -> list[Mock]:
 def _rule(value: Value) -> tuple[Json, tuple[MockReply, ...]]:
     node = value.node
     if node.mapping is None or not any(
-        pair.key in _RULE_SYNONYMS or closest(pair.key, _RULE_KEYS) for pair in value.pairs()
+        pair.key in _RULE_MISNOMERS or closest(pair.key, _RULE_KEYS) for pair in value.pairs()
     ):
         message = f"the mock of {quoted(value.key)} mixes rules with plain data"
         hint = "write each answer as {result: ...}, or the whole list as one result"
         raise value.error("bad-value", message, hint)
-    fields = value.fields(_RULE_KEYS, _RULE_SYNONYMS)
-    when = optional(fields, "when", matchers, {})
+    fields = value.fields(_RULE_KEYS, misnomers=_RULE_MISNOMERS)
+    when = fields.read("when", matchers) or {}
     if "sequence" in fields:
-        for name in fields.keys() & {"result", "error"}:
+        for name in {"result", "error"}.intersection(fields):
             fields[name].warn("unknown-key", f'"{name}" is ignored beside "sequence"', "keep one")
         if replies := fields["sequence"].each(_reply_in_sequence):
             return when, replies
@@ -88,7 +89,7 @@ def _reply_in_sequence(value: Value) -> MockReply:
     return MockReply(_result(value.node))
 
 
-def _reply(fields: dict[str, Value]) -> MockReply:
+def _reply(fields: Fields) -> MockReply:
     error, result = fields.get("error"), fields.get("result")
     if error is None or isinstance(error.node.value, bool):
         failed = error is not None and error.flag()
@@ -105,7 +106,7 @@ def _result(node: Node) -> Any:
 
 
 def _names_pattern(node: Node) -> bool:
-    return any(_SHELL_SYNONYMS.get(key, key) == "pattern" for key in node.mapping or ())
+    return any(_SHELL_MISNOMERS.get(key, key) == "pattern" for key in node.mapping or ())
 
 
 def _shell_entry(value: Value) -> ShellRule:
@@ -113,7 +114,7 @@ def _shell_entry(value: Value) -> ShellRule:
         return ShellRule(regex(value, value.filled()))
     if len(pairs := value.pairs()) == 1 and not _names_pattern(value.node):
         return _shell_pair(pairs[0])
-    fields = value.fields(_SHELL_KEYS, _SHELL_SYNONYMS)
+    fields = value.fields(_SHELL_KEYS, misnomers=_SHELL_MISNOMERS)
     if "pattern" not in fields:
         raise value.lacks("pattern", "{pattern: '^git status', stdout: clean}")
     return _shell_rule(regex(fields["pattern"], fields["pattern"].filled()), fields)
@@ -122,15 +123,14 @@ def _shell_entry(value: Value) -> ShellRule:
 def _shell_pair(pair: Value) -> ShellRule:
     pattern = regex(pair, pair.key)
     if pair.node.mapping is not None:
-        return _shell_rule(pattern, pair.fields(_SHELL_KEYS[1:], _SHELL_SYNONYMS))
+        return _shell_rule(pattern, pair.fields(_SHELL_KEYS[1:], misnomers=_SHELL_MISNOMERS))
     return ShellRule(pattern, "" if pair.node.value is None else pair.text())
 
 
-def _shell_rule(pattern: str, fields: dict[str, Value]) -> ShellRule:
-    failed = "stderr" in fields and fields["stderr"].key == "error"
+def _shell_rule(pattern: str, fields: Fields) -> ShellRule:
     return ShellRule(
         pattern,
-        optional(fields, "stdout", Value.text, ""),
-        optional(fields, "stderr", Value.text, ""),
-        optional(fields, "exit_code", Value.count, int(failed)),
+        fields.read("stdout", Value.text) or "",
+        fields.read("stderr", Value.text) or "",
+        fields.read("exit_code", Value.count) or 0,
     )

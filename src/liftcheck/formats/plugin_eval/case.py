@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from liftcheck.diagnostics import Place, Problem, shown
+from liftcheck.diagnostics import Place, Problem, closest, shown
 from liftcheck.formats import locate
 from liftcheck.formats.claude_session import read_session
 from liftcheck.formats.documents import Node, quoted, read_data, read_markdown
@@ -14,7 +14,7 @@ from liftcheck.formats.plugin_eval.case_files import CaseFiles
 from liftcheck.formats.plugin_eval.folders import CASE_FILES, stays_inside
 from liftcheck.formats.plugin_eval.graders import read_checks
 from liftcheck.formats.plugin_eval.mocks import Mocks
-from liftcheck.formats.values import Fields, Value, closest, has_errors
+from liftcheck.formats.values import Fields, Value, has_errors
 from liftcheck.model.suite import Case, CaseInput
 from liftcheck.model.transcript import Message
 
@@ -64,7 +64,7 @@ def read_case(
     if not stays_inside([*own, *(graders / n for n in locate.entries(graders))], top, problems):
         return entry
     fields = _read_settings(files.folder, files.names, problems)
-    if fields:
+    if fields is not None:
         entry.subject = _named_plugin(fields, files.folder, top) or subject
     mocked = mocks.for_case(files.folder, entry.subject)
     ahead = len(problems)
@@ -199,7 +199,7 @@ def _from_yaml(path: Path, problems: list[Problem]) -> dict[str, Node]:
     meant: set[str] = set()
     for section, known in _SECTIONS.items():
         fields = top.section(section) if section else top
-        for key in fields:
+        for key in fields.typed_keys:
             if key not in known:
                 meant.add(_report_stray(fields, key))
             elif node := fields.node.get(key):
@@ -218,7 +218,7 @@ def _from_markdown(path: Path, problems: list[Problem]) -> dict[str, Node]:
     values: dict[str, Node] = {}
     if markdown.front:
         fields = Fields(markdown.front, problems)
-        for key in fields:
+        for key in fields.typed_keys:
             if key in _TOP or key in _RUN:
                 values |= {key: node} if (node := fields.node.get(key)) else {}
             else:
@@ -253,8 +253,8 @@ def _check_version(fields: Fields) -> None:
 
 def _read_env(fields: Fields) -> dict[str, str]:
     env = fields.section("env")
-    for name in env:
+    for name in env.typed_keys:
         if not re.fullmatch(r"EVAL_[A-Z0-9_]*", name):
             message = f"a case may not set the variable {quoted(name)}"
             env.error(name, "bad-value", message, "use a name in capitals that starts with EVAL_")
-    return {name: env.text(name) or "" for name in env}
+    return {name: env.text(name) or "" for name in env.typed_keys}

@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from liftcheck.checks import CallOrder, CallPattern, Calls, FileExists, Judged, Matches
 from liftcheck.checks.calls import calls_the_subject
-from liftcheck.diagnostics import Place, Problem, shown
+from liftcheck.diagnostics import Place, Problem, did_you_mean, shown
 from liftcheck.formats import locate
 from liftcheck.formats.documents import Node, quoted, read_markdown
 from liftcheck.formats.plugin_eval.case_files import CaseFiles
-from liftcheck.formats.values import Fields, Value, closest, has_errors
+from liftcheck.formats.values import Fields, Value, has_errors
 from liftcheck.model.checks import Check, Focus, Rule
 from liftcheck.model.subject import Mock
 from liftcheck.system import patterns
@@ -102,8 +102,8 @@ def _kind(fields: Fields) -> str | None:
     node = fields.node.get("type")
     if node and node.text in _TYPES:
         return node.text
-    meant = closest(node.text or "", _TYPES) if node else None
-    hint = f'did you mean "{meant}"?' if meant else f'set "type" to one of {", ".join(_TYPES)}'
+    guess = did_you_mean(node.text or "", _TYPES) if node else None
+    hint = guess or f'set "type" to one of {", ".join(_TYPES)}'
     message = f"unknown grader type {node.describe()}" if node else "the grader has no type"
     fields.error("type", "grader-type", message, hint)
     return None

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from liftcheck.diagnostics import Place, Problem, shown
+from liftcheck.diagnostics import Place, Problem, not_utf8, shown
 from liftcheck.formats import locate
 from liftcheck.formats.documents import Markdown, Node, quoted, read_data, read_markdown
 from liftcheck.formats.fixtures import Fixtures
@@ -16,6 +16,7 @@ from liftcheck.formats.values import Fields, Value, has_errors
 from liftcheck.model.content import File
 from liftcheck.model.subject import Mock, MockReply, Tool
 from liftcheck.system import patterns
+from liftcheck.text import decode_strict
 
 _SERVER_FILE = "_server.md"
 _FILE_HOLE = re.compile(r"\{\{\s*file:\s*((?:[^{}]|\{[^{}]*+\})++)\}\}")
@@ -142,6 +143,13 @@ class Mocks:
             else:
                 read = self._fixtures.read(folder / at, "/".join(at.parts), place, problems)
                 files.update((file.path, file) for file in read or ())
+        for file in files.values():
+            try:
+                decode_strict(file.content)
+            except UnicodeDecodeError as error:
+                # A hole in the name may never come to this file.
+                if not file.is_binary or file.path in markdown.body:
+                    problems.append(not_utf8(shown(folder / file.path), error))
         return tuple(files.values())
 
 
