@@ -22,8 +22,8 @@ class Problem(Struct, frozen=True):
     hint: str
 
     def __str__(self) -> str:
-        said = f"{self.severity}: {self.message}; {self.hint} [{self.code}]"
-        return f"{self.file}:{self.line}: {' '.join(said.splitlines())}"
+        text = f"{self.severity}: {self.message}; {self.hint} [{self.code}]"
+        return f"{self.file}:{self.line}: {' '.join(text.splitlines())}"
 
 
 class Place(Struct, frozen=True):
@@ -40,7 +40,7 @@ class Place(Struct, frozen=True):
 
 
 def shown(path: Path) -> str:
-    """An absolute path as the user would type it here."""
+    """Spells an absolute path as the user would type it here."""
     here = os.path.join(Path.cwd(), "")  # noqa: PTH118
     name = "." if f"{path}{os.sep}" == here else str(path).removeprefix(here)
     return decode_lossy(os.fsencode(name))

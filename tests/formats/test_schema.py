@@ -11,13 +11,13 @@ from support.checking import problems
 
 from liftcheck.formats.native import header
 from liftcheck.formats.native.case import CaseReader
-from liftcheck.formats.native.files import Disk
+from liftcheck.formats.native.files import SuiteFiles
 from liftcheck.formats.values import Log
 
 TOP = Path(__file__).parents[2]
 SCHEMA = json.loads((TOP / "schemas/suite.schema.json").read_text(encoding="utf-8"))
 MANUAL = (TOP / "docs/suites.md").read_text(encoding="utf-8")
-CASE_KEYS = CaseReader(Disk(TOP, TOP, TOP, ()), Log(), frozenset()).readers.keys()
+CASE_KEYS = CaseReader(SuiteFiles(TOP, TOP, TOP, ()), Log(), frozenset()).readers.keys()
 SHIPPED = sorted(
     f for top in ("examples", "skills", "src") for f in TOP.glob(f"{top}/**/cases.yaml")
 )

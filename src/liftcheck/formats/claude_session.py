@@ -8,7 +8,7 @@ from liftcheck.diagnostics import Place, Problem
 from liftcheck.model.transcript import Message, ToolCall
 
 
-class _Block(msgspec.Struct):
+class _SessionBlock(msgspec.Struct):
     type: str = ""
     text: str = ""
     id: str = ""
@@ -19,48 +19,50 @@ class _Block(msgspec.Struct):
     is_error: bool | None = None
 
 
-class _Message(msgspec.Struct):
-    content: str | list[_Block] = ""
+class _SessionMessage(msgspec.Struct):
+    content: str | list[_SessionBlock] = ""
 
     @property
-    def blocks(self) -> list[_Block]:
-        return [_Block("text", self.content)] if isinstance(self.content, str) else self.content
+    def blocks(self) -> list[_SessionBlock]:
+        return (
+            [_SessionBlock("text", self.content)] if isinstance(self.content, str) else self.content
+        )
 
 
-class _Event(msgspec.Struct, rename="camel"):
+class _SessionEvent(msgspec.Struct, rename="camel"):
     type: str = ""
     message: Any = None
     is_sidechain: bool | None = None
 
 
 def read_session(session: str, file: str, problems: list[Problem]) -> tuple[Message, ...]:
-    said: list[tuple[str, list[_Block]]] = []
+    spoken: list[tuple[str, list[_SessionBlock]]] = []
     for number, line in enumerate(session.split("\n"), 1):
         try:
-            event = msgspec.json.decode(line.strip() or "{}", type=_Event)
+            event = msgspec.json.decode(line.strip() or "{}", type=_SessionEvent)
             if event.type in ("user", "assistant") and not event.is_sidechain:
-                said.append((event.type, msgspec.convert(event.message, _Message).blocks))
+                spoken.append((event.type, msgspec.convert(event.message, _SessionMessage).blocks))
         except (msgspec.MsgspecError, RecursionError) as error:
             message = f"the line is no event of a Claude Code session: {error}"
             problems.append(Place(file, number).error("syntax", message, "keep one event a line"))
             return ()
-    if not said:
+    if not spoken:
         message, hint = "the history holds no turn", "copy a session's .jsonl from Claude Code"
         problems.append(Place(file).error("bad-value", message, hint))
-    results = {b.tool_use_id: b for _, blocks in said for b in blocks if b.type == "tool_result"}
-    turns = (_turn(role, blocks, results) for role, blocks in said)
+    results = {b.tool_use_id: b for _, blocks in spoken for b in blocks if b.type == "tool_result"}
+    turns = (_turn(role, blocks, results) for role, blocks in spoken)
     return tuple(turn for turn in turns if turn.text or turn.calls)
 
 
-def _turn(role: str, blocks: list[_Block], results: dict[str, _Block]) -> Message:
+def _turn(role: str, blocks: list[_SessionBlock], results: dict[str, _SessionBlock]) -> Message:
     text = "\n".join(block.text for block in blocks if block.type == "text")
     if role == "user":
         return Message("user", text)
-    calls = (_call(b, results.get(b.id, _Block())) for b in blocks if b.type == "tool_use")
+    calls = (_call(b, results.get(b.id, _SessionBlock())) for b in blocks if b.type == "tool_use")
     return Message("assistant", text, tuple(calls))
 
 
-def _call(use: _Block, result: _Block) -> ToolCall:
+def _call(use: _SessionBlock, result: _SessionBlock) -> ToolCall:
     content = result.content or ""
     if isinstance(content, list):
         content = "\n".join(str(part.get("text", "")) for part in content if isinstance(part, dict))

@@ -28,22 +28,26 @@ def load(
     custom_keys: frozenset[str] = frozenset(),
     readers: Sequence[Reader] = (),
 ) -> Loaded:
-    """Every suite under `paths`. Bad content, and a path with no suite, are Problems."""
+    """Reads every suite under `paths`. Bad content, and a path with no suite, are Problems."""
     tags = require_tag if isinstance(require_tag, bool) else tuple(require_tag)
     everyone = (native.read, plugin_eval.read, evals_json.read, *readers)
-    found: dict[object, Loaded] = {}
+    by_identity: dict[object, Loaded] = {}
     for path in paths:
         for loaded in _at(path, everyone, Search(path, path, tags, custom_keys)):
             # Paths that overlap find the same suite.
             identity = [(s.path, s.format, *(c.id for c in s.cases)) for s in loaded.suites]
-            found.setdefault((*identity, loaded.problems), loaded)
+            by_identity.setdefault((*identity, loaded.problems), loaded)
     return Loaded(
         _sharing_private_files(
-            [_noting_no_subject(suite) for loaded in found.values() for suite in loaded.suites]
+            [
+                _noting_no_subject(suite)
+                for loaded in by_identity.values()
+                for suite in loaded.suites
+            ]
         ),
-        _in_order(problem for loaded in found.values() for problem in loaded.problems),
-        sum(loaded.suite_count for loaded in found.values()),
-        sum(loaded.case_count for loaded in found.values()),
+        _in_order(problem for loaded in by_identity.values() for problem in loaded.problems),
+        sum(loaded.suite_count for loaded in by_identity.values()),
+        sum(loaded.case_count for loaded in by_identity.values()),
     )
 
 
@@ -55,24 +59,26 @@ def _at(given: Path, readers: Sequence[Reader], search: Search) -> list[Loaded]:
         return [Loaded(problems=(Place(shown(given)).error("no-suite", message, hint),))]
     top = locate.top_of(path)
     start = path.parent if path.name in _SUBJECT_FILES else path
-    found = _Walk(readers, structs.replace(search, start=start, top=top)).found
+    results = _Walk(readers, structs.replace(search, start=start, top=top)).results
     if start != path:
-        found = [_about(loaded, path) for loaded in found]
-        found = [loaded for loaded in found if loaded.suites]
-    elif not found and path != top and (path.suffix == ".md" or locate.is_skill_or_plugin(path)):
+        results = [_about(loaded, path) for loaded in results]
+        results = [loaded for loaded in results if loaded.suites]
+    elif not results and path != top and (path.suffix == ".md" or locate.is_skill_or_plugin(path)):
         # Its suite may be kept elsewhere in the repository.
-        everywhere = _Walk(readers, structs.replace(search, start=top, top=top)).found
-        found = [one for one in everywhere if any(suite.subject == path for suite in one.suites)]
-    if any(loaded.suite_count or _has_error(loaded) for loaded in found):
-        return found
+        everywhere = _Walk(readers, structs.replace(search, start=top, top=top)).results
+        results = [
+            loaded for loaded in everywhere if any(suite.subject == path for suite in loaded.suites)
+        ]
+    if any(loaded.suite_count or _has_error(loaded) for loaded in results):
+        return results
     message = "no suite found here" if path.is_dir() or start != path else "this file is no suite"
     hint = "liftcheck init writes one; a suite is evals/cases.yaml, evals.json or case folders"
-    return [*found, Loaded(problems=(Place(shown(path)).error("no-suite", message, hint),))]
+    return [*results, Loaded(problems=(Place(shown(path)).error("no-suite", message, hint),))]
 
 
 class _Walk:
     def __init__(self, readers: Sequence[Reader], search: Search) -> None:
-        self.found: list[Loaded] = []
+        self.results: list[Loaded] = []
         self._readers = readers
         self._search = search
         self._taken: set[Path] = set()
@@ -86,7 +92,7 @@ class _Walk:
         # Links come last, so that a suite is found under its own name.
         for link in self._links:
             self._descend(link)
-        if not self.found:
+        if not self.results:
             for folder in self._last_resort:
                 self._descend(folder)
 
@@ -113,7 +119,7 @@ class _Walk:
             if folder.name == "evals" or folder == self._search.start:
                 message, hint = f"cannot be read: {error.strerror}", "check its permissions"
                 problem = Place(shown(folder)).error("unreadable", message, hint)
-                self.found.append(Loaded(problems=(problem,)))
+                self.results.append(Loaded(problems=(problem,)))
             return []
 
     def _meet(self, entry: os.DirEntry[str]) -> Path | None:
@@ -151,10 +157,10 @@ class _Walk:
         except OSError as error:
             message, hint = f"cannot be read: {error.strerror}", "check its path and permissions"
             problem = Place(shown(Path(error.filename or path))).error("unreadable", message, hint)
-            self.found.append(Loaded(problems=(problem,)))
+            self.results.append(Loaded(problems=(problem,)))
             return True
         if claim is not None:
-            self.found.append(claim.loaded)
+            self.results.append(claim.loaded)
             self._taken.update(claim.taken)
         return claim is not None
 
@@ -164,7 +170,7 @@ def _has_error(loaded: Loaded) -> bool:
 
 
 def _about(loaded: Loaded, file: Path) -> Loaded:
-    """The suites of an instruction file that the user named."""
+    """Keeps the suites of the instruction file that the user named."""
     suites = tuple(
         structs.replace(suite, subject=file)
         for suite in loaded.suites
@@ -177,7 +183,7 @@ def _about(loaded: Loaded, file: Path) -> Loaded:
 
 
 def _noting_no_subject(suite: Suite) -> Suite:
-    """Other tools' suites are all about a skill, but one of ours may be only for `grade`."""
+    """Warns where another tool's suite has no subject. One of ours may be only for `grade`."""
     if suite.format == "native" or suite.subject or suite.instructions or suite.tools:
         return suite
     message = "no skill or plugin was found for this suite, so `run` has nothing to compare"
@@ -187,7 +193,7 @@ def _noting_no_subject(suite: Suite) -> Suite:
 
 
 def _sharing_private_files(suites: list[Suite]) -> tuple[Suite, ...]:
-    """One suite's arms may not see the checks of another suite of the same subject."""
+    """Hides each suite's files from the arms of every other suite of the same subject."""
     private: dict[Path | None, dict[Path, None]] = {}
     for suite in suites:
         private.setdefault(suite.subject or suite.root, {}).update(dict.fromkeys(suite.private))
@@ -195,13 +201,15 @@ def _sharing_private_files(suites: list[Suite]) -> tuple[Suite, ...]:
 
 
 def _in_order(problems: Iterable[Problem]) -> tuple[Problem, ...]:
-    """A key that many cases of a file carry is named once."""
+    """Sorts the problems, and names once a key that many cases of a file carry."""
     alike: dict[object, list[Problem]] = {}
-    for one in sorted(dict.fromkeys(problems), key=lambda problem: (problem.file, problem.line)):
-        repeats = one.severity == "warning" and one.code == "unknown-key"
+    for problem in sorted(
+        dict.fromkeys(problems), key=lambda problem: (problem.file, problem.line)
+    ):
+        repeats = problem.severity == "warning" and problem.code == "unknown-key"
         alike.setdefault(
-            (one.file, one.message.rpartition('": ')[2]) if repeats else one, []
-        ).append(one)
+            (problem.file, problem.message.rpartition('": ')[2]) if repeats else problem, []
+        ).append(problem)
     return tuple(
         structs.replace(first, message=f"{first.message}, here and {count(len(rest), 'more time')}")
         if rest

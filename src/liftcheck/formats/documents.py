@@ -37,7 +37,7 @@ _TRAILING_COMMA = re.compile(r",\s*+[\]}]")
 
 
 class Markdown(Struct, frozen=True):
-    """`front` is None without frontmatter, and else a mapping. `body` is not stripped."""
+    """A page: its frontmatter as a mapping, or None, and its body, which is not stripped."""
 
     front: Node | None
     body: str
@@ -48,7 +48,7 @@ class Markdown(Struct, frozen=True):
 def read_text(
     path: Path, problems: list[Problem], limit: int = limits.SUITE_FILE_BYTES
 ) -> str | None:
-    """The file's text, with every line ending in a line feed."""
+    """Reads the file's text, with every line ending in a line feed."""
     try:
         # Opening a named pipe would wait for ever.
         if not stat.S_ISREG(path.stat().st_mode):
@@ -78,7 +78,7 @@ def read_data(
 
 
 def parse_data(text: str, path: Path, problems: list[Problem]) -> Node | None:
-    """As JSON or JSON lines by the file's name, else as YAML. Empty text gives a Node of None."""
+    """Parses JSON or JSON lines by the file's name, else YAML. Empty text is a Node of None."""
     by_suffix = {".json": parse_json, ".jsonl": parse_json_lines, ".ndjson": parse_json_lines}
     return by_suffix.get(path.suffix.lower(), parse_yaml)(text, shown(path), problems)
 
@@ -86,16 +86,19 @@ def parse_data(text: str, path: Path, problems: list[Problem]) -> Node | None:
 def parse_json_lines(
     text: str, file: str, problems: list[Problem], first_line: int = 1
 ) -> Node | None:
-    """A list of the values, one a line."""
+    """Parses one value a line into a list."""
     items = []
     for number, line in enumerate(text.split("\n"), first_line):
         if line.strip():
-            found: list[Problem] = []
-            if (item := parse_json(line, file, found, number)) is None:
+            line_problems: list[Problem] = []
+            if (item := parse_json(line, file, line_problems, number)) is None:
                 hint = "write each value whole, on one line"
-                problems += (structs.replace(one, hint=f"{one.hint}; {hint}") for one in found)
+                problems += (
+                    structs.replace(problem, hint=f"{problem.hint}; {hint}")
+                    for problem in line_problems
+                )
                 return None
-            problems += found
+            problems += line_problems
             items.append(item)
     return Node(items or None, file, first_line)
 
@@ -134,9 +137,9 @@ def parse_markdown(text: str, file: str, problems: list[Problem]) -> Markdown | 
         message, hint = "the frontmatter is never closed", "end it with a line of ---"
         problems.append(Place(file, line).error("frontmatter", message, hint))
         return None
-    found: list[Problem] = []
-    front = parse_yaml(block.yaml, file, found, line + 1)
-    for problem in found:
+    yaml_problems: list[Problem] = []
+    front = parse_yaml(block.yaml, file, yaml_problems, line + 1)
+    for problem in yaml_problems:
         if problem.code == "syntax":
             message = f"the frontmatter does not parse: {problem.message}"
             problem = Place(file, problem.line).error("frontmatter", message, problem.hint)
@@ -159,9 +162,9 @@ def _first_words(text: str, start: int, file: str) -> Place:
 
 
 def _parse_json(text: str, file: str, first_line: int, problems: list[Problem]) -> Node:
-    """The standard library judges the syntax; this adds the lines."""
-    found: list[Problem] = []
-    tree = TreeBuilder(file, found)
+    """Parses JSON into Nodes. The standard library judges the syntax; this adds the lines."""
+    tree_problems: list[Problem] = []
+    tree = TreeBuilder(file, tree_problems)
     try:
         # First, since the limits have to hold before the whole is built in memory.
         _build_json(text, tree, first_line)
@@ -177,7 +180,7 @@ def _parse_json(text: str, file: str, first_line: int, problems: list[Problem]) 
         problem = _json_problem(error, file, first_line)
         raise SuiteError([pasted(problem, text, first_line)]) from None
     assert tree.root is not None
-    problems.extend(found)
+    problems.extend(tree_problems)
     return tree.root
 
 
@@ -201,7 +204,7 @@ def _build_json(text: str, tree: TreeBuilder, line: int) -> None:
 
 
 def _json_scalar(word: str) -> Scalar:
-    """A number that no other program could hold stays as it was typed."""
+    """Reads a bare word. A number that no other program could hold stays as it was typed."""
     if len(word) > 18 and word.lstrip("-").isdecimal():
         return word
     value: Scalar = json.loads(word)

@@ -22,7 +22,7 @@ _LITTER = frozenset({".git", ".liftcheck", "__pycache__", ".DS_Store"})
 _SUITE_BYTES = 4 * limits.FIXTURE_BYTES
 
 
-class Wanted(Struct, frozen=True):
+class NamedFixture(Struct, frozen=True):
     """A file or folder as a case names it. `target` None leaves its new path to us."""
 
     typed: str
@@ -38,15 +38,15 @@ class Staged(Struct, frozen=True):
     sources: tuple[Path, ...] = ()
 
     def rewrite(self, text: str) -> str:
-        """`text` with the fixtures' old paths replaced by their new ones."""
+        """Replaces the fixtures' old paths in `text` with their new ones."""
         present = sorted((old for old in self.moves if old in text), key=len, reverse=True)
         if not present:
             return text
         spellings = "|".join(map(re.escape, present))
         whole_path = rf"(?<![\w./-])(?:\.\.?/)*+({spellings})(?![\w-]|\.\w)(/(?=[\w.]))?"
 
-        def moved(found: re.Match[str]) -> str:
-            new, slash = self.moves[found[1]], found[2] or ""
+        def moved(old_path: re.Match[str]) -> str:
+            new, slash = self.moves[old_path[1]], old_path[2] or ""
             return "" if new == "." and slash else new + slash
 
         return re.sub(whole_path, moved, text)
@@ -74,7 +74,7 @@ class Fixtures:
         self._bytes = 0
 
     def find(self, typed: str, bases: Sequence[Path]) -> Path | None:
-        """`typed` from the first of `bases` where it exists. It may still lie outside."""
+        """Finds `typed` from the first of `bases` where it exists. It may still lie outside."""
         for spelling in dict.fromkeys((typed, typed.replace("\\", "/"))):
             for base in bases:
                 if os.path.lexists(path := os.path.normpath(base / os.fsdecode(spelling.encode()))):
@@ -87,16 +87,16 @@ class Fixtures:
         place: Place,
         bases: Sequence[Path],
         folder: Path | None = None,
-        wanted: Sequence[Wanted] = (),
-    ) -> list[Wanted]:
-        """The fixtures that a prompt names by their path, and that are not `wanted` already.
+        wanted: Sequence[NamedFixture] = (),
+    ) -> list[NamedFixture]:
+        """Finds the fixtures that a prompt names by their path, and that are not `wanted` already.
 
         They lie in the `fixtures/` or `files/` of an `evals/`, or in the suite's own `folder`.
         """
         if "/" not in prompt:
             return []
-        had = [path for one in wanted if (path := self.find(one.typed, bases))]
-        named: dict[Path, Wanted] = {}
+        had = [path for fixture in wanted if (path := self.find(fixture.typed, bases))]
+        named: dict[Path, NamedFixture] = {}
         for word in dict.fromkeys(_PATH_IN_TEXT.findall(prompt)):
             typed = word.rstrip("./")
             path = self.find(typed, bases) if "/" in word and len(word) < 500 else None
@@ -105,22 +105,22 @@ class Fixtures:
                 if UNDER_FIXTURES.search(f"{self._top.name}/{inside}") or (
                     folder and path.is_relative_to(folder)
                 ):
-                    named.setdefault(path, Wanted(typed, place))
+                    named.setdefault(path, NamedFixture(typed, place))
         # A folder that holds a listed file is only where the prompt says that file is.
         return [
-            one
-            for path, one in named.items()
+            fixture
+            for path, fixture in named.items()
             if not any(path.is_relative_to(other) or other.is_relative_to(path) for other in had)
         ]
 
     def read(
-        self, path: Path, at: str, place: Place, problems: list[Problem]
+        self, path: Path, destination: str, place: Place, problems: list[Problem]
     ) -> tuple[File, ...] | None:
-        """The file at `path` named `at`, or all in that folder, below `at` (which may be "")."""
+        """Reads a file as `destination`, or a folder's files below it (it may be "")."""
         try:
             files: list[File] = []
             size = 0
-            for source, name in self._walk(path, PurePosixPath(at), place, ()):
+            for source, name in self._walk(path, PurePosixPath(destination), place, ()):
                 files.append(self._file(source, name, place))
                 size += len(files[-1].content)
                 if size > limits.FIXTURE_BYTES or len(files) > limits.KEPT_FILES:
@@ -135,31 +135,31 @@ class Fixtures:
         return None
 
     def stage(
-        self, wanted: Sequence[Wanted], bases: Sequence[Path], problems: list[Problem]
+        self, wanted: Sequence[NamedFixture], bases: Sequence[Path], problems: list[Problem]
     ) -> Staged | None:
         """Reads one case's fixtures. None where any of them has a problem."""
         files: dict[str, File] = {}
         moves: dict[str, str] = {}
         sources: list[Path] = []
         before = len(problems)
-        for one in wanted:
-            path = self.find(one.typed, bases)
+        for fixture in wanted:
+            path = self.find(fixture.typed, bases)
             if path is None:
-                problems.append(self._missing(one, bases[0]))
+                problems.append(self._missing(fixture, bases[0]))
                 continue
-            at = self._neutral(path) if one.target is None else one.target
-            read = self.read(path, at, one.place, problems) or ()
+            destination = self._neutral(path) if fixture.target is None else fixture.target
+            read = self.read(path, destination, fixture.place, problems) or ()
             if any(files.get(file.path, file) != file for file in read):
-                at = f"{len(sources) + 1}/{at}".rstrip("/")
-                read = self.read(path, at, one.place, problems) or ()
+                destination = f"{len(sources) + 1}/{destination}".rstrip("/")
+                read = self.read(path, destination, fixture.place, problems) or ()
             files.update((file.path, file) for file in read)
-            moves = _moves(path, one.typed, at) | moves
+            moves = _moves(path, fixture.typed, destination) | moves
             sources.append(path)
         if len(problems) > before:
             return None
         return Staged(tuple(files.values()), moves, tuple(sources))
 
-    def _missing(self, wanted: Wanted, base: Path) -> Problem:
+    def _missing(self, wanted: NamedFixture, base: Path) -> Problem:
         path = Path(os.path.normpath(base / wanted.typed))
         if not path.is_relative_to(self._top) and not path.is_relative_to(self._root):
             return _outside(wanted.typed, wanted.place)
@@ -217,7 +217,7 @@ def fixture_folders(evals: Path) -> list[Path]:
 
 
 def inner_path(typed: str) -> str | None:
-    """A path in the trial's folder in its plain form, or None where it is none."""
+    """Gives a path in the trial's folder its plain form. Returns None for any other path."""
     path = PurePosixPath(typed.replace("\\", "/"))
     leaves = path.is_absolute() or ".." in path.parts
     if leaves or not typed.isprintable() or any(len(part.encode()) > 255 for part in path.parts):
@@ -225,16 +225,22 @@ def inner_path(typed: str) -> str | None:
     return "/".join(path.parts)
 
 
-def _moves(path: Path, typed: str, at: str) -> dict[str, str]:
-    """Every tail of the old path that the new one lacks, and the same for its folders."""
-    old, new = list(path.parts), list(PurePosixPath(at).parts)
-    moves = {typed.removeprefix("./").rstrip("/"): at or "."} if "/" in typed.strip("/") else {}
+def _moves(path: Path, typed: str, destination: str) -> dict[str, str]:
+    """Maps each tail of the old path that the new one lacks, and of its folders, to the new."""
+    old, new = list(path.parts), list(PurePosixPath(destination).parts)
+    moves = (
+        {typed.removeprefix("./").rstrip("/"): destination or "."}
+        if "/" in typed.strip("/")
+        else {}
+    )
     while True:
         for start in range(len(old) - 1):
             moves.setdefault(str(PurePosixPath(*old[start:])), "/".join(new) or ".")
         if not new or new.pop() != old.pop() or "evals" not in old[:-1]:
             break
-    return {old: new for old, new in moves.items() if old != new and not at.endswith(f"/{old}")}
+    return {
+        old: new for old, new in moves.items() if old != new and not destination.endswith(f"/{old}")
+    }
 
 
 def _outside(name: str, place: Place) -> Problem:

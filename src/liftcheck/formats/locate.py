@@ -48,19 +48,19 @@ def as_on_disk(path: Path) -> Path:
 
 
 def top_of(path: Path) -> Path:
-    """The repository; without one, the folder that holds `evals/`, or else that of `path`."""
+    """Finds the repository; without one, the folder that holds `evals/`, or else that of `path`."""
     folder = path if path.is_dir() else path.parent
     above = (folder, *folder.parents)
-    return next((one for one in above if (one / ".git").exists()), root_of(path))
+    return next((candidate for candidate in above if (candidate / ".git").exists()), root_of(path))
 
 
 def root_of(path: Path) -> Path:
-    """The folder that a suite's paths start from."""
+    """Finds the folder that a suite's paths start from."""
     folder = path if path.is_dir() else path.parent
-    for one in (folder, *folder.parents[:2]):
-        if one.name.lower() == "evals":
-            return one.parent
-        if (one / "evals").is_dir() or is_skill_or_plugin(one):
+    for candidate in (folder, *folder.parents[:2]):
+        if candidate.name.lower() == "evals":
+            return candidate.parent
+        if (candidate / "evals").is_dir() or is_skill_or_plugin(candidate):
             break
     return folder
 
@@ -74,7 +74,7 @@ def instruction_files(folder: Path) -> list[Path]:
 
 
 def subject_in(folder: Path) -> Path | None:
-    """A skill or plugin; else an instruction file; else the skills that the folder holds."""
+    """Finds a skill or plugin; else an instruction file; else the skills that the folder holds."""
     if is_skill_or_plugin(folder):
         return folder
     if files := instruction_files(folder):
@@ -90,28 +90,28 @@ def subject_in(folder: Path) -> Path | None:
 
 
 def exists(folder: Path, name: str) -> bool:
-    """False also for a name that no file can have, or that may not be looked at."""
+    """Tells whether the name exists. One that is invalid or out of reach does not."""
     return os.path.exists(f"{folder}/{name}")  # noqa: PTH110
 
 
 def entries(folder: Path) -> dict[str, bool]:
-    """Each name in the folder, in order, and whether it is a folder itself. Empty if unreadable."""
+    """Lists the folder's names in order, each with whether it is a folder; or nothing."""
     try:
-        with os.scandir(folder) as found:
-            return dict(sorted((entry.name, entry.is_dir()) for entry in found))
+        with os.scandir(folder) as listing:
+            return dict(sorted((entry.name, entry.is_dir()) for entry in listing))
     except OSError:
         return {}
 
 
 def upwards(folder: Path) -> list[Path]:
-    """The folder and those above it, as far as the top of its repository."""
+    """Lists the folder and those above it, as far as the top of its repository."""
     chain = [folder, *folder.parents]
-    top = next((level for level, one in enumerate(chain) if exists(one, ".git")), None)
+    top = next((level for level, candidate in enumerate(chain) if exists(candidate, ".git")), None)
     return chain[: _LEVELS_OUTSIDE_A_REPOSITORY if top is None else top + 1]
 
 
 def wider(top: Path, folder: Path) -> Path:
-    """Outside a repository, the search's top may lie inside the folder that a suite is about."""
+    """Moves `top` up to `folder` where it lies inside that, and is no repository."""
     return folder if folder in top.parents and not exists(top, ".git") else top
 
 
@@ -129,7 +129,7 @@ def manifest_of(folder: Path) -> Path | None:
 
 
 def manifest_value(plugin: Path, key: str) -> Node | None:
-    """What is wrong with a manifest is reported where the subject is read."""
+    """Reads one key of a plugin's manifest. Its faults are reported where the subject is read."""
     path = manifest_of(plugin)
     manifest = read_data(path, []) if path else None
     return manifest.get(key) if manifest else None
@@ -148,17 +148,17 @@ def skills_in(plugin: Path) -> list[Path]:
 
 
 def skills_on(shelf: Path) -> list[Path]:
-    """Those that lie in this very folder."""
+    """Lists the skills that lie directly in this folder."""
     return [shelf / name for name in entries(shelf) if is_skill(shelf / name)]
 
 
 def skills_of(subject: Path) -> list[Path]:
-    """Of a skill, a plugin or a folder of skills."""
+    """Lists the skills of a skill, a plugin or a folder of skills."""
     return [subject] if is_skill(subject) else skills_in(subject) or skills_on(subject)
 
 
 def neighbours(subject: Path | None, root: Path) -> list[Path]:
-    """The skills that are installed together with the subject, which may be among them."""
+    """Lists the skills that are installed together with the subject, which may be among them."""
     if subject and is_skill(subject):
         # What lies beside a repository is other projects.
         is_alone = exists(subject, ".git") and subject.parent.name != "skills"
@@ -177,29 +177,29 @@ def skill_name(skill: Path) -> str:
 
 
 def is_called(skill: Path, name: str) -> bool:
-    """A plugin's skill may be given as `plugin:skill`."""
+    """Tells whether the skill goes by this name, which may be given as `plugin:skill`."""
     return name.rpartition(":")[2] in (skill.name, skill_name(skill))
 
 
 def skills_under(top: Path, search: Search) -> list[Path]:
-    """Every skill in the repository, but for copies and test data."""
+    """Lists every skill in the repository, but for copies and test data."""
     if top not in search.skills:
-        found = search.skills[top] = []
+        skills = search.skills[top] = []
         for folder, folders, files in os.walk(top):
-            found += [Path(folder)] if "SKILL.md" in files else []
+            skills += [Path(folder)] if "SKILL.md" in files else []
             skipped = (*SKIPPED_FOLDERS, "evals", "fixtures", "skill-snapshot", "worktrees")
             folders[:] = [] if "pyvenv.cfg" in files else sorted(set(folders).difference(skipped))
     return search.skills[top]
 
 
 def outermost_skills(folder: Path) -> list[Path]:
-    """At any depth. A skill's own examples and templates may hold a SKILL.md too."""
+    """Lists the skills at any depth, but for those among another's examples or templates."""
     skills = skills_under(folder, Search(folder, folder))
     return [skill for skill in skills if set(skill.parents).isdisjoint(skills)]
 
 
 def skill_called(name: str, root: Path, search: Search) -> Path | None:
-    """The nearest skill of this name, or else the only one in the repository."""
+    """Finds the nearest skill of this name, or else the only one in the repository."""
     if near := next(_skills_called(name, root), None):
         return near
     skills = skills_under(search.top, search)
@@ -209,7 +209,7 @@ def skill_called(name: str, root: Path, search: Search) -> Path | None:
 
 
 def doubt_about(subject: Path | None, root: Path, place: Place, search: Search) -> list[Problem]:
-    """A format for skills fell back on an instruction file, which may be for contributors."""
+    """Warns where a format for skills took an instruction file, which may be for contributors."""
     if subject is None or not subject.is_file() or not (skills := skills_under(root, search)):
         return []
     message = (
@@ -225,7 +225,7 @@ def evals_folder(file: Path) -> Path | None:
 
 
 def find_subject(root: Path, declared: str | None) -> Path | None:
-    """The skill, or else the plugin, that a suite file is about. `root` holds its `evals/`."""
+    """Finds the skill or plugin that a suite file is about. `root` holds its `evals/`."""
     if is_skill(root):
         return root
     if declared:
@@ -233,14 +233,14 @@ def find_subject(root: Path, declared: str | None) -> Path | None:
         return named or enclosing_skill(root) or (root if _holds_skills(root, declared) else None)
     if manifest_of(root):
         return root
-    found = enclosing_skill(root) or shelved_skill(root.name, root)
-    if found is None and (skills := skills_in(root)):
+    skill = enclosing_skill(root) or shelved_skill(root.name, root)
+    if skill is None and (skills := skills_in(root)):
         return skills[0] if len(skills) == 1 else root
-    return found or enclosing_plugin(root) or subject_in(root)
+    return skill or enclosing_plugin(root) or subject_in(root)
 
 
 def _holds_skills(root: Path, declared: str) -> bool:
-    """A folder of other skills is not the subject, unless it is itself the plugin."""
+    """Tells whether a folder of skills is itself the plugin that a suite declares."""
     return bool(manifest_of(root) or (declared == root.name and skills_of(root)))
 
 
@@ -255,7 +255,7 @@ def _skills_called(name: str, root: Path) -> Iterator[Path]:
 
 
 def shelved_skill(name: str, root: Path) -> Path | None:
-    """The nearest skill whose folder has this name."""
+    """Finds the nearest skill whose folder has this name."""
     if "/" in name or name in (".", ".."):
         return None
     places = (folder / shelf / name for folder in upwards(root) for shelf in _SKILL_HOMES)

@@ -14,7 +14,7 @@ _ODD_SPACE = re.compile(r"""^[ \t-]*+(?:"?[\w-]++"? ?[:=]? ?)?\xa0""", re.MULTIL
 
 
 class Node(Struct, gc=False):
-    """`text` is a scalar as typed, so `1.10` stays "1.10"; None for null and for collections."""
+    """A value and its line. `text` is a scalar as typed, as in "1.10", and else None."""
 
     value: "dict[str, Node] | list[Node] | Scalar"
     file: str
@@ -37,9 +37,9 @@ class Node(Struct, gc=False):
         return self.value if isinstance(self.value, list) else None
 
     def get(self, key: str) -> "Node | None":
-        """The value under `key`, or None where it is absent or null, or this is no mapping."""
-        found = self.value.get(key) if isinstance(self.value, dict) else None
-        return None if found is None or found.value is None else found
+        """Finds the value under `key`. A null is none, and only a mapping has any."""
+        node = self.value.get(key) if isinstance(self.value, dict) else None
+        return None if node is None or node.value is None else node
 
     def key_place(self, key: str) -> Place:
         return Place(self.file, (self.key_lines or {}).get(key, self.line))
@@ -52,7 +52,7 @@ class Node(Struct, gc=False):
         return self.value
 
     def describe(self) -> str:
-        """For a message: "a list", or the value itself in quotes."""
+        """Names the value for a message: "a list", or the value itself in quotes."""
         if isinstance(self.value, dict):
             return "a mapping"
         if isinstance(self.value, list):
@@ -61,13 +61,13 @@ class Node(Struct, gc=False):
 
 
 def quoted(text: str, room: int = 60) -> str:
-    """Users' words inside a message: on one line, short, and with no terminal escapes."""
+    """Quotes a user's words for a message: on one line, short, and with no terminal escapes."""
     short = text if len(text) <= room else text[: room - 1] + "…"
     return '"' + "".join(c if c.isprintable() else repr(c)[1:-1] for c in short) + '"'
 
 
 def pasted(problem: Problem, text: str, first_line: int = 1) -> Problem:
-    """A syntax error, with its true cause where the text was copied from a chat or a page."""
+    """Gives a syntax error its true cause, where the text was copied from a chat or a page."""
     if text.lstrip().startswith("```"):
         line = first_line + text.count("\n", 0, text.index("```"))
         message, hint = "the file starts with a Markdown code fence", "remove the lines of ```"

@@ -33,12 +33,12 @@ _MOST_RUNS = 1_000
 
 
 def read_outputs(path: Path) -> dict[str, list[str | None]]:
-    """Case id to replies, with None for a null among them. An id with no reply is left out."""
+    """Reads each case's replies, with None for a null. An id with no reply is left out."""
     path, log = path.absolute(), Log()
-    found: list[Problem] = []
-    text = read_text(path, found, limits.OUTPUTS_FILE_BYTES)
-    node = None if text is None else _parse_outputs(text, path, found)
-    log.extend(found)
+    problems: list[Problem] = []
+    text = read_text(path, problems, limits.OUTPUTS_FILE_BYTES)
+    node = None if text is None else _parse_outputs(text, path, problems)
+    log.extend(problems)
     outputs: dict[str, list[str | None]] = {}
     if node is not None and node.value is None:
         log.add(node.place.error("bad-value", "the file is empty", _EXAMPLE))
@@ -67,7 +67,7 @@ def _parse_outputs(text: str, path: Path, problems: list[Problem]) -> Node | Non
 
 
 def _parse_table(text: str, file: str, problems: list[Problem]) -> Node | None:
-    """A list of rows, each a mapping by the first row's names. An empty cell is a null."""
+    """Parses CSV into rows, each a mapping by the first row's names. An empty cell is a null."""
     # Spreadsheets write semicolons where the comma is the decimal sign.
     delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True)
@@ -102,7 +102,7 @@ def _column(name: str) -> str:
 
 
 def _rows(rows: list[Node], log: Log) -> Iterator[Value]:
-    """Each row's reply under its case's id. Rows with one id are that case's samples."""
+    """Yields each row's reply under its case's id. Rows with one id are that case's samples."""
     arms = set()
     for row in rows:
         cells = {_column(name): cell for name, cell in (row.mapping or {}).items()}
@@ -139,7 +139,7 @@ def _replies(pair: Value) -> list[str | None]:
 
 
 def read_benchmark(path: Path, cases: Sequence[Case]) -> tuple[list[RecordedScore], list[str]]:
-    """The scores of the with-skill runs, but for those that record none. Raises SuiteError.
+    """Reads the scores of the with-skill runs that record one. Raises SuiteError.
 
     A run may give its case's name for the id. With the scores comes a sentence on each thing that
     the file cannot tell.
@@ -158,13 +158,13 @@ def read_benchmark(path: Path, cases: Sequence[Case]) -> tuple[list[RecordedScor
             problems.append(run.place.error("bad-value", "a run names no case", hint))
             continue
         summed = result.get("run_pass_rate")
-        found: Sequence[float | None] = (
+        run_scores: Sequence[float | None] = (
             totals.scores(named, run, result, case) if summed else [_score(result, problems)]
         )
         scores += (
-            RecordedScore(case.id if case else named, one, one == 1)
-            for one in found
-            if one is not None
+            RecordedScore(case.id if case else named, score, score == 1)
+            for score in run_scores
+            if score is not None
         )
     if document and not scores and not has_errors(problems):
         summary = "holds only a summary" if document.get("run_summary") else "has no scored runs"
@@ -186,15 +186,15 @@ class _Totals:
         self._reworded: list[str] = []
 
     def scores(self, name: str, entry: Node, arm: Node, case: Case | None) -> list[float]:
-        """The runs that passed score 1, and the others share what is left of the mean."""
+        """Scores each run that passed 1, and shares what is left of the mean among the others."""
         self._read = True
         runs, rate = _number(arm.get("runs")) or 0, self._rate(arm.get("run_pass_rate"))
         assertions = _listed(arm.get("per_assertion") or entry.get("per_assertion"))
         rates = [
-            self._rate(one.get("with_skill_pass_rate") or one.get("pass_rate"))
-            for one in assertions
+            self._rate(assertion.get("with_skill_pass_rate") or assertion.get("pass_rate"))
+            for assertion in assertions
         ]
-        known = [each for each in rates if each is not None]
+        known = [share for share in rates if share is not None]
         if (
             not 1 <= runs <= _MOST_RUNS
             or rate is None
@@ -202,12 +202,12 @@ class _Totals:
         ):
             self._unknown.append(name)
             return []
-        recorded = {node.text for one in assertions if (node := one.get("assertion"))}
+        recorded = {node.text for assertion in assertions if (node := assertion.get("assertion"))}
         if case and recorded and recorded != {check.name for check in case.checks}:
             self._reworded.append(name)
         passed = round(rate * runs)
         failed = int(runs) - passed
-        earned = fmean(round(each * runs) for each in known) if failed else 0
+        earned = fmean(round(share * runs) for share in known) if failed else 0
         return [1.0] * passed + [min(max(earned - passed, 0) / max(failed, 1), 1.0)] * failed
 
     def _rate(self, node: Node | None) -> float | None:
@@ -241,7 +241,7 @@ def _with_skill(node: Node) -> Node | None:
 
 
 def _runs(document: Node) -> Iterator[tuple[Node, Node]]:
-    """Each with-skill run: the mapping that names its case, and the one with its result."""
+    """Yields each with-skill run: the mapping that names its case, and the one with its result."""
     lists = (_listed(document.get(key)) for key in ("runs", "cases", "evals", "results"))
     runs = next(filter(None, lists), [])
     for run in runs:

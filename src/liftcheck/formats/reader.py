@@ -41,7 +41,7 @@ class Reader(Protocol):
 
 
 def children(folder: Path) -> list[Path]:
-    """In order of name. A folder that cannot be listed has none."""
+    """Lists a folder in order of name. One that cannot be listed has no children."""
     try:
         return sorted(folder.iterdir())
     except OSError:

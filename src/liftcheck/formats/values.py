@@ -33,14 +33,14 @@ class Log:
         self.errors = 0
         self.about = ""
         # A value that aliases repeat is still one fault.
-        self._said: dict[tuple[int, str], Node] = {}
+        self._reported: dict[tuple[int, str], Node] = {}
 
     def add(self, problem: Problem, node: Node | None = None) -> None:
         self.errors += problem.severity == "error"
         if node is not None:
-            if (id(node), problem.message) in self._said:
+            if (id(node), problem.message) in self._reported:
                 return
-            self._said[id(node), problem.message] = node
+            self._reported[id(node), problem.message] = node
         file, line, code, severity = problem.file, problem.line, problem.code, problem.severity
         message = self.about + problem.message
         self.problems.append(Problem(file, line, code, severity, message, problem.hint))
@@ -90,14 +90,14 @@ class Value:
         return text
 
     def word(self) -> str:
-        """One line without its outer white space: a name or a path."""
+        """Reads one line without its outer white space: a name or a path."""
         word = self.filled().strip()
         if not word.isprintable() and re.search("[\0-\x1f\x7f]", word):
             raise self.wrong("one line of text", "remove the line break or control character")
         return word
 
     def words(self) -> tuple[str, ...]:
-        """A list of names, or one text with commas between them."""
+        """Reads a list of names, or one text with commas between them."""
         if self.node.text is None:
             return self.each(Value.word)
         # The commas in Bash(git add, git commit) are part of the name.
@@ -160,16 +160,16 @@ class Value:
         return data
 
     def json_inside(self) -> "Value":
-        """The JSON that this text holds."""
-        found: list[Problem] = []
-        node = parse_json(self.text(), self.place.file, found, self.node.line)
-        self.log.extend(found)
+        """Parses the JSON that this text holds."""
+        problems: list[Problem] = []
+        node = parse_json(self.text(), self.place.file, problems, self.node.line)
+        self.log.extend(problems)
         if node is None:
             raise InvalidError
         return Value(node, self.key, self.log, self.place)
 
     def items(self) -> list["Value"]:
-        """A list's items, but for empty rows. A lone value is a list of one."""
+        """Lists a list's items, but for empty rows. A lone value is a list of one."""
         if self.node.items is None:
             if self.log.strict:
                 raise self.wrong("a list", 'write it as ["one", "two"]')
@@ -271,7 +271,7 @@ class Fields(dict[str, Value]):
         return self.node.get(key)
 
     def read(self, key: str, read: Callable[..., T], *arguments: Any) -> T | None:
-        """`read` is a method of Value. A faulty value is reported, and reads as absent."""
+        """Reads a key with a method of Value. A faulty value is reported, and reads as absent."""
         self._used.add(key)
         value = self.get(key)
         return value.attempt(lambda value: read(value, *arguments)) if value else None
@@ -280,7 +280,7 @@ class Fields(dict[str, Value]):
         return self.read(key, Value.text)
 
     def words(self, key: str) -> list[Node]:
-        """The items of a list of texts."""
+        """Lists the items of a list of texts."""
         items = self.read(key, Value.items) or ()
         return [item.node for item in items if item.attempt(Value.text)]
 
@@ -288,15 +288,15 @@ class Fields(dict[str, Value]):
         return tuple(item.text or "" for item in self.words(key))
 
     def section(self, key: str) -> "Fields":
-        found = self.node.get(key) if self.read(key, Value.pairs) else None
-        return Fields(found or Node({}, self.node.file, self.node.line), self._log)
+        node = self.node.get(key) if self.read(key, Value.pairs) else None
+        return Fields(node or Node({}, self.node.file, self.node.line), self._log)
 
     def first(self, *aliases: str) -> str:
-        """Whichever of these spellings is given, else the usual one."""
+        """Picks whichever of these spellings is given, else the usual one."""
         return next((key for key in aliases if key in self), aliases[0])
 
     def unused(self) -> list[str]:
-        """The keys that hold something, and that nothing has read."""
+        """Lists the keys that hold something, and that nothing has read."""
         filled = (k for k, v in (self.node.mapping or {}).items() if v.value not in _NOTHING)
         return [key for key in filled if key not in self._used]
 
@@ -309,8 +309,8 @@ class Fields(dict[str, Value]):
         return not unknown
 
     def place(self, key: str) -> Place:
-        found = self.node.get(key)
-        return found.place if found and found.file != self.node.file else self.node.key_place(key)
+        node = self.node.get(key)
+        return node.place if node and node.file != self.node.file else self.node.key_place(key)
 
     def error(self, key: str, code: str, message: str, hint: str) -> None:
         self.problems.append(self.place(key).error(code, message, hint))
@@ -324,19 +324,19 @@ class Fields(dict[str, Value]):
 
 def every(values: list[Value], read: Callable[[Value], T]) -> tuple[T, ...]:
     """Reads them all, so that each fault is logged, before it gives up."""
-    found: list[T] = []
+    results: list[T] = []
     for value in values:
         try:
-            found.append(read(value))
+            results.append(read(value))
         except InvalidError:
             continue
-    if len(found) < len(values):
+    if len(results) < len(values):
         raise InvalidError
-    return tuple(found)
+    return tuple(results)
 
 
 def id_text(node: Node | None) -> str:
-    """A table library writes the id 1 as 1.0, which is still the same case."""
+    """Reads an id. A table library writes the id 1 as 1.0, which is still the same case."""
     if node and isinstance(node.value, float) and node.value.is_integer():
         return str(int(node.value))
     return ((node and node.text) or "").strip()
@@ -346,7 +346,8 @@ def has_errors(problems: Iterable[Problem]) -> bool:
     return any(problem.severity == "error" for problem in problems)
 
 
-def is_new_id(case_id: str, place: Place, seen: dict[str, Place], problems: list[Problem]) -> bool:
+def claim_id(case_id: str, place: Place, seen: dict[str, Place], problems: list[Problem]) -> bool:
+    """Adds an id to those `seen`. Reports one that is taken, and then returns False."""
     if case_id not in seen:
         seen[case_id] = place
         return True

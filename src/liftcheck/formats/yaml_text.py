@@ -59,17 +59,17 @@ def parse(text: str, file: str, first_line: int, problems: list[Problem]) -> Nod
         message = f"not valid YAML: it holds the control character U+{code:04X}"
         hint = f'remove it, or write it as "\\u{code:04x}" in double quotes'
         raise SuiteError([place.error("syntax", message, hint)])
-    hidden = _TO_HIDE.sub(lambda found: _STAND_INS[_HIDDEN.index(found[0])], text)
-    found: list[Problem] = []
+    hidden = _TO_HIDE.sub(lambda sign: _STAND_INS[_HIDDEN.index(sign[0])], text)
+    own_problems: list[Problem] = []
     try:
-        root = _Composer(hidden, file, first_line, found).compose()
+        root = _Composer(hidden, file, first_line, own_problems).compose()
     except YAMLError as error:
         # JSON is YAML, and writes an emoji as two escapes, which the C parser does not join.
         if "Unicode character escape" in str(error) and _SURROGATE_PAIR.search(text):
             return parse(_SURROGATE_PAIR.sub(_joined, text), file, first_line, problems)
         problem = _syntax_problem(error, text, file, first_line)
         raise SuiteError([pasted(problem, text, first_line)]) from None
-    problems.extend(found)
+    problems.extend(own_problems)
     return root
 
 
@@ -134,7 +134,7 @@ class _Composer:
     def _scalar(self, event: Any, line: int) -> Node:
         text, file = event.value, self._tree.file
         if not text.isascii():
-            text = _STAND_IN.sub(lambda found: _HIDDEN[_STAND_INS.index(found[0])], text)
+            text = _STAND_IN.sub(lambda stand_in: _HIDDEN[_STAND_INS.index(stand_in[0])], text)
         if event.style or event.tag == "tag:yaml.org,2002:str":
             return Node(text, file, line, text)
         if cut := _NUMBER_AS_COMMENT.match(self._text, event.end_mark.index):
@@ -161,7 +161,7 @@ class _Composer:
         tree.add(node)
 
     def _weigh(self, node: Node) -> tuple[int, int, int]:
-        """The values, depth and characters of `node` with its aliases written out."""
+        """Counts the values, depth and characters of `node` with its aliases written out."""
         if not isinstance(node.value, dict | list):
             return 1, 0, len(node.text or "")
         if id(node.value) not in self._weights:

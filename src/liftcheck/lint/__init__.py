@@ -37,28 +37,30 @@ _NAMED = 8
 def problems(
     suite: Suite, subject: Subject | None, around: Neighbours | None = None
 ) -> list[Problem]:
-    found = [*suite.check_only, *blockers(suite)]
+    suite_problems = [*suite.check_only, *blockers(suite)]
     for case in suite.cases:
         # A case that no reply can pass fails its reference too, which is the same fault.
-        found += broken_checks.contradictions(case) or broken_checks.answer_problems(case)
-        found += broken_checks.never_failing(case) + broken_checks.unfilled(case)
-        found += broken_checks.host_tests(case)
-    found += (*broken_checks.label_problems(suite), *broken_checks.absent_fixtures(suite))
-    found += copying.problems(suite, subject)
-    found += secrets.problems(suite)
+        suite_problems += broken_checks.contradictions(case) or broken_checks.answer_problems(case)
+        suite_problems += broken_checks.never_failing(case) + broken_checks.unfilled(case)
+        suite_problems += broken_checks.host_tests(case)
+    suite_problems += (*broken_checks.label_problems(suite), *broken_checks.absent_fixtures(suite))
+    suite_problems += copying.problems(suite, subject)
+    suite_problems += secrets.problems(suite)
     if subject is not None:
-        found += subject_problems(suite, subject, around or Neighbours(SkillLists()))
-        found += _unknown_rules(suite, subject)
-    return list(dict.fromkeys(found))
+        suite_problems += subject_problems(suite, subject, around or Neighbours(SkillLists()))
+        suite_problems += _unknown_rules(suite, subject)
+    return list(dict.fromkeys(suite_problems))
 
 
 def notices(suite: Suite, subject: Subject | None) -> list[Notice]:
-    found = misreadings(suite, subject) if subject else []
-    found += dict.fromkeys(each for case in suite.cases for each in broken_checks.host_tests(case))
-    said = [Notice("suite-warning", str(problem)) for problem in found[:_NAMED]]
-    if found[_NAMED:]:
-        said.append(Notice("suite-warning", "`liftcheck check` lists more such warnings."))
-    return said + _gaps(suite, subject)
+    warnings = misreadings(suite, subject) if subject else []
+    warnings += dict.fromkeys(
+        problem for case in suite.cases for problem in broken_checks.host_tests(case)
+    )
+    named = [Notice("suite-warning", str(problem)) for problem in warnings[:_NAMED]]
+    if warnings[_NAMED:]:
+        named.append(Notice("suite-warning", "`liftcheck check` lists more such warnings."))
+    return named + _gaps(suite, subject)
 
 
 def unfilled_notice(cases: Sequence[Case]) -> Notice:
@@ -67,29 +69,29 @@ def unfilled_notice(cases: Sequence[Case]) -> Notice:
 
 
 def _gaps(suite: Suite, subject: Subject | None) -> list[Notice]:
-    """Only the native format has keys for roles, sources and rules."""
+    """Notes the controls, sources and rules that a suite lacks. Only ours has keys for them."""
     cases = [case for case in suite.cases if not case.only_triggers]
     if suite.format != "native" or not cases:
         return []
-    found = []
+    gaps = []
     if all(case.role != "control" for case in cases):
         message = (
             "The suite has no control, so a change that overcorrects would go unseen."
             " Add a case of ordinary work with `role: control`."
         )
-        found.append(Notice("no-controls", message))
+        gaps.append(Notice("no-controls", message))
     if unsourced := [case.id for case in cases if not case.source]:
         message = (
             f"No `source` says where these cases came from: {_some(unsourced)}."
             " Cases from real use tell more than invented ones."
         )
-        found.append(Notice("no-source", message))
+        gaps.append(Notice("no-source", message))
     exercised = {rule.lower() for case in suite.cases for rule in case.rules}
     declared = subjects.rule_ids(subject) if subject else {}
     if idle := [rule for rule in declared if rule.lower() not in exercised]:
         message = f"No case lists these rules of the subject under `rules`: {_some(idle)}."
-        found.append(Notice("unexercised-rules", message))
-    return found
+        gaps.append(Notice("unexercised-rules", message))
+    return gaps
 
 
 def _unknown_rules(suite: Suite, subject: Subject) -> Iterator[Problem]:
@@ -113,42 +115,48 @@ def _some(names: Sequence[str]) -> str:
 
 
 def check_paths(paths: Sequence[AnyPath]) -> tuple[int, int, tuple[Problem, ...]]:
-    """How many suites and cases there are, and their problems."""
+    """Counts the suites and cases under the paths, and finds their problems."""
     try:
         project, *others = map(Project, paths)
         masker = project.masker
     except SuiteError as error:
         return 0, 0, error.problems
     try:
-        loaded = project.load([each.path for each in (project, *others)])
-        found = [*project.settings.warnings, *loaded.problems]
+        loaded = project.load([other.path for other in (project, *others)])
+        reported = [*project.settings.warnings, *loaded.problems]
         lists = SkillLists()
         for suite in loaded.suites:
-            found += _problems(suite, project, lists)
+            reported += _problems(suite, project, lists)
         if not loaded.suite_count:
-            found += (one for each in (project, *others) for one in skills.problems_at(each.path))
+            reported += (
+                problem
+                for other in (project, *others)
+                for problem in skills.problems_at(other.path)
+            )
         settings = project.settings.options
         if settings.get("subject") or settings.get("against") in ("none", "self"):
-            found = [problem for problem in found if problem.code != "no-subject"]
+            reported = [problem for problem in reported if problem.code != "no-subject"]
     finally:
         patterns.release()
-    problems = sorted(map(masker.mask, dict.fromkeys(found)), key=lambda p: (p.file, p.line))
+    problems = sorted(map(masker.mask, dict.fromkeys(reported)), key=lambda p: (p.file, p.line))
     return loaded.suite_count, loaded.case_count, tuple(problems)
 
 
 def _problems(suite: Suite, project: Project, lists: SkillLists) -> list[Problem]:
     subject, around, env = None, None, project.env
-    found = subjects.repo_problems(suite, env)
+    reading_problems = subjects.repo_problems(suite, env)
     try:
         subject = subjects.read_subject(suite, env)
-        found += subjects.mock_problems(suite, Arm("", toolset=subjects.read_toolset(suite)))
+        reading_problems += subjects.mock_problems(
+            suite, Arm("", toolset=subjects.read_toolset(suite))
+        )
         around = _neighbours(suite, subject, project, lists)
     except SuiteError as error:
-        found += error.problems
+        reading_problems += error.problems
     except UsageError as error:
         place = Place(shown(suite.path))
-        found.append(place.error("unreadable-subject", error.message, error.hint))
-    return found + problems(suite, subject, around)
+        reading_problems.append(place.error("unreadable-subject", error.message, error.hint))
+    return reading_problems + problems(suite, subject, around)
 
 
 def _neighbours(

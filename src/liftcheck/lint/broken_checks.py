@@ -30,26 +30,26 @@ _TEST_RUNNER = re.compile(
 
 
 def blockers(suite: Suite) -> list[Problem]:
-    """Checks that would end every trial in an error, after it was paid for."""
-    found = []
+    """Finds checks that would end every trial in an error, after it was paid for."""
+    problems = []
     for case in suite.cases:
         for check in case.checks:
             if why := _schema_problem(check):
                 hint = "mend it; the keywords are those of JSON Schema"
-                found.append(check.place.error("bad-schema", f"json_schema: {why}", hint))
+                problems.append(check.place.error("bad-schema", f"json_schema: {why}", hint))
             elif isinstance(check.rule, checks.Script) and (name := _missing_script(check.rule)):
                 message = f"the script {quoted(name, 200)} does not exist"
                 hint = "add it, or mend the path, which starts from the folder that holds evals/"
-                found.append(check.place.error("missing-script", message, hint))
+                problems.append(check.place.error("missing-script", message, hint))
             elif isinstance(check.rule, checks.Script) and (name := _not_executable(check.rule)):
                 message = f"the script {quoted(name, 200)} is not executable"
                 hint = "put its interpreter before it, as in `python3 FILE`, or `chmod +x` it"
-                found.append(check.place.error("missing-script", message, hint))
-    return list(dict.fromkeys(found))
+                problems.append(check.place.error("missing-script", message, hint))
+    return list(dict.fromkeys(problems))
 
 
 def label_problems(suite: Suite) -> Iterator[Problem]:
-    """Labels that no agent can earn, or cannot earn all at once."""
+    """Finds labels that no agent can earn, or cannot earn all at once."""
     wanted: dict[tuple[str, str | None], tuple[Case, bool]] = {}
     winners: dict[str, tuple[Case, str]] = {}
     tried: set[checks.Label] = set()
@@ -71,9 +71,9 @@ def label_problems(suite: Suite) -> Iterator[Problem]:
                 tried.add(rule)
                 only = structs.replace(case, checks=(structs.replace(check, turn=None),))
                 twins = (
-                    one
-                    for one in rule.labels[:_LABELS]
-                    if one != rule.expected and not _failures(only, one)
+                    label
+                    for label in rule.labels[:_LABELS]
+                    if label != rule.expected and not _failures(only, label)
                 )
                 if twin := next(twins, None):
                     message = f"the labels {quoted(rule.expected)} and {quoted(twin)} read the same"
@@ -81,11 +81,11 @@ def label_problems(suite: Suite) -> Iterator[Problem]:
 
 
 def absent_fixtures(suite: Suite) -> Iterator[Problem]:
-    """A path that names a fixture is rewritten, so one that is left names nothing."""
+    """Finds fixtures' paths that are left in a prompt. One that exists is rewritten."""
     for case in suite.cases:
         prompt = case.agent_input.prompt.removesuffix(case.input or "")
-        if (found := UNDER_FIXTURES.search(prompt)) and not _fills_its_folder(case):
-            path = prompt[found.start() :].split()[0].rstrip(".,`'\")")
+        if (mention := UNDER_FIXTURES.search(prompt)) and not _fills_its_folder(case):
+            path = prompt[mention.start() :].split()[0].rstrip(".,`'\")")
             message = f"case {quoted(case.id)} names {quoted(path)}, which the agent does not get"
             yield case.place.warning("missing-fixture", message, "add the file, or mend the path")
 
@@ -97,11 +97,11 @@ def _fills_its_folder(case: Case) -> bool:
 
 
 def contradictions(case: Case) -> list[Problem]:
-    """Checks on different turns may well ask for opposite things."""
+    """Finds checks that ask for opposite things of one turn."""
     by_turn: dict[int | None, list[Check]] = {}
     for check in case.checks:
         by_turn.setdefault(check.turn, []).append(structs.replace(check, turn=None))
-    parts = (structs.replace(case, checks=tuple(found)) for found in by_turn.values())
+    parts = (structs.replace(case, checks=tuple(of_turn)) for of_turn in by_turn.values())
     return [
         check.place.error(
             "never-passes", f"case {quoted(case.id)} can never pass: {why}", "drop one of the two"
@@ -180,8 +180,8 @@ def _forbidden_words(case: Case) -> Iterator[tuple[Check, str]]:
 
 
 def _opposites(case: Case) -> Iterator[tuple[Check, str]]:
-    """One check asks for more of a thing than another allows."""
-    bounded = [(check, found) for check in case.checks if (found := _bounds(check.rule))]
+    """Finds each check that asks for more of a thing than another allows."""
+    bounded = [(check, bounds) for check in case.checks if (bounds := _bounds(check.rule))]
     limits = [(check, thing, most) for check, (thing, _, most) in bounded if most is not None]
     for check, (thing, least, _) in bounded:
         for other, limited, most in limits:
@@ -229,7 +229,7 @@ def answer_problems(case: Case) -> list[Problem]:
     if case.input is not None and _wants_input_back(case) and (why := _failures(case, case.input)):
         message = f"{name} wants its input back unchanged, but the input fails {why}"
         return [case.place.error("unchanged-input-fails", message, "mend the input or that check")]
-    found = []
+    problems = []
     for check in case.checks:
         if check.turn is not None:
             continue
@@ -239,12 +239,14 @@ def answer_problems(case: Case) -> list[Problem]:
     if case.reference is not None and (why := _failures(case, case.reference)):
         message = f"the reference of {name} fails {why}"
         hint = "mend the reference, or the check if it refuses a good answer"
-        found.append((case.reference_place or case.place).error("reference-fails", message, hint))
+        problems.append(
+            (case.reference_place or case.place).error("reference-fails", message, hint)
+        )
     if _input_passes(case):
         message = f"{name} asks for a revision, but its untouched input already passes"
         hint = "add a check that the input fails, such as must_not, or use kind: unchanged"
-        found.append(case.place.warning("input-passes", message, hint))
-    return found
+        problems.append(case.place.warning("input-passes", message, hint))
+    return problems
 
 
 def _wants_input_back(case: Case) -> bool:
@@ -252,7 +254,7 @@ def _wants_input_back(case: Case) -> bool:
 
 
 def _failures(case: Case, reply: str) -> str:
-    """The free checks that `reply` fails, with their reasons; empty where it fails none."""
+    """Words the free checks that `reply` fails, with their reasons; "" if it fails none."""
     # An invalid schema has a line of its own.
     usable = tuple(check for check in case.checks if not _schema_problem(check))
     results = grade_text(structs.replace(case, checks=usable), reply).checks
@@ -269,11 +271,11 @@ def _input_passes(case: Case) -> bool:
 
 
 def host_tests(case: Case) -> list[Problem]:
-    found = []
+    problems = []
     for check in case.checks:
         command = check.rule.target if isinstance(check.rule, checks.Script) else ""
         if (runner := _TEST_RUNNER.search(command)) and "LIFTCHECK_FILES" not in command:
             message = f"a script runs in your own repository, so `{runner[1]}` tests that"
             hint = 'to test the agent\'s work, write "test" in place of "script"'
-            found.append(check.place.warning("script-tests-host", message, hint))
-    return found
+            problems.append(check.place.warning("script-tests-host", message, hint))
+    return problems

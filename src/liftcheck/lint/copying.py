@@ -37,56 +37,56 @@ def worked_examples(suite: Suite, subject: Subject | None) -> frozenset[str]:
 
 
 def copied_case(suite: Suite, old: Subject, new: Subject) -> tuple[str, str] | None:
-    """The id of a case that an edit copies from, and what it copies."""
+    """Finds the id of a case that an edit copies from, and what it copies."""
     before, after = (_Copies(suite, subject).examples() for subject in (old, new))
     for case_id, (what, _) in after.items():
         if case_id not in before:
             return case_id, f"the {what}"
     was, now = (f" {' '.join(words_of(subject.text))} " for subject in (old, new))
     runs = {case.id: _runs(case) for case in suite.cases}
-    sharers = Counter(run for each in runs.values() for run in each)
-    for case_id, each in runs.items():
-        for run in each:
+    sharers = Counter(run for own_runs in runs.values() for run in own_runs)
+    for case_id, own_runs in runs.items():
+        for run in own_runs:
             if sharers[run] < _SET_PHRASE_CASES and f" {run} " in now and f" {run} " not in was:
                 return case_id, quoted(run)
     return None
 
 
 def _runs(case: Case) -> dict[str, None]:
-    """Each stretch of a case's words that is too long, or too whole, to recur by accident."""
+    """Lists each stretch of a case's words that is too long, or too whole, to recur by chance."""
     asked = case.agent_input
     texts = (asked.prompt, case.input or "", _answer(case), *asked.follow_ups)
-    found: dict[str, None] = {}
-    for text in (words_of(each)[:_COMPARED_WORDS] for each in texts):
+    runs: dict[str, None] = {}
+    for text in (words_of(part)[:_COMPARED_WORDS] for part in texts):
         starts = range(max(1, len(text) - _PARAGRAPH_WORDS + 1)) if len(text) >= 3 else ()
-        found |= dict.fromkeys(" ".join(text[at : at + _PARAGRAPH_WORDS]) for at in starts)
-    return found
+        runs |= dict.fromkeys(" ".join(text[start : start + _PARAGRAPH_WORDS]) for start in starts)
+    return runs
 
 
 def problems(suite: Suite, subject: Subject | None) -> list[Problem]:
-    found = [problem for case in suite.cases for problem in _answer_in_prompt(case)]
+    warnings = [problem for case in suite.cases for problem in _answer_in_prompt(case)]
     if subject is None:
-        return found
-    found += _subject_as_fixture(suite, subject)
+        return warnings
+    warnings += _subject_as_fixture(suite, subject)
     copies = _Copies(suite, subject)
     examples = copies.examples()
-    said: set[tuple[str, ...]] = set()
+    reported: set[tuple[str, ...]] = set()
     for case in suite.cases:
         name = f"case {quoted(case.id)}"
         if case.id in examples:
             what, file = examples[case.id]
             message = f"{name} is a worked example: its {what} stands in {file}"
             hint = "write a case that the subject has not seen, or set worked_example: true"
-            found.append(case.place.warning("worked-example", message, hint))
+            warnings.append(case.place.warning("worked-example", message, hint))
         elif not case.worked_example and (repeated := copies.paragraph_in(case)):
             file, run = repeated
             # A prompt from `defaults` is one fault, however many cases get it.
-            if (key := (case.place.file, *run)) not in said:
-                said.add(key)
+            if (key := (case.place.file, *run)) not in reported:
+                reported.add(key)
                 message = f"the prompt of {name} repeats {file}: {quoted(' '.join(run))}"
                 hint = "ask as a user would, since this hands the text to the baseline too"
-                found.append(case.place.warning("prompt-repeats-subject", message, hint))
-    return found
+                warnings.append(case.place.warning("prompt-repeats-subject", message, hint))
+    return warnings
 
 
 class _Copies:
@@ -106,13 +106,13 @@ class _Copies:
         self._index = _Index(subject, (*own, *self._prose.values()))
 
     def examples(self) -> dict[str, tuple[str, str]]:
-        """By case id: which of its texts stands in which file."""
-        found: dict[str, tuple[str, str]] = {}
+        """Finds, by case id, which of its texts stands in which file."""
+        examples: dict[str, tuple[str, str]] = {}
         for case_id, texts in self._texts.items():
             for what, text in texts:
-                if case_id not in found and (file := self._index.nearly(text)):
-                    found[case_id] = what, file
-        return found
+                if case_id not in examples and (file := self._index.nearly(text)):
+                    examples[case_id] = what, file
+        return examples
 
     def paragraph_in(self, case: Case) -> tuple[str, Words] | None:
         file, run = self._index.longest_run(self._prose[case.id])
@@ -137,7 +137,7 @@ def _answer(case: Case) -> str:
 
 
 def _own_texts(case: Case, with_answer: bool) -> Iterator[tuple[str, Words]]:
-    """Those long enough that finding them in the subject is no accident."""
+    """Yields the case's texts that are too long to stand in the subject by accident."""
     if case.input is None:
         # "Tidy this: TEXT" has an input in all but name.
         _, *rest = re.split(r":\s|\n\n", case.agent_input.prompt, maxsplit=1)
@@ -188,7 +188,7 @@ def _holds(text: Words, part: Words) -> bool:
 
 
 def _pages(subject: Subject) -> Iterator[tuple[str, str]]:
-    """The name and text of each of the subject's text files; a huge one comes in parts."""
+    """Yields the name and text of each of the subject's text files; a huge one comes in parts."""
     texts = ((file.path, file.text) for file in subject.files if not file.is_binary)
     for name, text in texts if subject.files else [(subject.name, subject.text)]:
         for start in range(0, len(text), _PAGE_CHARACTERS):
@@ -207,16 +207,20 @@ class _Index:
         self._places: dict[Triple, list[tuple[int, int]]] = {}
         for name, text in _pages(subject) if wanted else ():
             page = words_of(text)
-            hits = [(at, triple) for at, triple in enumerate(_triples(page)) if triple in wanted]
-            for at, triple in hits:
+            hits = [
+                (position, triple)
+                for position, triple in enumerate(_triples(page))
+                if triple in wanted
+            ]
+            for position, triple in hits:
                 places = self._places.setdefault(triple, [])
                 if len(places) < _PLACES_A_TRIPLE:
-                    places.append((len(self._pages), at))
+                    places.append((len(self._pages), position))
             if hits:
                 self._pages.append((name, page))
 
     def nearly(self, text: Words) -> str | None:
-        """The file that holds three quarters of `text` in one place, or all of a short one."""
+        """Finds the file with three quarters of `text` in one place, or all of a short one."""
         text = text[:_COMPARED_WORDS]
         slack = len(text) // 4 if len(text) >= _NEAR_WORDS else 0
         for (page, start), votes in self._starts(text).most_common(3):
@@ -228,12 +232,14 @@ class _Index:
         return None
 
     def longest_run(self, text: Words) -> tuple[str, Words]:
-        """The most words in a row that `text` shares with one file, and that file."""
+        """Finds the most words in a row that `text` shares with one file, and that file."""
         best = ("", 0, 0)
         runs: dict[tuple[int, int], int] = {}
         for offset, triple in enumerate(_triples(text[:_COMPARED_WORDS])):
             places = self._places.get(triple, ())
-            runs = {(page, at): runs.get((page, at - 1), 2) + 1 for page, at in places}
+            runs = {
+                (page, position): runs.get((page, position - 1), 2) + 1 for page, position in places
+            }
             for (page, _), length in runs.items():
                 if length > best[1]:
                     best = (self._pages[page][0], length, offset + 3)
@@ -242,9 +248,9 @@ class _Index:
 
     def _starts(self, text: Words) -> Counter[tuple[int, int]]:
         return Counter(
-            (page, at - offset)
+            (page, position - offset)
             for offset, triple in enumerate(_triples(text))
-            for page, at in self._places.get(triple, ())
+            for page, position in self._places.get(triple, ())
         )
 
 
@@ -253,7 +259,7 @@ def _triples(text: Words) -> Iterator[Triple]:
 
 
 def _alike(text: Words, window: Words) -> bool:
-    """By words and by letters, so that shared small words around new content do not count."""
+    """Compares by words and by letters, so that small words around new content do not count."""
     there = set(window)
     letters = sum(len(word) for word in text if word in there)
     if letters < _NEAR_SHARE * sum(map(len, text)):

@@ -80,7 +80,7 @@ class Neighbours(NamedTuple):
 
 
 def read_skills(folders: Sequence[Path]) -> list[Skill]:
-    """Frontmatter that does not parse is reported where the subject is read."""
+    """Reads the skills whose frontmatter parses. The others are reported with the subject."""
     skills = []
     for folder in folders:
         if page := read_markdown(folder / "SKILL.md", []):
@@ -89,7 +89,7 @@ def read_skills(folders: Sequence[Path]) -> list[Skill]:
 
 
 def problems_at(path: Path) -> Iterator[Problem]:
-    """For a skill, or a folder or plugin of skills, that has no suite yet."""
+    """Checks a skill, or a folder or plugin of skills, that has no suite yet."""
     path = path.parent if path.name == "SKILL.md" else path
     folders = (
         [path] if locate.is_skill(path) else [*locate.skills_on(path), *locate.skills_in(path)]
@@ -101,7 +101,7 @@ def problems_at(path: Path) -> Iterator[Problem]:
 
 
 def frontmatter_problems(skill: Skill) -> Iterator[Problem]:
-    """Only warnings, since some agents forgive what others refuse."""
+    """Warns of faults in the frontmatter, which some agents forgive and others refuse."""
     for key, fault, hint in _faults(skill):
         message = f"{fault}, against the Agent Skills specification"
         yield skill.front.key_place(key).warning("skill-frontmatter", message, hint)
@@ -125,7 +125,7 @@ def frontmatter_problems(skill: Skill) -> Iterator[Problem]:
 
 
 def list_problems(skills: Sequence[Skill]) -> Iterator[Problem]:
-    """What is wrong with these skills as one set."""
+    """Finds what is wrong with these skills as one set."""
     first_called: dict[str, Skill] = {}
     for skill in skills:
         if (first := first_called.setdefault(skill.name, skill)) is not skill:
@@ -141,7 +141,7 @@ def list_problems(skills: Sequence[Skill]) -> Iterator[Problem]:
 
 
 def list_overflow(skills: Sequence[Skill], agent: AgentIdentity) -> str | None:
-    """How this agent may fail to show the model every description."""
+    """Says how this agent may fail to show the model every description."""
     if agent.name == "codex":
         return _codex_overflow(skills)
     model, sizes = agent.model or "", _claude_entries(skills)
@@ -153,7 +153,7 @@ def list_overflow(skills: Sequence[Skill], agent: AgentIdentity) -> str | None:
 
 def _claude_entries(skills: Sequence[Skill]) -> dict[str, int]:
     listed = (skill for skill in skills if skill.is_listed)
-    return {one.name: len(f"- {one.name}: {one.summary[:_ENTRY]}\n") for one in listed}
+    return {skill.name: len(f"- {skill.name}: {skill.summary[:_ENTRY]}\n") for skill in listed}
 
 
 def _claude_overflow(sizes: dict[str, int]) -> str:
@@ -166,8 +166,9 @@ def _claude_overflow(sizes: dict[str, int]) -> str:
 
 def _codex_overflow(skills: Sequence[Skill]) -> str | None:
     entries = (
-        f"- {one.name}: {one.text('description')[:_DESCRIPTION]}{_CODEX_PATH.format(one.name)}\n"
-        for one in skills
+        f"- {skill.name}: {skill.text('description')[:_DESCRIPTION]}"
+        f"{_CODEX_PATH.format(skill.name)}\n"
+        for skill in skills
     )
     if (size := sum(map(len, entries))) <= _CODEX_ROOM:
         return None
@@ -175,7 +176,7 @@ def _codex_overflow(skills: Sequence[Skill]) -> str | None:
 
 
 def _faults(skill: Skill) -> Iterator[tuple[str, str, str]]:
-    """The key, what is wrong with it, and the remedy."""
+    """Yields each faulty key, what is wrong with it, and the remedy."""
     front = skill.front
     if not front.mapping:
         yield (

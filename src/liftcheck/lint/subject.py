@@ -33,17 +33,17 @@ _OWN_FOLDERS = ("scripts", "references", "reference")
 
 
 def misreadings(suite: Suite, subject: Subject) -> list[Problem]:
-    """Only warnings, since some agents forgive what others refuse."""
-    found: list[Problem] = []
+    """Warns of files that some agents will not load, or will not get as they were written."""
+    problems: list[Problem] = []
     paths = subjects.source_files(suite, subject) if subject.kind in ("skill", "plugin") else {}
     for file in subject.files if paths else ():
         if _is_skill_file(file.path, subject):
-            parse_markdown(file.text, shown(paths[file.path]), found)
+            parse_markdown(file.text, shown(paths[file.path]), problems)
         elif subject.kind == "plugin" and _SETTINGS_FILE.fullmatch(file.path):
-            parse_json(file.text, shown(paths[file.path]), found)
+            parse_json(file.text, shown(paths[file.path]), problems)
     warnings = [
         structs.replace(p, severity="warning", message=f"{p.message}, so an agent may not load it")
-        for p in found
+        for p in problems
     ]
     return warnings + subjects.omissions(suite, subject)
 
@@ -170,15 +170,15 @@ def _its_skills(subject: Subject, around: skills.Neighbours) -> str:
 
 
 def free_lifts(suite: Suite, subject: Subject) -> Iterator[Problem]:
-    """One of each kind, since a suite that has the habit has it throughout."""
+    """Warns of lifts that the text did not earn: one of each kind, as it is a suite's habit."""
     if subject.kind not in ("skill", "plugin"):
         return
     cases = [case for case in suite.cases if not all(c.needs_subject for c in case.checks)]
     skill = _naming(subject)
     told = [
-        (case.place, f"the prompt of case {quoted(case.id)} says {quoted(found[0].strip())}")
+        (case.place, f"the prompt of case {quoted(case.id)} says {quoted(mention[0].strip())}")
         for case in cases
-        if (found := skill.search(_request(case.input_for(has_subject=False).prompt, case.input)))
+        if (mention := skill.search(_request(case.input_for(has_subject=False).prompt, case.input)))
     ]
     hint = "ask as a user would, or compare with an older version through --against"
     yield from _once(told, "prompt-names-skill", 'the "without" arm has no such skill', hint)
@@ -203,7 +203,9 @@ def _request(prompt: str, text_to_work_on: str | None) -> str:
 def _naming(subject: Subject) -> re.Pattern[str]:
     commands = (PurePosixPath(f.path).stem for f in subject.files if f.path.startswith("commands/"))
     names = {subject.name, *subject.skills, *commands}
-    name = "(?:" + "|".join(re.escape(one).replace(r"\-", "[- ]") for one in sorted(names)) + ")"
+    name = (
+        "(?:" + "|".join(re.escape(known).replace(r"\-", "[- ]") for known in sorted(names)) + ")"
+    )
     return re.compile(
         rf"(?<![\w-]){name}[`'\"*]* (?:skill|plugin)\b|\b(?:skill|plugin):? [`'\"*]*{name}(?![\w-])"
         rf"|(?<![^\s`(])[/$](?:[\w-]+:)?{name}(?![\w/-]|\.\w)|{name}/SKILL\.md"
@@ -213,7 +215,7 @@ def _naming(subject: Subject) -> re.Pattern[str]:
 
 
 def _part_asked_for(check: Check, skill: re.Pattern[str], own_files: list[str]) -> str | None:
-    """The skill itself, or one of its scripts or pages, where the check wants it used."""
+    """Names the skill itself, or one of its scripts or pages, where the check wants it used."""
     rule = check.rule
     if isinstance(rule, checks.Calls) and rule.min:
         text = matching.compact(rule.call.arguments) + (rule.call.input_match or "")
@@ -232,7 +234,7 @@ def _part_asked_for(check: Check, skill: re.Pattern[str], own_files: list[str]) 
 
 
 def _answer_keys(counted: list[Check], subject: Subject) -> Iterator[Problem]:
-    """A suite is often written from SKILL.md and its pages, so only data files are suspect."""
+    """Finds assertions in the subject's data files. A suite is often written from its pages."""
     judged = {c.rule.statement: c for c in counted if isinstance(c.rule, checks.Judged)}
     statements = [text for text in judged if len(text) >= _STATEMENT_CHARACTERS]
     for file in subject.files if statements else ():
@@ -247,8 +249,8 @@ def _answer_keys(counted: list[Check], subject: Subject) -> Iterator[Problem]:
             return
 
 
-def _once(found: list[tuple[Place, str]], code: str, why: str, hint: str) -> Iterator[Problem]:
-    if found:
-        (place, said), more = found[0], len(found) - 1
+def _once(instances: list[tuple[Place, str]], code: str, why: str, hint: str) -> Iterator[Problem]:
+    if instances:
+        (place, message), more = instances[0], len(instances) - 1
         also = f" (and {more} more like it)" if more else ""
-        yield place.warning(code, f"{said}{also}, and {why}", hint)
+        yield place.warning(code, f"{message}{also}, and {why}", hint)

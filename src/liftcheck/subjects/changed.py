@@ -31,7 +31,7 @@ _LABEL = re.compile(r"^\s*(?:(?:[-*+|]|\d+[.)])\s+)?(?:\*\*(.+?)\*\*|`(.+?)`:|([
 
 
 class Changes(Struct, frozen=True):
-    """`cases` is the selection, empty when nothing changed; `edited` were added or edited."""
+    """The cases that were chosen, those of them that were added or edited, and the reason."""
 
     cases: tuple[str, ...]
     edited: tuple[str, ...]
@@ -81,7 +81,7 @@ async def changes(
 
 
 def _refuse_unclear(name: str, git: Git | None, suite: Suite) -> None:
-    """`--changed` takes the next word, which may have been meant as the path to run."""
+    """Refuses a word after `--changed` that may have been meant as the path to run."""
     folder = Path(name)
     if not name or not os.path.isdir(folder):  # noqa: PTH112 (a ref may be too long for a path)
         return
@@ -137,7 +137,7 @@ def _old(
 
 
 def _likely_read(suite: Suite, top: Path) -> Iterator[Path]:
-    """What reading the suite takes, short of the whole repository."""
+    """Yields what reading the suite takes, short of the whole repository."""
     root = suite.root.resolve()
     yield from (path.resolve() for path in (suite.path, *suite.private))
     yield root / "evals" if root == top else root
@@ -166,7 +166,7 @@ def _edited(suite: Suite, old: Suite, tree: Tree, versions: Versions) -> tuple[s
 
 
 def _substance(case: Case, root: Path) -> Case:
-    """The case without where it was read from."""
+    """Strips a case of where it was read from."""
 
     def placeless(check: Check) -> Check:
         rule = Script(check.rule.target, "") if isinstance(check.rule, Script) else check.rule
@@ -214,17 +214,17 @@ async def _touched_rules(suite: Suite, old: Suite, ref: str, versions: Versions)
 
 
 def _changed_rules(old: list[Passage], new: list[Passage], named: set[str]) -> set[str]:
-    """Those of the `named` rules that account, beyond doubt, for every difference."""
+    """Finds the `named` rules that account, beyond doubt, for every difference."""
     before, after = _by_place(old), _by_place(new)
     if added := [f'"{after[place].title}"' for place in after if place not in before]:
         raise _CannotTellError(f"{_listed(added)} is new, and may bear on any case")
     differing = [place for place in before if before[place] != after.get(place)]
     if not differing or list(after) != [place for place in before if place in after]:
         raise _CannotTellError("the subject's sections were moved or respaced")
-    found = {place: _rules_of(before[place], after.get(place), named) for place in differing}
-    if bare := [f'"{before[place].title}"' for place in differing if not found[place]]:
+    rules = {place: _rules_of(before[place], after.get(place), named) for place in differing}
+    if bare := [f'"{before[place].title}"' for place in differing if not rules[place]]:
         raise _CannotTellError(f"{_listed(bare)} changed, and no case names a rule from there")
-    return set().union(*found.values())
+    return set().union(*rules.values())
 
 
 def _by_place(passages: list[Passage]) -> dict[object, Passage]:
@@ -237,7 +237,7 @@ def _by_place(passages: list[Passage]) -> dict[object, Passage]:
 
 
 def _rules_of(old: Passage, new: Passage | None, named: set[str]) -> set[str]:
-    """Empty where a part of the change belongs to no rule that a case names."""
+    """Finds the rules of a changed section; none if a part of the change has no named rule."""
     texts = (old.text, new.text if new else "")
     whole = old.heading_ids() & named
     if not old.file:  # A tool, whose text is JSON.
@@ -253,7 +253,7 @@ def _rules_of(old: Passage, new: Passage | None, named: set[str]) -> set[str]:
 
 
 def _ids(text: str) -> set[str]:
-    labels = (label for found in _LABEL.findall(text) for label in found if label)
+    labels = (label for forms in _LABEL.findall(text) for label in forms if label)
     return sections.declared_ids(text) | set(map(sections.rule_key, labels))
 
 
@@ -265,7 +265,7 @@ def _sources(suite: Suite) -> list[object]:
 
 
 def _sections(arm: Arm) -> list[Passage]:
-    """A tool counts as a section, and its name as a rule."""
+    """Lists an arm's sections. A tool counts as one, and its name as a rule."""
     tools = [
         Passage(
             "", (tool.name,), json.dumps([tool.description, tool.input_schema, tool.annotations])
@@ -276,7 +276,7 @@ def _sections(arm: Arm) -> list[Passage]:
 
 
 def _other_parts(arm: Arm) -> dict[str, str]:
-    """A hash of each part that has no sections."""
+    """Hashes each part that has no sections."""
     files: tuple[File, ...] = (
         arm.subject.files if arm.subject and arm.subject.kind != "file" else ()
     )

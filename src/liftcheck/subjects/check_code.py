@@ -7,7 +7,7 @@ from pathlib import Path
 
 from liftcheck.checks import Custom, Script, script_function
 from liftcheck.model.suite import Case, Suite
-from liftcheck.subjects.differences import Differences, same_file
+from liftcheck.subjects.differences import TreeDiff, same_file
 from liftcheck.subjects.mentions import PROSE, Mentions
 from liftcheck.subjects.repos import COMMIT_HASH
 from liftcheck.subjects.sources import named_files
@@ -20,13 +20,13 @@ _SETTINGS = re.compile(
 )
 
 
-def affected_cases(suite: Suite, old: Tree, differences: Differences) -> set[str]:
+def affected_cases(suite: Suite, old: Tree, differences: TreeDiff) -> set[str]:
     """Finds the cases with a check that runs code which has changed.
 
     No import statement is parsed, since a check may be in any language. A file counts as run if
     code that is run so much as names it, which errs on the side of running more.
     """
-    commands = {case.id: found for case in suite.cases if (found := tuple(_commands(case)))}
+    commands = {case.id: runs_code for case in suite.cases if (runs_code := tuple(_commands(case)))}
     if not commands:
         return set()
     written = {suite.path.resolve(), *(Path(case.place.file).resolve() for case in suite.cases)}
@@ -36,7 +36,11 @@ def affected_cases(suite: Suite, old: Tree, differences: Differences) -> set[str
         own = (file for path in suite.private for file in path.resolve().rglob("*"))
         index = Mentions({*index.files, *own}, old.working)
     root = suite.root.resolve()
-    starts = {command: _started_by(command, root) for each in commands.values() for command in each}
+    starts = {
+        command: _started_by(command, root)
+        for own_commands in commands.values()
+        for command in own_commands
+    }
     runs = {command: index.reached(files, written) for command, files in starts.items()}
     # A file that git ignores has no old version to be compared with.
     named = {file.resolve() for files in starts.values() for file in files}
@@ -53,7 +57,11 @@ def affected_cases(suite: Suite, old: Tree, differences: Differences) -> set[str
     def affected(files: set[Path] | None) -> bool:
         return bool(code) if files is None else general or not changed.isdisjoint(files)
 
-    return {case for case, each in commands.items() if any(affected(runs[one]) for one in each)}
+    return {
+        case
+        for case, own_commands in commands.items()
+        if any(affected(runs[command]) for command in own_commands)
+    }
 
 
 def _started_by(command: str, root: Path) -> list[Path]:
@@ -81,7 +89,7 @@ def _commands(case: Case) -> Iterator[str]:
 
 
 def _differs(file: Path, old: Tree, *, fetch: bool = False) -> bool:
-    """Git takes each file of a skill that was moved for a new one, and a deleted one."""
+    """Tells whether a file changed. To git, each file of a moved skill is new, and deleted."""
     if _is_installed(file, old):
         return False
     if old.moved and file.is_relative_to(old.moved[1]) and not file.is_relative_to(old.moved[0]):
@@ -98,7 +106,7 @@ def _is_installed(file: Path, old: Tree) -> bool:
 
 
 def _fixtures(suite: Suite, files: Iterable[Path]) -> set[Path]:
-    """Those that a case holds a copy of, so that it counts as edited itself."""
+    """Picks the files that a case holds a copy of, so that it counts as edited itself."""
     held = {file.content for case in suite.cases for file in case.agent_input.fixtures}
     sizes = set(map(len, held))
     return {

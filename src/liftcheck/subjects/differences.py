@@ -11,7 +11,7 @@ from liftcheck.subjects.tree import Tree, is_excluded
 from liftcheck.text import folded
 
 
-class Differences:
+class TreeDiff:
     def __init__(self, old: Tree, env: Mapping[str, str]) -> None:
         self._old = old
         self._git = Git(old.working, env)
@@ -60,8 +60,8 @@ class Differences:
         return set(map(_key, paths)), set(map(_key, above))
 
 
-def same_file(one: Path, other: Path) -> bool:
-    return one.is_file() and other.is_file() and one.read_bytes() == other.read_bytes()
+def same_file(file: Path, other: Path) -> bool:
+    return file.is_file() and other.is_file() and file.read_bytes() == other.read_bytes()
 
 
 def _key(path: Path) -> str:

@@ -65,7 +65,7 @@ def _chosen(main: Sequence[File], hooks: Sequence[File], files: Sequence[File]) 
 
 
 def _pages(start: Sequence[File], files: Sequence[File]) -> list[File]:
-    """The pages that `start` leads to, directly or through other pages, the nearest first."""
+    """Lists the pages that `start` leads to, directly or through other pages, the nearest first."""
     by_mention: dict[str, list[File]] = {}
     for file in files:
         if file.path.lower().endswith(PAGE_SUFFIXES):
@@ -77,14 +77,14 @@ def _pages(start: Sequence[File], files: Sequence[File]) -> list[File]:
     usual = [f"{folder}/" for folder in sorted(REFERENCE_FOLDERS)]
     for file in reached:
         for mention in (*_mentions("" if file.is_binary else file.text), *usual):
-            found = [page for page in by_mention.pop(mention, ()) if page.path not in seen]
-            seen.update(page.path for page in found)
-            reached += found
+            new = [page for page in by_mention.pop(mention, ()) if page.path not in seen]
+            seen.update(page.path for page in new)
+            reached += new
     return reached[len(start) :]
 
 
 def _mentions(text: str) -> list[str]:
-    """The last step of each path in the text: `a.md` for `docs/a.md`, `docs/` for `docs/`."""
+    """Lists the last step of each path in the text: `a.md` for `docs/a.md`, `docs/` for `docs/`."""
     paths = (path.rstrip(".") for path in PATH.findall(text))
     return [path[path.rfind("/", 0, -1) + 1 :] for path in paths]
 

@@ -45,7 +45,7 @@ class Git:
         self._env = env
 
     def ignored(self) -> frozenset[Path]:
-        """The untracked files and folders here that git is told to ignore."""
+        """Lists the untracked files and folders here that git is told to ignore."""
         if repository_top(self.folder) is None:
             return frozenset()
         try:
@@ -58,8 +58,8 @@ class Git:
     def commit_of(self, ref: str) -> str:
         # Refused here with git's own words if the repository cannot be read at all.
         shallow = self.run("rev-parse", "--is-shallow-repository").strip() == b"true"
-        if found := self.lookup(ref):
-            return found
+        if commit := self.lookup(ref):
+            return commit
         if not self.lookup("HEAD"):
             raise NoOldVersion(
                 f"this repository has no commit yet, so there is no {ref} to compare with",
@@ -79,7 +79,7 @@ class Git:
         )
 
     def fork_point(self, ref: str) -> str | None:
-        """Where HEAD parted from `ref`, if that has gone on since and the history reaches back."""
+        """Finds where HEAD left `ref`, if that has gone on since and the history reaches back."""
         if not (commit := self.lookup(ref)):
             return None
         try:
@@ -89,7 +89,7 @@ class Git:
         return None if shared == commit else shared
 
     def entries(self, commit: str, names: Iterable[str] = (), *, deep: bool = True) -> list[Entry]:
-        """What the commit has at these paths, or everywhere."""
+        """Lists what the commit has at these paths, or everywhere."""
         listed = self.run("ls-tree", "-rz" if deep else "-z", "--full-tree", commit, "--", *names)
         parts = (line.partition("\t") for line in _names(listed))
         return [Entry._make([*about.split(), name]) for about, _, name in parts]
@@ -112,7 +112,7 @@ class Git:
         index.unlink(missing_ok=True)
 
     def same_as_committed(self, entries: Iterable[Entry]) -> list[Entry]:
-        """Those whose file in the working tree git would store just as the entry has it."""
+        """Picks the entries whose file in the working tree git would store just as they have it."""
         entries = [entry for entry in entries if "\n" not in entry.name]
         listed = os.fsencode("".join(f"./{entry.name}\n" for entry in entries))
         hashes = self.run("hash-object", "--stdin-paths", stdin=listed).decode("ascii").split()
@@ -127,7 +127,7 @@ class Git:
         return [line.partition("\t")[2] for line in lines if not line.startswith("H 100")]
 
     def changed_since(self, commit: str) -> list[str]:
-        """The working tree's files that were edited, added or deleted."""
+        """Lists the working tree's files that were edited, added or deleted."""
         # `git diff` would write the index, where it only needs to look past new time stamps.
         compared = self.run("diff-index", "--numstat", "-z", "--no-renames", commit, "--")
         untracked = self.run("ls-files", "-zo", "--exclude-standard")
@@ -142,10 +142,10 @@ class Git:
         if ref.startswith("-") or "\0" in ref:
             return None
         try:
-            found = self.run("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+            printed = self.run("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
         except UsageError:
             return None
-        return found.decode("ascii").strip()
+        return printed.decode("ascii").strip()
 
     def run(self, *arguments: str, stdin: bytes = b"", **variables: str) -> bytes:
         inherited = {name: value for name, value in self._env.items() if name not in _LOCATING}
@@ -169,8 +169,8 @@ class Git:
                 "git is not installed", "install it, or compare with a folder"
             ) from None
         if done.returncode:
-            said = decode_lossy(done.stderr).strip()
-            raise UsageError(f"git {arguments[0]} failed in {self.folder}: {said}")
+            cause = decode_lossy(done.stderr).strip()
+            raise UsageError(f"git {arguments[0]} failed in {self.folder}: {cause}")
         return done.stdout
 
 

@@ -51,16 +51,16 @@ class Mentions:
             return ()
         links = [step for step in (file, *file.parents) if step.is_symlink()]
         inside = self._by_name.get(real.name, ()) if file in links else ()
-        return (real, *links, *(each for each in inside if real in each.parents))
+        return (real, *links, *(other for other in inside if real in other.parents))
 
     def _named_in(self, file: Path) -> set[Path]:
         if file.suffix in _DATA or not file.is_file():
             return set()
         with file.open("rb") as opened:
             text = decode_lossy(opened.read(limits.MIB))
-        found: set[Path] = set()
+        named: set[Path] = set()
         for word in set(_WORD.findall("" if "\0" in text else text)):
             last = word.rpartition("/")[2].rstrip(".")
-            found.update(self._by_name.get(last, ()))
-            found.update(*(self._by_module.get(part, ()) for part in last.split(".")))
-        return found
+            named.update(self._by_name.get(last, ()))
+            named.update(*(self._by_module.get(part, ()) for part in last.split(".")))
+        return named

@@ -13,20 +13,20 @@ from liftcheck.text import decode_lossy
 
 
 def mock_problems(suite: Suite, *arms: Arm) -> list[Problem]:
-    """Give every arm at once, since a tool may exist in only one of them."""
+    """Finds names that are no arm's tool. Give all arms, as a tool may exist in only one."""
     tools = [tool for arm in arms if arm.toolset for tool in arm.toolset.tools]
     if suite.tools and not tools:
         return []
-    found = list(_live_problems(suite, tools))
+    problems = list(_live_problems(suite, tools))
     # A suite's own mocks come with every case, and are reported once.
     seen: set[tuple[str, ...]] = set()
     for case in suite.cases:
         for mock in case.agent_input.mocks:
             if mock.server is None and (key := (mock.tool, *mock.when)) not in seen:
                 seen.add(key)
-                found += _mock_problems(suite, case, mock, tools)
-        found += _case_problems(case, tools)
-    return list(dict.fromkeys(found))
+                problems += _mock_problems(suite, case, mock, tools)
+        problems += _case_problems(case, tools)
+    return list(dict.fromkeys(problems))
 
 
 def _live_problems(suite: Suite, tools: list[Tool]) -> Iterator[Problem]:
@@ -102,7 +102,7 @@ def _suggestion(name: str, tools: list[Tool]) -> str:
 
 
 def _place_of(mock: Mock, suite: Suite, case: Case) -> Place:
-    """A mock holds no place, since moving it in its file must not change a trial's key."""
+    """Finds a mock's line. It holds none, since moving it must not change a trial's key."""
     key = re.compile(rf"""(?<![\w-]){re.escape(mock.tool)}["']?\s*:""")
     for place in (case.place, *([suite.tools.place] if suite.tools else [])):
         file = Path(place.file)

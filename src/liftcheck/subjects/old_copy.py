@@ -16,7 +16,7 @@ _MOST_PATHS = 1000
 
 
 def from_commit(git: Git, commit: str, into: Path) -> Tree:
-    """It holds nothing until `fetch` is called."""
+    """Makes a commit's tree, which holds nothing until its `fetch` is called."""
     # Readers take this for the edge of the repository.
     (into / ".git").mkdir(parents=True)
     fetch = _PartialCheckout(git, commit, into).fetch
@@ -53,13 +53,15 @@ class _PartialCheckout:
         # A folder on the way may be a link or a submodule, and its attributes decide line ends.
         above = {folder for name in names for folder in name.parents}
         steps = {*above, *(folder / ".gitattributes" for folder in above)} - {PurePosixPath()}
-        found = self._git.entries(self._commit, map(str, steps), deep=False) if steps else []
-        found += self._git.entries(self._commit, map(str, names))
-        held = {str(step) for entry in found for step in _steps(PurePosixPath(entry.name))}
+        entries = self._git.entries(self._commit, map(str, steps), deep=False) if steps else []
+        entries += self._git.entries(self._commit, map(str, names))
+        held = {str(step) for entry in entries for step in _steps(PurePosixPath(entry.name))}
         for name in names:
             if str(name) not in held and _ignores_case(self._git.folder, name):
-                found += self._spelt_otherwise(name)
-        return [e for e in dict.fromkeys(found) if e.kind != "tree" and e.name not in self._written]
+                entries += self._spelt_otherwise(name)
+        return [
+            e for e in dict.fromkeys(entries) if e.kind != "tree" and e.name not in self._written
+        ]
 
     def _spelt_otherwise(self, name: PurePosixPath) -> list[Entry]:
         """Finds what the commit has at this path in another letter case, and renames it."""
@@ -103,7 +105,7 @@ def _ignores_case(top: Path, name: PurePosixPath) -> bool:
 
 
 def from_folder(given: Tree, into: Path) -> Tree:
-    """A copy, since running code in the user's own folder would write to it."""
+    """Copies an old version, since running code in the user's own folder would write to it."""
     skipped = shutil.ignore_patterns(".git", ".liftcheck", "__pycache__", *DEPENDENCY_FOLDERS)
     shutil.copytree(given.folder, into, symlinks=True, ignore=skipped)
     copy = Tree(given.working, into, (into, *given.bounds))
@@ -127,7 +129,7 @@ def lend_dependencies(tree: Tree) -> None:
 
 
 def _mirror_packages(installed: Path, borrowed: Path, tree: Tree) -> None:
-    """A workspace's own packages are links into the repository, which must lead to the old code."""
+    """Links to the installed packages, with a workspace's own leading to the old code."""
     borrowed.mkdir()
     for package in installed.iterdir():
         real = Path(os.path.realpath(package))

@@ -21,22 +21,22 @@ _ANY_IMPORT = re.compile(r"(?<![^\s(])@([\w~./-]*\w)")
 
 
 def omissions(suite: Suite, subject: Subject) -> list[Problem]:
-    """Warnings, for the working tree's subject."""
+    """Warns of the parts of the working tree's subject that an agent will not get."""
     if subject.kind == "prompt" or suite.subject is None:
         return []
     path = reading.text_path(suite)
     tree = reading.working_tree(suite, path)
     if subject.kind == "file":
         return list(_imports_left_out(suite, subject, tree))
-    found = [*_garbled_or_too_long(subject, path)]
+    problems = [*_garbled_or_too_long(subject, path)]
     private = reading.private_paths(suite)
     for absent, place in _absent(subject, path, tree).items():
         real = Path(os.path.realpath(absent))
         if not any(real.is_relative_to(hidden) for hidden in private if hidden not in path.parents):
             why, hint = _cause(absent, path, tree)
             message = f"no agent gets {shown(absent)}, because {why}"
-            found.append(place.warning("page-left-out", message, hint))
-    return found
+            problems.append(place.warning("page-left-out", message, hint))
+    return problems
 
 
 def _garbled_or_too_long(subject: Subject, folder: Path) -> Iterator[Problem]:
@@ -55,23 +55,23 @@ def _garbled_or_too_long(subject: Subject, folder: Path) -> Iterator[Problem]:
 
 
 def _absent(subject: Subject, folder: Path, tree: Tree) -> dict[Path, Place]:
-    """What is on disk but not in the subject, and is a link out or a page that it relies on."""
+    """Finds the links out, and the pages relied on, that are on disk but not in the subject."""
     held = {folder / file.path for file in subject.files}
     folders = {above for file in held for above in file.parents if above.is_relative_to(folder)}
-    found: dict[Path, Place] = {}
+    places: dict[Path, Place] = {}
     pages = reading.pages_of(subject)
     for page in (*pages.main, *(page for page in pages.named if page.path.endswith(".md"))):
         for named, line in _named_pages(page, folder):
-            found.setdefault(named, Place(shown(folder / page.path), line))
+            places.setdefault(named, Place(shown(folder / page.path), line))
     shelves = (above / name for above in folders for name in REFERENCE_FOLDERS)
     for above in sorted({*folders, *filter(tree.holds, filter(Path.is_dir, shelves))}):
         for path in sorted(above.iterdir()):
             is_page = above.name in REFERENCE_FOLDERS and path.name.endswith(PAGE_SUFFIXES)
             if is_page or (path.is_symlink() and not (tree.holds(path) and path.exists())):
-                found.setdefault(path, Place(shown(path)))
+                places.setdefault(path, Place(shown(path)))
     return {
         path: place
-        for path, place in found.items()
+        for path, place in places.items()
         if path not in held
         and path not in folders
         and not any(is_excluded(step) or step == "evals" for step in _steps(path, folder))

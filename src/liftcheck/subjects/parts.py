@@ -45,7 +45,7 @@ class Parts(Protocol):
     paths: dict[str, Path]
 
     def without(self, cut: Collection[int]) -> Arm:
-        """The subject less the parts with these numbers."""
+        """Builds the subject less the parts with these numbers."""
 
 
 def tokens(text: str) -> int:
@@ -53,37 +53,37 @@ def tokens(text: str) -> int:
 
 
 class Sections:
-    """Frontmatter is no part: without it, an agent would not load the rest."""
+    """A subject as its sections. Frontmatter is none, as an agent needs it to load the rest."""
 
     def __init__(self, suite: Suite, arm: Arm) -> None:
         self._suite, self._arm = suite, arm
         self.texts: dict[str, str] = {}
         self.paths = reading.source_files(suite, arm.subject) if arm.subject else {}
-        found: list[Part] = []
+        parts: list[Part] = []
         for name, is_page in self._files():
             path = self.paths.get(name)
             assert arm.subject is not None
             saved = path.read_bytes() if path else arm.subject.text.encode()
             # A patch has to match the file as it was saved, with any byte order mark.
             self.texts[name], text = saved.decode(errors="surrogateescape"), decode_lossy(saved)
-            found += _page(name, text) if is_page else _sections(name, text)
-        self.parts: Sequence[Part] = _with_unique_ids([*found, *_descriptions(arm.toolset)])
+            parts += _page(name, text) if is_page else _sections(name, text)
+        self.parts: Sequence[Part] = _with_unique_ids([*parts, *_descriptions(arm.toolset)])
 
     def without(self, cut: Collection[int]) -> Arm:
         subject, toolset = self._arm.subject, self._arm.toolset
         if subject and (edited := self.edited(cut)):
             subject = reading.with_contents(self._suite, subject, edited)
         if toolset:
-            silent = {self.parts[at].heading for at in cut if self.parts[at].file is None}
+            silent = {self.parts[index].heading for index in cut if self.parts[index].file is None}
             tools = (replace(t, description="") if t.name in silent else t for t in toolset.tools)
             instructions = None if _INSTRUCTIONS in silent else toolset.instructions
             toolset = replace(toolset, tools=tuple(tools), instructions=instructions)
         return Arm("trimmed" if cut else self._arm.label, subject, toolset)
 
     def edited(self, cut: Collection[int]) -> dict[str, str]:
-        """The new text of each file that loses something."""
+        """Gives the new text of each file that loses something."""
         gone: dict[str, set[int]] = {}
-        for part in (self.parts[at] for at in cut):
+        for part in (self.parts[index] for index in cut):
             if part.file and part.lines:
                 gone.setdefault(part.file, set()).update(range(part.lines[0] - 1, part.lines[1]))
         return {
@@ -94,7 +94,7 @@ class Sections:
         }
 
     def _files(self) -> Iterator[tuple[str, bool]]:
-        """Each name, and whether it is a reference page, which stands or goes as a whole."""
+        """Yields each name, and whether it is a reference page, which stands or goes whole."""
         subject = self._arm.subject
         if subject and subject.kind in ("skill", "plugin"):
             pages = reading.pages_of(subject)
@@ -106,7 +106,7 @@ class Sections:
 
 
 class Hunks:
-    """To cut a hunk is to take it back, so cutting them all gives the old version."""
+    """An edit as its hunks. To cut one is to take it back; cutting all gives the old version."""
 
     def __init__(self, suite: Suite, old: Arm, new: Arm) -> None:
         self._suite, self._old, self._new = suite, old, new
@@ -115,7 +115,7 @@ class Hunks:
         self.texts = {}
         # For each hunk within a file: the new lines' range, and the lines that they replaced.
         self._replaced: dict[int, tuple[range, list[str]]] = {}
-        found: list[Part] = []
+        parts: list[Part] = []
         for name in sorted(self._before.keys() | self._after.keys()):
             was, now = self._before.get(name), self._after.get(name)
             if was == now:
@@ -123,27 +123,27 @@ class Hunks:
             self.texts[name] = "" if now is None or now.is_binary else now.text
             if was and now and was.content != now.content and all(map(_is_text, (was, now))):
                 for part, replaced in _hunks(name, was.text, now.text):
-                    self._replaced[len(found)] = replaced
-                    found.append(part)
+                    self._replaced[len(parts)] = replaced
+                    parts.append(part)
             else:
                 verb = "changes" if was and now else "adds" if now else "deletes"
                 text = self.texts[name]
-                found.append(Part("", f"{verb} {name}", text, name, (1, len(lines_of(text)) or 1)))
+                parts.append(Part("", f"{verb} {name}", text, name, (1, len(lines_of(text)) or 1)))
         before, after = _tools(old.toolset), _tools(new.toolset)
         for name in sorted(before.keys() | after.keys()):
             if before.get(name) != after.get(name):
-                found.append(Part("", name, after[name].description if name in after else ""))
-        self.parts: Sequence[Part] = [p._replace(id=f"hunk-{n}") for n, p in enumerate(found, 1)]
+                parts.append(Part("", name, after[name].description if name in after else ""))
+        self.parts: Sequence[Part] = [p._replace(id=f"hunk-{n}") for n, p in enumerate(parts, 1)]
 
     def without(self, cut: Collection[int]) -> Arm:
         files, tools = dict(self._after), _tools(self._new.toolset)
         # From the last, so that the ranges before it still hold.
-        for at in sorted(cut, reverse=True):
-            part = self.parts[at]
+        for index in sorted(cut, reverse=True):
+            part = self.parts[index]
             if part.file is None:
                 _take_back(tools, _tools(self._old.toolset), part.heading)
-            elif at in self._replaced:
-                span, old_lines = self._replaced[at]
+            elif index in self._replaced:
+                span, old_lines = self._replaced[index]
                 lines = lines_of(files[part.file].text)
                 lines[span.start : span.stop] = old_lines
                 files[part.file] = replace(files[part.file], content="".join(lines).encode())
@@ -154,13 +154,13 @@ class Hunks:
             subject = reading.with_files(self._suite, subject, list(files.values()))
         if toolset:
             instructions = tools.pop(_INSTRUCTIONS, None)
-            said = instructions.description if instructions else None
-            toolset = replace(toolset, tools=tuple(tools.values()), instructions=said)
+            text = instructions.description if instructions else None
+            toolset = replace(toolset, tools=tuple(tools.values()), instructions=text)
         return Arm(self._new.label, subject, toolset)
 
 
 def lines_of(text: str) -> list[str]:
-    """With their endings. Only a line feed ends one, as for git."""
+    """Splits a text into lines, with their endings. Only a line feed ends one, as for git."""
     *ended, last = text.split("\n")
     return [f"{line}\n" for line in ended] + ([last] if last else [])
 
@@ -172,9 +172,13 @@ def _page(name: str, text: str) -> list[Part]:
 
 def _sections(name: str, text: str) -> Iterator[Part]:
     lines = lines_of(text)
-    found = [each for each in sections.markdown_sections(text) if not each.frontmatter]
+    body_sections = [
+        candidate for candidate in sections.markdown_sections(text) if not candidate.frontmatter
+    ]
     blocks = sections.markdown_blocks(text)
-    filled = [(each, own) for each in found if (own := _blocks_in(each, blocks))]
+    filled = [
+        (candidate, own) for candidate in body_sections if (own := _blocks_in(candidate, blocks))
+    ]
     for section, own in filled:
         title = sections.rule_key(section.heading)
         # A heading stays while other text stands under it.
@@ -234,7 +238,7 @@ def _is_text(file: File) -> bool:
 
 
 def _tools(toolset: Toolset | None) -> dict[str, Tool]:
-    """With the server's own instructions as one more."""
+    """Maps the tools by name, with the server's own instructions as one more."""
     tools = {tool.name: tool for tool in toolset.tools} if toolset else {}
     if toolset and toolset.instructions:
         tools[_INSTRUCTIONS] = Tool(_INSTRUCTIONS, toolset.instructions, {})
@@ -258,6 +262,6 @@ def _hunks(name: str, old: str, new: str) -> Iterator[tuple[Part, tuple[range, l
                 f"{verb} “{_opening(added)}”" if added.strip() else f"deletes “{_opening(removed)}”"
             )
             # A deletion has no line of its own, and is placed at the line after it.
-            at = min(first + 1, len(now) or 1)
-            part = Part("", heading, added, name, (at, max(at, last)))
+            line = min(first + 1, len(now) or 1)
+            part = Part("", heading, added, name, (line, max(line, last)))
             yield part, (range(first, last), was[start:stop])

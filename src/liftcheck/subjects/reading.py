@@ -29,7 +29,7 @@ _IMPORT = re.compile(r"(?<![^\s(])@([\w./-]+\.(?:md|txt))\b")
 
 
 def read_subject(suite: Suite, env: Mapping[str, str]) -> Subject | None:
-    """The working tree's subject, where it can be had without running any of the user's code."""
+    """Reads the working tree's subject, if that needs none of the user's code to run."""
     if suite.instructions is None:
         return read_files(suite, working_tree(suite, text_path(suite)), env)
     if suite.instructions.how == "file":
@@ -38,7 +38,7 @@ def read_subject(suite: Suite, env: Mapping[str, str]) -> Subject | None:
 
 
 def read_skill(suite: Suite, env: Mapping[str, str]) -> Subject:
-    """The folder as a skill alone, even if it is a plugin too."""
+    """Reads the folder as a skill alone, even if it is a plugin too."""
     subject = read_subject(suite, env)
     assert subject is not None
     if not any(file.path == "SKILL.md" for file in subject.files):
@@ -48,7 +48,7 @@ def read_skill(suite: Suite, env: Mapping[str, str]) -> Subject:
 
 
 def text_path(suite: Suite) -> Path:
-    """The subject's folder or file. A link at its last step stays, as it names the file."""
+    """Finds the subject's folder or file. A link at its last step stays, as it names the file."""
     if suite.instructions or suite.subject is None:
         return suite.root.resolve()
     path = suite.subject
@@ -65,7 +65,7 @@ def working_tree(suite: Suite, path: Path) -> Tree:
 
 
 def marker(path: Path) -> Path | None:
-    """The file that makes `path` a subject."""
+    """Finds the file that makes `path` a subject."""
     if not path.is_dir():
         return path if path.is_file() else None
     files = (
@@ -78,7 +78,7 @@ def marker(path: Path) -> Path | None:
 
 
 def is_version_of(old: Path, working: Path) -> bool:
-    """A folder with only an AGENTS.md is no old version of a skill or a plugin."""
+    """Tells whether both are one kind of subject. AGENTS.md is no old version of a skill."""
     then, now = marker(old), marker(working)
     if then is None or now is None:
         return False
@@ -127,7 +127,7 @@ def read_files(suite: Suite, tree: Tree, env: Mapping[str, str]) -> Subject | No
 
 
 def source_files(suite: Suite, subject: Subject) -> dict[str, Path]:
-    """The files that the working tree's subject was read from, by the names `with_contents` takes.
+    """Maps the names that `with_contents` takes to the files of the working tree's subject.
 
     An instruction file comes with those that it imports. Text that code prints has none.
     """
@@ -146,7 +146,7 @@ def source_files(suite: Suite, subject: Subject) -> dict[str, Path]:
 
 
 def with_contents(suite: Suite, subject: Subject, contents: Mapping[str, str]) -> Subject:
-    """What would be read if these files of the working tree's subject were saved with new text."""
+    """Builds the subject that would be read if these of its files were saved with new text."""
     if subject.kind == "prompt":
         return prompt(subject.name, decode_lossy(contents.get(subject.name, subject.text).encode()))
     path, on_disk = text_path(suite), source_files(suite, subject)
@@ -167,7 +167,7 @@ def with_contents(suite: Suite, subject: Subject, contents: Mapping[str, str]) -
 
 
 def with_files(suite: Suite, subject: Subject, files: Iterable[File]) -> Subject:
-    """A subject of the same kind that has these in place of `Subject.files`."""
+    """Builds a subject of the same kind that has these in place of `Subject.files`."""
     files = tuple(sorted(files, key=lambda file: PurePosixPath(file.path)))
     if subject.kind == "prompt":
         return prompt(subject.name, files[0].text)
@@ -250,7 +250,7 @@ def _folder(
 
 
 def _ignored(folder: Path, main: Path, env: Mapping[str, str]) -> frozenset[Path]:
-    """Where git ignores the subject itself, its rules say nothing about the parts."""
+    """Lists what git ignores in a subject; nothing, where it ignores the subject itself."""
     ignored = Git(folder, env).ignored()
     return ignored if ignored.isdisjoint((main, *main.parents)) else frozenset()
 
@@ -274,7 +274,7 @@ def _normalised(file: File) -> File:
 def _with_imports(
     main: Path, tree: Tree, suite: Suite, place: Place, edited: Mapping[Path, str]
 ) -> dict[Path, str]:
-    """The file, followed by those that it pulls in with `@path`, as agents would load them."""
+    """Reads the file and those that it pulls in with `@path`, as agents would load them."""
     private = [tree.at(path) for path in private_paths(suite)]
     files, texts = [main.resolve()], []
     room = limits.SUBJECT_BYTES
@@ -287,10 +287,10 @@ def _with_imports(
         room -= len(texts[-1])
         for mention in _IMPORT.findall(texts[-1]):
             tree.fetch(file.parent / mention)
-            found = Path(os.path.realpath(file.parent / mention))
-            hidden = is_excluded(found.name) or any(map(found.is_relative_to, private))
-            if found not in files and not hidden and tree.holds(found) and found.is_file():
-                files.append(found)
+            imported = Path(os.path.realpath(file.parent / mention))
+            hidden = is_excluded(imported.name) or any(map(imported.is_relative_to, private))
+            if imported not in files and not hidden and tree.holds(imported) and imported.is_file():
+                files.append(imported)
     return dict(zip(files, texts, strict=True))
 
 
@@ -320,7 +320,7 @@ def _has_plugin_parts(files: tuple[File, ...]) -> bool:
 
 
 def _holds_skills_itself(files: tuple[File, ...]) -> bool:
-    """As `.claude/skills` does, where a plugin has them under `skills/`."""
+    """Tells whether skills lie right in the folder, as in `.claude/skills`."""
     return not any(file.path in MANIFESTS or _PLUGIN_MARKER.fullmatch(file.path) for file in files)
 
 

@@ -49,27 +49,27 @@ class RepoFiles(NamedTuple):
     left_out: tuple[str, ...]
 
     def content_hash(self) -> str:
-        """A commit that changed only the suite or the subject has the same one."""
+        """Hashes the files. A commit that changed only the suite or the subject has the same."""
         return digest(self.entries, self.emptied, self.instruction_path)
 
 
 def main_pages(subject: Subject | None) -> tuple[str, ...]:
-    """The texts by which a copy of the subject is known."""
+    """Lists the texts by which a copy of the subject is known."""
     if subject is None or subject.kind in ("file", "prompt"):
         return (subject.text,) if subject else ()
     return tuple(page.text for page in reading.pages_of(subject).main)
 
 
 def repo_problems(suite: Suite, env: Mapping[str, str]) -> list[Problem]:
-    """Those that can be found without the network."""
-    found: list[Problem] = []
+    """Finds the faults of the cases' `repo` that show without the network."""
+    problems: list[Problem] = []
     for repo in dict.fromkeys(case.repo for case in suite.cases):
         try:
             if repo and repo.path:
                 _local(repo, repo.path, env)
         except SuiteError as error:
-            found += error.problems
-    return found
+            problems += error.problems
+    return problems
 
 
 def repo_files(
@@ -116,7 +116,7 @@ def write_repository(files: RepoFiles, folder: Path, env: Mapping[str, str]) -> 
 
 
 def _local(repo: Repo, path: Path, env: Mapping[str, str]) -> tuple[Git, str]:
-    """The repository, and the commit's tree of that folder."""
+    """Finds the repository, and the commit's tree of that folder."""
     top = repository_top(path)
     if top is None:
         message = f"{shown(path)} is not in a git repository"
@@ -155,8 +155,8 @@ def _fetched(repo: Repo, cache: Path, env: Mapping[str, str]) -> tuple[Git, str]
             everything = ("+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
             git.run("fetch", "-q", "--depth=2147483647", "--", f"{repo.url}", *everything)
         except UsageError as error:
-            said = _CREDENTIALS.sub("", error.message.partition(f"{folder}: ")[2] or error.message)
-            message, hint = f"{_name(repo)} cannot be fetched: {said}", "try `git ls-remote` on it"
+            cause = _CREDENTIALS.sub("", error.message.partition(f"{folder}: ")[2] or error.message)
+            message, hint = f"{_name(repo)} cannot be fetched: {cause}", "try `git ls-remote` on it"
             raise SuiteError([repo.place.error("bad-repo", message, hint)]) from None
     if commit := git.lookup(repo.ref) or git.lookup(f"origin/{repo.ref}"):
         return git, commit
@@ -171,7 +171,7 @@ def _name(repo: Repo) -> str:
 def _subject_paths(
     suite: Suite, subject: Subject | None, top: Path | None
 ) -> tuple[set[str], str | None]:
-    """The subject's own paths in the repository, and where an instruction file is to be put."""
+    """Finds the subject's paths in the repository, and where an instruction file is to go."""
     if subject is None:
         return set(), None
     files, path = reading.source_files(suite, subject), reading.text_path(suite)
@@ -182,7 +182,7 @@ def _subject_paths(
         paths = [*pages, *(path / name for name in (*_COMPONENTS, *reading.MANIFESTS))]
     elif subject.kind in ("skill", "plugin"):
         paths = [path, *(file for file in paths if file.name == "SKILL.md")]
-    own = set(_relative([*paths, *(each.resolve() for each in paths)], top))
+    own = set(_relative([*paths, *(own_path.resolve() for own_path in paths)], top))
     if subject.kind != "file":
         return own, None
     place = next(_relative([files[subject.name]], top), subject.name)
@@ -192,7 +192,7 @@ def _subject_paths(
 def _copies(
     git: Git, tree: str, entries: Mapping[str, Entry], subject: Subject, own: set[str]
 ) -> Iterator[str]:
-    """Installed, generated or older copies, such as a .cursorrules that repeats AGENTS.md."""
+    """Finds installed, generated or older copies, as a .cursorrules that repeats AGENTS.md."""
 
     def text(name: str) -> str:
         return decode_lossy(git.content(entries[name])).replace("\r\n", "\n")
@@ -208,18 +208,18 @@ def _copies(
     lines = {line for page in pages for line in copies.telling_lines(page) or [page.strip()]}
     sought = "".join(f"{line}\n" for line in lines if line).encode()
     with suppress(UsageError):  # It fails where it finds nothing.
-        found = git.run("grep", "-lzIF", "-f", "-", tree, stdin=sought) if sought else b""
-        for name in (os.fsdecode(each).partition(":")[2] for each in found.split(b"\0")):
+        listed = git.run("grep", "-lzIF", "-f", "-", tree, stdin=sought) if sought else b""
+        for name in (os.fsdecode(line).partition(":")[2] for line in listed.split(b"\0")):
             if copies.DOCUMENT.fullmatch(name) and copies.is_copy(text(name), pages):
                 yield (name in skills and posixpath.dirname(name)) or name
 
 
 def _suite_paths(suite: Suite, top: Path | None, entries: Mapping[str, Entry]) -> Iterator[str]:
     for name in entries:
-        if found := _SUITE_OR_RUN.fullmatch(name):
-            yield found[1] or found[2]
+        if suite_or_run := _SUITE_OR_RUN.fullmatch(name):
+            yield suite_or_run[1] or suite_or_run[2]
         elif posixpath.basename(name) == _RUN_FILES[1]:
-            beside = [posixpath.join(posixpath.dirname(name), each) for each in _RUN_FILES]
+            beside = [posixpath.join(posixpath.dirname(name), run_file) for run_file in _RUN_FILES]
             yield from beside if beside[0] in entries else ()
     written = [suite.path, *(Path(case.place.file).resolve() for case in suite.cases)]
     written += [path for path in suite.private if path.stem.lower() in ("references", "triggers")]
@@ -233,18 +233,18 @@ def _suite_paths(suite: Suite, top: Path | None, entries: Mapping[str, Entry]) -
 
 
 def _linked(links: Mapping[str, str], own: set[str], hidden: set[str], suite: Suite) -> set[str]:
-    """The links that lead to what is hidden or to the working tree, and the subject's targets."""
+    """Finds the links to what is hidden or to the working tree, and the subject's targets."""
     working = repository_top(suite.root) or suite.root
     leads = {
         n: posixpath.normpath(posixpath.join(posixpath.dirname(n), t)) for n, t in links.items()
     }
-    found = {name for name, target in leads.items() if Path(target).is_relative_to(working)}
+    linked = {name for name, target in leads.items() if Path(target).is_relative_to(working)}
     while True:
-        more = {name for name, target in leads.items() if _under(target, hidden | found)}
-        more |= {target for name, target in leads.items() if name in own or name in more & found}
-        if more <= found:
-            return found
-        found |= more
+        more = {name for name, target in leads.items() if _under(target, hidden | linked)}
+        more |= {target for name, target in leads.items() if name in own or name in more & linked}
+        if more <= linked:
+            return linked
+        linked |= more
 
 
 def _relative(paths: list[Path], top: Path | None) -> Iterator[str]:

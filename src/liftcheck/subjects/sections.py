@@ -43,7 +43,7 @@ class Section(NamedTuple):
 
 
 def markdown_sections(text: str) -> list[Section]:
-    """In order, covering each line of `text.split("\\n")` once, less an empty last one."""
+    """Splits a text into sections that cover each of its lines once, in order."""
     lines = text.removesuffix("\n").count("\n") + 1 if text else 0
     tokens, front = _parsed(text)
     starts = [
@@ -54,19 +54,19 @@ def markdown_sections(text: str) -> list[Section]:
     ]
     if front < (starts[0][0] if starts else lines):
         starts.insert(0, (front, 0, ""))
-    found: list[Section] = []
+    sections: list[Section] = []
     last, ends = lines, dict.fromkeys(range(7), lines)
     for start, level, heading in reversed(starts):
-        found.append(Section(heading, level, start + 1, last, ends[level] if level else last))
+        sections.append(Section(heading, level, start + 1, last, ends[level] if level else last))
         last = start
         ends.update(dict.fromkeys(range(level, 7), start))
     if front:
-        found.append(Section("", 0, 1, front, front, frontmatter=True))
-    return found[::-1]
+        sections.append(Section("", 0, 1, front, front, frontmatter=True))
+    return sections[::-1]
 
 
 def markdown_blocks(text: str) -> list[int]:
-    """The first line of each paragraph, list item, table and so on. Headings are none."""
+    """Lists the first line of each paragraph, list item, table and so on. Headings are none."""
     lists = ("bullet_list_open", "ordered_list_open", "heading_open")
     return [
         token.map[0] + 1
@@ -78,7 +78,7 @@ def markdown_blocks(text: str) -> list[int]:
 
 
 def _parsed(text: str) -> tuple[list["Token"], int]:
-    """The blocks of the text, and how many lines its frontmatter has."""
+    """Parses the text's blocks, and counts the lines of its frontmatter."""
     front, body = split_frontmatter(text)
     lines = front.removesuffix("\n").count("\n") + 1 if front else 0
     return markdown_tokens("\n" * lines + body), lines
@@ -99,30 +99,30 @@ class Passage(NamedTuple):
         return self.headings[-1] if self.headings else f"the top of {self.file}"
 
     def names(self) -> set[str]:
-        """The `rule_key` of every id that a case could name this section by."""
+        """Collects the `rule_key` of every id that a case could name this section by."""
         words = _WORD.findall("\n".join((*self.headings, self.text)))
         return set(map(rule_key, (*words, *self.headings)))
 
     def heading_ids(self) -> set[str]:
-        """The rules that the whole section is about. A page's title says too little for that."""
+        """Collects the rules that the whole section is about. A page's title says too little."""
         headings = self.headings[1:] if self.under_title else self.headings
         titles = (rule_key(form) for h in headings for form in (h, _NUMBERING.sub("", h)))
         return {*titles, *(rule for heading in headings for rule in declared_ids(f"# {heading}"))}
 
 
 def declared_ids(text: str) -> set[str]:
-    """The keys of the ids that the text gives to rules, as opposed to words that it uses."""
+    """Collects the keys of the ids that the text gives to rules, and not of words it uses."""
     matches = _DECLARED.finditer(text)
-    return {rule_key(rule) for found in matches for rule in found.groups() if rule}
+    return {rule_key(rule) for declaration in matches for rule in declaration.groups() if rule}
 
 
 def rule_key(rule: str) -> str:
-    """An id with letter case and punctuation aside: `Keep numbers` is `keep-numbers`."""
+    """Sets an id's letter case and punctuation aside: `Keep numbers` is `keep-numbers`."""
     return "-".join(re.findall(r"[^\W_]+", rule.casefold()))
 
 
 def rule_ids(subject: Subject, named: Iterable[str] = ()) -> dict[str, tuple[str, ...]]:
-    """The ids that the subject declares, and those of `named` in it, with their sections."""
+    """Maps the ids that the subject declares, and those of `named` in it, to their sections."""
     named = list(named)
     # Most subjects have no ids, and are spared the parser's import.
     if not named and not any(_DECLARED.search(text) for _, text in _pages(subject)):
@@ -135,8 +135,8 @@ def rule_ids(subject: Subject, named: Iterable[str] = ()) -> dict[str, tuple[str
     declared = {
         rule_key(rule): rule
         for section in parts
-        for found in _DECLARED.finditer(without_code_fences(section.text))
-        for rule in filter(None, found.groups())
+        for declaration in _DECLARED.finditer(without_code_fences(section.text))
+        for rule in filter(None, declaration.groups())
     }
     taken = set(map(rule_key, named))
     every = (*(rule for word, rule in declared.items() if word not in taken), *named)

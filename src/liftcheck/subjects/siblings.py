@@ -51,18 +51,18 @@ class SiblingReader:
     def read(
         self, suite: Suite, folders: Sequence[Path], versions: Iterable[Subject | None]
     ) -> Siblings:
-        """The skills in `folders`, less the subject, of which `versions` are known.
+        """Reads the skills in `folders`, less the subject, of which `versions` are known.
 
         `suite.private` has to hold the neighbours' suites too.
         """
         own = reading.text_path(suite) if suite.subject and not suite.instructions else None
         others = [folder for folder in folders if not _is_within(folder, own)]
-        found = {folder: self._skill(suite, folder) for folder in others}
-        readable = [skill for skill in found.values() if isinstance(skill, Subject)]
+        by_folder = {folder: self._skill(suite, folder) for folder in others}
+        readable = [skill for skill in by_folder.values() if isinstance(skill, Subject)]
         subject = _Likeness([version for version in versions if version], readable)
         skills: dict[str, tuple[Subject, Path]] = {}
         left_out = []
-        for folder, skill in found.items():
+        for folder, skill in by_folder.items():
             if isinstance(skill, str):
                 left_out.append(f"{shown(folder)} ({skill})")
             elif why := subject.is_version(skill, folder):
@@ -87,7 +87,7 @@ class SiblingReader:
         )
 
     def _skill(self, suite: Suite, folder: Path) -> Subject | str:
-        """Or why it cannot be read."""
+        """Reads a neighbour, or says why it cannot be read."""
         if folder not in self._read:
             its = structs.replace(suite, subject=folder, instructions=None)
             try:
@@ -103,7 +103,9 @@ class _Likeness:
     def __init__(self, versions: Sequence[Subject], neighbours: Sequence[Subject]) -> None:
         self._names = {name.lower() for version in versions for name in version.skills}
         pages = {_NAME_LINE.sub("", page) for version in versions for page in main_pages(version)}
-        self._descriptions = {each for page in pages for each in _DESCRIPTION_LINE.findall(page)}
+        self._descriptions = {
+            description for page in pages for description in _DESCRIPTION_LINE.findall(page)
+        }
         users = Counter(
             line
             for skill in neighbours
@@ -117,7 +119,7 @@ class _Likeness:
         ]
 
     def is_version(self, skill: Subject, folder: Path) -> str | None:
-        """Why this skill is taken for the subject."""
+        """Says why this skill is taken for the subject, if it is."""
         if skill.name.lower() in self._names:
             return "it has the subject's name"
         if self._is_called_alike(skill.name) or self._is_called_alike(folder.name):
@@ -125,12 +127,14 @@ class _Likeness:
         return "a copy of the subject" if self._is_copy(skill.page) else None
 
     def holds(self, file: File, folder: Path, own: Path | None) -> bool:
-        """Whether a neighbour's file is the subject's, by a link or as a copy."""
+        """Tells whether a neighbour's file is the subject's, by a link or as a copy."""
         if file.path == "SKILL.md":
             return False
         real, path = Path(os.path.realpath(folder / file.path)), PurePosixPath(file.path)
         # The nearest decides, as a plugin may be the whole repository with the neighbour inside.
-        home = next((one for one in (real, *real.parents) if one in (own, folder.resolve())), None)
+        home = next(
+            (step for step in (real, *real.parents) if step in (own, folder.resolve())), None
+        )
         named = path.name == "SKILL.md" and reading.skill_name(file.text, path.parent.name)
         if (own and home == own) or (named and named.lower() in self._names):
             return True
@@ -149,6 +153,6 @@ class _Likeness:
 
 
 def _is_within(folder: Path, own: Path | None) -> bool:
-    """Whether it is the subject or one of its skills, directly or by a link."""
+    """Tells whether it is the subject or one of its skills, directly or by a link."""
     real = Path(os.path.realpath(folder / "SKILL.md")).parent
     return own is not None and (real == own or real.parent in (own, own / "skills"))

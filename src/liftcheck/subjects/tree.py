@@ -45,7 +45,7 @@ _JSON_SUITE_KEYS = re.compile(
 
 @dataclass(frozen=True)
 class Tree:
-    """`folder` holds this version of what the working tree has at `working`."""
+    """One version: `folder` holds what the working tree has at `working`."""
 
     working: Path
     folder: Path
@@ -62,7 +62,7 @@ class Tree:
         return self.folder != self.working
 
     def at(self, path: Path) -> Path:
-        """Where this version keeps the working tree's `path`."""
+        """Finds where this version keeps the working tree's `path`."""
         if self.moved and path.is_relative_to(self.moved[0]):
             path = self.moved[1] / path.relative_to(self.moved[0])
         if path.is_relative_to(self.working):
@@ -74,7 +74,7 @@ class Tree:
         return any(real.is_relative_to(bound) for bound in self.bounds)
 
     def files(self, start: Path, left_out: Iterable[Path]) -> Iterator[Path]:
-        """The files under `start` that may be shown to an agent, in a fixed order."""
+        """Yields the files under `start` that may be shown to an agent, in a fixed order."""
         hidden = {form for path in left_out for form in (path, self.at(path))}
         # A suite file's folder may be the subject itself.
         hidden -= {start, *start.parents}
@@ -115,7 +115,7 @@ def is_excluded(name: str) -> bool:
 
 
 def is_foreign_folder(folder: Path) -> bool:
-    """Whether it holds suites, another tool's runs or installed packages."""
+    """Tells whether it holds suites, another tool's runs or installed packages."""
     if (folder / "SKILL.md").exists():
         return False
     return (
@@ -127,7 +127,7 @@ def is_foreign_folder(folder: Path) -> bool:
 
 
 def _holds_graded_runs(folder: Path) -> bool:
-    """skill-creator's results hold the assertions and earlier answers, wherever they are kept."""
+    """Recognises skill-creator's results, which hold the assertions and earlier answers."""
     if re.fullmatch(r"iteration[-_]?\d+", folder.name):
         marks = ("eval*", "*/*_skill", "benchmark.*", "feedback.json", "**/grading.json")
         return any(any(folder.glob(mark)) for mark in marks)
@@ -135,7 +135,7 @@ def _holds_graded_runs(folder: Path) -> bool:
 
 
 def is_result(file: Path) -> bool:
-    """Whether a run wrote it, or it holds another suite's cases."""
+    """Tells whether a run wrote it, or it holds another suite's cases."""
     if file.suffix not in _REPORT_SUFFIXES:
         return False
     if file.name in _OUT_FILES and all(file.with_name(name).exists() for name in _OUT_FILES[:2]):

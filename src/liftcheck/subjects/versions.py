@@ -14,7 +14,7 @@ from liftcheck.diagnostics import SuiteError, UsageError, shown
 from liftcheck.model.subject import INSTRUCTION_FILES, Arm, Subject, Toolset
 from liftcheck.model.suite import Source, Suite
 from liftcheck.subjects import old_copy, reading, sources
-from liftcheck.subjects.differences import Differences
+from liftcheck.subjects.differences import TreeDiff
 from liftcheck.subjects.git import Git, NoOldVersion, RememberingGit, repository_top
 from liftcheck.subjects.tree import DEPENDENCY_FOLDERS, Tree
 from liftcheck.system.folders import temporary_folder
@@ -32,7 +32,7 @@ class NewSubject(NoOldVersion):
 
 
 def without(candidate: Arm) -> Arm:
-    """The tools stay: they are the setting in which the text is tested."""
+    """Makes the arm that lacks the text. The tools stay, as the setting in which it is tested."""
     return Arm("without", None, candidate.toolset)
 
 
@@ -47,7 +47,7 @@ class Versions:
         self._folders = ExitStack()
         self._copies: dict[tuple[Path, str | Path], Tree] = {}
         self._subject_trees: dict[tuple[Path, str], Tree] = {}
-        self._differences: dict[Tree, Differences] = {}
+        self._differences: dict[Tree, TreeDiff] = {}
         self._repositories: dict[Path, Git] = {}
         self._runnable: set[Tree] = set()
         self._toolsets: dict[tuple[Path, Tree], Toolset] = {}
@@ -85,7 +85,7 @@ class Versions:
         return Arm(label, subject, toolset)
 
     def subject_tree(self, suite: Suite, against: str) -> Tree:
-        """The old version, with the subject's files at hand, wherever they then lay."""
+        """Fetches the old version of the subject's files, wherever they then lay."""
         path = reading.text_path(suite)
         if (path, against) not in self._subject_trees:
             tree = self.old_tree(suite, against, path)
@@ -97,9 +97,9 @@ class Versions:
             self._subject_trees[path, against] = tree
         return self._subject_trees[path, against]
 
-    def differences(self, old: Tree) -> Differences:
+    def differences(self, old: Tree) -> TreeDiff:
         if old not in self._differences:
-            self._differences[old] = Differences(old, self.env)
+            self._differences[old] = TreeDiff(old, self.env)
         return self._differences[old]
 
     def git(self, top: Path) -> Git:
@@ -109,7 +109,7 @@ class Versions:
         return self._repositories[top]
 
     def old_tree(self, suite: Suite, against: str, *landmarks: Path) -> Tree:
-        """The version that `against` names, of the repository around the `landmarks`.
+        """Finds the version that `against` names, of the repository around the `landmarks`.
 
         A folder has to hold one of them.
         """
@@ -221,7 +221,7 @@ class Versions:
             return self._toolsets[key]
 
     def _fetching(self, suite: Suite, tree: Tree) -> "asyncio.Lock":
-        """Comparisons that overlap start the user's code once, and all get the same answer."""
+        """Gives the lock by which overlapping comparisons start the user's code only once."""
         import asyncio
 
         return self._locks.setdefault((suite.path, tree), asyncio.Lock())
@@ -238,7 +238,7 @@ def _fetch_subject(tree: Tree, path: Path) -> None:
 
 
 def _moved_from(path: Path, suite: Suite, git: Git, commit: str) -> Path | None:
-    """The subject that is gone since `commit` and had this one's name, text or suite.
+    """Finds the subject that is gone since `commit` and had this one's name, text or suite.
 
     Git's own search for renames would miss a move that is not yet staged.
     """
@@ -273,14 +273,14 @@ def _text(file: Path) -> str:
 
 
 def _shared_lines(old: str, new: str) -> float:
-    """The share of the longer text that lies in lines which both have."""
+    """Measures the share of the longer text that lies in lines which both have."""
     before, after = ({line.strip() for line in text.splitlines()} for text in (old, new))
     shared, *sizes = (sum(map(len, lines)) for lines in (before & after, before, after))
     return shared / max(1, *sizes)
 
 
 def _entry_files(suite: Suite, source: Source) -> list[Path]:
-    """The repository's own files that the source names."""
+    """Lists the repository's own files that the source names."""
     root = suite.root.resolve()
     if source.how == "file":
         return [Path(os.path.normpath(root / source.value))]

@@ -13,12 +13,12 @@ from liftcheck.formats.evals_json.cases import (
     LABELS,
     OUTCOME_KEYS,
     PROMPT_KEYS,
-    CaseReader,
+    ItemReader,
     labelled_lists,
     named_skills,
     skill_of,
 )
-from liftcheck.formats.evals_json.files import CaseFiles
+from liftcheck.formats.evals_json.files import CaseFixtures
 from liftcheck.formats.evals_json.unused import Unused
 from liftcheck.formats.fixtures import Fixtures, fixture_folders
 from liftcheck.formats.reader import DATA_SUFFIXES, Claim, Search
@@ -45,7 +45,7 @@ _NAME_ENDING = re.compile(r"([-_.](evals?|tests?|cases|triggers?|queries))+$")
 _COPIES = re.compile(r"skill-snapshot|iteration-\d+|eval_metadata\.json")
 
 
-class _Item(NamedTuple):
+class _ListedCase(NamedTuple):
     node: Node
     default_id: str
     # Keeps the ids of a file's later lists apart from those of its first.
@@ -87,7 +87,7 @@ def read(path: Path, search: Search, /) -> Claim | None:
 
 
 def read_trigger_cases(path: Path, problems: list[Problem]) -> tuple[tuple[Case, ...], int]:
-    """A trigger set that joins another suite: its valid cases, and the number of all of them."""
+    """Reads a trigger set that joins another suite: its valid cases, and how many it has."""
     document = read_data(path, problems)
     if document is None:
         return (), 0
@@ -95,8 +95,8 @@ def read_trigger_cases(path: Path, problems: list[Problem]) -> tuple[tuple[Case,
     top, unused = Fields(document, problems), Unused()
     items = _items(top, path, unused)
     top.take(top.first("skill_name", "skill"))
-    files = CaseFiles(Fixtures(root, root, [path]), (root, path.parent), root, unused)
-    reader, seen = CaseReader(root.name, root, files, unused), dict[str, Place]()
+    files = CaseFixtures(Fixtures(root, root, [path]), (root, path.parent), root, unused)
+    reader, seen = ItemReader(root.name, root, files, unused), dict[str, Place]()
     cases = [
         reader.read(i.node, i.default_id, f"trigger-{i.prefix}", seen, problems) for i in items
     ]
@@ -105,16 +105,16 @@ def read_trigger_cases(path: Path, problems: list[Problem]) -> tuple[tuple[Case,
     return tuple(filter(None, cases)), len(items)
 
 
-def _items(top: Fields, path: Path, unused: Unused) -> list[_Item]:
-    """The cases of every list in the file."""
+def _items(top: Fields, path: Path, unused: Unused) -> list[_ListedCase]:
+    """Lists the cases of every list in the file."""
     document = top.node
     if _has(document, PROMPT_KEYS) and _is_labelled(document) | _is_graded(document):
         for key in top:
             top.take(key)
-        return [_Item(document, shown(Path(path.stem)), "")]
+        return [_ListedCase(document, shown(Path(path.stem)), "")]
     lists = [("", document.items)] if document.items else _lists(top, path.stem, unused)
     return [
-        _Item(node, str(position), f"{name}-" if number else "")
+        _ListedCase(node, str(position), f"{name}-" if number else "")
         for number, (name, nodes) in enumerate(lists)
         for position, node in enumerate((node for node in nodes if node.value is not None), 1)
     ]
@@ -127,7 +127,7 @@ def _lists(fields: Fields, name: str, unused: Unused) -> list[tuple[str, list[No
     for key in sorted(unread, key=lambda key: (*_WRAPPERS, key).index(key)):
         node = fields.node.get(key)
         assert node is not None
-        found: list[tuple[str, list[Node]]] = []
+        inner_lists: list[tuple[str, list[Node]]] = []
         if node.items and (
             key in _WRAPPERS[:2]
             or any(
@@ -136,16 +136,16 @@ def _lists(fields: Fields, name: str, unused: Unused) -> list[tuple[str, list[No
                 if key in _WRAPPERS or _is_graded(i) or _is_labelled(i) or i.get("prompt")
             )
         ):
-            found = [(key, node.items)]
+            inner_lists = [(key, node.items)]
         elif node.mapping and all(_has(item, PROMPT_KEYS) for item in node.mapping.values()):
-            found = [(key, [_with_id(item, id_) for id_, item in node.mapping.items()])]
+            inner_lists = [(key, [_with_id(item, id_) for id_, item in node.mapping.items()])]
         elif node.mapping:
             inner = Fields(node, fields.problems)
-            if found := _lists(inner, key, unused):
+            if inner_lists := _lists(inner, key, unused):
                 unused.add_rest(inner, "file")
-        if found:
+        if inner_lists:
             fields.take(key)
-            lists += found
+            lists += inner_lists
     return [*lists, ("trigger", queries)] if queries else lists
 
 
@@ -175,7 +175,7 @@ def _is_suite(document: Node, items: list[Node], at_skill: bool, about_evals: bo
 
 
 def _passed_over(path: Path, items: list[Node], in_evals: bool) -> Claim | None:
-    """A file that only looks like a suite is named, in case it is one."""
+    """Warns of a file that only looks like a suite, in case it is one."""
     if in_evals and any(_has(item, ("prompt", "query")) for item in items):
         message = "this file holds prompts, but no check that liftcheck knows, so it does not run"
         hint = 'give its cases "assertions" or "should_trigger", or move it to evals/fixtures/'
@@ -188,33 +188,33 @@ def _passed_over(path: Path, items: list[Node], in_evals: bool) -> Claim | None:
 
 
 def _read_suites(
-    path: Path, top: Fields, items: list[_Item], unused: Unused, search: Search
+    path: Path, top: Fields, items: list[_ListedCase], unused: Unused, search: Search
 ) -> Claim:
-    """One suite, or one for each skill where the cases name theirs."""
+    """Reads one suite, or one for each skill where the cases name theirs."""
     evals, problems = locate.evals_folder(path), top.problems
     root = (evals or path).parent
     node = top.take(top.first("skill_name", "skill"))
     declared = node.text if node else None
     usual = _subject(path, root, top, declared, search)
-    groups: dict[Path | None, list[_Item]] = {}
+    groups: dict[Path | None, list[_ListedCase]] = {}
     for item in items:
         groups.setdefault(_subject_of_case(item.node, usual, root, search), []).append(item)
     if usual in groups:
         problems += locate.doubt_about(usual, root, Place(shown(path)), search)
     suites, sources, seen = [], [], dict[str, Place]()
-    for subject, some in groups.items():
+    for subject, own_items in groups.items():
         own_name = locate.skill_name(subject) if subject else root.name
         skill = (subject == usual and declared) or own_name
         hidden = (skill, subject.name) if subject else (skill,)
         bases = tuple(dict.fromkeys(filter(None, (subject, root, path.parent, evals, search.top))))
         fixtures = Fixtures(root, locate.wider(search.top, root), [path], hidden)
-        files = CaseFiles(fixtures, bases, subject, unused)
+        files = CaseFixtures(fixtures, bases, subject, unused)
         files.read_shared(top, [item.node for item in items])
-        reader = CaseReader(skill, subject, files, unused)
-        cases = tuple(filter(None, (reader.read(*item, seen, problems) for item in some)))
+        reader = ItemReader(skill, subject, files, unused)
+        cases = tuple(filter(None, (reader.read(*item, seen, problems) for item in own_items)))
         files.warn_of_own_pages(problems)
         sources += files.sources
-        graded = any(_is_graded(item.node) for item in some)
+        graded = any(_is_graded(item.node) for item in own_items)
         suites.append(
             Suite(
                 name=skill if path.stem in ("evals", skill) else f"{skill}/{path.stem}",
@@ -238,7 +238,7 @@ def _read_suites(
     return Claim(loaded, tuple(sources))
 
 
-def _finish(top: Fields, items: list[_Item], unused: Unused) -> None:
+def _finish(top: Fields, items: list[_ListedCase], unused: Unused) -> None:
     if not items:
         hint = 'write a list of cases, bare or under "evals"'
         top.problems.append(top.node.place.error("no-cases", "the file holds no cases", hint))
@@ -255,12 +255,12 @@ def _subject(
         node.text if (node := top.node.get(key)) else declared if "/" in (declared or "") else None
     )
     for base in (root, path.parent, search.top) if typed else ():
-        found = locate.as_on_disk(Path(os.path.normpath(base / (typed or ""))))
-        found = found.parent if found.name == "SKILL.md" else found
-        is_subject = locate.is_skill(found) or locate.manifest_of(found)
-        if is_subject and found.resolve().is_relative_to(search.top):
+        folder = locate.as_on_disk(Path(os.path.normpath(base / (typed or ""))))
+        folder = folder.parent if folder.name == "SKILL.md" else folder
+        is_subject = locate.is_skill(folder) or locate.manifest_of(folder)
+        if is_subject and folder.resolve().is_relative_to(search.top):
             top.take(key)
-            return found
+            return folder
     subject = locate.find_subject(root, declared)
     is_skill = subject is not None and locate.is_skill(subject)
     if subject and is_skill and (declared or path.is_relative_to(subject)):
@@ -286,7 +286,7 @@ def _subject_of_case(item: Node, usual: Path | None, root: Path, search: Search)
 
 
 def _holding(subject: Path | None, other_skills: set[str]) -> Path | None:
-    """Cases that choose between a plugin's skills need all of them loaded."""
+    """Widens the subject to its plugin, where cases choose between the plugin's skills."""
     plugin = locate.enclosing_plugin(subject) if subject and other_skills else None
     if plugin and any(skill.name in other_skills for skill in locate.skills_in(plugin)):
         return plugin

@@ -74,7 +74,7 @@ def holds_assertions(key: str) -> bool:
 
 
 class AssertionReader:
-    """Reads those of one case. `staged` are its fixtures, which an assertion may name."""
+    """Reads one case's assertions. `staged` are its fixtures, which an assertion may name."""
 
     def __init__(self, staged: Staged, unused: Unused, problems: list[Problem]) -> None:
         self._staged = staged
@@ -91,7 +91,7 @@ class AssertionReader:
             return
         fields.take(key)
         own = filter(None, map(node.get, ("type", "description", *_SENTENCES)))
-        if node.mapping and not any(each.text for each in own):
+        if node.mapping and not any(part.text for part in own):
             # Lists under names of their own, or one sentence for each name.
             inner = Fields(node, self._problems)
             yield from self.lists(inner)
@@ -121,20 +121,20 @@ class AssertionReader:
         return _check(text, self._phrase(text, node) or checks.Judged(text), node)
 
     def _phrase(self, sentence: str, node: Node) -> Rule | None:
-        """The sentences that need no judge."""
-        if found := _TEXT_PHRASE.fullmatch(sentence):
-            verb, text = found[1].lower(), found[2] or found[3]
+        """Reads a sentence that needs no judge as a rule, if it is one."""
+        if phrase := _TEXT_PHRASE.fullmatch(sentence):
+            verb, text = phrase[1].lower(), phrase[2] or phrase[3]
             if verb == "contains":
                 return checks.MustHaveAny(((text,),))
             if verb == "does not contain":
                 return checks.MustNot((text,))
             return checks.Matches(_pattern(verb, [text]), flags="i")
-        if found := _REGEX_PHRASE.fullmatch(sentence):
-            return self._valid(checks.Matches(found[1], flags=found[2].lower()), node)
-        if found := _LINES_PHRASE.fullmatch(sentence):
-            return checks.MinLines(int(found[1]))
-        if found := _SKILL_PHRASE.fullmatch(sentence):
-            return checks.Triggers(not found[1], found[2])
+        if phrase := _REGEX_PHRASE.fullmatch(sentence):
+            return self._valid(checks.Matches(phrase[1], flags=phrase[2].lower()), node)
+        if phrase := _LINES_PHRASE.fullmatch(sentence):
+            return checks.MinLines(int(phrase[1]))
+        if phrase := _SKILL_PHRASE.fullmatch(sentence):
+            return checks.Triggers(not phrase[1], phrase[2])
         return None
 
     def _mapping(self, fields: Fields, key: str) -> Check | None:
@@ -146,7 +146,7 @@ class AssertionReader:
             # `{"contains": "x"}`
             kind = operand = next((name for name in fields.typed_keys if _test_of(name)[0]), "")
         test, negated = _test_of(kind)
-        negated = negated or any(one.fullmatch(key) for one in (_TO_AVOID, _FORBIDDEN_STRINGS))
+        negated = negated or any(keys.fullmatch(key) for keys in (_TO_AVOID, _FORBIDDEN_STRINGS))
         negated ^= _is_negated(fields)
         if test and operand not in fields and sentence_key == "text" and self._file_key(fields):
             operand = "text"
@@ -171,7 +171,7 @@ class AssertionReader:
         return _check(label, rule, fields.node, weighing or 1.0)
 
     def _sentence(self, fields: Fields, text: str, kind: str, negated: bool) -> Rule | None:
-        """An assertion that has only words to go by."""
+        """Reads an assertion that has only words to go by."""
         own = fields.node.get("check")
         if own and own.text and not negated:
             if rule := self._phrase(own.text.strip(), own):
@@ -204,7 +204,7 @@ class AssertionReader:
             fields.error("type", "empty-check", f"{what} has nothing that can be checked", hint)
 
     def _typed(self, fields: Fields, test: str, operand: str, negated: bool) -> Rule | None:
-        """None where it lacks what its type needs."""
+        """Reads an assertion by its type. Returns None where it lacks what the type needs."""
         if test == "file":
             path = fields.text(fields.first("path", "file", "glob", "value"))
             return checks.FileExists(self._in_folder(path), not negated) if path else None
@@ -239,8 +239,8 @@ class AssertionReader:
             if most == 0:
                 return checks.MustNot(tuple(texts))
             if (least, most) == (1, None):
-                each = tuple((text,) for text in texts)
-                return checks.MustHaveAny(each if test == "contains" else (tuple(texts),))
+                groups = tuple((text,) for text in texts)
+                return checks.MustHaveAny(groups if test == "contains" else (tuple(texts),))
         pattern = _pattern(test, texts, every=most != 0 and test != "contains any")
         flags = "".join(dict.fromkeys(flags))
         return self._valid(
@@ -265,7 +265,7 @@ class AssertionReader:
         return Focus("file", self._in_folder(name))
 
     def _in_folder(self, typed: str) -> str:
-        """A fixture's path in the trial's folder, however much of its old path is given."""
+        """Finds a fixture's path in the trial's folder, however much of its old path is given."""
         path = self._staged.rewrite(typed).removeprefix("./")
         paths = [file.path for file in self._staged.files]
         alike = [other for other in paths if other.endswith(f"/{path}")]
@@ -285,14 +285,14 @@ def _check(name: str, rule: Rule, node: Node, weight: float = 1.0) -> Check:
 
 
 def _test_of(kind: str) -> tuple[str, bool]:
-    """The test that a `type` stands for, or "", and whether it is negated."""
+    """Finds the test that a `type` stands for, or "", and whether it is negated."""
     plain, negations = _NEGATION.subn("", _WHERE.sub("", kind))
     test = _TESTS.get(_WHERE.sub("", plain), "")
     return test, bool(test) and (bool(negations) != (plain == "file_absent"))
 
 
 def _flag(fields: Fields, key: str) -> bool | None:
-    """A value of another type is left unread, and so is named."""
+    """Takes a key that is true or false. Any other value is left unread, and so is reported."""
     node = fields.node.get(key)
     return fields.read(key, Value.flag) if node and isinstance(node.value, bool) else None
 
@@ -322,10 +322,12 @@ def _texts(node: Node | None) -> list[str]:
 
 
 def _pattern(test: str, texts: list[str], every: bool = False) -> str:
-    """One regex that finds any of the texts, or `every` one of them."""
+    """Builds one regex that finds any of the texts, or `every` one of them."""
     if test == "grep":
         classes = re.compile(rf"\[:({'|'.join(_POSIX_CLASSES)}):\]")
-        texts = [classes.sub(lambda found: _POSIX_CLASSES[found[1]], text) for text in texts]
+        texts = [
+            classes.sub(lambda posix_class: _POSIX_CLASSES[posix_class[1]], text) for text in texts
+        ]
     elif test != "matches":
         start = r"\A\s*" * (test in ("starts with", "equals"))
         end = r"\s*\Z" * (test in ("ends with", "equals"))

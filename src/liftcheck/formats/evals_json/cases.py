@@ -9,10 +9,10 @@ from liftcheck.diagnostics import Place, Problem, closest
 from liftcheck.formats import locate
 from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.evals_json.assertions import USUAL_LISTS, AssertionReader, holds_assertions
-from liftcheck.formats.evals_json.files import CaseFiles, naming_files
+from liftcheck.formats.evals_json.files import CaseFixtures, naming_files
 from liftcheck.formats.evals_json.unused import Unused
 from liftcheck.formats.fixtures import Staged
-from liftcheck.formats.values import Fields, Value, has_errors, id_text, is_new_id
+from liftcheck.formats.values import Fields, Value, claim_id, has_errors, id_text
 from liftcheck.matching import compact
 from liftcheck.model.checks import Check
 from liftcheck.model.suite import Case, CaseInput, Split
@@ -54,10 +54,12 @@ _VAGUE_LISTS = {"positive": True, "positives": True, "negative": False, "negativ
 _LIKE_A_BOOLEAN = frozenset({"true", "false", "yes", "no", "1", "0"})
 
 
-class CaseReader:
-    """`skill` is the name of the skill under test."""
+class ItemReader:
+    """Reads a file's items as cases. `skill` is the name of the skill under test."""
 
-    def __init__(self, skill: str, subject: Path | None, files: CaseFiles, unused: Unused) -> None:
+    def __init__(
+        self, skill: str, subject: Path | None, files: CaseFixtures, unused: Unused
+    ) -> None:
         self._skill = skill
         self._subject = subject
         self._files = files
@@ -79,8 +81,8 @@ class CaseReader:
         fields = Fields(item, [])
         key = fields.first("id", "eval_id", "name", "eval_name")
         case_id = prefix + ((fields.text(key) and id_text(item.get(key))) or default_id)
-        is_new_id(case_id, fields.place(key), seen, fields.problems)
-        case = None if _has_typos(fields, case_id) else self._case(fields, case_id)
+        claim_id(case_id, fields.place(key), seen, fields.problems)
+        case = None if _report_typos(fields, case_id) else self._case(fields, case_id)
         problems += fields.problems
         if has_errors(fields.problems):
             return None
@@ -128,7 +130,7 @@ class CaseReader:
         )
 
     def _checks(self, fields: Fields, staged: Staged) -> tuple[list[Check], str | None]:
-        """With the expected output, where that is a note for the judge and not itself the check."""
+        """Reads a case's checks, and its expected output where that is a note for the judge."""
         checks = AssertionReader(staged, self._unused, fields.problems).lists(fields)
         outcome_key = fields.first(*OUTCOME_KEYS)
         outcome = _as_text(fields.take(outcome_key))
@@ -159,7 +161,7 @@ class CaseReader:
         return [replace(check, rule=replace(check.rule, winner=named))]
 
     def _take_own_skill(self, fields: Fields) -> None:
-        """A case may say which skill it is about. That is applied where the subject has it."""
+        """Marks the skill that a case names as read, where the subject has that skill."""
         subject, named = self._subject, skill_of(fields.node)
         if subject and named:
             own = locate.skills_of(subject)
@@ -178,7 +180,7 @@ def named_skills(cases: tuple[Case, ...]) -> set[str]:
 
 
 def _turns(fields: Fields, case_id: str) -> list[str]:
-    """The prompt, and the user's later turns."""
+    """Reads the prompt, and the user's later turns."""
     key = fields.first(*PROMPT_KEYS)
     turns = list(fields.texts(key)) if key == "turns" else [fields.text(key) or ""]
     if not "".join(turns[:1]).strip() and not has_errors(fields.problems):
@@ -195,7 +197,7 @@ def _tools(fields: Fields) -> tuple[str, ...]:
     return fields.read("allowed_tools", Value.words) or ()
 
 
-def _has_typos(fields: Fields, case_id: str) -> bool:
+def _report_typos(fields: Fields, case_id: str) -> bool:
     known = (*_GRADED_KEYS, *PROMPT_KEYS, *LABELS, *_NO_TYPOS)
     typos = {
         key: meant
@@ -223,23 +225,25 @@ def _tags(fields: Fields) -> tuple[str, ...]:
 
 
 def labelled_lists(fields: Fields, about_triggers: bool) -> list[Node]:
-    """Where the labels are the names of lists: their queries, each with a label of its own."""
+    """Reads the queries of lists whose names are labels, and gives each its label."""
     if "query" in fields or "prompt" in fields:
         return []
     names = _LISTS | _VAGUE_LISTS if about_triggers else _LISTS
-    lists = {name: found for name in names if (found := fields.node.get(name)) and found.items}
+    lists = {
+        name: queries for name in names if (queries := fields.node.get(name)) and queries.items
+    }
     for name in lists:
         fields.take(name)
     return [
         _with_label(item, names[name])
-        for name, found in lists.items()
-        for item in found.items or ()
+        for name, queries in lists.items()
+        for item in queries.items or ()
         if item.value is not None
     ]
 
 
 def _trigger_checks(fields: Fields) -> list[Check]:
-    """The checks that `should_trigger` and `should_not_trigger` ask for."""
+    """Builds the checks that `should_trigger` and `should_not_trigger` ask for."""
     checks = [
         check
         for key in LABELS

@@ -8,7 +8,7 @@ from msgspec import structs
 from liftcheck.diagnostics import Problem
 from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.evals_json.unused import Unused
-from liftcheck.formats.fixtures import FIXTURE_FOLDERS, Fixtures, Staged, Wanted, inner_path
+from liftcheck.formats.fixtures import FIXTURE_FOLDERS, Fixtures, NamedFixture, Staged, inner_path
 from liftcheck.formats.values import Fields
 from liftcheck.model.content import File
 
@@ -16,8 +16,8 @@ _KEYS = re.compile(r"((input|context|setup|fixture)_)?files?|fixtures?(_dir|_pat
 _FOLDER_KEYS = ("fixtures_dir", "fixture_dir", "fixtures_path", "files_dir", "fixtures")
 
 
-class CaseFiles:
-    """`bases` are the folders that a path may start from."""
+class CaseFixtures:
+    """Stages the fixtures of a suite's cases. A path may start from any of `bases`."""
 
     def __init__(
         self,
@@ -39,12 +39,12 @@ class CaseFiles:
         self._subject = subject
         self._unused = unused
         self._folder: Path | None = None
-        self._for_every_case: list[Wanted] = []
-        self._own_pages: list[Wanted] = []
+        self._for_every_case: list[NamedFixture] = []
+        self._own_pages: list[NamedFixture] = []
         self.sources: list[Path] = []
 
     def read_shared(self, top: Fields, items: list[Node]) -> None:
-        """A folder of fixtures for the whole suite. Where no case draws on it, each gets it all."""
+        """Reads the suite's folder of fixtures. Where no case draws on it, each gets it all."""
         key = top.first(*_FOLDER_KEYS)
         node = top.node.get(key)
         folder = self._fixtures.find(node.text, self._bases) if node and node.text else None
@@ -58,16 +58,19 @@ class CaseFiles:
             named = self._fixtures.named_in(texts, item.place, self._bases, folder)
             if named or any(_KEYS.fullmatch(key) for key in fields.unused()):
                 return
-        self._for_every_case = [Wanted(node.text or "", node.place)]
+        self._for_every_case = [NamedFixture(node.text or "", node.place)]
 
     def stage(self, fields: Fields, prompt: str) -> Staged | None:
         entries = [
             entry for key in fields if _KEYS.fullmatch(key) for entry in self._of(fields, key)
         ]
-        wanted = [*self._for_every_case, *(one for one in entries if isinstance(one, Wanted))]
-        own = [one for one in wanted if self._is_own_page(one)]
+        wanted = [
+            *self._for_every_case,
+            *(fixture for fixture in entries if isinstance(fixture, NamedFixture)),
+        ]
+        own = [fixture for fixture in wanted if self._is_own_page(fixture)]
         self._own_pages += own[:1]
-        wanted = [one for one in wanted if one not in own]
+        wanted = [fixture for fixture in wanted if fixture not in own]
         wanted += self._fixtures.named_in(
             prompt, fields.node.place, self._bases, self._folder, wanted
         )
@@ -78,18 +81,20 @@ class CaseFiles:
         files = {file.path: file for file in (*staged.files, *entries) if isinstance(file, File)}
         return structs.replace(staged, files=tuple(files.values()))
 
-    def _of(self, fields: Fields, key: str) -> list[Wanted | File]:
+    def _of(self, fields: Fields, key: str) -> list[NamedFixture | File]:
         node = fields.node.get(key)
         if node is None:
             return []
         if node.mapping is not None and "path" not in node.mapping:
             if not all(
-                inner_path(name) and each.text is not None for name, each in node.mapping.items()
+                inner_path(name) and content.text is not None
+                for name, content in node.mapping.items()
             ):
                 return []
             fields.take(key)
             return [
-                self._named(inner_path(name) or "", each) for name, each in node.mapping.items()
+                self._named(inner_path(name) or "", content)
+                for name, content in node.mapping.items()
             ]
         items = [item for item in node.items or [node] if item.value not in (None, "", [])]
         # Under the less usual keys, a name may be one that only the author's runner knows.
@@ -99,27 +104,31 @@ class CaseFiles:
         to = fields.text("workspace_dir") if len(items) == 1 and key != "files" else None
         return [entry for item in items if (entry := self._entry(item, to, fields.problems))]
 
-    def _named(self, name: str, node: Node) -> Wanted | File:
-        """`new/path: its content`, or `new/path: the file to copy`."""
+    def _named(self, name: str, node: Node) -> NamedFixture | File:
+        """Reads `new/path: its content`, or `new/path: the file to copy`."""
         text = node.text or ""
         if re.fullmatch(r"[\w-]*+[./][\w./-]++", text) and self._exists(text):
-            return Wanted(text, node.place, name)
+            return NamedFixture(text, node.place, name)
         return File(name, text.encode())
 
-    def _entry(self, item: Node, to: str | None, problems: list[Problem]) -> Wanted | File | None:
+    def _entry(
+        self, item: Node, to: str | None, problems: list[Problem]
+    ) -> NamedFixture | File | None:
         if item.text is not None:
-            return Wanted(item.text, item.place, to and inner_path(to))
+            return NamedFixture(item.text, item.place, to and inner_path(to))
         fields = Fields(item, problems)
         source = fields.text(fields.first("source", "src", "from"))
         path = fields.text(fields.first("path", "name", "filename"))
         target = fields.text(fields.first("dest", "to", "target"))
         content = fields.text("content")
         self._unused.add_rest(fields, "fixture")
-        at = inner_path(target or path or "")
-        if content is not None and at:
-            return File(at, content.encode())
-        if content is None and (source or path) and (at or not target):
-            return Wanted(source or path or "", item.place, at if source or target else None)
+        destination = inner_path(target or path or "")
+        if content is not None and destination:
+            return File(destination, content.encode())
+        if content is None and (source or path) and (destination or not target):
+            return NamedFixture(
+                source or path or "", item.place, destination if source or target else None
+            )
         message = f"a fixture is {item.describe()} that gives no path inside the trial's folder"
         hint = 'write a path, or {"path": "a.txt", "content": "..."}'
         problems.append(item.place.error("bad-value", message, hint))
@@ -128,7 +137,7 @@ class CaseFiles:
     def _exists(self, typed: str) -> bool:
         return self._fixtures.find(typed, self._bases) is not None
 
-    def _is_own_page(self, wanted: Wanted) -> bool:
+    def _is_own_page(self, wanted: NamedFixture) -> bool:
         path = self._fixtures.find(wanted.typed, self._bases)
         if path is None or self._subject is None or not path.is_relative_to(self._subject):
             return False
@@ -151,7 +160,7 @@ class CaseFiles:
 
 
 def naming_files(prompt: str, staged: Staged) -> str:
-    """These suites' runners tell the agent of its files, so many prompts never name them."""
+    """Adds to a prompt the fixtures that it does not name, as these suites' runners do."""
     words = set(re.findall(r"[^\s`'\"(),;:<>]+", prompt))
     names = {word.removeprefix("./").rstrip("./?!") for word in words}
     unnamed = [

@@ -26,7 +26,7 @@ class Unused:
         self._places.append(place)
 
     def add_rest(self, fields: Fields, holder: str) -> None:
-        """Every key of this mapping that nothing has read. `holder` is "case", for one."""
+        """Notes every key of this mapping that nothing has read. `holder` is "case", for one."""
         for key in fields.unused():
             if not _NOTE.fullmatch(key):
                 self.add(quoted(key), holder, fields.place(key))
@@ -34,12 +34,12 @@ class Unused:
     def problems(self) -> list[Problem]:
         if not self._places:
             return []
-        said = [
+        phrases = [
             f"{what} of {f'{times} {holder}s' if times > 1 else f'the {holder}'}"
             for (what, holder), times in self._times.most_common(_NAMED)
         ]
         more = f", and {len(self._times) - _NAMED} more" if len(self._times) > _NAMED else ""
-        message = f"not applied, so scores may differ from the author's: {', '.join(said)}{more}"
+        message = f"not applied, so scores may differ from the author's: {', '.join(phrases)}{more}"
         hint = 'say it in an assertion\'s "text", or start the key with _ if it is only a note'
         of_checks = any(holder == "assertion" for _, holder in self._times)
         place = min(self._places, key=lambda place: place.line)

@@ -14,16 +14,16 @@ from liftcheck.formats.evals_json import read_trigger_cases
 from liftcheck.formats.fixtures import fixture_folders
 from liftcheck.formats.native import answers, header
 from liftcheck.formats.native.case import CaseReader, Keys
-from liftcheck.formats.native.files import Disk
+from liftcheck.formats.native.files import SuiteFiles
 from liftcheck.formats.native.layout import Layout, is_surely_suite, layout_at, looks_like_suite
 from liftcheck.formats.reader import DATA_SUFFIXES, Claim, Search
-from liftcheck.formats.values import Fields, Log, Value, is_new_id
+from liftcheck.formats.values import Fields, Log, Value, claim_id
 from liftcheck.model.suite import Case, Loaded, Suite
 
 
 def read(path: Path, search: Search) -> Claim | None:
-    if found := layout_at(path, search):
-        return _SuiteReader(found, search).read()
+    if layout := layout_at(path, search):
+        return _SuiteReader(layout, search).read()
     if path.suffix.lower() not in DATA_SUFFIXES or path.name == "case.yaml" or path.is_dir():
         return None
     if looks_like_suite(path) if path.parent.name.lower() == "evals" else is_surely_suite(path):
@@ -41,7 +41,7 @@ class _SuiteReader:
         self._log = Log()
         reach = layout.outer_root or layout.root
         self._top = top = search.top if reach.is_relative_to(search.top) else reach
-        self._disk = Disk(
+        self._disk = SuiteFiles(
             layout.root,
             layout.home,
             top,
@@ -91,14 +91,14 @@ class _SuiteReader:
         return Claim(loaded, (*layout.files, *(p for p in self._disk.used if p != layout.root)))
 
     def _document(self, file: Path, key: str) -> Value | None:
-        found: list[Problem] = []
-        node = read_data(file, found)
-        self._log.extend(found)
+        problems: list[Problem] = []
+        node = read_data(file, problems)
+        self._log.extend(problems)
         self._whole = self._whole and node is not None
         return None if node is None else Value(node, key, self._log)
 
     def _main(self) -> tuple[Fields, list[Value]]:
-        """The suite's own keys, and its cases."""
+        """Reads the suite's own keys, and its cases."""
         main = self._layout.main
         for other in main[1:]:
             message = f"both {main[0].name} and {other.name} are here"
@@ -193,7 +193,7 @@ class _SuiteReader:
         return case if self._log.errors == errors else None
 
     def _weigh(self, case: Case | None) -> None:
-        """A long default prompt is copied into every case, so a small file can fill the memory."""
+        """Counts a prompt towards the limit, since a long default one is copied into every case."""
         self._characters += len(case.agent_input.prompt) if case else 0
         if case and self._characters > limits.SUITE_PROMPT_CHARACTERS:
             limit = f"{limits.SUITE_PROMPT_CHARACTERS:,}"
@@ -202,17 +202,17 @@ class _SuiteReader:
             self._whole = False
 
     def _register(self, case_id: str, place: Place) -> bool:
-        found: list[Problem] = []
-        is_new = is_new_id(case_id, place, self._ids, found)
-        self._log.extend(found)
+        problems: list[Problem] = []
+        is_new = claim_id(case_id, place, self._ids, problems)
+        self._log.extend(problems)
         return is_new
 
     def _triggers(self) -> list[Case]:
         joined: list[Case] = []
         for file in self._layout.triggers:
-            found: list[Problem] = []
-            cases, count = read_trigger_cases(file, found)
-            self._log.extend(found)
+            problems: list[Problem] = []
+            cases, count = read_trigger_cases(file, problems)
+            self._log.extend(problems)
             self._count += count
             joined += [case for case in cases if self._register(case.id, case.place)]
         return joined
@@ -260,7 +260,7 @@ class _SuiteReader:
         )
 
     def _lack_of_subject(self, suite: Suite, fields: Fields) -> tuple[Problem, ...]:
-        """Where there is no skill at all, the suite may well be only for `grade`."""
+        """Warns of a suite with no subject, unless no skill is near and it is only for `grade`."""
         if suite.subject or fields.has_any("subject", "instructions", "tools"):
             return ()
         if not (skills := locate.skills_under(suite.root, self._search)):

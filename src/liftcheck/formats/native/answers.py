@@ -19,7 +19,7 @@ _HINTED = 20
 def join_references(
     cases: list[Case], files: tuple[Path, ...], ids: Collection[str] | None, log: Log
 ) -> list[Case]:
-    """`ids` is None where a fault hides some of them."""
+    """Gives the cases their references from `files`. `ids` is None where a fault hides some."""
     given = {pair.key.strip(): pair for file in files for pair in _references_in(file, log)}
     unknown = [pair for key, pair in given.items() if ids is not None and key not in ids]
     for number, pair in enumerate(unknown):
@@ -30,9 +30,9 @@ def join_references(
 
 
 def _references_in(file: Path, log: Log) -> list[Value]:
-    found: list[Problem] = []
-    node = read_data(file, found)
-    log.extend(found)
+    problems: list[Problem] = []
+    node = read_data(file, problems)
+    log.extend(problems)
     if node is None or node.value is None:
         return []
     document = Value(node, file.name, log)

@@ -11,7 +11,7 @@ from liftcheck.diagnostics import Place
 from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.fixtures import Staged
 from liftcheck.formats.native import checks, coding, conversation, tools
-from liftcheck.formats.native.files import Disk
+from liftcheck.formats.native.files import SuiteFiles
 from liftcheck.formats.values import Log, Value
 from liftcheck.model.checks import Check
 from liftcheck.model.suite import (
@@ -79,7 +79,7 @@ class Keys(Struct):
 
 
 class CaseReader:
-    def __init__(self, disk: Disk, log: Log, custom_keys: frozenset[str]) -> None:
+    def __init__(self, disk: SuiteFiles, log: Log, custom_keys: frozenset[str]) -> None:
         self._log = log
         self._disk = disk
         self._checks = checks.readers(disk) | {"test": coding.test}
@@ -141,7 +141,7 @@ class CaseReader:
         own = self.keys(entry.pairs())
         keys = own.over(defaults)
         coding.add_test_files(keys.values, own.places, self._log)
-        found = self._all_checks(entry, keys, own)
+        case_checks = self._all_checks(entry, keys, own)
         if "/" in (prompt := keys.values.get("prompt", "")) and not keys.faulty:
             staged = self._disk.with_named(keys.values.get("files", Staged()), prompt, entry)
             keys.values["files"], keys.places["files"] = (
@@ -149,10 +149,10 @@ class CaseReader:
                 keys.places.get("files", entry.place),
             )
         agent_input = _agent_input(
-            entry, keys, reworded=not any(c.rule.gate != "target" for c in found)
+            entry, keys, reworded=not any(c.rule.gate != "target" for c in case_checks)
         )
-        self._report_missing_turns(found, agent_input, keys)
-        unchecked = not found and not keys.values.get("review") and not keys.faulty
+        self._report_missing_turns(case_checks, agent_input, keys)
+        unchecked = not case_checks and not keys.values.get("review") and not keys.faulty
         if unchecked and self._log.errors == errors:
             self._report_no_check(entry, own)
         self.warn_of_unknown(own.unknown)
@@ -167,7 +167,7 @@ class CaseReader:
             case_id,
             entry.place,
             agent_input,
-            found,
+            case_checks,
             test_sources=tuple(keys.values.get("test_files", Staged()).sources),
             reference_place=keys.places.get("reference"),
             unfilled=_holds_blank(entry.node),
@@ -200,13 +200,15 @@ class CaseReader:
             message = f'"kind: {kind}" has no "input", so no literal is checked'
             self._log.add(entry.place.warning("no-input", message, hint))
 
-    def _report_missing_turns(self, found: tuple[Check, ...], given: CaseInput, keys: Keys) -> None:
+    def _report_missing_turns(
+        self, case_checks: tuple[Check, ...], given: CaseInput, keys: Keys
+    ) -> None:
         most = given.most_turns
         if given.user and given.user.max_turns <= 1 + len(given.follow_ups):
             message = f'with "max_turns" at {given.user.max_turns}, the user never speaks'
             hint = "raise it: it counts the replies to the prompt and the follow-ups too"
             self._log.add(keys.places["user"].warning("silent-user", message, hint))
-        for check in found:
+        for check in case_checks:
             if check.turn and check.turn > most and not keys.faulty:
                 message = f"there is no turn {check.turn}: the conversation has at most {most}"
                 hint = 'lower "turn", or lengthen the conversation with "follow_ups" or "user"'
@@ -224,7 +226,7 @@ class CaseReader:
 
 
 def _agent_input(entry: Value, keys: Keys, *, reworded: bool) -> CaseInput:
-    """`reworded`: whether fixtures' paths may be rewritten in the input too."""
+    """Builds what the agent is given. `reworded` lets fixtures' paths change in the input too."""
     values = keys.values
     staged: Staged = values.get("files", Staged())
     turns, session = values.get("history", ((), None))
@@ -235,8 +237,8 @@ def _agent_input(entry: Value, keys: Keys, *, reworded: bool) -> CaseInput:
         prompt = f"{prompt.rstrip()}\n\n{values['input']}" if prompt.strip() else values["input"]
     if not prompt.strip() and turns and turns[-1].role == "user" and not session:
         prompt, turns = staged.rewrite(turns[-1].text), turns[:-1]
-    said = [key for key in ("prompt", "input", "history") if key in keys.places]
-    if not prompt.strip() and all(key in values for key in said):
+    spoken = [key for key in ("prompt", "input", "history") if key in keys.places]
+    if not prompt.strip() and all(key in values for key in spoken):
         message, hint = 'there is no "prompt"', "write what the user says to the agent"
         entry.log.add(entry.place.error("no-prompt", message, hint))
     played = values.get("play_shell")
@@ -259,7 +261,7 @@ def _agent_input(entry: Value, keys: Keys, *, reworded: bool) -> CaseInput:
 
 def _holds_blank(node: Node) -> bool:
     if isinstance(text := node.value, str):
-        return "TODO" in text and any(each in text for each in (BLANK, BLANK_PROMPT, BLANK_WORDS))
+        return "TODO" in text and any(blank in text for blank in (BLANK, BLANK_PROMPT, BLANK_WORDS))
     return any(map(_holds_blank, node.items or (node.mapping or {}).values()))
 
 
@@ -274,7 +276,7 @@ def _commit(value: Value) -> str:
 
 
 def _user(value: Value) -> dict[str, Any]:
-    """Only the fields that are given, so that `defaults` can hold the others."""
+    """Reads only the fields of `user` that are given, so that `defaults` can hold the others."""
     if value.node.mapping is None:
         return {"goal": value.filled().strip()}
     readers: dict[str, Callable[[Value], Any]] = {
@@ -284,7 +286,7 @@ def _user(value: Value) -> dict[str, Any]:
     }
     fields = value.fields(readers, misnomers={"facts": "knows"})
     read = {name: field.attempt(readers[name]) for name, field in fields.items()}
-    return {name: found for name, found in read.items() if found is not None}
+    return {name: setting for name, setting in read.items() if setting is not None}
 
 
 def _follow_up(value: Value) -> str:

@@ -11,7 +11,7 @@ from liftcheck import matching
 from liftcheck.checks.calls import calls_the_subject
 from liftcheck.diagnostics import closest
 from liftcheck.formats.documents import Node, quoted
-from liftcheck.formats.native.files import Disk
+from liftcheck.formats.native.files import SuiteFiles
 from liftcheck.formats.values import Fields, Value, every
 from liftcheck.model.checks import Check, Focus, Rule
 from liftcheck.model.content import Json
@@ -33,8 +33,8 @@ _WORDS_WITH_COMMAS = re.compile(r"[^\s,]++(?:, [^\s,.!?]++)++")
 _FOCUSES: tuple[Literal["reply", "trace", "files"], ...] = ("reply", "trace", "files")
 
 
-def readers(disk: Disk) -> dict[str, ReadChecks]:
-    """By key, in the order in which results are shown."""
+def readers(disk: SuiteFiles) -> dict[str, ReadChecks]:
+    """Maps each check's key to its reader, in the order in which results are shown."""
     by_key: dict[str, ReadChecks] = {
         "literals": _one(lambda value: rules.Literals() if value.flag() else None),
         "must_keep": _one(lambda value: _unless_empty(rules.MustKeep, _strings(value))),
@@ -70,7 +70,7 @@ def with_turns(read: ReadChecks) -> ReadChecks:
         entries: dict[int | None, list[Node]] = {}
         for turn, node in every(items, _turn_and_rest):
             entries.setdefault(turn, []).append(node)
-        found: list[Check] = []
+        turn_checks: list[Check] = []
         for turn, nodes in entries.items():
             if turn is None or value.key in _WITH_ENTRIES:
                 listed = [entry for node in nodes for entry in (turn and node.items) or [node]]
@@ -80,8 +80,8 @@ def with_turns(read: ReadChecks) -> ReadChecks:
             for group in groups:
                 for check in read(Value(group, value.key, value.log, value.place)):
                     name = f"{check.name} in turn {turn}" if turn else check.name
-                    found.append(replace(check, name=name, turn=turn))
-        return tuple(found)
+                    turn_checks.append(replace(check, name=name, turn=turn))
+        return tuple(turn_checks)
 
     return checks
 
@@ -226,7 +226,7 @@ def _bounds(value: Value, fields: Fields) -> tuple[int, int | None]:
     return least, most
 
 
-def _schema(value: Value, disk: Disk) -> Json:
+def _schema(value: Value, disk: SuiteFiles) -> Json:
     if value.node.mapping is not None:
         return value.data()
     if not isinstance(value.node.value, str):
@@ -253,7 +253,7 @@ def _file_exists(value: Value) -> Rule:
     return rules.FileExists(_in_trial_folder(fields["path"]), exists)
 
 
-def _script(value: Value, disk: Disk) -> Checks:
+def _script(value: Value, disk: SuiteFiles) -> Checks:
     def script(item: Value) -> Rule:
         if item.node.mapping is not None:
             fields = item.fields(

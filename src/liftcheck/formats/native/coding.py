@@ -12,7 +12,7 @@ from liftcheck.checks import TestCommand
 from liftcheck.diagnostics import Place
 from liftcheck.formats import locate
 from liftcheck.formats.documents import quoted
-from liftcheck.formats.native.files import Disk
+from liftcheck.formats.native.files import SuiteFiles
 from liftcheck.formats.values import Log, Value
 from liftcheck.model.checks import Check
 from liftcheck.model.suite import Repo, Setup
@@ -21,8 +21,8 @@ _URL = re.compile(r"[a-z][a-z+]*://.+|[\w.-]+@[\w.-]+:.+")
 _REF_MISNOMERS = dict.fromkeys(("commit", "branch", "tag", "rev", "sha"), "ref")
 
 
-def repo(value: Value, disk: Disk) -> dict[str, Any]:
-    """Only the fields that are given, so that `defaults` can hold the others."""
+def repo(value: Value, disk: SuiteFiles) -> dict[str, Any]:
+    """Reads only the fields of `repo` that are given, so that `defaults` can hold the others."""
     if value.node.mapping is None:
         fields = value.holding({"url" if _URL.fullmatch(value.word()) else "path": value})
     else:
@@ -51,7 +51,7 @@ def whole_repo(fields: Mapping[str, Any], place: Place, root: Path) -> Repo:
     return Repo(path, fields.get("url"), fields.get("ref", "HEAD"), place)
 
 
-def setup(value: Value, disk: Disk) -> Setup:
+def setup(value: Value, disk: SuiteFiles) -> Setup:
     command, timeout = _command(value)
     return Setup(disk.own_script(command) or command, value.place, timeout)
 
@@ -78,7 +78,7 @@ def add_test_files(values: dict[str, Any], own: Mapping[str, Place], log: Log) -
 
 
 def _command(value: Value, *other_keys: str) -> tuple[str, float | None]:
-    """A list is one command a line, each of which has to succeed."""
+    """Reads a command and its time limit. A list is one command a line; each has to succeed."""
     timeout = None
     if value.node.mapping is not None:
         fields = value.fields(
@@ -93,7 +93,7 @@ def _command(value: Value, *other_keys: str) -> tuple[str, float | None]:
     return "\n".join(lines), timeout
 
 
-def _folder(value: Value, disk: Disk) -> Path:
+def _folder(value: Value, disk: SuiteFiles) -> Path:
     path = Path(os.path.realpath(disk.root / value.word()))
     if not os.path.isdir(path):  # noqa: PTH112 (a name may be too long for a path)
         message = f'"repo" names {quoted(value.word(), 200)}, which is no folder'

@@ -6,7 +6,7 @@ from liftcheck import matching
 from liftcheck.diagnostics import Problem
 from liftcheck.formats.claude_session import read_session
 from liftcheck.formats.documents import quoted
-from liftcheck.formats.native.files import Disk
+from liftcheck.formats.native.files import SuiteFiles
 from liftcheck.formats.values import Fields, InvalidError, Value
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import Message, ToolCall
@@ -24,24 +24,24 @@ _VENDOR_KEYS = {
 _MISNOMERS = {"args": "with", "output": "result", "text": "content", "tool_call": "calls"}
 
 
-def read(value: Value, disk: Disk) -> tuple[tuple[Message, ...], str | None]:
-    """The turns and, from a .jsonl file, the session of Claude Code that holds them."""
+def read(value: Value, disk: SuiteFiles) -> tuple[tuple[Message, ...], str | None]:
+    """Reads the turns and, from a .jsonl file, the session of Claude Code that holds them."""
     if value.node.text is not None:
         if not value.node.text.endswith((".jsonl", ".json", ".yaml", ".yml")):
             raise value.wrong("a list of turns", "write [{user: Hello}, {assistant: Hi}]")
         if value.node.text.endswith(".jsonl"):
-            found: list[Problem] = []
+            problems: list[Problem] = []
             session, file = disk.text(value)
-            turns = read_session(session, file, found)
-            value.log.extend(found)
+            turns = read_session(session, file, problems)
+            value.log.extend(problems)
             return turns or (), session
         value = disk.document(value)
-    conversation = _Conversation()
+    conversation = _History()
     value.each(conversation.add)
     return conversation.finish(), None
 
 
-class _Conversation:
+class _History:
     def __init__(self) -> None:
         self._turns: list[tuple[Message, list[ToolCall]]] = []
         # Calls whose result a later turn has to give: id, the list that it is in, its index.

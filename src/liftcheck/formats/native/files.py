@@ -9,7 +9,7 @@ from msgspec import structs
 
 from liftcheck.diagnostics import Problem, not_utf8, shown
 from liftcheck.formats.documents import quoted, read_data, read_text
-from liftcheck.formats.fixtures import Fixtures, Staged, Wanted, inner_path
+from liftcheck.formats.fixtures import Fixtures, NamedFixture, Staged, inner_path
 from liftcheck.formats.values import InvalidError, Value, every
 from liftcheck.model.content import File
 from liftcheck.model.suite import Scaffold
@@ -21,7 +21,7 @@ _SCRIPT_PATH = re.compile(r"(?:(?:ba)?sh +)?(\S+)")
 _COMMAND_WORD = re.compile(r"""[^\s"'=;|&<>]+""")
 
 
-class Disk:
+class SuiteFiles:
     """What one suite reads beside its own files. It remembers what no arm may see."""
 
     def __init__(
@@ -45,10 +45,10 @@ class Disk:
     def files(self, value: Value) -> Staged:
         as_one_entry = value.node.mapping is None or value.node.mapping.keys() <= set(_ENTRY_KEYS)
         entries = value.each(self._entry) if as_one_entry else every(value.pairs(), self._named)
-        found: list[Problem] = []
-        wanted = [entry for entry in entries if isinstance(entry, Wanted)]
-        staged = self._fixtures.stage(wanted, self._bases, found)
-        value.log.extend(found)
+        problems: list[Problem] = []
+        wanted = [entry for entry in entries if isinstance(entry, NamedFixture)]
+        staged = self._fixtures.stage(wanted, self._bases, problems)
+        value.log.extend(problems)
         if staged is None:
             raise InvalidError
         self.used.update(dict.fromkeys(staged.sources))
@@ -61,9 +61,9 @@ class Disk:
     def with_named(self, staged: Staged, prompt: str, case: Value) -> Staged:
         """Adds the fixtures that only the prompt names."""
         named = self._fixtures.named_in(staged.rewrite(prompt), case.place, self._bases)
-        found: list[Problem] = []
-        more = self._fixtures.stage(named, self._bases, found)
-        case.log.extend(found)
+        problems: list[Problem] = []
+        more = self._fixtures.stage(named, self._bases, problems)
+        case.log.extend(problems)
         if not named or more is None:
             return staged
         self.used.update(dict.fromkeys(more.sources))
@@ -90,7 +90,7 @@ class Disk:
         return Scaffold(file, tuple(beside))
 
     def own_script(self, command: str) -> str | None:
-        """The text of the suite's shell script that the command only runs, as no trial has it."""
+        """Reads the suite's shell script that the command only runs, as no trial has the file."""
         named = _SCRIPT_PATH.fullmatch(command)
         path = named and named[1].endswith(".sh") and self._fixtures.find(named[1], self._bases)
         if not path or not path.is_file() or not path.is_relative_to(self.root / "evals"):
@@ -99,7 +99,7 @@ class Disk:
         return (read_text(path, []) or "").strip() or None
 
     def text(self, value: Value) -> tuple[str, str]:
-        """The text of the file that `value` names, and that file's name."""
+        """Reads the text of the file that `value` names, and that file's name."""
         path = self._existing(value, value.word())
         (file,) = self._read(value, path, path.name)
         try:
@@ -109,18 +109,18 @@ class Disk:
             raise InvalidError from None
 
     def document(self, value: Value) -> Value:
-        """The YAML or JSON in the file that `value` names."""
+        """Reads the YAML or JSON in the file that `value` names."""
         path = self._existing(value, value.word())
         self._read(value, path, path.name)
-        found: list[Problem] = []
-        node = read_data(path, found)
-        value.log.extend(found)
+        problems: list[Problem] = []
+        node = read_data(path, problems)
+        value.log.extend(problems)
         if node is None:
             raise InvalidError
         return Value(node, value.key, value.log)
 
     def script_root(self, script: str) -> Path:
-        """The folder that a script check runs in. Its files are hidden from the arms."""
+        """Finds the folder that a script check runs in, and hides its files from the arms."""
         root = self.root
         module = script.partition(":")[0].replace(".", "/") + ".py"
         for word in (module, *_COMMAND_WORD.findall(script)):
@@ -139,17 +139,17 @@ class Disk:
         self.used[path] = None
         return path
 
-    def _read(self, value: Value, path: Path, at: str) -> tuple[File, ...]:
-        found: list[Problem] = []
-        files = self._fixtures.read(path, at, value.place, found)
-        value.log.extend(found)
+    def _read(self, value: Value, path: Path, destination: str) -> tuple[File, ...]:
+        problems: list[Problem] = []
+        files = self._fixtures.read(path, destination, value.place, problems)
+        value.log.extend(problems)
         if files is None:
             raise InvalidError
         return files
 
-    def _entry(self, value: Value) -> Wanted | File:
+    def _entry(self, value: Value) -> NamedFixture | File:
         if value.node.mapping is None:
-            return Wanted(value.word(), value.place)
+            return NamedFixture(value.word(), value.place)
         pairs = value.pairs()
         if len(pairs) == 1 and pairs[0].key not in (*_ENTRY_KEYS, *_ENTRY_MISNOMERS):
             return self._named(pairs[0])
@@ -160,17 +160,17 @@ class Disk:
         if "content" in fields or not (source := fields.get("from") or path):
             raise value.lacks("path", "{path: notes.txt, content: ...} or {from: ..., to: ...}")
         to = fields.get("to") or (path if "from" in fields else None)
-        return Wanted(
+        return NamedFixture(
             source.word(), source.place, _target(to, to.word(), folder=True) if to else None
         )
 
-    def _named(self, pair: Value) -> Wanted | File:
-        """`new/path: its content`, or `new/path: the file to copy`."""
+    def _named(self, pair: Value) -> NamedFixture | File:
+        """Reads `new/path: its content`, or `new/path: the file to copy`."""
         if pair.node.mapping is not None:
             fields = pair.fields(("from", "content"), misnomers={"file": "from", "path": "from"})
             if "from" in fields:
                 target = _target(pair, pair.key, folder=True)
-                return Wanted(fields["from"].word(), pair.place, target)
+                return NamedFixture(fields["from"].word(), pair.place, target)
             if "content" not in fields:
                 raise pair.lacks("content", "notes.txt: {from: evals/fixtures/a.txt}")
             return File(_target(pair, pair.key), fields["content"].text().encode())
@@ -179,7 +179,7 @@ class Disk:
             text.startswith(("evals/", "../")) or self._fixtures.find(text, self._bases)
         )
         if is_path:
-            return Wanted(text, pair.place, _target(pair, pair.key, folder=True))
+            return NamedFixture(text, pair.place, _target(pair, pair.key, folder=True))
         return File(_target(pair, pair.key), text.encode())
 
 
@@ -192,7 +192,7 @@ def _target(value: Value, typed: str, *, folder: bool = False) -> str:
 
 
 def _clash(paths: list[str]) -> str | None:
-    """A path that is used twice, or for both a file and a folder."""
+    """Finds a path that is used twice, or for both a file and a folder."""
     seen: set[str] = set()
     folders = {str(folder) for path in paths for folder in PurePosixPath(path).parents}
     for path in paths:

@@ -58,7 +58,7 @@ def named_subject(value: Value, root: Path, home: Path, top: Path) -> Path:
 
 
 def _within_reach(path: Path, top: Path) -> bool:
-    """A stranger's suite must not send any file of this machine to a model."""
+    """Tells whether a suite may name this subject, which will be sent to a model."""
     if path.is_relative_to(top) or (top / ".git").exists():
         return path.is_relative_to(top)
     # Without a repository, nothing says where the project ends.
@@ -98,7 +98,7 @@ def instructions(value: Value, root: Path) -> Source:
 
 
 def tools(value: Value, root: Path, live_beside: Value | None) -> Source:
-    """`live` may stand under `tools` or beside it."""
+    """Reads the server. `live` may stand under `tools` or beside it."""
     source = _server(value, root)
     if live_beside is None:
         return source
@@ -113,8 +113,8 @@ def _server(value: Value, root: Path) -> Source:
     if value.node.mapping is None:
         typed = value.word()
         is_file = re.fullmatch(r"\S+\.json", typed)
-        how = "url" if re.match("https?://", typed) else "file" if is_file else "command"
-        return _source(value, value.holding({how: value}), ways, root)
+        kind = "url" if re.match("https?://", typed) else "file" if is_file else "command"
+        return _source(value, value.holding({kind: value}), ways, root)
     fields = value.fields(_TOOLS_KEYS)
     live = fields.read("live", _live) or ()
     name = fields.read("name", Value.word)
@@ -164,23 +164,23 @@ def _live(value: Value) -> tuple[str, ...]:
 
 
 def _source(value: Value, fields: Fields, ways: tuple[How, ...], root: Path) -> Source:
-    given = [how for how in ways if how in fields]
+    given = [kind for kind in ways if kind in fields]
     if len(given) != 1:
         message = f"{quoted(value.key)} needs exactly one of {', '.join(ways)}"
         raise value.error("bad-value", message, f"write {value.key}: {{{ways[0]}: ...}}")
-    how, where = given[0], fields[given[0]]
-    if how == "command":
+    kind, where = given[0], fields[given[0]]
+    if kind == "command":
         words = where.each(Value.text)
         command = shlex.join(words) if where.node.items is not None else where.filled().strip()
         arguments = fields["args"].each(Value.text) if "args" in fields else ()
-        return Source(how, f"{command} {shlex.join(arguments)}".strip(), where.place)
+        return Source(kind, f"{command} {shlex.join(arguments)}".strip(), where.place)
     typed = where.word()
-    if how == "python" and not _ATTRIBUTE.fullmatch(typed):
+    if kind == "python" and not _ATTRIBUTE.fullmatch(typed):
         raise where.wrong("module:attribute", 'write it like "app.prompts:TITLE"')
-    if how == "url" and not re.match(r"https?://|\$\{", typed):
+    if kind == "url" and not re.match(r"https?://|\$\{", typed):
         raise where.wrong("an http or https address", "write it like http://127.0.0.1:8000/mcp")
-    if how == "file" and not os.path.isfile(root / typed):  # noqa: PTH113
+    if kind == "file" and not os.path.isfile(root / typed):  # noqa: PTH113
         message = f"the file {quoted(typed, 200)} does not exist"
         hint = f"mend the path, which starts from {quoted(shown(root), 200)}"
         raise where.error("subject-missing", message, hint)
-    return Source(how, typed, where.place)
+    return Source(kind, typed, where.place)

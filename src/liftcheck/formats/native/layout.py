@@ -71,12 +71,12 @@ def _of_file(path: Path) -> Layout:
 
 
 def _is_group(folder: Path) -> bool:
-    """`evals/NAME/`, which may hold a suite of its own."""
+    """Tells whether the folder is `evals/NAME/`, which may hold a suite of its own."""
     return folder.parent.name.lower() == "evals" and folder.name.lower() != "cases"
 
 
 def _unnamed(path: Path) -> Layout | None:
-    """A file that the search met. Beside `cases.yaml`, another may be an old copy of it."""
+    """Lays out a file that the search met. Beside `cases.yaml`, it may be an old copy of that."""
     in_evals = path.parent.name.lower() == "evals"
     if not (in_evals or _stem(path) == "cases") or not is_surely_suite(path):
         return None
@@ -86,7 +86,7 @@ def _unnamed(path: Path) -> Layout | None:
 
 
 def is_surely_suite(path: Path) -> bool:
-    """Away from `evals/`, other programs' files have keys such as `input` and `script` too."""
+    """Tells a suite from other programs' files, which have `input` and `script` too."""
     text = read_text(path, []) or ""
     if "prompt" not in text or not any(key in text for key in _OUR_CHECKS):
         return False
@@ -100,7 +100,7 @@ def looks_like_suite(path: Path) -> bool:
 
 
 def _case_keys(path: Path) -> set[str]:
-    """The keys of the file, of its defaults and of whatever in it could be a case."""
+    """Collects the keys of the file, of its defaults and of whatever in it could be a case."""
     node = read_data(path, [])
     if node is None:
         return set()
@@ -110,7 +110,7 @@ def _case_keys(path: Path) -> set[str]:
 
 
 def _holding(path: Path, named: bool) -> Layout | None:
-    """The suite that the user means by naming one of its parts."""
+    """Finds the suite that the user means by naming one of its parts."""
     for home in path.parents[:4] if named else ():
         if home.name.lower() == "evals" or (home == path.parent and _stem(path) == "cases"):
             layout = _of_folder(home, bare=home.name.lower() == "evals")
@@ -127,7 +127,7 @@ def _holding(path: Path, named: bool) -> Layout | None:
 
 
 def _of_folder(home: Path, *, bare: bool) -> Layout | None:
-    """`bare`: whether a `cases/` folder is enough to make it a suite."""
+    """Lays out the suite in a folder. With `bare`, a `cases/` folder is enough to make one."""
     main = tuple(file for file in _named(home, "cases") if not _is_foreign(file))
     # JSON lines cannot hold a suite's own keys, so a cases.yaml may stand beside them.
     lines = tuple(file for file in main if file.suffix.lower() == ".jsonl")
@@ -160,7 +160,7 @@ def _case_files(folder: Path, depth: int) -> Iterator[Path]:
 
 
 def _holds_case(path: Path) -> bool:
-    """Below the first level, a file may as well be a case's fixture."""
+    """Tells a case from a fixture, which may also lie below the first level."""
     return not _case_keys(path).isdisjoint(("prompt", "input", *_OUR_CHECKS))
 
 
@@ -173,7 +173,7 @@ def _stem(path: Path) -> str | None:
 
 
 def _is_foreign(path: Path) -> bool:
-    """In one of the dialects of evals.json, whatever its name. YAML in our own places is ours."""
+    """Tells whether the file is in a dialect of evals.json. YAML in our own places is ours."""
     if "json" not in path.suffix.lower() and "cases" in (_stem(path), *path.parts[-3:-1]):
         return False
     text = read_text(path, []) or ""

@@ -36,14 +36,14 @@ def shell(value: Value) -> tuple[ShellRule, ...] | None:
 
 
 def played_shell(value: Value) -> str | None:
-    """`true`, or what the model that plays the shell should know of the machine."""
+    """Reads `true`, or what the model that plays the shell should know of the machine."""
     if value.is_flag():
         return "" if value.flag() else None
     return value.filled().strip()
 
 
 def _is_rule(node: Node) -> bool:
-    """Anything else is the tool's result, which may well have a field called `error`."""
+    """Tells a rule from the tool's result, which may well have a field called `error`."""
     keys = (node.mapping or {}).keys()
     when = node.get("when")
     return bool(keys) and (keys <= _REPLY_KEYS or (when is not None and when.mapping is not None))
@@ -101,7 +101,7 @@ def _reply(fields: Fields) -> MockReply:
 
 
 def _result(node: Node) -> Any:
-    """A lone number reaches the model as it was typed."""
+    """Reads a mock's result. A lone number reaches the model as it was typed."""
     return node.text if isinstance(node.value, float) else node.plain()
 
 

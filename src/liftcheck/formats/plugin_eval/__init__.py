@@ -11,11 +11,11 @@ from liftcheck.formats import locate
 from liftcheck.formats.documents import quoted
 from liftcheck.formats.fixtures import Fixtures
 from liftcheck.formats.plugin_eval import folders
-from liftcheck.formats.plugin_eval.case import Entry, read_case
+from liftcheck.formats.plugin_eval.case import CaseFolder, read_case
 from liftcheck.formats.plugin_eval.case_files import CaseFiles
 from liftcheck.formats.plugin_eval.mocks import Mocks
 from liftcheck.formats.reader import Claim, Search
-from liftcheck.formats.values import is_new_id
+from liftcheck.formats.values import claim_id
 from liftcheck.model.suite import Loaded, Suite
 
 _NAMES_SHOWN = 5
@@ -28,32 +28,34 @@ def read(path: Path, search: Search, /) -> Claim | None:
         path = path.parent
         search = structs.replace(search, start=path)
     problems: list[Problem] = []
-    found: dict[Path, list[Entry]] = {}
+    by_evals: dict[Path, list[CaseFolder]] = {}
     for evals in folders.eval_folders(path, search, problems):
         cases = [
             case
             for case in folders.case_folders(evals, problems)
             if case.is_relative_to(search.start)
         ]
-        if cases and folders.stays_inside([evals], search.top, problems):
-            found[evals] = _read_cases(evals, cases, search.top, problems)
-            subject, place = found[evals][0].subject, Place(shown(evals))
+        if cases and folders.require_inside([evals], search.top, problems):
+            by_evals[evals] = _read_cases(evals, cases, search.top, problems)
+            subject, place = by_evals[evals][0].subject, Place(shown(evals))
             problems += locate.doubt_about(subject, evals.parent, place, search)
-    if not found:
+    if not by_evals:
         return Claim(Loaded(problems=tuple(problems))) if problems else None
-    entries = [entry for some in found.values() for entry in some]
-    first = next(iter(found))
+    entries = [entry for own_entries in by_evals.values() for entry in own_entries]
+    first = next(iter(by_evals))
     for entry, problem in _untagged(entries, _subject(first) or first.parent, search.require_tag):
         problems.append(problem)
         entry.case = None if problem.severity == "error" else entry.case
-    suites = tuple(suite for evals, some in found.items() for suite in _suites(evals, some))
+    suites = tuple(
+        suite for evals, own_entries in by_evals.items() for suite in _suites(evals, own_entries)
+    )
     taken = [entry.folder for entry in entries]
-    taken += (evals / name for evals in found for name in ("mocks", "results"))
+    taken += (evals / name for evals in by_evals for name in ("mocks", "results"))
     return Claim(Loaded(suites, tuple(problems), len(suites), len(entries)), tuple(taken))
 
 
 def _subject(evals: Path) -> Path | None:
-    """Even a skill's own cases are run with the whole plugin, as the other runner does."""
+    """Finds the subject. A skill's cases run with its whole plugin, as in the other runner."""
     root = evals.parent
     plugin, skill = locate.enclosing_plugin(root), locate.enclosing_skill(root)
     if plugin and skill and plugin in skill.parents and plugin / "skills" not in skill.parents:
@@ -61,7 +63,9 @@ def _subject(evals: Path) -> Path | None:
     return plugin or skill or (root if locate.skills_in(root) else locate.subject_in(root))
 
 
-def _read_cases(evals: Path, cases: list[Path], top: Path, problems: list[Problem]) -> list[Entry]:
+def _read_cases(
+    evals: Path, cases: list[Path], top: Path, problems: list[Problem]
+) -> list[CaseFolder]:
     subject = _subject(evals)
     reach = subject if subject and subject in evals.parents else evals.parent
     top = locate.wider(top, reach)
@@ -71,13 +75,13 @@ def _read_cases(evals: Path, cases: list[Path], top: Path, problems: list[Proble
     entries = []
     for folder in cases:
         entry = read_case(CaseFiles(folder, reach, fixtures), subject, mocks, top, problems)
-        if entry.id and not is_new_id(*entry.id, seen, problems):
+        if entry.id and not claim_id(*entry.id, seen, problems):
             entry.case = None
         entries.append(entry)
     return entries
 
 
-def _suites(evals: Path, entries: list[Entry]) -> list[Suite]:
+def _suites(evals: Path, entries: list[CaseFolder]) -> list[Suite]:
     # A broken case may not have got as far as naming its plugin.
     valid = [entry for entry in entries if entry.case] or entries[:1]
     subjects = list(dict.fromkeys(entry.subject for entry in valid))
@@ -99,9 +103,9 @@ def _suites(evals: Path, entries: list[Entry]) -> list[Suite]:
 
 
 def _untagged(
-    entries: Sequence[Entry], root: Path, required: tuple[str, ...] | bool
-) -> Iterator[tuple[Entry, Problem]]:
-    """Errors where a tag is `required`; else warnings, if most cases carry their component's."""
+    entries: Sequence[CaseFolder], root: Path, required: tuple[str, ...] | bool
+) -> Iterator[tuple[CaseFolder, Problem]]:
+    """Reports cases without their component's tag: if `required`, or if most have theirs."""
     known = [(entry, *entry.tags) for entry in entries if entry.tags]
     components = _components(root)
     wanted = [
@@ -127,7 +131,7 @@ def _untagged(
 
 
 def _components(root: Path) -> set[str]:
-    """The names of its skills, agents, commands and hooks."""
+    """Collects the names of its skills, agents, commands and hooks."""
     names = {
         name if is_folder else Path(name).stem
         for shelf in locate.SHELVES
@@ -138,7 +142,7 @@ def _components(root: Path) -> set[str]:
 
 
 def _own(case: Path, root: Path, components: set[str]) -> set[str]:
-    """The component that the case's path or name gives away, or else the groups it lies in."""
+    """Finds the component that the case's path or name gives away, or else its groups."""
     above = case.parent.relative_to(root).parts if root in case.parents else ()
     prefixes = (name for name in components if case.name.startswith((f"{name}-", f"{name}_")))
     if own := components.intersection(above) or set(prefixes):
@@ -148,5 +152,5 @@ def _own(case: Path, root: Path, components: set[str]) -> set[str]:
 
 
 def _spellings(tags: tuple[str, ...]) -> set[str]:
-    """`skill:tidy` names the component `tidy` as well."""
+    """Adds to the tags the components that they name: `tidy` for `skill:tidy`."""
     return {*tags, *(re.sub(r"^(?:.*[:/]|(?:skill|agent|command|hook)-)", "", t) for t in tags)}

@@ -11,7 +11,7 @@ from liftcheck.formats import locate
 from liftcheck.formats.claude_session import read_session
 from liftcheck.formats.documents import Node, quoted, read_data, read_markdown
 from liftcheck.formats.plugin_eval.case_files import CaseFiles
-from liftcheck.formats.plugin_eval.folders import CASE_FILES, stays_inside
+from liftcheck.formats.plugin_eval.folders import CASE_FILES, require_inside
 from liftcheck.formats.plugin_eval.graders import read_checks
 from liftcheck.formats.plugin_eval.mocks import Mocks
 from liftcheck.formats.values import Fields, Value, has_errors
@@ -40,7 +40,7 @@ _SECTIONS = {
 _HOMES = {key: section for section, keys in _SECTIONS.items() for key in keys}
 
 
-class Entry(Struct):
+class CaseFolder(Struct):
     """What is known of a case folder. `case` is None where it has an error."""
 
     folder: Path
@@ -54,14 +54,14 @@ class Entry(Struct):
 
 def read_case(
     files: CaseFiles, subject: Path | None, mocks: Mocks, top: Path, problems: list[Problem]
-) -> Entry:
-    entry, before = Entry(files.folder, subject, files.check_only), len(problems)
+) -> CaseFolder:
+    entry, before = CaseFolder(files.folder, subject, files.check_only), len(problems)
     if not any(name in files.names for name in CASE_FILES):
         problems.append(_no_case_file(files))
         return entry
     own = [files.folder / name for name in (*CASE_FILES, "graders") if name in files.names]
     graders = files.folder / "graders"
-    if not stays_inside([*own, *(graders / n for n in locate.entries(graders))], top, problems):
+    if not require_inside([*own, *(graders / n for n in locate.entries(graders))], top, problems):
         return entry
     fields = _read_settings(files.folder, files.names, problems)
     if fields is not None:
@@ -121,7 +121,7 @@ def _agent_input(fields: Fields, files: CaseFiles, case_id: str) -> CaseInput:
 
 
 def _named_plugin(fields: Fields, folder: Path, top: Path) -> Path | None:
-    found = []
+    plugins = []
     for node in fields.words("plugins"):
         path = Path(os.path.normpath(folder / (node.text or "")))
         if not locate.exists(path, "."):
@@ -129,17 +129,17 @@ def _named_plugin(fields: Fields, folder: Path, top: Path) -> Path | None:
         elif not path.resolve().is_relative_to(top.resolve()):
             code, why = "fixture-outside", "lies outside the repository"
         else:
-            found.append(path)
+            plugins.append(path)
             continue
         message = f"the plugin folder {node.describe()} {why}"
         hint = "mend the path, which starts from the case's folder"
         fields.problems.append(node.place.error(code, message, hint))
     # A case is often about one plugin and lists others that it works with, in any order.
-    found.sort(key=lambda plugin: plugin not in folder.parents)
-    if len(set(found)) > 1:
-        message = f"of the case's plugins only {quoted(found[0].name)} is loaded, as the subject"
+    plugins.sort(key=lambda plugin: plugin not in folder.parents)
+    if len(set(plugins)) > 1:
+        message = f"of the case's plugins only {quoted(plugins[0].name)} is loaded, as the subject"
         fields.warn("plugins", "one-subject", message, "list one plugin")
-    return found[0] if found else None
+    return plugins[0] if plugins else None
 
 
 def _no_case_file(files: CaseFiles) -> Problem:
@@ -168,18 +168,18 @@ def _report_nested(files: CaseFiles, problems: list[Problem]) -> None:
 
 
 def _read_settings(folder: Path, names: dict[str, bool], problems: list[Problem]) -> Fields | None:
-    """None where a file is unreadable or a key astray, since what else is missing is then unknown.
+    """Merges case.yaml and prompt.md. Returns None if one is unreadable or has a key astray.
 
     Each value keeps its own file and line. The mapping's are those of the case's main file.
     """
-    found: list[Problem] = []
+    own_problems: list[Problem] = []
     values: dict[str, Node] = {}
     if "case.yaml" in names:
-        values |= _from_yaml(folder / "case.yaml", found)
+        values |= _from_yaml(folder / "case.yaml", own_problems)
     if "prompt.md" in names:
-        values |= _from_markdown(folder / "prompt.md", found)
-    problems += found
-    if has_errors(found):
+        values |= _from_markdown(folder / "prompt.md", own_problems)
+    problems += own_problems
+    if has_errors(own_problems):
         return None
     main = "prompt.md" if "prompt.md" in names else "case.yaml"
     lines = {key: node.line for key, node in values.items()}

@@ -30,7 +30,7 @@ _EMPTY_REPOSITORY = (
 
 
 class CaseFiles:
-    """`reach` is the highest folder that a scaffold may take shared files from."""
+    """The files of one case. A scaffold may take shared ones from as high as `reach`."""
 
     def __init__(self, folder: Path, reach: Path, fixtures: Fixtures) -> None:
         self.folder = folder
@@ -58,19 +58,19 @@ class CaseFiles:
                 hint = "name a folder of fixtures inside the case's folder"
                 fields.problems.append(node.place.error("suite-as-fixture", message, hint))
             elif path:
-                at = path.relative_to(self.folder).as_posix()
-                files += self._fixtures.read(path, at, node.place, fields.problems) or ()
+                destination = path.relative_to(self.folder).as_posix()
+                files += self._fixtures.read(path, destination, node.place, fields.problems) or ()
         return tuple(files)
 
     def scaffold(self, fields: Fields) -> Scaffold | None:
-        """Call it after `text`, so that recorded transcripts are not handed to the script."""
+        """Reads the scaffold. Call it after `text`, or it is handed the recorded transcripts."""
         typed, place = fields.text("scaffold_script"), fields.place("scaffold_script")
         path = self._find(typed, place, fields.problems) if typed else None
         if path is None:
             if "scaffold_script" not in fields or typed == "":
                 self._report_unnamed(None, fields.problems)
             return None
-        if not self._is_runnable(path, place, fields.problems):
+        if not self._require_runnable(path, place, fields.problems):
             return None
         sources = [
             self.folder / name
@@ -80,7 +80,9 @@ class CaseFiles:
         self._report_unnamed(path, fields.problems)
         shared, top = self._shared(path, sources)
         sources += shared
-        base = top or Path(os.path.commonpath([self.folder, *(each.parent for each in sources)]))
+        base = top or Path(
+            os.path.commonpath([self.folder, *(source.parent for source in sources)])
+        )
         files = {
             file.path: file
             for source in sources
@@ -90,7 +92,7 @@ class CaseFiles:
         beside = (*files.values(), *(_EMPTY_REPOSITORY if top else ()))
         return Scaffold(script, beside) if script else None
 
-    def _is_runnable(self, path: Path, named_at: Place, problems: list[Problem]) -> bool:
+    def _require_runnable(self, path: Path, named_at: Place, problems: list[Problem]) -> bool:
         mode, place = path.lstat().st_mode, Place(shown(path))
         scaffold = f"the scaffold that {Path(named_at.file).name} names"
         if not stat.S_ISREG(mode):
@@ -102,8 +104,10 @@ class CaseFiles:
             self.check_only.append(place.error("bad-scaffold", message, "run chmod +x on it"))
         return stat.S_ISREG(mode)
 
-    def _read(self, path: Path, base: Path, at: Place, problems: list[Problem]) -> tuple[File, ...]:
-        return self._fixtures.read(path, path.relative_to(base).as_posix(), at, problems) or ()
+    def _read(
+        self, path: Path, base: Path, place: Place, problems: list[Problem]
+    ) -> tuple[File, ...]:
+        return self._fixtures.read(path, path.relative_to(base).as_posix(), place, problems) or ()
 
     def _find(self, typed: str, place: Place, problems: list[Problem]) -> Path | None:
         path = Path(os.path.normpath(self.folder / typed))
@@ -129,7 +133,7 @@ class CaseFiles:
         problems.append(Place(shown(usual)).error("unnamed-scaffold", message, hint))
 
     def _shared(self, script: Path, own: list[Path]) -> tuple[list[Path], Path | None]:
-        """What the script reaches through `..`, or from the repository's top if it asks for that.
+        """Finds what the script reaches through `..`, or from the repository's top if it asks.
 
         Only that is copied, since a trial runs a copy.
         """
@@ -137,14 +141,14 @@ class CaseFiles:
         top = None
         named = (path for path in own if path.name in (read_text(script, []) or ""))
         scripts = [script, *(path for path in named if _asks_for_top(path) and path != script)]
-        for one in scripts:
-            if _asks_for_top(one):
-                top = next((up for up in one.parents if locate.exists(up, ".git")), None)
-            for path in self._mentioned(one, top, climbs_only=one == script and not top):
+        for current in scripts:
+            if _asks_for_top(current):
+                top = next((up for up in current.parents if locate.exists(up, ".git")), None)
+            for path in self._mentioned(current, top, climbs_only=current == script and not top):
                 if path not in shared:
                     shared.append(path)
                     within = sorted(path.rglob("*")) if top and path.is_dir() else [path]
-                    scripts += [each for each in within if each.suffix in (".sh", ".bash")]
+                    scripts += [file for file in within if file.suffix in (".sh", ".bash")]
         return shared, top
 
     def _mentioned(self, script: Path, top: Path | None, climbs_only: bool) -> Iterator[Path]:
@@ -159,8 +163,8 @@ class CaseFiles:
             names += [name for name in _PLAIN_PATH.findall(text) if os.path.isfile(top / name)]  # noqa: PTH113
         for name in dict.fromkeys(names):
             # `$ROOT/lib` is not the `lib` beside the script, but `$HERE/lib` may be.
-            found = [folder for folder in folders if locate.exists(folder, name)]
-            for folder in dict.fromkeys((*found[:1], *(found[-1:] if top else ()))):
+            homes = [folder for folder in folders if locate.exists(folder, name)]
+            for folder in dict.fromkeys((*homes[:1], *(homes[-1:] if top else ()))):
                 path = Path(os.path.normpath(folder / name))
                 apart = not path.is_relative_to(self.folder) and path not in self.folder.parents
                 is_git = bool(top) and ".git" in path.parts[len(reach.parts) :]

@@ -17,7 +17,7 @@ _SUITE_SUFFIXES = (".json", ".yaml", ".yml")
 
 
 def eval_folders(path: Path, search: Search, problems: list[Problem]) -> list[Path]:
-    """The eval folders to read on reaching `path`, which may lie inside one."""
+    """Lists the eval folders to read on reaching `path`, which may lie inside one."""
     if locate.manifest_of(path):
         return _of_plugin(path, problems)
     if path.name == "evals":
@@ -41,8 +41,8 @@ def case_folders(evals: Path, problems: list[Problem]) -> list[Path]:
     return cases
 
 
-def stays_inside(paths: Iterable[Path], top: Path, problems: list[Problem]) -> bool:
-    """What a case's files say is sent to a model, so no link may bring in text from outside."""
+def require_inside(paths: Iterable[Path], top: Path, problems: list[Problem]) -> bool:
+    """Reports a link that would bring text from outside to a model; True if there is none."""
     for path in paths:
         if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(top):
             message, hint = "the link leads outside the repository", "put a copy here"
@@ -52,7 +52,7 @@ def stays_inside(paths: Iterable[Path], top: Path, problems: list[Problem]) -> b
 
 
 def _of_plugin(plugin: Path, problems: list[Problem]) -> list[Path]:
-    """Its components' own `evals/` come with it, since its way of tagging spans them all."""
+    """Lists a plugin's eval folders and its components', since its way of tagging spans all."""
     usual, moved = plugin / "evals", _moved_folders(plugin, problems)
     if moved and usual not in moved and case_folders(usual, []):
         message = f"the cases here do not run: plugin.json moves them to {quoted(moved[0].name)}"
@@ -96,7 +96,7 @@ def _is_moved_here(folder: Path) -> bool:
 
 
 def _is_surely_a_case(folder: Path) -> bool:
-    """Other tools and fixtures have files called prompt.md and case.yaml too."""
+    """Tells a case from other tools' and fixtures' files called prompt.md or case.yaml."""
     if locate.exists(folder, "graders"):
         return any(locate.exists(folder, name) for name in CASE_FILES)
     if not locate.exists(folder, "case.yaml"):
@@ -111,7 +111,7 @@ def _holds_another_suite(evals: Path) -> bool:
 
 
 def _walk(folder: Path, depth: int, problems: list[Problem], data: bool = False) -> list[Path]:
-    """`data` says that the folder lies among fixtures."""
+    """Lists the case folders below this one. `data` says that it lies among fixtures."""
     names = locate.entries(folder)
     has_case_file = any(name in names for name in CASE_FILES)
     if has_case_file and ((depth and not data) or _is_surely_a_case(folder)):
@@ -124,12 +124,13 @@ def _walk(folder: Path, depth: int, problems: list[Problem], data: bool = False)
     return [
         case
         for name, is_folder in names.items()
-        if is_folder and name not in NO_CASES_BELOW and not _is_link(folder / name, problems)
+        if is_folder and name not in NO_CASES_BELOW and not _skip_link(folder / name, problems)
         for case in _walk(folder / name, depth + 1, problems, data or name in FIXTURE_FOLDERS)
     ]
 
 
-def _is_link(folder: Path, problems: list[Problem]) -> bool:
+def _skip_link(folder: Path, problems: list[Problem]) -> bool:
+    """Passes over a folder that is a link, with a warning if it holds a case."""
     if not folder.is_symlink():
         return False
     if _is_surely_a_case(folder):

@@ -30,7 +30,7 @@ _COUNT = re.compile(r"count:([0-9]{1,9})")
 
 
 class _Grader(Struct, frozen=True):
-    """`body` is the text below a file's frontmatter; `name` is None for an inline grader."""
+    """A grader's keys, and the text below them. An inline one has no `name`."""
 
     fields: Fields
     name: str | None = None
@@ -40,7 +40,7 @@ class _Grader(Struct, frozen=True):
 def read_checks(
     inline: list[Node], files: CaseFiles, mocks: tuple[Mock, ...] | None, problems: list[Problem]
 ) -> tuple[Check, ...]:
-    """`mocks` is None where they could not be read."""
+    """Reads a case's graders as checks. `mocks` is None where they could not be read."""
     graders = [_Grader(Fields(node, problems)) for node in inline]
     graders += _grader_files(files.folder / "graders", bool(inline), problems)
     checks: dict[str, Check] = {}
@@ -157,7 +157,7 @@ def _focus(fields: Fields, key: str) -> Focus:
     return Focus()
 
 
-def _is_regex(pattern: Node, flags: str, problems: list[Problem]) -> bool:
+def _require_regex(pattern: Node, flags: str, problems: list[Problem]) -> bool:
     text = pattern.text or ""
     why = patterns.problem(text, "javascript", flags)
     if why:
@@ -176,7 +176,7 @@ def _regex(grader: _Grader, files: CaseFiles) -> Rule | None:
     flags, text = fields.text("flags") or "", pattern.text or ""
     sticky, flags = "y" in flags, flags.replace("y", "")
     span, focus = _span(fields), _focus(fields, "target")
-    if not _is_regex(pattern, flags, fields.problems):
+    if not _require_regex(pattern, flags, fields.problems):
         return None
     if sticky:
         text = rf"(?<![\s\S])(?:{text})"
@@ -198,7 +198,7 @@ def _call(fields: Fields) -> CallPattern | None:
     tool = _required(fields, "tool", "name the tool, as in `tool: Read`")
     input_match = fields.text("input_match")
     node = fields.node.get("input_match")
-    if tool is None or (node and input_match and not _is_regex(node, "", fields.problems)):
+    if tool is None or (node and input_match and not _require_regex(node, "", fields.problems)):
         return None
     return CallPattern(tool, input_match=input_match or None, exact_name=True)
 

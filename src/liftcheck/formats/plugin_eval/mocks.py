@@ -11,7 +11,7 @@ from liftcheck.diagnostics import Place, Problem, not_utf8, shown
 from liftcheck.formats import locate
 from liftcheck.formats.documents import Markdown, Node, quoted, read_data, read_markdown
 from liftcheck.formats.fixtures import Fixtures
-from liftcheck.formats.plugin_eval.folders import stays_inside
+from liftcheck.formats.plugin_eval.folders import require_inside
 from liftcheck.formats.values import Fields, Value, has_errors
 from liftcheck.model.content import File
 from liftcheck.model.subject import Mock, MockReply, Tool
@@ -43,7 +43,7 @@ class Mocks:
         self._own_servers: dict[Path | None, dict[str, str]] = {None: {}}
 
     def for_case(self, case: Path, plugin: Path | None) -> tuple[Mock, ...] | None:
-        """Nearer folders override file by file. None where one of them has an error."""
+        """Reads a case's mocks, of which the nearer override. Returns None if one has an error."""
         mocks: dict[tuple[str, str], Mock] = {}
         definitions: dict[tuple[str, str], Tool] = {}
         depth = len(case.parts) - len(self._evals.parts)
@@ -64,27 +64,29 @@ class Mocks:
 
     def _layer(self, holder: Path) -> _Layer:
         if holder not in self._layers:
-            layer, found = _Layer(), list[Problem]()
+            layer, problems = _Layer(), list[Problem]()
             for name, is_folder in locate.entries(holder / "mocks").items():
                 if is_folder and not name.startswith("."):
-                    self._read_server(holder / "mocks" / name, layer, found)
+                    self._read_server(holder / "mocks" / name, layer, problems)
                 elif name == ".replay":
                     message = "recorded answers are not replayed: the judge's model plays the mock"
                     place = Place(shown(holder / "mocks" / name))
-                    found.append(place.warning("not-run", message, "make it a fixed mock"))
+                    problems.append(place.warning("not-run", message, "make it a fixed mock"))
                 elif name.endswith(".md") and name.lower() != "readme.md":
                     place = Place(shown(holder / "mocks" / name))
                     message = "the mock is never used: it belongs to no server"
-                    found.append(place.warning("never-runs", message, "move it to mocks/<server>/"))
-            layer.broken = has_errors(found)
-            self._problems += found
+                    problems.append(
+                        place.warning("never-runs", message, "move it to mocks/<server>/")
+                    )
+            layer.broken = has_errors(problems)
+            self._problems += problems
             self._layers[holder] = layer
         return self._layers[holder]
 
     def _read_server(self, folder: Path, layer: _Layer, problems: list[Problem]) -> None:
         names = locate.entries(folder)
         paths = (folder.parent, folder, *(folder / name for name in names))
-        if not stays_inside(paths, self._top, problems):
+        if not require_inside(paths, self._top, problems):
             return
         if "_tools.json" in names:
             for tool in _definitions(folder / "_tools.json", problems):
@@ -127,21 +129,23 @@ class Mocks:
     def _template_files(
         self, folder: Path, markdown: Markdown, problems: list[Problem]
     ) -> tuple[File, ...]:
-        """A name with a hole in it may turn out to be any file of its folder."""
+        """Reads the files that a mock names. A name with a hole may be any file of its folder."""
         files: dict[str, File] = {}
         for typed in dict.fromkeys(name.strip() for name in _FILE_HOLE.findall(markdown.body)):
             fixed, hole, _ = typed.partition("{")
-            at = Path(fixed.rpartition("/")[0] if hole else typed)
+            relative = Path(fixed.rpartition("/")[0] if hole else typed)
             place = markdown.body_place
-            if at.is_absolute() or ".." in at.parts:
+            if relative.is_absolute() or ".." in relative.parts:
                 message = f"{quoted(typed)} leads outside the folder of the mock"
                 problems.append(place.error("fixture-outside", message, "put a copy in fixtures/"))
-            elif not locate.exists(folder, str(at)):
+            elif not locate.exists(folder, str(relative)):
                 message = f"fixture {quoted(typed)} does not exist"
                 hint = "add it, or mend the path, which starts from the folder of the mock"
                 problems.append(place.error("missing-fixture", message, hint))
             else:
-                read = self._fixtures.read(folder / at, "/".join(at.parts), place, problems)
+                read = self._fixtures.read(
+                    folder / relative, "/".join(relative.parts), place, problems
+                )
                 files.update((file.path, file) for file in read or ())
         for file in files.values():
             try:
@@ -198,7 +202,7 @@ def _warn_of_unused(fields: Fields) -> None:
 
 
 def _own_servers(plugin: Path) -> dict[str, str]:
-    """The names of the plugin's MCP servers, each with the name of the plugin."""
+    """Maps the name of each of the plugin's MCP servers to the name of the plugin."""
     declared = locate.manifest_value(plugin, "mcpServers")
     configs = [_config(plugin, ".mcp.json")]
     for node in (declared.items or [declared]) if declared else ():
