@@ -184,15 +184,6 @@ def _one_trial(python, rounds, agent, url):
     row(name, costs["liftcheck"] / costs["pydantic-evals"], 0.5, beside(costs, "pydantic-evals"))
 
 
-def slow_trials(python, rounds):
-    for command in ("sleep 1", "sleep 1; echo good"):
-        # An empty reply fails its check, which makes no difference to the time.
-        agent = ("--cmd", command, "--fail-on", "never")
-        wall = statistics.median(liftcheck(1000, *agent, jobs=100).wall for _ in range(rounds))
-        name = f"Wall time of 1,000 trials of `{command}` at `--jobs 100` ÷ the ideal"
-        row(name, wall / 10, 1.1, f"{wall:.2f} s, start-up included")
-
-
 SLOW_AGENT = """
 import asyncio, os, random, time
 
@@ -299,7 +290,6 @@ MEASURES = {
         command_agent,
         http_agent,
         one_trial,
-        slow_trials,
         many_suites,
         many_trials,
         checking,

@@ -79,7 +79,7 @@ def test_a_released_run_serves_as_the_baseline(project, released, source):
 def test_every_agents_run_in_a_released_store_opens_whole(project):
     store = shutil.copytree(RELEASED[0].with_name("paid-1") / "store", project.root / "kept")
 
-    listed = project.liftcheck("runs", "--json", "--store", store).json["runs"]
+    listed = project.liftcheck("runs", "--json", "--store", store).json["results"]
 
     assert len({run["agent"] for run in listed}) == 9
     assert {len(liftcheck.load_run(run["id"], store=store).trials()) for run in listed} == {6}
