@@ -2,11 +2,14 @@
 
 import os
 import resource
+import shutil
 import sqlite3
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 import pytest
+from support.drafters import BODY, draft, init
 from support.simple import RULE, Obedient, cases
 
 import liftcheck
@@ -30,6 +33,103 @@ def contents(folder):
 def finished(project, run):
     project.skill(cases(2), body=RULE)
     return liftcheck.run(agent=Obedient(), runs=1, out="out")
+
+
+def improve(skill, agent, **options):
+    edit = f"```markdown\nBe brief.\n{RULE}\n```"
+    return liftcheck.improve(skill, agent=agent, editor=lambda _: edit, **options)
+
+
+COMMANDS = {
+    "run": lambda skill, agent, **options: liftcheck.run(skill, agent=agent, runs=1, **options),
+    "ablate": lambda skill, agent, **options: liftcheck.ablate(
+        skill, agent=agent, trim=True, **options
+    ),
+    "improve": improve,
+    "init": init,
+}
+
+
+@pytest.fixture
+def improvable(project, monkeypatch):
+    monkeypatch.chdir(project.root)
+    halves = [case | {"split": "train" if n < 4 else "test"} for n, case in enumerate(cases(10))]
+    return project.skill(halves)
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        *((command, name) for command in COMMANDS for name in ("result.json", "summary.md")),
+        *(("run", name) for name in ("run.json", "results.jsonl", "unfinished")),
+        ("ablate", "report.html"),
+        ("ablate", "trim.patch"),
+        ("improve", "improve.patch"),
+    ],
+)
+def test_out_refuses_a_file_of_the_users_before_any_call(project, improvable, command, name):
+    folder, agent = project.write(f"notes/{name}", MINE).parent, Obedient()
+
+    with pytest.raises(liftcheck.UsageError, match=f"{name} holds text that liftcheck did not"):
+        COMMANDS[command](improvable, agent, out=folder)
+
+    assert (contents(folder), agent.requests) == ({name: MINE}, [])
+
+
+def test_commands_share_a_folder_and_refuse_what_the_user_then_edits(project, improvable):
+    out, agent = project.write("out/notes.md", MINE).parent, Obedient()
+    for command in ("improve", "init", "run", "ablate", "improve", "run", "run"):
+        COMMANDS[command](improvable, agent, out=out)
+    assert (out / "notes.md").read_bytes() == MINE
+
+    for command, name in (("improve", "improve.patch"), ("run", "summary.md")):
+        (out / name).write_bytes((out / name).read_bytes() + MINE)
+        with pytest.raises(liftcheck.UsageError, match=name):
+            COMMANDS[command](improvable, agent, out=out)
+
+
+@pytest.mark.parametrize("release", ["format-1", "format-2"])
+def test_a_folder_that_a_release_wrote_is_replaced(project, run, release):
+    shutil.copytree(Path(__file__).parents[1] / "released" / release / "out", project.root / "out")
+    project.skill(cases(1))
+
+    assert run(agent=Obedient(), runs=1, out="out")["id"] == liftcheck.load_run("out").id
+
+
+def test_on_a_full_disk_the_folder_still_holds_its_earlier_trials(project, finished):
+    flags = ("--cmd", "cat", "--runs", 3, "--store", ":memory:", "--out", "out")
+
+    done = project.liftcheck("run", *flags, **room_for(2048))
+
+    assert done.code == 3 and "cannot write to --out" in done.text
+    assert liftcheck.load_run("out").trials() == finished.trials()
+    assert not list(project.root.glob("out/.*"))
+
+
+def test_on_a_full_disk_init_leaves_the_suite_whole(project):
+    suite = project.skill(cases(100)) / "evals/cases.json"
+    before = contents(suite.parent)
+
+    done = project.liftcheck("init", "skills/tidy", "--case", "new", **room_for(4096))
+
+    assert (done.code, contents(suite.parent)) == (2, before)
+    assert "cannot write skills/tidy/evals/cases.json" in done.text
+
+
+def test_init_and_improve_keep_a_files_mode_and_its_hard_links(project, improvable):
+    files = [improvable / "SKILL.md", improvable / "evals/cases.json"]
+    for file in files:
+        file.chmod(0o640)
+        os.link(file, project.root.parent / file.name)
+    before = [file.read_bytes() for file in files]
+
+    improve(improvable, Obedient(), write=True)
+    project.skill(body=BODY)
+    init(improvable, lambda request: draft(request.prompt))
+
+    for file, old in zip(files, before, strict=True):
+        assert old != file.read_bytes() == (project.root.parent / file.name).read_bytes()
+        assert file.stat().st_mode & 0o777 == 0o640
 
 
 @pytest.mark.parametrize("command", ["report", "review"])

@@ -36,6 +36,7 @@ async def ablate(
     path: AnyPath, overrides: Mapping[str, Any], *, trim: bool, progress: Progress | None = None
 ) -> AblationRecord | Forecast:
     async with open_runner(path, overrides, progress) as runner:
+        runner.results.claim(reports.OUT_FILES)
         experiment = await Experiment.of(runner, "ablate")
         # The settings' `against` is for `run`.
         against = runner.options.against if overrides.get("against") else None

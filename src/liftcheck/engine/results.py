@@ -8,7 +8,7 @@ from liftcheck.engine import out_folder
 from liftcheck.model.record import ComparisonRecord, Run
 from liftcheck.model.result import Notice
 from liftcheck.options import Options
-from liftcheck.store import Store
+from liftcheck.store import Store, exported
 
 
 class Results:
@@ -24,13 +24,20 @@ class Results:
         self._closing = closing
         self._has_begun = False
         self._comparisons = 0
+        self._out_files: Sequence[str] = exported.RUN_FILES
+
+    def claim(self, names: Sequence[str]) -> None:
+        """Reserves these files of `--out` in place of a run's, and refuses any of the user's."""
+        self._out_files = names
+        if self.out:
+            out_folder.require_replaceable(self.out, names)
 
     def begin(self) -> None:
         """Opens both places, once, before the first call."""
         if self._has_begun:
             return
         if self.out and not self._options.dry_run:
-            out_folder.begin(self.out, self._run_id)
+            out_folder.begin(self.out, self._run_id, self._out_files)
         self._closing.enter_context(self._store.database.connected())
         if not self._options.dry_run:
             self._store.begin(self._run_id)
@@ -56,7 +63,7 @@ class Results:
             out_folder.write_run(self.out, run, judgements, self._options.shard)
         return run
 
-    def write_out(self, files: Callable[[], Mapping[str, str | None]]) -> None:
+    def write_out(self, files: Callable[[], Mapping[str, str]]) -> None:
         """Writes the files of a result that is no comparison to `--out`, if that was given."""
         if self.out:
             self.begin()

@@ -9,6 +9,7 @@ from liftcheck.model.result import Comparison, Notice
 from liftcheck.reports import json_text, markdown
 from liftcheck.reports.terminal import line, table_of
 
+OUT_FILES = ("improve.patch",)
 _COLOURS = {"kept": "green", "regressed": "red", "copies": "red"}
 # Of the test's warnings, those that bear on whether to take the edit.
 _NOT_ABOUT_THE_EDIT = ("no-source", "unexercised-rules", "revised-against-cases")
@@ -41,8 +42,8 @@ def summary(result: Improvement) -> RenderableType:
     return Group(*[part for block in blocks for part in (Text(), block)][1:])
 
 
-def files(result: Improvement) -> dict[str, str | None]:
-    """The files of `--out`, by name. None is one that this result does not have."""
+def files(result: Improvement) -> dict[str, str]:
+    """The files of `--out`, by name."""
     inert = markdown.inert
     blocks = [
         f"## liftcheck improve: {inert(result.suite)}",
@@ -55,7 +56,7 @@ def files(result: Improvement) -> dict[str, str | None]:
     return {
         "result.json": json_text(result),
         "summary.md": "\n\n".join(filter(None, blocks)) + "\n",
-        "improve.patch": result.patch,
+        **({"improve.patch": result.patch} if result.patch else {}),
     }
 
 

@@ -1,7 +1,7 @@
 """A run as a folder of plain files: what `--out` writes, and `--baseline` and `merge` read."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from liftcheck.diagnostics import Place, SuiteError, UsageError
 from liftcheck.model.content import Json, digest
-from liftcheck.model.record import Answer, ComparisonRecord, ComparisonSpec, Trial
+from liftcheck.model.record import Answer, ComparisonRecord, ComparisonSpec, Run, Trial
 from liftcheck.model.result import SCHEMA, Comparison
 from liftcheck.model.transcript import TrialError
 from liftcheck.store import own_files
@@ -79,7 +79,7 @@ def rows(record: ComparisonRecord) -> Iterator[Json]:
         }
 
 
-def require_replaceable(folder: Path, names: Iterable[str] = RUN_FILES) -> None:
+def require_replaceable(folder: Path, names: Iterable[str]) -> None:
     """Refuses a folder in which one of these files, or one that `begin` writes, is the user's."""
     for name in (RESULT_FILE, SUMMARY_FILE, UNFINISHED_FILE, *names):
         file = folder / name
@@ -88,7 +88,7 @@ def require_replaceable(folder: Path, names: Iterable[str] = RUN_FILES) -> None:
         saving.require_writable(file)
 
 
-def begin(folder: Path, run: str, names: Iterable[str] = RUN_FILES) -> None:
+def begin(folder: Path, run: str, names: Sequence[str]) -> None:
     """Takes an earlier result out of the folder, so that nobody mistakes it for this run's.
 
     `names` are the files that this command will write. The earlier trials stay, since they may be
@@ -101,24 +101,23 @@ def begin(folder: Path, run: str, names: Iterable[str] = RUN_FILES) -> None:
     saving.replace_all(
         {folder / UNFINISHED_FILE: [run.encode()], folder / SUMMARY_FILE: [f"{summary}\n".encode()]}
     )
-    # A patch is known only by the result beside it, so the two go together.
-    for name in (*_PATCH_FILES, RESULT_FILE):
-        if _may_replace(folder / name):
-            _remove(folder / name)
+    for patch in (folder / name for name in _PATCH_FILES):
+        if patch.name in names:
+            _remove(patch)
+            _receipt(patch).unlink(missing_ok=True)
+        elif patch.is_file() and _may_replace(patch):
+            saving.replace(_receipt(patch), digest(patch.read_bytes()).encode())
+    _remove(folder / RESULT_FILE)
 
 
-def write(
-    folder: Path,
-    records: Sequence[ComparisonRecord],
-    judgements: list[Answer],
-    shard: tuple[int, int] | None,
-    summary: str = "",
+def write_run(
+    folder: Path, run: Run, summary: str, judgements: list[Answer], shard: tuple[int, int] | None
 ) -> None:
-    """Writes a run's trials, and what `--baseline` needs besides."""
+    """Writes a run's result, its summary, its trials, and what `--baseline` needs besides."""
     entries = []
 
     def trial_lines() -> Iterator[bytes]:
-        for record in records:
+        for record in run.records:
             count = 0
             for row in rows(record):
                 count += 1
@@ -128,15 +127,40 @@ def write(
     def run_file() -> Iterator[bytes]:
         yield msgspec.json.encode(_RunFile(SCHEMA, entries, judgements, shard, _hash(summary)))
 
-    require_replaceable(folder)
-    saving.replace_all({folder / TRIALS_FILE: trial_lines(), folder / RUN_FILE: run_file()})
+    chunks: dict[str, Iterable[bytes]] = {
+        TRIALS_FILE: trial_lines(),
+        RUN_FILE: run_file(),
+        SUMMARY_FILE: [summary.encode()],
+        RESULT_FILE: [msgspec.json.format(msgspec.json.encode(run.to_dict())), b"\n"],
+    }
+    _finish(folder, chunks)
+
+
+def write_files(folder: Path, texts: Mapping[str, str]) -> None:
+    """Writes the result of a command that is no comparison."""
+    _finish(folder, {name: [text.encode(errors="surrogateescape")] for name, text in texts.items()})
+
+
+def _finish(folder: Path, chunks: Mapping[str, Iterable[bytes]]) -> None:
+    # The user may have saved a file there while the command ran.
+    require_replaceable(folder, chunks)
+    saving.replace_all({folder / name: content for name, content in chunks.items()})
+    if SUMMARY_FILE not in chunks:
+        _remove(folder / SUMMARY_FILE)
     (folder / UNFINISHED_FILE).unlink(missing_ok=True)
+
+
+def _receipt(patch: Path) -> Path:
+    """The file that holds a patch's hash, once another command has replaced its result."""
+    return patch.with_name(f".{patch.name}.hash")
 
 
 def _may_replace(file: Path) -> bool:
     """Whether nothing of the user's would be lost. A patch or a summary may have been edited."""
     text = file.read_bytes() if file.is_file() and file.suffix in (".patch", ".md") else b""
     if text and file.name in _PATCH_FILES:
+        if _receipt(file).is_file() and _receipt(file).read_bytes() == digest(text).encode():
+            return True
         match own_files.read_json(file.with_name(RESULT_FILE)):
             case {"patch": str(patch)} | {"trimmed": {"patch": str(patch)}}:
                 return patch.encode(errors="surrogateescape") == text
@@ -147,9 +171,9 @@ def _may_replace(file: Path) -> bool:
     return own_files.may_replace(file)
 
 
-def _hash(summary: str) -> str | None:
+def _hash(summary: str) -> str:
     # By words, since git may change the line endings of a folder that was committed.
-    return digest(summary.split()) if summary else None
+    return digest(summary.split())
 
 
 def _remove(file: Path) -> None:

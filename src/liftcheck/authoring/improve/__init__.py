@@ -53,6 +53,7 @@ async def improve(
     progress: Progress | None = None,
 ) -> Improvement | Forecast:
     async with open_runner(path, overrides, progress) as runner:
+        runner.results.claim(reports.OUT_FILES)
         experiment = await Experiment.of(runner, "improve")
         siblings = runner.options.siblings
         # A description that is tuned alone may win by taking its neighbours' requests.
@@ -63,11 +64,11 @@ async def improve(
                 locate.neighbours(experiment.suite.subject, experiment.suite.root)[1:]
             )
         tuned = experiment._replace(runner=runner.with_options(siblings=siblings, shard=None))
-        command = _Command(tuned, file)
+        command = _Command(tuned, file, write=write)
         if runner.options.dry_run:
             return await command.forecast()
         await forecast.ask_if_dear(runner, command.likely_usd)
-        result = runner.masker.mask(await command.run(write=write))
+        result = runner.masker.mask(await command.run())
         runner.results.write_out(lambda: reports.files(result))
         return result
 
@@ -78,8 +79,8 @@ def _risk_of_try(number: int) -> float:
 
 
 class _Command:
-    def __init__(self, experiment: Experiment, file: str | None) -> None:
-        self._experiment, self._runner = experiment, experiment.runner
+    def __init__(self, experiment: Experiment, file: str | None, *, write: bool) -> None:
+        self._experiment, self._runner, self._write = experiment, experiment.runner, write
         runner, suite, cases, _, original, _ = experiment
         editor = registry.editor_spec(runner.options, registry.agent_specs(runner.options)[0])
         self._editor_name = registry.label(editor)
@@ -94,6 +95,8 @@ class _Command:
             for side in map(set, (self._split.train, self._split.test))
         )
         self._target = Target(experiment, train, file)
+        if write:
+            self._target.require_writable()
         self._editor = Editor(runner, new_writer(runner, editor, "editor"), self._target, siblings)
         self._search = Search(experiment._replace(cases=train), self._target, self._editor)
         self._try_number: int | None = None
@@ -129,7 +132,7 @@ class _Command:
     async def likely_usd(self) -> float | None:
         return (await self.forecast()).likely.cost_usd
 
-    async def run(self, *, write: bool) -> Improvement:
+    async def run(self) -> Improvement:
         search, sides = self._search, self._split
         # An editor with no key should come to light before the agent is paid.
         await self._editor.agent.start()
@@ -146,7 +149,7 @@ class _Command:
             test.status == "complete" if test else not search.unscored
         )
         notices = self._warnings()
-        written = write and not why_not
+        written = self._write and not why_not
         if written and (obstacle := self._target.write(search.best.text)):
             said = f"{self._target.name} was not written, as {obstacle}. Apply the patch yourself."
             notices.insert(0, Notice("not-written", said))

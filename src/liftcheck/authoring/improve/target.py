@@ -2,8 +2,6 @@
 
 import json
 import re
-import shutil
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +16,7 @@ from liftcheck.formats.documents import parse_markdown
 from liftcheck.model.subject import Arm, Subject
 from liftcheck.model.suite import Case
 from liftcheck.subjects.reading import pages_of, skill_name
+from liftcheck.system import saving
 
 # The Agent Skills specification's limit.
 DESCRIPTION_CHARACTERS = 1024
@@ -100,16 +99,19 @@ class Target:
     def patch(self, text: str) -> str:
         return patch(self.name, self._saved, self._as_saved(text))
 
-    def write(self, text: str) -> str | None:
-        """Replaces the file in one step. Says why, where it does not."""
+    def require_writable(self) -> None:
         try:
-            with tempfile.TemporaryDirectory(dir=self.path.parent) as folder:
-                new = Path(folder, self.path.name)
-                new.write_bytes(self._as_saved(text).encode())
-                if self.path.read_bytes() != self._on_disk:
-                    return "it was edited meanwhile"
-                shutil.copymode(self.path, new)
-                new.replace(self.path)
+            saving.require_writable(self.path)
+        except OSError as error:
+            hint = "make it writable, or leave out --write and apply the patch yourself"
+            raise UsageError(f"cannot write {error.filename}: {error.strerror}", hint) from None
+
+    def write(self, text: str) -> str | None:
+        """Replaces the file whole, or returns why it did not."""
+        try:
+            if self.path.read_bytes() != self._on_disk:
+                return "it was edited meanwhile"
+            saving.replace(self.path, self._as_saved(text).encode())
         except OSError as error:
             return error.strerror
         return None

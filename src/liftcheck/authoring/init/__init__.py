@@ -58,6 +58,7 @@ async def init(
     path: AnyPath, wanted: Wanted, overrides: Mapping[str, Any], progress: Progress | None = None
 ) -> InitResult:
     async with open_runner(path, overrides, progress) as runner:
+        runner.results.claim(())
         command = _Init(runner, wanted, overrides)
         result = await command.run()
         encoded = msgspec.json.format(msgspec.json.encode(result)).decode()
@@ -72,7 +73,8 @@ async def init(
 
 
 def _page(result: InitResult) -> str:
-    return "".join(f"    {line}\n" for said in result.lines() for line in said.split("\n"))
+    lines = "\n".join(result.lines()).split("\n")
+    return f"## liftcheck init: {result.status}\n\n" + "".join(f"    {line}\n" for line in lines)
 
 
 class _Init:
@@ -175,7 +177,7 @@ class _Init:
             message = "--pilot runs the drafts without the text, and an agent needs its tools"
             raise UsageError(message, "leave --pilot out")
         if self._drafting:
-            destination.read(templates.blank_fix("can-be-written", None))
+            destination.require_writable()
 
     async def _serve(
         self, destination: Destination, requests: list[Json] | None, said: SuiteResult

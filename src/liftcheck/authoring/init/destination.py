@@ -5,6 +5,8 @@ import json
 import re
 import tempfile
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec import structs
@@ -22,6 +24,7 @@ from liftcheck.model.content import Json
 from liftcheck.model.subject import Arm
 from liftcheck.model.suite import Case, Source, Suite
 from liftcheck.project import Project
+from liftcheck.system import saving
 
 # These say how any case of the suite runs. Other defaults were written for the author's cases.
 _INHERITED = ("tags", "mocks", "shell", "play_shell", "timeout", "allowed_tools", "system")
@@ -110,6 +113,12 @@ class Destination:
         said = (re.sub(r'^case ".*?": ', "", f"{each.message}; {each.hint}") for each in own)
         return ". ".join(dict.fromkeys(said)) or "it cannot be read as a case"
 
+    def require_writable(self) -> None:
+        """Refuses a suite that drafts could be neither checked beside nor added to."""
+        with _writing(self.suite.path):
+            saving.require_writable(self.suite.path)
+        self.read(templates.blank_fix("can-be-written", None))
+
     def free_id(self, wanted: str, taken: set[str]) -> str:
         """Adds it to `taken`."""
         stem = re.sub(r"[\W_]+", "-", wanted.lower())[:50].strip("-")
@@ -126,10 +135,10 @@ class Destination:
         if self.exists and not (replacing and self._is_template()):
             written: dict[str, list[str]] = {}
             for case in cases:
-                written.setdefault(shown(add(path, case)), []).append(case["id"])
+                written.setdefault(shown(_add(path, case)), []).append(case["id"])
             return written
         text = introduction + _suite_text(self._full_header(), cases)
-        create(path, text, overwrite=self.exists)
+        _save(path, text, overwrite=self.exists)
         return {shown(path): [case["id"] for case in cases]}
 
     def _is_template(self) -> bool:
@@ -174,33 +183,35 @@ def _suite_text(header: Json, cases: list[Json]) -> str:
     return f"\n{opening}cases:\n{textwrap.indent(entries, '  ')}"
 
 
-def create(file: Path, text: str, *, overwrite: bool = False) -> Path:
+@contextmanager
+def _writing(file: Path) -> Iterator[None]:
     try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("w" if overwrite else "x", encoding="utf-8", errors="replace") as opened:
-            opened.write(text)
+        yield
     except OSError as error:
-        hint = "init never overwrites a file; move it, or check the folder's permissions"
+        hint = "check its permissions, and the room on the disk"
+        if isinstance(error, FileExistsError):
+            hint = "init never overwrites a file, so move it"
         raise UsageError(f"cannot write {shown(file)}: {error.strerror}", hint) from None
+
+
+def _save(file: Path, text: str, *, overwrite: bool = False) -> Path:
+    with _writing(file):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        (saving.replace if overwrite else saving.create)(file, text.encode(errors="replace"))
     return file
 
 
-def add(suite_path: Path, case: Json) -> Path:
-    """At the end of the suite's file where its layout allows; else in a file of its own."""
+def _add(suite_path: Path, case: Json) -> Path:
+    """Adds the case at the end of the suite's file if its layout allows, or else in a new file."""
     if suite_path.is_file():
         old = suite_path.read_bytes().decode()
         newline = "\r\n" if "\r\n" in old else "\n"
         new = (_with_json if suite_path.suffix == ".json" else _with_yaml)(old, case, newline)
         if _cases(new, suite_path) == [*_cases(old, suite_path), case]:
-            try:
-                suite_path.write_bytes(new.encode())
-            except OSError as error:
-                message = f"cannot write {shown(suite_path)}: {error.strerror}"
-                raise UsageError(message, "check its permissions") from None
-            return suite_path
+            return _save(suite_path, new, overwrite=True)
     name = re.sub(r"[^\w-]+", "-", case["id"])[:100]
     folder = suite_path if suite_path.is_dir() else suite_path.with_name("cases")
-    return create(folder / f"{name}.yaml", _yaml(case))
+    return _save(folder / f"{name}.yaml", _yaml(case))
 
 
 def _with_yaml(old: str, case: Json, newline: str) -> str:

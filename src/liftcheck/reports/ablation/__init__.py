@@ -12,6 +12,7 @@ from liftcheck.model.authoring import AblationRecord, AblationResult, SectionRes
 from liftcheck.reports import json_text
 from liftcheck.reports.terminal import line, table_of
 
+OUT_FILES = ("report.html", "trim.patch")
 MEANINGS = {
     "helps": "these cases pass with it and fail without it",
     "harms": "these cases fail with it and pass without it",
@@ -142,15 +143,11 @@ def html(record: AblationRecord) -> str:
     )
 
 
-def files(record: AblationRecord) -> dict[str, str | None]:
-    """The files of `--out`, by name. None is one that this result does not have."""
+def files(record: AblationRecord) -> dict[str, str]:
+    """The files of `--out`, by name."""
     trimmed = record.result.trimmed
-    return {
-        "result.json": json_text(record.result),
-        "report.html": html(record),
-        "summary.md": None,
-        "trim.patch": trimmed.patch if trimmed else None,
-    }
+    patch = {"trim.patch": trimmed.patch} if trimmed else {}
+    return {"report.html": html(record), "result.json": json_text(record.result), **patch}
 
 
 def _stretches(text: str, sections: Sequence[SectionResult]) -> Iterator[Stretch]:
