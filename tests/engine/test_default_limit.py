@@ -62,7 +62,7 @@ def test_far_below_the_limit_no_trial_waits_for_a_price(project, run):
 
     async def agent(request):
         await all_jobs.wait()
-        return {"reply": "good", "cost_usd": 0.01}
+        return {"reply": "good", "usage": {"cost_usd": 0.01}}
 
     result = run(agent=agent, jobs=16, timeout=30, runs=2)
 
