@@ -1,7 +1,7 @@
 """What a large repository costs, as ratios within one run.
 
 Each figure is the CPU time of whole processes, their children included, and the median of the
-rounds. `--liftcheck` names another installation, for `old-versions`.
+rounds. `--liftcheck` names another installation, for `old-versions` and `many-suites`.
 """
 
 import argparse
@@ -71,6 +71,30 @@ def old_versions(liftcheck, files, rounds):
             )
 
 
+def many_suites(liftcheck, _files, rounds):
+    """A folder of 30 skills and one of 300, each skill with a suite. One skill is edited."""
+    commands = {
+        "check": ["check"],
+        "--changed": ["run", "--cmd", "cat", "--dry-run", "--changed", "HEAD"],
+    }
+    with tempfile.TemporaryDirectory() as few, tempfile.TemporaryDirectory() as many:
+        for folder, count in ((few, 30), (many, 300)):
+            for name in (f"tidy-{n}" for n in range(count)):
+                skill = {
+                    "SKILL.md": SKILL.replace("tidy", name).format(name),
+                    "references/style.md": f"The style of {name}.\n",
+                    "evals/cases.yaml": CASES,
+                }
+                write(Path(folder, "skills", name), skill)
+            commit(folder)
+            write(folder, {"skills/tidy-0/references/style.md": "Another style.\n"})
+        for name, words in commands.items():
+            argv = [liftcheck, *words]
+            times = [(cpu(argv, few), cpu(argv, many)) for _ in range(rounds)]
+            of_30, of_300 = map(statistics.median, zip(*times, strict=True))
+            print(f"{name}, 300 suites ÷ 30: {of_300 / of_30:.1f} ({of_300:.2f} s, {of_30:.2f} s)")
+
+
 def coding_task(liftcheck, files, rounds):
     """A task whose `setup` installs many files, and an agent that edits one line."""
     with tempfile.TemporaryDirectory() as top:
@@ -132,7 +156,7 @@ def size(folder):
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
-MEASURES = {"old-versions": old_versions, "coding-task": coding_task}
+MEASURES = {"old-versions": old_versions, "many-suites": many_suites, "coding-task": coding_task}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -9,6 +9,8 @@ from typing import Any, Literal, TypeVar, get_origin
 import msgspec
 from msgspec import Struct, structs
 
+from liftcheck.text import encode_lossy
+
 T = TypeVar("T")
 
 _SECRET_NAME = re.compile(
@@ -58,7 +60,7 @@ class Masker:
                 secrets[name] = value.strip()
             is_certain = name in passed and is_secret(name, value)
             keys |= {
-                label: secret.encode(errors="replace")
+                label: encode_lossy(secret)
                 for label, secret in secrets.items()
                 if (len(secret) >= len(_STARS) if is_certain else not _ORDINARY.fullmatch(secret))
             }
@@ -66,7 +68,7 @@ class Masker:
 
     def spare(self, names: Iterable[str]) -> None:
         """Stops hiding the values that are part of these case ids, by which results are found."""
-        public = "\n".join(names).encode(errors="replace")
+        public = encode_lossy("\n".join(names))
         self._keys = {name: key for name, key in self._keys.items() if key not in public}
 
     def mask(self, value: T) -> T:
@@ -151,7 +153,7 @@ def _starred(text: bytes, keys: Iterable[bytes]) -> bytes:
 def _rewritten(value: Any, change: Callable[[bytes], bytes]) -> Any:
     """A copy with `change` applied to all text, but not to field names or our own fixed words."""
     if isinstance(value, str):
-        return change(value.encode(errors="replace")).decode(errors="replace")
+        return change(encode_lossy(value)).decode(errors="replace")
     if isinstance(value, bytes):
         return change(value)
     if isinstance(value, Struct):

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
+from liftcheck.diagnostics import closest
 from liftcheck.model.content import Json
 from liftcheck.system import patterns
 
@@ -168,11 +169,9 @@ def _operand_problems(key: str, operand: Any, path: str) -> Iterator[str]:
 
 
 def _misspelt_operator(key: str) -> str | None:
-    from rapidfuzz.distance import OSA
-
     # "subset" is left out: "subnet" is a likely field.
-    near = ("regex", "absent", "equals", "contains")
-    return next((word for word in near if OSA.distance(key, word, score_cutoff=1) == 1), None)
+    meant = closest(key, ("regex", "absent", "equals", "contains"))
+    return meant if meant != key else None
 
 
 def _differs(path: str, actual: Any, wanted: str) -> str:

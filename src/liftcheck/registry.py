@@ -1,14 +1,13 @@
 """Agents, checks and formats by name: our own and installed ones, and which the options choose."""
 
 from collections.abc import Callable
-from difflib import get_close_matches
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from liftcheck.diagnostics import UsageError
+from liftcheck.diagnostics import UsageError, did_you_mean
 from liftcheck.model.agent import AgentSpec
 from liftcheck.options import AgentChoice, Options
 from liftcheck.system import platform
@@ -167,8 +166,8 @@ def formats() -> list[Any]:
 
 
 def _agent_hint(name: str) -> str:
-    if nearest := get_close_matches(name, agent_names(), n=1):
-        return f'did you mean "{nearest[0]}"?'
+    if guess := did_you_mean(name, agent_names()):
+        return guess
     return f"use {', '.join(agent_names())} or python:module:function; or --cmd for any command"
 
 

@@ -30,8 +30,8 @@ def encode_lossy(text: str) -> bytes:
 
 
 def well_formed(text: str) -> str:
-    """Returns the text as it can be stored and sent: with `?` for half of a surrogate pair."""
-    return encode_lossy(text).decode()
+    """Drops a byte order mark, and writes `?` for half of a surrogate pair."""
+    return decode_lossy(encode_lossy(text))
 
 
 def folded(name: str) -> str:

@@ -89,3 +89,44 @@ def test_frontmatter_or_settings_that_do_not_parse_are_named(project, name, cont
 
     assert found(project) == [(code, name.rpartition("/")[2])]
     assert liftcheck.check(project.root, strict=True).exit_code == 2
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("folder", ["evals/fixtures", "references"])
+def test_a_table_in_another_encoding_is_refused_unless_the_agent_gets_its_bytes(
+    project, model_server, folder, encoding
+):
+    files = ["evals/fixtures"] if folder == "evals/fixtures" else []
+    skill = project.skill([{"id": "a", "prompt": "Go.", "must_not": "x", "files": files}])
+    project.write(f"skills/tidy/{folder}/prices.csv", "dish;price\ncrêpe;12 €".encode(encoding))
+    once = {"against": "none", "runs": 1, "store": ":memory:"}
+
+    with pytest.raises(liftcheck.SuiteError, match=r"prices\.csv.*not UTF-8: it holds the byte"):
+        liftcheck.run(skill, agent="openai", model="m", base_url=model_server.url, **once)
+    result = liftcheck.run(skill, cmd="find . -name prices.csv", point_to_skill=True, **once)
+
+    assert not model_server.requests
+    assert "prices.csv" in next(iter(result.trials()))["outcome"]["reply"]
+
+
+def test_a_table_that_a_scaffold_writes_in_another_encoding_gets_no_score(project, model_server):
+    skill = project.skill([{**CASES[0], "scaffold": r"printf 'cr\352pe' > prices.csv"}])
+    api = {"agent": "openai", "model": "m", "base_url": model_server.url}
+
+    (trial,) = liftcheck.run(skill, against="none", runs=1, store=":memory:", **api).trials()
+
+    assert "prices.csv is not UTF-8" in trial["outcome"]["cause"]
+    assert not model_server.requests
+
+
+def test_a_session_or_a_mocks_file_in_another_encoding_is_refused(project):
+    turn = '{"type": "user", "message": {"content": "café"}}'
+    project.skill([{**CASES[0], "history": "evals/session.jsonl"}])
+    project.write("skills/tidy/evals/session.jsonl", turn.encode("cp1252"))
+    evals = project.skill(name="menu") / "evals"
+    project.write(evals / "ask/prompt.md", "What is there?")
+    project.write(evals / "ask/graders/says.md", "---\ntype: regex\n---\ncaf")
+    project.write(evals / "mocks/kitchen/dishes.md", "{{file:dishes.txt}}")
+    project.write(evals / "mocks/kitchen/dishes.txt", "café".encode("cp1252"))
+
+    assert found(project) == [("encoding", "dishes.txt"), ("encoding", "session.jsonl")]

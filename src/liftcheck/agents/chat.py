@@ -26,6 +26,7 @@ from liftcheck.model.transcript import (
     Usage,
 )
 from liftcheck.system.workspace import Workspace
+from liftcheck.text import decode_strict
 from liftcheck.tools import Toolbox, ToolResult
 from liftcheck.tools.offer import object_schema
 from liftcheck.tools.results import text_result
@@ -176,7 +177,9 @@ def _replayed(history: tuple[Message, ...]) -> Iterator[Turn]:
             yield ResultsTurn(results)
 
 
-def _with_fixtures(text: str, agent_input: CaseInput, workspace: Workspace) -> UserTurn:
+def _with_fixtures(
+    text: str, agent_input: CaseInput, workspace: Workspace
+) -> UserTurn | TrialError:
     files = workspace.files().present if agent_input.scaffold else agent_input.fixtures
     texts, images = [], []
     for file in files:
@@ -185,7 +188,11 @@ def _with_fixtures(text: str, agent_input: CaseInput, workspace: Workspace) -> U
             images.append(Image(kind, base64.b64encode(file.content).decode()))
         # With a shell, finding and reading the files is part of the task.
         elif agent_input.shell is None and ".git" not in path.parts:
-            body = "[binary, not shown]" if file.is_binary else file.text
+            try:
+                body = "[binary, not shown]" if file.is_binary else decode_strict(file.content)
+            except UnicodeDecodeError:
+                cause = f"{file.path} is not UTF-8, and this agent gets files only as text"
+                return TrialError("scaffold", cause)
             texts.append(f'<file path="{file.path}">\n{body}\n</file>')
     return UserTurn(prompting.paragraphs(*texts, text), tuple(images))
 
@@ -219,10 +226,11 @@ class _ToolLoop(Conversation):
             cause = "two tools' names differ only in characters that the model's API does not allow"
             return TrialError("setup", cause)
         first = not self._remarks
+        turn = _with_fixtures(text, self._input, self._workspace) if first else UserTurn(text)
+        if isinstance(turn, TrialError):
+            return turn
         self._remarks.append([(len(self._box.calls), "")])
-        self._chat.turns.append(
-            _with_fixtures(text, self._input, self._workspace) if first else UserTurn(text)
-        )
+        self._chat.turns.append(turn)
         self._replies = 0
         return await self.resend()
 

@@ -23,7 +23,7 @@ from liftcheck.model.sampling import RISK, Sampling, Slot
 from liftcheck.model.transcript import Transcript
 from liftcheck.options import AnyPath
 from liftcheck.reports import ablation as reports
-from liftcheck.subjects.parts import Hunks, Parts, Sections
+from liftcheck.subjects.parts import Divisible, Hunks, Sections
 from liftcheck.verdict import ablation
 from liftcheck.verdict.ablation import WHOLE, Cut, PartResult, Passes, Probe
 
@@ -51,10 +51,10 @@ async def ablate(
         return record
 
 
-async def _parts(experiment: Experiment, against: str | None, *, trim: bool) -> Parts:
+async def _parts(experiment: Experiment, against: str | None, *, trim: bool) -> Divisible:
     runner, suite, cases, roles, original, _ = experiment
     assert roles.agent
-    parts: Parts
+    parts: Divisible
     if against in ("none", "self"):
         raise UsageError(f"ablate cannot search --against {against}", "name a git ref or a folder")
     if against in (None, "without"):
@@ -76,7 +76,7 @@ async def _parts(experiment: Experiment, against: str | None, *, trim: bool) -> 
 
 
 class _Search:
-    def __init__(self, experiment: Experiment, parts: Parts) -> None:
+    def __init__(self, experiment: Experiment, parts: Divisible) -> None:
         self._experiment, self._parts, self._runner = experiment, parts, experiment.runner
         self._arm = cache(parts.without)
         self._sides: dict[tuple[Cut, Cut | None], Side] = {}

@@ -1,6 +1,5 @@
 """Checks on what an agent did: the tools that it called, and the skills that fired."""
 
-import difflib
 import itertools
 from collections import Counter
 from collections.abc import Sequence
@@ -19,6 +18,7 @@ from liftcheck.checks.base import (
     shortened,
     within,
 )
+from liftcheck.diagnostics import closest
 from liftcheck.display.wording import count
 from liftcheck.model.checks import ANY_SKILL, FIRES, QUIET, Route, Rule
 from liftcheck.model.content import Json
@@ -240,7 +240,7 @@ def _why_none_matched(pattern: CallPattern, calls: Sequence[ToolCall]) -> str:
     if not calls:
         return f"wanted {_described(pattern)}; no tool was called"
     by_name = {call.name.rpartition("__")[2]: call for call in reversed(calls)}
-    name = difflib.get_close_matches(pattern.tool.rpartition("__")[2], by_name, 1, cutoff=0)[0]
+    name = closest(pattern.tool.rpartition("__")[2], by_name, slips=None) or ""
     reason = f"wanted {_described(pattern)}; the nearest call is {_shown(by_name[name])}"
     return f"{reason}, among {_tally(calls)}" if len(calls) > 1 else reason
 

@@ -22,10 +22,10 @@ from liftcheck.model.checks import Mark
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import Transcript
 from liftcheck.system import patterns
+from liftcheck.text import code_fences, well_formed
 
 _EXCERPT = 40
 
-_FENCED = re.compile(r"(`{3,}+|~{3,}+)[ \t]*+(?:json)?[ \t]*+\n(.*)\n[ \t]*+\1", re.S | re.I)
 _NOT_A_WORD = re.compile(r"[\W_]+")
 _ANSWER = "(?:label|answer|verdict|class|category|result|etiket)"
 _LEAD_IN = re.compile(rf"^(?:final )?{_ANSWER} ")
@@ -206,9 +206,7 @@ class JsonSchema(LocalRule, frozen=True):
     schema: Json
 
     def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
-        document = context.reply.strip().removeprefix("\ufeff")
-        if fenced := _FENCED.fullmatch(document):
-            document = fenced[2]
+        document = _unfenced(well_formed(context.reply.strip()))
         try:
             json.loads(document, parse_constant=_refuse)
         except ValueError as error:
@@ -223,6 +221,14 @@ class JsonSchema(LocalRule, frozen=True):
     def problem(self) -> str | None:
         """Why no reply could be checked against the schema, or None."""
         return _schema_problem(json.dumps(self.schema))
+
+
+def _unfenced(reply: str) -> str:
+    """Takes the code out of a reply that is one closed block of JSON and nothing else."""
+    marks = ("```", "~~~")
+    fences = code_fences(reply) if reply.startswith(marks) and reply.endswith(marks) else []
+    is_whole = fences and len(fences[0].lines) == reply.count("\n") + 1
+    return fences[0].code if is_whole and fences[0].info.lower() in ("", "json") else reply
 
 
 # Asking takes a child process, and many cases share a schema.

@@ -11,6 +11,7 @@ from liftcheck.engine.model import Model
 from liftcheck.model.content import digest
 from liftcheck.model.suite import CaseInput, User
 from liftcheck.model.transcript import TrialError
+from liftcheck.text import well_formed
 
 _PROMPT = """\
 You play the user in a conversation with an AI assistant. Write the user's next message.
@@ -83,5 +84,5 @@ def _prompt(user: User, messages: Sequence[tuple[str, str]]) -> str:
         goal=user.goal or "what you asked for in the conversation below.",
         knows="\n".join(f"- {fact}" for fact in user.knows) or "- nothing more",
         code=code,
-        messages="\n\n".join(fenced).encode(errors="replace").decode(),
+        messages=well_formed("\n\n".join(fenced)),
     )

@@ -11,6 +11,7 @@ from liftcheck.diagnostics import Place, Problem, shown
 from liftcheck.formats.documents import quoted
 from liftcheck.model.content import File
 from liftcheck.model.suite import Case, CaseInput, Suite
+from liftcheck.text import decode_lossy, encode_lossy
 
 # Each starts with a literal, which lets the search skip through a large file.
 _KEYS = {
@@ -74,7 +75,7 @@ def problems(suite: Suite) -> Iterator[Problem]:
 
 def removed(text: str, home: str | None) -> str:
     """With a placeholder for all that looks like a key, and `user` for the owner of each home."""
-    content = _PRIVATE_KEY.sub(b"[removed]", text.encode(errors="replace"))
+    content = _PRIVATE_KEY.sub(b"[removed]", encode_lossy(text))
     for likely in _LIKELY_SECRETS:
         content = re.sub(likely, rb"\1[removed]", content)
     for key in _KEYS:
@@ -84,7 +85,7 @@ def removed(text: str, home: str | None) -> str:
         content = re.sub(rb"(?<![\w.-])%b(?![\w-])" % own, b"/home/user", content)
     for pattern in _HOMES:
         content = pattern.sub(lambda found: found[0].removesuffix(found[1]) + b"user", content)
-    return content.decode(errors="replace")
+    return decode_lossy(content)
 
 
 def _files(agent_input: CaseInput) -> Iterator[File]:

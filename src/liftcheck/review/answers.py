@@ -23,6 +23,7 @@ from liftcheck.model.review import (
 from liftcheck.review.pairs import Pair, Questions, Review
 from liftcheck.store import Store
 from liftcheck.system import saving
+from liftcheck.text import decode_strict
 
 T = TypeVar("T")
 
@@ -51,7 +52,7 @@ def decode(content: bytes, source: str) -> ReviewerAnswers:
     if content.lstrip().lower().startswith(b"<!doctype html"):
         raise UsageError(f"{source} is a web page, which holds no answers", _AGAIN)
     try:
-        text = content.decode("utf-8-sig")
+        text = decode_strict(content)
         heading = msgspec.json.decode(text, type=_Heading)
         if heading.format != "liftcheck-answers":
             raise UsageError(f"{source} does not hold the answers of a review", _AGAIN)

@@ -16,6 +16,7 @@ from liftcheck.display import wording
 from liftcheck.model.content import Json
 from liftcheck.model.record import CaseInfo
 from liftcheck.model.review import Note
+from liftcheck.text import decode_strict
 
 # Unicode calls these punctuation, but they are part of `C#`, `50%` and `--dry-run`.
 _PART_OF_WORDS = "#%&@/\\-_"
@@ -69,7 +70,7 @@ def case_from(note: Note, case: CaseInfo, run: str, suite_file: Path) -> str:
 
 def _read(file: Path) -> tuple[str, Any]:
     with suppress(OSError, UnicodeDecodeError):
-        text = file.read_text(encoding="utf-8-sig")
+        text = decode_strict(file.read_bytes())
         return text, _parsed(text)
     return "", None
 

@@ -16,6 +16,7 @@ from liftcheck.model.result import SCHEMA, Comparison
 from liftcheck.model.transcript import TrialError
 from liftcheck.store import own_files
 from liftcheck.system import saving
+from liftcheck.text import decode_lossy, decode_strict
 
 T = TypeVar("T")
 
@@ -167,7 +168,7 @@ def _may_replace(file: Path) -> bool:
     if text.startswith(b"## liftcheck: ") and not text.startswith(_NO_RESULT.encode()):
         match own_files.read_json(file.with_name(RUN_FILE)):
             case {"summary_hash": str(written)}:
-                return written == _hash(text.decode(errors="replace"))
+                return written == _hash(decode_lossy(text))
     return own_files.may_replace(file)
 
 
@@ -226,7 +227,7 @@ def _trials(path: Path, entry: _ExportedComparison) -> Iterator[Trial]:
 
 def _decode(content: bytes, shape: type[T], place: Place) -> T:
     try:
-        return msgspec.json.decode(content.decode("utf-8-sig"), type=shape)
+        return msgspec.json.decode(decode_strict(content), type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise _damaged(place, str(error)) from error
 

@@ -38,7 +38,7 @@ class Part(NamedTuple):
         return tokens(self.text)
 
 
-class Parts(Protocol):
+class Divisible(Protocol):
     parts: Sequence[Part]
     # Each file's whole text, and where it is on disk if it is.
     texts: dict[str, str]

@@ -16,7 +16,7 @@ from liftcheck.model.suite import Source, Suite
 from liftcheck.subjects import flattening
 from liftcheck.subjects.git import Git, repository_top
 from liftcheck.subjects.tree import Tree, is_excluded, reads_as_result
-from liftcheck.text import decode_lossy, decode_strict, frontmatter_fields
+from liftcheck.text import decode_lossy, decode_strict, frontmatter_fields, well_formed
 
 MANIFESTS = (".claude-plugin/plugin.json", ".codex-plugin/plugin.json", "gemini-extension.json")
 _PLUGIN_MARKER = re.compile(r"(skills/[^/]+/)?SKILL\.md|hooks/hooks\.json")
@@ -148,7 +148,7 @@ def source_files(suite: Suite, subject: Subject) -> dict[str, Path]:
 def with_contents(suite: Suite, subject: Subject, contents: Mapping[str, str]) -> Subject:
     """Builds the subject that would be read if these of its files were saved with new text."""
     if subject.kind == "prompt":
-        return prompt(subject.name, decode_lossy(contents.get(subject.name, subject.text).encode()))
+        return prompt(subject.name, well_formed(contents.get(subject.name, subject.text)))
     path, on_disk = text_path(suite), source_files(suite, subject)
     new = {on_disk[name]: _normalised(File(name, text.encode())) for name, text in contents.items()}
     if subject.kind == "file":

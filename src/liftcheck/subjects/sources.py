@@ -23,6 +23,7 @@ from liftcheck.subjects import reading
 from liftcheck.subjects.git import Git
 from liftcheck.subjects.tree import Tree
 from liftcheck.system import environment, platform, python_host
+from liftcheck.text import decode_strict, well_formed
 
 _PROGRAM_FOLDERS = (".venv/bin", "venv/bin", "node_modules/.bin")
 # pipx and `uv tool` leave these in an environment that holds none of the user's packages.
@@ -90,7 +91,7 @@ async def fetch_instructions(
             raise failure(f"was not found: {answer['error']}", hint, "subject-missing")
         if "error" in answer:
             raise failure(f"failed: {answer['error']}", by_hand)
-        text = answer["value"].removeprefix("\ufeff")
+        text = well_formed(answer["value"])
     subject = reading.prompt("instructions", text)
     if not subject.text and not tree.is_old:
         raise failure("gave no text", "a command has to print the instructions on stdout")
@@ -145,7 +146,7 @@ def _from_file(suite: Suite, source: Source, tree: Tree) -> Toolset:
     if file.stat().st_size > limits.SUITE_FILE_BYTES:
         raise _invalid(place, f"the file is over {limits.SUITE_FILE_BYTES // limits.MIB} MiB")
     try:
-        saved = json.loads(file.read_bytes().decode("utf-8-sig"))
+        saved = json.loads(decode_strict(file.read_bytes()))
     except json.JSONDecodeError as error:
         raise _invalid(Place(place.file, error.lineno), f"this is not JSON: {error.msg}") from None
     except (ValueError, RecursionError):

@@ -16,6 +16,7 @@ from liftcheck.masking import is_secret
 from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json
 from liftcheck.system.variables import is_ordinary
+from liftcheck.text import decode_strict
 
 # Where each cloud's libraries keep a login, under the home folder.
 CLOUD_FOLDERS = {"AWS": ".aws", "Google Cloud": ".config/gcloud", "Azure": ".azure"}
@@ -151,7 +152,7 @@ def checked_effort(spec: AgentSpec, title: str, levels: Collection[str]) -> str 
 
 def read_settings(file: Path, parse: Callable[[str], Any] = msgspec.json.decode) -> Json:
     try:
-        text = file.read_text(encoding="utf-8-sig")
+        text = decode_strict(file.read_bytes())
         settings = parse(text) if text.strip() else {}
     except (FileNotFoundError, NotADirectoryError):
         return {}

@@ -16,6 +16,7 @@ from liftcheck.agents.coding.recording import Tail, cut_short, decoded, text_of,
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import Subagent, ToolCall, TrialError
 from liftcheck.system.process import Finished
+from liftcheck.text import decode_lossy
 
 if TYPE_CHECKING:
     from liftcheck.agents.coding.codex import CodexLaunch
@@ -68,7 +69,7 @@ class CodexEvents(Events["CodexLaunch"]):
         self.read_logs()
         self._said, self._requests_this_turn = "", 0
         launch = self._launch
-        for path, reason in _UNLOADED_SKILL.findall(finished.stderr.decode(errors="replace")):
+        for path, reason in _UNLOADED_SKILL.findall(decode_lossy(finished.stderr)):
             if path == str(launch.root / "SKILL.md"):
                 self._record.error = TrialError("setup", f"Codex did not load the skill: {reason}")
             elif any(map(Path(path).is_relative_to, (launch.root, launch.skills_folder))):

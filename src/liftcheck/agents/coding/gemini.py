@@ -35,6 +35,7 @@ from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import Subagent, TrialError
 from liftcheck.system.process import Finished
+from liftcheck.text import decode_lossy
 
 _PROVIDER_VARIABLE = re.compile(r"GEMINI_(API_KEY\w*|MODEL)|GOOGLE_\w+")
 _TUNING_VARIABLES = (
@@ -350,7 +351,7 @@ class GeminiEvents(Events[GeminiLaunch]):
                 self._result(event)
 
     def end_turn(self, finished: Finished) -> None:
-        stderr = finished.stderr.decode(errors="replace")
+        stderr = decode_lossy(finished.stderr)
         responses = _responses(self._launch.telemetry_file)
         if responses and _is_pinned(self._launch.model):
             self._record.model = responses[0].get("model")
@@ -449,7 +450,7 @@ def _responses(file: Path) -> list[Json]:
     """The main conversation's, from a file of indented JSON objects that may end in half of one."""
     found = []
     with suppress(FileNotFoundError):
-        for text in re.split(r"(?<=\n})\n", file.read_text(encoding="utf-8", errors="replace")):
+        for text in re.split(r"(?<=\n})\n", decode_lossy(file.read_bytes())):
             if "gemini_cli.api_response" in text:
                 found.append((decoded(text) or {}).get("attributes", {}))
     return [response for response in found if response.get("role") == "main"]

@@ -17,14 +17,13 @@ from liftcheck.model.subject import Arm, Subject
 from liftcheck.model.suite import Case
 from liftcheck.subjects.reading import pages_of, skill_name
 from liftcheck.system import saving
+from liftcheck.text import split_frontmatter, well_formed
 
 # The Agent Skills specification's limit.
 DESCRIPTION_CHARACTERS = 1024
 # An edit that takes away this much, and half of the file, has more likely lost it than cut it.
 _LARGE_CUT = 1000
-_FRONTMATTER = re.compile(r"\s*+---[ \t]*\n(?:.*?\n)?---[ \t]*(?:\n|\Z)", re.DOTALL)
 _DESCRIPTION = re.compile(r"^description:(.*(?:\n+[ \t].*)*)", re.MULTILINE)
-_BOM = "\ufeff"
 
 
 class RefusedError(ValueError):
@@ -55,9 +54,8 @@ class Target:
         if runner.masker.mask(self._saved) != self._saved:
             message = f"{self.name} holds a key, which must not reach the editor or a patch"
             raise UsageError(message, "take the key out of it")
-        self.text = self._saved.removeprefix(_BOM).replace("\r\n", "\n")
-        front = _FRONTMATTER.match(self.text) if subject.kind in ("skill", "plugin") else None
-        self._front = front[0] if front else ""
+        self.text = well_formed(self._saved).replace("\r\n", "\n")
+        self._front = split_frontmatter(self.text)[0] if subject.kind in ("skill", "plugin") else ""
         # What no case could test stays as it is.
         self.may_edit_body = not all(case.only_triggers for case in cases)
         self.may_edit_description = bool(_DESCRIPTION.search(self._front) and _triggers(cases))
@@ -71,7 +69,7 @@ class Target:
 
     def allowed(self, proposed: str, current: str) -> str:
         """`current` with those parts of the proposal that may change."""
-        proposed = proposed.removeprefix(_BOM)
+        proposed = well_formed(proposed)
         if "\0" in proposed:
             raise RefusedError("it holds a NUL character")
         front, body = self._divided(current)
@@ -117,13 +115,13 @@ class Target:
         return None
 
     def _divided(self, text: str) -> tuple[str, str]:
-        front = _FRONTMATTER.match(text) if self._front else None
-        return (front[0], text[front.end() :]) if front else ("", text)
+        return split_frontmatter(text) if self._front else ("", text)
 
     def _as_saved(self, text: str) -> str:
         if 2 * self._saved.count("\r\n") > self._saved.count("\n"):
             text = text.replace("\n", "\r\n")
-        return _BOM * self._saved.startswith(_BOM) + text
+        byte_order_mark = self._saved.removesuffix(well_formed(self._saved))
+        return byte_order_mark + text
 
 
 def description_of(text: str) -> str | None:

@@ -25,6 +25,7 @@ from liftcheck.model.subject import Arm
 from liftcheck.model.suite import Case, Source, Suite
 from liftcheck.project import Project
 from liftcheck.system import saving
+from liftcheck.text import encode_lossy, well_formed
 
 # These say how any case of the suite runs. Other defaults were written for the author's cases.
 _INHERITED = ("tags", "mocks", "shell", "play_shell", "timeout", "allowed_tools", "system")
@@ -88,7 +89,7 @@ class Destination:
         text = _suite_text(self._full_header(), [case])
         try:
             with tempfile.NamedTemporaryFile(dir=folder, prefix=".draft-", suffix=".yaml") as file:
-                file.write(text.encode(errors="replace"))
+                file.write(encode_lossy(text))
                 file.flush()
                 loaded = self._project.load([Path(file.name)])
         except OSError as error:
@@ -197,7 +198,7 @@ def _writing(file: Path) -> Iterator[None]:
 def _save(file: Path, text: str, *, overwrite: bool = False) -> Path:
     with _writing(file):
         file.parent.mkdir(parents=True, exist_ok=True)
-        (saving.replace if overwrite else saving.create)(file, text.encode(errors="replace"))
+        (saving.replace if overwrite else saving.create)(file, encode_lossy(text))
     return file
 
 
@@ -230,7 +231,7 @@ def _with_json(old: str, case: Json, newline: str) -> str:
 
 def _cases(text: str, file: Path) -> list[object]:
     parse = parse_json if file.suffix == ".json" else parse_yaml
-    document = parse(text.removeprefix("\ufeff").replace("\r\n", "\n"), file.name, [])
+    document = parse(well_formed(text).replace("\r\n", "\n"), file.name, [])
     listed = document and (document.get("cases") or document).items
     return [node.plain() for node in listed or ()]
 

@@ -10,6 +10,8 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 import msgspec
 from msgspec import Raw, Struct
 
+from liftcheck.text import decode_strict
+
 # A longer line holds a picture or a tool's output. Reading it whole would have no bound on memory.
 LINE_BYTES = 8 * 2**20
 # Of one message. A request is never cut, but left out; earlier messages are cut, with a mark.
@@ -169,7 +171,7 @@ class _Conversation:
                     pass
             elif not raw.isspace():
                 try:
-                    line = _line(raw.removeprefix(b"\xef\xbb\xbf"))
+                    line = _line(decode_strict(raw))
                     events = [*self._of_claude(line), *self._of_codex(line)]
                 except (msgspec.MsgspecError, ValueError, RecursionError):
                     damaged += 1

@@ -11,6 +11,7 @@ from liftcheck.display.wording import count, one_line
 from liftcheck.formats.documents import Node, parse_json, parse_yaml
 from liftcheck.model.content import Json
 from liftcheck.model.subject import Arm
+from liftcheck.text import code_fences
 
 _REQUESTS_SHOWN = 20
 
@@ -109,7 +110,6 @@ _SYNONYMS = {
     "regex": "matches",
     "should_trigger": "triggers",
 }
-_FENCED = re.compile(r"^```\w*+[ \t]*+\n(.*?)^```", re.DOTALL | re.MULTILINE)
 _BULLET = re.compile(r"^[ \t]*(?:[-*+•]|\d+[.)])[ \t]+(.+)", re.MULTILINE)
 # As JavaScript or Python would write it.
 _BARE_PATTERN = re.compile(r'("matches": ?)(?:/(.+)/|r"(.+)")(?=,?$)', re.MULTILINE)
@@ -222,7 +222,7 @@ def triggers_in(reply: str) -> list[Json]:
 def _documents(reply: str) -> Iterator[Node]:
     """YAML also takes JSON with single quotes or a comma too many."""
     spans = (reply[reply.find(start) : reply.rfind(end) + 1] for start, end in ("[]", "{}"))
-    for text in dict.fromkeys((reply, *_FENCED.findall(reply), *spans)):
+    for text in dict.fromkeys((reply, *(fence.code for fence in code_fences(reply)), *spans)):
         if document := parse_json(text, "reply", []) or parse_yaml(text, "reply", []):
             yield document
 

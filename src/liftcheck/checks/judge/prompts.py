@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from liftcheck.checks.blinding import MASK
 from liftcheck.checks.judge.material import Exhibit
+from liftcheck.text import well_formed
 
 QUOTED = "[quoted]"
 
@@ -123,7 +124,7 @@ def _fenced(sections: Sequence[Exhibit]) -> dict[str, str]:
         f"=== BEGIN {code}: {title}\n{_marked(text) if text.strip() else '(empty)'}\n=== END {code}"
         for title, text in sections
     )
-    material = "\n\n".join(blocks).encode(errors="replace").decode()
+    material = well_formed("\n\n".join(blocks))
     return {"fencing": _FENCING.format(code=code), "material": material}
 
 

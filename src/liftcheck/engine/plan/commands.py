@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from liftcheck import registry, subjects
 from liftcheck.diagnostics import UsageError, shown
+from liftcheck.display.wording import names
 from liftcheck.engine.compare import PlannedComparison, compare
 from liftcheck.engine.plan import arms, baselines, candidates, forecast
 from liftcheck.engine.plan.comparison import plan_comparison, share_risk
@@ -108,10 +109,14 @@ async def _questions(
 ) -> tuple[list[_Question], list[Notice]]:
     """Makes one for each suite and candidate. Also says where `--changed` chose no case."""
     options, questions, unchanged = runner.options, [], list[Notice]()
+    untouched: defaultdict[str, list[str]] = defaultdict(list)
     for selection in selections:
         question = _Question(selection, options.against)
         if options.changed:
             changes = await _changes(runner, selection.suite)
+            if not changes.cases:
+                untouched[changes.why].append(selection.suite.name)
+                continue
             cases = tuple(case for case in selection.cases if case.id in changes.cases)
             why = (Notice("changed", f"In {selection.suite.name}, --changed chose {changes.why}"),)
             question = _Question(
@@ -121,6 +126,9 @@ async def _questions(
             questions += [question._replace(candidate=name) for name in options.candidate or [None]]
         else:
             unchanged += question.notices
+    unchanged += (
+        Notice("changed", f"In {names(suites)}, {why}.") for why, suites in untouched.items()
+    )
     return questions, unchanged
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 
 from liftcheck import lint
 from liftcheck.checks import Grading, Script, Triggers
-from liftcheck.diagnostics import UsageError
+from liftcheck.diagnostics import SuiteError, UsageError
 from liftcheck.display.wording import count, names
 from liftcheck.engine import keys
 from liftcheck.engine.compare import PlannedComparison
@@ -49,6 +49,8 @@ def plan_comparison(
     suite, cases, subject = selection.suite, selection.cases, pairing.candidate.subject
     siblings = Siblings()
     if agent := roles.agent:
+        if garbled := lint.garbled_files(suite, cases, subject, agent.abilities):
+            raise SuiteError(map(runner.masker.mask, garbled))
         old = pairing.baseline.subject if pairing.baseline else None
         siblings = siblings_of(runner, suite, subject, old)
         spec = _with_siblings(

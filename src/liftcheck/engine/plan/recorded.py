@@ -30,6 +30,7 @@ from liftcheck.model.suite import Case, Suite
 from liftcheck.model.transcript import Outcome, Transcript, TrialError
 from liftcheck.options import AnyPath, Outputs
 from liftcheck.store.exported import StoredRun
+from liftcheck.text import encode_lossy
 from liftcheck.verdict.warnings import idle_gates
 
 _Replies = dict[str, list[str | None]]
@@ -111,7 +112,7 @@ def _outcome(text: str | None) -> Outcome:
     if text is None:
         return TrialError("missing", "no reply was given for this sample")
     # This also mends a lone surrogate, which could be neither stored nor printed.
-    encoded = text.encode(errors="replace")
+    encoded = encode_lossy(text)
     if len(encoded) > limits.REPLY_BYTES:
         size = limits.REPLY_BYTES // limits.MIB
         return TrialError("agent", f"the reply is over the limit of {size} MiB")
