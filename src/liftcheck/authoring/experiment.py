@@ -65,7 +65,7 @@ class Experiment(NamedTuple):
 
 
 def patch(path: str, old: str, new: str) -> str:
-    """For `git apply` or `patch -p1`. Line endings stay as they are."""
+    """The diff for `git apply` or `patch -p1`. Line endings stay as they are."""
     # Git ends a name that holds a space with a tab.
     name = f"{path}\t" if " " in path else path
     return "".join(

@@ -109,8 +109,8 @@ class _Bar(_Lines):
             self._live.start()
 
     def downloading(self, done: int, total: int) -> None:
-        said = f"Downloading the model, once: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB"
-        self._live.update(self._task, completed=done, total=total + 1, description=said)
+        status = f"Downloading the model, once: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB"
+        self._live.update(self._task, completed=done, total=total + 1, description=status)
         if done >= total:
             self._update()
 

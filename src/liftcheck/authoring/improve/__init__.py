@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from liftcheck import limits, registry
 from liftcheck.authoring.experiment import Experiment
 from liftcheck.authoring.improve.editor import Editor
-from liftcheck.authoring.improve.search import Search
-from liftcheck.authoring.improve.target import Target
+from liftcheck.authoring.improve.search import EditSearch
+from liftcheck.authoring.improve.target import EditedFile
 from liftcheck.diagnostics import UsageError, shown
 from liftcheck.display import wording
 from liftcheck.display.wording import count
@@ -64,7 +64,7 @@ async def improve(
                 locate.neighbours(experiment.suite.subject, experiment.suite.root)[1:]
             )
         tuned = experiment._replace(runner=runner.with_options(siblings=siblings, shard=None))
-        command = _Command(tuned, file, write=write)
+        command = _Improver(tuned, file, write=write)
         if runner.options.dry_run:
             return await command.forecast()
         await forecast.ask_if_dear(runner, command.likely_usd)
@@ -74,11 +74,14 @@ async def improve(
 
 
 def _risk_of_try(number: int) -> float:
-    """A false `better` takes half of it, so all tries together accept falsely at most RISK."""
+    """The risk of a try's test.
+
+    A false `better` takes half of it, so all tries together accept falsely at most RISK.
+    """
     return 2 * RISK / (number * (number + 1))
 
 
-class _Command:
+class _Improver:
     def __init__(self, experiment: Experiment, file: str | None, *, write: bool) -> None:
         self._experiment, self._runner, self._write = experiment, experiment.runner, write
         runner, suite, cases, _, original, _ = experiment
@@ -94,11 +97,11 @@ class _Command:
             [case for case in cases if case.id in side]
             for side in map(set, (self._split.train, self._split.test))
         )
-        self._target = Target(experiment, train, file)
+        self._target = EditedFile(experiment, train, file)
         if write:
             self._target.require_writable()
         self._editor = Editor(runner, new_writer(runner, editor, "editor"), self._target, siblings)
-        self._search = Search(experiment._replace(cases=train), self._target, self._editor)
+        self._search = EditSearch(experiment._replace(cases=train), self._target, self._editor)
         self._try_number: int | None = None
 
     async def forecast(self) -> Forecast:
@@ -108,21 +111,21 @@ class _Command:
         likely_edits = min(_LIKELY_EDITS, edits.most)
         an_edit = self._search.most_calls_an_edit()
         then = likely_edits * train + likely_calls(test), edits.most * an_edit + call_range(test)[1]
-        found = await forecast.of_comparison(runner, self._search.opening, then)
+        of_trials = await forecast.of_comparison(runner, self._search.opening, then)
         characters = len(self._editor.prompt(self._search.brief())) + _FAILURES_CHARACTERS
         price = guessed_price(runner, self._editor.agent, characters, trial=False)
         cost, usual = None, None
-        if found.cost_usd and price is not None:
-            cost = Range(found.cost_usd.least, found.cost_usd.most + edits.most * price)
-            usual = total([found.likely.cost_usd, likely_edits * price])
+        if of_trials.cost_usd and price is not None:
+            cost = Range(of_trials.cost_usd.least, of_trials.cost_usd.most + edits.most * price)
+            usual = total([of_trials.likely.cost_usd, likely_edits * price])
         return runner.masker.mask(
             replace(
-                found,
+                of_trials,
                 baseline="the original",
                 candidate="the best edit",
                 cases=self._spec.plan.cases,
-                likely=replace(found.likely, cost_usd=usual, editor_calls=likely_edits),
-                calls=replace(found.calls, editor=edits),
+                likely=replace(of_trials.likely, cost_usd=usual, editor_calls=likely_edits),
+                calls=replace(of_trials.calls, editor=edits),
                 cost_usd=cost,
                 cost_from="prompt-sizes" if cost else None,
                 warnings=self._spec.notices,
@@ -151,8 +154,10 @@ class _Command:
         notices = self._warnings()
         written = self._write and not why_not
         if written and (obstacle := self._target.write(search.best.text)):
-            said = f"{self._target.name} was not written, as {obstacle}. Apply the patch yourself."
-            notices.insert(0, Notice("not-written", said))
+            message = (
+                f"{self._target.name} was not written, as {obstacle}. Apply the patch yourself."
+            )
+            notices.insert(0, Notice("not-written", message))
             written = complete = False
         own, usd, _ = search.bill.settle()
         edits, editor_usd, _ = self._editor.bill.settle()
@@ -196,9 +201,10 @@ class _Command:
         return None
 
     async def _test(self) -> Comparison:
+        """Counts a try, and compares the best edit with the original on the test cases."""
         runner, edit = self._runner, self._search.best.arm
         spec, sides, *_ = self._test_of(edit, RISK)
-        called = [each for each in (spec.agent, spec.judge, spec.user) if each]
+        called = [identity for identity in (spec.agent, spec.judge, spec.user) if identity]
         called += spec.judges.values()
         options = runner.options
         inputs = [digest(case.agent_input) for case in self._test_cases]
@@ -209,7 +215,7 @@ class _Command:
                 spec, sides["candidate"].grading.isolation, inputs, (checks, options.judge_together)
             ),
             inputs,
-            anew=options.fresh or any(each.version is None for each in called),
+            anew=options.fresh or any(identity.version is None for identity in called),
         )
         (record,) = await compare(runner, self._test_of(edit, _risk_of_try(self._try_number)))
         return record.result
@@ -223,21 +229,23 @@ class _Command:
         return self._experiment.plan(original, edit, sampling, self._test_cases)
 
     def _warnings(self) -> list[Notice]:
-        search, said = self._search, []
+        search, notices = self._search, []
         if (number := self._try_number or 0) > 1:
             message = (
                 f"This is try {number} on these test cases. The tries share one risk, so each "
                 "needs more evidence than the last. New test cases start again."
             )
-            said.append(Notice("repeated-tries", message))
+            notices.append(Notice("repeated-tries", message))
         if search.errors:
             trials = wording.count(len(search.errors), "training trial")
-            said.append(Notice("errors", f"{trials} had no score. The first: {search.errors[0]}"))
+            notices.append(
+                Notice("errors", f"{trials} had no score. The first: {search.errors[0]}")
+            )
         scored = set(self._spec.plan.cases).difference(search.unscored)
         if left_out := [case.id for case in self._experiment.cases if case.id not in scored]:
             message = f"Left out, as they have no score: {wording.names(left_out)}."
-            said.append(Notice("not-run", message))
-        return said
+            notices.append(Notice("not-run", message))
+        return notices
 
 
 def _why_refused(test: Comparison) -> str | None:
@@ -251,7 +259,10 @@ def _why_refused(test: Comparison) -> str | None:
 
 
 def split(suite: Suite, usable: Sequence[str]) -> CaseSplit:
-    """The whole suite is divided, so that choosing some cases moves none to the other side."""
+    """Divides the usable cases into training and test cases.
+
+    The whole suite is divided, so that choosing some cases moves none to the other side.
+    """
     sides = _sides([case for case in suite.cases if case.checks and not case.unfilled])
     train, test = (tuple(case for case in usable if sides[case] == side) for side in _FEWEST)
     if len(train) < _FEWEST["train"] or len(test) < _FEWEST["test"]:
@@ -288,7 +299,7 @@ def _sides(cases: Sequence[Case]) -> dict[str, Split]:
 
 
 def _by_id(case_id: str) -> Split:
-    """Of `a-1` and `a-2`, one goes to each side. Which one is as good as random."""
+    """The side for an id, as good as at random. Of `a-1` and `a-2`, one goes to each."""
     numbered = _NUMBERED.fullmatch(case_id)
     stem, number = (numbered[1], int(numbered[2])) if numbered else (case_id, 0)
     return "test" if (int(digest(stem, (number + 1) // 2), 16) + number) % 2 else "train"

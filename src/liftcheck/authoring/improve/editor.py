@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from liftcheck.authoring.improve.target import DESCRIPTION_CHARACTERS, Target, description_of
+from liftcheck.authoring.improve.target import DESCRIPTION_CHARACTERS, EditedFile, description_of
 from liftcheck.display import wording
 from liftcheck.engine import keys
 from liftcheck.engine.budget import Bill
@@ -64,7 +64,7 @@ class Brief(NamedTuple):
 
 class Editor:
     def __init__(
-        self, runner: Runner, model: Model, target: Target, siblings: Sequence[Subject]
+        self, runner: Runner, model: Model, target: EditedFile, siblings: Sequence[Subject]
     ) -> None:
         self.agent = model.agent
         self.bill = Bill()
@@ -103,7 +103,7 @@ class Editor:
         return self._runner.masker.mask("\n\n".join(parts))
 
 
-def _task(target: Target, siblings: Sequence[Subject]) -> str:
+def _task(target: EditedFile, siblings: Sequence[Subject]) -> str:
     aim, scope = "no longer fails as shown", "Change no other file."
     if not target.may_edit_body:
         aim = "loads this skill when it should, and only then"
@@ -117,7 +117,7 @@ def _task(target: Target, siblings: Sequence[Subject]) -> str:
         scope = "Leave the frontmatter as it is."
     task = _TASK.format(name=target.path.name, aim=aim, scope=scope)
     if siblings and target.may_edit_description:
-        listed = (f"- {each.name}: {description_of(each.page) or ''}" for each in siblings)
+        listed = (f"- {sibling.name}: {description_of(sibling.page) or ''}" for sibling in siblings)
         shown = wording.clipped("\n".join(listed), _NEIGHBOUR_CHARACTERS)
         task += f"\n\nThese skills stand beside it, and have to keep their own requests:\n{shown}"
     return task

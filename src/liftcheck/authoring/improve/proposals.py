@@ -59,9 +59,9 @@ def read(reply: str, current: str) -> str:
 
 
 def _marked_edits(reply: str, current: str) -> list[Edit]:
-    """A file that explains such markers has them too, and they are then no edits."""
+    """The reply's search-and-replace edits, but for those that the file itself shows."""
     explained = set(_all_marked(current))
-    edits = [each for each in _all_marked(reply) if each not in explained]
+    edits = [edit for edit in _all_marked(reply) if edit not in explained]
     if not edits and any(map(_SEARCH.fullmatch, set(reply.split("\n")) - set(current.split("\n")))):
         raise UnreadableError("a search-and-replace edit is not closed")
     return edits
@@ -74,11 +74,15 @@ def _all_marked(text: str) -> list[Edit]:
         if _SEARCH.fullmatch(line):
             block = []
         elif block is not None and _REPLACE.fullmatch(line):
-            found = {at: m[1] for at, each in enumerate(block) if (m := _DIVIDER.fullmatch(each))}
-            if found:
+            dividers = {
+                index: m[1]
+                for index, inner_line in enumerate(block)
+                if (m := _DIVIDER.fullmatch(inner_line))
+            }
+            if dividers:
                 # A heading may be underlined with the same sign.
-                at = min(found, key=lambda at: len(found[at]) != 7)
-                edits.append(("\n".join(block[:at]), "\n".join(block[at + 1 :])))
+                index = min(dividers, key=lambda index: len(dividers[index]) != 7)
+                edits.append(("\n".join(block[:index]), "\n".join(block[index + 1 :])))
             block = None
         elif block is not None:
             block.append(line)
@@ -137,7 +141,7 @@ def _applied(edits: list[Edit], text: str) -> str:
 
 
 def _whole_file(reply: str, current: str) -> str | None:
-    """Where fences nest or several follow each other, the reading that is most like the file."""
+    """The file that the reply holds. Of several readings, it takes the one most like the old."""
     own = [line.strip() for line in current.split("\n") if line.strip()] or [""]
 
     def likeness(text: str) -> tuple[int, ...]:
@@ -159,9 +163,9 @@ def _fenced(reply: str) -> list[str]:
     # The last fence may share its line with the text.
     lines = re.sub(r"(?<=[^`\s])(`{3,})\Z", r"\n\1", reply.rstrip()).split("\n")
     fences = [
-        _Fence(at, len(found[1]), found[2], found[3].strip())
-        for at, line in enumerate(lines)
-        if (found := _FENCE.fullmatch(line))
+        _Fence(line_number, len(match[1]), match[2], match[3].strip())
+        for line_number, line in enumerate(lines)
+        if (match := _FENCE.fullmatch(line))
     ]
     if len(fences) > _MOST_FENCES:
         raise UnreadableError(f"it has over {_MOST_FENCES:,} code fences")

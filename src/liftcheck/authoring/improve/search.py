@@ -15,7 +15,7 @@ from liftcheck.agents.chat import without_thinking
 from liftcheck.authoring.experiment import Experiment
 from liftcheck.authoring.improve import proposals
 from liftcheck.authoring.improve.editor import Brief, Editor
-from liftcheck.authoring.improve.target import RefusedError, Target
+from liftcheck.authoring.improve.target import EditedFile, RefusedError
 from liftcheck.display import wording
 from liftcheck.engine.budget import Bill
 from liftcheck.engine.compare import feed
@@ -50,7 +50,7 @@ class Version:
     failures: dict[str, Trial] = field(default_factory=dict)
 
     def mean(self, case: str) -> float:
-        """An edit whose trials all end in errors may be their cause."""
+        """The case's mean score. With only errors it is 0, since the edit may be their cause."""
         return mean_score(self.scores.get(case, ())) or 0.0
 
 
@@ -58,8 +58,8 @@ class _StoppedError(Exception):
     """A limit, or an agent that is down, refused a call."""
 
 
-class Search:
-    def __init__(self, training: Experiment, target: Target, editor: Editor) -> None:
+class EditSearch:
+    def __init__(self, training: Experiment, target: EditedFile, editor: Editor) -> None:
         self._training, self._target, self._editor = training, target, editor
         self._runner = training.runner
         self._cases = {case.id: case for case in training.cases}
@@ -155,6 +155,7 @@ class Search:
         return self._target.allowed(proposals.read(reply, self.best.text), self.best.text)
 
     def _refusal(self, text: str) -> tuple[EditOutcome, str] | None:
+        """Why an edit is not run, if it is not. Notes its text as seen."""
         if (words := tuple(text.split())) in self._texts:
             same = words == tuple(self.best.text.split())
             return (
@@ -169,6 +170,7 @@ class Search:
         return None
 
     async def _try(self, edit: Version) -> tuple[EditOutcome, str]:
+        """Runs an edit on the training cases, and keeps it as the best if it is a clear gain."""
         best = self.best
         may_tie = best is not self.original and len(edit.text) < len(best.text)
         if not may_tie:
@@ -185,7 +187,7 @@ class Search:
             await self._sample([edit, best], moved, samples)
             if self._gain(edit, best) < (-self._slack if may_tie else _ROUNDING):
                 break
-        old, new = (wording.percent(self.score(each)) for each in (best, edit))
+        old, new = (wording.percent(self.score(version)) for version in (best, edit))
         scores = f"{new} against {old} on the training cases"
         gain = self._gain(edit, best)
         ties = may_tie and gain > -self._slack and self._gain(edit, self.original) > self._slack
@@ -201,7 +203,7 @@ class Search:
         return fsum(edit.mean(case) - over.mean(case) for case in self._cases)
 
     async def _regressions(self, edit: Version) -> list[str]:
-        """Cases that passed with the original and seem to fail now get fresh pairs, as in `run`."""
+        """The cases that the edit breaks, as fresh pairs confirm them in the way of `run`."""
         plan, table = self._plan, ScoreTable(())
         table.cases = {c: Samples(self.original.scores[c], edit.scores[c]) for c in self._cases}
         claims = confirmation.claims_about(
@@ -253,5 +255,5 @@ class Search:
 def _change(old: str, new: str) -> str:
     _, _, *lines = [*unified_diff(old.split("\n"), new.split("\n"), n=0, lineterm="")] or ["", ""]
     verbs = {"+": "Added", "-": "Removed"}
-    said = (f'{verbs[ln[0]]} "{ln[1:].strip()}".' for ln in lines if ln[0] in verbs and ln[1:])
-    return f"{wording.one_line(' '.join(said), 600)} ".lstrip()
+    sentences = (f'{verbs[ln[0]]} "{ln[1:].strip()}".' for ln in lines if ln[0] in verbs and ln[1:])
+    return f"{wording.one_line(' '.join(sentences), 600)} ".lstrip()

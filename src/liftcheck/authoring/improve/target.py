@@ -30,8 +30,11 @@ class RefusedError(ValueError):
     """Says why an edit is not tried."""
 
 
-class Target:
-    """Its texts have line feeds alone. What is saved gets the file's own endings again."""
+class EditedFile:
+    """The file that `improve` edits.
+
+    Its texts have line feeds alone. What is saved gets the file's own endings again.
+    """
 
     def __init__(self, experiment: Experiment, cases: Sequence[Case], file: str | None) -> None:
         runner, self._suite, _, _, self._original, _ = experiment
@@ -75,9 +78,9 @@ class Target:
         front, body = self._divided(current)
         new_front, new_body = self._divided(proposed)
         # For a description alone, an editor may send only its line.
-        found = _DESCRIPTION.search(new_front if self.may_edit_body else proposed)
-        if found and self.may_edit_description:
-            entry = _valid_description(found[0])
+        description = _DESCRIPTION.search(new_front if self.may_edit_body else proposed)
+        if description and self.may_edit_description:
+            entry = _valid_description(description[0])
             front = _DESCRIPTION.sub(lambda _: entry, front, count=1)
         if self.may_edit_body and new_body.strip() != body.strip():
             size = len(self.text) - len(self._front)
@@ -135,12 +138,13 @@ def _triggers(cases: Sequence[Case]) -> list[Triggers]:
 
 
 def _named(file: str, paths: dict[str, Path]) -> str:
+    """The subject's key for the file that `--file` names."""
     typed = Path(file).expanduser().resolve()
-    found = next((key for key, path in paths.items() if path.resolve() == typed), file)
-    if found not in paths:
+    matching_key = next((key for key, path in paths.items() if path.resolve() == typed), file)
+    if matching_key not in paths:
         theirs = names([shown(path) for path in paths.values()])
         raise UsageError(f"--file {file} is no file of the subject", f"name one of {theirs}")
-    return found
+    return matching_key
 
 
 def _main_file(subject: Subject, cases: Sequence[Case]) -> str:
@@ -159,11 +163,11 @@ def _main_file(subject: Subject, cases: Sequence[Case]) -> str:
 
 
 def _valid_description(entry: str) -> str:
-    """Models write a colon into plain YAML, which then does not parse."""
-    said = description_of(f"---\n{entry}\n---\n")
-    if said is None:
-        said = " ".join(entry.removeprefix("description:").split())
-        entry = f"description: {json.dumps(said, ensure_ascii=False)}"
-    if not 0 < len(said.strip()) <= DESCRIPTION_CHARACTERS:
+    """The entry, in quotes if a model wrote a colon into plain YAML. Refuses a wrong length."""
+    description = description_of(f"---\n{entry}\n---\n")
+    if description is None:
+        description = " ".join(entry.removeprefix("description:").split())
+        entry = f"description: {json.dumps(description, ensure_ascii=False)}"
+    if not 0 < len(description.strip()) <= DESCRIPTION_CHARACTERS:
         raise RefusedError(f"a description has from 1 to {DESCRIPTION_CHARACTERS:,} characters")
     return entry

@@ -12,7 +12,13 @@ from liftcheck import registry, subjects
 from liftcheck.authoring.init import from_history, next_steps, pilot, target, templates
 from liftcheck.authoring.init.destination import Destination, existing_suite
 from liftcheck.authoring.init.drafting import DEFAULT_CASES, Draft, Drafter
-from liftcheck.authoring.init.result import Calls, Coverage, Forecast, InitResult, SuiteResult
+from liftcheck.authoring.init.result import (
+    Coverage,
+    InitCalls,
+    InitForecast,
+    InitResult,
+    SuiteResult,
+)
 from liftcheck.diagnostics import SuiteError, UsageError, shown
 from liftcheck.display.wording import names
 from liftcheck.engine.budget import Bill
@@ -113,13 +119,13 @@ class _Init:
 
             await forecast.ask_if_dear(runner, likely_usd)
         for destination, own in zip(suites, requests, strict=True):
-            result.suites.append(said := SuiteResult(shown(destination.suite.path)))
-            await self._serve(destination, own, said)
+            result.suites.append(outcome := SuiteResult(shown(destination.suite.path)))
+            await self._add_cases(destination, own, outcome)
         if self._model and not result.dry_run:
             self._settle()
-        written = (existing_suite(runner.project, each.suite.root) for each in suites)
-        if (found := list(filter(None, written))) and not result.dry_run:
-            result.next = next_steps.after(runner, self._overrides, found, wanted.case_id)
+        written = (existing_suite(runner.project, place.suite.root) for place in suites)
+        if (saved := list(filter(None, written))) and not result.dry_run:
+            result.next = next_steps.after(runner, self._overrides, saved, wanted.case_id)
         return runner.masker.mask(result)
 
     def _refuse_conflicts(self) -> None:
@@ -138,10 +144,12 @@ class _Init:
     async def _destinations(self) -> list[Destination]:
         project, wanted = self._runner.project, self._wanted
         existing = existing_suite(project, locate.root_of(project.path))
-        found = (
-            [target.Target(existing.root)] if existing else target.find(project.path, wanted.tools)
+        homes = (
+            [target.SuiteHome(existing.root)]
+            if existing
+            else target.find(project.path, wanted.tools)
         )
-        suites = [Destination(project, each) for each in found]
+        suites = [Destination(project, home) for home in homes]
         if existing:
             target.refuse_other_text(project.path, existing)
         if wanted.case_id is not None:
@@ -179,15 +187,16 @@ class _Init:
         if self._drafting:
             destination.require_writable()
 
-    async def _serve(
-        self, destination: Destination, requests: list[Json] | None, said: SuiteResult
+    async def _add_cases(
+        self, destination: Destination, requests: list[Json] | None, outcome: SuiteResult
     ) -> None:
+        """Makes one suite's new cases and writes them, noting in `outcome` what was done."""
         if requests == []:
             where = shown(destination.suite.root)
-            said.notes.append(f"{where}: no new request used the skill, or had to be corrected.")
+            outcome.notes.append(f"{where}: no new request used the skill, or had to be corrected.")
             return
         if self._model:
-            cases = await self._drafted(self._model, destination, requests, said)
+            cases = await self._drafted(self._model, destination, requests, outcome)
         elif requests:
             cases = [destination.fitted(from_history.unfilled(case)) for case in requests]
         elif self._wanted.case_id is not None:
@@ -202,9 +211,9 @@ class _Init:
         else:
             introduction = _BY_HAND if self._wanted.case_id else templates.INTRODUCTION
         if self._result.dry_run:
-            said.written = {said.path: [case["id"] for case in cases]}
+            outcome.written = {outcome.path: [case["id"] for case in cases]}
             return
-        said.written = destination.write(
+        outcome.written = destination.write(
             cases, introduction, replacing=bool(self._model or requests)
         )
         advice = [_READ_FIRST] if requests else []
@@ -232,14 +241,14 @@ class _Init:
         model: Model,
         destination: Destination,
         requests: list[Json] | None,
-        said: SuiteResult,
+        outcome: SuiteResult,
     ) -> list[Json]:
         runner, bill, result = self._runner, self._bill, self._result
         piloting = self._wanted.pilot
         if result.dry_run:
             return []
         drafter = Drafter(
-            runner, model, destination, self._wanted.cases, bill, said, piloting=piloting
+            runner, model, destination, self._wanted.cases, bill, outcome, piloting=piloting
         )
         drafts = await (drafter.add_checks(requests) if requests else drafter.draft())
         if drafter.errors and not drafter.answers and not any(s.written for s in result.suites):
@@ -249,32 +258,32 @@ class _Init:
             self.refusal = None
         checked = {draft.data["id"] for draft in drafts}
         if piloting and drafts and not bill.stopped:
-            drafts = await pilot.keep_hard(runner, model.agent, destination, drafts, bill, said)
+            drafts = await pilot.keep_hard(runner, model.agent, destination, drafts, bill, outcome)
         if drafter.errors:
             result.status = "incomplete"
         # Written half-way, these would count as done, and the same command would not finish them.
         if self.refusal or (bill.stopped and (piloting or requests)):
             return []
-        said.rules = _coverage(drafter, destination, drafts)
+        outcome.rules = _coverage(drafter, destination, drafts)
         cases = [draft.data for draft in drafts]
         earlier = {c.agent_input.prompt: c.id for c in destination.suite.cases if c.unfilled}
         if copies := [earlier[case["prompt"]] for case in cases if case.get("prompt") in earlier]:
-            said.notes.append(f"You can delete the earlier copies with a TODO: {names(copies)}.")
+            outcome.notes.append(f"You can delete the earlier copies with a TODO: {names(copies)}.")
         unchecked = [
             case
             for case in requests or ()
             if case["id"] not in checked and case["prompt"] not in earlier
         ]
         if unchecked:
-            said.notes.append("Requests that got no sound check are written with a TODO.")
+            outcome.notes.append("Requests that got no sound check are written with a TODO.")
         elif not cases and not bill.stopped:
-            said.notes.append(_why_nothing(said, has_cases=bool(destination.cases)))
+            outcome.notes.append(_why_nothing(outcome, has_cases=bool(destination.cases)))
             result.status = result.status if destination.cases else "incomplete"
         return cases + [destination.fitted(from_history.unfilled(case)) for case in unchecked]
 
     def _forecast(
         self, model: Model, suites: Sequence[Destination], requests: Sequence[list[Json] | None]
-    ) -> Forecast:
+    ) -> InitForecast:
         """Adds up the calls and the cost of drafting and piloting for all of the suites."""
         runner, wanted = self._runner, self._wanted
         calls, usd = Range(0, 0), Range(0.0, 0.0)
@@ -302,7 +311,7 @@ class _Init:
                 usd.most + (most + judged) * call + trials * (trial or 0.0),
             )
             calls = Range(calls.least + least + piloted, calls.most + most + trials + judged)
-        return Forecast(calls, None if trial is None else usd)
+        return InitForecast(calls, None if trial is None else usd)
 
     def _settle(self) -> None:
         result, bill = self._result, self._bill
@@ -310,7 +319,7 @@ class _Init:
         for charge in bill.charges:
             calls[charge.purpose] += charge.calls
         drafter, agent = calls.pop("drafter", 0), calls.pop("baseline", 0)
-        result.calls = Calls(drafter, agent, calls.total())
+        result.calls = InitCalls(drafter, agent, calls.total())
         result.cost_usd = total([0.0, *(charge.usd for charge in bill.charges)])
         if bill.stopped:
             result.status = "incomplete"
@@ -320,12 +329,17 @@ class _Init:
             )
 
 
-def _why_nothing(said: SuiteResult, *, has_cases: bool) -> str:
-    if has_cases and said.rules and all(rule.cases for rule in said.rules) and not said.drafts:
+def _why_nothing(outcome: SuiteResult, *, has_cases: bool) -> str:
+    if (
+        has_cases
+        and outcome.rules
+        and all(rule.cases for rule in outcome.rules)
+        and not outcome.drafts
+    ):
         return "Every rule has a case, so nothing was added. --cases N fills the suite up to N."
-    if any(each.by == "pilot" for each in said.dropped):
+    if any(dropped.by == "pilot" for dropped in outcome.dropped):
         return "Nothing was written: the agent needs no text for these. --fresh drafts others."
-    if has_cases and not said.drafts:
+    if has_cases and not outcome.drafts:
         return "The model wrote no new case, so nothing was added."
     return (
         "Nothing was written, as the model gave no sound case. Try a stronger one, or run init "
@@ -344,7 +358,7 @@ def _coverage(drafter: Drafter, destination: Destination, new: Sequence[Draft]) 
 
 
 def _with_splits(cases: Sequence[Json], destination: Destination) -> list[Json]:
-    """In turn within each kind, and a rule's cases stand together, so both halves are alike."""
+    """Marks the cases `train` and `test` in turn within each kind, so both halves are alike."""
     held: Counter[tuple[object, object]] = Counter(
         (case.role, case.split) for case in destination.cases
     )

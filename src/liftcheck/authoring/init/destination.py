@@ -16,7 +16,7 @@ from ruamel.yaml.scalarstring import LiteralScalarString
 
 from liftcheck import lint, subjects
 from liftcheck.authoring.init import templates
-from liftcheck.authoring.init.target import Target
+from liftcheck.authoring.init.target import SuiteHome
 from liftcheck.diagnostics import Place, SuiteError, UsageError, shown
 from liftcheck.formats import locate
 from liftcheck.formats.documents import parse_json, parse_yaml, read_data, read_text
@@ -51,7 +51,7 @@ def existing_suite(project: Project, root: Path) -> Suite | None:
 
 
 class Destination:
-    def __init__(self, project: Project, target: Target) -> None:
+    def __init__(self, project: Project, target: SuiteHome) -> None:
         self._project = project
         existing = existing_suite(project, target.root)
         self.exists = existing is not None
@@ -71,7 +71,7 @@ class Destination:
         return [self.fitted(case) for case in cases]
 
     def fitted(self, case: Json, page: str = "") -> Json:
-        """With the tag that the settings require, and without defaults that would change it."""
+        """The case with the tag that the settings require, and free of defaults that change it."""
         required = self._project.settings.require_tag
         if required is True:
             skills = locate.skills_in(self.suite.subject) if self.suite.subject else ()
@@ -95,24 +95,24 @@ class Destination:
         except OSError as error:
             message = f"cannot write in {shown(folder)}: {error.strerror}"
             raise UsageError(message, "check the folder's permissions") from None
-        found, cases = list(loaded.problems), loaded.suites[0].cases[:1] if loaded.suites else ()
+        problems, cases = list(loaded.problems), loaded.suites[0].cases[:1] if loaded.suites else ()
         if cases:
             alone = structs.replace(self.suite, cases=cases)
-            found += lint.problems(alone, self.arm.subject)
-            found += lint.free_lifts(alone, self.arm.subject) if self.arm.subject else ()
-            found += subjects.mock_problems(alone, self.arm)
+            problems += lint.problems(alone, self.arm.subject)
+            problems += lint.free_lifts(alone, self.arm.subject) if self.arm.subject else ()
+            problems += subjects.mock_problems(alone, self.arm)
         first_line = text.count("\n", 0, text.index("\ncases:\n"))
         own = [
             problem
-            for problem in found
+            for problem in problems
             if Path(problem.file).name == Path(file.name).name
             and (problem.line > first_line or not cases)
             and (problem.severity == "error" or (strict and problem.code != "unfilled"))
         ]
         if cases and not own:
             return cases[0]
-        said = (re.sub(r'^case ".*?": ', "", f"{each.message}; {each.hint}") for each in own)
-        return ". ".join(dict.fromkeys(said)) or "it cannot be read as a case"
+        messages = (re.sub(r'^case ".*?": ', "", f"{fault.message}; {fault.hint}") for fault in own)
+        return ". ".join(dict.fromkeys(messages)) or "it cannot be read as a case"
 
     def require_writable(self) -> None:
         """Refuses a suite that drafts could be neither checked beside nor added to."""
@@ -121,7 +121,7 @@ class Destination:
         self.read(templates.blank_fix("can-be-written", None))
 
     def free_id(self, wanted: str, taken: set[str]) -> str:
-        """Adds it to `taken`."""
+        """Takes an id like `wanted` that no case has, and adds it to `taken`."""
         stem = re.sub(r"[\W_]+", "-", wanted.lower())[:50].strip("-")
         used = taken | {case.id.lower() for case in self.suite.cases}
         names = (f"{stem}-{number}" if number > 1 else stem for number in range(1, len(used) + 2))
@@ -131,7 +131,10 @@ class Destination:
     def write(
         self, cases: list[Json], introduction: str, *, replacing: bool
     ) -> dict[str, list[str]]:
-        """The ids that each file got. With `replacing`, an untouched template gives way."""
+        """Saves the cases, and returns the ids that each file got.
+
+        With `replacing`, an untouched template gives way.
+        """
         path = self.suite.path
         if self.exists and not (replacing and self._is_template()):
             written: dict[str, list[str]] = {}
@@ -158,27 +161,28 @@ def _header(path: Path) -> Json:
     return {} if "id" in keys else {key: keys[key].plain() for key in keys if key != "cases"}
 
 
-def _unwritten(found: Target) -> Suite:
-    root, place = found.root, Place(shown(found.root))
+def _unwritten(home: SuiteHome) -> Suite:
+    """The suite as it will be once it has been written."""
+    root, place = home.root, Place(shown(home.root))
     suite = Suite(root.name, "native", root / "evals/cases.yaml", root, (), root)
     suite = structs.replace(suite, private=(root / "evals",))
-    if name := found.header.get("subject"):
+    if name := home.header.get("subject"):
         return structs.replace(suite, subject=root / name)
-    if text := found.header.get("instructions"):
+    if text := home.header.get("instructions"):
         return structs.replace(
             suite, subject=None, instructions=Source("file", text["file"], place)
         )
-    if tools := found.header.get("tools"):
-        how, value = next(iter(tools.items()))
+    if tools := home.header.get("tools"):
+        key, value = next(iter(tools.items()))
         subject = root if locate.is_skill_or_plugin(root) else None
-        source = Source(how, value, place, tools.get("name"))
+        source = Source(key, value, place, tools.get("name"))
         return structs.replace(suite, subject=subject, tools=source)
     return suite
 
 
 def _suite_text(header: Json, cases: list[Json]) -> str:
     first_of_role = {case.get("role"): case for case in reversed(cases)}
-    comments = {id(first_of_role.get(role)): f"# {said}\n" for role, said in _ROLES.items()}
+    comments = {id(first_of_role.get(role)): f"# {comment}\n" for role, comment in _ROLES.items()}
     entries = "\n".join(comments.get(id(case), "") + _yaml([case]) for case in cases)
     opening = f"{_yaml(header)}\n" if header else ""
     return f"\n{opening}cases:\n{textwrap.indent(entries, '  ')}"
@@ -245,7 +249,7 @@ def _yaml(data: object) -> str:
 
 
 def _laid_out(data: object) -> object:
-    """Lists of words go on one line, and a text of several lines stays as it reads."""
+    """The data styled for YAML: lists of words on one line, and long texts as blocks."""
     if (
         isinstance(data, str)
         and _FITS_A_BLOCK.fullmatch(data)

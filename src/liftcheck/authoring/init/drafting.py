@@ -10,7 +10,7 @@ from liftcheck.authoring.init import prompts, rules
 from liftcheck.authoring.init.destination import Destination
 from liftcheck.authoring.init.prompts import Prompts
 from liftcheck.authoring.init.result import Dropped, SuiteResult
-from liftcheck.authoring.init.rules import Rule
+from liftcheck.authoring.init.rules import TextRule
 from liftcheck.display.wording import count, names, one_line
 from liftcheck.engine import keys
 from liftcheck.engine.budget import Bill
@@ -38,7 +38,7 @@ _SETTINGS_FILES = {name.lower() for name in (*INSTRUCTION_FILES, "opencode.json"
 @dataclass(eq=False)
 class Draft:
     data: Json
-    rule: Rule | None = None
+    rule: TextRule | None = None
     # For a request from the user's logs: all but the checks.
     fixed: Json | None = None
     case: Case | None = None
@@ -53,17 +53,17 @@ class Draft:
         return self.data.get("role") == "control"
 
 
-class _Call(NamedTuple):
+class _DraftingCall(NamedTuple):
     prompt: str
     wanted: int
     role: str = "fix"
-    rule: Rule | None = None
+    rule: TextRule | None = None
     skill: str | None = None
     fixed: Json | None = None
 
 
 class Drafter:
-    """For one suite. `size` is `--cases`, where that was given; `piloting` is `--pilot`."""
+    """Drafts for one suite. `size` is `--cases`, if that was given; `piloting` is `--pilot`."""
 
     def __init__(
         self,
@@ -76,7 +76,7 @@ class Drafter:
         *,
         piloting: bool,
     ) -> None:
-        self.rules: list[Rule] = rules.of_tools(destination.arm)
+        self.rules: list[TextRule] = rules.of_tools(destination.arm)
         self.answers = 0
         self.errors: list[str] = []
         self._runner, self._model, self._destination = runner, model, destination
@@ -105,10 +105,10 @@ class Drafter:
         )
 
     async def draft(self) -> list[Draft]:
-        """Sound cases for what the suite does not cover yet."""
+        """Drafts sound cases for what the suite does not cover yet."""
         await self._find_rules()
         calls = self._calls(self.rules)
-        offered = await self._offered(calls)
+        offered = await self._new_drafts(calls)
         wanted = sum(call.wanted for call in calls if call.role != "trigger")
         # What a model wrote beyond the number asked for can stand in for a draft that is dropped.
         asked = [draft for draft, is_spare in offered if not is_spare]
@@ -120,10 +120,12 @@ class Drafter:
         return cases + [draft for draft in asked if draft.is_trigger and draft.case]
 
     async def add_checks(self, requests: Sequence[Json]) -> list[Draft]:
-        """For those requests that the model finds sound checks for."""
+        """Has the model write checks for the requests, and returns those that got sound ones."""
         await self._find_rules()
-        calls = [_Call(self._prompts.checks_for(r, self.rules), 1, fixed=r) for r in requests]
-        drafts = [draft for draft, is_spare in await self._offered(calls) if not is_spare]
+        calls = [
+            _DraftingCall(self._prompts.checks_for(r, self.rules), 1, fixed=r) for r in requests
+        ]
+        drafts = [draft for draft, is_spare in await self._new_drafts(calls) if not is_spare]
         await self._repair(drafts)
         self._report(drafts)
         return [draft for draft in drafts if draft.case]
@@ -133,12 +135,12 @@ class Drafter:
         prompt = len(self._prompts.controls(1, ()))
         if requests is not None:
             return 1 + requests, 1 + 2 * requests, requests, prompt
-        unknown = [Rule(f"\0{number}", "") for number in range(_MOST_RULES)]
+        unknown = [TextRule(f"\0{number}", "") for number in range(_MOST_RULES)]
         finding = int(self._destination.arm.subject is not None)
         calls = self._calls([*self.rules, *unknown] if finding else self.rules)
         # Where all of the rules turn out to have cases, fewer calls are made than with none.
         least = len(
-            self._calls(self.rules or [Rule(r, "") for c in self._counted for r in c.rules])
+            self._calls(self.rules or [TextRule(r, "") for c in self._counted for r in c.rules])
         )
         cases = sum(call.wanted for call in calls if call.role == "fix")
         return finding + least, finding + 2 * len(calls), cases, prompt
@@ -147,7 +149,7 @@ class Drafter:
         if (subject := self._destination.arm.subject) is None:
             return
 
-        def read(reply: str) -> list[Rule]:
+        def read(reply: str) -> list[TextRule]:
             return rules.found_in(subject, prompts.quotes_in(reply))[:_MOST_RULES]
 
         self._runner.progress.say(f"{self._destination.suite.name}: finding the rules")
@@ -156,47 +158,52 @@ class Drafter:
         if reply is not None and not self.rules:
             self._result.notes.append("The model named no rule that stands in the text.")
 
-    def _calls(self, found: Sequence[Rule]) -> list[_Call]:
+    def _calls(self, text_rules: Sequence[TextRule]) -> list[_DraftingCall]:
         own, size = self._counted, self._size or DEFAULT_CASES
         covered = Counter(rule_key(rule) for case in own for rule in case.rules)
-        bare = [rule for rule in found if not covered[rule_key(rule.id)]]
+        bare = [rule for rule in text_rules if not covered[rule_key(rule.id)]]
         controls = [case for case in own if case.role == "control"]
         new_controls = 0 if controls or size < 3 else max(1, size // _CASES_A_CONTROL)
         room = size - len(own) - new_controls
-        if found and not bare and self._size is None:
+        if text_rules and not bare and self._size is None:
             room = 0
         room = max(room, min(len(bare), size - new_controls))
         # In rounds, so that each rule has a case before any has two.
-        order: list[Rule | None] = [*bare]
-        order = order or [*sorted(found, key=lambda rule: covered[rule_key(rule.id)])] or [None]
+        order: list[TextRule | None] = [*bare]
+        order = (
+            order or [*sorted(text_rules, key=lambda rule: covered[rule_key(rule.id)])] or [None]
+        )
         calls = []
-        for rule, number in Counter(order[at % len(order)] for at in range(room)).items():
+        for rule, number in Counter(order[index % len(order)] for index in range(room)).items():
             key = rule and rule_key(rule.id)
             near = [c for c in self._own if not c.rules or not key or key in map(rule_key, c.rules)]
             known = [case.agent_input.prompt for case in near]
             calls += [
-                _Call(_varied(self._prompts.cases(rule, part, known), at), part, rule=rule)
-                for at, part in enumerate(_in_parts(number))
+                _DraftingCall(
+                    _varied(self._prompts.cases(rule, part, known), index), part, rule=rule
+                )
+                for index, part in enumerate(_in_parts(number))
             ]
         calls += [
-            _Call(_varied(self._prompts.controls(part, ()), at), part, "control")
-            for at, part in enumerate(_in_parts(new_controls))
+            _DraftingCall(_varied(self._prompts.controls(part, ()), index), part, "control")
+            for index, part in enumerate(_in_parts(new_controls))
         ]
         return calls + self._trigger_calls(size)
 
-    def _trigger_calls(self, size: int) -> list[_Call]:
+    def _trigger_calls(self, size: int) -> list[_DraftingCall]:
         subject = self._destination.arm.subject
         if not subject or any(case.only_triggers for case in self._destination.cases):
             return []
         skills = subject.skills
-        each = min(_CASES_A_CALL, max(1, size // _CASES_A_TRIGGER // max(1, len(skills))))
+        per_skill = min(_CASES_A_CALL, max(1, size // _CASES_A_TRIGGER // max(1, len(skills))))
         named = skills if len(skills) > 1 else [None] * len(skills)
         return [
-            _Call(self._prompts.triggers(one, each), each, "trigger", skill=one) for one in named
+            _DraftingCall(self._prompts.triggers(one, per_skill), per_skill, "trigger", skill=one)
+            for one in named
         ]
 
-    async def _offered(self, calls: Sequence[_Call]) -> list[tuple[Draft, bool]]:
-        """Each new draft, checked, and whether it is more than its call asked for."""
+    async def _new_drafts(self, calls: Sequence[_DraftingCall]) -> list[tuple[Draft, bool]]:
+        """Makes the calls, and returns each new draft with whether it is a spare one."""
         if not calls or (self.errors and not self.answers):
             return []
         name = self._destination.suite.name
@@ -211,13 +218,13 @@ class Drafter:
                     offered.append((draft, taken[label] > call.wanted))
         return offered
 
-    async def _ask_all(self, calls: Sequence[_Call]) -> list[list[Json]]:
+    async def _ask_all(self, calls: Sequence[_DraftingCall]) -> list[list[Json]]:
         done = 0
 
         def cases(reply: str) -> list[Json]:
             return prompts.cases_in(reply, self._left_out)
 
-        async def ask(call: _Call) -> list[Json]:
+        async def ask(call: _DraftingCall) -> list[Json]:
             nonlocal done
             read = prompts.triggers_in if call.role == "trigger" else cases
             reply = await self._ask(call.prompt, read)
@@ -230,7 +237,7 @@ class Drafter:
         return await self._runner.pool.together(map(ask, calls))
 
     async def _ask(self, prompt: str, read: Callable[[str], Sequence[object]]) -> str | None:
-        """A reply that `read` finds something in is stored, and no later run pays for it."""
+        """Asks the model. A reply that `read` finds something in is stored for later runs."""
         model = self._model
         key = keys.reply(model.agent.identity, "drafter", prompt)
         answer = await ask_writer(self._runner, model, prompt, key, self._bill, readable=read)
@@ -243,8 +250,8 @@ class Drafter:
             self.errors.append(one_line(outcome.cause))
         return None
 
-    def _new_draft(self, call: _Call, entry: Json) -> Draft | None:
-        """None for one that the suite or an earlier reply has already."""
+    def _new_draft(self, call: _DraftingCall, entry: Json) -> Draft | None:
+        """Makes a draft of an entry, unless the suite or an earlier reply has it already."""
         if call.fixed is None:
             if _request_of(entry) in self._seen or entry in self._entries:
                 return None
@@ -262,9 +269,10 @@ class Drafter:
             named = call.rule.id if call.rule else call.role
         case_id = call.fixed["id"] if call.fixed else self._destination.free_id(named, self._ids)
         rule = None if entry.get("role") == "control" else call.rule
-        return self._checked(Draft(entry | {"id": case_id}, rule, call.fixed))
+        return self._check(Draft(entry | {"id": case_id}, rule, call.fixed))
 
-    def _checked(self, draft: Draft) -> Draft:
+    def _check(self, draft: Draft) -> Draft:
+        """Completes the draft's keys, gives it its case or its fault, and returns it."""
         data, agent = draft.data, self._model.agent.identity
         # A command's "model" is its command line, which may hold a private path.
         author = "a command" if agent.name == "cmd" else agent.model or agent.name
@@ -290,7 +298,7 @@ class Drafter:
         return draft
 
     def _own_fault(self, draft: Draft) -> str | None:
-        """What `check` allows an author, but not a model."""
+        """What is wrong with the draft that `check` would allow an author, but not a model."""
         data = draft.data
         files = data.get("files") or []
         for file in files if isinstance(files, list) else [files]:
@@ -320,7 +328,7 @@ class Drafter:
         return None
 
     async def _repair(self, drafts: Sequence[Draft]) -> None:
-        """One call for the faulty drafts of each rule."""
+        """Has the model mend the faulty drafts, in one call for those of each rule."""
         groups: dict[object, list[Draft]] = {}
         for draft in drafts:
             if draft.fault:
@@ -328,21 +336,21 @@ class Drafter:
                     draft
                 )
         parts = [
-            group[at : at + _CASES_A_CALL]
+            group[index : index + _CASES_A_CALL]
             for group in groups.values()
-            for at in range(0, len(group), _CASES_A_CALL)
+            for index in range(0, len(group), _CASES_A_CALL)
         ]
         if not parts:
             return
         faulty = count(sum(map(len, parts)), "draft")
         self._runner.progress.say(f"{self._destination.suite.name}: repairing {faulty}")
         asked = [self._prompts.repair([(_own_keys(d), d.fault) for d in part]) for part in parts]
-        answered = await self._ask_all([_Call(prompt, 1) for prompt in asked])
+        answered = await self._ask_all([_DraftingCall(prompt, 1) for prompt in asked])
         for part, entries in zip(parts, answered, strict=True):
             by_id = {str(entry.get("id")): entry for entry in entries}
             in_order = dict(enumerate(entries)) if len(entries) == len(part) else {}
-            for at, draft in enumerate(part):
-                if entry := by_id.get(draft.data["id"], in_order.get(at)):
+            for index, draft in enumerate(part):
+                if entry := by_id.get(draft.data["id"], in_order.get(index)):
                     self._mend(draft, entry)
 
     def _mend(self, draft: Draft, entry: Json) -> None:
@@ -350,7 +358,7 @@ class Drafter:
             entry = {"prompt": entry.get("prompt")} if draft.is_trigger else entry
             kept = {key: draft.data.get(key) for key in ("id", "role", "triggers")}
             draft.data = entry | {key: value for key, value in kept.items() if value is not None}
-            self._checked(draft)
+            self._check(draft)
 
     def _report(self, drafts: Sequence[Draft]) -> None:
         result = self._result
@@ -385,7 +393,7 @@ def _only_triggers(data: Json) -> bool:
 
 
 def _forbids_only_sentences(data: Json) -> bool:
-    """Weak models write a whole bad reply there, and such a case cannot fail."""
+    """Whether its only check forbids whole sentences, as weak models write: it cannot fail."""
     if _checks(data) != ["must_not"]:
         return False
     banned = data["must_not"] if isinstance(data["must_not"], list) else [data["must_not"]]
@@ -398,11 +406,11 @@ def _request_of(data: Json) -> str:
 
 
 def _in_parts(number: int) -> list[int]:
-    return [min(_CASES_A_CALL, number - at) for at in range(0, number, _CASES_A_CALL)]
+    return [min(_CASES_A_CALL, number - start) for start in range(0, number, _CASES_A_CALL)]
 
 
 def _varied(prompt: str, part: int) -> str:
-    """Equal prompts would get one stored reply, and near enough equal cases from the model."""
+    """The prompt, changed for each part, since equal prompts would get one stored reply."""
     if not part:
         return prompt
     return f"{prompt} This is set {part + 1}, so pass over the situations that first come to mind."

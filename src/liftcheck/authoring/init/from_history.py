@@ -6,7 +6,7 @@ from pathlib import Path
 
 from liftcheck.authoring.init import logs, rules, templates
 from liftcheck.authoring.init.destination import Destination
-from liftcheck.authoring.init.logs import Request
+from liftcheck.authoring.init.logs import LoggedRequest
 from liftcheck.diagnostics import UsageError
 from liftcheck.display.wording import count
 from liftcheck.lint import secrets
@@ -28,8 +28,10 @@ def cases(
     *,
     again: bool,
 ) -> list[list[Json]]:
-    """For each suite, at most `most` cases that have no checks yet. With `again`, also requests
-    that it holds in unfilled cases."""
+    """For each suite, at most `most` cases that have no checks yet.
+
+    With `again`, they include requests that the suite holds in unfilled cases.
+    """
     if named and not named.exists():
         hint = "name a folder of logs, such as ~/.claude/projects, or give the flag alone"
         raise UsageError(f"--from-history {named} does not exist", hint)
@@ -42,7 +44,7 @@ def cases(
         typed, headless = typed or not request.headless, headless or request.headless
         for choice in choices:
             choice.offer(request)
-    notes += _said(counts, places, _repository(project))
+    notes += _reading_notes(counts, places, _repository(project))
     if headless:
         notes.append(
             "Headless runs, as of `claude -p` or `codex exec`, were passed over."
@@ -53,11 +55,11 @@ def cases(
 
 
 def _repository(project: Project) -> Path:
-    """A personal skill lies in none, and was used in the one where the command is typed."""
+    """The repository whose conversations count: for a personal skill, the current one."""
     return repository_top(project.top) or repository_top(Path.cwd()) or project.top
 
 
-def _said(counts: logs.Counts, places: Sequence[Path], repository: Path) -> Iterator[str]:
+def _reading_notes(counts: logs.Counts, places: Sequence[Path], repository: Path) -> Iterator[str]:
     where = " and ".join(map(str, places))
     yield f"Read {count(counts.conversations, 'conversation')} in {repository}, from {where}."
     skipped = (
@@ -65,8 +67,8 @@ def _said(counts: logs.Counts, places: Sequence[Path], repository: Path) -> Iter
         (counts.long_lines, "overlong line"),
         (counts.unreadable_files, "unreadable file"),
     )
-    if said := [count(number, noun) for number, noun in skipped if number]:
-        yield f"Skipped {', '.join(said)}."
+    if counted := [count(number, noun) for number, noun in skipped if number]:
+        yield f"Skipped {', '.join(counted)}."
 
 
 class _Choice:
@@ -81,9 +83,9 @@ class _Choice:
         self._skills = {subject.name, *subject.skills} if subject and subject.skills else set()
         known = suite.cases if again else (*suite.cases, *suite.suite.cases)
         self._known = {rules.fingerprint(case.agent_input.prompt) for case in known}
-        self._best: dict[bool, dict[str, Request]] = {True: {}, False: {}}
+        self._best: dict[bool, dict[str, LoggedRequest]] = {True: {}, False: {}}
 
-    def offer(self, request: Request) -> None:
+    def offer(self, request: LoggedRequest) -> None:
         # Among several skills, a correction belongs only to one that was used.
         if not (self._used(request) or (request.correction and self._alone)):
             return
@@ -115,29 +117,30 @@ class _Choice:
                 readable.append(case)
         return readable
 
-    def _used(self, request: Request) -> bool:
+    def _used(self, request: LoggedRequest) -> bool:
         return not self._skills.isdisjoint(request.skills)
 
-    def _rank(self, request: Request) -> tuple[bool, bool, str, str]:
+    def _rank(self, request: LoggedRequest) -> tuple[bool, bool, str, str]:
         return self._used(request), bool(request.correction), request.time, request.text
 
-    def _prompt(self, request: Request) -> str:
-        """Without `$tidy`, which the arm that lacks the skill could not follow."""
+    def _prompt(self, request: LoggedRequest) -> str:
+        """The request without `$tidy`, which the arm that lacks the skill could not follow."""
         text = request.text
         for name in map(re.escape, self._skills):
             text = re.sub(rf"(?<!\S)\$(?:[\w-]+:)?{name}(?![\w-]) ?", "", text)
-        return self._private(text).strip()
+        return self._redacted(text).strip()
 
-    def _private(self, text: str) -> str:
+    def _redacted(self, text: str) -> str:
+        """The text without keys, home paths and the repository's path."""
         top = re.escape(str(self._repository))
         text = re.sub(rf"{top}(?![\w.-])", ".", re.sub(rf"{top}/(?=\S)", "", text))
         return secrets.removed(self._project.masker.mask(text), self._project.env.get("HOME"))
 
     def _excerpt(self, text: str) -> str:
-        text = self._private(text)
+        text = self._redacted(text)
         return text if len(text) <= _EARLIER_CHARACTERS else f"{text[:_EARLIER_CHARACTERS]} […]"
 
-    def _case(self, request: Request, taken: set[str]) -> Json:
+    def _case(self, request: LoggedRequest, taken: set[str]) -> Json:
         prompt = self._prompt(request)
         case: Json = {
             "id": self._suite.free_id("-".join(rules.words(prompt)[:5]), taken),
@@ -157,8 +160,8 @@ class _Choice:
             case["history"] = [turn for exchange in exchanges for turn in exchange]
         case["prompt"] = prompt
         if request.correction:
-            said = self._excerpt(request.correction)
-            case["context"] = f"An agent once got this wrong, and the user answered: {said}"
+            correction = self._excerpt(request.correction)
+            case["context"] = f"An agent once got this wrong, and the user answered: {correction}"
         return case
 
 

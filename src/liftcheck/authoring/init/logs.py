@@ -45,7 +45,7 @@ _READS = re.compile(r"\b(?:cat|sed|head|less|nl|bat|type|Get-Content)\b")
 
 
 @dataclass
-class Request:
+class LoggedRequest:
     """One message of the user, and what came of it."""
 
     agent: Literal["Claude Code", "Codex"]
@@ -67,7 +67,7 @@ class Counts:
     unreadable_files: int = 0
 
 
-class _Event(NamedTuple):
+class _LogEvent(NamedTuple):
     kind: Literal["user", "assistant", "skill"]
     text: str
 
@@ -100,7 +100,7 @@ class _Block(Struct):
     input: _SkillInput | None = None
 
 
-class _Message(Struct):
+class _LogMessage(Struct):
     content: str | list[_Block] = ""
 
 
@@ -121,13 +121,13 @@ class _Payload(Struct):
 
 
 _line = msgspec.json.Decoder(_Line).decode
-_message = msgspec.json.Decoder(_Message).decode
+_message = msgspec.json.Decoder(_LogMessage).decode
 _payload = msgspec.json.Decoder(_Payload).decode
 _blocks = msgspec.json.Decoder(list[_Block]).decode
 
 
 def folders(named: Path | None, env: Mapping[str, str]) -> list[Path]:
-    """`named` may be a home folder, or any folder with logs below it."""
+    """The folders that hold the logs. `named` may be a home folder, or any folder with logs."""
     if named:
         usual = (named / ".claude/projects", named / ".codex/sessions")
         return [folder for folder in usual if folder.is_dir()] or [named]
@@ -136,13 +136,13 @@ def folders(named: Path | None, env: Mapping[str, str]) -> list[Path]:
     return [claude / "projects", Path(env.get("CODEX_HOME") or home / ".codex") / "sessions"]
 
 
-def requests(places: Iterable[Path], repository: Path, counts: Counts) -> Iterator[Request]:
-    """Of the conversations that began in the repository."""
+def requests(places: Iterable[Path], repository: Path, counts: Counts) -> Iterator[LoggedRequest]:
+    """Yields the requests of the conversations that began in the repository."""
     for place in places:
         for file in [place] if place.is_file() else filter(Path.is_file, place.rglob("*.jsonl")):
             try:
                 with file.open("rb") as opened:
-                    yield from _Conversation(repository, counts).read(opened)
+                    yield from _LogReader(repository, counts).read(opened)
             except OSError:
                 counts.unreadable_files += 1
 
@@ -151,7 +151,7 @@ def is_correction(text: str) -> bool:
     return bool(_CORRECTION.search(text[:_OPENING]))
 
 
-class _Conversation:
+class _LogReader:
     def __init__(self, repository: Path, counts: Counts) -> None:
         self._repository, self._counts = repository, counts
         # None until a line says where the conversation took place.
@@ -159,10 +159,10 @@ class _Conversation:
         self._agent: Literal["Claude Code", "Codex"] = "Claude Code"
         self._headless = False
         self._messages: deque[tuple[str, str]] = deque(maxlen=_EARLIER_MESSAGES)
-        self._request: Request | None = None
+        self._request: LoggedRequest | None = None
         self._answered = False
 
-    def read(self, file: BinaryIO) -> Iterator[Request]:
+    def read(self, file: BinaryIO) -> Iterator[LoggedRequest]:
         damaged = long = 0
         while self._is_wanted is not False and (raw := file.readline(LINE_BYTES)):
             if len(raw) == LINE_BYTES and not raw.endswith(b"\n"):
@@ -191,7 +191,7 @@ class _Conversation:
             )
             self._is_wanted, self._headless = inside and not delegated, headless
 
-    def _of_claude(self, line: _Line) -> Iterator[_Event]:
+    def _of_claude(self, line: _Line) -> Iterator[_LogEvent]:
         if line.type not in ("user", "assistant"):
             return
         headless = (line.entrypoint or "").startswith("sdk")
@@ -201,21 +201,21 @@ class _Conversation:
         content = _message(line.message).content
         blocks = [_Block("text", content)] if isinstance(content, str) else content
         texts = (block.text.strip() for block in blocks if block.type == "text")
-        text = "\n".join(each for each in texts if not _ADDED_CONTEXT.match(each))
+        text = "\n".join(piece for piece in texts if not _ADDED_CONTEXT.match(piece))
         if line.type == "assistant":
-            yield _Event("assistant", text)
+            yield _LogEvent("assistant", text)
             for block in blocks:
                 if block.name == "Skill" and block.input:
-                    yield _Event("skill", str(block.input.skill or block.input.command))
+                    yield _LogEvent("skill", str(block.input.skill or block.input.command))
         elif text.startswith("<command-") and (command := _COMMAND.search(text)):
             # `/tidy the note` is a request for "the note", and a use of the skill.
             arguments = _ARGUMENTS.search(text)
-            yield _Event("user", arguments[1].strip() if arguments else "")
-            yield _Event("skill", command[1])
+            yield _LogEvent("user", arguments[1].strip() if arguments else "")
+            yield _LogEvent("skill", command[1])
         elif text and not _NOT_TYPED.match(text) and _is_human(line.origin):
-            yield _Event("user", text)
+            yield _LogEvent("user", text)
 
-    def _of_codex(self, line: _Line) -> Iterator[_Event]:
+    def _of_codex(self, line: _Line) -> Iterator[_LogEvent]:
         if line.type not in ("session_meta", "event_msg", "response_item"):
             return
         payload = _payload(line.payload)
@@ -228,15 +228,16 @@ class _Conversation:
             # Codex has no tool for skills: the model reads the file.
             call = str(payload.arguments or payload.input)
             if "SKILL.md" in call and _READS.search(call) and "*** Begin Patch" not in call:
-                yield from (_Event("skill", name) for name in _SKILL_PAGE.findall(call))
+                yield from (_LogEvent("skill", name) for name in _SKILL_PAGE.findall(call))
         elif line.type == "event_msg" and payload.type in _SPEAKERS:
-            yield _Event(_SPEAKERS[payload.type], str(payload.message or "").strip())
+            yield _LogEvent(_SPEAKERS[payload.type], str(payload.message or "").strip())
         elif payload.type == "item_completed" and (item := payload.item) and item.type in _SPEAKERS:
             # Newer versions log these in place of the events above.
             text = "\n".join(block.text for block in _blocks(item.content))
-            yield _Event(_SPEAKERS[item.type], text.strip())
+            yield _LogEvent(_SPEAKERS[item.type], text.strip())
 
-    def _take(self, event: _Event, time: str) -> Iterator[Request]:
+    def _take(self, event: _LogEvent, time: str) -> Iterator[LoggedRequest]:
+        """Adds an event to the conversation, and yields the request that it brings to an end."""
         request, text = self._request, event.text[: REQUEST_CHARACTERS + 1]
         if event.kind == "user":
             if request and request.text == text and not self._answered:
@@ -245,7 +246,9 @@ class _Conversation:
             if request:
                 request.correction = text if corrects else None
                 yield request
-            self._request = Request(self._agent, time, text, self._headless, tuple(self._messages))
+            self._request = LoggedRequest(
+                self._agent, time, text, self._headless, tuple(self._messages)
+            )
             if self._agent == "Codex":
                 self._request.skills.update(re.findall(r"(?<!\S)\$(?:[\w-]+:)?([\w-]+)", text))
             self._messages.append(("user", text))

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from liftcheck import registry
-from liftcheck.authoring.init.result import Step
+from liftcheck.authoring.init.result import NextCommand
 from liftcheck.diagnostics import shown
 from liftcheck.engine.plan.commands import as_flags
 from liftcheck.engine.runner import Runner
@@ -20,7 +20,10 @@ _ONLY_FOR_INIT = ("max_cost", "max_trials")
 
 
 def with_judge(options: Options) -> Options:
-    """The agent judges, and plays the user, unless another is named. Coding agents do anyway."""
+    """The options with the agent as judge and user, unless another is named.
+
+    Coding agents have those roles anyway.
+    """
     if options.judge or options.judge_cmd:
         return options
     if options.cmd:
@@ -32,8 +35,8 @@ def with_judge(options: Options) -> Options:
 
 def after(
     runner: Runner, overrides: Mapping[str, Any], suites: Sequence[Suite], case_id: str | None
-) -> list[Step]:
-    """`suites` are as they now stand on the disk."""
+) -> list[NextCommand]:
+    """The commands that follow `init`, given the suites as they now stand on the disk."""
     options = runner.options
     place = suites[0].root if len(suites) == 1 else runner.project.path
     if len(suites) > 1:
@@ -85,5 +88,5 @@ def _typed(flags: Mapping[str, Any]) -> list[str]:
     return [word for words in as_flags(flags) for word in words]
 
 
-def _step(words: list[str], purpose: str) -> Step:
-    return Step(shlex.join(["liftcheck", *words]), purpose)
+def _step(words: list[str], purpose: str) -> NextCommand:
+    return NextCommand(shlex.join(["liftcheck", *words]), purpose)

@@ -32,7 +32,10 @@ async def keep_hard(
     bill: Bill,
     result: SuiteResult,
 ) -> list[Draft]:
-    """All but the drafts that pass each time. Controls and triggers are not tried."""
+    """Tries the drafts without the text, and returns all but those that pass each time.
+
+    Controls and triggers are not tried.
+    """
     tried = [d.case for d in drafts if d.case and not (d.is_control or d.is_trigger)]
     seen = {None, *agent.abilities.reports}
     cases = [case for case in tried if any(check.rule.needs in seen for check in case.checks)]

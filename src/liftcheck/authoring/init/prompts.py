@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from liftcheck.authoring.init.rules import Rule
+from liftcheck.authoring.init.rules import TextRule
 from liftcheck.display.wording import count, one_line
 from liftcheck.formats.documents import Node, parse_json, parse_yaml
 from liftcheck.model.content import Json
@@ -119,9 +119,10 @@ _MOST_ENTRIES = 300
 
 
 class Prompts:
-    """The text comes first in each, so that a provider can cache it."""
+    """The drafter's prompts. The text comes first in each, so that a provider can cache it.
 
-    """`tools` and `can_write` say what the agent is seen to do; `judged` offers a judge."""
+    `tools` and `can_write` say what the agent is seen to do; `judged` offers a judge.
+    """
 
     def __init__(self, arm: Arm, tools: Sequence[str], *, can_write: bool, judged: bool) -> None:
         self._opening = f"This text is given to an AI agent:\n\n<text>\n{_text(arm)}\n</text>\n\n"
@@ -139,19 +140,19 @@ class Prompts:
     def rules(self, most: int) -> str:
         return self._opening + _RULES.format(most=most)
 
-    def cases(self, rule: Rule | None, number: int, known: Sequence[str]) -> str:
-        """`known` are requests that the suite has already."""
+    def cases(self, rule: TextRule | None, number: int, known: Sequence[str]) -> str:
+        """The prompt for a rule's cases. `known` are requests that the suite has already."""
         task = _FOR_RULE if rule else _FOR_TEXT
         return self._asking(task, number, known, rule=rule.text if rule else "")
 
     def controls(self, number: int, known: Sequence[str]) -> str:
         return self._asking(_CONTROLS, number, known)
 
-    def triggers(self, skill: str | None, each: int) -> str:
+    def triggers(self, skill: str | None, number: int) -> str:
         named = f'the skill "{skill}"' if skill else "this text"
-        return self._opening + _TRIGGERS.format(skill=named, each=count(each, "request"))
+        return self._opening + _TRIGGERS.format(skill=named, each=count(number, "request"))
 
-    def checks_for(self, case: Json, rules: Sequence[Rule]) -> str:
+    def checks_for(self, case: Json, rules: Sequence[TextRule]) -> str:
         listed = "\n".join(f"- {rule.id}: {rule.text}" for rule in rules)
         shown = {key: case[key] for key in ("history", "prompt", "context") if key in case}
         return self._asking(_FOR_REQUEST, 1, (), rules=listed, request=_json(shown))
@@ -164,7 +165,9 @@ class Prompts:
         cases = count(number, "test case")
         parts = [self._format, task.format(cases=cases, **words)]
         if known:
-            listed = "\n".join(f"- {one_line(each, 160)}" for each in known[-_REQUESTS_SHOWN:])
+            listed = "\n".join(
+                f"- {one_line(request, 160)}" for request in known[-_REQUESTS_SHOWN:]
+            )
             parts.append(f"The suite has these requests already, so write others:\n{listed}")
         return self._opening + "\n\n".join((*parts, _AS_JSON.format(cases=cases)))
 
@@ -185,8 +188,8 @@ def _json(value: object) -> str:
 
 
 def cases_in(reply: str, left_out: set[str]) -> list[Json]:
-    """Adds to `left_out` the keys that a draft may not hold."""
-    reply = _BARE_PATTERN.sub(lambda found: found[1] + json.dumps(found[2] or found[3]), reply)
+    """The cases in a reply. Adds to `left_out` the keys that a draft may not hold."""
+    reply = _BARE_PATTERN.sub(lambda match: match[1] + json.dumps(match[2] or match[3]), reply)
     for document in _documents(reply):
         listed = _listed(document) or [document]
         if entries := [node for node in listed if _is_case(node)]:
@@ -203,7 +206,7 @@ def quotes_in(reply: str) -> list[str]:
     if not (quotes := _BULLET.findall(reply)):
         for document in _documents(reply):
             quotes = quotes or [
-                max(_texts(each), key=len, default="") for each in _listed(document)
+                max(_texts(entry), key=len, default="") for entry in _listed(document)
             ]
     return (quotes or [line for line in reply.splitlines() if line.strip()])[:_MOST_ENTRIES]
 
@@ -213,14 +216,14 @@ def triggers_in(reply: str) -> list[Json]:
         {"prompt": max(_texts(item), key=len, default=""), "triggers": label}
         for document in (*_documents(reply), *_whole_objects(reply))
         for key, label in (("load", True), ("near_miss", False))
-        if (found := _fields(document).get(key))
-        for item in (found.items or ())[:_MOST_ENTRIES]
+        if (requests := _fields(document).get(key))
+        for item in (requests.items or ())[:_MOST_ENTRIES]
     ]
     return labelled or [case for case in cases_in(reply, set()) if "triggers" in case]
 
 
 def _documents(reply: str) -> Iterator[Node]:
-    """YAML also takes JSON with single quotes or a comma too many."""
+    """Yields each way to read the reply as data. YAML also takes JSON that is a little off."""
     spans = (reply[reply.find(start) : reply.rfind(end) + 1] for start, end in ("[]", "{}"))
     for text in dict.fromkeys((reply, *(fence.code for fence in code_fences(reply)), *spans)):
         if document := parse_json(text, "reply", []) or parse_yaml(text, "reply", []):
@@ -228,7 +231,7 @@ def _documents(reply: str) -> Iterator[Node]:
 
 
 def _whole_objects(reply: str) -> Iterator[Node]:
-    """Those of a reply that was cut off, or whose list is broken."""
+    """Yields the whole objects of a reply that was cut off, or whose list is broken."""
     decoder, done = json.JSONDecoder(strict=False), 0
     for opening in islice(re.finditer(r'\{\s*"', reply), _MOST_ENTRIES):
         if opening.start() >= done:
@@ -272,7 +275,7 @@ def _case(node: Node, left_out: set[str]) -> Json:
 
 
 def _plain(node: Node) -> Any:
-    """A version such as 1.10 keeps its spelling."""
+    """The node as plain data, in which a version such as 1.10 keeps its spelling."""
     if node.mapping is not None:
         return {key: _plain(value) for key, value in node.mapping.items()}
     if node.items is not None:
@@ -282,4 +285,4 @@ def _plain(node: Node) -> Any:
 
 
 def _texts(node: Node) -> list[str]:
-    return [text for each in (node, *(node.mapping or {}).values()) if (text := each.text)]
+    return [text for child in (node, *(node.mapping or {}).values()) if (text := child.text)]

@@ -37,19 +37,19 @@ class SuiteResult(Struct):
     notes: list[str] = []
 
 
-class Calls(Struct, frozen=True):
+class InitCalls(Struct, frozen=True):
     drafter: int = 0
     # A pilot's.
     agent: int = 0
     judge: int = 0
 
 
-class Forecast(Struct, frozen=True):
+class InitForecast(Struct, frozen=True):
     calls: Range[int]
     cost_usd: Range[float] | None
 
 
-class Step(Struct, frozen=True):
+class NextCommand(Struct, frozen=True):
     command: str
     purpose: str
 
@@ -61,10 +61,10 @@ class InitResult(Struct, kw_only=True):
     suites: list[SuiteResult] = []
     notes: list[str] = []
     # Null where no model was to be asked.
-    calls: Calls | None = None
+    calls: InitCalls | None = None
     cost_usd: float | None = 0.0
-    forecast: Forecast | None = None
-    next: list[Step] = []
+    forecast: InitForecast | None = None
+    next: list[NextCommand] = []
 
     @property
     def exit_code(self) -> int:
@@ -86,23 +86,23 @@ class InitResult(Struct, kw_only=True):
             yield "\nNext:"
             yield from (f"  {step.command}  # {step.purpose}" for step in self.next)
 
-    def _spent(self, calls: Calls) -> str:
+    def _spent(self, calls: InitCalls) -> str:
         kinds = (("pilot", calls.agent), ("judge", calls.judge))
-        said = [count(calls.drafter, "drafting call")]
-        said += [count(number, f"{kind} call") for kind, number in kinds if number]
+        counts = [count(calls.drafter, "drafting call")]
+        counts += [count(number, f"{kind} call") for kind, number in kinds if number]
         if reused := sum(suite.reused for suite in self.suites):
-            said.append(f"{reused} more from the store")
+            counts.append(f"{reused} more from the store")
         cost = "the cost is unknown" if self.cost_usd is None else money(self.cost_usd)
-        return f"{', '.join(said)}; {cost}"
+        return f"{', '.join(counts)}; {cost}"
 
 
 def _suite_lines(suite: SuiteResult, wrote: str) -> Iterator[str]:
     for file, ids in suite.written.items():
         yield f"{wrote} {file}: {names(ids, 24)}"
-    if faulty := [each for each in suite.dropped if each.by == "check"]:
+    if faulty := [dropped for dropped in suite.dropped if dropped.by == "check"]:
         yield f"{len(faulty)} of {count(suite.drafts, 'draft')} failed `check`, even when repaired:"
-        yield from (f"  {each.id}: {each.reason}" for each in faulty)
-    if easy := [each.id for each in suite.dropped if each.by == "pilot"]:
+        yield from (f"  {dropped.id}: {dropped.reason}" for dropped in faulty)
+    if easy := [dropped.id for dropped in suite.dropped if dropped.by == "pilot"]:
         yield f"The pilot dropped {count(len(easy), 'draft')} that passed without the text:"
         yield f"  {names(easy)}"
     if covered := [rule for rule in suite.rules if rule.cases]:

@@ -20,7 +20,9 @@ _LEAST_SHARED = 0.5
 _TELLING_RUN = 5
 
 
-class Rule(Struct, frozen=True):
+class TextRule(Struct, frozen=True):
+    """One thing that the subject asks of the agent."""
+
     id: str
     text: str
     # The subject's page that states it.
@@ -28,48 +30,54 @@ class Rule(Struct, frozen=True):
 
 
 class _Sentence(NamedTuple):
-    rule: Rule
+    rule: TextRule
     words: frozenset[str]
 
 
-def of_tools(arm: Arm) -> list[Rule]:
-    """`--changed` knows a tool as a rule by its name."""
+def of_tools(arm: Arm) -> list[TextRule]:
+    """A rule for each tool, under the tool's name, by which `--changed` knows it."""
     return [
-        Rule(tool.name, f"Call {tool.name}, with the right arguments, just when a task needs it.")
+        TextRule(
+            tool.name, f"Call {tool.name}, with the right arguments, just when a task needs it."
+        )
         for tool in (arm.toolset.tools if arm.toolset else ())
     ]
 
 
-def found_in(subject: Subject, quotes: Iterable[str]) -> list[Rule]:
-    """The sentence that each quote is nearest to. So a rule has one id whoever picks it out, and
-    one that a model made up has none."""
+def found_in(subject: Subject, quotes: Iterable[str]) -> list[TextRule]:
+    """The rule of the sentence that each quote is nearest to.
+
+    So a rule has one id whoever picks it out, and one that a model made up has none.
+    """
     sentences = list(_sentences(subject))
-    found: dict[str, Rule] = {}
+    by_id: dict[str, TextRule] = {}
     for wanted in (frozenset(words(quote)) - _SMALL_WORDS for quote in quotes):
-        nearest = max(sentences, key=lambda each: _likeness(wanted, each.words), default=None)
+        nearest = max(
+            sentences, key=lambda sentence: _likeness(wanted, sentence.words), default=None
+        )
         if nearest is None or not wanted:
             continue
         # A quote may be a part of a long sentence, or run on past a short one.
         shorter = min(len(wanted), max(len(nearest.words), 3))
         if len(wanted & nearest.words) >= _LEAST_SHARED * shorter:
-            found.setdefault(nearest.rule.id, nearest.rule)
-    return list(found.values())
+            by_id.setdefault(nearest.rule.id, nearest.rule)
+    return list(by_id.values())
 
 
-def given_away(request: str, rules: Iterable[Rule]) -> Rule | None:
+def given_away(request: str, rules: Iterable[TextRule]) -> TextRule | None:
     """A rule whose own words the request repeats, which hands it to the baseline too."""
-    said = f" {' '.join(words(request))} "
+    request_words = f" {' '.join(words(request))} "
     for rule in rules:
         own = words(rule.text)
         run = _TELLING_RUN * (1 if " " in rule.text else 2)
-        runs = (own[at : at + run] for at in range(max(1, len(own) - run + 1)))
-        if len(own) > 2 and any(f" {' '.join(each)} " in said for each in runs):
+        runs = (own[start : start + run] for start in range(max(1, len(own) - run + 1)))
+        if len(own) > 2 and any(f" {' '.join(phrase)} " in request_words for phrase in runs):
             return rule
     return None
 
 
 def skill_named(request: str, skills: Iterable[str]) -> str | None:
-    """As a skill, since a name such as `pdf` is also an ordinary word."""
+    """The skill that the request names as a skill, since `pdf` is also an ordinary word."""
     for skill in skills:
         name = re.escape(skill).replace(r"\-", "[- ]")
         if re.search(rf"\b{name}\W? skill\b|(?<!\S)[/$]{name}(?![\w/-])", request, re.IGNORECASE):
@@ -82,7 +90,7 @@ def words(text: str) -> list[str]:
 
 
 def fingerprint(request: str) -> str:
-    """The same for two requests that differ only in case, spacing or punctuation."""
+    """A key that is the same for requests which differ only in case, spacing or punctuation."""
     return " ".join(words(request))
 
 
@@ -111,4 +119,4 @@ def _sentences(subject: Subject) -> Iterator[_Sentence]:
                     name = _LOOSE_END.sub("", "-".join(own[:_ID_WORDS]))
                     if taken.setdefault(name, own) != own:
                         name = "-".join(own[: 3 * _ID_WORDS])
-                yield _Sentence(Rule(name, sentence, passage.file), frozenset(own))
+                yield _Sentence(TextRule(name, sentence, passage.file), frozenset(own))

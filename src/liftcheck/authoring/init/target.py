@@ -22,27 +22,29 @@ _SAVED_TOOLS = re.compile(r'"input_?[sS]chema"')
 _TEXT_SUFFIXES = (".md", ".mdc", ".txt", ".prompt")
 
 
-class Target(Struct, frozen=True):
+class SuiteHome(Struct, frozen=True):
+    """Where a new suite goes, and what it tests."""
+
     # The folder that gets `evals/`.
     root: Path
     # The suite's keys that say what is under test, where the folder alone does not.
     header: Json = {}
 
 
-def find(path: Path, tools: str | None) -> list[Target]:
-    """One, but for a folder of skills."""
+def find(path: Path, tools: str | None) -> list[SuiteHome]:
+    """Where to start suites for the path: in one place, or in each skill of a folder."""
     if tools:
-        how = "url" if re.match("https?://", tools) else "command"
-        return [Target(locate.root_of(path), {"tools": {how: tools}})]
+        key = "url" if re.match("https?://", tools) else "command"
+        return [SuiteHome(locate.root_of(path), {"tools": {key: tools}})]
     if path.name in ("SKILL.md", "evals", ".claude-plugin", "plugin.json"):
         return find(path.parent, None)
-    if found := _in_folder(path) if path.is_dir() else _of_file(path):
-        return [found]
+    if home := _in_folder(path) if path.is_dir() else _of_file(path):
+        return [home]
     if skills := locate.skills_under(path, Search(path, path)):
         # A skill's own examples and templates may hold a SKILL.md too.
-        return [Target(skill) for skill in skills if set(skill.parents).isdisjoint(skills)]
-    if found := _configured(path / ".mcp.json") if path.is_dir() else None:
-        return [found]
+        return [SuiteHome(skill) for skill in skills if set(skill.parents).isdisjoint(skills)]
+    if home := _configured(path / ".mcp.json") if path.is_dir() else None:
+        return [home]
     hint = (
         "name a folder with SKILL.md, a plugin, a file like AGENTS.md, or a server's file;"
         " or give the server's command with --tools"
@@ -51,7 +53,7 @@ def find(path: Path, tools: str | None) -> list[Target]:
 
 
 def refuse_other_text(path: Path, suite: Suite) -> None:
-    """A folder has one suite, and cases for a second text do not belong in it."""
+    """Refuses a text that the folder's one suite is not about."""
     is_text = path.is_file() and path.suffix.lower() in _TEXT_SUFFIXES and path.name != "SKILL.md"
     own = suite.root / suite.instructions.value if suite.instructions else suite.subject
     if is_text and not (own and path.is_relative_to(own.resolve())):
@@ -59,25 +61,25 @@ def refuse_other_text(path: Path, suite: Suite) -> None:
         raise UsageError(message, f"to add to it, run: liftcheck init {shown(suite.path)}")
 
 
-def _in_folder(folder: Path) -> Target | None:
+def _in_folder(folder: Path) -> SuiteHome | None:
     if locate.is_skill_or_plugin(folder):
-        return Target(folder)
+        return SuiteHome(folder)
     for file in (*children(folder), *children(folder / "src"), *folder.glob("src/*/server.py")):
         if not file.name.startswith("test") and (source := _server(file, folder)):
-            return Target(folder, {"tools": source})
+            return SuiteHome(folder, {"tools": source})
     if files := locate.instruction_files(folder):
         return _of_file(files[0])
-    return Target(folder) if (folder / "hooks/hooks.json").is_file() else None
+    return SuiteHome(folder) if (folder / "hooks/hooks.json").is_file() else None
 
 
-def _of_file(file: Path) -> Target | None:
+def _of_file(file: Path) -> SuiteHome | None:
     if file.suffix.lower() in _TEXT_SUFFIXES:
         is_known = file.name in INSTRUCTION_FILES
         header: Json = {"subject": file.name} if is_known else {"instructions": {"file": file.name}}
-        return Target(file.parent, header)
+        return SuiteHome(file.parent, header)
     root = file.parent.parent if file.parent.name in ("src", "dist", "build") else file.parent
     if source := _server(file, root, named=True):
-        return Target(root, {"tools": source})
+        return SuiteHome(root, {"tools": source})
     return _configured(file)
 
 
@@ -90,7 +92,7 @@ def _server(file: Path, root: Path, *, named: bool = False) -> Json | None:
     return None
 
 
-def _configured(file: Path) -> Target | None:
+def _configured(file: Path) -> SuiteHome | None:
     """The one server of a file like .mcp.json. Its `env` may hold keys, and is not copied."""
     document = read_data(file, []) if file.suffix == ".json" else None
     servers = document and document.get("mcpServers")
@@ -99,8 +101,8 @@ def _configured(file: Path) -> Target | None:
     ((name, server),) = (servers.mapping or {}).items()
     url, command, arguments = (server.get(key) for key in ("url", "command", "args"))
     if url and url.text:
-        return Target(file.parent, {"tools": {"url": url.text, "name": name}})
+        return SuiteHome(file.parent, {"tools": {"url": url.text, "name": name}})
     if not command or not command.text:
         return None
     words = [command.text, *(word.text or "" for word in (arguments and arguments.items) or ())]
-    return Target(file.parent, {"tools": {"command": shlex.join(words), "name": name}})
+    return SuiteHome(file.parent, {"tools": {"command": shlex.join(words), "name": name}})
