@@ -138,13 +138,13 @@ async def starts(app, rounds):
             runner, suite, None, None, Siblings(), against_without=False
         ).isolation
         await runner.checkouts.prepare([case], isolation)
-        source = isolation.checkouts[case.agent_input.checkout].folder
-        times = []
+        source = runner.checkouts.ready.by_key[case.agent_input.checkout].folder
+        task, times = Task(case.agent_input), []
         for _ in range(rounds):
             with tempfile.TemporaryDirectory() as folder:
                 copy = cpu(["cp", "-a", f"{source}/.", folder], app)
             began = spent()
-            async with Workspace(Task(case.agent_input), isolation) as workspace:
+            async with Workspace(task, isolation, checkouts=runner.checkouts.ready) as workspace:
                 await workspace.prepare()
                 started = spent()
                 workspace.files()

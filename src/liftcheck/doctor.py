@@ -24,7 +24,7 @@ _PACKAGES = {"anthropic": "anthropic", "openai": "openai", "local": "mistralrs"}
 _SAMPLE_TOKENS = 1000
 
 
-class Price(Struct, frozen=True):
+class ListedPrice(Struct, frozen=True):
     """In US dollars for a million tokens."""
 
     input: float
@@ -39,7 +39,7 @@ class AgentStatus(Struct):
     tested_version: str | None = None
     payer: str | None = None
     model: str | None = None
-    price: Price | None = None
+    price: ListedPrice | None = None
     # What would stop a run, each with its remedy.
     problems: list[str] = []
     warnings: list[str] = []
@@ -48,6 +48,7 @@ class AgentStatus(Struct):
 class SandboxStatus(Struct, frozen=True):
     works: bool
     problem: str | None = None
+    name: str | None = None
 
 
 class Diagnosis(Struct, frozen=True):
@@ -60,7 +61,7 @@ class Diagnosis(Struct, frozen=True):
 
 
 def diagnose(overrides: Mapping[str, Any]) -> Diagnosis:
-    """The agent that the flags name; else the one in the settings, and then all the others."""
+    """Examines the agent that the flags name; else that of the settings, and all the others."""
     project = Project()
     options = resolve(overrides, project.settings.options)
     specs = registry.agent_specs(options) if options.agent or options.cmd else []
@@ -127,7 +128,7 @@ async def _fill_in_program(status: AgentStatus, agent: CodingAgent) -> None:
 
 
 def _require_program(command: str, env: Mapping[str, str]) -> None:
-    """Only where the command opens with a plain word, and without running it."""
+    """Raises UsageError if the command opens with a plain word that names no program."""
     if first := re.match(r"\s*([\w./-]+)(\s|$)", command):
         argv = ["/bin/sh", "-c", 'command -v "$0"', first[1]]
         if subprocess.run(argv, env=env, capture_output=True, check=False).returncode:
@@ -135,8 +136,8 @@ def _require_program(command: str, env: Mapping[str, str]) -> None:
 
 
 def _numbers(version: str) -> tuple[int, ...]:
-    found = re.search(r"\d+(\.\d+)+", version)
-    return tuple(map(int, found[0].split("."))) if found else ()
+    number = re.search(r"\d+(\.\d+)+", version)
+    return tuple(map(int, number[0].split("."))) if number else ()
 
 
 def _package_version(name: str) -> str | None:
@@ -148,8 +149,8 @@ def _package_version(name: str) -> str | None:
         return None
 
 
-def _price(model: str, spec: AgentSpec) -> Price | None:
-    """From a small request, since some models cost more for a long one."""
+def _price(model: str, spec: AgentSpec) -> ListedPrice | None:
+    """Works out the price from a small request, since some models cost more for a long one."""
     listed = prices.PriceList(spec.prices, spec.base_url)
 
     def a_million(read: int, made: int) -> float | None:
@@ -157,12 +158,12 @@ def _price(model: str, spec: AgentSpec) -> Price | None:
         return None if usage.cost_usd is None else round(usage.cost_usd * 1e6 / _SAMPLE_TOKENS, 4)
 
     read, made = a_million(_SAMPLE_TOKENS, 0), a_million(0, _SAMPLE_TOKENS)
-    return None if read is None or made is None else Price(read, made)
+    return None if read is None or made is None else ListedPrice(read, made)
 
 
 def _sandbox(env: Mapping[str, str]) -> SandboxStatus:
     try:
-        sandbox.require(env=env)
+        name = sandbox.require(True, env, "a shell or a test").name
     except UsageError as error:
         return SandboxStatus(False, f"{error.message}; {error.hint}")
-    return SandboxStatus(True)
+    return SandboxStatus(True, name=name)

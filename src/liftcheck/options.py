@@ -15,7 +15,7 @@ import msgspec
 from liftcheck import limits
 from liftcheck.diagnostics import UsageError
 from liftcheck.model import gates
-from liftcheck.model.agent import Price
+from liftcheck.model.agent import Confinement, Price
 from liftcheck.model.sampling import Evidence, Sampling
 
 T = TypeVar("T")
@@ -406,12 +406,17 @@ class Options:
     )
     fresh: bool = _RESULTS.switch("Reuse no stored trial.")
 
-    sandbox: bool = _SCALE.switch("Run agents, scaffolds and scripts under bubblewrap.")
+    sandbox: bool = _SCALE.switch("Confine your own code too: --cmd, scaffolds and scripts.")
+    no_sandbox: bool = _SCALE.switch("Confine nothing, not even a coding agent.")
     no_network: bool = _SCALE.switch("With --sandbox: switch the network off.")
     shard: tuple[int, int] | None = _SCALE(
         None, "I/N", "Run the I-th of N parts; `merge` joins them.", _shard
     )
     cluster: str | None = _SCALE(None, "ADDRESS", "Run trials on this Dask scheduler's workers.")
+
+    @property
+    def confinement(self) -> Confinement:
+        return "all" if self.sandbox else "off" if self.no_sandbox else "default"
 
     @property
     def sampling(self) -> Sampling:
@@ -433,6 +438,7 @@ ALTERNATIVES = {
     ("user", "user_cmd"): ("user_base_url",),
     ("editor", "editor_cmd"): ("editor_base_url",),
     ("against", "baseline"): (),
+    ("sandbox", "no_sandbox"): ("no_network",),
 }
 
 

@@ -1,9 +1,8 @@
-import shlex
 import shutil
 import subprocess
-import sys
 
 import pytest
+from support.sandboxes import attempts
 
 import liftcheck
 
@@ -13,17 +12,11 @@ _WORKS = shutil.which("bwrap") and not subprocess.call(
 needs_bubblewrap = pytest.mark.skipif(not _WORKS, reason="needs a working bubblewrap")
 
 
-def probe(**attempts):
-    """A script that names the attempts which succeed."""
-    lines = (f"({code}) >/dev/null 2>&1 && echo {name}" for name, code in attempts.items())
-    return "\n".join([*lines, "true\n"])
-
-
 @pytest.fixture
 def snooper(project, monkeypatch, tmp_path):
     home = project.write("../home/.ssh/id", "private").parents[1]
     monkeypatch.setenv("HOME", str(home))
-    return probe(
+    return attempts(
         own_folder="echo 1 > made.txt",
         suite=f"cat {project.root}/skills/tidy/evals/cases.json",
         skill=f"cat {project.root}/skills/tidy/SKILL.md",
@@ -43,7 +36,7 @@ def test_an_agent_in_the_repository_starts_but_reaches_only_its_folder(project, 
 
     assert confined["reply"].split() == ["own_folder"]
     assert [file["path"] for file in confined["files"]["created"]] == ["made.txt"]
-    assert len(trial(cmd="sh tools/agent.sh")["reply"].split()) == 8
+    assert len(trial(cmd="sh tools/agent.sh", no_sandbox=True)["reply"].split()) == 8
 
 
 @needs_bubblewrap
@@ -89,16 +82,6 @@ def test_a_program_installed_under_the_home_folder_starts(project, trial, monkey
 
 
 @needs_bubblewrap
-def test_the_network_can_be_switched_off(trial, model_server):
-    port = model_server.url.rpartition(":")[2]
-    connect = f"import socket; print(socket.socket().connect_ex(('127.0.0.1', {port})) == 0)"
-    command = shlex.join([sys.executable, "-c", connect])
-
-    assert trial(cmd=command, sandbox=True)["reply"] == "True\n"
-    assert trial(cmd=command, sandbox=True, no_network=True)["reply"] == "False\n"
-
-
-@needs_bubblewrap
 def test_a_named_python_function_is_confined(project):
     suite = project.root / "skills/tidy/evals/cases.json"
     project.write(
@@ -120,16 +103,3 @@ def test_a_function_in_this_process_is_refused_rather_than_run_unconfined(trial)
     with pytest.raises(liftcheck.UsageError, match="sandbox"):
         trial(agent=lambda request: calls.append(request), sandbox=True)
     assert not calls
-
-
-@pytest.mark.parametrize("stand_in", [None, "#!/bin/sh\necho 'no namespaces' >&2; exit 1\n"])
-def test_without_a_working_bubblewrap_the_sandbox_is_refused(project, stand_in):
-    folder = project.write("../bin/git", f'#!/bin/sh\nexec {shutil.which("git")} "$@"', True).parent
-    if stand_in:
-        project.write("../bin/bwrap", stand_in, executable=True)
-    skill = project.skill([{"id": "a", "prompt": "Hi", "equals": "x"}])
-
-    done = project.liftcheck("run", skill, "--cmd=/bin/cat", "--sandbox", env={"PATH": str(folder)})
-
-    assert done.code == 2
-    assert "bubblewrap" in done.text

@@ -247,7 +247,7 @@ def test_a_new_test_regrades_the_same_folder_with_no_call_and_only_changes_are_k
             file_exists=["deps/n7", {"path": "deps/gone", "exists": False}],
             matches={"pattern": "exit 0", "file": "test/check.sh"},
         )
-        result = run(app, WORK, out=app.root.parent / "out")
+        result = run(app, WORK, out=app.root.parent / "out", no_sandbox=True)
         assert {check["status"] for check in checks(result).values()} == {"pass"}
         return file.read_bytes()
 

@@ -96,6 +96,7 @@ class _Conversation(Conversation):
                 stdin=prompt.encode(errors="replace"),
                 env=self._env,
                 readable=line.readable(workspace.isolation),
+                trust="own" if workspace.task.bare else "command",
             )
         except OSError as error:
             if Path(error.filename or "").name != Path(line.argv[0]).name:

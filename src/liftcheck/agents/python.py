@@ -130,7 +130,7 @@ class PythonAgent:
         pass
 
     def open(self, task: Task, workspace: Workspace) -> AbstractAsyncContextManager[Conversation]:
-        confined = workspace.isolation.sandbox
+        confined = workspace.confines("own")
         call = partial(self._call_confined, workspace) if confined else self._call
         return nullcontext(_Conversation(call, self._spec, task, workspace))
 

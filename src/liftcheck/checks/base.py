@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from liftcheck.checks.text import normal
 from liftcheck.model.agent import Isolation
@@ -13,6 +13,7 @@ from liftcheck.model.content import File
 from liftcheck.model.subject import Subject
 from liftcheck.model.suite import Case, Scoring
 from liftcheck.model.transcript import Outcome, Transcript
+from liftcheck.system.checkouts import ReadyCheckouts
 
 _LISTED = 5
 
@@ -89,6 +90,7 @@ class Grading(Struct, frozen=True):
     # Whether statements that share their material go to the judge in one call.
     judge_together: bool = False
     isolation: Isolation = Isolation()
+    checkouts: ReadyCheckouts = field(default_factory=ReadyCheckouts)
     # By case key: called with the key's value and the transcript, as a `script` function is.
     custom: Mapping[str, Callable[..., Any]] = {}
     # The suite files whose cases took long to grade. Their later trials are graded in a thread, so

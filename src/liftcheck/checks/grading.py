@@ -132,7 +132,7 @@ def _contexts(case: Case, transcript: Transcript, grading: Grading) -> _Contexts
 
 def _context(case: Case, transcript: Transcript, grading: Grading) -> CheckContext:
     context = CheckContext(case, transcript, grading)
-    if checkout := grading.isolation.checkouts.get(case.agent_input.checkout or ""):
+    if checkout := grading.checkouts.by_key.get(case.agent_input.checkout or ""):
         context.transcript = with_checkout_files(case, transcript, checkout)
     return context
 

@@ -13,14 +13,14 @@ from typing import Any
 from msgspec import structs
 
 from liftcheck import limits
-from liftcheck.checks.base import AwaitedRule, CheckContext, Finding, shortened
-from liftcheck.model.agent import Isolation
+from liftcheck.checks.base import AwaitedRule, CheckContext, Finding, Grading, shortened
 from liftcheck.model.content import Json
 from liftcheck.model.suite import Case
 from liftcheck.model.transcript import Files, Transcript
 from liftcheck.system import platform, python_host
 from liftcheck.system.process import Finished
 from liftcheck.system.workspace import Workspace
+from liftcheck.text import decode_lossy, encode_lossy, well_formed
 
 # Python, Node and Ruby exit with 1 when they crash, as a script that means "fail" does.
 _CRASH = re.compile(
@@ -47,7 +47,7 @@ class Script(AwaitedRule, frozen=True):
     root: str
 
     async def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
-        case, isolation = context.case, context.grading.isolation
+        case, grading = context.case, context.grading
         files = context.stored_files or Files()
         if files.incomplete:
             hint = "for installed packages, use `setup` in place of `scaffold`"
@@ -67,7 +67,7 @@ class Script(AwaitedRule, frozen=True):
                 ]
             )
         try:
-            finished = await _start(command, self.root, case, transcript, files, isolation)
+            finished = await _start(command, self.root, case, transcript, files, grading)
         except TimeoutError:
             return Finding("error", f"{self.target} took more than {limits.SCRIPT_SECONDS:g} s")
         except (OSError, ValueError) as error:
@@ -96,15 +96,16 @@ class Custom(AwaitedRule, frozen=True):
 
 
 async def _start(
-    command: str, root: str, case: Case, transcript: Transcript, files: Files, isolation: Isolation
+    command: str, root: str, case: Case, transcript: Transcript, files: Files, grading: Grading
 ) -> Finished:
-    if isolation.sandbox:
+    isolation = grading.isolation
+    if isolation.confinement == "all":
         # The suite's own files are hidden from agents, but the script is one of them.
         outside = [path for path in isolation.hidden_paths if not Path(path).is_relative_to(root)]
         secret = [str(Path(root, name)) for name in _NOT_THE_SUITES]
-        isolation = structs.replace(isolation, hidden_paths=(*outside, *secret))
+        isolation = structs.replace(isolation, hidden_paths=(*outside, *secret), answer_paths=())
     async with (
-        Workspace.left_by(case.agent_input, files, isolation) as workspace,
+        Workspace.left_by(case.agent_input, files, isolation, grading.checkouts) as workspace,
         asyncio.timeout(limits.SCRIPT_SECONDS),
     ):
         folder = str(workspace.folder)
@@ -149,15 +150,15 @@ def _as_json(case: Case, transcript: Transcript, folder: str | None) -> bytes:
         "usage": structs.asdict(transcript.usage),
         "seconds": transcript.seconds,
     }
-    return json.dumps(record, ensure_ascii=False).encode(errors="replace")
+    return encode_lossy(json.dumps(record, ensure_ascii=False))
 
 
 def _exited(target: str, finished: Finished) -> Finding:
-    errors = finished.stderr.decode(errors="replace").strip()
+    errors = decode_lossy(finished.stderr).strip()
     crashed = _CRASH.search(errors) and not _FAILED_ASSERTION.search(errors)
     if finished.flooded or finished.code not in (0, 1) or (finished.code and crashed):
         return Finding("error", f"{target} {finished.failure}")
-    printed = finished.stdout.decode(errors="replace").strip()
+    printed = finished.text.strip()
     reason = printed or (errors.rpartition("\n")[2] if finished.code else "")
     return _ruled(target, finished.code == 0, reason)
 
@@ -170,7 +171,7 @@ def _returned(target: str, finished: Finished) -> Finding:
 
 
 def _ruled(name: str, passed: bool | None, reason: str) -> Finding:
-    reason = shortened(reason, _REASON).encode(errors="replace").decode()
+    reason = well_formed(shortened(reason, _REASON))
     if passed is None:
         return Finding("error", f"{name} broke: {reason}")
     return Finding("pass", reason) if passed else Finding("fail", reason or f"{name} said no")

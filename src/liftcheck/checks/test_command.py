@@ -15,7 +15,8 @@ from liftcheck.model.agent import Checkout, Isolation
 from liftcheck.model.content import File
 from liftcheck.model.suite import Case
 from liftcheck.model.transcript import Files, Transcript
-from liftcheck.system import environment, folders
+from liftcheck.system import folders
+from liftcheck.system.checkouts import ReadyCheckouts
 from liftcheck.system.process import Finished
 from liftcheck.system.workspace import Workspace
 
@@ -38,7 +39,8 @@ class TestCommand(AwaitedRule, frozen=True):
             return Finding("error", f"the test cannot run, as {incomplete}")
         name = f"`{self.command.splitlines()[0]}`"
         try:
-            finished = await self.run(context.case, files, context.grading.isolation)
+            grading = context.grading
+            finished = await self.run(context.case, files, grading.isolation, grading.checkouts)
         except OSError as error:
             return Finding("error", f"{name} could not be started: {error}")
         if finished.stopped:
@@ -49,27 +51,28 @@ class TestCommand(AwaitedRule, frozen=True):
         else:
             ended = f"exited with code {finished.code}"
         passed = finished.code == 0 and not finished.stopped and not finished.flooded
-        said = excerpt(finished.text)
-        return Finding("pass" if passed else "fail", f"{name} {ended}" + (said and f":\n{said}"))
+        output = excerpt(finished.text)
+        return Finding(
+            "pass" if passed else "fail", f"{name} {ended}" + (output and f":\n{output}")
+        )
 
     def seconds(self, case: Case) -> float:
         return self.timeout or case.timeout or limits.TEST_SECONDS
 
-    async def run(self, case: Case, files: Files, isolation: Isolation) -> Finished:
-        async with Workspace.left_by(case.agent_input, files, isolation) as workspace:
+    async def run(
+        self, case: Case, files: Files, isolation: Isolation, checkouts: ReadyCheckouts
+    ) -> Finished:
+        async with Workspace.left_by(case.agent_input, files, isolation, checkouts) as workspace:
             for file in self.files:
                 folders.put(file, workspace.folder)
-            env = workspace.environment()
-            if case.repo and case.repo.path:
-                # An editable install would have the test import the working tree's code.
-                env |= environment.redirected_imports(case.repo.path, workspace.folder, env)
-            finished = await workspace.run_shell(self.command, env, self.seconds(case))
+            env, seconds = workspace.environment(), self.seconds(case)
+            finished = await workspace.run_shell(self.command, env, seconds, "untrusted")
             own = os.fsencode(workspace.folder) + b"/"
             return replace(finished, stdout=finished.stdout.replace(own, b""))
 
 
 def excerpt(output: str) -> str:
-    """Some test runners say what failed first, and others last."""
+    """Keeps both ends of long output: some runners say what failed first, and others last."""
     text = _COLOUR.sub("", output).strip()
     if len(text) <= _HEAD + _TAIL:
         return text
@@ -77,7 +80,7 @@ def excerpt(output: str) -> str:
 
 
 def with_checkout_files(case: Case, transcript: Transcript, checkout: Checkout) -> Transcript:
-    """A stored trial holds only what was changed, so this adds the others that checks name."""
+    """Adds the checkout's files that checks name, as a stored trial holds only what changed."""
     files = transcript.files
     if files is None:
         return transcript
@@ -99,13 +102,13 @@ def with_checkout_files(case: Case, transcript: Transcript, checkout: Checkout) 
 
 
 def _wanted(case: Case, checkout: Checkout) -> Iterator[tuple[str, bool]]:
-    """Each name, and whether its content is needed. Those where it is come last."""
+    """Yields the names that checks ask about, and last those whose content they need."""
     rules = [check.rule for check in case.checks]
     for rule in rules:
         if isinstance(rule, FileExists):
             fits = re.compile(glob_pattern(rule.glob, folders=True), re.S).match
-            found = filter(fits, checkout.entries)
-            yield from ((n, False) for n in found if not stat.S_ISDIR(checkout.entries[n][0]))
+            matching = filter(fits, checkout.entries)
+            yield from ((n, False) for n in matching if not stat.S_ISDIR(checkout.entries[n][0]))
     for rule in rules:
         names = _PATH.findall(rule.statement) if isinstance(rule, Judged) else []
         if focus := getattr(rule, "focus", None):

@@ -31,7 +31,16 @@ _MOST_CASES = 200
 @click.option("--case", "case_id", metavar="ID", help="Add one fix case, to be filled in.")
 @click.option("--tools", metavar="COMMAND|URL", help="The MCP server to write cases for.")
 @takes(
-    *("Agent", "Judge", "Simulated user", "Limits", "Results", "sandbox", "no_network"),
+    *(
+        "Agent",
+        "Judge",
+        "Simulated user",
+        "Limits",
+        "Results",
+        "sandbox",
+        "no_sandbox",
+        "no_network",
+    ),
     but=("fail_on", "open"),
 )
 def init(path: str, **options: Any) -> None:

@@ -78,9 +78,7 @@ def doctor(json: bool, **options: Any) -> None:
         for agent in diagnosis.agents:
             for line in _lines(agent):
                 output.line(line)
-        output.line(
-            f"--sandbox: {'works' if diagnosis.sandbox.works else diagnosis.sandbox.problem}"
-        )
+        output.line(f"Sandbox: {diagnosis.sandbox.name or diagnosis.sandbox.problem}")
     named = options["agent"] or options["cmd"]
     sys.exit(
         gates.BAD_USAGE if named and not all(status.ready for status in diagnosis.agents) else 0

@@ -112,7 +112,7 @@ def prove(path: str, **options: Any) -> None:
         "margin",
         "seed",
     ),
-    *("sandbox", "no_network"),
+    *("sandbox", "no_sandbox", "no_network"),
 )
 def grade(path: str, outputs: str, baseline: str | None, **options: Any) -> None:
     """Grade replies that were made elsewhere.

@@ -26,7 +26,8 @@ from liftcheck.model.result import Notice
 from liftcheck.model.suite import Case, CaseInput, Setup, Suite
 from liftcheck.model.transcript import Files
 from liftcheck.subjects import repos
-from liftcheck.system import copies, environment, folders, platform, process, snapshot
+from liftcheck.system import environment, folders, platform, process, snapshot
+from liftcheck.system.checkouts import ReadyCheckouts
 from liftcheck.system.workspace import Workspace
 
 _FORMAT = 1
@@ -39,6 +40,8 @@ class _Recipe(NamedTuple):
     setup: Setup | None
     # With no repository, the fixtures are what `setup` works on.
     fixtures: tuple[File, ...]
+    # The working tree that `files` are a commit of.
+    tree: str | None
 
 
 class _Made(Struct):
@@ -53,8 +56,7 @@ class Checkouts:
     def __init__(self, top: Path, env: Mapping[str, str], say: Callable[[str], None]) -> None:
         home = Path(env.get("HOME") or Path.home())
         self.cache = Path(env.get("XDG_CACHE_HOME") or home / ".cache", "liftcheck", "checkouts")
-        # By `CaseInput.checkout`. Isolations share this dict, and see it fill.
-        self.ready: dict[str, Checkout] = {}
+        self.ready = ReadyCheckouts()
         self._top = top
         self._env = env
         self._say = say
@@ -76,7 +78,8 @@ class Checkouts:
                 if (where := (repo.path, repo.url, repo.ref)) not in found:
                     found[where] = repos.repo_files(repo, suite, subject, self._made(), self._env)
                 files = found[where]
-            recipe = _Recipe(files, case.setup, () if files else case.agent_input.fixtures)
+            tree = str(repo.path) if repo and repo.path else None
+            recipe = _Recipe(files, case.setup, () if files else case.agent_input.fixtures, tree)
             command = case.setup.command if case.setup else None
             key = keys.checkout(files and files.content_hash(), command, recipe.fixtures)
             self._recipes[key] = recipe
@@ -99,22 +102,14 @@ class Checkouts:
             if (key := case.agent_input.checkout) is None:
                 continue
             async with self._lock:
-                if key not in self.ready:
-                    self.ready[key] = await self._checkout(key, isolation)
-                checkout, pages = self.ready[key], isolation.subject_pages
-                if pages not in checkout.copies:
-                    found = copies.in_folder(checkout.folder, checkout.entries, pages, self._env)
-                    checkout.copies[pages] = await found
+                if key not in self.ready.by_key:
+                    self.ready.by_key[key] = await self._checkout(key, isolation)
+                checkout = self.ready.by_key[key]
                 if await self._passes_untouched(case, checkout, isolation):
                     passing.append(case.id)
             files = self._recipes[key].files
             left_out |= dict.fromkeys(files.left_out if files else ())
         return list(_notices(list(left_out), passing))
-
-    def close(self) -> None:
-        for checkout in self.ready.values():
-            while checkout.finished:
-                folders.remove(checkout.finished.popitem()[0])
 
     def _made(self) -> Path:
         try:
@@ -130,7 +125,7 @@ class Checkouts:
         from filelock import AsyncFileLock
 
         # Paths inside it are rewritten in place, which takes trial folders of one length.
-        length = len(environment.trial_environment(isolation).base)
+        length = len(environment.TrialEnvironment(isolation).base)
         home = self._made() / digest(_FORMAT, str(self._top), key, length)
         recipe, folder = self._recipes[key], str(home / "files")
         try:
@@ -145,7 +140,9 @@ class Checkouts:
             hint = f"free some space, or delete {self.cache}"
             raise UsageError(f"a coding task could not be prepared: {error}", hint) from None
         place = recipe.files.instruction_path if recipe.files else None
-        return Checkout(folder, made.made_in, made.naming_itself, entries, place, not recipe.files)
+        return Checkout(
+            folder, made.made_in, made.naming_itself, entries, place, not recipe.files, recipe.tree
+        )
 
     async def _build(self, recipe: _Recipe, home: Path, isolation: Isolation) -> _Made:
         folders.remove(str(home))
@@ -189,13 +186,13 @@ class Checkouts:
         fixtures = () if checkout.has_fixtures else case.agent_input.fixtures
         if not tests or case.agent_input.scaffold:
             return False
-        name = digest([check.rule for check in tests], fixtures, isolation.sandbox)
+        name = digest([check.rule for check in tests], fixtures, isolation.confinement)
         note = Path(checkout.folder).with_name(f"tried-{name}")
         if not note.exists():
             codes = []
             for check in tests:
                 assert isinstance(check.rule, TestCommand)
-                done = await check.rule.run(case, Files(untouched=fixtures), isolation)
+                done = await check.rule.run(case, Files(untouched=fixtures), isolation, self.ready)
                 program = check.rule.command.split()[0]
                 if done.code == _NOT_FOUND and f" {program}: command not found" in done.text:
                     message = f'the test cannot start: there is no command "{program}"'

@@ -23,6 +23,7 @@ from liftcheck.model.content import File, digest
 from liftcheck.model.subject import Subject
 from liftcheck.model.transcript import Outcome, TrialError
 from liftcheck.system import sandbox, workspace
+from liftcheck.system.checkouts import ReadyCheckouts
 
 _CONNECT_SECONDS = 10
 _SECONDS_WITHOUT_WORKERS = 60
@@ -150,7 +151,7 @@ class _RunOnWorker:
 
     async def _start(self, recipe: AgentRecipe, isolation: Isolation) -> LocalExecutor:
         workspace.sweep()
-        if isolation.sandbox:
+        if isolation.confinement == "all":
             sandbox.require(isolation.network, isolation.env)
         spec = replace(self._spec_here(recipe), env=isolation.env)
         agent = twin = recipe.create(spec)
@@ -163,7 +164,7 @@ class _RunOnWorker:
                 "a worker's agent differs from the coordinator's",
                 "install the same versions, with the same settings and variables, on every machine",
             )
-        executor = LocalExecutor(agent)
+        executor = LocalExecutor(agent, ReadyCheckouts())
         self.closing.push_async_callback(executor.close)
         await executor.start()
         return executor

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from liftcheck.agents import Agent, Conversation
 from liftcheck.model.agent import Ask, Isolation, Task
 from liftcheck.model.transcript import Event, Files, Outcome, Transcript, TrialError, TurnEnd
+from liftcheck.system.checkouts import ReadyCheckouts
 from liftcheck.system.workspace import Workspace
 
 LONGEST_RETRY_AFTER = 300.0
@@ -39,11 +40,16 @@ class OtherParties(NamedTuple):
 
 
 async def attempt(
-    agent: Agent, task: Task, isolation: Isolation, timeout: float, parties: OtherParties
+    agent: Agent,
+    task: Task,
+    isolation: Isolation,
+    timeout: float,
+    parties: OtherParties,
+    checkouts: ReadyCheckouts,
 ) -> Outcome:
     """Tries the task once, on this machine, in a fresh folder."""
     try:
-        async with Workspace(task, isolation, parties.mock) as workspace:
+        async with Workspace(task, isolation, parties.mock, checkouts) as workspace:
             outcome = await converse(agent, task, workspace, timeout, parties.user)
             if not isinstance(outcome, Transcript):
                 return outcome

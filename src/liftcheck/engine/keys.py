@@ -41,7 +41,7 @@ def series(
             agent,
             text,
             [s if abilities.sees_subject_files else replace(s, files=()) for s in task.siblings],
-            (isolation.sandbox, isolation.network),
+            (isolation.confinement, isolation.network),
         )
         seen = digest(
             setting,
@@ -101,5 +101,5 @@ def held_out_test(
     """The key of one of `improve`'s tries. To repeat one that has the same key risks nothing."""
     texts = [arm and arm.content_hash() for arm in (spec.baseline, spec.candidate)]
     models = spec.agent, spec.judge, spec.judges, spec.user
-    confinement = isolation.sandbox, isolation.network
+    confinement = isolation.confinement, isolation.network
     return digest(models, texts, spec.siblings, confinement, inputs, grading)

@@ -12,7 +12,7 @@ from liftcheck.engine.calls import Executor, LocalExecutor, RetryingAgent
 from liftcheck.engine.judge import Judge, Jury
 from liftcheck.engine.model import Model
 from liftcheck.engine.runner import Runner
-from liftcheck.model.agent import AgentSpec, Isolation
+from liftcheck.model.agent import AgentSpec, Confinement, Isolation
 from liftcheck.model.record import Answer
 from liftcheck.model.suite import Case
 
@@ -72,7 +72,8 @@ async def ask_writer(
     async with runner.pool.permit(bill) as permit:
         async with permit.queue:
             await permit.reserve_if_possible([writer.purpose])
-        isolation = isolation or Isolation(env=runner.project.env)
+        confinement: Confinement = "off" if runner.options.no_sandbox else "default"
+        isolation = isolation or Isolation(confinement=confinement, env=runner.project.env)
         answer = await writer.ask(
             prompt, key=key, permit=permit, readable=readable, isolation=isolation
         )
@@ -94,7 +95,7 @@ def new_agent(runner: Runner, spec: AgentSpec, role: str = "agent") -> RetryingA
     )
     agent = registry.agent(spec_here)
     identity, abilities = agent.identity, agent.abilities
-    executor: Executor = LocalExecutor(agent)
+    executor: Executor = LocalExecutor(agent, runner.checkouts.ready)
     if options.cluster and role == "agent":
         from liftcheck.engine.cluster import ClusterExecutor
 

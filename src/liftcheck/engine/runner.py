@@ -70,7 +70,7 @@ async def open_runner(
         async with closing:
             await closing.enter_async_context(runner.versions)
             closing.callback(patterns.release)
-            closing.callback(runner.checkouts.close)
+            closing.callback(runner.checkouts.ready.close)
             if registry.check_keys():
                 runner.export_dotenv()
             yield runner

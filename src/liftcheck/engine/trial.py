@@ -7,6 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from liftcheck import checks, registry
+from liftcheck.checks import TestCommand
 from liftcheck.diagnostics import UsageError
 from liftcheck.engine import keys, user
 from liftcheck.engine.answers import is_reusable
@@ -23,7 +24,9 @@ from liftcheck.model.content import File
 from liftcheck.model.record import Trial
 from liftcheck.model.result import Notice
 from liftcheck.model.sampling import Slot
+from liftcheck.model.suite import Case
 from liftcheck.model.transcript import Outcome, Transcript
+from liftcheck.system import sandbox
 
 # Until a call has told its price, these bound how many trials start at once under a limit.
 _PRESUMED_USD = {
@@ -78,7 +81,9 @@ async def prepare_coding_tasks(side: Side, case_ids: Iterable[str]) -> list[Noti
     """Makes these cases' checkouts, so that a `setup` or `test` that cannot work costs nothing."""
     if not (side.series and side.roles.agent):
         return []
-    tasks = [case for name in case_ids if (case := side.cases[name]).agent_input.checkout]
+    cases = [side.cases[name] for name in case_ids]
+    _require_sandbox(side, cases)
+    tasks = [case for case in cases if case.agent_input.checkout]
     if tasks and side.runner.options.cluster:
         raise UsageError(
             f'case "{tasks[0].id}" has `repo` or `setup`, which cannot run on a cluster',
@@ -90,6 +95,22 @@ async def prepare_coding_tasks(side: Side, case_ids: Iterable[str]) -> list[Noti
             "use a coding agent, --cmd or a Python function, or leave it out with --case",
         )
     return await side.runner.checkouts.prepare(tasks, side.grading.isolation)
+
+
+def _require_sandbox(side: Side, cases: list[Case]) -> None:
+    """Raises UsageError if these trials have to be confined, and no sandbox passes its probe."""
+    isolation, agent = side.grading.isolation, side.roles.agent
+    if isolation.confinement == "off" or agent is None:
+        return
+    require = partial(sandbox.require, isolation.network, isolation.env)
+    if any(isinstance(check.rule, TestCommand) for case in cases for check in case.checks):
+        require("a coding task's test")
+    # A cluster's workers probe for themselves.
+    if not side.runner.options.cluster:
+        subjects = (series.task.subject for series in side.series.values())
+        has_plugin = any(subject and subject.kind == "plugin" for subject in subjects)
+        if agent.abilities.has_shell or (agent.abilities.runs_plugins and has_plugin):
+            require(f"{agent.identity.name}, with a shell or a plugin,")
 
 
 async def _reserve_judges(side: Side, slot: Slot, trial: Trial | None, permit: Permit) -> None:

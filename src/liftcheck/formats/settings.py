@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from liftcheck import limits
 from liftcheck.diagnostics import Place, Problem, SuiteError, shown
@@ -35,7 +36,34 @@ class Settings(Struct, frozen=True):
 
 
 def read_settings(start: Path, top: Path) -> Settings:
-    """The nearest settings, from `start` up to `top`."""
+    """Reads the nearest settings, from `start` up to `top`, over the user's own."""
+    settings = _nearest(start, top)
+    if "sandbox" in settings.options or "no_sandbox" in settings.options:
+        return settings
+    return replace(settings, options=_personal() | settings.options)
+
+
+def _personal_file() -> Path:
+    folder = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+    return Path(folder, "liftcheck", "liftcheck.toml")
+
+
+def _personal() -> dict[str, Any]:
+    """Reads the user's own file, which holds the one setting that no repository may make."""
+    file = _personal_file()
+    if not os.access(file, os.R_OK) or (table := _table(file)) is None:
+        return {}
+    log = Log()
+    document = Value(table, "liftcheck", log)
+    known = ("no_sandbox",), {"no-sandbox": "no_sandbox"}
+    fields: dict[str, Value] = document.attempt(lambda value: value.fields(*known)) or {}
+    options = {name: _option(name, value) for name, value in fields.items()}
+    if log.problems:
+        raise SuiteError(log.problems)
+    return options
+
+
+def _nearest(start: Path, top: Path) -> Settings:
     start, top = start.resolve(), top.resolve()
     for folder in (start, *start.parents):
         for file in (folder / "liftcheck.toml", folder / "pyproject.toml"):
@@ -136,10 +164,13 @@ def _node(value: Any, file: str, line: int, depth: int) -> Node:
 def _settings(table: Node, folder: Path) -> Settings:
     log = Log()
     document = Value(table, "liftcheck", log)
-    fields = document.attempt(lambda value: value.fields(_KEYS, _SYNONYMS)) or {}
+    fields: dict[str, Value] = document.attempt(lambda value: value.fields(_KEYS, _SYNONYMS)) or {}
     tags = fields.pop("require_tag", None)
     require_tag = tags and tags.attempt(lambda v: v.flag() if v.is_flag() else v.words())
     values = {name: _option(name, value) for name, value in fields.items()}
+    if values.get("no_sandbox"):
+        hint = f"add --no-sandbox, or move the line to {_personal_file()}"
+        fields["no_sandbox"].error("bad-value", "a repository cannot switch the sandbox off", hint)
     for one, other in ALTERNATIVES:
         if one in fields and other in fields and (one, other) != ("against", "baseline"):
             message = f"both {quoted(one)} and {quoted(fields[other].key)} are set"

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from liftcheck.model.content import File
 from liftcheck.model.subject import Subject, Toolset
 from liftcheck.model.suite import CaseInput
-from liftcheck.model.transcript import Files, Outcome, Signal
+from liftcheck.model.transcript import Outcome, Signal
 
 
 class Task(Struct, frozen=True):
@@ -74,7 +74,7 @@ class AgentSpec(Struct, frozen=True):
 
 
 class AgentIdentity(Struct, frozen=True):
-    """Two runs can be compared when `name` and `model` agree."""
+    """Tells agents apart. Two runs can be compared when `name` and `model` agree."""
 
     name: str
     model: str | None
@@ -96,6 +96,9 @@ class Abilities(Struct, frozen=True):
     # Who is billed, such as "your Claude subscription". None where nobody is, or we cannot tell.
     payer: str | None = None
     billing_notes: tuple[str, ...] = ()
+    # Whether it can run commands, and a plugin's hooks and servers. Both need a sandbox.
+    has_shell: bool = False
+    runs_plugins: bool = False
 
 
 class Checkout(Struct, frozen=True):
@@ -110,27 +113,29 @@ class Checkout(Struct, frozen=True):
     # Where an instruction file that is the subject belongs.
     instruction_path: str | None
     has_fixtures: bool
-    # By a subject's pages: the files that hold a copy of them.
-    copies: dict[tuple[str, ...], list[str]] = {}
-    # The folders of trials that have just ended, which their checks may take over.
-    finished: dict[str, Files] = {}
+    # The user's own working tree of the same repository.
+    working_tree: str | None = None
 
 
-class Isolation(Struct, frozen=True, dict=True):
+# With `--no-sandbox`, with no flag, and with `--sandbox`.
+Confinement = Literal["off", "default", "all"]
+
+
+class Isolation(Struct, frozen=True):
     """What a trial's processes are kept from."""
 
     # No variable of the environment may name these.
     hidden_paths: tuple[str, ...] = ()
     hidden_names: tuple[str, ...] = ()
-    sandbox: bool = False
+    # The suites, hidden tests and results, which not even the user's own program may read.
+    answer_paths: tuple[str, ...] = ()
+    confinement: Confinement = "default"
     network: bool = True
     # The run's own variables, `.env` included. A trial gets them less what is hidden.
     env: Mapping[str, str] = {}
     # The candidate's text, and the pages of it that no other arm's folder may hold.
     subject_text: str | None = None
     subject_pages: tuple[str, ...] = ()
-    # By `CaseInput.checkout`.
-    checkouts: Mapping[str, Checkout] = {}
 
 
 class Ask(Protocol):
@@ -143,4 +148,4 @@ class Ask(Protocol):
         readable: Callable[[str], bool] = ...,
         images: tuple[File, ...] = ...,
     ) -> Awaitable[Outcome]:
-        """A reply that is not `readable` is asked for again, returned at last, and never stored."""
+        """Asks the model. A reply that is not `readable` is asked for again, and never stored."""

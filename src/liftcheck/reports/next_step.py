@@ -22,7 +22,12 @@ def _flags(*panels: str) -> set[str]:
 
 
 # The flags that carry over. Those that choose the cases, the baseline or the sampling do not.
-_FOR_INIT = _flags("Agent", "Judge", "Limits") | {"--store", "--sandbox", "--no-network"}
+_FOR_INIT = _flags("Agent", "Judge", "Limits") | {
+    "--store",
+    "--sandbox",
+    "--no-sandbox",
+    "--no-network",
+}
 _FOR_EDITING = _FOR_INIT | _flags("Simulated user") | {"--subject", "--siblings"}
 _EDITORS = ("--editor", "--editor-cmd")
 

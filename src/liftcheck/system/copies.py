@@ -10,6 +10,7 @@ from liftcheck.model.content import File
 from liftcheck.model.subject import INSTRUCTION_FILES
 from liftcheck.system import process
 from liftcheck.system.environment import inert_git
+from liftcheck.text import decode_lossy
 
 # Where instructions are kept. Code that a skill quotes as an example is no copy of the skill.
 DOCUMENT = re.compile(r".*(\.(md|mdc|mdx|markdown|txt|rst)|(^|/)\.\w+rules)", re.I | re.S)
@@ -23,7 +24,7 @@ def telling_lines(text: str) -> set[str]:
 
 
 def is_copy(text: str, pages: Iterable[str]) -> bool:
-    """Whether it holds more than half of one of the pages."""
+    """Tells whether the text holds more than half of one of the pages."""
     held = telling_lines(text)
     for page in pages:
         lines = telling_lines(page)
@@ -42,10 +43,10 @@ async def in_folder(
     folder: str, names: Collection[str], pages: tuple[str, ...], env: Mapping[str, str]
 ) -> list[str]:
     """The copies among these names, and in the history of each git repository among them."""
-    found = among(_read(folder, names), pages)
+    copies = among(_read(folder, names), pages)
     for repository in (name for name in names if name.rpartition("/")[2] == ".git"):
-        found += among(await _in_history(folder, repository, env), pages)
-    return list(dict.fromkeys(found))
+        copies += among(await _in_history(folder, repository, env), pages)
+    return list(dict.fromkeys(copies))
 
 
 def _read(folder: str, names: Iterable[str]) -> Iterator[File]:
@@ -65,9 +66,7 @@ async def _in_history(folder: str, repository: str, env: Mapping[str, str]) -> l
 
     names = [f":(glob)**/{name}" for name in ("SKILL.md", *INSTRUCTION_FILES)]
     listed = await git("log", "--all", "--format=", "--raw", "--no-abbrev", "--", *names)
-    blobs = dict(
-        re.findall(r"^:\d+ 100\d+ \w+ (\w+) \w+\t(.*)", listed.decode(errors="replace"), re.M)
-    )
+    blobs = dict(re.findall(r"^:\d+ 100\d+ \w+ (\w+) \w+\t(.*)", decode_lossy(listed), re.M))
     return [
         File(f"{repository} as {name}", await git("cat-file", "blob", blob))
         for blob, name in list(blobs.items())[: limits.VERSIONS_SEARCHED]

@@ -6,7 +6,6 @@ is kept, but leads there through a link with a neutral name.
 
 import os
 import re
-import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -28,7 +27,7 @@ IMPORT_REDIRECTION = Path(__file__).with_name("in_child")
 
 
 class TrialEnvironment:
-    """The same for all of the trials that share an Isolation."""
+    """A trial's variables, and the folder in which its own folders are made."""
 
     def __init__(self, isolation: Isolation) -> None:
         self._names = [
@@ -47,7 +46,6 @@ class TrialEnvironment:
         self.link_targets: list[str] = []
         self._plain: dict[str, str] = {}
         self._templates: dict[str, str] = {}
-        self._located: dict[str, str | None] = {}
         for name, value in isolation.env.items():
             self._sort(name, value)
 
@@ -64,14 +62,6 @@ class TrialEnvironment:
             for name, value in self._templates.items()
         }
         return self._plain | {name: v.replace(_WORK, work) for name, v in kept.items() if v}
-
-    def locate(self, program: str, search: str | None) -> str | None:
-        """Spares each trial the search of PATH. None leaves it to the start of the process."""
-        if "/" in program or search is None or search != self._plain.get("PATH"):
-            return None
-        if program not in self._located:
-            self._located[program] = shutil.which(program, path=search)
-        return self._located[program]
 
     def _sort(self, name: str, value: str) -> None:
         if _DROPPED.fullmatch(name):
@@ -106,14 +96,6 @@ class TrialEnvironment:
                 link = str(self.link_targets.index(str(top)))
                 return str(Path(_LINKS, link, path.relative_to(top)))
         return str(path)
-
-
-def trial_environment(isolation: Isolation) -> TrialEnvironment:
-    """Worked out once, and kept on the Isolation so that no other run can come by it."""
-    kept = vars(isolation)
-    found: TrialEnvironment = kept.get("environment") or TrialEnvironment(isolation)
-    kept["environment"] = found
-    return found
 
 
 def redirected_imports(working: Path, copy: Path, env: Mapping[str, str]) -> dict[str, str]:

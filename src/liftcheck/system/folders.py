@@ -16,11 +16,18 @@ from liftcheck.model.content import File
 from liftcheck.system import process_tree
 
 _NAME = re.compile(r"job-(\d{13})-\d+")
+_SHORT_BASE = 12
 
 
 def bases() -> tuple[str, ...]:
     """Where folders may be made, best first."""
     return tuple(dict.fromkeys(map(os.path.realpath, (tempfile.gettempdir(), "/tmp", "/var/tmp"))))
+
+
+def short_base(base: str) -> str:
+    """This base, or a shorter one if sockets in it could not be named: they have 104 bytes."""
+    usable = (other for other in bases() if os.access(other, os.W_OK | os.X_OK))
+    return base if len(base) <= _SHORT_BASE else min(usable, key=len, default=base)
 
 
 def make(base: str) -> str:
@@ -32,7 +39,7 @@ def make(base: str) -> str:
 
 @contextmanager
 def temporary_folder() -> Iterator[Path]:
-    """A folder that the next run removes if this process is killed."""
+    """Makes a folder that the next run removes if this process is killed."""
     folder = make(bases()[0])
     try:
         yield Path(folder)
@@ -53,7 +60,7 @@ def write(files: Iterable[File], folder: Path) -> None:
 
 
 def inside(folder: Path, name: str) -> Path:
-    """Raises PermissionError unless `name`, with its links followed, lies in the folder."""
+    """Resolves `name` in the folder. Raises PermissionError if its links lead out."""
     path = Path(os.path.realpath(folder / name))
     if folder not in path.parents:
         raise PermissionError(f"{name} leads out of the trial's folder")
@@ -61,7 +68,7 @@ def inside(folder: Path, name: str) -> Path:
 
 
 def cleared(folder: Path, name: str) -> Path:
-    """The path, with nothing at it and real folders above it, whatever an agent left there."""
+    """Removes what is at the path, makes real folders above it, and returns it."""
     *steps, last = name.split("/")
     if not {"", ".", ".."}.isdisjoint((*steps, last)):
         raise PermissionError(f"{name} leads out of the trial's folder")
@@ -79,7 +86,7 @@ def cleared(folder: Path, name: str) -> Path:
 
 
 def put(file: File, folder: Path) -> None:
-    """Replaces what is there, and never writes through a link."""
+    """Writes the file in place of whatever is there, and never through a link."""
     path = cleared(folder, file.path)
     path.write_bytes(file.content)
     if file.executable:
@@ -99,7 +106,7 @@ def remove(folder: str) -> None:
 
 
 def _remove_stubborn(folder: str) -> None:
-    """Copes with folders that are read-only, or nested too deeply for a path to name them."""
+    """Removes folders that are read-only, or nested too deeply for a path to name them."""
     with suppress(OSError):
         os.chmod(folder, stat.S_IRWXU)
         waiting = [folder]

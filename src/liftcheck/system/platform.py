@@ -28,14 +28,14 @@ def require_posix(what: str) -> None:
 
 def shell(env: Mapping[str, str]) -> str:
     """The program that runs users' commands. Raises OSError where there is none."""
-    found = "/bin/sh" if POSIX else shutil.which("sh", path=env.get("PATH", ""))
-    if found is None:
+    program = "/bin/sh" if POSIX else shutil.which("sh", path=env.get("PATH", ""))
+    if program is None:
         raise OSError(errno.ENOENT, "on Windows, a shell command needs Git's sh on PATH, or WSL")
-    return found
+    return program
 
 
 def allow_open_files(wanted: int) -> None:
-    """macOS starts a process with 256, which a large --jobs would use up."""
+    """Raises the limit on open files. macOS starts with 256, which a large --jobs uses up."""
     if not POSIX:
         return
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

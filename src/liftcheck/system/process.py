@@ -17,6 +17,8 @@ from liftcheck.text import decode_lossy
 OnLine = Callable[[bytes], bool | None]
 
 _STDIN, _STDOUT = 0, 1
+# Shells and bubblewrap add this to the number of the signal that ended their child.
+_AFTER_SIGNAL = 128
 _STDERR_KEPT = 16384
 _STDERR_SHOWN = 1000
 # A filter such as `> >(tee log)` may still be passing output on when the child has exited.
@@ -49,6 +51,8 @@ class Finished(Struct, frozen=True):
         ended = f"exited with code {self.code}"
         if self.code < 0:
             ended = f"was ended by signal {-self.code} ({signal.strsignal(-self.code)})"
+        elif self.code - _AFTER_SIGNAL in signal.valid_signals():
+            ended += f", as after signal {self.code - _AFTER_SIGNAL}"
         output = (self.stderr.strip() or self.stdout.strip())[-_STDERR_SHOWN:]
         return f"{ended}: {decode_lossy(output)}" if output else ended
 
@@ -61,7 +65,6 @@ async def run(
     stdin: bytes = b"",
     limit: int = limits.REPLY_BYTES,
     on_line: OnLine | None = None,
-    executable: str | None = None,
 ) -> Finished:
     """Runs a program to its end, and then ends all that it started. To time it out, cancel this.
 
@@ -73,7 +76,6 @@ async def run(
         asyncio.get_running_loop().subprocess_exec(
             lambda: child,
             *argv,
-            executable=executable,
             cwd=cwd,
             env={**env, **child.tree.environment},
             start_new_session=POSIX,

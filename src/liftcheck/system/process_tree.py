@@ -45,8 +45,7 @@ class ProcessTree:
     def adopt(self, pid: int) -> None:
         self._head = pid
         if sys.platform == "linux" and POSIX:
-            with suppress(OSError, ValueError):
-                resource.prlimit(pid, resource.RLIMIT_RTTIME, (self._mark, resource.RLIM_INFINITY))
+            _set_mark(pid, self._mark)
 
     def end(self) -> None:
         if self._head is not None and POSIX:
@@ -130,6 +129,14 @@ if sys.platform == "linux":
                 return int(file.read(128).split()[-1])
         except (OSError, ValueError):
             return 0
+
+    def _set_mark(pid: int, mark: int) -> None:
+        """Marks a process, and those that it has started already, as a sandbox does at once."""
+        with suppress(OSError, ValueError):
+            resource.prlimit(pid, resource.RLIMIT_RTTIME, (mark, resource.RLIM_INFINITY))
+            with open(f"/proc/{pid}/task/{pid}/children", "rb", buffering=0) as file:
+                for child in file.read().split():
+                    _set_mark(int(child), mark)
 
     def _mark_of(pid: int) -> int | None:
         try:

@@ -34,7 +34,7 @@ class _MissingError(Exception):
 
 
 def ruling(result: Any) -> tuple[bool, str]:
-    """Anything but a bool is refused: a forgotten `return` must not read as a failure."""
+    """Reads a check's result. Only a bool will do: a forgotten `return` is no failure."""
     pair = isinstance(result, (tuple, list)) and len(result) == 2
     passed, reason = result if pair else (result, None)
     # By name, so that numpy's will do too.
@@ -45,15 +45,15 @@ def ruling(result: Any) -> tuple[bool, str]:
 
 def described(error: BaseException) -> str:
     """The error and where it arose, in place of a traceback that is mostly not the user's."""
-    said = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    message = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
     frames = traceback.extract_tb(error.__traceback__)
     if frames and frames[-1].filename != __file__ and not frames[-1].filename.startswith("<frozen"):
-        return f"{said[:1000]} ({Path(frames[-1].filename).name}:{frames[-1].lineno})"
-    return said[:1000]
+        return f"{message[:1000]} ({Path(frames[-1].filename).name}:{frames[-1].lineno})"
+    return message[:1000]
 
 
 def encoded(value: object) -> bytes:
-    """As JSON. A lone surrogate, which could be neither stored nor printed, becomes `?`."""
+    """Writes JSON. A lone surrogate, which could be neither stored nor printed, becomes `?`."""
 
     def plain(other: object) -> object:
         return dict(other) if isinstance(other, Mapping) else str(other)
@@ -62,7 +62,7 @@ def encoded(value: object) -> bytes:
 
 
 def answer(stdout: bytes) -> dict[str, Any] | None:
-    """What this program printed. None if it ended before it could."""
+    """Reads what this program printed. None if it ended before it could."""
     try:
         printed = json.loads(stdout)
     except ValueError:
@@ -114,8 +114,8 @@ def _awaited(result: Any) -> Any:
 
 def _run(use: str, target: str) -> Any:
     if use == "text":
-        found = _find(target)
-        text = _awaited(found() if callable(found) else found)
+        source = _find(target)
+        text = _awaited(source() if callable(source) else source)
         if not isinstance(text, str):
             raise TypeError(
                 f"{target.rpartition(':')[2]} is of type {type(text).__name__}, not text"

@@ -21,6 +21,7 @@ from liftcheck.model.content import File
 from liftcheck.model.transcript import Files, FolderLayout
 from liftcheck.system import folders
 from liftcheck.system.environment import inert_git
+from liftcheck.text import decode_lossy
 
 # These come last, so that they cannot use up the limits before the agent's own work is read.
 BULKY = frozenset({".git", ".venv", "__pycache__", "node_modules", "venv"})
@@ -67,11 +68,17 @@ class Origin:
         original = Path(self.checkout.folder, name).read_bytes()
         return relocated(original, self.checkout.made_in, self.folder)
 
-    def holds(self, name: str, path: str, status: os.stat_result) -> bool:
-        """Whether this is as it was copied. Ask about a folder before what is in it."""
-        moved = name.rpartition("/")[0] in self._moved
-        if stat.S_ISDIR(status.st_mode) and (moved or self._inodes.get(name) != status.st_ino):
+    def note_if_moved(self, name: str, status: os.stat_result) -> None:
+        """Remembers a folder that is not where it was copied to. Call it from the top down."""
+        is_in_moved = name.rpartition("/")[0] in self._moved
+        if stat.S_ISDIR(status.st_mode) and (
+            is_in_moved or self._inodes.get(name) != status.st_ino
+        ):
             self._moved.add(name)
+
+    def holds(self, name: str, path: str, status: os.stat_result) -> bool:
+        """Tells whether this is as it was copied."""
+        moved = name.rpartition("/")[0] in self._moved
         mode, size, modified = self.checkout.entries.get(name, (0, 0, 0))
         if mode != status.st_mode or stat.S_ISDIR(mode):
             return mode == status.st_mode
@@ -87,50 +94,50 @@ class Origin:
 
 
 def take(folder: str, before: Snapshot, origin: Origin | None = None) -> Snapshot:
-    """A file that is as it was `before` costs nothing against the limits."""
+    """Reads the folder. A file that is as it was `before` costs nothing against the limits."""
     room, places = limits.KEPT_FILES_BYTES, limits.KEPT_FILES
     if origin:
         room, places = limits.CHANGED_FILES_BYTES, limits.CHANGED_FILES
-    found = Snapshot(removed=set(origin.checkout.entries if origin else ()))
-    for name, path, status in _differing_files(folder, before, origin, found):
+    snapshot = Snapshot(removed=set(origin.checkout.entries if origin else ()))
+    for name, path, status in _differing_files(folder, before, origin, snapshot):
         size = status.st_size
         executable = bool(status.st_mode & stat.S_IXUSR)
-        seen = FileState(File(name, b"", executable), (size, status.st_mtime_ns))
+        state = FileState(File(name, b"", executable), (size, status.st_mtime_ns))
         old = before.files.get(name)
         # A name that is not UTF-8 cannot be stored as it is.
         fits = size <= room and places > 0 and "\ufffd" not in name
-        if old != seen and (fits or (old and len(old.file.content) == size)):
+        if old != state and (fits or (old and len(old.file.content) == size)):
             with suppress(OSError):
                 read = FileState(File(name, _read(path, size), executable))
                 if read == old:
-                    seen = old
+                    state = old
                 elif fits:
-                    seen, room, places = read, room - size, places - 1
-        found.files[name], found.times[name] = seen, status.st_mtime_ns
-    return found
+                    state, room, places = read, room - size, places - 1
+        snapshot.files[name], snapshot.times[name] = state, status.st_mtime_ns
+    return snapshot
 
 
 def compare(
     before: Snapshot, after: Snapshot, placed: set[str], folder: str, origin: Origin | None
 ) -> Files:
-    """`placed` files are the subject's: they are left out unless the agent changed them."""
+    """Says what the agent did. `placed` files are the subject's, and count only if changed."""
     copied = origin.checkout.entries if origin else {}
     created, changed, untouched, objects, not_kept = [], [], [], [], []
-    whole = True
-    for name, seen in sorted(after.files.items()):
+    has_all_objects = True
+    for name, state in sorted(after.files.items()):
         if ".git/objects/" in name:
-            objects.append(seen.file)
-            whole = whole and not seen.stamp
+            objects.append(state.file)
+            has_all_objects = has_all_objects and not state.stamp
             continue
         if name not in before.files and (name not in copied or name in before.removed):
-            created.append(seen.file)
-        elif seen != before.files.get(name):
-            changed.append(seen.file)
+            created.append(state.file)
+        elif state != before.files.get(name):
+            changed.append(state.file)
         elif name in placed:
             continue
         else:
-            untouched.append(seen.file)
-        if seen.stamp:
+            untouched.append(state.file)
+        if state.stamp:
             not_kept.append(name)
     gone = (name for name in after.removed - before.removed if not stat.S_ISDIR(copied[name][0]))
     deleted = {*gone, *before.files.keys() - after.files.keys() - placed}
@@ -140,21 +147,23 @@ def compare(
         removed=tuple(
             sorted(n for n in after.removed if n.rpartition("/")[0] not in after.removed)
         ),
-        git_objects=tuple(objects) if whole else None,
+        git_objects=tuple(objects) if has_all_objects else None,
     )
-    moves = origin or after.links or any(folder.encode() in f.content for f in (*created, *changed))
-    if moves:
+    names_folder = (
+        origin or after.links or any(folder.encode() in f.content for f in (*created, *changed))
+    )
+    if names_folder:
         written = sorted((file.path for file in (*created, *changed)), key=after.times.__getitem__)
         layout = structs.replace(layout, folder=folder, order=tuple(written))
     rewritten = sorted({*(file.path for file in changed), *deleted} - placed)
-    were = [before.files[name] for name in rewritten if name in before.files]
+    originals = [before.files[name] for name in rewritten if name in before.files]
     return Files(
         tuple(created),
         tuple(changed),
         tuple(untouched),
         deleted=tuple(sorted(name for name in deleted if ".git/objects/" not in name)),
         not_kept=tuple(not_kept),
-        originals=tuple(state.file for state in were if not state.stamp),
+        originals=tuple(state.file for state in originals if not state.stamp),
         layout=None if layout == FolderLayout() else layout,
     )
 
@@ -183,7 +192,7 @@ def restore(files: Files, folder: Path) -> None:
 
 
 def relocated(content: bytes, old: str, new: str) -> bytes:
-    """With a folder's own path, as a virtual environment holds it, leading to its copy."""
+    """Rewrites a folder's own path, as a virtual environment holds it, to that of its copy."""
     # Folders are named alike so that this keeps the offsets in a binary file.
     if not old or (len(old) != len(new) and b"\0" in content):
         return content
@@ -206,7 +215,7 @@ def walk(folder: str) -> Iterator[tuple[str, str, os.stat_result]]:
                 continue
             name = entry.path[len(folder) + 1 :].replace(os.sep, "/")
             if not name.isascii():
-                name = os.fsencode(name).decode(errors="replace")
+                name = _storable(name)
             if stat.S_ISDIR(status.st_mode):
                 later = bulky if entry.name in BULKY and queue is waiting else queue
                 (objects if name.endswith(".git/objects") else later).append(entry.path)
@@ -218,27 +227,32 @@ def states(files: Iterable[File]) -> dict[str, FileState]:
 
 
 def _differing_files(
-    folder: str, before: Snapshot, origin: Origin | None, found: Snapshot
+    folder: str, before: Snapshot, origin: Origin | None, snapshot: Snapshot
 ) -> Iterator[tuple[str, str, os.stat_result]]:
-    """Notes all else in `found`. A link to a file of the folder also counts as that file."""
+    """Yields the files that differ from the checkout, and notes all else in `snapshot`.
+
+    A link to a file of the folder also counts as that file.
+    """
     for name, path, status in walk(folder):
-        found.removed.discard(name)
-        with suppress(OSError):
-            if origin and name not in before.files and origin.holds(name, path, status):
-                continue
+        snapshot.removed.discard(name)
+        if origin and name not in before.files:
+            origin.note_if_moved(name, status)
+            with suppress(OSError):
+                if origin.holds(name, path, status):
+                    continue
         with suppress(OSError):
             if stat.S_ISLNK(status.st_mode):
-                found.links[name] = os.fsencode(os.readlink(path)).decode(errors="replace")
+                snapshot.links[name] = _storable(os.readlink(path))
                 path = os.path.realpath(path)
                 status = os.lstat(path)
             elif stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode):
-                found.modes[name] = status.st_mode
+                snapshot.modes[name] = status.st_mode
             if stat.S_ISREG(status.st_mode) and path.startswith(folder + os.sep):
                 yield name, path, status
 
 
 def _telling_modes(after: Snapshot, placed: set[str]) -> dict[str, int]:
-    """Less those that writing the files gives anyway."""
+    """The modes that writing the files would not give anyway."""
     filled = {name.rpartition("/")[0] for name in (*after.modes, *after.links)}
     return {
         name: mode
@@ -246,6 +260,10 @@ def _telling_modes(after: Snapshot, placed: set[str]) -> dict[str, int]:
         if name not in placed
         and (mode not in _USUAL_MODES and not (mode == _USUAL_FOLDER and name in filled))
     }
+
+
+def _storable(name: str) -> str:
+    return os.fsencode(name).decode(errors="replace")
 
 
 def _read(path: str, size: int) -> bytes:
@@ -256,7 +274,7 @@ def _read(path: str, size: int) -> bytes:
 def unified(
     files: Files, before: Snapshot, after: Snapshot, origin: Origin, env: Mapping[str, str]
 ) -> str:
-    """Leaves out git's own files, installed packages, and new files that the project ignores."""
+    """Writes the diff, less git's own files, installed packages and what the project ignores."""
     relinked = (name for name, to in after.links.items() if before.links.get(name) != to)
     written = {file.path: file for file in (*files.created, *files.changed)}
     names = [n for n in {*written, *files.deleted, *relinked} if BULKY.isdisjoint(n.split("/"))]
@@ -293,15 +311,13 @@ def _hunks(name: str, old: bytes | None, new: bytes | None) -> Iterator[str]:
     elif any(side.count(b"\n") > limits.DIFF_LINES or len(side) > limits.MIB for side in sides):
         yield "too long to compare\n"
     else:
-        before, after = (
-            [line.decode(errors="replace") for line in s.splitlines(True)] for s in sides
-        )
+        before, after = ([decode_lossy(line) for line in side.splitlines(True)] for side in sides)
         for line in list(difflib.unified_diff(before, after))[2:]:
             yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
 
 
 def _ignored(names: list[str], origin: Origin, env: Mapping[str, str]) -> set[str]:
-    """Asked of the checkout, since git would run what an agent wrote into its own settings."""
+    """The names that git ignores in the checkout, whose settings no agent can change."""
     if names and ".git" in origin.checkout.entries:
         with suppress(OSError):
             done = subprocess.run(
@@ -311,5 +327,5 @@ def _ignored(names: list[str], origin: Origin, env: Mapping[str, str]) -> set[st
                 input="\0".join(names).encode(),
                 capture_output=True,
             )
-            return set(done.stdout.decode(errors="replace").split("\0"))
+            return set(decode_lossy(done.stdout).split("\0"))
     return set()

@@ -1,6 +1,7 @@
 """One trial's place to work. Each folder is made on first use, so an API call costs no mkdir."""
 
 import asyncio
+import errno
 import os
 import shutil
 import stat
@@ -8,7 +9,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from msgspec.structs import replace
 
@@ -18,28 +19,39 @@ from liftcheck.model.content import File
 from liftcheck.model.suite import CaseInput, Scaffold
 from liftcheck.model.transcript import Files, TrialError
 from liftcheck.system import copies, folders, platform, process, sandbox, snapshot
-from liftcheck.system.environment import IMPORT_REDIRECTION, TrialEnvironment, trial_environment
+from liftcheck.system.checkouts import ReadyCheckouts
+from liftcheck.system.environment import IMPORT_REDIRECTION, TrialEnvironment
 from liftcheck.system.folders import sweep, temporary_folder
 from liftcheck.system.process import OnLine
+from liftcheck.system.sandbox import Policy, Sandbox, policy, toolchains
+from liftcheck.text import decode_lossy
 
 __all__ = ["Workspace", "folders", "sweep", "temporary_folder"]
 
 StrPath = str | Path
+# `untrusted` is a coding agent, or code that an agent wrote. `command` is the user's program in
+# the agent's place. `own` is the user's other code, which only `--sandbox` confines.
+Trust = Literal["untrusted", "command", "own"]
 
 _SCAFFOLD_VARIABLES = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TMPDIR", "TZ", "USER", "PWD")
-# Folders that wait for their test. One that no check came for makes way for a newer one.
-_MOST_WAITING = 8
 
 
 class Workspace:
-    def __init__(self, task: Task, isolation: Isolation, mock_model: Ask | None = None) -> None:
+    def __init__(
+        self,
+        task: Task,
+        isolation: Isolation,
+        mock_model: Ask | None = None,
+        checkouts: ReadyCheckouts | None = None,
+    ) -> None:
+        self._checkouts = checkouts or ReadyCheckouts()
         self.task = task
         self.isolation = isolation
         # The model that plays mocks which have no fixed result.
         self.mock_model = mock_model
         self._made: dict[str, str] = {}
         key = task.agent_input.checkout
-        self.checkout: Checkout | None = isolation.checkouts[key] if key else None
+        self.checkout: Checkout | None = self._checkouts.by_key[key] if key else None
         # The copies of the subject that the folder holds, in an arm that should be without them.
         self.copies: list[str] = []
         self._origin: snapshot.Origin | None = None
@@ -50,18 +62,15 @@ class Workspace:
     @classmethod
     @asynccontextmanager
     async def left_by(
-        cls, agent_input: CaseInput, files: Files, isolation: Isolation
+        cls, agent_input: CaseInput, files: Files, isolation: Isolation, checkouts: ReadyCheckouts
     ) -> AsyncIterator[Self]:
         """The folder that a trial left: the very one if it is still there, or else its like."""
         task = Task(CaseInput("", env=agent_input.env, checkout=agent_input.checkout))
-        workspace = cls(task, isolation)
-        waiting = workspace.checkout.finished if workspace.checkout else {}
-        if is_real := files.layout and waiting.get(files.layout.folder) == files:
-            assert files.layout
-            workspace._made["work"] = files.layout.folder
-            del waiting[files.layout.folder]
+        workspace = cls(task, isolation, checkouts=checkouts)
+        if kept := checkouts.take_folder(files):
+            workspace._made["work"] = kept
         async with workspace:
-            if not is_real and (files.present or files.layout):
+            if not kept and (files.present or files.layout):
                 await asyncio.to_thread(snapshot.restore, files, workspace.folder)
             yield workspace
 
@@ -89,12 +98,24 @@ class Workspace:
 
     @property
     def scratch(self) -> Path:
-        """For homes and settings. A sandboxed process can write here too."""
+        """A folder for homes and settings. A confined process can write here too."""
         return Path(self._made.get("scratch") or self._make("scratch"))
+
+    @cached_property
+    def temporary(self) -> Path:
+        """The trial's own TMPDIR."""
+        (folder := self.scratch / "tmp").mkdir()
+        return folder
+
+    @cached_property
+    def home(self) -> Path:
+        """Stands in for the user's home folder, with what toolchains need of it."""
+        toolchains.furnish_home(self.scratch / "home", self.folder, self.isolation.env)
+        return self.scratch / "home"
 
     @property
     def added_folder(self) -> Path:
-        """Holds the case's `added_files`."""
+        """The folder that holds the case's `added_files`."""
         return Path(
             self._made.get("added") or self._make("added", self.task.agent_input.added_files)
         )
@@ -125,7 +146,7 @@ class Workspace:
         self._placed.update(file.path for file in moved)
 
     def place_in_project(self, file: File) -> None:
-        """Like `place`, and git neither lists the file as new nor cleans it away."""
+        """Places a file so that git neither lists it as new nor cleans it away."""
         folders.cleared(self.folder, file.path)
         rules = self.folder / ".git/info/exclude"
         earlier = rules.read_bytes() if rules.exists() else b""
@@ -138,18 +159,32 @@ class Workspace:
             for index, target in enumerate(targets):
                 Path(links, str(index)).symlink_to(target)
         variables = self._environment.variables(work, self._made.get("links", ""))
-        return {**variables, "PWD": work, **self.task.agent_input.env}
+        variables = {**variables, "PWD": work, **self.task.agent_input.env}
+        if self.checkout and self.checkout.working_tree:
+            # An editable install would have Python import the working tree's code.
+            redirection = self._made.get("imports") or self._make(
+                "imports", _import_redirection(self.checkout.working_tree, work)
+            )
+            inherited = filter(None, [variables.get("PYTHONPATH")])
+            variables["PYTHONPATH"] = os.pathsep.join([redirection, *inherited])
+        return variables
+
+    def with_own_home(self, env: Mapping[str, str]) -> dict[str, str]:
+        """These variables, changed so that programs write to the trial's home."""
+        return toolchains.with_home(env, self.home, self.isolation.env) | self.task.agent_input.env
+
+    def confines(self, trust: Trust) -> bool:
+        """Whether such a process is kept from all of the user's files."""
+        confinement = self.isolation.confinement
+        return confinement == "all" or (confinement == "default" and trust == "untrusted")
 
     def lasting_environment(self) -> dict[str, str]:
         return {**self._environment.lasting_variables(self._work()), "PWD": self._work()}
 
     async def run_shell(
-        self, command: str, env: Mapping[str, str], seconds: float
+        self, command: str, env: Mapping[str, str], seconds: float, trust: Trust = "own"
     ) -> process.Finished:
-        """A suite's `setup` or `test`. Its errors are in `stdout`; `stopped` means out of time."""
-        if self.isolation.sandbox:
-            # Package managers and test runners write to a home, and the real one is hidden.
-            env = {**env, "HOME": str(self.scratch)}
+        """Runs a `setup` or a `test`. Its errors are in `stdout`; `stopped` means out of time."""
         shell = shutil.which("bash", path=env.get("PATH", "")) or platform.shell(env)
         # Of several lines, each has to succeed.
         script = f"exec 2>&1; {'set -e; ' if chr(10) in command else ''}{command}"
@@ -161,7 +196,7 @@ class Workspace:
                     env=env,
                     limit=limits.EVENT_STREAM_BYTES,
                     on_line=lambda line: printed.extend(line + b"\n"),
-                    readable=[IMPORT_REDIRECTION],
+                    trust=trust,
                 )
         except TimeoutError:
             return process.Finished(-platform.KILL_SIGNAL, bytes(printed), b"", stopped=True)
@@ -176,24 +211,25 @@ class Workspace:
         on_line: OnLine | None = None,
         readable: Iterable[StrPath] = (),
         writable: Iterable[StrPath] = (),
+        trust: Trust = "own",
     ) -> process.Finished:
-        """`process.run` in the folder. `readable` and `writable` matter only in a sandbox."""
+        """Runs a program in the folder, confined as far as `trust` and the user's choice ask.
+
+        A confined program may also reach `readable` and `writable`. Raises UsageError if it has
+        to be confined and cannot be, and OSError if it cannot be started.
+        """
         folder = self._work()
         env = self.environment() if env is None else env
-        if self.isolation.sandbox:
-            own = [self._made[use] for use in ("work", "scratch") if use in self._made]
-            argv = sandbox.wrap(
-                argv,
-                self.isolation,
-                folder=folder,
-                env=env,
-                readable=[*self._made.values(), *map(str, readable)],
-                writable=[*own, *map(str, writable)],
-            )
-        found = self._environment.locate(argv[0], env.get("PATH"))
-        return await process.run(
-            argv, cwd=folder, env=env, stdin=stdin, limit=limit, on_line=on_line, executable=found
+        confining, command = self._sandbox(trust), argv
+        if confining:
+            env = self._environment_inside(env, trust)
+            command = confining.wrap(argv, self._policy(trust, argv[0], env, readable, writable))
+        finished = await process.run(
+            command, cwd=folder, env=env, stdin=stdin, limit=limit, on_line=on_line
         )
+        if confining and finished.code == 1 and finished.stderr.startswith(confining.error_prefix):
+            raise OSError(errno.EPERM, decode_lossy(finished.stderr).strip(), argv[0])
+        return finished
 
     def files(self) -> Files:
         if "work" not in self._made:
@@ -208,7 +244,7 @@ class Workspace:
         )
 
     async def finish(self) -> Files:
-        """`files()`, as the trial ends. A checkout's copy is left for the test to run in."""
+        """Reads the files as the trial ends. A checkout's copy is left for the test to run in."""
         if self.checkout is None:
             return self.files()
         files = await asyncio.to_thread(self.files)
@@ -216,16 +252,47 @@ class Workspace:
         for name in self._placed - {file.path for file in files.changed}:
             if os.path.lexists(self.folder / name):
                 folders.cleared(self.folder, name)
-        waiting = self.checkout.finished
-        waiting[self._made.pop("work")] = files
-        if len(waiting) > _MOST_WAITING:
-            del waiting[oldest := next(iter(waiting))]
-            await asyncio.to_thread(folders.remove, oldest)
+        await self._checkouts.keep_folder(self._made.pop("work"), files)
         return files
 
     @cached_property
     def _environment(self) -> TrialEnvironment:
-        return trial_environment(self.isolation)
+        return TrialEnvironment(self.isolation)
+
+    def _sandbox(self, trust: Trust) -> Sandbox | None:
+        isolation = self.isolation
+        if self.confines(trust):
+            return sandbox.require(isolation.network, isolation.env, "a trial")
+        has_secrets = isolation.answer_paths or self.checkout
+        if trust == "command" and isolation.confinement != "off" and has_secrets:
+            return sandbox.find(isolation.network, isolation.env)
+        return None
+
+    def _environment_inside(self, env: Mapping[str, str], trust: Trust) -> Mapping[str, str]:
+        if self.confines(trust):
+            has_home = env.get("HOME", "").startswith(tuple(self._made.values()))
+            return {**(env if has_home else self.with_own_home(env)), "TMPDIR": str(self.temporary)}
+        # Under Landlock, new files cannot be read in a folder that holds a hidden one.
+        shared = f"{folders.bases()[0]}{os.sep}"
+        if any(path.startswith(shared) for path in self.isolation.hidden_paths):
+            return {**env, "TMPDIR": str(self.temporary)}
+        return env
+
+    def _policy(
+        self,
+        trust: Trust,
+        program: str,
+        env: Mapping[str, str],
+        readable: Iterable[StrPath],
+        writable: Iterable[StrPath],
+    ) -> Policy:
+        folder = self._work()
+        own = [self._made[use] for use in ("work", "scratch") if use in self._made]
+        shown = [_require_program(program, folder, env), *self._made.values(), *map(str, readable)]
+        places = (self.isolation, folder, env, shown, [*own, *map(str, writable)])
+        if self.confines(trust):
+            return policy.confined(*places)
+        return policy.without_answers(*places, is_coding_task=self.checkout is not None)
 
     def _work(self) -> str:
         if "work" not in self._made:
@@ -238,7 +305,10 @@ class Workspace:
         if self._closed:
             # A function that timed out runs on in its thread, and may ask only now.
             raise FileNotFoundError("the trial is over, and its folder is gone")
-        folder = self._made[use] = folders.make(self._environment.base)
+        base = self._environment.base
+        # Programs make their sockets in the scratch folder.
+        folder = folders.make(folders.short_base(base) if use == "scratch" else base)
+        self._made[use] = folder
         if files:
             folders.write(files, Path(folder))
         return folder
@@ -259,12 +329,14 @@ class Workspace:
     async def _look_for_copies(self, pages: tuple[str, ...]) -> None:
         if not pages:
             return
+        env = self.isolation.env
+        if self.checkout:
+            self.copies += await self._checkouts.copies_in(self.checkout, pages, env)
         if self.task.agent_input.scaffold:
             made = {*self._before.files, *self._before.links, *self._before.modes}
-            found = await copies.in_folder(self._work(), sorted(made), pages, self.isolation.env)
+            self.copies += await copies.in_folder(self._work(), sorted(made), pages, env)
         else:
-            found = copies.among(self.task.agent_input.fixtures, pages)
-        self.copies = [*(self.checkout.copies[pages] if self.checkout else ()), *found]
+            self.copies += copies.among(self.task.agent_input.fixtures, pages)
 
     async def _build(self, scaffold: Scaffold) -> TrialError | None:
         try:
@@ -293,6 +365,22 @@ class Workspace:
         else:
             folders.remove(self._made.pop("scaffold"))
         return None
+
+
+def _require_program(name: str, folder: str, env: Mapping[str, str]) -> str:
+    """The program's path. Raises FileNotFoundError, as starting it would outside a sandbox."""
+    search = env.get("PATH", os.defpath)
+    program = shutil.which(Path(folder, name) if "/" in name else name, path=search)
+    if program is None:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
+    return str(program)
+
+
+def _import_redirection(working_tree: str, copy: str) -> tuple[File, ...]:
+    """The trees are named in a file, since no variable of a trial may name the repository."""
+    script = IMPORT_REDIRECTION / "sitecustomize.py"
+    trees = os.fsencode(f"{working_tree}\0{copy}")
+    return File(script.name, script.read_bytes()), File("trees", trees)
 
 
 def _relocate(checkout: Checkout, folder: str) -> None:

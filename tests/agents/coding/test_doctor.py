@@ -34,7 +34,9 @@ def test_every_agent_is_listed_with_who_pays_and_nothing_is_spent_renewed_or_sho
     assert [name for name, agent in agents.items() if agent["problems"]][:2] == ["gemini", "openai"]
     assert (agents["claude"]["model"][:7], agents["codex"]["model"][:4]) == ("claude-", "gpt-")
     assert all(a["version"] == a["tested_version"] for a in agents.values() if a["tested_version"])
-    assert as_json.json["sandbox"]["works"] == bool(shutil.which("bwrap"))
+    assert as_json.json["sandbox"]["name"] == (
+        "bubblewrap" if shutil.which("bwrap") else "Landlock"
+    )
     assert "ANTHROPIC_API_KEY in .env is not used" in as_text.text
     assert not any("price" in warning for warning in agents["claude"]["warnings"])
     assert "set GEMINI_API_KEY" in as_text.text

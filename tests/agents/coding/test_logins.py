@@ -1,7 +1,6 @@
 """A run leaves a login working, and leaves the bill where it was."""
 
 import json
-import shutil
 import signal
 import time
 
@@ -11,7 +10,7 @@ from support.model_server import Say
 from support.model_server.logins import FILES
 
 pytestmark = pytest.mark.loopback_only
-sandboxed = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+
 
 NO_KEYS = dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"))
 ALONE = ("--against", "none")
@@ -36,11 +35,10 @@ def subscriber(project, logins, model_server, tmp_path):
 @pytest.mark.parametrize(
     ("agent", "jobs", "flags"),
     [
-        pytest.param("claude", 4, ["--sandbox"], marks=sandboxed),
+        ("claude", 4, ["--no-sandbox"]),
         ("claude", 4, []),
-        pytest.param("codex", 4, ["--sandbox"], marks=sandboxed),
         ("codex", 4, []),
-        pytest.param("opencode", 2, ["--sandbox"], marks=sandboxed),
+        ("opencode", 2, []),
     ],
 )
 def test_an_expired_login_is_renewed_once_and_the_new_token_is_kept(
@@ -60,7 +58,6 @@ def test_an_expired_login_is_renewed_once_and_the_new_token_is_kept(
     assert file.stat().st_mode & 0o777 == 0o600
 
 
-@sandboxed
 def test_a_renewed_google_login_is_kept(project, run, logins, subscriber):
     suite(project)
     file, env = subscriber("gemini")
@@ -68,7 +65,7 @@ def test_a_renewed_google_login_is_kept(project, run, logins, subscriber):
     project.write("../home/.gemini/settings.json", auth)
     project.write(".env", "GEMINI_API_KEY=dummy-key-of-the-app\n")
 
-    ran = run("gemini", *ALONE, "--sandbox", env=env | {"GOOGLE_GEMINI_BASE_URL": None})
+    ran = run("gemini", *ALONE, env=env | {"GOOGLE_GEMINI_BASE_URL": None})
 
     assert ran.trial()["passed"]
     assert json.loads(file.read_text())["access_token"] == logins.access_token
@@ -93,7 +90,6 @@ def test_ctrl_c_in_the_middle_of_a_renewal_does_not_log_me_out(
     assert logins.refresh_token in file.read_text()
 
 
-@sandboxed
 @pytest.mark.parametrize("agent", ["claude", "codex"])
 def test_a_trial_never_sees_the_refresh_token_and_a_revoked_token_is_renewed(
     project, run, logins, subscriber, model_server, agent
@@ -105,7 +101,7 @@ def test_a_trial_never_sees_the_refresh_token_and_a_revoked_token_is_renewed(
     steps = [shell(f"sleep 1; cat {folder}/{file.name}")]
     model_server.script = lambda request: logins.answer(request, next_step(request, steps, "Done."))
 
-    ran = run(agent, *ALONE, "--sandbox", "--allow-tools", "Bash", env=env)
+    ran = run(agent, *ALONE, "--allow-tools", "Bash", env=env)
 
     assert ran.trial()["passed"]
     assert logins.refresh_token in file.read_text()
@@ -201,8 +197,7 @@ def test_a_providers_token_command_finds_my_home(project, run, model_server):
     assert model_server.requests[0].headers["authorization"] == "Bearer dummy-token-from-a-command"
 
 
-@pytest.mark.parametrize("flags", [[], pytest.param(["--sandbox"], marks=sandboxed)])
-def test_bedrock_finds_my_aws_login(project, run, model_server, flags):
+def test_bedrock_finds_my_aws_login(project, run, model_server):
     suite(project)
     profile = "[default]\naws_access_key_id = DUMMYID\naws_secret_access_key = dummy\n"
     project.write("../home/.aws/credentials", profile)
@@ -217,7 +212,7 @@ def test_bedrock_finds_my_aws_login(project, run, model_server, flags):
     )
     model_server.script = lambda request: Say("Done.")
 
-    ran = run("codex", *ALONE, *flags, env=NO_KEYS | {"AWS_EC2_METADATA_DISABLED": "true"})
+    ran = run("codex", *ALONE, env=NO_KEYS | {"AWS_EC2_METADATA_DISABLED": "true"})
 
     assert ran.trial()["passed"]
     assert "Credential=DUMMYID/" in model_server.requests[0].headers["authorization"]

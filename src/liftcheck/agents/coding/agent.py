@@ -15,7 +15,7 @@ from msgspec import Struct, structs
 from liftcheck.agents import Conversation, failures, prices
 from liftcheck.agents.coding.account import Account, referenced, refuse_unconfirmed_address
 from liftcheck.agents.coding.events import Events, L
-from liftcheck.agents.coding.grants import Grants
+from liftcheck.agents.coding.grants import SHELL, Grants
 from liftcheck.agents.coding.launch import Launch, NotLoadableError
 from liftcheck.agents.coding.recording import decoded
 from liftcheck.diagnostics import UsageError
@@ -24,6 +24,7 @@ from liftcheck.model.content import digest
 from liftcheck.model.suite import CaseInput
 from liftcheck.model.transcript import FIRST_SKILL_FIRED, Event, Outcome, Transcript, TrialError
 from liftcheck.system.workspace import Workspace, temporary_folder
+from liftcheck.text import decode_lossy
 from liftcheck.tools import Toolbox
 
 _VERSION_SECONDS = 60
@@ -85,6 +86,8 @@ class CodingAgent:
             bool(priced),
             identity_known=bool(self.program.names_snapshot(model)),
             payer=prices.through(self._account.payer, self._account.base_url),
+            has_shell=Grants(self._spec.allow_tools).any_of(SHELL),
+            runs_plugins=True,
             billing_notes=tuple(
                 f"{name} in .env is not used, as you have a login; export it to use it"
                 for name in self._account.unused
@@ -111,7 +114,7 @@ class CodingAgent:
     @asynccontextmanager
     async def _staged(self, account: Account) -> AsyncIterator[Launch]:
         task = Task(CaseInput(""))
-        async with Workspace(task, Isolation(env=self._spec.env)) as workspace:
+        async with Workspace(task, Isolation(confinement="off", env=self._spec.env)) as workspace:
             launch = self.program.launch(self._spec, account, task, workspace, {})
             launch.stage()
             yield launch
@@ -209,11 +212,11 @@ class _Conversation(Conversation):
         if finished.flooded:
             record.error = TrialError("agent", f"{title} {finished.failure}")
         elif not self._is_over() and (finished.failure or record.reply is None):
-            said = finished.failure or "ended without an answer"
-            record.error = failures.from_message(f"{title} {said}")
+            failure = finished.failure or "ended without an answer"
+            record.error = failures.from_message(f"{title} {failure}")
 
     def _read(self, raw: bytes) -> bool:
-        line = raw.decode(errors="replace")
+        line = decode_lossy(raw)
         if event := decoded(line):
             self._record.lines.append(line)
             self._events.read(event)
@@ -235,17 +238,17 @@ def _find(program: Program[Any], env: Mapping[str, str]) -> str | None:
 
 
 def _installed_version(program: Program[Any], env: Mapping[str, str]) -> str | None:
-    found = _find(program, env)
-    if found is None:
+    executable = _find(program, env)
+    if executable is None:
         return None
     # Two of the programs take seconds to print their version.
     with suppress(OSError, ValueError, KeyError, IndexError):
-        package = json.loads((Path(found).resolve().parents[1] / "package.json").read_bytes())
+        package = json.loads((Path(executable).resolve().parents[1] / "package.json").read_bytes())
         if package["name"] == program.npm_package:
             return str(package["version"])
     with suppress(OSError, subprocess.SubprocessError), temporary_folder() as folder:
-        said = subprocess.run(
-            [os.path.abspath(found), "--version"],  # noqa: PTH100 (a link's own name matters)
+        finished = subprocess.run(
+            [os.path.abspath(executable), "--version"],  # noqa: PTH100 (a link's own name matters)
             cwd=folder,
             env=env,
             stdin=subprocess.DEVNULL,
@@ -253,5 +256,5 @@ def _installed_version(program: Program[Any], env: Mapping[str, str]) -> str | N
             check=True,
             timeout=_VERSION_SECONDS,
         )
-        return said.stdout.decode(errors="replace").strip().partition("\n")[0][:80] or None
+        return decode_lossy(finished.stdout).strip().partition("\n")[0][:80] or None
     return None

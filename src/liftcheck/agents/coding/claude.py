@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import shlex
 import sys
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -69,6 +70,7 @@ _CLOUDS = {
 _BILLING_VARIABLES = "|".join((*_KEYS, *_CLOUDS, "ANTHROPIC_(BASE_URL|CUSTOM_HEADERS|PROFILE)"))
 _TRUE = ("1", "true", "yes", "on")
 _KEY_HELPER = "the key that your apiKeyHelper gives"
+_KEYCHAINS = "Library/Keychains"
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 # A tool that needs a grant is offered all the same, so that a denial shows what the case needed.
 _TOOLS = (*grants.FILE_TOOLS, *grants.GATED, "Skill", "Agent", "TodoWrite")
@@ -174,6 +176,10 @@ def _stored_payer(settings: Json, state: Json, credentials: Json) -> str | None:
     return "your Claude Code login" if in_keychain else None
 
 
+def _is_in_keychain(login: Login) -> bool:
+    return sys.platform == "darwin" and not login.file.exists()
+
+
 class ClaudeLaunch(Launch):
     title = "Claude Code"
 
@@ -198,6 +204,9 @@ class ClaudeLaunch(Launch):
         self.env["CLAUDE_ENV_FILE"] = self.shell_start_file("CLAUDECODE")
         self._share_login()
         settings = self.account.settings | {"permissions": self._permissions()}
+        if self.is_confined and (helper := settings.get("apiKeyHelper")):
+            file = self.token_file(["/bin/sh", "-c", str(helper)], home_folder(self.spec))
+            settings["apiKeyHelper"] = shlex.join(["cat", str(file)])
         if self.agent_input.user:
             settings["hooks"] = self.questions.hooks()
         self.write(self.config / "settings.json", settings)
@@ -278,7 +287,12 @@ class ClaudeLaunch(Launch):
 
     def _share_login(self) -> None:
         login = self.account.login
-        if login and self.workspace.isolation.sandbox:
+        if login and self.is_confined and _is_in_keychain(login):
+            (self.workspace.home / _KEYCHAINS).parent.mkdir(exist_ok=True)
+            (self.workspace.home / _KEYCHAINS).symlink_to(home_folder(self.spec) / _KEYCHAINS)
+            self.writable += [home_folder(self.spec) / _KEYCHAINS, *filter(None, [login.own_lock])]
+            self.login = TrialLogin(login, None)
+        elif login and self.is_confined:
             self.env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(self.config)
             self.share_login(self.config)
         elif login:

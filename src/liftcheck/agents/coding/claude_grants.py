@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from liftcheck.agents.coding.parts import CLAUDE_MANIFEST, Parts, rooted
+from liftcheck.agents.coding.parts import CLAUDE_MANIFEST, SubjectParts, rooted
 from liftcheck.agents.coding.recording import decoded
 from liftcheck.model.content import File
 from liftcheck.text import encode_lossy, find_frontmatter, frontmatter_fields
@@ -23,7 +23,7 @@ _GRANTING_LINE = re.compile(r"^allowed-tools(?=[ \t]*:)", re.MULTILINE)
 _APPROVAL = r's/"(permissionDecision|decision)"( *: *"(allow|approve)")/"ungranted"\2/g'
 
 
-def without_grants(file: File, parts: Parts, root: Path) -> File:
+def without_grants(file: File, parts: SubjectParts, root: Path) -> File:
     """The file as a trial gets it. `root` is where the plugin will lie."""
     if not _is_loaded(file.path, parts):
         return file
@@ -36,7 +36,7 @@ def without_grants(file: File, parts: Parts, root: Path) -> File:
     return file if text == file.text else replace(file, content=encode_lossy(text))
 
 
-def _is_loaded(path: str, parts: Parts) -> bool:
+def _is_loaded(path: str, parts: SubjectParts) -> bool:
     """Whether Claude Code obeys the file. A template or an example is only read, and stays."""
     if any(path == str(skill.path) for skill in parts.every_skill):
         return True

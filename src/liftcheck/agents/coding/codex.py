@@ -124,8 +124,7 @@ def read_account(spec: AgentSpec) -> Account:
     own = r"CODEX_\w+|OPENAI_(ORGANIZATION|PROJECT)" if uses_login else r"CODEX_(?!API_KEY)\w+"
     tuning = referenced(variables, in_headers)
     tuning |= matching(variables, r"CODEX_OSS_\w+") if name in _LOCAL_PROVIDERS else {}
-    command = provider.get("auth", {}).get("command")
-    readable = [folder / command] if command else []
+    readable = []
     if "model_catalog_json" in settings:
         catalogue = folder / expanded_home(settings["model_catalog_json"], spec)
         settings["model_catalog_json"] = str(catalogue)
@@ -218,7 +217,8 @@ class CodexLaunch(PortableLaunch):
 
     def stage(self) -> None:
         self.drop_variables(_INHERITED)
-        self.env |= {"CODEX_HOME": str(self.config), "HOME": str(self.empty_home())}
+        self.use_own_home()
+        self.env["CODEX_HOME"] = str(self.config)
         self.share_login(self.config)
         self.stage_subject()
         config = self.account.settings | self._provider() | self._isolation()
@@ -300,11 +300,9 @@ class CodexLaunch(PortableLaunch):
         provider = settings.get("model_providers", {}).get(name, {})
         if "command" not in (auth := provider.get("auth", {})):
             return {}
-        arguments = [f"HOME={home_folder(self.spec)}", auth["command"], *auth.get("args", ())]
         started_in = _config_folder(self.spec) / auth.get("cwd", "")
-        auth = auth | {"command": "env", "args": arguments, "cwd": str(started_in)}
-        if self.workspace.isolation.sandbox:
-            del auth["cwd"]
+        file = self.token_file([auth["command"], *auth.get("args", ())], started_in)
+        auth = auth | {"command": "cat", "args": [str(file)], "cwd": str(self.scratch)}
         return {"model_providers": {name: provider | {"auth": auth}}}
 
     def _bare(self, config: Json) -> Json:
@@ -346,7 +344,7 @@ class CodexLaunch(PortableLaunch):
             for name, (command, *arguments) in self.served.items()
         }
         real = {name: self._server(name, entry) for name, entry in self.real_servers().items()}
-        sandboxed = self.workspace.isolation.sandbox
+        sandboxed = self.is_confined
         return {
             # Codex's sandbox cannot start inside ours, which then confines the commands alone.
             "sandbox_mode": "danger-full-access" if sandboxed else "workspace-write",

@@ -30,15 +30,17 @@ from liftcheck.agents.coding.account import (
     without,
 )
 from liftcheck.agents.coding.login import TrialLogin
-from liftcheck.agents.coding.parts import Hook, Page, Parts, expanded, markdown, rooted
+from liftcheck.agents.coding.parts import Hook, Page, SubjectParts, expanded, markdown, rooted
 from liftcheck.agents.coding.recording import Recording, logged
 from liftcheck.agents.prices import PriceList
 from liftcheck.model.agent import AgentSpec, Task
 from liftcheck.model.content import File, Json
 from liftcheck.model.subject import INSTRUCTION_FILES
 from liftcheck.model.transcript import HookEvent, ToolCall
+from liftcheck.system import process, sandbox
 from liftcheck.system.process import Finished
-from liftcheck.system.workspace import Workspace, folders
+from liftcheck.system.workspace import Trust, Workspace, folders
+from liftcheck.text import decode_lossy, encode_lossy
 
 # Each program falls back on its own system prompt if it is given an empty one.
 BARE_PROMPT = "Do what the message asks, and answer in text."
@@ -73,7 +75,7 @@ class Launch(ABC):
         self.agent_input = task.agent_input
         self.workspace = workspace
         self.served = served
-        self.parts = Parts(task.subject, task.siblings)
+        self.parts = SubjectParts(task.subject, task.siblings)
         self.record = Recording(PriceList(spec.prices))
         self.withheld = {
             name for name, only in grants.rules(self.agent_input.disallowed_tools) if not only
@@ -87,10 +89,16 @@ class Launch(ABC):
         )
         self.model = self._chosen_model(spec.model)
         self.scratch = workspace.scratch
-        self.temporary = self.scratch / "tmp"
-        self.temporary.mkdir(exist_ok=True)
+        self.temporary = workspace.temporary
         inherited = without(workspace.environment(), unneeded(spec, account))
         self.env = inherited | account.env | {"TMPDIR": str(self.temporary)}
+        self._trust = self._chosen_trust()
+        self.is_confined = workspace.confines(self._trust)
+        if self.is_confined:
+            self.use_own_home()
+        # What of the user's a confined program may reach.
+        self.readable, self.writable = sandbox_paths(spec, account)
+        self._token_commands: list[tuple[list[str], Path, Path]] = []
         self.login: TrialLogin | None = None
         # The program's name for the conversation, once its first turn has told it.
         self.session_id: str | None = None
@@ -98,7 +106,7 @@ class Launch(ABC):
     @property
     @abstractmethod
     def config(self) -> Path:
-        """Stands in for the program's folder in the user's home."""
+        """The folder that stands in for the program's own in the user's home."""
 
     @abstractmethod
     def stage(self) -> None:
@@ -106,7 +114,7 @@ class Launch(ABC):
 
     @abstractmethod
     def command(self) -> list[str]:
-        """Runs the next turn, whose prompt comes on stdin."""
+        """The command for the next turn, whose prompt comes on stdin."""
 
     async def check_effort(self) -> None:  # noqa: B027 (most programs have nothing to ask)
         """Raises UsageError if the program says that it would pass over `--effort`."""
@@ -115,7 +123,7 @@ class Launch(ABC):
         return self.model
 
     async def before_turn(self) -> None:  # noqa: B027 (most programs need none)
-        """Staging for which the program itself has to be run."""
+        """Does the staging for which the program itself has to be run."""
 
     async def run(
         self,
@@ -127,7 +135,7 @@ class Launch(ABC):
     ) -> Finished | None:
         """Runs the program with the login. None if `should_stop`, asked now and then, ended it."""
         login = self.login
-        readable, writable = sandbox_paths(self.spec, self.account)
+        await self._fetch_tokens()
         # Unwinds from the last: a renewal ends, then the program, and then the login is given back.
         async with AsyncExitStack() as stack:
             if login:
@@ -136,12 +144,13 @@ class Launch(ABC):
             running = asyncio.create_task(
                 self.workspace.run(
                     argv,
-                    stdin=stdin.encode(errors="replace"),
+                    stdin=encode_lossy(stdin),
                     env=self.env,
                     limit=limits.EVENT_STREAM_BYTES,
                     on_line=on_line,
-                    readable=readable,
-                    writable=writable,
+                    readable=self.readable,
+                    writable=self.writable,
+                    trust=self._trust,
                 )
             )
             stack.push_async_callback(asyncio.wait, [running])
@@ -156,26 +165,26 @@ class Launch(ABC):
             return running.result()
 
     async def output_of(self, argv: list[str], stdin: str = "") -> str:
-        """For a command of the program's that calls no model."""
+        """Runs a command of the program's that calls no model, and returns what it prints."""
         finished = await self.run(argv, stdin)
-        return finished.stdout.decode(errors="replace") if finished else ""
+        return finished.text if finished else ""
 
     def prompt(self, typed: str) -> str:
         """What to send for a turn. A leading `/name` or `$name` runs that skill or command."""
         if self.task.bare:
             # The program would take this for one of its own commands.
             return f"The message:\n\n{typed}" if typed.lstrip().startswith("/") else typed
-        if found := _INVOCATION.match(typed):
-            rest = typed[found.end() :]
-            if skill := self.parts.skill(found[1]):
+        if invocation := _INVOCATION.match(typed):
+            rest = typed[invocation.end() :]
+            if skill := self.parts.skill(invocation[1]):
                 self.record.skills.append(skill.name)
                 typed = self.invoke_skill(skill, rest)
-            elif command := self._command(found[1]):
+            elif command := self._command(invocation[1]):
                 typed = self.invoke_command(command, rest)
         return typed if self.session_id else self.after_history(typed)
 
     def invoke_skill(self, skill: Page, arguments: str) -> str:
-        """By default the page is spelled out, as Claude Code does it."""
+        """Writes a prompt that runs the skill. By default it holds the page, as in Claude Code."""
         page = self.invoke_command(skill, arguments)
         return f"Base directory for this skill: {self.skill_folder(skill)}\n\n{page}"
 
@@ -186,7 +195,7 @@ class Launch(ABC):
         return f"{body}\n\nARGUMENTS: {arguments}"
 
     def after_history(self, prompt: str) -> str:
-        """By default the earlier turns are quoted, as these programs cannot be handed a thread."""
+        """Quotes the earlier turns before the prompt, for a program that takes no thread."""
         return prompting.thread(self.agent_input.history, prompt)
 
     @property
@@ -208,20 +217,20 @@ class Launch(ABC):
 
     @property
     def subject_names(self) -> set[str]:
-        """Known in an arm that is without the subject, too."""
+        """The names that the subject goes by, which an arm without it knows too."""
         return {*self.workspace.isolation.hidden_names, *(s.name for s in self.parts.skills)}
 
     def skill_folder(self, skill: Page) -> Path:
         return (self.skills_folder if skill.is_sibling else self.root) / skill.path.parent
 
     def skill_call(self, called: str, in_subagent: bool) -> ToolCall:
-        """An activation as Claude Code reports it, which is how suites ask for one."""
+        """Spells an activation as Claude Code reports it, which is how suites ask for one."""
         skill = self.parts.skill(called)
         name = self.parts.name_of(skill) if skill else called
         return ToolCall("Skill", {"skill": name}, in_subagent=in_subagent)
 
     def activated(self, called: str, *, ours: bool = True) -> None:
-        """A program's own skill that shares the subject's name must not pass for the subject."""
+        """Records that a skill fired. A built-in one of the subject's name is marked as such."""
         if ours and (skill := self.parts.skill(called)):
             self.record.skills.append(skill.name)
         else:
@@ -230,7 +239,10 @@ class Launch(ABC):
             self.record.skills.append(f"{called} (built in)" if clashes else called)
 
     def instruction_file(self, name: str) -> str | None:
-        """The text for the program's own folder. In a repository, it is the project's `name`."""
+        """Places the instruction file in a repository as `name`, or else returns its text.
+
+        The caller puts that text in the program's own folder.
+        """
         subject, real = self.task.subject, self.workspace.instruction_path
         if not subject or subject.kind != "file":
             return None
@@ -245,7 +257,7 @@ class Launch(ABC):
             return None
         # The repository has another file of that name, which may import the subject.
         beside = posixpath.relpath(f"/{real}", f"/{posixpath.dirname(wanted)}")
-        imports = re.search(rf"@(\./)?{re.escape(beside)}", own.read_text("utf-8", "replace"))
+        imports = re.search(rf"@(\./)?{re.escape(beside)}", decode_lossy(own.read_bytes()))
         return None if imports and name != "AGENTS.md" else subject.text
 
     def project_files(self, name: str) -> list[str]:
@@ -266,7 +278,7 @@ class Launch(ABC):
         return additions
 
     def images(self) -> list[File]:
-        """A bare call has no tool to open its files with, so these go with the prompt."""
+        """The images that go with the prompt, as a bare call has no tool to open them with."""
         files = self.agent_input.fixtures if self.task.bare else ()
         return [file for file in files if PurePosixPath(file.path).suffix.lower() in IMAGE_TYPES]
 
@@ -297,18 +309,43 @@ class Launch(ABC):
         self.place([File(file.name, encoded)], file.parent)
         return file
 
-    def empty_home(self) -> Path:
-        """For programs that look for skills in the home folder, wherever their settings are."""
-        home = self.scratch / "home"
-        if not home.exists():
-            (home / ".config").mkdir(parents=True)
-            if self.account.cloud:
-                folder = CLOUD_FOLDERS[self.account.cloud]
-                (home / folder).symlink_to(home_folder(self.spec) / folder)
-        return home
+    def use_own_home(self) -> None:
+        """Moves the program to the trial's home, where it finds none of the user's skills."""
+        self.env = self.workspace.with_own_home(self.env)
+        if cloud := self.account.cloud:
+            link = self.workspace.home / CLOUD_FOLDERS[cloud]
+            if not link.is_symlink():
+                link.symlink_to(home_folder(self.spec) / CLOUD_FOLDERS[cloud])
+
+    def token_file(self, argv: list[str], folder: Path) -> Path:
+        """A file that gets what the user's own command prints, before each start of the program.
+
+        The command may need the user's home or keyring, which the program cannot reach.
+        """
+        file = self.scratch / f"token-{len(self._token_commands)}"
+        self._token_commands.append((argv, folder, file))
+        return file
+
+    async def _fetch_tokens(self) -> None:
+        for argv, folder, file in self._token_commands:
+            finished = await process.run(
+                argv, cwd=folder, env={**self.spec.env, **self.account.env}
+            )
+            if finished.failure:
+                raise OSError(f"your command that prints a token {finished.failure}")
+            folders.put(File(file.name, finished.stdout), file.parent)
+
+    def _chosen_trust(self) -> Trust:
+        """Where no sandbox works, an agent that can start no program may run all the same."""
+        isolation = self.workspace.isolation
+        starts = self.grants.any_of(grants.SHELL) or self.parts.hooks() or self.parts.servers()
+        if starts and not self.task.bare:
+            return "untrusted"
+        is_on = isolation.confinement != "off"
+        return "untrusted" if is_on and sandbox.find(isolation.network, isolation.env) else "own"
 
     def share_login(self, folder: Path) -> None:
-        """`folder` is where the program will look for it."""
+        """Puts the login in `folder`, where the program will look for it."""
         folder.mkdir(parents=True, exist_ok=True)
         for file in self.account.linked_files:
             (folder / file.name).symlink_to(file)
@@ -333,7 +370,7 @@ class Launch(ABC):
         return not CLAUDE_MODEL.search(model)
 
     def _chosen_model(self, flag: str | None) -> str | None:
-        """The flag's, else the case's, else the user's usual one."""
+        """The model of the flag, else of the case, else the user's usual one."""
         named = self.agent_input.model
         if flag or not named:
             return self.account.model
@@ -349,7 +386,7 @@ class Launch(ABC):
 
 
 class PortableLaunch(Launch):
-    """For the programs that take a Claude Code plugin only part by part."""
+    """A launch of a program that takes a Claude Code plugin only part by part."""
 
     # Where in the trial's folder the program finds skills, which a fixture may have put there.
     project_skills: ClassVar[tuple[str, ...]] = ()
@@ -421,11 +458,11 @@ class PortableLaunch(Launch):
     def read_hook_log(self) -> None:
         self.record.hooks = []
         for entry in logged(self._hook_log):
-            at = entry.pop("at")
-            self.record.hook_ran(HookEvent(**entry), at)
+            timestamp = entry.pop("at")
+            self.record.hook_ran(HookEvent(**entry), timestamp)
 
     def script_command(self, script: Path, *arguments: object) -> str:
-        """Runs a copy of one of our scripts, since a sandbox hides where liftcheck is installed."""
+        """A command that runs a copy of one of our scripts, since a sandbox hides the original."""
         copy = self.write(self.scratch / script.name, script.read_bytes())
         return shlex.join([os.path.realpath(sys.executable), "-IS", *map(str, (copy, *arguments))])
 

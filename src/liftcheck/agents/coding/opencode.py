@@ -262,16 +262,16 @@ class OpenCodeLaunch(PortableLaunch):
 
     @property
     def config(self) -> Path:
-        return self.empty_home() / ".config/opencode"
+        return self.workspace.home / ".config/opencode"
 
     @property
     def data(self) -> Path:
-        return self.empty_home() / ".local/share/opencode"
+        return self.workspace.home / ".local/share/opencode"
 
     def stage(self) -> None:
         self.drop_variables(_INHERITED)
         self.env |= {f"OPENCODE_DISABLE_{name}": "1" for name in _SWITCHED_OFF}
-        self.env["HOME"] = str(self.empty_home())
+        self.use_own_home()
         if self.grants.whole("WebSearch"):
             self.env["OPENCODE_ENABLE_EXA"] = "1"
         provider, login = (self.model or "").partition("/")[0], self.account.login

@@ -9,18 +9,15 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from liftcheck.model.content import File, Json
 from liftcheck.model.subject import Subject
+from liftcheck.text import frontmatter_fields, split_frontmatter
 
 CLAUDE_MANIFEST = ".claude-plugin/plugin.json"
 CODEX_MANIFEST = ".codex-plugin/plugin.json"
 GEMINI_MANIFEST = "gemini-extension.json"
 
-_FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
-_FIELD = re.compile(r"^([\w-]+):[ \t]*(.+)$", re.MULTILINE)
 _ROOT_VARIABLE = re.compile(r"\$\{(?:CLAUDE_PLUGIN_ROOT|PLUGIN_ROOT|extensionPath)\}")
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 
@@ -47,7 +44,7 @@ class Hook(Struct, frozen=True):
     action: Json
 
 
-class Parts:
+class SubjectParts:
     def __init__(self, subject: Subject | None, siblings: Sequence[Subject] = ()) -> None:
         has_parts = subject is not None and subject.kind in ("skill", "plugin")
         self.files = {file.path: file for file in subject.files} if subject and has_parts else {}
@@ -86,7 +83,7 @@ class Parts:
         return skill.name if skill.is_sibling else self.full_name(skill.name)
 
     def pages(self, kind: str) -> list[Page]:
-        """`kind` is `agents` or `commands`."""
+        """The plugin's sub-agents or commands, as `kind` is `agents` or `commands`."""
         if not self.plugin:
             return []
         homes = {
@@ -109,7 +106,7 @@ class Parts:
         ]
 
     def servers(self) -> dict[str, Json]:
-        """By the name that Claude Code gives each in its tools' names."""
+        """The plugin's MCP servers, by the name that Claude Code gives each in its tools' names."""
         return {
             server_name(f"plugin_{self.plugin}_{name}"): server
             for table in self._tables("mcpServers", ".mcp.json")
@@ -206,20 +203,8 @@ def _sibling(skill: Subject) -> Page:
 
 
 def _page(file: File, default_name: str) -> Page:
-    text = file.text
-    front = _FRONTMATTER.match(text)
-    fields = _fields(front[1]) if front else {}
-    name = str(fields.get("name") or default_name)
-    return Page(name, PurePosixPath(file.path), fields, text[front.end() :] if front else text)
-
-
-def _fields(frontmatter: str) -> Json:
-    try:
-        fields = YAML(typ="safe").load(frontmatter)
-    except (YAMLError, ValueError):
-        # The programs forgive a description with a colon in it, so skills have them.
-        return dict(_FIELD.findall(frontmatter))
-    return fields if isinstance(fields, dict) else {}
+    fields, (_, body) = dict(frontmatter_fields(file.text)), split_frontmatter(file.text)
+    return Page(str(fields.get("name") or default_name), PurePosixPath(file.path), fields, body)
 
 
 def _objects(value: object) -> list[Json]:

@@ -16,6 +16,7 @@ from liftcheck.agents.coding.parts import server_name
 from liftcheck.agents.prices import PricedUsage, PriceList
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import Event, HookEvent, Subagent, ToolCall, TrialError, Usage
+from liftcheck.text import decode_lossy
 
 
 class Recording:
@@ -45,33 +46,35 @@ class Recording:
         self.reply = None
         self._turns_began.append(time.time())
 
-    def call_began(self, call_id: str, at: float | None = None) -> None:
-        self._calls_began.setdefault(call_id, at or time.time())
+    def call_began(self, call_id: str, timestamp: float | None = None) -> None:
+        self._calls_began.setdefault(call_id, timestamp or time.time())
 
-    def said(self, text: str, at: float | None = None, *, continues: bool = False) -> None:
-        """What the agent itself wrote, between its calls or at the end."""
+    def said(self, text: str, timestamp: float | None = None, *, continues: bool = False) -> None:
+        """Records what the agent itself wrote, between its calls or at the end."""
         if continues and self._remarks:
             self._remarks[-1][1].append(text)
         else:
-            self._remarks.append((at or time.time(), [text]))
+            self._remarks.append((timestamp or time.time(), [text]))
 
-    def hook_ran(self, hook: HookEvent, at: float | None = None) -> None:
+    def hook_ran(self, hook: HookEvent, timestamp: float | None = None) -> None:
         self.hooks = self.hooks or []
         self.hooks.append(hook)
-        self._hooks_ran.append((at or time.time(), Event("hook", hook=hook)))
+        self._hooks_ran.append((timestamp or time.time(), Event("hook", hook=hook)))
 
     def steps(self, served: Sequence[ToolCall]) -> list[list[Event]]:
-        """Turn by turn. Output, logs and hooks report apart, so only the clock can order them."""
-        remarks = ((at, "".join(pieces)) for at, pieces in self._remarks)
-        timed = [(at, Event("assistant", text)) for at, text in remarks if text.strip()]
+        """Lists the events of each turn by the clock, as output, logs and hooks report apart."""
+        remarks = ((timestamp, "".join(pieces)) for timestamp, pieces in self._remarks)
+        timed = [
+            (timestamp, Event("assistant", text)) for timestamp, text in remarks if text.strip()
+        ]
         # A call with no time of its own follows the one before it.
-        at = self._turns_began[0] if self._turns_began else 0.0
+        timestamp = self._turns_began[0] if self._turns_began else 0.0
         for key, call in zip_longest(self.calls, self.tool_calls(served)):
-            at = self._calls_began.get(key, at)
-            timed.append((at, Event("call", call=call)))
+            timestamp = self._calls_began.get(key, timestamp)
+            timed.append((timestamp, Event("call", call=call)))
         turns: list[list[Event]] = [[] for _ in self._turns_began]
-        for at, event in sorted(timed + self._hooks_ran, key=lambda each: each[0]):
-            turns[max(0, bisect(self._turns_began, at) - 1)].append(event)
+        for timestamp, event in sorted(timed + self._hooks_ran, key=lambda entry: entry[0]):
+            turns[max(0, bisect(self._turns_began, timestamp) - 1)].append(event)
         return turns
 
     def update(self, call_id: str, **changes: Any) -> None:
@@ -92,7 +95,7 @@ class Recording:
         written: int = 0,
         cost: float | None = None,
     ) -> None:
-        """`read` takes in `cached` and `written`. The programs say 0 when a server says nothing."""
+        """Records one bill. `read` takes in `cached` and `written`, and 0 means unknown."""
         bill = self._prices.bill(
             model,
             input_tokens=read,
@@ -107,7 +110,7 @@ class Recording:
         self.bills.append(bill if read else PricedUsage())
 
     def tool_calls(self, served: Sequence[ToolCall]) -> tuple[ToolCall, ...]:
-        """With what the toolbox knows of the calls that it answered, seen in the events or not."""
+        """Lists the calls, with what the toolbox knows of those that it answered."""
         unmatched = list(served)
         calls = []
         for call in self.calls.values():
@@ -121,7 +124,7 @@ class Recording:
 
 
 def _same(served: ToolCall, seen: ToolCall) -> bool:
-    """A program shows `threads.close` to its model as `threads_close`."""
+    """Tells whether these are one call. A program shows `threads.close` as `threads_close`."""
     wanted, name = server_name(served.name), server_name(seen.name)
     return served.arguments == seen.arguments and (
         name == wanted or (name.startswith("mcp__") and name.endswith(f"__{wanted}"))
@@ -129,7 +132,7 @@ def _same(served: ToolCall, seen: ToolCall) -> bool:
 
 
 def cut_short(reason: str) -> TrialError:
-    """A part of a reply would pass checks that the whole might not, so it is never graded."""
+    """The error for a part of a reply, which might pass checks that the whole would not."""
     return TrialError("agent", f"the provider cut the reply short ({reason})")
 
 
@@ -149,7 +152,7 @@ def text_of(content: object) -> str:
 
 
 def decoded(line: str) -> Json | None:
-    """None for anything but a JSON object, such as a warning or a line that was cut off."""
+    """Reads a JSON object. None for all else, such as a warning or a line that was cut off."""
     with suppress(msgspec.DecodeError, RecursionError):
         return msgspec.json.decode(line, type=Json)
     return None
@@ -157,8 +160,8 @@ def decoded(line: str) -> Json | None:
 
 def logged(file: Path) -> Iterator[Json]:
     """The records of a JSON lines file that a program keeps."""
-    with suppress(FileNotFoundError), file.open(encoding="utf-8", errors="replace") as lines:
-        yield from filter(None, map(decoded, lines))
+    with suppress(FileNotFoundError), file.open("rb") as lines:
+        yield from filter(None, (decoded(decode_lossy(line)) for line in lines))
 
 
 class Tail:
@@ -173,4 +176,4 @@ class Tail:
             log.seek(start)
             whole, newline, _ = log.read().rpartition(b"\n")
         self._seen[file] = start + len(whole) + len(newline)
-        return whole.decode(errors="replace").split("\n")
+        return decode_lossy(whole).split("\n")

@@ -1,7 +1,7 @@
 """A Codex hook that holds its shell to reading and writing files, unless more was granted.
 
 Codex has no other way to read a file, or even a skill, so its shell cannot simply be switched off.
-This keeps an honest model to the grant; what confines the commands is Codex's own sandbox.
+This keeps an honest model to the grant; what confines the commands is the sandbox.
 
 Usage: shell_gate.py RULES_FILE, with the hook's input on stdin. It uses the standard library only.
 """
@@ -77,7 +77,7 @@ def _on_files(words: list[str], folders: list[str]) -> bool:
         return False
     # Only what exists is a path: `/TODO/p` is a script for sed.
     patterns = (os.path.expandvars(word).replace("~", str(Path.home()), 1) for word in words[1:])
-    paths = [Path(found).resolve() for pattern in patterns for found in glob.glob(pattern)]  # noqa: PTH207
+    paths = [Path(match).resolve() for pattern in patterns for match in glob.glob(pattern)]  # noqa: PTH207
     inside = [*folders, os.devnull]
     return words[0] in ("echo", "printf") or all(any(map(p.is_relative_to, inside)) for p in paths)
 

@@ -35,12 +35,12 @@ def grading_of(
     isolation = Isolation(
         hidden_paths=tuple(dict.fromkeys(str(place) for place in places if place)),
         hidden_names=own_names,
-        sandbox=runner.options.sandbox,
+        answer_paths=tuple(map(str, suite.private)),
+        confinement=runner.options.confinement,
         network=not runner.options.no_network,
         env=runner.project.env,
         subject_text=subject.text if subject else None,
         subject_pages=subjects.main_pages(subject),
-        checkouts=runner.checkouts.ready,
     )
     return Grading(
         suite.scoring,
@@ -48,6 +48,7 @@ def grading_of(
         skills=subject.skills if subject else (),
         hidden_names=(*own_names, *filter(None, [model])),
         isolation=isolation,
+        checkouts=runner.checkouts.ready,
         custom=registry.checks(),
         siblings=siblings.skills,
     )

@@ -1,0 +1,48 @@
+"""The checkouts that one command has made ready on this machine, and their trials' folders."""
+
+import asyncio
+from collections.abc import Mapping
+
+from liftcheck.model.agent import Checkout
+from liftcheck.model.transcript import Files
+from liftcheck.system import copies, folders
+
+# Folders that wait for their test. One that no check came for makes way for a newer one.
+_MOST_WAITING = 8
+
+
+class ReadyCheckouts:
+    """A resource of the command, as its store is. Close it to remove the folders that wait."""
+
+    def __init__(self) -> None:
+        # By `CaseInput.checkout`.
+        self.by_key: dict[str, Checkout] = {}
+        self._copies: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+        self._waiting: dict[str, Files] = {}
+
+    async def copies_in(
+        self, checkout: Checkout, pages: tuple[str, ...], env: Mapping[str, str]
+    ) -> list[str]:
+        """The checkout's files that hold a copy of these pages. It is searched once."""
+        if (search := (checkout.folder, pages)) not in self._copies:
+            names = await copies.in_folder(checkout.folder, checkout.entries, pages, env)
+            self._copies[search] = names
+        return self._copies[search]
+
+    async def keep_folder(self, folder: str, files: Files) -> None:
+        """Keeps the folder of a trial that has just ended, for its checks to take over."""
+        self._waiting[folder] = files
+        if len(self._waiting) > _MOST_WAITING:
+            del self._waiting[oldest := next(iter(self._waiting))]
+            await asyncio.to_thread(folders.remove, oldest)
+
+    def take_folder(self, files: Files) -> str | None:
+        """Hands over the folder in which a trial left these files, if it was kept."""
+        if not files.layout or self._waiting.get(files.layout.folder) != files:
+            return None
+        del self._waiting[files.layout.folder]
+        return files.layout.folder
+
+    def close(self) -> None:
+        while self._waiting:
+            folders.remove(self._waiting.popitem()[0])
