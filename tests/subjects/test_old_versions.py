@@ -159,3 +159,16 @@ def test_an_import_and_a_link_to_a_link_come_from_the_old_version(project):
     project.write("far/away/style.md", "NEW")
 
     assert last_words(project.root, "HEAD") == ("OLD", "NEW")
+
+
+def test_a_file_that_git_spells_in_another_letter_case_has_its_old_version(project):
+    project.write("prompt.md", "Old.")
+    project.commit()
+    (project.root / "prompt.md").unlink()
+    project.write("Prompt.md", "New.")
+    project.write("evals/cases.json", {"instructions": {"file": "Prompt.md"}, "cases": CASES})
+    if not (other_case := project.root / "pROMPT.MD").exists():
+        # Stands in for a disk that ignores letter case.
+        other_case.symlink_to("Prompt.md")
+
+    assert texts(project.root, "HEAD") == ("Old.", "New.")

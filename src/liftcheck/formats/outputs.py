@@ -18,6 +18,7 @@ from liftcheck.formats.documents import (
     read_data,
     read_text,
 )
+from liftcheck.formats.nodes import pasted
 from liftcheck.formats.values import Log, Value, has_errors, id_text
 from liftcheck.model.record import RecordedScore
 from liftcheck.model.suite import Case
@@ -80,7 +81,9 @@ def _parse_table(text: str, file: str, problems: list[Problem]) -> Node | None:
                 if set(map(_column, names)).isdisjoint(_ID_COLUMNS):
                     message = f'the first row, {quoted(delimiter.join(names))}, has no column "id"'
                     hint = "start the file with the columns' names, such as id,reply"
-                    problems.append(Place(file, line).error("bad-value", message, hint))
+                    problems.append(
+                        pasted(Place(file, line).error("bad-value", message, hint), text)
+                    )
                     return None
                 if twice := [name for name in names if name and names.count(name) > 1]:
                     raise csv.Error(f"the column {quoted(twice[0])} is there twice")

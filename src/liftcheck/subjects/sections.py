@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from liftcheck.model.subject import Subject
-from liftcheck.text import markdown_tokens, split_frontmatter, without_code_fences
+from liftcheck.text import markdown_tokens, split_frontmatter, well_formed, without_code_fences
 
 if TYPE_CHECKING:
     from markdown_it.token import Token
@@ -79,7 +79,7 @@ def markdown_blocks(text: str) -> list[int]:
 
 def _parsed(text: str) -> tuple[list["Token"], int]:
     """Parses the text's blocks, and counts the lines of its frontmatter."""
-    front, body = split_frontmatter(text)
+    front, body = split_frontmatter(well_formed(text))
     lines = front.removesuffix("\n").count("\n") + 1 if front else 0
     return markdown_tokens("\n" * lines + body), lines
 
