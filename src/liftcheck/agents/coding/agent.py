@@ -37,7 +37,7 @@ class Program(Struct, Generic[L], frozen=True):
     how_to_log_in: str
     account: Callable[[AgentSpec], Account]
     launch: type[L]
-    events: Callable[[L], Events[L]]
+    events: Callable[[L], Events[Any]]
     # Whether the program knows this model's price itself.
     prices_itself: Callable[[str], object] = lambda model: False
     # Whether it passes on the provider's name for the model, which shows that an alias has moved.
@@ -128,7 +128,7 @@ class CodingAgent:
             except NotLoadableError as reason:
                 yield _Refused(str(reason))
             else:
-                yield _Conversation(launch, self.program.events(launch), box)
+                yield _CodingConversation(launch, self.program.events(launch), box)
 
     async def close(self) -> None:
         pass
@@ -142,7 +142,7 @@ class _Refused(Conversation):
         return TrialError("setup", self._reason)
 
 
-class _Conversation(Conversation):
+class _CodingConversation(Conversation):
     def __init__(self, launch: Launch, events: Events[Any], box: Toolbox) -> None:
         self._launch = launch
         self._events = events

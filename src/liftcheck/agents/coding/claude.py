@@ -26,7 +26,7 @@ from liftcheck.agents.coding.account import (
     without,
 )
 from liftcheck.agents.coding.agent import CodingAgent, Program
-from liftcheck.agents.coding.claude_events import ClaudeEvents
+from liftcheck.agents.coding.claude_events import ClaudeEvents, listed_name
 from liftcheck.agents.coding.claude_grants import without_grants
 from liftcheck.agents.coding.launch import BARE_PROMPT, CLAUDE_MODEL, Launch
 from liftcheck.agents.coding.login import Login, TrialLogin
@@ -334,13 +334,8 @@ class ClaudeLaunch(Launch):
             argv.append("--no-session-persistence")
         return argv
 
-    def listed_name(self, skill: Page) -> str:
-        """A plugin's skill goes by its folder, whatever its frontmatter says."""
-        name = skill.path.parent.name or skill.name
-        return name if skill.is_sibling else self.parts.full_name(name)
-
     def invoke_skill(self, skill: Page, arguments: str) -> str:
-        return f"/{self.listed_name(skill)} {arguments}".rstrip()
+        return f"/{listed_name(skill, self.parts)} {arguments}".rstrip()
 
     def invoke_command(self, page: Page, arguments: str) -> str:
         return f"/{self.parts.full_name(page.path.stem)} {arguments}".rstrip()
@@ -445,7 +440,7 @@ _PROGRAM = Program(
     "run `claude auth login`, or set ANTHROPIC_API_KEY",
     read_account,
     ClaudeLaunch,
-    ClaudeEvents,
+    lambda launch: ClaudeEvents(launch, launch.questions),
     prices_itself=CLAUDE_MODEL.search,
     names_snapshot=lambda model: True,
 )

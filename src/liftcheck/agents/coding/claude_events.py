@@ -3,21 +3,18 @@
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import structs
 
 from liftcheck.agents import failures
 from liftcheck.agents.coding import claude_questions
 from liftcheck.agents.coding.events import Events
-from liftcheck.agents.coding.parts import server_name
+from liftcheck.agents.coding.launch import Launch
+from liftcheck.agents.coding.parts import Page, SubjectParts, server_name
 from liftcheck.agents.coding.recording import text_of
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import HookEvent, Subagent, ToolCall, TrialError
 from liftcheck.system.process import Finished
-
-if TYPE_CHECKING:
-    from liftcheck.agents.coding.claude import ClaudeLaunch
 
 # Some releases mark these as a success. A model that says the same has used output tokens.
 _OWN_COMPLAINT = re.compile(
@@ -41,9 +38,16 @@ _MANAGED = Path(
 )
 
 
-class ClaudeEvents(Events["ClaudeLaunch"]):
-    def __init__(self, launch: "ClaudeLaunch") -> None:
+def listed_name(skill: Page, parts: SubjectParts) -> str:
+    """The name that Claude Code lists a skill by: its folder's, whatever its frontmatter says."""
+    name = skill.path.parent.name or skill.name
+    return name if skill.is_sibling else parts.full_name(name)
+
+
+class ClaudeEvents(Events[Launch]):
+    def __init__(self, launch: Launch, questions: claude_questions.Questions) -> None:
         super().__init__(launch)
+        self._questions = questions
         self._record.hooks = []
         self._listed_skills: set[str] = set()
         self._forked_reply: str | None = None
@@ -227,7 +231,7 @@ class ClaudeEvents(Events["ClaudeLaunch"]):
                 event.get("api_error_status"), text or str(event.get("subtype"))
             )
         elif asking := event.get("deferred_tool_use"):
-            questions = self._launch.questions.asked(asking["input"])
+            questions = self._questions.asked(asking["input"])
             record.reply = "\n\n".join(filter(None, (self._last_text, questions)))
             self._last_text = self._reply_so_far = ""
         elif silent and (denied := _SKILL_COMMAND_DENIED.match(text)):
@@ -262,7 +266,7 @@ class ClaudeEvents(Events["ClaudeLaunch"]):
         """A bare name means a plugin's skill only where Claude Code has none of that name."""
         skill = self._launch.parts.skill(called)
         return skill is not None and (
-            called == self._launch.listed_name(skill) or called not in self._listed_skills
+            called == listed_name(skill, self._launch.parts) or called not in self._listed_skills
         )
 
     def _is_the_subjects(self, called: str) -> bool:

@@ -4,22 +4,19 @@ import re
 import shlex
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec import structs
 
 from liftcheck.agents import failures
 from liftcheck.agents.coding import shell_gate
 from liftcheck.agents.coding.events import Events
+from liftcheck.agents.coding.launch import PortableLaunch
 from liftcheck.agents.coding.parts import Page
 from liftcheck.agents.coding.recording import Tail, cut_short, decoded, text_of, time_of
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import Subagent, ToolCall, TrialError
 from liftcheck.system.process import Finished
 from liftcheck.text import decode_lossy
-
-if TYPE_CHECKING:
-    from liftcheck.agents.coding.codex import CodexLaunch
 
 _UNLOADED_SKILL = re.compile(r"failed to load skill (.*SKILL\.md): (.*)")
 _BROKEN_SANDBOX = re.compile(r"^bwrap: .*(namespace|uid map|loopback).*", re.MULTILINE)
@@ -28,10 +25,10 @@ _MANAGED_SKILLS = Path("/etc/codex/skills")
 _EXIT_CODE = re.compile(r"^Process exited with code (\d+)$", re.MULTILINE)
 
 
-class CodexEvents(Events["CodexLaunch"]):
+class CodexEvents(Events[PortableLaunch]):
     """The events lack sub-agents and stopped commands, so they serve only where no log does."""
 
-    def __init__(self, launch: "CodexLaunch") -> None:
+    def __init__(self, launch: PortableLaunch) -> None:
         super().__init__(launch)
         self._said = ""
         self._streamed_calls: dict[str, ToolCall] = {}
