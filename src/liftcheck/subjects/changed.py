@@ -24,6 +24,8 @@ from liftcheck.subjects.tree import Tree
 from liftcheck.subjects.versions import Versions
 from liftcheck.text import opens_frontmatter
 
+# To read this many old suites costs about what it does to list all changes of a large repository.
+_FEW_SUITES = 5
 _NOWHERE = Place("")
 _ITEM = re.compile(r"(?:[-*+]|\d+[.)])\s")
 # A label that opens a line, as in `- **Links**: keep them` or `links: keep them`.
@@ -43,8 +45,13 @@ class _CannotTellError(Exception):
 
 
 async def changes(
-    suite: Suite, ref: str, old_suite: Callable[[Path], Suite | None], versions: Versions
+    suite: Suite,
+    ref: str,
+    old_suite: Callable[[Path], Suite | None],
+    versions: Versions,
+    suite_count: int,
 ) -> Changes:
+    """Chooses the cases of a suite, which is one of `suite_count`, that changed since `ref`."""
     every = tuple(case.id for case in suite.cases)
     edited = every
     since = ref
@@ -54,7 +61,12 @@ async def changes(
     if git and (fork := git.fork_point(ref)):
         ref, since = fork, f"this branch left {ref}"
     unchanged = Changes((), (), f"neither the subject nor a case changed since {since}")
-    if git and git.lookup(ref) and _is_untouched(suite, ref, versions):
+    if (
+        suite_count > _FEW_SUITES
+        and git
+        and git.lookup(ref)
+        and _is_untouched(suite, ref, versions)
+    ):
         return unchanged
     try:
         old, tree = _old(suite, ref, since, old_suite, versions)

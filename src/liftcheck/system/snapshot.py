@@ -263,7 +263,7 @@ def _telling_modes(after: Snapshot, placed: set[str]) -> dict[str, int]:
 
 
 def _storable(name: str) -> str:
-    return os.fsencode(name).decode(errors="replace")
+    return decode_lossy(os.fsencode(name))
 
 
 def _read(path: str, size: int) -> bytes:

@@ -80,9 +80,10 @@ async def prove(
         against = options.against if overrides.get("against") else None
         runner = opened.with_options(against=against, baseline=None, shard=None)
         questions, passed_over = [], []
-        for selection in select_suites(runner):
+        selections = select_suites(runner)
+        for selection in selections:
             by_commit = defaultdict(list)
-            for case in await _to_prove(runner, selection):
+            for case in await _to_prove(runner, selection, len(selections)):
                 by_commit[against or case.fails_on or options.changed or "HEAD"].append(case)
             for commit, cases in by_commit.items():
                 questions.append(_Question(selection._replace(cases=cases), commit))
@@ -113,7 +114,7 @@ async def _questions(
     for selection in selections:
         question = _Question(selection, options.against)
         if options.changed:
-            changes = await _changes(runner, selection.suite)
+            changes = await _changes(runner, selection.suite, len(selections))
             if not changes.cases:
                 untouched[changes.why].append(selection.suite.name)
                 continue
@@ -132,19 +133,20 @@ async def _questions(
     return questions, unchanged
 
 
-async def _to_prove(runner: Runner, selection: Selection) -> Sequence[Case]:
+async def _to_prove(runner: Runner, selection: Selection, suite_count: int) -> Sequence[Case]:
     if not runner.options.changed:
         return selection.cases
-    edited = (await _changes(runner, selection.suite)).edited
+    edited = (await _changes(runner, selection.suite, suite_count)).edited
     return [case for case in selection.cases if case.role == "fix" and case.id in edited]
 
 
-async def _changes(runner: Runner, suite: Suite) -> subjects.Changes:
+async def _changes(runner: Runner, suite: Suite, suite_count: int) -> subjects.Changes:
     def old_suite(path: Path) -> Suite | None:
         suites = runner.project.load([path]).suites
         return next((old for old in suites if old.format == suite.format), None)
 
-    return await subjects.changes(suite, str(runner.options.changed), old_suite, runner.versions)
+    ref = str(runner.options.changed)
+    return await subjects.changes(suite, ref, old_suite, runner.versions, suite_count)
 
 
 async def _plan(
