@@ -4,9 +4,12 @@ import signal
 from contextlib import contextmanager
 
 import pytest
+from click.testing import CliRunner
 from support.browser import browser, visit  # noqa: F401
+from support.project import Finished
 
 import liftcheck
+from liftcheck.cli import app
 
 
 class Reviewing:
@@ -35,7 +38,11 @@ class Reviewing:
         return f"Crisp: {original}" if request.instructions else f"We utilize synergy: {original}"
 
     def review(self, *arguments):
-        return self.project.liftcheck("review", *arguments)
+        """Runs the command in this process. One that fails is run for real, for its exit code."""
+        done = CliRunner().invoke(app, ["review", *map(str, arguments)])
+        if done.exit_code:
+            return self.project.liftcheck("review", *arguments)
+        return Finished(0, done.stdout, done.stderr)
 
     def page(self, *arguments):
         file = self.project.root.parent / "review.html"
