@@ -8,14 +8,12 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from liftcheck import registry
 from liftcheck.agents import Agent, prices
 from liftcheck.agents.coding.agent import CodingAgent
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import AgentSpec
-from liftcheck.options import resolve
 from liftcheck.project import Project
 from liftcheck.system import dotenv, sandbox
 
@@ -62,26 +60,22 @@ class Diagnosis(Struct, frozen=True):
 
 def diagnose(overrides: Mapping[str, Any]) -> Diagnosis:
     """Examines the agent that the flags name; else that of the settings, and all the others."""
-    project = Project()
-    options = resolve(overrides, project.settings.options)
+    project = Project(overrides=overrides)
+    options = project.options
     specs = registry.agent_specs(options) if options.agent or options.cmd else []
     if not (overrides.get("agent") or overrides.get("cmd")):
         chosen = {spec.name for spec in specs}
         specs += [AgentSpec(name) for name in registry.agent_names() if name not in chosen]
-    run = {
-        "env": project.env,
-        "from_dotenv": frozenset(project.dotenv),
-        "prices": dict(options.prices),
-    }
     # A Python agent is imported as in a run, where it sees `.env`.
     with dotenv.shown(project.dotenv):
-        agents = [asyncio.run(_examine(replace(spec, **run))) for spec in specs]
+        agents = [asyncio.run(_examine(spec, project)) for spec in specs]
     return project.masker.mask(Diagnosis(1, agents, _sandbox(project.env)))
 
 
-async def _examine(spec: AgentSpec) -> AgentStatus:
+async def _examine(spec: AgentSpec, project: Project) -> AgentStatus:
     status = AgentStatus(spec.name)
     try:
+        spec = project.access.equip(spec)
         agent = registry.agent(spec)
         try:
             await _fill_in(status, spec, agent)

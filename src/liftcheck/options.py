@@ -107,6 +107,13 @@ def _names(value: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, found)))
 
 
+def _variable_names(value: Any) -> tuple[str, ...]:
+    names = _names(value)
+    if not all(re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) for name in names):
+        raise BadValueError("give only the name; its value belongs in the environment or .env")
+    return names
+
+
 def _number(value: Any, least: float, most: float, hint: str, scale: float = 1) -> float:
     try:
         number = float(str(value)) * scale
@@ -297,6 +304,9 @@ class Options:
     )
     allow_tools: tuple[str, ...] = _AGENT(
         (), "TOOLS", "Grants beyond the trial's folder: Bash, WebFetch.", _names
+    )
+    pass_env: tuple[str, ...] = _AGENT(
+        (), "NAME", "A variable that agents may have. Repeat it for several.", _variable_names
     )
 
     judge: tuple[AgentChoice, ...] = _JUDGE(

@@ -1,28 +1,34 @@
 """Where a command works: its repository, settings, variables, store and suites."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
 from liftcheck import formats, registry, subjects
+from liftcheck.access import Access, refuse_overreach
 from liftcheck.diagnostics import UsageError
 from liftcheck.formats import locate
 from liftcheck.masking import Masker
 from liftcheck.model.subject import Subject
 from liftcheck.model.suite import Case, Loaded, Suite
-from liftcheck.options import IN_MEMORY, AnyPath, Options
+from liftcheck.options import IN_MEMORY, AnyPath, Options, resolve
 from liftcheck.store import FOLDER_NAME, Store
 from liftcheck.system import dotenv
+from liftcheck.system.variables import Variables
 
 DEMO = Path(__file__).resolve().parent / "demo" / "commit-subjects"
 
 
 class Project:
-    def __init__(self, path: AnyPath = ".") -> None:
+    """`overrides` holds a command's flags or keyword arguments, by the names of `Options`."""
+
+    def __init__(self, path: AnyPath = ".", overrides: Mapping[str, Any] | None = None) -> None:
+        self._overrides = overrides or {}
         self.path = Path(path).expanduser().resolve()
         if not self.path.exists():
             raise UsageError(
@@ -44,21 +50,49 @@ class Project:
         self._private: dict[Path, tuple[Path, ...]] = {}
 
     @cached_property
-    def dotenv(self) -> dict[str, str]:
-        """What only `.env` gives. A variable that is set already wins."""
-        found = {**formats.read_env(self._home), **formats.read_env(self.top)}
-        return {name: value for name, value in found.items() if name not in self._inherited}
+    def options(self) -> Options:
+        options = resolve(self._overrides, self.settings.options)
+        refuse_overreach(self._only_in_settings(options), self.top)
+        return options
 
     @cached_property
+    def access(self) -> Access:
+        in_settings = self._only_in_settings(self.options)
+        return Access(self._variables, self.options, in_settings, formats.read_env(self.top))
+
+    @property
+    def dotenv(self) -> dict[str, str]:
+        """What the run takes from `.env`. A variable that is set already wins."""
+        return self._variables.dotenv
+
+    @property
     def env(self) -> dict[str, str]:
-        return self._inherited | self.dotenv
+        return self._variables.env
 
     @cached_property
     def masker(self) -> Masker:
-        return Masker(self.env)
+        # A program may read `.env` by itself, so what the run does not take is masked too.
+        return Masker(self._variables.listed | self.env, self._variables.passed)
+
+    @cached_property
+    def _variables(self) -> Variables:
+        files = [formats.read_env(top) for top in dict.fromkeys((self._home, self.top))]
+        typed = self.options.pass_env if self._overrides.get("pass_env") else ()
+        return Variables(self._inherited, files, typed, self.settings.options.get("pass_env", ()))
+
+    def _only_in_settings(self, options: Options) -> dict[str, Any]:
+        """The settings that are in force, and that no flag repeats."""
+        return {
+            name: value
+            for name, value in self.settings.options.items()
+            if not self._overrides.get(name) and getattr(options, name) == value
+        }
 
     def store(self, chosen: AnyPath | None = None) -> Store:
-        chosen = chosen or self.settings.options.get("store") or self._home / FOLDER_NAME
+        if not chosen:
+            chosen = self.settings.options.get("store")
+            refuse_overreach({"store": chosen}, self.top)
+        chosen = chosen or self._home / FOLDER_NAME
         return Store(None if chosen == IN_MEMORY else Path(chosen).expanduser().resolve())
 
     def load(self, paths: Sequence[Path] = ()) -> Loaded:
@@ -95,7 +129,7 @@ class Project:
         return subjects.SiblingReader(self.env)
 
     def _suite_files(self, folder: Path) -> tuple[Path, ...]:
-        """Of every suite under it, also of one that is too broken to run."""
+        """The files of every suite under the folder, even of one that is too broken to run."""
         if folder not in self._private:
             loaded = self.load([folder])
             sound = (path for suite in loaded.suites for path in (suite.path, *suite.private))
@@ -114,16 +148,16 @@ def _skills_in(typed: str) -> list[Path]:
             f"--siblings {typed} is one skill, and not a folder of skills",
             "if it is the subject, put it before --siblings",
         )
-    if not (found := locate.skills_on(folder) or locate.outermost_skills(folder)):
+    if not (skills := locate.skills_on(folder) or locate.outermost_skills(folder)):
         fault = "holds no skill" if folder.exists() else "does not exist"
         raise UsageError(f"--siblings {typed} {fault}", "name a folder that holds NAME/SKILL.md")
-    return found
+    return skills
 
 
 def select(
     suites: Sequence[Suite], options: Options, written: Sequence[Path | None]
 ) -> list[tuple[Suite, tuple[Case, ...]]]:
-    """`written` are the folders that the run writes to."""
+    """Each suite with the cases that the options choose. `written` are the run's own folders."""
     suites = [_with_subject(suite, options.subject, filter(None, written)) for suite in suites]
     chosen = _cases(suites, options.case, options.tag)
     return [(suite, cases) for suite, cases in zip(suites, chosen, strict=True) if cases]
@@ -171,10 +205,10 @@ def _cases(
 def _matching(names: set[str], patterns: Sequence[str], flag: str, noun: str) -> set[str]:
     matched: set[str] = set()
     for pattern in patterns:
-        found = {name for name in names if name == pattern or fnmatchcase(name, pattern)}
-        if not found:
+        matches = {name for name in names if name == pattern or fnmatchcase(name, pattern)}
+        if not matches:
             nearest = get_close_matches(pattern, names, n=1, cutoff=0)
             hint = f'the nearest is "{nearest[0]}"' if nearest else f"no case has a {noun}"
             raise UsageError(f'{flag} "{pattern}" matches no {noun}', hint)
-        matched |= found
+        matched |= matches
     return matched

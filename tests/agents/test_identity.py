@@ -60,7 +60,7 @@ def test_a_variable_that_the_agent_names_is_part_of_it_unless_it_is_a_key(projec
 
     for choice, key, other in [("weak", 1, 1), ("weak", 22, 2), ("strong", 22, 2)]:
         project.write(".env", f"CHOICE={choice}\nACME_API_KEY=sk-acme-{key}\nUNRELATED={other}")
-        paid.append(calls(**agent))
+        paid.append(calls(pass_env=["CHOICE", "ACME_API_KEY"], **agent))
 
     assert paid == [1, 0, 1]
 

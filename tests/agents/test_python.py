@@ -211,6 +211,7 @@ def test_a_mapping_of_another_shape_is_an_error_that_names_the_key(trial, answer
 
 def test_a_function_gets_the_runs_variables_and_the_callers_context(project, trial):
     project.write(".env", "ACME_REGION=north")
+    project.write("liftcheck.toml", 'pass-env = "ACME_REGION"')
     user = contextvars.ContextVar("user", default="nobody")
     user.set("ada")
 

@@ -258,6 +258,7 @@ def test_retry_after_is_honoured_and_fewer_calls_are_made_at_once(project, run, 
 def test_known_keys_reach_neither_the_store_nor_a_report(project):
     key = "sk-acme-5f2b8c1d9e7a4306"
     project.write(".env", f"ACME_API_KEY={key}\n")
+    project.write("liftcheck.toml", 'pass-env = "ACME_API_KEY"')
     project.skill(cases(2, equals="good"))
     leaky = Logged(
         project,

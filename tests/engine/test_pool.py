@@ -185,6 +185,7 @@ def two_projects(tmp_path):
     for name in ("first", "second"):
         project = Project(tmp_path / name)
         project.write(".env", f"DRINK={name}\nONLY_{name.upper()}=yes\n")
+        project.write("liftcheck.toml", f'pass-env = ["DRINK", "ONLY_{name.upper()}"]')
         skills.append(project.skill([{"id": "a", "prompt": "Go.", "equals": f"{name} 1"}]))
     return skills
 
@@ -216,16 +217,16 @@ def test_two_runs_in_threads_each_show_a_function_their_own_dotenv(two_projects)
 
     def agent(request):
         both_have_begun.wait()
-        seen = f"{os.environ['DRINK']} {sum(name.startswith('ONLY_') for name in os.environ)}"
+        seen = f"{request.env['DRINK']} {sum(name.startswith('ONLY_') for name in request.env)}"
+        exported = os.getenv("DRINK")
         both_have_begun.wait()
-        return seen if request.env["DRINK"] == os.getenv("DRINK") else "mixed up"
+        return "mixed up" if exported else seen
 
     with ThreadPoolExecutor(2) as threads:
         results = threads.map(lambda at: liftcheck.run(at, agent=agent, **ONE_TRIAL), two_projects)
 
     assert [result.exit_code for result in results] == [0, 0]
     assert "DRINK" not in os.environ
-    assert type(os.environ).__name__ == "_Environ"
 
 
 def test_the_children_of_a_function_get_the_dotenv_of_a_run_that_is_alone(two_projects):

@@ -190,6 +190,7 @@ def leaky(request):
 
 def test_checks_see_a_leaked_key_now_and_from_the_store_which_never_holds_it(project, run):
     project.write(".env", f"DEMO_API_KEY={KEY}\n")
+    project.write("liftcheck.toml", 'pass-env = "DEMO_API_KEY"')
     project.skill(cases(8, must_have_any=[["padding"]], must_not=["sk-canary-"], equals="x"))
     run(agent=leaky, runs=1, out="out")
     project.skill(cases(8, must_have_any=[["padding"]], must_not=[KEY[:-3]]))
@@ -205,6 +206,7 @@ def test_a_trial_whose_key_cannot_be_put_back_is_made_again(project, run):
     project.skill(cases(2))
     for key in (KEY, f"{KEY}-longer"):
         project.write(".env", f"DEMO_API_KEY={key}\n")
+        project.write("liftcheck.toml", 'pass-env = "DEMO_API_KEY"')
         result = run(agent=leaky, runs=1)
 
     assert (result["calls"]["agent"], result["calls"]["reused"]) == (2, 2)
@@ -330,11 +332,12 @@ def test_crashes_of_a_lone_arm_are_kept_and_no_other_arm_is_named(project, run):
 
 def test_an_error_never_shows_a_key_from_the_dotenv(project, run):
     project.write(".env", f"DEMO_API_KEY={KEY}\n")
+    project.write("liftcheck.toml", 'pass-env = "DEMO_API_KEY"')
     project.write("server.sh", 'echo "the service refused $DEMO_API_KEY" >&2; exit 1')
     project.write("evals/cases.json", {"tools": {"command": "sh server.sh"}, "cases": cases(1)})
 
     with pytest.raises(liftcheck.UsageError) as raised:
-        run(agent="anthropic", model="claude-sonnet-4-5", against="none", dry_run=True)
+        run(agent="anthropic", model="claude-sonnet-4-5", against="none")
 
     assert KEY not in f"{raised.value} {vars(raised.value)}"
     assert f"the service refused {'*' * len(KEY)}" in str(raised.value)

@@ -50,7 +50,7 @@ def test_outputs_settings_and_keys_read_the_same_however_they_were_saved(project
     outputs = project.write("outputs.json", saved('{\n"a": ["çay", "su"]\n}').encode())
 
     graded = liftcheck.grade(skill, outputs=outputs, store=":memory:").to_dict()
-    ran = liftcheck.run(skill, against="none", store=":memory:").to_dict()
+    ran = liftcheck.run(skill, against="none", store=":memory:", pass_env="DRINK").to_dict()
 
     assert graded["cases"][0]["candidate"]["passed"] == 1
     assert ran["cases"][0]["candidate"]["passed"] == 2

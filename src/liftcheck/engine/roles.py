@@ -85,14 +85,7 @@ def new_agent(runner: Runner, spec: AgentSpec, role: str = "agent") -> RetryingA
     project, options = runner.project, runner.options
     if registry.runs_in_process(spec):
         runner.export_dotenv()
-    spec_here = replace(
-        spec,
-        env=project.env,
-        openai_api=options.openai_api,
-        prices=dict(options.prices),
-        from_dotenv=frozenset(project.dotenv),
-        on_download=runner.progress.downloading,
-    )
+    spec_here = replace(project.access.equip(spec), on_download=runner.progress.downloading)
     agent = registry.agent(spec_here)
     identity, abilities = agent.identity, agent.abilities
     executor: Executor = LocalExecutor(agent, runner.checkouts.ready)
@@ -105,6 +98,8 @@ def new_agent(runner: Runner, spec: AgentSpec, role: str = "agent") -> RetryingA
         billed = [f"{identity.name} is billed to {abilities.payer}"] if abilities.payer else []
         for sentence in (*billed, *abilities.billing_notes):
             runner.say_once(f"{sentence}.")
+    for sentence in project.access.describe(spec) if role == "agent" else ():
+        runner.say_once(sentence)
     if runner.budget.is_chosen and not abilities.priced:
         _refuse_unknown_price(runner, f"the {role} {identity.model or identity.name}")
     retrying = RetryingAgent(

@@ -17,7 +17,7 @@ from liftcheck.engine.pool import Pool
 from liftcheck.engine.progress import Progress
 from liftcheck.engine.results import Results
 from liftcheck.masking import Masker
-from liftcheck.options import AnyPath, Options, resolve
+from liftcheck.options import AnyPath, Options
 from liftcheck.project import Project
 from liftcheck.store import Store
 from liftcheck.system import dotenv, patterns, platform, sandbox, workspace
@@ -58,7 +58,7 @@ async def open_runner(
     path: AnyPath, overrides: Mapping[str, Any], progress: Progress | None = None
 ) -> AsyncIterator[Runner]:
     """Opens a command's resources. `overrides` are its flags, by the names of `Options`."""
-    runner = _new_runner(Project(path), overrides, progress or Progress())
+    runner = _new_runner(Project(path, overrides), progress or Progress())
     options, closing = runner.options, runner.closing
     if options.sandbox:
         sandbox.require(not options.no_network, runner.project.env)
@@ -86,9 +86,9 @@ async def open_runner(
     runner.store.end(runner.id)
 
 
-def _new_runner(project: Project, overrides: Mapping[str, Any], progress: Progress) -> Runner:
+def _new_runner(project: Project, progress: Progress) -> Runner:
     run_id = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
-    options = resolve(overrides, project.settings.options)
+    options = project.options
     store, closing = project.store(options.store), AsyncExitStack()
     budget = Budget(options.max_cost, options.max_trials)
     return Runner(

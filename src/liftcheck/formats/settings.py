@@ -16,11 +16,11 @@ from liftcheck.formats.documents import Node, quoted, read_text
 from liftcheck.formats.nodes import pasted
 from liftcheck.formats.values import Log, Value
 from liftcheck.options import ALTERNATIVES, DECLARED, IN_MEMORY, BadValueError
+from liftcheck.system.variables import DotEnv
 
+_REFERENCE = re.compile(r"\$\{([^}:]*)")
 _PRICES_TABLE = re.compile(r"\s*\[(tool\.)?(liftcheck\.)?prices\b")
 _OUR_TABLE = re.compile(r"^[ \t]*\[?[ \t]*(tool\.)?\"?liftcheck\b", re.MULTILINE)
-
-
 _KEYS = (*DECLARED, "require_tag")
 _SYNONYMS = {
     **{name.replace("_", "-"): name for name in _KEYS if "_" in name},
@@ -74,11 +74,11 @@ def _nearest(start: Path, top: Path) -> Settings:
     return Settings()
 
 
-def read_env(top: Path) -> dict[str, str]:
+def read_env(top: Path) -> DotEnv:
     file = top.absolute() / ".env"
     # A folder of that name is a virtual environment.
     if not file.is_file():
-        return {}
+        return DotEnv()
     from dotenv import dotenv_values
     from dotenv.parser import parse_stream
 
@@ -93,11 +93,12 @@ def read_env(top: Path) -> dict[str, str]:
             raise SuiteError([place.error("syntax", message, hint)])
     values = dotenv_values(stream=io.StringIO(text))
     # As os.environ would hold these bytes, whatever the locale.
-    return {
+    decoded = {
         os.fsdecode(name.encode()): os.fsdecode(value.encode(errors="surrogateescape"))
         for name, value in values.items()
         if value is not None
     }
+    return DotEnv(decoded, frozenset(_REFERENCE.findall(text)))
 
 
 def _text(file: Path) -> str:
@@ -135,7 +136,7 @@ def _table(file: Path) -> Node | None:
 
 
 def _with_lines(table: Any, text: str, start: int, file: str) -> Node:
-    """tomllib keeps no lines, so each key is looked up in the text."""
+    """Gives each key of the table its line in the text, since tomllib keeps none."""
     first = text.count("\n", 0, start) + 1
     if not isinstance(table, dict):
         return _node(table, file, first, 0)
@@ -192,7 +193,7 @@ def _option(name: str, value: Value) -> Any:
         return None
     try:
         return DECLARED[name].read(
-            text or "" if items is None else [each.text or "" for each in items]
+            text or "" if items is None else [item.text or "" for item in items]
         )
     except BadValueError as hint:
         value.error(

@@ -226,4 +226,6 @@ def _expanded(text: str, env: Mapping[str, str]) -> str:
     try:
         return _VARIABLE.sub(lambda variable: env[variable[1]], text)
     except KeyError as unset:
-        raise ServerError(f"needs the variable {unset.args[0]}, which is not set") from None
+        raise ServerError(
+            f"needs the variable {unset.args[0]}, which is not set; --pass-env takes it from .env"
+        ) from None

@@ -166,6 +166,23 @@ def test_a_key_that_my_settings_switch_off_stays_off(project, run, subscriber):
     assert "billed to your Claude subscription" in ran.finished.text
 
 
+@pytest.mark.parametrize(
+    ("agent", "key"), [("claude", "ANTHROPIC_API_KEY"), ("codex", "OPENAI_API_KEY")]
+)
+def test_a_key_that_i_pass_on_reaches_the_skills_scripts_and_does_not_pay(
+    project, run, logins, subscriber, model_server, agent, key
+):
+    suite(project)
+    _, env = subscriber(agent, seconds_left=7200)
+    project.write(".env", f"{key}=dummy-key-of-the-app\n")
+    steps = [shell(f"echo key: ${key}")]
+    model_server.script = lambda request: logins.answer(request, next_step(request, steps, "Done."))
+
+    assert run(agent, *ALONE, "--pass-env", key, "--allow-tools=Bash", env=env).trial()["passed"]
+    assert "key: dummy-key-of-the-app" in model_server.requests[-1].tool_results[0].text
+    assert "dummy-key-of-the-app" not in str(model_server.requests[-1].headers)
+
+
 @pytest.mark.parametrize(("store", "key"), [("keyring", None), ("auto", None), ("auto", "dummy")])
 def test_a_login_in_the_keyring_is_not_replaced_by_a_key(project, run, model_server, store, key):
     suite(project)

@@ -2,7 +2,7 @@
 
 import time
 
-from .script import Fail
+from .script import Fail, Say
 
 _HOURS = 3 * 3600
 
@@ -12,6 +12,20 @@ def claude_limit(claim):
     fields = {"status": "rejected", "representative-claim": claim, "reset": _soon()}
     headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in fields.items()}
     return Fail(429, "This request would exceed your account's rate limit.", headers)
+
+
+def claude_overage(text):
+    """An answer that is billed as extra usage, since the plan's window has run out."""
+    fields = {"status": "rejected", "representative-claim": "five_hour", "reset": _soon()}
+    fields |= {"overage-status": "allowed", "overage-in-use": "true"}
+    return Say(text, headers={f"anthropic-ratelimit-unified-{n}": v for n, v in fields.items()})
+
+
+def chatgpt_credits(text):
+    """An answer that bought credits pay for, since the plan's window has run out."""
+    fields = {"primary-used-percent": 100, "primary-window-minutes": 300}
+    fields |= {"credits-has-credits": "true", "credits-unlimited": "false", "credits-balance": 40}
+    return Say(text, headers={f"x-codex-{name}": value for name, value in fields.items()})
 
 
 def chatgpt_limit():

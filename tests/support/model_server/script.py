@@ -118,6 +118,7 @@ class Say:
     model: str | None = None
     # Sent in the protocol's own way. A later request that does not bring it back is refused.
     reasoning: str | None = None
+    headers: dict = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,7 @@ class _Handler(BaseHTTPRequestHandler):
         answer = model.answer(request)
         if isinstance(answer, Say):
             model.closing.wait(answer.delay)
-            self._send(200, *_encode(protocol, request, answer))
+            self._send(200, *_encode(protocol, request, answer), answer.headers)
         elif answer.half_body:
             self._send(200, *_encode(protocol, request, Say("cut off")), half=True)
             self.close_connection = True

@@ -32,6 +32,8 @@ def select_suites(runner: Runner, paths: Sequence[Path] = ()) -> list[Selection]
         runner.progress.say(masker.mask(str(problem)))
     written = (runner.store.folder, runner.results.out)
     chosen = select(loaded.suites, runner.options, written=written)
+    for suite, _ in chosen:
+        runner.project.access.refuse_leak_to_server(suite.tools)
     _say_unfilled(runner, [case for _, cases in chosen for case in cases])
     return [Selection(*runner.checkouts.resolve(suite, cases), problems) for suite, cases in chosen]
 
