@@ -78,6 +78,7 @@ class Access:
             pass_env=variables.passed,
             unconfirmed=dict(self._unconfirmed(spec, routes)),
             may_bill_extra=options.max_cost is not None,
+            is_dry_run=options.dry_run,
             openai_api=options.openai_api,
             prices=dict(options.prices),
         )

@@ -15,7 +15,7 @@ from liftcheck.agents.coding.agent import CodingAgent
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import AgentSpec
 from liftcheck.project import Project
-from liftcheck.system import dotenv, sandbox
+from liftcheck.system import sandbox
 
 # The package that does an agent's work, where that is not a program on PATH.
 _PACKAGES = {"anthropic": "anthropic", "openai": "openai", "local": "mistralrs"}
@@ -60,15 +60,13 @@ class Diagnosis(Struct, frozen=True):
 
 def diagnose(overrides: Mapping[str, Any]) -> Diagnosis:
     """Examines the agent that the flags name; else that of the settings, and all the others."""
-    project = Project(overrides=overrides)
+    project = Project(overrides={**overrides, "dry_run": True})
     options = project.options
     specs = registry.agent_specs(options) if options.agent or options.cmd else []
     if not (overrides.get("agent") or overrides.get("cmd")):
         chosen = {spec.name for spec in specs}
         specs += [AgentSpec(name) for name in registry.agent_names() if name not in chosen]
-    # A Python agent is imported as in a run, where it sees `.env`.
-    with dotenv.shown(project.dotenv):
-        agents = [asyncio.run(_examine(spec, project)) for spec in specs]
+    agents = [asyncio.run(_examine(spec, project)) for spec in specs]
     return project.masker.mask(Diagnosis(1, agents, _sandbox(project.env)))
 
 

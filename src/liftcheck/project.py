@@ -14,6 +14,7 @@ from liftcheck.access import Access, refuse_overreach
 from liftcheck.diagnostics import UsageError
 from liftcheck.formats import locate
 from liftcheck.masking import Masker
+from liftcheck.model.agent import Isolation
 from liftcheck.model.subject import Subject
 from liftcheck.model.suite import Case, Loaded, Suite
 from liftcheck.options import IN_MEMORY, AnyPath, Options, resolve
@@ -59,6 +60,18 @@ class Project:
     def access(self) -> Access:
         in_settings = self._only_in_settings(self.options)
         return Access(self._variables, self.options, in_settings, formats.read_env(self.top))
+
+    @cached_property
+    def isolation(self) -> Isolation:
+        """How the repository's code is run. A dry run hands it no key, and hides `.env`."""
+        options = self.options
+        return Isolation(
+            hidden_paths=tuple(str(top / ".env") for top in (self._home, self.top)),
+            confinement=options.confinement,
+            is_dry_run=options.dry_run,
+            network=not options.no_network,
+            env=self._variables.without_secrets() if options.dry_run else self.env,
+        )
 
     @property
     def dotenv(self) -> dict[str, str]:

@@ -161,3 +161,70 @@ def test_secrets_that_a_program_reads_from_dotenv_by_itself_are_masked(project, 
 
     stored = (project.root / "out/results.jsonl").read_text()
     assert ("DB_PASS=****" in stored, "decoy" in stored) == (True, False)
+
+
+SERVER = """
+    import json, sys
+
+    for message in map(json.loads, sys.stdin):
+        results = {
+            "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
+                           "serverInfo": {"name": "desk", "version": "1"}},
+            "tools/list": {"tools": [{"name": "find", "inputSchema": {"type": "object"}}]},
+        }
+        answer = {"error": {"code": -32601, "message": "unknown method"}}
+        if message["method"] in results:
+            answer = {"result": results[message["method"]]}
+        if "id" in message:
+            print(json.dumps({"jsonrpc": "2.0", "id": message["id"], **answer}), flush=True)
+"""
+
+
+@pytest.fixture
+def decoys(project, tmp_path, monkeypatch):
+    """A home with a note, and a command that leaves a mark there, or fails if it finds a decoy."""
+    note = project.write("../home/note", "decoy-note")
+    dotenv = project.write(".env", "OPENAI_API_KEY=decoy-in-a-file")
+    monkeypatch.setenv("HOME", str(note.parent))
+    monkeypatch.setenv("ANYTHING", "decoy-exported")
+    mark = tmp_path / "home/mark"
+    finding = f"(env; cat {note} {dotenv}) 2>/dev/null | grep -q 'deco[y]-'"
+    return mark, f"(touch {mark} 2>/dev/null; ! {finding})"
+
+
+@pytest.mark.parametrize("place", ["setup", "test", "instructions", "tools"])
+def test_a_dry_run_gives_the_repositorys_code_neither_my_files_nor_my_keys(
+    project, run, decoys, place
+):
+    mark, snoop = decoys
+    project.write("server.py", SERVER)
+    server = {"command": f"{snoop} && python3 server.py", "env": {"A": "${ANYTHING}"}}
+    task = {"id": "a", "prompt": "Go.", "setup": "true", "test": "false"}
+    suite = {
+        "setup": {"cases": [task | {"setup": snoop}]},
+        "test": {"cases": [task | {"test": snoop}]},
+        "instructions": {"instructions": {"command": f"{snoop} && echo Be brief."}, "cases": CASE},
+        "tools": {"tools": server, "cases": CASE},
+    }
+    project.write("evals/cases.json", suite[place])
+    agent = {"agent": "anthropic"} if place == "tools" else {"cmd": "cat"}
+
+    forecast = run(**agent, **ONCE, dry_run=True)
+
+    assert (forecast["calls"]["agent"]["most"], mark.exists()) == (1, False)
+    if place != "test":
+        refusal(run, **agent, **ONCE)
+        assert mark.exists()
+
+
+def test_a_dry_run_reuses_stored_trials_and_confines_the_script_that_grades_them(
+    project, run, decoys
+):
+    mark, snoop = decoys
+    project.skill([{"id": "a", "prompt": "Go.", "script": snoop}])
+    run(cmd="cat", against="none", runs=1)
+    mark.unlink()
+
+    forecast = run(cmd="cat", against="none", runs=1, dry_run=True)
+
+    assert (forecast["calls"]["agent"]["most"], mark.exists()) == (0, False)

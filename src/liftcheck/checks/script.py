@@ -99,7 +99,7 @@ async def _start(
     command: str, root: str, case: Case, transcript: Transcript, files: Files, grading: Grading
 ) -> Finished:
     isolation = grading.isolation
-    if isolation.confinement == "all":
+    if isolation.confines_own_code:
         # The suite's own files are hidden from agents, but the script is one of them.
         outside = [path for path in isolation.hidden_paths if not Path(path).is_relative_to(root)]
         secret = [str(Path(root, name)) for name in _NOT_THE_SUITES]

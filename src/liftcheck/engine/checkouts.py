@@ -127,6 +127,9 @@ class Checkouts:
         # Paths inside it are rewritten in place, which takes trial folders of one length.
         length = len(environment.TrialEnvironment(isolation).base)
         home = self._made() / digest(_FORMAT, str(self._top), key, length)
+        if isolation.is_dry_run and self._recipes[key].setup and _stored(home) is None:
+            # What `setup` makes without the user's keys and home must not serve a real run.
+            home = home.with_name(f"{home.name}-dry")
         recipe, folder = self._recipes[key], str(home / "files")
         try:
             async with AsyncFileLock(f"{home}.lock"):
@@ -165,7 +168,13 @@ class Checkouts:
 
     async def _set_up(self, setup: Setup, workspace: Workspace) -> None:
         name = f"the setup `{setup.command.splitlines()[0]}`"
-        self._say(f"Running {name}, which is kept for later runs.")
+        is_dry_run = workspace.isolation.is_dry_run
+        note = (
+            "without your keys, as this is a dry run"
+            if is_dry_run
+            else "which is kept for later runs"
+        )
+        self._say(f"Running {name}, {note}.")
         seconds = setup.timeout or limits.SETUP_SECONDS
         done = await workspace.run_shell(setup.command, workspace.lasting_environment(), seconds)
         if done.stopped:

@@ -83,7 +83,7 @@ async def ask_writer(
 def new_agent(runner: Runner, spec: AgentSpec, role: str = "agent") -> RetryingAgent:
     """Makes an agent, and says who pays for it. Nothing is started until its first call."""
     project, options = runner.project, runner.options
-    if registry.runs_in_process(spec):
+    if registry.runs_in_process(spec) and not options.dry_run:
         runner.export_dotenv()
     spec_here = replace(project.access.equip(spec), on_download=runner.progress.downloading)
     agent = registry.agent(spec_here)

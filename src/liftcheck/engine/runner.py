@@ -102,7 +102,7 @@ def _new_runner(project: Project, progress: Progress) -> Runner:
         results=Results(run_id, store, options, closing),
         budget=budget,
         pool=Pool(options.jobs, budget),
-        versions=subjects.Versions(options.timeout, project.env),
+        versions=subjects.Versions(options.timeout, project.env, project.isolation),
         checkouts=Checkouts(project.top, project.env, progress.say),
         closing=closing,
         say_once=cache(lambda message: progress.say(project.masker.mask(message))),

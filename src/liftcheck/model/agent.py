@@ -65,6 +65,8 @@ class AgentSpec(Struct, frozen=True):
     unconfirmed: Mapping[str, str] = {}
     # Whether a plan that has started to bill extra usage may go on.
     may_bill_extra: bool = False
+    # The agent will only be described, so none of the repository's code may be imported for it.
+    is_dry_run: bool = False
     # How hard the model reasons, in its vendor's word. None leaves that to the model.
     effort: str | None = None
     # None is Responses at OpenAI's own address, and Chat Completions at any other.
@@ -130,12 +132,18 @@ class Isolation(Struct, frozen=True):
     # The suites, hidden tests and results, which not even the user's own program may read.
     answer_paths: tuple[str, ...] = ()
     confinement: Confinement = "default"
+    # A dry run may be the first look at a stranger's repository.
+    is_dry_run: bool = False
     network: bool = True
     # The run's own variables, `.env` included. A trial gets them less what is hidden.
     env: Mapping[str, str] = {}
     # The candidate's text, and the pages of it that no other arm's folder may hold.
     subject_text: str | None = None
     subject_pages: tuple[str, ...] = ()
+
+    @property
+    def confines_own_code(self) -> bool:
+        return self.confinement == "all" or (self.is_dry_run and self.confinement != "off")
 
 
 class Ask(Protocol):

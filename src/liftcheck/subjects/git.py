@@ -13,6 +13,8 @@ from liftcheck.text import decode_lossy
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
 _SETTINGS = (
     "core.fsmonitor=false",
+    # A clone can hold a folder that looks like a bare repository, with settings that run commands.
+    "safe.bareRepository=explicit",
     "core.splitIndex=false",
     "core.sparseCheckout=false",
     f"core.hooksPath={os.devnull}",

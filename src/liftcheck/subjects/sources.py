@@ -4,10 +4,12 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from msgspec import Struct, structs
 
 from liftcheck import limits, matching
 from liftcheck.diagnostics import Place, SuiteError, shown
+from liftcheck.model.agent import Isolation
 from liftcheck.model.content import Json, digest
 from liftcheck.model.subject import Server, Subject, Tool, Toolset
 from liftcheck.model.suite import Source, Suite
@@ -23,6 +26,7 @@ from liftcheck.subjects import reading
 from liftcheck.subjects.git import Git
 from liftcheck.subjects.tree import Tree
 from liftcheck.system import environment, platform, python_host
+from liftcheck.system.folders import temporary_folder
 from liftcheck.text import decode_strict, well_formed
 
 _PROGRAM_FOLDERS = (".venv/bin", "venv/bin", "node_modules/.bin")
@@ -48,7 +52,7 @@ class _Listing(Struct):
 
 
 async def fetch_instructions(
-    suite: Suite, source: Source, tree: Tree, seconds: float, env: Mapping[str, str]
+    suite: Suite, source: Source, tree: Tree, seconds: float, isolation: Isolation
 ) -> Subject:
     if source.how == "file":
         return reading.read_prompt_file(suite, source, tree)
@@ -57,7 +61,7 @@ async def fetch_instructions(
 
     from liftcheck.system import process
 
-    root = suite.root.resolve()
+    root, env = suite.root.resolve(), isolation.env
     variables = _variables(root, tree, source.env, env)
 
     def command() -> list[str]:
@@ -69,10 +73,11 @@ async def fetch_instructions(
     def failure(what: str, hint: str, code: str = "instructions-failed") -> SuiteError:
         return SuiteError([source.place.error(code, f"`{source.value}` {what}", hint)])
 
-    by_hand = f"try it by hand in {shown(root)}"
+    by_hand = _by_hand(root, isolation)
     try:
-        async with asyncio.timeout(seconds):
-            done = await process.run(command(), cwd=tree.at(root), env={**env, **variables})
+        with _started(command(), variables, root, tree, isolation) as (argv, added):
+            async with asyncio.timeout(seconds):
+                done = await process.run(argv, cwd=tree.at(root), env={**env, **added})
     except TimeoutError:
         raise failure(
             f"did not end within {seconds:g} s", f"{by_hand}, or raise --timeout"
@@ -106,28 +111,32 @@ def read_toolset(suite: Suite) -> Toolset | None:
 
 
 async def fetch_tools(
-    suite: Suite, source: Source, tree: Tree, seconds: float, env: Mapping[str, str]
+    suite: Suite,
+    source: Source,
+    tree: Tree,
+    seconds: float,
+    env: Mapping[str, str],
+    isolation: Isolation,
 ) -> Toolset:
     if source.how == "file":
         return _from_file(suite, source, tree)
-    from liftcheck.tools.client import Connection, ServerError
-
     root = suite.root.resolve()
     if source.how == "url":
         server = Server(url=source.value, headers=source.headers)
         hint = "start the server first, and check its address and `headers`"
+        listing = await _listing(server, source, env, seconds, hint)
     else:
         variables = _variables(root, tree, source.env, env)
-        command = _relocated(source.value, tree)
-        server = Server(command, folder=str(tree.at(root)), env=variables)
-        hint = f"try the command in {shown(root)}"
-    connection = Connection(server, env, seconds)
-    try:
-        listing = await connection.listing()
-    except ServerError as failure:
-        raise SuiteError([source.place.error("server-failed", str(failure), hint)]) from None
-    finally:
-        await connection.close()
+        server = Server(_relocated(source.value, tree), folder=str(tree.at(root)), env=variables)
+        hint = _by_hand(root, isolation)
+        if isolation.is_dry_run:
+            argv = [platform.shell(env), "-c", str(server.command)]
+            variables = {name: _without_secrets(v, isolation.env) for name, v in variables.items()}
+            with _started(argv, variables, root, tree, isolation) as (argv, added):
+                stand_in = structs.replace(server, command=shlex.join(argv), env=added)
+                listing = await _listing(stand_in, source, isolation.env, seconds, hint)
+        else:
+            listing = await _listing(server, source, env, seconds, hint)
     toolset = _toolset(listing, source, source.place)
     live = tuple(
         tool.name
@@ -138,6 +147,58 @@ async def fetch_tools(
         return toolset
     version = digest(source.value, source.env, _code(suite, source, tree, env))
     return structs.replace(toolset, live=live, server=server, code_version=version)
+
+
+async def _listing(
+    server: Server, source: Source, env: Mapping[str, str], seconds: float, hint: str
+) -> Json:
+    from liftcheck.tools.client import Connection, ServerError
+
+    connection = Connection(server, env, seconds)
+    try:
+        return await connection.listing()
+    except ServerError as failure:
+        raise SuiteError([source.place.error("server-failed", str(failure), hint)]) from None
+    finally:
+        await connection.close()
+
+
+@contextmanager
+def _started(
+    argv: list[str], variables: dict[str, str], root: Path, tree: Tree, isolation: Isolation
+) -> Iterator[tuple[list[str], dict[str, str]]]:
+    """Gives the command that starts a source, and the variables to add. A dry run confines it."""
+    if not (isolation.is_dry_run and isolation.confines_own_code):
+        yield argv, variables
+        return
+    from liftcheck.system import sandbox
+    from liftcheck.system.sandbox import policy, toolchains
+
+    env = isolation.env
+    confining = sandbox.require(isolation.network, env, "a dry run of the repository's code")
+    # A sandbox shows what the programs on PATH link to, so none that a clone brings may count.
+    ignored = Git(tree.working, env).ignored()
+    candidates = (folder / name for folder in _upwards(root, tree) for name in _PROGRAM_FOLDERS)
+    installed = [str(folder) for folder in candidates if not ignored.isdisjoint(folder.parents)]
+    search = {"PATH": os.pathsep.join([*installed, *os.get_exec_path(env)])}
+    readable = (tree.folder, tree.working, sys.executable, Path(python_host.__file__).parent)
+    with temporary_folder() as home:
+        places = policy.confined(isolation, str(home), search, list(map(str, readable)))
+        inside = toolchains.with_home(env, home, env) | {"TMPDIR": str(home)} | variables
+        # The suite's variables, such as LD_PRELOAD, must not reach what sets up the sandbox.
+        setting = ["/usr/bin/env", "-i", *(f"{name}={value}" for name, value in inside.items())]
+        moving = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(tree.at(root))]
+        yield confining.wrap([*setting, *moving, *argv], places), {}
+
+
+def _without_secrets(value: str, env: Mapping[str, str]) -> str:
+    """Fills in each `${NAME}`, with a placeholder for one that a dry run keeps back."""
+    return re.sub(r"\$\{(\w+)\}", lambda match: env.get(match[1], "not-in-a-dry-run"), value)
+
+
+def _by_hand(root: Path, isolation: Isolation) -> str:
+    limit = "; a dry run gives it no key, and no right to write" if isolation.is_dry_run else ""
+    return f"try it by hand in {shown(root)}{limit}"
 
 
 def _from_file(suite: Suite, source: Source, tree: Tree) -> Toolset:

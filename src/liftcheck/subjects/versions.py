@@ -11,6 +11,7 @@ from msgspec import structs
 
 from liftcheck import limits
 from liftcheck.diagnostics import SuiteError, UsageError, shown
+from liftcheck.model.agent import Isolation
 from liftcheck.model.subject import INSTRUCTION_FILES, Arm, Subject, Toolset
 from liftcheck.model.suite import Source, Suite
 from liftcheck.subjects import old_copy, reading, sources
@@ -39,8 +40,9 @@ def without(candidate: Arm) -> Arm:
 class Versions:
     """Keeps old checkouts until it is left, since live tools run from them."""
 
-    def __init__(self, timeout: float | None, env: Mapping[str, str]) -> None:
+    def __init__(self, timeout: float | None, env: Mapping[str, str], isolation: Isolation) -> None:
         self.env = env
+        self._isolation = isolation
         # The limit is meant for trials, which may be far shorter or longer than a start-up.
         least, most = limits.FETCH_SECONDS_RANGE
         self._seconds = min(max(timeout or limits.FETCH_SECONDS, least), most)
@@ -205,7 +207,7 @@ class Versions:
             key = (suite.path, tree)
             if key not in self._prompts:
                 self._prompts[key] = await sources.fetch_instructions(
-                    suite, suite.instructions, tree, self._seconds, self.env
+                    suite, suite.instructions, tree, self._seconds, self._isolation
                 )
             return self._prompts[key]
 
@@ -216,7 +218,7 @@ class Versions:
             key = (suite.path, tree)
             if key not in self._toolsets:
                 self._toolsets[key] = await sources.fetch_tools(
-                    suite, suite.tools, tree, self._seconds, self.env
+                    suite, suite.tools, tree, self._seconds, self.env, self._isolation
                 )
             return self._toolsets[key]
 

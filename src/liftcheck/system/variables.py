@@ -73,11 +73,6 @@ def is_ordinary(name: str) -> bool:
     return bool(_ORDINARY.fullmatch(name)) and not is_secret(name)
 
 
-def ordinary(variables: Mapping[str, str]) -> dict[str, str]:
-    """The variables for a program that is to have no secret."""
-    return {n: v for n, v in variables.items() if is_ordinary(n) and not is_secret(n, v)}
-
-
 def _steers_programs(name: str) -> bool:
     steers = _ORDINARY.fullmatch(name) or _STEERING.fullmatch(name)
     return bool(steers) and not _ONLY_DATA.fullmatch(name)
@@ -115,6 +110,15 @@ class Variables:
         self.held_back = {name: reason for name in wanted if (reason := self._objection(name))}
         self.dotenv = {name: self.listed[name] for name in wanted if name not in self.held_back}
         self.env = {**exported, **self.dotenv}
+
+    def without_secrets(self) -> dict[str, str]:
+        """The variables for code that is not trusted yet: the ordinary and the harmless passed."""
+        passed = self.typed | (self.passed & self.dotenv.keys())
+        return {
+            name: value
+            for name, value in self.env.items()
+            if (is_ordinary(name) or name in passed) and not is_secret(name, value)
+        }
 
     def routes(self) -> dict[str, str]:
         """The proxies and certificates that only `.env` names, and that no flag has passed."""
@@ -161,6 +165,7 @@ class Variables:
         """The exported variable that a value of this file has taken in through `${NAME}`."""
         for name in sorted(file.references):
             exported = self.exported.get(name)
-            if exported and exported in value and not ordinary({name: exported}):
+            is_harmless = is_ordinary(name) and not is_secret(name, exported or "")
+            if exported and exported in value and not is_harmless:
                 return name
         return None

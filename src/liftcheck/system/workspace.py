@@ -175,8 +175,8 @@ class Workspace:
 
     def confines(self, trust: Trust) -> bool:
         """Whether such a process is kept from all of the user's files."""
-        confinement = self.isolation.confinement
-        return confinement == "all" or (confinement == "default" and trust == "untrusted")
+        is_on = self.isolation.confinement != "off"
+        return self.isolation.confines_own_code or (is_on and trust == "untrusted")
 
     def lasting_environment(self) -> dict[str, str]:
         return {**self._environment.lasting_variables(self._work()), "PWD": self._work()}

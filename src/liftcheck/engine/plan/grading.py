@@ -3,10 +3,11 @@
 import os
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from liftcheck import registry, subjects
 from liftcheck.checks import Grading
 from liftcheck.engine.runner import Runner
-from liftcheck.model.agent import Isolation
 from liftcheck.model.subject import Subject
 from liftcheck.model.suite import Suite
 
@@ -32,13 +33,11 @@ def grading_of(
     own_names = (subject.name, *subject.skills) if subject else ()
     places = (runner.project.top, suite.root, suite.subject, *suite.private, *siblings.folders)
     places += runner.checkouts.hidden_paths(suite)
-    isolation = Isolation(
+    isolation = replace(
+        runner.project.isolation,
         hidden_paths=tuple(dict.fromkeys(str(place) for place in places if place)),
         hidden_names=own_names,
         answer_paths=tuple(map(str, suite.private)),
-        confinement=runner.options.confinement,
-        network=not runner.options.no_network,
-        env=runner.project.env,
         subject_text=subject.text if subject else None,
         subject_pages=subjects.main_pages(subject),
     )
