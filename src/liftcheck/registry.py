@@ -31,7 +31,7 @@ _SAME_API = ({"claude", "anthropic"}, {"opencode", "openai"})
 
 
 def agent_specs(options: Options) -> list[AgentSpec]:
-    """One for each model."""
+    """The agent that the options choose, once for each model."""
     if not (options.agent or options.cmd):
         raise UsageError(
             "no agent was chosen, and liftcheck never picks a paid one for you",
@@ -66,14 +66,16 @@ def judge_specs(options: Options, agent: AgentSpec | None, needed_by: str) -> li
             f'case "{needed_by}" needs a judge, and none was chosen',
             "add --judge AGENT[:MODEL] or --judge-cmd 'COMMAND'",
         )
-    return [_beside(agent, each, options, options.judge_base_url) for each in named]
+    return [_beside(agent, choice, options, options.judge_base_url) for choice in named]
 
 
 def user_spec(options: Options, agent: AgentSpec, needed_by: str) -> AgentSpec:
     if options.user_cmd:
         return AgentSpec("cmd", command=options.user_cmd)
     if options.user:
-        like_judge = _parsed(options.user)[0] in (_parsed(each)[0] for each in options.judge)
+        like_judge = _parsed(options.user)[0] in (
+            _parsed(judge_name)[0] for judge_name in options.judge
+        )
         base_url = options.user_base_url or (options.judge_base_url if like_judge else None)
         return _beside(agent, options.user, options, base_url)
     if not (options.judge or options.judge_cmd or agent.name in CODING_AGENTS):
@@ -97,7 +99,7 @@ def editor_spec(options: Options, agent: AgentSpec) -> AgentSpec:
 
 
 def label(spec: AgentSpec) -> str:
-    """As the user would name it."""
+    """An agent's name as the user would type it."""
     function = spec.function
     if callable(function):
         function = getattr(function, "__name__", type(function).__name__)
@@ -136,7 +138,7 @@ def runs_in_process(spec: AgentSpec) -> bool:
 
 
 def agent(spec: AgentSpec) -> "Agent":
-    """An installed package's agent is a Python agent under a name of its own."""
+    """Creates the agent. An installed package's is a Python agent under a name of its own."""
     if spec.name not in _AGENT_MODULES:
         installed = _entry_points().get("agents", {})
         if spec.name not in installed:
@@ -158,11 +160,11 @@ def check_keys() -> frozenset[str]:
 
 
 def checks() -> dict[str, Callable[..., Any]]:
-    return {name: _load(each) for name, each in _entry_points().get("checks", {}).items()}
+    return {name: _load(point) for name, point in _entry_points().get("checks", {}).items()}
 
 
 def formats() -> list[Any]:
-    return [_load(each) for each in _entry_points().get("formats", {}).values()]
+    return [_load(point) for point in _entry_points().get("formats", {}).values()]
 
 
 def _agent_hint(name: str) -> str:
@@ -177,7 +179,7 @@ def _entry_points() -> dict[str, dict[str, "EntryPoint"]]:
 
     every = entry_points()
     return {
-        kind: {each.name: each for each in every.select(group=f"liftcheck.{kind}")}
+        kind: {point.name: point for point in every.select(group=f"liftcheck.{kind}")}
         for kind in ("agents", "checks", "formats")
     }
 

@@ -74,7 +74,7 @@ def problems(suite: Suite) -> Iterator[Problem]:
 
 
 def removed(text: str, home: str | None) -> str:
-    """With a placeholder for all that looks like a key, and `user` for the owner of each home."""
+    """Replaces all that looks like a key with a placeholder, and each home's owner with `user`."""
     content = _PRIVATE_KEY.sub(b"[removed]", encode_lossy(text))
     for likely in _LIKELY_SECRETS:
         content = re.sub(likely, rb"\1[removed]", content)
@@ -84,7 +84,7 @@ def removed(text: str, home: str | None) -> str:
         own = re.escape(os.fsencode(home))
         content = re.sub(rb"(?<![\w.-])%b(?![\w-])" % own, b"/home/user", content)
     for pattern in _HOMES:
-        content = pattern.sub(lambda found: found[0].removesuffix(found[1]) + b"user", content)
+        content = pattern.sub(lambda match: match[0].removesuffix(match[1]) + b"user", content)
     return decode_lossy(content)
 
 
@@ -110,19 +110,19 @@ def _files(agent_input: CaseInput) -> Iterator[File]:
 def _findings(content: bytes) -> Iterator[tuple[int, str, str, str]]:
     """The first key and the first home path. The key itself is never repeated."""
     keys = (
-        (found.start(), name)
+        (match.start(), name)
         for pattern, name in _KEYS.items()
-        for found in pattern.finditer(content)
-        if not _allowed(content, found.start())
+        for match in pattern.finditer(content)
+        if not _allowed(content, match.start())
     )
     if key := next(keys, None):
         hint = "revoke it and put a plain placeholder in its place"
         yield key[0], "key-in-fixture", f"what looks like {key[1]}", hint
     homes = (
-        found
+        match
         for pattern in _HOMES
-        for found in pattern.finditer(content)
-        if not _NOBODY.fullmatch(found[1]) and not _allowed(content, found.start())
+        for match in pattern.finditer(content)
+        if not _NOBODY.fullmatch(match[1]) and not _allowed(content, match.start())
     )
     if home := next(homes, None):
         what = f"a real home path, {quoted(home[0].decode().lstrip(':'))}"

@@ -77,18 +77,21 @@ async def fetch_instructions(
     try:
         with _started(command(), variables, root, tree, isolation) as (argv, added):
             async with asyncio.timeout(seconds):
-                done = await process.run(argv, cwd=tree.at(root), env={**env, **added})
+                finished = await process.run(argv, cwd=tree.at(root), env={**env, **added})
     except TimeoutError:
         raise failure(
             f"did not end within {seconds:g} s", f"{by_hand}, or raise --timeout"
         ) from None
     except OSError as error:
         raise failure(f"could not be started: {error}", by_hand) from None
-    if done.failure:
-        raise failure(done.failure, by_hand)
-    text = done.text
+    if finished.failure:
+        raise failure(finished.failure, by_hand)
+    text = finished.text
     if source.how == "python":
-        answer = python_host.answer(done.stdout) or {"error": "it ended early", "missing": False}
+        answer = python_host.answer(finished.stdout) or {
+            "error": "it ended early",
+            "missing": False,
+        }
         if answer.get("missing"):
             hint = (
                 "write module:attribute, importable from the folder that holds evals/ or its src/"
@@ -250,7 +253,7 @@ def _invalid(place: Place, message: str) -> SuiteError:
 def _code(
     suite: Suite, source: Source, tree: Tree, env: Mapping[str, str]
 ) -> list[tuple[bytes, bytes]]:
-    """A live tool may import or read anything in the repository, so all of it counts."""
+    """The name and hash of each file of the repository, since a live tool may read any."""
     left_out = [*reading.private_paths(suite), *Git(tree.working, env).ignored()]
     named = named_files(source.value, suite.root.resolve())
     files = {*tree.files(tree.folder, left_out), *map(tree.at, named)}
@@ -289,9 +292,9 @@ def import_folders(root: Path, tree: Tree) -> list[str]:
 def _relocated(command: str, tree: Tree) -> str:
     """The command with its absolute paths into the working tree leading into this version."""
 
-    def moved(found: re.Match[str]) -> str:
-        there = tree.at(Path(found[0]))
-        return str(there) if there.exists() else found[0]
+    def moved(match: re.Match[str]) -> str:
+        there = tree.at(Path(match[0]))
+        return str(there) if there.exists() else match[0]
 
     return re.sub(re.escape(f"{tree.working}/") + r"""[^\s'";&|]*""", moved, command)
 

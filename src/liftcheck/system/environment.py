@@ -56,7 +56,7 @@ class TrialEnvironment:
         }
 
     def lasting_variables(self, work: str) -> dict[str, str]:
-        """Less all that leads into the user's repository, for work that outlives its links."""
+        """The variables less all that leads into the repository, for work that outlives a trial."""
         kept = {
             name: ":".join(entry for entry in value.split(":") if _LINKS not in entry)
             for name, value in self._templates.items()
@@ -119,9 +119,9 @@ def inert_git(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def _anchored(search: str) -> Iterator[str]:
-    """A relative entry means the trial's folder, where a scaffold may put a stub, and then ours.
+    """Yields a search path's entries as absolute paths, which still hold after a `cd`.
 
-    Both are spelled out, so that they still hold after a `cd`.
+    A relative entry means the trial's folder, where a scaffold may put a stub, and then ours.
     """
     for entry in filter(None, search.split(os.pathsep)):
         if not Path(entry).is_absolute() and ".." not in Path(entry).parts:

@@ -154,7 +154,7 @@ def _cloud(variables: Mapping[str, str]) -> str | None:
 
 
 def _payer(spec: AgentSpec, variables: Mapping[str, str], stored: str | None) -> str | None:
-    """In Claude Code's own order of precedence."""
+    """Says who is billed, in Claude Code's own order of precedence."""
     if cloud := _cloud(variables):
         return f"your {cloud} account"
     if key := key_payer(spec, variables, *_KEYS):
@@ -263,7 +263,7 @@ class ClaudeLaunch(Launch):
         return f"{json.dumps(message)}\n"
 
     async def check_effort(self) -> None:
-        """Claude Code lowers a level that the model lacks, or drops it, without a word."""
+        """Refuses a level that the model lacks, which Claude Code would silently lower or drop."""
         applied = await self._applied_settings()
         if (level := applied.get("effort", self.spec.effort)) != self.spec.effort:
             raise UsageError(
@@ -396,7 +396,7 @@ class ClaudeLaunch(Launch):
 
 
 def as_session(history: Sequence[Message], full_name: Callable[[str], str]) -> bytes:
-    """`full_name` gives a tool's name as the model is offered it."""
+    """Encodes a history as a session file. `full_name` gives a tool's name as it is offered."""
     messages = list(_messages(history, full_name))
     session, parent = str(uuid.uuid4()), None
     start = datetime.now(UTC) - timedelta(seconds=len(messages))

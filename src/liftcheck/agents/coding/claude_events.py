@@ -165,7 +165,7 @@ class ClaudeEvents(Events[Launch]):
                 self._call(block, in_subagent)
 
     def _answered_by(self, model: str | None) -> None:
-        """A model that the subject's own frontmatter chose is not the agent's."""
+        """Records the model that answered, unless the subject's own frontmatter chose it."""
         parts, record = self._launch.parts, self._record
         invoked = [skill for skill in parts.every_skill if skill.name in record.skills]
         if not any("model" in page.fields for page in (*invoked, *parts.pages("commands"))):
@@ -258,12 +258,12 @@ class ClaudeEvents(Events[Launch]):
             self._spent(None, result["usage"], result.get("total_cost_usd"))
 
     def _spent(self, model: str | None, counts: Json, cost: float | None = None) -> None:
-        fresh, cached, written, made = (counts.get(name) or 0 for name in _COUNTS)
+        fresh, cached, written, output = (counts.get(name) or 0 for name in _COUNTS)
         read = fresh + cached + written
-        self._record.spent(model, read=read, cached=cached, written=written, made=made, cost=cost)
+        self._record.spent(model, read=read, cached=cached, written=written, made=output, cost=cost)
 
     def _is_ours(self, called: str) -> bool:
-        """A bare name means a plugin's skill only where Claude Code has none of that name."""
+        """Whether the name means a skill that the trial installed, and not a built-in one."""
         skill = self._launch.parts.skill(called)
         return skill is not None and (
             called == listed_name(skill, self._launch.parts) or called not in self._listed_skills
@@ -280,8 +280,8 @@ class ClaudeEvents(Events[Launch]):
 
 
 def _is_request_to_go_on(event: Json) -> bool:
-    said = text_of(event["message"].get("content"))
-    return event.get("parent_tool_use_id") is None and said.startswith("Output token limit hit")
+    text = text_of(event["message"].get("content"))
+    return event.get("parent_tool_use_id") is None and text.startswith("Output token limit hit")
 
 
 def _skill_called(call: ToolCall) -> str:

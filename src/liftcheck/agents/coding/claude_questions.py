@@ -23,7 +23,7 @@ class Questions:
         self._waiting: Json | None = None
 
     def hooks(self) -> Json:
-        """For the settings. An answer is used once, so that the next question is deferred too."""
+        """The settings' hook that defers each question, or hands over its answer once."""
         answer, defer = shlex.quote(self._answer.as_posix()), shlex.quote(_decision("defer"))
         command = f"cat {answer} 2>/dev/null && rm {answer} || echo {defer}"
         return {
@@ -31,12 +31,12 @@ class Questions:
         }
 
     def asked(self, arguments: Json) -> str:
-        """The questions as the user would see them."""
+        """Notes that these questions wait, and returns them as the user would see them."""
         self._waiting = arguments
         return "\n\n".join(map(_shown, arguments["questions"]))
 
     def answer(self, text: str) -> bool:
-        """False if no question waits, so that `text` is an ordinary message."""
+        """Saves `text` as the answer to the waiting questions. False if none waits."""
         if self._waiting is None:
             return False
         answers = {question["question"]: text for question in self._waiting["questions"]}

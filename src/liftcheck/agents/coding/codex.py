@@ -259,7 +259,7 @@ class CodexLaunch(PortableLaunch):
         ]
 
     async def before_turn(self) -> None:
-        """A known model's entry in the catalogue gives it tools that no setting takes away."""
+        """Takes a bare call's tools out of the catalogue of models, as no setting does that."""
         if self.task.bare and (models := await self._models()):
             plain = [model | _NO_TOOLS for model in models]
             file = self.write(self.scratch / "models.json", {"models": plain})
@@ -294,7 +294,7 @@ class CodexLaunch(PortableLaunch):
         return f"${self.parts.name_of(skill)} {arguments}".rstrip()
 
     def _provider(self) -> Json:
-        """A command that prints the provider's token needs the user's home, not the trial's."""
+        """The settings with which a command that prints the token runs in the user's own home."""
         settings = self.account.settings
         name = settings["model_provider"]
         provider = settings.get("model_providers", {}).get(name, {})

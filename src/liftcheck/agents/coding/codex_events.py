@@ -30,7 +30,7 @@ class CodexEvents(Events[PortableLaunch]):
 
     def __init__(self, launch: PortableLaunch) -> None:
         super().__init__(launch)
-        self._said = ""
+        self._last_message = ""
         self._streamed_calls: dict[str, ToolCall] = {}
         self._streamed_remarks: list[tuple[str, float]] = []
         self._streamed_usage: Json | None = None
@@ -44,15 +44,15 @@ class CodexEvents(Events[PortableLaunch]):
             case "thread.started":
                 self._launch.session_id = event["thread_id"]
             case "item.completed" if event["item"]["type"] == "agent_message":
-                self._said = event["item"]["text"]
-                self._streamed_remarks.append((self._said, time.time()))
+                self._last_message = event["item"]["text"]
+                self._streamed_remarks.append((self._last_message, time.time()))
             case "item.completed":
                 key = str(len(self._record.lines))
                 self._streamed_calls |= self._calls(key, event["item"], in_subagent=False)
                 self._record.call_began(f"{key}/0")
                 self.read_logs()
             case "turn.completed":
-                self._record.reply, self._streamed_usage = self._said, event.get("usage")
+                self._record.reply, self._streamed_usage = self._last_message, event.get("usage")
             case "turn.failed":
                 self._record.error = _failure(event["error"]["message"])
 
@@ -64,7 +64,7 @@ class CodexEvents(Events[PortableLaunch]):
 
     def end_turn(self, finished: Finished) -> None:
         self.read_logs()
-        self._said, self._requests_this_turn = "", 0
+        self._last_message, self._requests_this_turn = "", 0
         launch = self._launch
         for path, reason in _UNLOADED_SKILL.findall(decode_lossy(finished.stderr)):
             if path == str(launch.root / "SKILL.md"):
@@ -77,8 +77,8 @@ class CodexEvents(Events[PortableLaunch]):
         record = self._record
         if not self._logs_items:
             record.calls = self._streamed_calls
-            for text, at in self._streamed_remarks:
-                record.said(text, at)
+            for text, moment in self._streamed_remarks:
+                record.said(text, moment)
         if not record.bills and self._streamed_usage:
             self._spent(self._launch.model, self._streamed_usage)
         self._launch.read_hook_log()
@@ -91,14 +91,14 @@ class CodexEvents(Events[PortableLaunch]):
 
     def _calls(self, key: str, item: Json, in_subagent: bool) -> dict[str, ToolCall]:
         launch = self._launch
-        found = [structs.replace(call, in_subagent=in_subagent) for call in _item_calls(item)]
-        for skill in launch.parts.every_skill if found else ():
-            if _reads_skill(found[0], skill, launch.skill_folder(skill)):
+        calls = [structs.replace(call, in_subagent=in_subagent) for call in _item_calls(item)]
+        for skill in launch.parts.every_skill if calls else ():
+            if _reads_skill(calls[0], skill, launch.skill_folder(skill)):
                 launch.activated(skill.name)
-                found.append(launch.skill_call(skill.name, in_subagent))
-        return {f"{key}/{index}": call for index, call in enumerate(found)}
+                calls.append(launch.skill_call(skill.name, in_subagent))
+        return {f"{key}/{index}": call for index, call in enumerate(calls)}
 
-    def _logged(self, file: Path, kind: str | None, payload: Json, at: float | None) -> None:
+    def _logged(self, file: Path, kind: str | None, payload: Json, moment: float | None) -> None:
         if kind == "session_meta" and file not in self._threads:
             self._threads[file] = payload["id"]
             if payload.get("parent_thread_id"):
@@ -117,23 +117,23 @@ class CodexEvents(Events[PortableLaunch]):
         elif payload.get("type") == "token_count" and _spends_credits(payload.get("rate_limits")):
             self.plan_bills_extra()
         elif payload.get("type") == "item_completed":
-            self._logged_item(thread, payload["item"], at)
+            self._logged_item(thread, payload["item"], moment)
         elif payload.get("type") == "task_complete" and in_subagent:
             self._record.subagent_said(thread, payload.get("last_agent_message"))
             if error := payload.get("error"):
                 self._record.error = _failure(error["message"])
         elif "call_id" in payload and kind == "response_item":
-            self._record.call_began(f"{payload['call_id']}/0", at)
+            self._record.call_began(f"{payload['call_id']}/0", moment)
             self._logged_call(payload, in_subagent)
 
-    def _logged_item(self, thread: str, item: Json, at: float | None) -> None:
+    def _logged_item(self, thread: str, item: Json, moment: float | None) -> None:
         self._logs_items = True
         subagent = self._record.subagents.get(thread)
         if subagent and item["type"] == "UserMessage":
             self._record.subagents[thread] = Subagent(subagent.name, text_of(item["content"]))
         if not subagent and item["type"] == "AgentMessage":
-            self._record.said(text_of(item["content"]), at)
-        self._record.call_began(f"{item.get('id', '')}/0", at)
+            self._record.said(text_of(item["content"]), moment)
+        self._record.call_began(f"{item.get('id', '')}/0", moment)
         self._record.calls |= self._calls(item.get("id", ""), item, subagent is not None)
 
     def _logged_call(self, payload: Json, in_subagent: bool) -> None:
@@ -205,7 +205,7 @@ def _item_calls(item: Json) -> list[ToolCall]:
 
 
 def _requested_call(request: Json) -> ToolCall | None:
-    """For calls that may never become an item, such as a command that Codex's sandbox stopped."""
+    """Reads a call that may never become an item, such as one that Codex's sandbox stopped."""
     arguments = decoded(request.get("arguments", "")) or {}
     if request.get("name") == "exec_command":
         return ToolCall("Bash", {"command": str(arguments.get("cmd", ""))})
@@ -223,7 +223,7 @@ def _answered(call: ToolCall, output: object) -> ToolCall:
 
 
 def _reads_skill(call: ToolCall, skill: Page, folder: Path) -> bool:
-    """Codex has no event for a skill: the model reads its file. Listing the file is not reading."""
+    """Whether the call read the skill's file, which is Codex's only sign of an activation."""
     if call.name != "Bash" or "SKILL.md" not in call.arguments["command"]:
         return False
     output = call.result or ""

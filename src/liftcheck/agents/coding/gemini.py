@@ -155,7 +155,7 @@ def _payer(
 
 
 def _with_effort(configs: Json, model: str | None, spec: AgentSpec) -> Json:
-    """Gemini 3 and later have levels of thinking. Earlier models have only a budget of tokens."""
+    """Adds the level of thinking to the models' settings. Only Gemini 3 and later have one."""
     if not model or not re.match(r"gemini-(?![12]\b)", model):
         raise UsageError(
             f"Gemini CLI has no effort levels for {model or 'a model that it picks itself'}",
@@ -168,12 +168,12 @@ def _with_effort(configs: Json, model: str | None, spec: AgentSpec) -> Json:
 
 
 def _is_pinned(model: str | None) -> bool:
-    """Else Gemini CLI picks a model for each prompt, so two that differ are no sign of drift."""
+    """Whether the model is fixed. If not, Gemini CLI picks one for each prompt."""
     return model is not None and not model.startswith("auto")
 
 
 def alias(name: str) -> str:
-    """Gemini CLI takes a server's name to end at the first underscore."""
+    """A server's name without underscores, at the first of which Gemini CLI would cut it."""
     return re.sub(r"[^A-Za-z0-9-]", "-", name)
 
 
@@ -316,7 +316,7 @@ class GeminiLaunch(PortableLaunch):
 
 
 def _offered_but_denied(tool: Json) -> Iterator[Json]:
-    """A tool that is always denied is hidden, and then nothing shows that a case needed it."""
+    """Yields rules that deny a tool and keep it on offer, so that a case shows its need."""
     yield tool | {"decision": "allow", "priority": 150, "argsPattern": "^no arguments are this$"}
     yield tool | {"decision": "deny", "priority": 100}
 
@@ -326,7 +326,7 @@ class GeminiEvents(Events[GeminiLaunch]):
         super().__init__(launch)
         servers = (*launch.served, *launch.real_servers())
         self._names = ToolNames(launch, TOOLS, {f"mcp_{alias(name)}_": name for name in servers})
-        self._said: list[str] = []
+        self._reply_parts: list[str] = []
         self._complaint = ""
         self._failed = False
         self._stream_usages: list[tuple[str, Json]] = []
@@ -336,10 +336,12 @@ class GeminiEvents(Events[GeminiLaunch]):
             case "init":
                 self._launch.session_id = event["session_id"]
             case "message" if event.get("role") == "assistant":
-                self._record.said(event["content"], time_of(event), continues=bool(self._said))
-                self._said.append(event["content"])
+                self._record.said(
+                    event["content"], time_of(event), continues=bool(self._reply_parts)
+                )
+                self._reply_parts.append(event["content"])
             case "tool_use":
-                self._said.clear()
+                self._reply_parts.clear()
                 call = self._names.call(event["tool_name"], event.get("parameters"), False)
                 self._record.calls[event["tool_id"]] = call
                 self._record.call_began(event["tool_id"], time_of(event))
@@ -365,10 +367,10 @@ class GeminiEvents(Events[GeminiLaunch]):
         elif self._record.reply is not None:
             # The events also hold the start of an answer that broke off and was asked for again.
             for file in self._chats("*.jsonl"):
-                said = [m["content"] for m in _messages(file) if m["type"] == "gemini"]
-                if said and isinstance(said[-1], str) and self._record.reply.endswith(said[-1]):
-                    self._record.reply = said[-1] or self._record.reply
-        self._said.clear()
+                texts = [m["content"] for m in _messages(file) if m["type"] == "gemini"]
+                if texts and isinstance(texts[-1], str) and self._record.reply.endswith(texts[-1]):
+                    self._record.reply = texts[-1] or self._record.reply
+        self._reply_parts.clear()
 
     def conclude(self) -> None:
         record = self._record
@@ -402,7 +404,7 @@ class GeminiEvents(Events[GeminiLaunch]):
         self._stream_usages += [pair for pair in models.items() if pair[1].get("input_tokens")]
         error = event.get("error") or {}
         if event.get("status") == "success":
-            self._record.reply = "".join(self._said)
+            self._record.reply = "".join(self._reply_parts)
         elif error.get("type") == "FatalTurnLimitedError":
             self._record.out_of_turns = True
         else:
@@ -425,16 +427,16 @@ class GeminiEvents(Events[GeminiLaunch]):
                 self._spent(
                     message.get("model"), tokens["input"], tokens["cached"], tokens["total"]
                 )
-            for made in message.get("toolCalls", ()):
-                if in_subagent and made["name"] != "complete_task":
-                    self._record.call_began(made["id"], time_of(message))
-                    self._record.calls[made["id"]] = self._names.call(
-                        made["name"], made["args"], True
+            for call in message.get("toolCalls", ()):
+                if in_subagent and call["name"] != "complete_task":
+                    self._record.call_began(call["id"], time_of(message))
+                    self._record.calls[call["id"]] = self._names.call(
+                        call["name"], call["args"], True
                     )
-                if isinstance(made.get("result"), list) and made["result"]:
-                    response = made["result"][0].get("functionResponse", {}).get("response", {})
+                if isinstance(call.get("result"), list) and call["result"]:
+                    response = call["result"][0].get("functionResponse", {}).get("response", {})
                     text = text_of(response.get("output") or response.get("error"))
-                    self._answered(made["id"], text, made.get("status") != "success")
+                    self._answered(call["id"], text, call.get("status") != "success")
 
     def _spent(self, model: str | None, read: int, cached: int, total: int) -> None:
         # Thinking is billed as output, and counted only in the total.
@@ -442,18 +444,18 @@ class GeminiEvents(Events[GeminiLaunch]):
 
 
 def _messages(file: Path) -> list[Json]:
-    """A message is logged again whenever it grows."""
+    """The last state of each message in a chat's log, which repeats one whenever it grows."""
     return list({entry["id"]: entry for entry in logged(file) if "id" in entry}.values())
 
 
 def _responses(file: Path) -> list[Json]:
-    """The main conversation's, from a file of indented JSON objects that may end in half of one."""
-    found = []
+    """The main conversation's responses, from a file of JSON objects that may be cut off."""
+    responses = []
     with suppress(FileNotFoundError):
         for text in re.split(r"(?<=\n})\n", decode_lossy(file.read_bytes())):
             if "gemini_cli.api_response" in text:
-                found.append((decoded(text) or {}).get("attributes", {}))
-    return [response for response in found if response.get("role") == "main"]
+                responses.append((decoded(text) or {}).get("attributes", {}))
+    return [response for response in responses if response.get("role") == "main"]
 
 
 def _failure(message: str, stderr: str) -> TrialError:

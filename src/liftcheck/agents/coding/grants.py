@@ -46,15 +46,17 @@ class Grants:
     def lacks(self, asked: str) -> bool:
         """Whether a case that asks for this tool needs a grant that was not given."""
         return any(
-            not any(name == given or name.startswith(_prefix(given)) for given, _ in self.rules)
+            not any(
+                name == granted or name.startswith(_prefix(granted)) for granted, _ in self.rules
+            )
             for name, _ in rules([asked])
             if name in GATED or name.startswith("mcp__")
         )
 
     def command_prefixes(self) -> list[str]:
-        """`git status` for `Bash(git status *)` or `Bash(git status:*)`."""
-        found = (pattern.rstrip(" :*") for name, pattern in self.rules if name == SHELL)
-        return [prefix for prefix in found if prefix]
+        """The starts of the granted commands: `git status` for `Bash(git status *)`."""
+        prefixes = (pattern.rstrip(" :*") for name, pattern in self.rules if name == SHELL)
+        return [prefix for prefix in prefixes if prefix]
 
     def server_tools(self, server: str) -> list[str]:
         """The granted tools of an MCP server; `*` stands for all."""

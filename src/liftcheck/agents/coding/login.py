@@ -57,14 +57,14 @@ class Login:
         self.refused_expiry: float | None = None
 
     def tokens(self, content: Json) -> Json:
-        found = content.get(self.section) if self.section else content
-        return found if isinstance(found, dict) else {}
+        section = content.get(self.section) if self.section else content
+        return section if isinstance(section, dict) else {}
 
     def refresh_token(self, content: Json) -> str | None:
         return self.tokens(content).get(self.refresh_key) or None
 
     def expiry(self, content: Json) -> float | None:
-        """In seconds since the epoch. None for a login that is never renewed."""
+        """When the token expires, in seconds since the epoch. None if it is never renewed."""
         tokens = self.tokens(content)
         stated = tokens.get(self.expiry_key)
         # GitHub Copilot's one token stands as both, with an expiry of 0.
@@ -131,7 +131,7 @@ class TrialLogin:
             self._write_copy(content)
 
     async def finish_renewal(self, program: asyncio.Task[Any]) -> None:
-        """A program that is killed in mid-renewal has spent the old token and lost the new."""
+        """Waits for a renewal to end, since to kill the program then would lose both tokens."""
         deadline = time.monotonic() + _GRACE_SECONDS
         while not program.done() and time.monotonic() < deadline:
             self.sync()
@@ -147,7 +147,7 @@ class TrialLogin:
             self._lock.release()
 
     def reconsider(self, error: TrialError) -> TrialError:
-        """A token that this trial could not renew was refused: the next attempt renews it."""
+        """Turns the refusal of a token into a passing fault, so that the next attempt renews it."""
         expiry = self._login.expiry(self._source)
         renewable = expiry is not None and self._login.refresh_token(self._source)
         if not renewable or self._lent is not None or not _REFUSED.search(error.cause):
@@ -158,7 +158,7 @@ class TrialLogin:
         return msgspec.structs.replace(error, kind="provider")
 
     def _try_lock(self) -> bool:
-        """Raises OSError in a folder where a renewal could not be saved either."""
+        """Takes the lock if it is free. Raises OSError where no renewal could be saved either."""
         with suppress(TimeoutError):
             self._lock.acquire()
         return self._lock.is_locked
@@ -192,7 +192,7 @@ class TrialLogin:
         self._put(copy)
 
     def _without_others(self, content: Json) -> Json:
-        """The file may also hold the refresh tokens of other providers and of MCP servers."""
+        """A copy without the refresh tokens of other providers and of MCP servers."""
         marker = msgspec.json.encode(self._login.refresh_key)
         return {
             key: deepcopy(value)
@@ -221,7 +221,7 @@ def _write(file: Path, content: Json) -> None:
 
 
 def _replace(file: Path, content: Json) -> None:
-    """Readers see the old content or the new, and only the user may read it."""
+    """Replaces the file in one step, with one that only the user may read."""
     descriptor, name = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
     try:
         with os.fdopen(descriptor, "wb") as new:

@@ -203,7 +203,7 @@ def _declare_effort(effort: str, model: str | None, settings: Json) -> None:
 
 
 def _point_at(base_url: str, model: str, settings: Json) -> str:
-    """Returns the model's name under the provider that now has this URL."""
+    """Gives the model's provider this URL, and returns the model's name under that provider."""
     providers = settings["provider"]
     name, _, rest = model.partition("/")
     if not rest or (name not in providers and name not in _OWN_PROTOCOL):
@@ -239,9 +239,9 @@ def _user_settings(spec: AgentSpec) -> Json:
 
 
 def _parse(spec: AgentSpec, folder: Path, text: str) -> Json:
-    """A file that the settings refer to, such as a key's, has to be found from another home."""
+    """Parses settings, and makes the paths in them absolute so that they hold in another home."""
     anchored = _FILE_REFERENCE.sub(
-        lambda found: f"{{file:{folder.absolute() / expanded_home(found[1], spec)}}}", text
+        lambda match: f"{{file:{folder.absolute() / expanded_home(match[1], spec)}}}", text
     )
     settings: Json = json5.loads(anchored)
     return settings
@@ -316,15 +316,15 @@ class OpenCodeLaunch(PortableLaunch):
         ]
 
     async def check_effort(self) -> None:
-        """OpenCode calls the levels variants, and passes over one that the model lacks."""
+        """Refuses a level that is not among the model's variants, which OpenCode would ignore."""
         provider, _, name = (self.model or "").partition("/")
         declared = self.account.settings["provider"].get(provider, {}).get("models", {})
         if self.spec.effort in declared.get(name, {}).get("variants", {}):
             return
         listed = await self.output_of(["opencode", "models", provider, "--verbose", "--pure"])
         entry = rf"^{re.escape(self.model or '')}\n(\{{.*?^\}})"
-        found = re.search(entry, listed, re.MULTILINE | re.DOTALL)
-        levels = (decoded(found[1]) or {}).get("variants", {}) if found else {}
+        match = re.search(entry, listed, re.MULTILINE | re.DOTALL)
+        levels = (decoded(match[1]) or {}).get("variants", {}) if match else {}
         if self.spec.effort not in levels:
             raise UsageError(
                 f'OpenCode has no effort level "{self.spec.effort}" for {self.model}',
@@ -332,7 +332,7 @@ class OpenCodeLaunch(PortableLaunch):
             )
 
     def _allow_images(self, config: Json) -> None:
-        """To a model that it does not know, OpenCode sends an apology in an image's place."""
+        """Declares that the model takes images, or OpenCode would send an apology instead."""
         provider, _, name = (self.model or "").partition("/")
         model = config["provider"].get(provider, {}).get("models", {}).get(name)
         if model is not None:
@@ -367,7 +367,7 @@ class OpenCodeLaunch(PortableLaunch):
         }
 
     def _permissions(self) -> Json:
-        """The last rule that fits decides. Unanswered, `ask` offers a tool but denies it."""
+        """The rules for tools, of which the last that fits decides. `ask` offers and denies."""
         folders = (self.root, self.temporary, *self.added_folders())
         folders += (self.skills_folder,) if self.parts.siblings else ()
         rules: Json = {
@@ -399,7 +399,7 @@ class OpenCodeEvents(Events[OpenCodeLaunch]):
         super().__init__(launch)
         servers = (*launch.served, *launch.real_servers())
         self._names = ToolNames(launch, TOOLS, {f"{name}_": name for name in servers})
-        self._said: list[str] = []
+        self._reply_parts: list[str] = []
         self._loaded: list[str] = []
         self._steps = 0
         self._tail = Tail()
@@ -410,10 +410,10 @@ class OpenCodeEvents(Events[OpenCodeLaunch]):
         part = event.get("part", {})
         match event.get("type"):
             case "step_start":
-                self._said.clear()
+                self._reply_parts.clear()
                 self._record.reply = None
             case "text":
-                self._said.append(part["text"])
+                self._reply_parts.append(part["text"])
                 self._record.said(part["text"], _began(part))
             case "tool_use":
                 self._tool(part, in_subagent=False)
@@ -459,8 +459,8 @@ class OpenCodeEvents(Events[OpenCodeLaunch]):
             self._record.out_of_turns = limit is not None and self._steps >= limit
         elif part.get("reason") in ("length", "content-filter"):
             self._record.error = cut_short(part["reason"])
-        elif part.get("reason") == "stop" or self._said:
-            self._record.reply = "\n".join(self._said)
+        elif part.get("reason") == "stop" or self._reply_parts:
+            self._record.reply = "\n".join(self._reply_parts)
 
     def _note_skills(self) -> None:
         while self._loaded:
@@ -487,8 +487,10 @@ class OpenCodeEvents(Events[OpenCodeLaunch]):
             self._record.error = TrialError("setup", cause)
         elif call.name == "Agent":
             name, prompt = (str(call.arguments.get(k, "")) for k in ("subagent_type", "prompt"))
-            found = _SUBAGENT_RESULT.search(result)
-            self._record.subagents[part["id"]] = Subagent(name, prompt, found and found[1])
+            result_match = _SUBAGENT_RESULT.search(result)
+            self._record.subagents[part["id"]] = Subagent(
+                name, prompt, result_match and result_match[1]
+            )
 
     def _read_database(self) -> None:
         address = f"{(self._launch.data / 'opencode.db').as_uri()}?mode=rw"
