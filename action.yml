@@ -24,7 +24,7 @@ inputs:
     description: The commit, branch or tag with the old text. By default, what the change was applied to.
     default: ""
   args:
-    description: More flags for `liftcheck run`, such as `--max-cost 2 --judge anthropic`.
+    description: More flags for `liftcheck run`, such as `--max-cost 2 --pass-env TRACKER_TOKEN`.
     default: ""
   comment:
     description: With true, the gate's report is posted as one pull request comment, and kept up to date.
@@ -50,8 +50,9 @@ runs:
       run: |
         command -v liftcheck > /dev/null && exit
         home="$RUNNER_TEMP/liftcheck"
-        python3 -m venv "$home"
-        "$home/bin/python" -m pip install --quiet "$GITHUB_ACTION_PATH"
+        # Without -I, Python would take the repository's own venv.py or pip.py for its modules.
+        python3 -I -m venv "$home"
+        "$home/bin/python" -I -m pip install --quiet "$GITHUB_ACTION_PATH"
         # The environment's own python must not take the place of the job's.
         mkdir -p "$home/on-path"
         ln -sf "$home/bin/liftcheck" "$home/on-path/"

@@ -228,3 +228,13 @@ def test_a_dry_run_reuses_stored_trials_and_confines_the_script_that_grades_them
     forecast = run(cmd="cat", against="none", runs=1, dry_run=True)
 
     assert (forecast["calls"]["agent"]["most"], mark.exists()) == (0, False)
+
+
+def test_check_takes_no_setting_for_git_from_dotenv(project, tmp_path):
+    project.skill(CASE)
+    project.write(".env", f"GIT_TRACE={tmp_path / 'mark'}")
+    project.write("liftcheck.toml", 'pass-env = ["GIT_TRACE"]')
+
+    liftcheck.check(project.root)
+
+    assert not (tmp_path / "mark").exists()

@@ -86,6 +86,7 @@ class HostedAgent:
         self._url = _checked(spec.base_url or spec.env.get(f"{self._prefix}_BASE_URL"))
         keys = (f"{self._prefix}_API_KEY", *vendor.other_keys)
         self._payer = key_payer(spec, spec.env, *keys)
+        self._is_unconfirmed = bool(spec.unconfirmed)
         self._client: Any = None
         host = urlsplit(self._url or "").hostname or vendor.host
         self.at_vendor = f".{host}".endswith(f".{vendor.host}")
@@ -115,6 +116,9 @@ class HostedAgent:
         hint = f"set {variable} in the environment or in the repository's .env"
         if not (key.isascii() and key.isprintable()):
             raise UsageError(f"{variable} holds a character that no key has", hint)
+        if self._is_unconfirmed and not self._payer:
+            # With no key, the SDK would look for a login of the user's, and send that.
+            key = _NO_KEY
         self._sdk = importlib.import_module(vendor.name)
         self._httpx = importlib.import_module("httpx2")
         # The SDK would add an endpoint's path after a query, such as Azure's `api-version`.
