@@ -1,7 +1,6 @@
 """Where a command works: its repository, settings, variables, store and suites."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +10,7 @@ from msgspec.structs import replace
 
 from liftcheck import formats, registry, subjects
 from liftcheck.access import Access, refuse_overreach
-from liftcheck.diagnostics import UsageError
+from liftcheck.diagnostics import UsageError, closest
 from liftcheck.formats import locate
 from liftcheck.masking import Masker
 from liftcheck.model.agent import Isolation
@@ -30,7 +29,7 @@ class Project:
 
     def __init__(self, path: AnyPath = ".", overrides: Mapping[str, Any] | None = None) -> None:
         self._overrides = overrides or {}
-        self.path = Path(path).expanduser().resolve()
+        self.path = locate.as_on_disk(Path(path).expanduser().resolve())
         if not self.path.exists():
             raise UsageError(
                 f"{path} does not exist",
@@ -178,7 +177,7 @@ def select(
 
 def _with_subject(suite: Suite, named: str | None, written: Iterable[Path]) -> Suite:
     if named:
-        subject = Path(named).expanduser().resolve()
+        subject = locate.as_on_disk(Path(named).expanduser().resolve())
         if not subject.exists():
             raise UsageError(
                 f"--subject {named} does not exist", "name a skill, a plugin or an instruction file"
@@ -220,8 +219,8 @@ def _matching(names: set[str], patterns: Sequence[str], flag: str, noun: str) ->
     for pattern in patterns:
         matches = {name for name in names if name == pattern or fnmatchcase(name, pattern)}
         if not matches:
-            nearest = get_close_matches(pattern, names, n=1, cutoff=0)
-            hint = f'the nearest is "{nearest[0]}"' if nearest else f"no case has a {noun}"
+            nearest = closest(pattern, names, slips=None)
+            hint = f'the nearest is "{nearest}"' if nearest else f"no case has a {noun}"
             raise UsageError(f'{flag} "{pattern}" matches no {noun}', hint)
         matched |= matches
     return matched
