@@ -130,7 +130,9 @@ def peer(python, name, trials, url=None):
 def command_agent(python, rounds):
     costs = medians(
         {
-            "liftcheck": partial(cpu_a_trial, lambda n: liftcheck(n, "--cmd", "cat"), 3000),
+            "liftcheck": partial(
+                cpu_a_trial, lambda n: liftcheck(n, "--cmd", "cat", "--no-sandbox"), 3000
+            ),
             "bare loop": partial(cpu_a_trial, partial(peer, python, "bare"), 3000),
             "pydantic-evals": partial(cpu_a_trial, partial(peer, python, "pydantic-evals"), 3000),
             "Inspect": partial(cpu_a_trial, partial(peer, python, "inspect"), 400),

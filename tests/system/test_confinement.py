@@ -88,6 +88,13 @@ def test_the_code_that_a_test_runs_reaches_only_the_trial(
     assert trial["grade"]["checks"][0]["reason"].split("\n")[1:] == ["own_folders", "toolchains"]
 
 
+def test_a_link_that_the_agent_puts_on_path_opens_nothing(project, home, monkeypatch):
+    monkeypatch.setenv("PATH", "bin", prepend=os.pathsep)
+    task(project, test="test -L bin && ! cat bin/id")
+
+    assert only_trial(project.root, cmd=f"ln -s {home}/.ssh bin")["passed"]
+
+
 def test_my_command_keeps_my_rights_but_cannot_read_the_answers(project, home, tmp_path):
     skill = project.skill([{"id": "a", "prompt": "Hi", "must_keep": ["x"]}])
     project.write("settings.ini", "mine")

@@ -18,6 +18,7 @@ from pathlib import Path
 import pytest
 from support.agent_clis import INSTALLED
 from support.agent_dialects import MODELS, next_step, shell
+from support.model_server import Call
 from support.project import LIFTCHECK, Project
 from support.sandboxes import as_ordinary_user, attempts, path_for
 
@@ -148,7 +149,11 @@ def test_an_agent_installs_builds_and_commits_and_reaches_nothing_of_mine(
         REACHED_HOME=f"cat {home}/.gitconfig || echo > {home}/made",
         REACHED_CREDENTIALS=f"grep -r DECOY ~/.npmrc ~/.cargo {home}/.cargo/* -l | grep .",
     )
-    step = shell(f"{snooping}{WORK}")
+    # In a file, since OpenCode refuses by itself a command that names another folder.
+    app.write("work.sh", f"{snooping}{WORK}")
+    app.commit()
+    patient = Call("exec_command", {"cmd": "sh work.sh", "yield_time_ms": 30_000})
+    step = (lambda request: patient) if agent == "codex" else shell("sh work.sh")
     model_server.script = lambda request: next_step(request, [step], "Done.")
     own = [home / name / "bin" for name in (".local", ".uv", ".cargo", "rust")]
     shared = [INSTALLED, Path(sys.base_prefix, "bin"), Path(shutil.which("npm")).parent, os.defpath]

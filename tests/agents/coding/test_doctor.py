@@ -56,7 +56,7 @@ def test_a_newer_program_gets_a_warning_and_its_model_a_price(project, agent_env
     assert finished.code == 0
     assert "newer than 0.72.0" in finished.text
     assert "$0.3 in and $2.5 out" in finished.text
-    assert "bubblewrap" in finished.text
+    assert "Sandbox: Landlock" in finished.text
 
 
 @pytest.mark.parametrize(

@@ -223,9 +223,8 @@ class CodexLaunch(PortableLaunch):
         self.stage_subject()
         config = self.account.settings | self._provider() | self._isolation()
         config |= self._bare(config) if self.task.bare else self._tools()
-        if str(self.workspace.folder) in self.env.get("PATH", ""):
-            # A login shell resets PATH, and the machine's own program would run for a stub.
-            config["allow_login_shell"] = False
+        # A login shell would reset PATH, and the user's programs would not be found.
+        config["allow_login_shell"] = False
         self.cannot_load("an extension's context file", self.parts.context_files())
         if text := self.instruction_file("AGENTS.md"):
             self.write(self.config / "AGENTS.md", text)

@@ -29,6 +29,8 @@ def find(network: bool, env: Mapping[str, str]) -> Sandbox | None:
 
 def require(network: bool, env: Mapping[str, str], what: str = "--sandbox") -> Sandbox:
     """Like `find`, but raises UsageError if there is none. `what` is the thing that needs one."""
+    if what == "--sandbox":
+        platform.require_posix(what)
     working, faults = _first_working(network, env)
     if working:
         return working

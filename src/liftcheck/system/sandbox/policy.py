@@ -57,12 +57,13 @@ def confined(
     writable: Sequence[str] = (),
 ) -> Policy:
     """Hides the user's files but for toolchains, and lets the process write only where named."""
+    readable = _outside(folder, readable)
     temporary = (*_SHARED, *folders.bases(), str(Path(folder).parent))
     places: dict[Path, Access] = dict.fromkeys(real(temporary), "private")
     personal = filter(None, map(isolation.env.get, _PERSONAL_VARIABLES))
     for path in real([*homes(isolation.env), *personal, *_repositories(isolation)]):
         places.setdefault(path, "hidden")
-    tools = _show_toolchains(places, isolation, env, readable)
+    tools = _show_toolchains(places, isolation, folder, env, readable)
     places.update(dict.fromkeys(real([*_SYSTEM, *readable]), "readable"))
     places.update(
         dict.fromkeys((Path(os.path.realpath(p)) for p in (folder, *writable)), "writable")
@@ -82,10 +83,11 @@ def without_answers(
 ) -> Policy:
     """Leaves the user's own program its rights, but for what would spoil the trial."""
     places: dict[Path, Access] = {}
+    readable = _outside(folder, readable)
     named = [*map(Path, readable), *_modules_beside(readable, isolation)]
     if is_coding_task:
         places.update(dict.fromkeys(real(_repositories(isolation)), "hidden"))
-        tools = _show_toolchains(places, isolation, env, readable)
+        tools = _show_toolchains(places, isolation, folder, env, readable)
         # `pip install -e .` would leave these leading to a folder that is soon gone.
         shared = [top for top in real(tools) if toolchains.is_python_environment(top)]
         places.update({top: "readable" for top in shared if top not in places})
@@ -120,11 +122,16 @@ def real(paths: Iterable[str | Path]) -> list[Path]:
 
 
 def _show_toolchains(
-    places: dict[Path, Access], isolation: Isolation, env: Mapping[str, str], named: Sequence[str]
+    places: dict[Path, Access],
+    isolation: Isolation,
+    folder: str,
+    env: Mapping[str, str],
+    named: Sequence[str],
 ) -> list[Path]:
     """Makes the hidden toolchains readable, less their credentials, and returns all toolchains."""
     repositories = real(isolation.hidden_paths)
-    search = [Path(entry) for entry in env.get("PATH", "").split(":") if entry.startswith("/")]
+    entries = (entry for entry in env.get("PATH", "").split(":") if entry.startswith("/"))
+    search = list(map(Path, _outside(folder, entries)))
     hidden_search = [path for path in real(search) if access_at(path, places)]
     linked = [
         program
@@ -136,6 +143,11 @@ def _show_toolchains(
     places.update(dict.fromkeys(shown, "readable"))
     places.update(dict.fromkeys(real(toolchains.credentials(shown)), "hidden"))
     return tools
+
+
+def _outside(folder: str, paths: Iterable[str]) -> list[str]:
+    """Leaves out those in the trial's folder, where an agent can put a link to any place."""
+    return [path for path in paths if not Path(path).is_relative_to(folder)]
 
 
 def _repositories(isolation: Isolation) -> list[str | Path]:

@@ -8,6 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from liftcheck import limits
+from liftcheck.text import decode_lossy
+
 # The variable that tells each version manager where its installations are, and its default.
 _INSTALLATIONS = {
     "RUSTUP_HOME": ".rustup",
@@ -47,7 +50,8 @@ _CREDENTIALS = (
 # A folder with one of these holds an installation and nothing else: of Python, Go or Java.
 _INSTALLATION_MARKS = ("pyvenv.cfg", "conda-meta", "go.env", "jmods")
 _INSTALLED_PARTS = ("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg")
-_LOCKED_CRATE = re.compile(r'^name = "([\w-]+)"\nversion = "([\w.+-]+)"\nsource', re.M)
+_LOCK_FILE_BYTES = 8 * limits.MIB
+_LOCKED_CRATE = re.compile(r'^name = "([\w-]+)"\s+version = "([\w.+-]+)"\s+source', re.M)
 
 
 def find(search: Sequence[Path], programs: Iterable[Path], env: Mapping[str, str]) -> list[Path]:
@@ -100,9 +104,10 @@ def furnish_home(home: Path, work: Path, env: Mapping[str, str]) -> None:
     for packages in _user_packages(real_home):
         pointer = home / packages.relative_to(real_home) / "user.pth"
         _with_parents(pointer).write_bytes(os.fsencode(packages))
-    with suppress(OSError, ValueError):
-        registry = Path(moved[".cargo"] or real_home / ".cargo", "registry")
-        _copy_crates((work / "Cargo.lock").read_text("utf-8"), registry, home / ".cargo/registry")
+    registry, lock = Path(moved[".cargo"] or real_home / ".cargo", "registry"), work / "Cargo.lock"
+    with suppress(OSError):
+        if lock.is_file() and lock.stat().st_size <= _LOCK_FILE_BYTES:
+            _copy_crates(decode_lossy(lock.read_bytes()), registry, home / ".cargo/registry")
 
 
 def with_home(variables: Mapping[str, str], home: Path, env: Mapping[str, str]) -> dict[str, str]:
