@@ -15,6 +15,7 @@ from liftcheck.system.sandbox.bubblewrap import Bubblewrap
 from liftcheck.system.sandbox.landlock import Landlock
 from liftcheck.system.sandbox.policy import Access, Policy, Sandbox, homes, real
 from liftcheck.system.sandbox.seatbelt import Seatbelt
+from liftcheck.text import decode_lossy
 
 __all__ = ["Policy", "Sandbox", "find", "hiders", "in_home", "require"]
 
@@ -94,7 +95,7 @@ def _probe(sandbox: Sandbox, network: bool) -> str | None:
         except (OSError, subprocess.TimeoutExpired) as error:
             return str(error)
         if tried.returncode or not (work / "made").exists():
-            message = tried.stderr.removeprefix(sandbox.error_prefix).decode(errors="replace")
+            message = decode_lossy(tried.stderr.removeprefix(sandbox.error_prefix))
             return message.strip() or "it did not run the command"
         if b"decoy" in tried.stdout:
             return "it let a hidden file be read"
