@@ -1,8 +1,9 @@
 """How often liftcheck is right, and for how many calls, where the truth is known.
 
 Every run goes through `liftcheck.run` with a simulated agent, which replays published trials or
-passes at known rates. Prints a Markdown table, and exits with 1 if a target is missed. A run
-depends only on its suite and its seed.
+passes at known rates. `--direct` hands the same scores straight to the stopping rule, which is far
+quicker. Prints a Markdown table, and exits with 1 if a target is missed. A run depends only on its
+suite and its seed.
 """
 
 import argparse
@@ -20,15 +21,20 @@ from random import Random
 from statistics import fmean
 from typing import Any
 
+import msgspec
 import verdicts_replays
 from verdicts_profiles import PROFILES, Outcome, Profile
 from verdicts_replays import COLLAPSES, GROUPS, PUBLISHED, Replay
 
 import liftcheck
+from liftcheck import verdict
+from liftcheck.model.sampling import Observation, Sampling, SamplingPlan, Score, Slot
+from liftcheck.verdict.replay import replay
 
 SHOWN = ("better", "worse", "same", "covered", "found", "false alarm", "on budget")
 HABIT_RUNS = 3
 MOST_WRONG = 0.05
+MOST_WRONG_EACH_WAY = 0.025
 MOST_FALSE_ALARMS = 0.02
 LEAST_COVERED = 0.95
 # A run is on budget if it takes no more than this many times the dry run's likely calls.
@@ -42,16 +48,31 @@ class SimulatedAgent:
 
     def __init__(self, suite: Simulated, seed: int) -> None:
         self._suite = suite
-        self._random = Random(f"{suite.name} {seed}")
+        self._seed = seed
+        # One for each case and arm, so that the order of the calls changes no score.
+        self._streams: dict[tuple[str, int], Random] = {}
+        self.calls = 0
 
     async def reply(self, request: liftcheck.Request) -> str:
         arm = "candidate" if "candidate" in (request.instructions or "") else "baseline"
-        met = self._suite.trial(arm, int(request.prompt), self._random)
-        if self._random.random() < self._suite.errors.get((arm, all(met)), 0):
+        if (met := self._trial(arm, int(request.prompt))) is None:
             raise RuntimeError("a simulated fault")
         if self._suite.failures_are_slow and not all(met):
             await asyncio.sleep(0.001)
         return " ".join(["done", *(f"point{index}x" for index, ok in enumerate(met) if ok)])
+
+    def observe(self, slot: Slot) -> Observation:
+        met = self._trial(slot.arm, int(slot.case.removeprefix("case-")))
+        return "error" if met is None else Score(sum(met) / len(met), all(met))
+
+    def _trial(self, arm: str, case: int) -> list[bool] | None:
+        """Whether each statement is met, or None for a fault."""
+        self.calls += 1
+        if (arm, case) not in self._streams:
+            self._streams[arm, case] = Random(f"{self._suite.name} {self._seed} {arm} {case}")
+        random = self._streams[arm, case]
+        met = self._suite.trial(arm, case, random)
+        return None if random.random() < self._suite.errors.get((arm, all(met)), 0) else met
 
 
 @dataclass
@@ -65,22 +86,23 @@ class Row:
     counts: Counter[str] = field(default_factory=Counter)
 
     def add(self, suite: Simulated, result: dict, likely: int) -> None:
-        verdict, interval = result["verdict"], result["lift"]
+        ending, interval = result["verdict"], result["lift"]
         old, new = suite.chances("baseline"), suite.chances("candidate")
         changes = {f"case-{index}": new[index] - old[index] for index in range(len(old))}
         lift = round(fmean(changes.values()), 9)
         true = {"better": lift > 0, "worse": lift < 0, "same": abs(lift) <= 0.05}
         self.counts["runs"] += 1
-        self.counts["habit"] += HABIT_RUNS * len(old) * (1 if suite.stored else 2)
+        self.counts["habit"] += HABIT_RUNS * len(old) * (1 if suite.stored or suite.reworded else 2)
         self.counts["calls"] += result["calls"]["agent"]
         self.counts["likely"] += likely
         self.counts["on budget"] += result["calls"]["agent"] <= BUDGET * likely
-        self.counts[verdict] += 1
-        self.counts["wrong"] += not true.get(verdict, True)
+        self.counts[ending] += 1
+        self.counts["wrong"] += not true.get(ending, True)
+        self.counts[f"false {ending}"] += not true.get(ending, True)
         self.counts["covered"] += not interval or interval["low"] <= lift <= interval["high"]
         self.counts["false alarm"] += any(changes[case] >= 0 for case in result["regressions"])
         if changes["case-0"] > 0:
-            self.counts["found"] += verdict == "better" or "case-0" in result["fixes"]
+            self.counts["found"] += ending == "better" or "case-0" in result["fixes"]
         elif changes["case-0"] < 0:
             self.counts["found"] += "case-0" in result["regressions"]
 
@@ -88,12 +110,11 @@ class Row:
         return self.counts[outcome] / self.counts["runs"]
 
     def misses(self) -> list[str]:
-        if self.name in COLLAPSES:
-            return []
         least = {"covered": LEAST_COVERED, **self.at_least}
         most = {"wrong": MOST_WRONG, "false alarm": MOST_FALSE_ALARMS}
+        most |= dict.fromkeys(("false better", "false worse"), MOST_WRONG_EACH_WAY)
         missed = [f"{name} below {at:.0%}" for name, at in least.items() if self.rate(name) < at]
-        missed += [f"{name} above {at:.0%}" for name, at in most.items() if self.rate(name) > at]
+        missed += [f"{name} above {at:.1%}" for name, at in most.items() if self.rate(name) > at]
         if self.most_calls and self.rate("calls") > self.most_calls:
             missed.append(f"calls above {self.most_calls}")
         return missed
@@ -118,7 +139,7 @@ def row_named(name: str) -> Row:
     return Row(name, [COLLAPSES[name]])
 
 
-def write_skill(folder: Path, suite: Simulated, arm: str) -> Path:
+def write_skill(folder: Path, suite: Simulated, arm: str, wording: str = "Be") -> Path:
     cases = [
         {
             "id": f"case-{case}",
@@ -129,7 +150,7 @@ def write_skill(folder: Path, suite: Simulated, arm: str) -> Path:
     ]
     skill = folder / "simulated"
     (skill / "evals").mkdir(parents=True, exist_ok=True)
-    text = f"---\nname: simulated\ndescription: Plays one arm.\n---\nBe the {arm}.\n"
+    text = f"---\nname: simulated\ndescription: Plays one arm.\n---\n{wording} the {arm}.\n"
     (skill / "SKILL.md").write_text(text, encoding="utf-8")
     written = json.dumps({"cases": cases, "scoring": "share"})
     (skill / "evals" / "cases.json").write_text(written, encoding="utf-8")
@@ -139,25 +160,47 @@ def write_skill(folder: Path, suite: Simulated, arm: str) -> Path:
 def simulate(suite: Simulated, seed: int, folder: Path, **given: Any) -> dict:
     agent = SimulatedAgent(suite, seed).reply
     options = {"agent": agent, "seed": seed, "store": ":memory:"}
-    if suite.stored:
-        # A fresh store for each run, or it would reuse the confirming trials of the last.
-        with tempfile.TemporaryDirectory() as store:
-            options["store"] = store
+    if not (suite.stored or suite.reworded):
+        skill = write_skill(folder, suite, "candidate")
+        return liftcheck.run(skill, **options, **suite.options, **given).to_dict()
+    # A fresh store for each run, or it would reuse the trials of the last.
+    with tempfile.TemporaryDirectory() as store:
+        options["store"] = store
+        if suite.stored:
             old = write_skill(folder, suite, "baseline")
-            earlier = liftcheck.run(old, against="none", runs=suite.stored, **options)
-            new = write_skill(folder, suite, "candidate")
-            options |= {"baseline": earlier.id, **suite.options, **given}
-            return liftcheck.run(new, **options).to_dict()
-    skill = write_skill(folder, suite, "candidate")
-    return liftcheck.run(skill, **options, **suite.options, **given).to_dict()
+            options["baseline"] = liftcheck.run(
+                old, against="none", runs=suite.stored, **options
+            ).id
+        else:
+            liftcheck.run(write_skill(folder, suite, "candidate", "Play"), **options)
+        new = write_skill(folder, suite, "candidate")
+        return liftcheck.run(new, **options, **suite.options, **given).to_dict()
 
 
-def measure(name: str, runs: int, first_seed: int, evidence: str = "randomisation") -> Row:
+def plan_of(suite: Simulated, seed: int) -> SamplingPlan:
+    cases = range(len(suite.chances("baseline")))
+    return SamplingPlan(
+        tuple(f"case-{case}" for case in cases),
+        Sampling(seed=seed, **suite.options),
+        partial_credit=any(suite.statements(case) > 1 for case in cases),
+    )
+
+
+def simulate_directly(suite: Simulated, seed: int) -> dict:
+    agent = SimulatedAgent(suite, seed)
+    conclusion = replay(verdict.decide(plan_of(suite, seed)), agent.observe)
+    return {**msgspec.to_builtins(conclusion), "calls": {"agent": agent.calls}}
+
+
+def measure(name: str, runs: int, first_seed: int, direct: bool = False) -> Row:
     row = row_named(name)
     with tempfile.TemporaryDirectory() as folder:
         for suite in row.suites:
-            run = partial(simulate, suite, folder=Path(folder), evidence=evidence)
+            run = partial(simulate, suite, folder=Path(folder))
             likely = run(first_seed, dry_run=True)["likely"]["agent_calls"]
+            # Only a real run can say what the store saves.
+            if direct and not (suite.stored or suite.reworded):
+                run = partial(simulate_directly, suite)
             for seed in range(first_seed, first_seed + ceil(runs / len(row.suites))):
                 row.add(suite, run(seed), likely)
     return row
@@ -168,8 +211,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help="by default, all")
     parser.add_argument("--runs", type=int, default=1000, help="for each row, at least")
-    parser.add_argument("--first-seed", type=int, default=100_000)
-    parser.add_argument("--evidence", choices=("randomisation", "bounded"), default="randomisation")
+    parser.add_argument("--first-seed", type=int, default=200_000)
+    parser.add_argument("--direct", action="store_true", help="skip all but the stopping rule")
     parser.add_argument("--processes", type=int, help="by default, one for each core")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(names):
@@ -184,7 +227,7 @@ def main() -> int:
         chosen = [name for name in chosen if name not in GROUPS]
     print(table_row("suites", "runs", "habit", "likely", "calls", *SHOWN))
     print(table_row("---", *["---:"] * (4 + len(SHOWN))))
-    settings = {name: getattr(arguments, name) for name in ("runs", "first_seed", "evidence")}
+    settings = {name: getattr(arguments, name) for name in ("runs", "first_seed", "direct")}
     missed = []
     with ProcessPoolExecutor(arguments.processes) as pool:
         for row in pool.map(partial(measure, **settings), chosen):

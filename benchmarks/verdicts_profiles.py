@@ -25,6 +25,8 @@ class Profile:
     failures_are_slow: bool = False
     # Samples a case in an earlier run, which then serves as the baseline.
     stored: int = 0
+    # Another wording was tested first, so the store holds the baseline trials that it drew.
+    reworded: bool = False
 
     def chances(self, arm: str) -> list[float]:
         groups = (group.split("x") for group in getattr(self, arm).split())

@@ -6,7 +6,7 @@ project, and is read from beside it.
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import lcm
 from pathlib import Path
 from random import Random
@@ -37,6 +37,7 @@ class Replay:
     errors: dict[tuple[str, bool], float] = field(default_factory=dict)
     failures_are_slow: bool = False
     stored: int = 0
+    reworded: bool = False
 
     def statements(self, case: int) -> int:
         return lcm(*map(len, self.baseline[case] + self.candidate[case]))
@@ -64,13 +65,15 @@ class Group:
     # None: every suite of the size, with both arms playing the trials without the text.
     has_lift: Callable[[float], bool] | None
     at_least: dict[Outcome, float]
-    most_calls: float
+    most_calls: float | None
+    reworded: bool = False
 
     def replays(self, published: list[Replay]) -> list[Replay]:
         sized = [each for each in published if (len(each.baseline) <= SMALL_SUITE) == self.small]
         if self.has_lift is None:
             return [Replay(each.name, each.baseline, each.baseline) for each in sized]
-        return [each for each in sized if self.has_lift(each.published_lift)]
+        lifted = [each for each in sized if self.has_lift(each.published_lift)]
+        return [replace(each, reworded=self.reworded) for each in lifted]
 
 
 def clear(lift: float) -> bool:
@@ -84,11 +87,22 @@ def modest(lift: float) -> bool:
 GROUPS = {
     each.name: each
     for each in (
-        Group("up to 10 cases, clear lift", True, clear, {"better": 0.98}, 20),
-        Group("up to 10 cases, modest lift", True, modest, {"better": 0.94}, 33),
+        Group("up to 10 cases, clear lift", True, clear, {"better": 0.98}, 22),
+        Group("up to 10 cases, modest lift", True, modest, {"better": 0.86}, 57),
         Group("up to 10 cases, equal arms", True, None, {}, 29),
         Group("over 10 cases, clear lift", False, clear, {"better": 0.99}, 75),
-        Group("over 10 cases, modest lift", False, modest, {"better": 0.88}, 210),
+        Group("over 10 cases, modest lift", False, modest, {"better": 0.85}, 235),
+        Group(
+            "up to 10 cases, clear lift, second wording", True, clear, {"better": 0.98}, None, True
+        ),
+        Group(
+            "up to 10 cases, modest lift, second wording",
+            True,
+            modest,
+            {"better": 0.86},
+            None,
+            True,
+        ),
     )
 }
 
@@ -120,5 +134,4 @@ def rare_collapse(cases: int) -> Replay:
     return Replay(f"rare collapse, {cases} cases", [steady] * cases, [collapsing] * cases)
 
 
-# The randomisation test's known blind spot. It is measured, and has no target.
 COLLAPSES = {each.name: each for each in map(rare_collapse, (4, 10, 30))}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from os import PathLike
-from typing import Any, Literal, NamedTuple, TypeVar, get_args
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -16,7 +16,7 @@ from liftcheck import limits
 from liftcheck.diagnostics import UsageError
 from liftcheck.model import gates
 from liftcheck.model.agent import Confinement, Price
-from liftcheck.model.sampling import Evidence, Sampling
+from liftcheck.model.sampling import Sampling
 
 T = TypeVar("T")
 AnyPath = str | PathLike[str]
@@ -368,13 +368,7 @@ class Options:
         "auto", "N|auto", "Samples a case and arm. auto (the default) stops when sure.", _runs
     )
     quick: bool = _SAMPLING.switch("May stop in the middle of a round.")
-    confirm: bool = _SAMPLING.switch("Test cases that flipped to failing with fresh pairs.")
-    evidence: Evidence = _SAMPLING(
-        "randomisation",
-        "KIND",
-        "randomisation (the default), or bounded: more calls, but it allows for rare failures.",
-        one_of(*get_args(Evidence)),
-    )
+    confirm: bool = _SAMPLING.switch("Test cases that flipped, either way, with fresh pairs.")
     margin: float = _SAMPLING(
         0.05, "SHARE", "A lift within this counts as the same (default: 5%).", _share
     )
@@ -430,9 +424,8 @@ class Options:
 
     @property
     def sampling(self) -> Sampling:
-        return Sampling(
-            self.runs, self.quick, self.confirm, False, self.margin, self.seed, self.evidence
-        )
+        gated = "regression" in gates.resolve(self.fail_on, two_arms=True)
+        return Sampling(self.runs, self.quick, self.confirm, False, self.margin, self.seed, gated)
 
 
 DECLARED: dict[str, Declaration] = {

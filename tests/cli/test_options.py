@@ -83,4 +83,4 @@ def test_a_dry_run_fits_its_schema(project, run, models):
 def test_an_empty_value_unsets_what_it_unset_in_the_first_release(project, run, name):
     project.skill(cases(2))
 
-    assert run(cmd="cat", runs=1, dry_run=True, **{name: ""})["calls"]["agent"]["most"] == 4
+    assert run(cmd="cat", runs=1, dry_run=True, **{name: ""})["calls"]["agent"]["least"] == 4

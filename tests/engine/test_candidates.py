@@ -95,7 +95,7 @@ def test_one_judgement_of_a_repeated_reply_proves_no_order(project, race):
 
 
 def test_a_limit_leaves_it_incomplete_and_a_dry_run_counts_the_baseline_once(race):
-    plans = race("one 12", "two 12", runs=2, dry_run=True).to_dict()["results"]
+    plans = race("one 12", "two 12", runs=2, fail_on="worse", dry_run=True).to_dict()["results"]
     agent = ByWording()
 
     stopped = race("one 12", "two 12", agent=agent, runs=2, max_trials=20)

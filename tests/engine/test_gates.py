@@ -16,8 +16,8 @@ import liftcheck
     ("options", "idle"),
     [
         ({"against": "none"}, "worse and regression cannot fire with one arm"),
-        ({"runs": 3}, "regression cannot fire"),
-        ({"runs": 1, "confirm": True, "case": "case-1"}, "worse cannot fire"),
+        ({"runs": 3}, ""),
+        ({"runs": 1, "case": "case-1"}, "worse cannot fire"),
         ({}, ""),
     ],
 )
@@ -122,7 +122,7 @@ def test_errors_neither_pass_nor_fail_a_case_that_they_could_decide(project, rep
 
 def test_merge_names_an_idle_gate_and_refuses_a_shard_that_did_not_finish(project, run):
     project.skill(cases(2))
-    options = {"agent": Obedient(), "fail_on": "regression", "shard": "1/1", "out": "one"}
+    options = {"agent": Obedient(), "fail_on": "worse", "runs": 1, "shard": "1/1", "out": "one"}
     run(**options)
     as_run = project.liftcheck("merge", "one", "--json").json
     gated_anew = project.liftcheck("merge", "one", "--json", "--fail-on", "failing").json

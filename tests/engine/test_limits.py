@@ -48,6 +48,9 @@ def test_a_dry_run_spends_nothing_and_prices_from_earlier_trials(
     project, run, priced, model_server
 ):
     project.skill(cases(3))
+    # With the gate `regression`, every case might also get fresh pairs.
+    assert run(**priced, runs=2, dry_run=True)["calls"]["agent"] == {"least": 12, "most": 72}
+    priced |= {"fail_on": "worse"}
     first = run(**priced, runs=2, dry_run=True)
     assert first["calls"]["agent"] == {"least": 12, "most": 12}
     # A short prompt and a reply of 1,000 tokens, at $10 a million.

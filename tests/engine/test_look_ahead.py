@@ -45,7 +45,7 @@ def test_the_next_round_starts_before_a_straggler_that_cannot_end_the_run(projec
     result = run(agent=agent, jobs=8, timeout=60)
 
     assert (result["verdict"], result["status"]) == ("better", "complete")
-    assert result["calls"]["agent"] == 24
+    assert result["calls"]["agent"] == 20
 
 
 @pytest.mark.parametrize("scoring", ["all", "share"])

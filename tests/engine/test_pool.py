@@ -112,7 +112,7 @@ def test_a_dry_run_counts_a_shared_arm_once(project, run):
     for name, size in (("one", 3), ("two", 4)):
         project.skill(cases(size), body=f"{RULE} I am {name}.", name=name)
 
-    forecasts = run(agent=Obedient(), runs=2, dry_run=True)["results"]
+    forecasts = run(agent=Obedient(), runs=2, fail_on="worse", dry_run=True)["results"]
     results = run(agent=Obedient(), runs=2)["results"]
 
     assert [each["calls"]["agent"] for each in results] == [12, 10]

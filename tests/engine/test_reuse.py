@@ -40,7 +40,7 @@ def test_editing_a_check_or_a_statement_calls_no_agent(project, run):
     run(agent=Obedient(), judge=Judge(), runs=1)
     project.skill(cases(2, must_have_any=[["bad"]], judge=["It is kind.", "It rhymes."]), body=RULE)
 
-    result = run(agent=Obedient(), judge=Judge(), runs=1)
+    result = run(agent=Obedient(), judge=Judge(), runs=1, fail_on="never")
 
     assert (result["calls"]["agent"], result["calls"]["judge"]) == (0, 4)
     assert result["lift"]["estimate"] == -1
@@ -123,9 +123,9 @@ def test_the_regression_gate_confirms_a_broken_case_with_fresh_pairs(project, ru
     project.skill(body=f"{RULE} Shout.")
     where = {"baseline": "main", "store": "other"} if from_folder else {"baseline": stored["id"]}
 
-    suspected = liftcheck.run(agent=Fragile(), runs=1, **where)
+    suspected = liftcheck.run(agent=Fragile(), runs=1, fail_on="worse", **where)
     agent = Fragile()
-    confirmed = liftcheck.run(agent=agent, runs=1, confirm=True, **where)
+    confirmed = liftcheck.run(agent=agent, runs=1, **where)
 
     assert (suspected.to_dict()["suspects"], suspected.exit_code) == (["case-2"], 0)
     assert suspected.to_dict()["calls"]["agent"] == 5

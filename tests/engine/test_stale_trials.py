@@ -42,7 +42,7 @@ def test_a_real_lift_beside_a_stored_baseline_costs_three_fresh_pairs_once(proje
     run(cmd=agent.command, runs=2)
     project.skill(body=RULE)
 
-    forecast = run(cmd=agent.command, runs=2, dry_run=True)
+    forecast = run(cmd=agent.command, runs=2, fail_on="worse", dry_run=True)
     result = run(cmd=agent.command, runs=2)
     again = run(cmd=agent.command, runs=2)
 
@@ -78,6 +78,26 @@ def test_two_models_behind_one_name_are_never_paired(project, run, model_server,
     assert result["answered_by"] == ["m-06"]
     assert "m-01, m-06" in warning(result, "model-changed")
     assert run(**api)["calls"]["agent"] == 0
+
+
+def test_rounds_of_one_arm_alone_are_not_credited_with_a_change_of_model(
+    project, run, model_server, monkeypatch
+):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-dummy-0123456789")
+    api = {"agent": "openai", "model": "m-latest", "base_url": f"{model_server.url}/v1"}
+    project.skill(cases(8), body=RULE)
+
+    def old_model(request):
+        helped = RULE in request.text and any(f"Question {n}" in request.text for n in range(1, 6))
+        return Say("good" if helped else "bad", model="m-01")
+
+    model_server.script = old_model
+    assert run(**api, runs=1)["verdict"] == "unclear"
+    model_server.script = lambda request: Say("good", model="m-06")
+
+    result = run(**api)
+
+    assert (result["lift"]["estimate"], result["answered_by"]) == (0, ["m-06"])
 
 
 def test_both_halves_of_a_fresh_pair_are_made_together(project, run, tmp_path):
@@ -195,7 +215,7 @@ def test_checks_see_a_leaked_key_now_and_from_the_store_which_never_holds_it(pro
     run(agent=leaky, runs=1, out="out")
     project.skill(cases(8, must_have_any=[["padding"]], must_not=[KEY[:-3]]))
 
-    regraded = run(agent=leaky, runs=1)
+    regraded = run(agent=leaky, runs=1, fail_on="worse")
 
     assert (regraded["verdict"], regraded["calls"]["agent"]) == ("worse", 0)
     kept = [*project.root.glob(".liftcheck/*"), *project.root.glob("out/*")]

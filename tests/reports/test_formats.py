@@ -149,7 +149,7 @@ def test_every_format_shows_an_incomplete_run_and_how_much_was_graded(project):
 
 
 @pytest.mark.parametrize(
-    ("options", "exit_code"), [({"against": "none"}, 1), ({}, 0), ({"confirm": True}, 1)]
+    ("options", "exit_code"), [({"against": "none"}, 1), ({"fail_on": "worse"}, 0), ({}, 1)]
 )
 def test_junit_shows_a_failing_case_whether_or_not_it_fails_the_build(project, options, exit_code):
     def agent(request):

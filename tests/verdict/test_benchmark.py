@@ -9,10 +9,19 @@ RUNS = 20
 
 
 @pytest.fixture
-def measure(monkeypatch):
+def verdicts(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
-    verdicts = importlib.import_module("verdicts")
-    return lambda name, runs=RUNS: verdicts.measure(name, runs, first_seed=0)
+    return importlib.import_module("verdicts")
+
+
+@pytest.fixture
+def measure(verdicts):
+    return lambda name, runs=RUNS, direct=True: verdicts.measure(name, runs, 0, direct)
+
+
+@pytest.mark.parametrize("name", ["strong, quick", "equal, flaky", "shares, better"])
+def test_the_rule_alone_gives_the_figures_of_a_whole_run(measure, name):
+    assert measure(name, 3, direct=False).counts == measure(name, 3).counts
 
 
 @pytest.mark.parametrize("name", ["strong", "strong, quick", "small", "small, quick"])
@@ -31,6 +40,7 @@ def test_a_real_lift_is_found_for_fewer_calls_than_three_runs_an_arm(measure, na
         "baseline's passes error",
         "failures time out",
         "shares, equal",
+        "rare collapse, 4 cases",
     ],
 )
 def test_no_lift_is_seldom_taken_for_one(measure, name):
@@ -48,7 +58,7 @@ def test_the_gate_finds_a_broken_case_in_a_flaky_suite_and_blames_no_other(measu
 
 @pytest.mark.outside_suites
 def test_the_published_small_suites_take_fewer_calls_than_the_habit(measure):
-    measured = measure("up to 10 cases, clear lift", runs=1)
+    measured = measure("up to 10 cases, clear lift", runs=1, direct=False)
     assert measured.rate("better") >= 0.9
     assert measured.rate("calls") <= 0.85 * measured.rate("habit")
     assert measured.rate("on budget") >= 0.8

@@ -62,12 +62,12 @@ def test_a_clear_lift_costs_one_round(suite):
     assert (result["verdict"], result["calls"]["agent"]) == ("better", 16)
 
 
-def test_five_wins_are_too_few_and_the_advice_is_enough(suite):
-    five = suite(*[MENDED] * 5)
-    result = five.run(runs=1)
+def test_four_wins_are_too_few_and_the_advice_is_enough(suite):
+    four = suite(*[MENDED] * 4)
+    result = four.run(runs=1)
     assert (result["verdict"], result["status"]) == ("unclear", "complete")
     assert "--runs 2 " in result["advice"]
-    assert five.run(runs=2)["verdict"] == "better"
+    assert four.run(runs=2)["verdict"] == "better"
 
 
 def test_a_small_suite_of_ties_is_given_up_after_two_rounds(suite):
@@ -166,10 +166,11 @@ def test_an_arm_that_only_errors_ends_the_run(suite):
 
 def test_a_flipped_case_is_only_a_suspect_until_fresh_pairs_confirm_it(suite):
     cases = [BROKEN, (always(PASS), lambda sample: PASS if sample else FAIL), SAME]
-    result = suite(*cases).run(runs=1)
+    result = suite(*cases).run(runs=1, fail_on="worse")
     assert (result["suspects"], result["regressions"]) == (["c0", "c1"], [])
     assert result["calls"]["agent"] == 6
-    result = suite(*cases).run(runs=1, confirm=True)
+    result = suite(*cases).run(runs=1)
+    assert result["headline"].startswith("1 confirmed regression: c0. Unclear: ")
     assert (result["suspects"], result["regressions"]) == ([], ["c0"])
     assert [each["outcome"] for each in result["confirmations"]] == ["confirmed", "dropped"]
 
@@ -205,7 +206,7 @@ def test_every_stored_baseline_sample_counts_in_the_suspicion(suite, tmp_path):
     cases = suite(*[(always(FAIL), in_turn(*replies)) for replies in then_broken])
     earlier = cases.run(against="none", runs=3, store=tmp_path, jobs=1)
     (cases.path / "SKILL.md").write_text("---\nname: tidy\ndescription: New.\n---\nNew.\n", "utf-8")
-    result = cases.run(baseline=earlier["id"], runs=1, store=tmp_path)
+    result = cases.run(baseline=earlier["id"], runs=1, store=tmp_path, fail_on="never")
     assert (result["suspects"], result["calls"]["agent"]) == (["c1"], 2)
     assert result["lift"]["estimate"] == pytest.approx(-0.5)
 

@@ -1,6 +1,6 @@
 """The error rates are computed exactly, over every path, and not sampled."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from math import log
 
 import pytest
@@ -98,14 +98,6 @@ def test_a_worse_value_never_raises_a_bound(sample):
     before, after = betting.mean_interval(sample), betting.mean_interval([-1.0, *sample[1:]])
     assert after.low <= before.low + 1e-6
     assert after.high <= before.high + 1e-6
-
-
-@seeded
-@given(values, st.floats(0, 1))
-def test_the_shortcut_agrees_with_the_interval(sample, margin):
-    counts, verdict = Counter(sample), betting.verdict_of(betting.mean_interval(sample), margin)
-    differs = is_above(counts, 0) or is_above(betting.mirrored(counts), 0)
-    assert (differs or betting.is_within(counts, counts, margin)) == (verdict != "unclear")
 
 
 def test_the_bets_share_out_exactly_the_starting_wealth():

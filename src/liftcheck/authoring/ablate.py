@@ -213,7 +213,7 @@ class _Search:
 
     def _trim_test(self, cut: Cut, risk: float) -> PlannedComparison:
         sampling = self._runner.options.sampling
-        sampling = replace(sampling, evidence="bounded", risk=risk, confirm=True, quick=False)
+        sampling = replace(sampling, every_check=True, risk=risk, confirm=True, quick=False)
         searched = {name for side in self._sides.values() for name in side.series_names}
         whole = replace(self._experiment.original, label="the whole text")
         return self._experiment.plan(whole, self._arm(cut), sampling, avoid=searched)

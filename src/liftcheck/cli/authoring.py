@@ -137,7 +137,7 @@ def ablate(path: str, trim: bool, **options: Any) -> None:
 def improve(path: str, write: bool, file: str | None, **options: Any) -> None:
     """Have a model edit the text, and test its best edit on cases that it never saw.
 
-    It prints the accepted edit as a patch. --runs, --evidence and --seed are for that test.
+    It prints the accepted edit as a patch. --runs and --seed are for that test.
 
     \b
     liftcheck improve skills/tidy --agent claude --editor claude:opus

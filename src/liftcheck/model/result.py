@@ -8,7 +8,7 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from liftcheck.model.checks import Gate
-from liftcheck.model.sampling import Confirmation, Evidence, Interval, Verdict
+from liftcheck.model.sampling import Confirmation, Interval, Verdict
 
 SCHEMA = 1
 
@@ -218,8 +218,8 @@ class Comparison(Struct, frozen=True, kw_only=True):
     # The verdict in one plain sentence, and what would settle an open one.
     headline: str
     advice: str | None = None
-    # What was asked for. A stored result that names none was decided by the bounded rule.
-    evidence: Evidence = "bounded"
+    # Only a run that an earlier release stored can have `randomisation`.
+    evidence: Literal["bounded", "randomisation"] = "bounded"
     lift: Interval | None
     lift_beyond_suite: Interval | None = None
     suite: str

@@ -9,7 +9,6 @@ from liftcheck import limits
 from liftcheck.model.subject import ArmName
 
 Verdict = Literal["better", "worse", "same", "unclear"]
-Evidence = Literal["randomisation", "bounded"]
 Claim = Literal["regression", "fix"]
 
 # The chance of a false verdict that a comparison runs, unless it is given another.
@@ -48,8 +47,10 @@ class Sampling(Struct, frozen=True):
     prove: bool = False
     margin: float = 0.05
     seed: int = 0
-    # A stored plan that does not name its evidence was decided by the bounded rule.
-    evidence: Evidence = "bounded"
+    # Whether `regression` can fail the command. Suspects then always get their fresh pairs.
+    regression_gate: bool = False
+    # A case with partial scores is a suspect as soon as one check that passed now fails.
+    every_check: bool = False
     # Scales every chance of a false claim: the verdict's, the interval's and the confirmations'.
     risk: float = RISK
     # How many comparisons could fail the same command. They share the risk of the claims that do
@@ -74,6 +75,8 @@ class SamplingPlan(Struct, frozen=True):
     given: dict[str, int] | None = None
     # Whether a trial can score between 0 and 1. It follows from the suite, never from the scores.
     partial_credit: bool = False
+    # The cases of all shards. A shard cannot count the others' suspects, so any case may be one.
+    sharded_cases: int | None = None
 
 
 class Interval(Struct, frozen=True, omit_defaults=True):
@@ -98,6 +101,14 @@ class Confirmation(Struct, frozen=True):
     pass_mark: float | None = None
 
 
+class Lean(Struct, frozen=True):
+    """In how many of the pairs the candidate scored higher, and in how many lower."""
+
+    ahead: int
+    behind: int
+    pairs: int
+
+
 class Outlook(Struct, frozen=True):
     """Why a verdict is open, and what would settle it if the trials went on as they began."""
 
@@ -110,6 +121,8 @@ class Outlook(Struct, frozen=True):
     calls: int | None = None
     # The cases in which no pair differed.
     tied_cases: int = 0
+    # Only where it is plain.
+    lean: Lean | None = None
 
 
 class Conclusion(Struct, frozen=True):
@@ -127,5 +140,3 @@ class Conclusion(Struct, frozen=True):
     not_run: tuple[str, ...] = ()
     # For `unclear`.
     outlook: Outlook | None = None
-    # For a verdict that the bounded rule would not give: how many pairs it rests on.
-    few_pairs: int | None = None

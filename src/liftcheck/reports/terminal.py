@@ -136,7 +136,8 @@ def _overview(results: Sequence[Comparison]) -> Blocks:
 
 def _comparison(record: ComparisonRecord) -> Blocks:
     result = record.result
-    opening = [line(result.headline, f"bold {_COLOURS.get(result.verdict or '', '')}")]
+    colour = _COLOURS.get("regressed" if result.regressions else result.verdict or "", "")
+    opening = [line(result.headline, f"bold {colour}")]
     if result.judges:
         opening.append(line(wording.judges(result.judges)))
     if result.advice:

@@ -61,7 +61,7 @@ class _OutOfBudgetError(Exception):
     pass
 
 
-class Lead(NamedTuple):
+class Clue(NamedTuple):
     """A part that seems to decide one check of one case, once `base` is cut."""
 
     part: int
@@ -78,7 +78,7 @@ class PartResult(NamedTuple):
 
 
 class _Belief(NamedTuple):
-    """About one check: that the cut makes no difference, or at which part it does and how."""
+    """The chances that cuts make no difference to one check, or that each part does and how."""
 
     always: float
     never: float
@@ -95,7 +95,7 @@ class _Belief(NamedTuple):
         return max(self.indifferent, *self.helps, *self.harms) >= _SURE
 
     def chances(self) -> list[float]:
-        """That the check passes, for each number of parts that are kept."""
+        """The chance that the check passes, for each number of parts that are kept."""
         passing = self.always + self.at_random / 2 + sum(self.harms)
         steps = (helps - harms for helps, harms in zip(self.helps, self.harms, strict=True))
         return list(accumulate(steps, initial=passing))
@@ -121,10 +121,10 @@ class _Row:
 class _Suspect:
     part: int
     helps: bool
-    leads: list[Lead]
+    clues: list[Clue]
     stake: float = 1.0
-    pairs: Counter[Lead] = field(default_factory=Counter)
-    misses: Counter[Lead] = field(default_factory=Counter)
+    pairs: Counter[Clue] = field(default_factory=Counter)
+    misses: Counter[Clue] = field(default_factory=Counter)
     confirmed: bool = False
 
     @property
@@ -132,28 +132,30 @@ class _Suspect:
         alive = self.stake > _HOPELESS_STAKE and self.pairs.total() < _MOST_PAIRS
         return alive and not self.confirmed
 
-    def next_lead(self) -> Lead:
-        """The cases take turns, but one that has disagreed waits longer."""
-        return min(self.leads, key=lambda at: self.pairs[at] + 3 * self.misses[at] - 4 * at.belief)
+    def next_clue(self) -> Clue:
+        """The clue to test next. The cases take turns, but one that has disagreed waits longer."""
+        return min(
+            self.clues, key=lambda clue: self.pairs[clue] + 3 * self.misses[clue] - 4 * clue.belief
+        )
 
-    def showing(self) -> list[Lead]:
-        """Those that fresh pairs bore out or, having had none, that the search was sure of."""
+    def supported_clues(self) -> list[Clue]:
+        """The clues that fresh pairs agreed with or, having had none, the search was sure of."""
         return [
-            lead
-            for lead in self.leads
-            if (self.pairs[lead] > self.misses[lead] if self.pairs[lead] else lead.belief >= _SURE)
-        ] or self.leads
+            clue
+            for clue in self.clues
+            if (self.pairs[clue] > self.misses[clue] if self.pairs[clue] else clue.belief >= _SURE)
+        ] or self.clues
 
-    def add(self, lead: Lead, with_part: Passes, without: Passes) -> None:
+    def add(self, clue: Clue, with_part: Passes, without: Passes) -> None:
         # A trial with no score counts against the claim.
         agreeing = (
-            with_part.get(lead.check) is self.helps,
-            without.get(lead.check) is (not self.helps),
+            with_part.get(clue.check) is self.helps,
+            without.get(clue.check) is (not self.helps),
         )
         for agrees in agreeing:
             self.stake *= 2 * (_BET if agrees else 1 - _BET)
-        self.pairs[lead] += 1
-        self.misses[lead] += agreeing.count(False)
+        self.pairs[clue] += 1
+        self.misses[clue] += agreeing.count(False)
 
 
 class Ablation:
@@ -163,7 +165,7 @@ class Ablation:
         self._cases = cases
         self._risk = risk
         self._trials: defaultdict[tuple[str, Cut], list[Passes]] = defaultdict(list)
-        self._leads: list[Lead] = []
+        self._clues: list[Clue] = []
         self._noise = _LEAST_NOISE
 
     @property
@@ -187,34 +189,34 @@ class Ablation:
         return [self._result(part, suspects) for part in self._parts]
 
     def missed(self, cases: Iterable[str], cut: Cut, *, spared: Cut) -> Probing[set[int]]:
-        """Which parts of `cut` these cases seem to need. Those `spared` are cut in any case."""
-        known = len(self._leads)
+        """Finds the parts of `cut` that these cases seem to need. Those `spared` stay cut."""
+        known = len(self._clues)
         rows = [_Row(case, sorted(cut - spared), spared, 0.1) for case in cases if cut - spared]
         try:
             yield from self._try([(row.case, end) for row in rows for end in (spared, cut)])
             yield from self._search(rows)
         except _OutOfBudgetError:
             self.complete = False
-        return {at.part for at in self._leads[known:] if at.helps and at.belief >= _LIKELY}
+        return {clue.part for clue in self._clues[known:] if clue.helps and clue.belief >= _LIKELY}
 
     def _try(self, wanted: Sequence[tuple[str, Cut]]) -> Probing[list[Passes]]:
         taken: Counter[tuple[str, Cut]] = Counter()
         probes = []
-        for each in wanted:
-            taken[each] += 1
-            probes.append(Probe(*each, len(self._trials[each]) + taken[each]))
+        for version in wanted:
+            taken[version] += 1
+            probes.append(Probe(*version, len(self._trials[version]) + taken[version]))
         seen = yield from _ask(probes)
-        for each, passes in zip(wanted, seen, strict=True):
-            self._trials[each].append(passes)
+        for version, passes in zip(wanted, seen, strict=True):
+            self._trials[version].append(passes)
         return seen
 
     def _open(self) -> Probing[None]:
-        """The whole text and none of it. Repeats show how far one trial can be trusted."""
+        """Tries the whole text and none of it, and learns from the repeats how noisy a trial is."""
         ends = [(case, cut) for case in self._cases for cut in (WHOLE, frozenset(self._parts))]
         yield from self._try(ends * OPENING_SAMPLES)
         repeats = [
             first[check] != second[check]
-            for first, second in (self._trials[each][:2] for each in ends)
+            for first, second in (self._trials[end][:2] for end in ends)
             for check in first.keys() & second.keys()
         ]
         # Two trials that each slip with chance e disagree with chance 2e(1 - e).
@@ -232,7 +234,7 @@ class Ablation:
                     row.parts.sort(key=self._known().__contains__)
                 beliefs = self._beliefs(row)
                 if (cut := _next_cut(row, beliefs)) is None:
-                    self._leads += _leads(row, beliefs)
+                    self._clues += _clues(row, beliefs)
                     self.complete &= not self._left_open_by_errors(row, beliefs)
                 else:
                     batch.append((row, cut))
@@ -245,7 +247,7 @@ class Ablation:
         return not (all(trials) or all(belief.settled for belief in beliefs.values()))
 
     def _search_failing_cases(self) -> Probing[None]:
-        """A case that needs one part and is broken by another fails at both ends of the row."""
+        """Searches the cases that fail at both ends, which one part may help and another break."""
         everything = frozenset(self._parts)
         failing = {
             case: checks
@@ -264,12 +266,16 @@ class Ablation:
             wanted = [(case, harmful) for case in failing if not self._trials[case, harmful]]
             if not wanted and turn < len(splits):
                 others = enumerate(list(failing)[: min(tries, _CASES_AT_ONCE)], start=turn)
-                wanted = [(case, splits[at % len(splits)]) for at, case in others]
+                wanted = [(case, splits[index % len(splits)]) for index, case in others]
                 tries -= len(wanted)
             for _ in range(2):
                 seen = yield from self._try(wanted)
                 both = zip(wanted, seen, strict=True)
-                wanted = [at for at, passes in both if any(map(passes.get, failing[at[0]]))]
+                wanted = [
+                    (case, cut)
+                    for (case, cut), passes in both
+                    if any(map(passes.get, failing[case]))
+                ]
             rows = [_Row(case, sorted(cut), indifference=0.1) for case, cut in wanted]
             yield from self._search(rows, reorder=True)
             # The cases that have waited longest come next.
@@ -278,7 +284,7 @@ class Ablation:
 
     def _search_the_rest(self) -> Probing[None]:
         """Cuts all that no case has noticed, since a case may need more than one part."""
-        cases = list(dict.fromkeys(at.case for at in self._leads if at.belief >= _LIKELY))
+        cases = list(dict.fromkeys(clue.case for clue in self._clues if clue.belief >= _LIKELY))
         for _ in range(_LATER_ROUNDS):
             harmful, known = self._known(helps=False) - self._known(helps=True), self._known()
             if not (rest := [part for part in self._parts if part not in known]):
@@ -286,14 +292,16 @@ class Ablation:
             wanted = [(case, harmful.union(rest)) for case in cases]
             seen = yield from self._try(wanted)
             cases = [
-                case for case, passes in zip(cases, seen, strict=True) if self._fell(case, passes)
+                case
+                for case, passes in zip(cases, seen, strict=True)
+                if self._fails_now(case, passes)
             ]
             yield from self._search([_Row(case, list(rest), harmful, 0.8) for case in cases])
             if self._known() == known:
                 return
 
-    def _fell(self, case: str, passes: Passes) -> bool:
-        checks = {lead.check for lead in self._leads if lead.case == case}
+    def _fails_now(self, case: str, passes: Passes) -> bool:
+        checks = {clue.check for clue in self._clues if clue.case == case}
         return any(passes.get(check) is False for check in checks)
 
     def _failing(self, case: str, cut: Cut) -> set[str]:
@@ -302,8 +310,8 @@ class Ablation:
         return {check for check in checks if not any(passes.get(check) for passes in trials)}
 
     def _known(self, *, helps: bool | None = None) -> Cut:
-        likely = (lead for lead in self._leads if lead.belief >= _LIKELY)
-        return frozenset(lead.part for lead in likely if helps in (None, lead.helps))
+        likely = (clue for clue in self._clues if clue.belief >= _LIKELY)
+        return frozenset(clue.part for clue in likely if helps in (None, clue.helps))
 
     def _beliefs(self, row: _Row) -> dict[str, _Belief]:
         trials = [self._trials.get((row.case, cut), ()) for cut in row.cuts]
@@ -329,8 +337,8 @@ class Ablation:
                 belief.always / whole,
                 belief.never / whole,
                 belief.at_random / whole,
-                [each / whole for each in belief.helps],
-                [each / whole for each in belief.harms],
+                [weight / whole for weight in belief.helps],
+                [weight / whole for weight in belief.harms],
             )
         return beliefs
 
@@ -344,52 +352,54 @@ class Ablation:
         return [mass * (even + (extra / len(known) if part in known else 0)) for part in row.parts]
 
     def _suspects(self) -> list[_Suspect]:
-        grouped: defaultdict[tuple[int, bool], list[Lead]] = defaultdict(list)
-        for lead in self._leads:
-            if lead.belief >= _LIKELY:
-                grouped[lead.part, lead.helps].append(lead)
-        return [_Suspect(part, helps, leads) for (part, helps), leads in sorted(grouped.items())]
+        grouped: defaultdict[tuple[int, bool], list[Clue]] = defaultdict(list)
+        for clue in self._clues:
+            if clue.belief >= _LIKELY:
+                grouped[clue.part, clue.helps].append(clue)
+        return [_Suspect(part, helps, clues) for (part, helps), clues in sorted(grouped.items())]
 
     def _confirm(self, suspects: Sequence[_Suspect]) -> Probing[None]:
-        """By Holm's method, each claim that is confirmed passes its share of the risk on."""
-        while waiting := [each for each in suspects if each.is_open]:
-            leads = [each.next_lead() for each in waiting]
+        """Tests the suspects on fresh pairs. By Holm's method, one that is confirmed frees risk."""
+        while waiting := [suspect for suspect in suspects if suspect.is_open]:
+            clues = [suspect.next_clue() for suspect in waiting]
             probes = []
-            for suspect, lead in zip(waiting, leads, strict=True):
+            for suspect, clue in zip(waiting, clues, strict=True):
                 drawn = suspect.pairs.total()
-                ends = (lead.base, lead.base | {lead.part})
+                ends = (clue.base, clue.base | {clue.part})
                 pair = [
-                    Probe(lead.case, a, _FIRST_SAMPLE + drawn, b) for a, b in (ends, ends[::-1])
+                    Probe(clue.case, a, _FIRST_SAMPLE + drawn, b) for a, b in (ends, ends[::-1])
                 ]
                 probes += pair
             seen = yield from _ask(probes)
-            for suspect, lead, *both in zip(waiting, leads, seen[::2], seen[1::2], strict=True):
-                suspect.add(lead, *both)
+            for suspect, clue, *both in zip(waiting, clues, seen[::2], seen[1::2], strict=True):
+                suspect.add(clue, *both)
             unconfirmed = sorted((s for s in suspects if not s.confirmed), key=lambda s: s.stake)
             while unconfirmed and unconfirmed[-1].stake >= len(unconfirmed) / self._risk:
                 unconfirmed.pop().confirmed = True
 
     def _result(self, part: int, suspects: Sequence[_Suspect]) -> PartResult:
-        confirmed = [each for each in suspects if each.part == part and each.confirmed]
+        confirmed = [suspect for suspect in suspects if suspect.part == part and suspect.confirmed]
         if len(confirmed) == 1:
             (claim,) = confirmed
-            return PartResult("helps" if claim.helps else "harms", self._in_order(claim.showing()))
-        leads = [lead for lead in self._leads if lead.part == part]
-        noticed = leads or not self.complete
-        return PartResult("unsettled" if noticed else "unnoticed", self._in_order(leads))
+            return PartResult(
+                "helps" if claim.helps else "harms", self._in_order(claim.supported_clues())
+            )
+        clues = [clue for clue in self._clues if clue.part == part]
+        noticed = clues or not self.complete
+        return PartResult("unsettled" if noticed else "unnoticed", self._in_order(clues))
 
-    def _in_order(self, leads: Sequence[Lead]) -> tuple[str, ...]:
-        named = {lead.case for lead in leads}
+    def _in_order(self, clues: Sequence[Clue]) -> tuple[str, ...]:
+        named = {clue.case for clue in clues}
         return tuple(case for case in self._cases if case in named)
 
 
 def _most_probes(parts: int, checks: int) -> int:
-    """Of one row."""
+    """The most trials that the search of one row may take."""
     return (2 * ceil(log2(parts + 1)) + 6) * min(checks, 3)
 
 
 def further_calls(parts: int, cases: int, checks: int) -> tuple[int, int]:
-    """After the opening: how many a usual run takes, in which half the cases move, and the most."""
+    """The calls after the opening: those of a run in which half the cases move, and the most."""
     likely = cases / 2 * (log2(parts + 1) + 3) + 10 * min(parts, cases * checks / 4)
     rows = cases * (2 + _LATER_ROUNDS)
     failing = 2 * (_TRIES_FOR_FAILING_CASES + cases * 2 * parts.bit_length())
@@ -405,7 +415,7 @@ def _ask(probes: list[Probe]) -> Probing[list[Passes]]:
 
 
 def _next_cut(row: _Row, beliefs: dict[str, _Belief]) -> Cut | None:
-    """The one whose outcome is most in doubt. None once the search of this row is over."""
+    """The cut whose outcome is most in doubt. None once the search of this row is over."""
     unsettled = [belief.chances() for belief in beliefs.values() if not belief.settled]
     if not unsettled or row.probes >= _most_probes(len(row.parts), len(beliefs)):
         return None
@@ -413,9 +423,9 @@ def _next_cut(row: _Row, beliefs: dict[str, _Belief]) -> Cut | None:
     return row.cuts[doubts.index(max(doubts))]
 
 
-def _leads(row: _Row, beliefs: dict[str, _Belief]) -> list[Lead]:
+def _clues(row: _Row, beliefs: dict[str, _Belief]) -> list[Clue]:
     return [
-        Lead(part, helps, row.case, check, row.base, chance)
+        Clue(part, helps, row.case, check, row.base, chance)
         for check, belief in beliefs.items()
         for helps, chances in ((True, belief.helps), (False, belief.harms))
         for part, chance in zip(row.parts, chances, strict=True)

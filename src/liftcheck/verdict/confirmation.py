@@ -17,7 +17,6 @@ from liftcheck.model.sampling import (
     Claim,
     Confirmation,
     Observation,
-    Sampling,
     SamplingPlan,
     Score,
     Slot,
@@ -60,7 +59,7 @@ class FlipTest:
         return not self.confirms(self.most_pairs, against)
 
     def next_pairs(self, pairs: int, against: int) -> int:
-        """How many to draw at once: until flips alone would confirm, or ties alone would drop."""
+        """How many pairs to draw at once: until flips alone would confirm, or ties would drop."""
         more = 1
         while not (
             pairs + more >= self.most_pairs
@@ -144,16 +143,19 @@ class FlipConfirmation:
 def confirm(
     schedule: Schedule, table: ScoreTable, claims: Sequence[FlipConfirmation]
 ) -> Asking[tuple[Confirmation, ...]]:
-    """Every open claim gets its next pairs in the same batch."""
-    while not table.cut_short and (waiting := [each for each in claims if each.outcome is None]):
-        wanted = [each.next_slots(schedule) for each in waiting]
+    """Asks for fresh pairs until each claim is decided. All open claims share each batch."""
+    while not table.cut_short and (waiting := [claim for claim in claims if claim.outcome is None]):
+        wanted = [claim.next_slots(schedule) for claim in waiting]
         answers = iter((yield from table.ask([slot for slots in wanted for slot in slots])))
         for claim, slots in zip(waiting, wanted, strict=True):
             claim.add([(slot.arm, next(answers)) for slot in slots])
-    return tuple(each.result() for each in claims)
+    return tuple(claim.result() for claim in claims)
 
 
-def shared_test(sampling: Sampling, claim: Claim, claims: int) -> FlipTest:
+def shared_test(plan: SamplingPlan, claim: Claim, claims: int) -> FlipTest:
+    """The test for each of so many claims, which share one risk."""
+    sampling = plan.sampling
+    claims = plan.sharded_cases or claims
     sharing = claims * (sampling.comparisons if claim == "regression" else 1)
     # Where many cases flip, most do so by chance, and each deserves less patience.
     patience = 3 if claims < _MANY_CLAIMS else 2
@@ -167,7 +169,7 @@ def claims_about(
         FlipConfirmation(
             case,
             claim,
-            shared_test(plan.sampling, claim, len(cases)),
+            shared_test(plan, claim, len(cases)),
             sum(means) / 2 if (means := _partial_means(plan, table.cases[case])) else None,
         )
         for case in cases
@@ -187,7 +189,7 @@ def suspects(plan: SamplingPlan, table: ScoreTable) -> list[str]:
 
 
 def near_suspects(plan: SamplingPlan, table: ScoreTable) -> list[str]:
-    """A third round might have made these suspects, so stopping at two must not hide them."""
+    """The cases that a third round might have made suspects, which an early stop must not hide."""
     return _cases_where(plan, table, lambda old, new: old == 0.5 and new == 0)
 
 
@@ -221,8 +223,8 @@ def _cases_where(
 
 def _partial_means(plan: SamplingPlan, samples: Samples) -> tuple[float, float] | None:
     """Each arm's mean, for a case that is followed by its score and not by its passes."""
-    partial = any(0 < each.value < 1 for arm in samples for each in arm if each)
-    if partial and plan.sampling.evidence == "randomisation":
+    partial = any(0 < score.value < 1 for arm in samples for score in arm if score)
+    if partial and not plan.sampling.every_check:
         old, new = map(mean_score, samples)
         if old is not None and new is not None:
             return old, new

@@ -33,17 +33,17 @@ class LeakDetector:
         self.lines = tuple(islice(own, _LINES_LOOKED_FOR))
 
     def loaded(self, transcript: Transcript, agent_input: CaseInput) -> list[str]:
-        """Certain ones: a skill of the subject fired, or a tool or a hook gave its text."""
+        """The certain leaks: a skill of the subject fired, or a tool or hook gave its text."""
         fired = (name for name in transcript.skills or () if self.is_its_skill(name))
-        found = [f"the skill {name}" for name in fired]
+        leaks = [f"the skill {name}" for name in fired]
         results = [call.result or "" for call in transcript.tool_calls or () if not call.mocked]
         lines = self.quoted("\n".join(results + [hook.output for hook in transcript.hooks or ()]))
         if lines:
             # What the case itself hands to both arms is no leak.
             staged = msgspec.msgpack.encode(agent_input)
             if sum(line.encode() not in staged for line in lines) >= min(2, len(self.lines)):
-                found.append(f"the text of {self._subject.name}")
-        return found
+                leaks.append(f"the text of {self._subject.name}")
+        return leaks
 
     def quoted(self, text: str) -> list[str]:
         return [line for line in self.lines if line in text] if text else []
@@ -67,8 +67,10 @@ class TrialDiagnostics:
         self.unexpected_calls: set[str] = set()
         # By arm, the trials that earned a score with no word, no call and no file.
         self.scored_silent: Counter[str] = Counter()
-        # What the candidate scored in that way, less the baseline's silent trials.
-        self.won_by_silence = 0.0
+        self.graded: Counter[str] = Counter()
+        # By arm, of the trials that make the lift: how many, and what the silent ones count for.
+        self._compared: Counter[str] = Counter()
+        self._silent_credit: defaultdict[str, float] = defaultdict(float)
         self.unscored_checks: defaultdict[str, set[str]] = defaultdict(set)
         # Candidate trials whose agent reports skills, by whether one of the subject's fired.
         self.fired: Counter[bool] = Counter()
@@ -81,6 +83,16 @@ class TrialDiagnostics:
         self._baseline_is_without = bool(spec.baseline and not spec.baseline.subject)
         self._paired, self._proves = frozenset(spec.plan.cases), spec.plan.sampling.prove
         self._prompts = {case.id: case.prompt for case in spec.cases}
+
+    @property
+    def won_by_silence(self) -> float:
+        """What silence adds to the candidate's mean, less the baseline's share of silent trials."""
+        # An agent that works only by side effects is silent in both arms.
+        old, new = (
+            self._silent_credit[arm] / max(1, self._compared[arm])
+            for arm in ("baseline", "candidate")
+        )
+        return new - old
 
     def _add_graded_text(self, case: str, transcript: Transcript) -> None:
         if transcript.reply[:100].lstrip().startswith("<think>"):
@@ -97,8 +109,8 @@ class TrialDiagnostics:
         if transcript.model:
             self.models[trial.case].add(transcript.model)
         self._add_graded_text(trial.case, transcript)
-        if trial.grade and not trial.recorded and _is_silent(transcript):
-            self._add_silent(trial, trial.grade)
+        if trial.grade:
+            self._add_grade(trial, trial.grade, not trial.recorded and _is_silent(transcript))
         self.leaks.update(f"{leak} (in the {trial.arm})" for leak in transcript.leaks)
         self.not_loaded.update(transcript.not_loaded)
         for call in transcript.tool_calls or ():
@@ -112,14 +124,17 @@ class TrialDiagnostics:
         if self._detector:
             self._look_for_subject(self._detector, trial, transcript)
 
-    def _add_silent(self, trial: Trial, grade: Grade) -> None:
-        if any((check.name, check.status) == ("equals", "pass") for check in grade.checks):
-            return  # The case asks for an empty reply.
+    def _add_grade(self, trial: Trial, grade: Grade, silent: bool) -> None:
+        compared = trial.case in self._paired and (self._proves or not trial.confirming)
+        self.graded[trial.arm] += 1
+        self._compared[trial.arm] += compared
+        # A case may ask for an empty reply.
+        if not silent or any((c.name, c.status) == ("equals", "pass") for c in grade.checks):
+            return
         if grade.score:
             self.scored_silent[trial.arm] += 1
-        if trial.case in self._paired and (self._proves or not trial.confirming):
-            # An agent that works only by side effects is silent in both arms.
-            self.won_by_silence += (grade.score or 0.0) if trial.arm == "candidate" else -1
+        if compared:
+            self._silent_credit[trial.arm] += (grade.score or 0) if trial.arm == "candidate" else 1
 
     def _look_for_subject(
         self, detector: LeakDetector, trial: Trial, transcript: Transcript
@@ -142,5 +157,5 @@ def _is_silent(transcript: Transcript) -> bool:
     wrote = files and (files.created or files.changed or files.deleted)
     # Loading the skill is no work.
     acted = any(call.name.lower() not in _SKILL_TOOLS for call in transcript.tool_calls or ())
-    said = transcript.reply.strip() or transcript.earlier_replies
-    return not (said or wrote or acted or transcript.ending == "stopped_early")
+    spoke = transcript.reply.strip() or transcript.earlier_replies
+    return not (spoke or wrote or acted or transcript.ending == "stopped_early")

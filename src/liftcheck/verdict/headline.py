@@ -2,13 +2,15 @@
 
 from liftcheck.display import wording
 from liftcheck.model.record import ComparisonSpec
-from liftcheck.model.result import Comparison, Notice
-from liftcheck.model.sampling import Conclusion, Outlook
+from liftcheck.model.result import Comparison
+from liftcheck.model.sampling import Lean, Outlook
 
 _OTHER_CASES = "cases that tell the arms apart"
 
 
-def headline(result: Comparison, spec: ComparisonSpec, *, withheld: str | None) -> str:
+def headline(
+    result: Comparison, spec: ComparisonSpec, outlook: Outlook | None, *, withheld: str | None
+) -> str:
     if withheld:
         return f"No verdict: {withheld}."
     if spec.shard:
@@ -17,15 +19,27 @@ def headline(result: Comparison, spec: ComparisonSpec, *, withheld: str | None) 
     if spec.plan.sampling.prove:
         return _proof(result, spec)
     sentence = _two_arms(result, spec) if result.verdict else _no_verdict(result, spec)
+    # Several judges would each have a lean of their own.
+    if outlook and outlook.lean and not spec.judges:
+        sentence += f"; {_lean(outlook.lean)}"
     if result.regressions:
         broken = wording.count(len(result.regressions), "confirmed regression")
-        sentence += f"; {broken}: {wording.names(result.regressions, 3)}"
+        broken += f": {wording.names(result.regressions, 3)}"
+        # No other verdict says that the build fails.
+        sentence = f"{sentence}; {broken}" if result.verdict == "worse" else f"{broken}. {sentence}"
     if result.fixes:
         mended = wording.count(len(result.fixes), "confirmed fix", "confirmed fixes")
         sentence += f"; {mended}: {wording.names(result.fixes, 3)}"
     if result.status == "incomplete":
         sentence += f"; the run is incomplete, with {wording.graded(result)}"
     return f"{sentence}."
+
+
+def _lean(lean: Lean) -> str:
+    sides = sorted([(lean.ahead, "ahead"), (lean.behind, "behind")])
+    (fewer, other_side), (most, side) = sides
+    fact = f"it was {side} in {most:,} of {lean.pairs:,} pairs"
+    return fact if most == lean.pairs else f"{fact} and {other_side} in {fewer or 'none'}"
 
 
 def _two_arms(result: Comparison, spec: ComparisonSpec) -> str:
@@ -74,26 +88,13 @@ def _no_verdict(result: Comparison, spec: ComparisonSpec) -> str:
 
 def _proof(result: Comparison, spec: ComparisonSpec) -> str:
     old = spec.baseline.label if spec.baseline else "the old text"
-    if refuted := [each.id for each in result.confirmations if each.outcome == "dropped"]:
+    if refuted := [test.id for test in result.confirmations if test.outcome == "dropped"]:
         return f"Not proved: {wording.names(refuted, 3)} did not both fail on {old} and pass now."
     if result.status == "incomplete":
         return "Not proved: errors or a limit left the question open."
-    proved = [each.id for each in result.confirmations]
+    proved = [test.id for test in result.confirmations]
     fails, passes = ("fails", "passes") if len(proved) == 1 else ("fail", "pass")
     return f"Proved: {wording.names(proved, 3)} {fails} on {old} and {passes} now."
-
-
-def caveats(conclusion: Conclusion, spec: ComparisonSpec) -> list[Notice]:
-    if not (pairs := conclusion.few_pairs):
-        return []
-    # Any more often, and so many pairs would hardly have missed it.
-    unseen = wording.percent(1 - spec.plan.sampling.risk ** (1 / pairs))
-    arm = "candidate" if conclusion.verdict == "better" else "baseline"
-    said = (
-        f"{pairs} pairs cannot rule out that the {arm} fails badly in up to {unseen} of trials; "
-        "--evidence bounded allows for that."
-    )
-    return [Notice("few-pairs", said)]
 
 
 def advice(outlook: Outlook, result: Comparison, spec: ComparisonSpec) -> str:
@@ -129,14 +130,14 @@ def advice(outlook: Outlook, result: Comparison, spec: ComparisonSpec) -> str:
 
 def _price(calls: int, result: Comparison, spec: ComparisonSpec) -> str:
     """What so many more trials would take, going by those of this run."""
-    said = f"{calls:,} more agent calls"
+    price = f"{calls:,} more agent calls"
     arms = filter(None, (result.arms.baseline, result.arms.candidate))
-    each = [arm.per_trial.cost_usd for arm in arms]
-    usd = None if None in each else calls * sum(filter(None, each)) / len(each)
+    costs = [arm.per_trial.cost_usd for arm in arms]
+    usd = None if None in costs else calls * sum(filter(None, costs)) / len(costs)
     unpriced = ""
     if spec.plan.judged:
         factor = calls / result.calls.agent if result.calls.agent and result.calls.judge else None
-        said += (
+        price += (
             f" and about {factor * result.calls.judge:,.0f} judge calls"
             if factor
             else " and their judging"
@@ -145,4 +146,4 @@ def _price(calls: int, result: Comparison, spec: ComparisonSpec) -> str:
             usd += factor * result.judge_cost_usd
         else:
             unpriced = " without the judge"
-    return f"{said} (about {wording.money(usd)}{unpriced})" if usd else said
+    return f"{price} (about {wording.money(usd)}{unpriced})" if usd else price

@@ -41,7 +41,7 @@ class Panel:
         if trial.grade is None or not trial.grade.by_judge:
             return
         self._seen[Slot(trial.case, trial.arm, trial.sample)] = [
-            "error" if each is None else each for each in trial.grade.by_judge
+            "error" if score is None else score for score in trial.grade.by_judge
         ]
         for check in trial.grade.checks:
             if check.by_judge and check.status != "error":
@@ -57,9 +57,9 @@ class Panel:
     def result(self) -> Judges | None:
         if not self._conclusions:
             return None
-        each = tuple(
-            JudgeResult(name, found.verdict, found.lift)
-            for name, found in zip(self._spec.judges, self._conclusions, strict=True)
+        by_judge = tuple(
+            JudgeResult(name, conclusion.verdict, conclusion.lift)
+            for name, conclusion in zip(self._spec.judges, self._conclusions, strict=True)
         )
         splits = [
             Split(case, statement, len(answers), split, tuple(map(sum, zip(*answers, strict=True))))
@@ -69,7 +69,7 @@ class Panel:
         splits.sort(key=lambda one: (-one.split / one.trials, one.case, one.statement))
         judged = sum(map(len, self._answers.values()))
         agreement = 1 - sum(one.split for one in splits) / judged if judged else None
-        return Judges(each, agreement, judged, tuple(splits))
+        return Judges(by_judge, agreement, judged, tuple(splits))
 
     def _as_seen_by(self, judge: int, rule: Asking[Conclusion]) -> Asking[Conclusion]:
         try:
@@ -85,34 +85,33 @@ class Panel:
             return conclusion
 
 
-def _agreed(each: Sequence[Conclusion]) -> Conclusion:
-    """A false claim needs every judge's rule to err, so it is no likelier than with one judge."""
-    first, verdicts = each[0], {found.verdict for found in each}
-    regressions = _in_all([found.regressions for found in each])
-    fixes = _in_all([found.fixes for found in each])
-    accused = (case for found in each for case in (*found.regressions, *found.suspects))
+def _agreed(conclusions: Sequence[Conclusion]) -> Conclusion:
+    """What all judges conclude. A false claim needs every one to err, so it is no likelier."""
+    first, verdicts = conclusions[0], {judged.verdict for judged in conclusions}
+    regressions = _in_all([judged.regressions for judged in conclusions])
+    fixes = _in_all([judged.fixes for judged in conclusions])
+    suspected = (case for judged in conclusions for case in (*judged.regressions, *judged.suspects))
     confirmations: dict[tuple[str, str], Confirmation] = {}
-    for fresh in (fresh for found in each for fresh in found.confirmations):
+    for fresh in (fresh for judged in conclusions for fresh in judged.confirmations):
         stands = fresh.id in (regressions if fresh.claim == "regression" else fixes)
         if stands or fresh.outcome != "confirmed":
             confirmations.setdefault((fresh.id, fresh.claim), fresh)
     agreed = replace(
         first,
-        complete=all(found.complete for found in each),
-        lift=_spanning([found.lift for found in each]),
-        lift_beyond_suite=_spanning([found.lift_beyond_suite for found in each]),
+        complete=all(judged.complete for judged in conclusions),
+        lift=_spanning([judged.lift for judged in conclusions]),
+        lift_beyond_suite=_spanning([judged.lift_beyond_suite for judged in conclusions]),
         regressions=regressions,
         fixes=fixes,
-        suspects=tuple(case for case in dict.fromkeys(accused) if case not in regressions),
+        suspects=tuple(case for case in dict.fromkeys(suspected) if case not in regressions),
         confirmations=tuple(confirmations.values()),
-        not_run=_in_all([found.not_run for found in each]),
-        few_pairs=min(filter(None, (found.few_pairs for found in each)), default=None),
+        not_run=_in_all([judged.not_run for judged in conclusions]),
     )
     if len(verdicts) == 1:
         return agreed
     if None in verdicts:
-        return replace(agreed, verdict=None, outlook=None, few_pairs=None)
-    return replace(agreed, verdict="unclear", outlook=Outlook("judges"), few_pairs=None)
+        return replace(agreed, verdict=None, outlook=None)
+    return replace(agreed, verdict="unclear", outlook=Outlook("judges"))
 
 
 def _in_all(lists: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
@@ -121,11 +120,11 @@ def _in_all(lists: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
 
 
 def _spanning(intervals: Sequence[Interval | None]) -> Interval | None:
-    known = [each for each in intervals if each]
+    known = [interval for interval in intervals if interval]
     if len(known) < len(intervals):
         return None
-    low, high = min(each.low for each in known), max(each.high for each in known)
-    return Interval(fmean(each.estimate for each in known), low, high)
+    low, high = min(interval.low for interval in known), max(interval.high for interval in known)
+    return Interval(fmean(interval.estimate for interval in known), low, high)
 
 
 class SharedJudgements:

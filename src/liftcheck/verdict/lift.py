@@ -1,151 +1,100 @@
-"""From the table of scores to paired differences, and from those to the lift and the verdict."""
+"""From the table of scores to the lift, its interval and the verdict."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from math import ceil, fsum
 
 from msgspec.structs import replace
 
-from liftcheck.model.sampling import Interval, Outlook, Score, Verdict
-from liftcheck.verdict import betting
+from liftcheck.model.sampling import Interval, Lean, Outlook, Score, Verdict
+from liftcheck.verdict import betting, projection
 from liftcheck.verdict.betting import Counts
-from liftcheck.verdict.randomisation import CaseScores, RandomisationTest
-from liftcheck.verdict.schedule import Samples, Schedule, ScoreTable, mean_score
+from liftcheck.verdict.schedule import Rounds, Samples, Schedule, ScoreTable, mean_score
+from liftcheck.verdict.two_arms import Lead
 
 # The least and the most that a value can be, whichever way its unscored trials would have gone.
 Span = tuple[float, float]
 
-# A pair that loses this much, and twice what the others gain, shows that trials can collapse.
-_COLLAPSE = 0.5
-# A stored baseline may hold many samples. More than this for each new one add only work.
-_BASELINE_SAMPLES_A_ROUND = 3
 # Past this many samples a case, other cases are the only sensible advice.
 _MOST_RUNS_ADVISED = 100
+# A lean is plain if one arm won this many pairs, and this many times as many as it lost.
+_PLAIN_LEAN = 4
 
 
-class Lead:
-    """The claim that one arm scores higher, and the evidence for it."""
+class Lift:
+    """What the rounds so far show of candidate minus baseline."""
 
-    def __init__(self, gains: Counts, level: float, test: RandomisationTest | None) -> None:
-        self.gains = gains
-        self.level = level
-        self.test = test
-        # Where a collapse has been seen, a few pairs must not be taken to rule out more.
-        self.needs_bounds = test is None or _collapses(test.differences)
-
-    @cached_property
-    def holds_by_bounds(self) -> bool:
-        return betting.is_above(self.gains, 0, self.level)
-
-    @cached_property
-    def holds(self) -> bool:
-        # Both, not either: a second chance to make the claim would add to its risk.
-        if self.needs_bounds and not self.holds_by_bounds:
-            return False
-        return self.test is None or self.test.rejects()
-
-    def lower_bound(self, estimate: float, bounded: float) -> float:
-        """Above 0 only if the claim holds, so that the interval never contradicts the verdict."""
-        if estimate <= 0 or not self.holds:
-            return min(bounded, 0.0)
-        if self.test is None or self.needs_bounds:
-            return bounded
-        return max(bounded, self.test.lower_bound(estimate))
-
-    def would_hold(self, factor: float, rounds: int) -> bool:
-        """A guess, for `factor` times as many pairs like these, which make `rounds` rounds."""
-        grown = betting.scaled(self.gains, factor)
-        if self.needs_bounds and not betting.is_above(grown, 0, self.level):
-            return False
-        return self.test is None or self.test.would_reject(rounds)
-
-
-def _collapses(gains: Counts) -> bool:
-    loss = -min(gains, default=0)
-    wins = {gain: times for gain, times in gains.items() if gain > 0}
-    won = fsum(gain * times for gain, times in wins.items())
-    return loss >= _COLLAPSE - 1e-9 and 2 * won <= loss * fsum(wins.values())
-
-
-class Differences:
-    """Candidate minus baseline, pair by pair."""
-
-    def __init__(self, schedule: Schedule, table: ScoreTable, leave_out: str | None = None) -> None:
+    def __init__(self, schedule: Schedule, table: ScoreTable) -> None:
         self._schedule, self._table = schedule, table
-        self._sampling = schedule.plan.sampling
+        self._sampling, self._bets = schedule.plan.sampling, schedule.bets
+        self._baseline: Counter[Span] = Counter()
+        self._candidate: Counter[Span] = Counter()
         self._pairs: Counter[Span] = Counter()
         self._cases: Counter[Span] = Counter()
         self._tied_cases = 0
-        lifts = []
+        self._drawn = table.whole_rounds()
+        self.by_case: dict[str, float] = {}
         for case, samples in table.cases.items():
-            if case == leave_out:
-                continue
-            # A pair must keep its value from one look to the next, so adaptive runs average none.
-            if spans := Counter(self._differences(samples, average=not schedule.adaptive)):
-                self._pairs.update(spans)
-                self._tied_cases += not any(map(_tie, spans))
-                self._cases[_mean_span(list(spans.elements()))] += 1
+            old, new = self._counted(samples)
+            self._baseline.update(old)
+            self._candidate.update(new)
+            if pairs := list(map(_gain, old, new)):
+                self._pairs.update(pairs)
+                self._tied_cases += not any(map(_tie, pairs))
+                self._cases[_gain(_mean_span(old), _mean_span(new))] += 1
             baseline, candidate = map(mean_score, samples)
             if baseline is not None and candidate is not None:
-                lifts.append(candidate - baseline)
-        self.estimate = fsum(lifts) / len(lifts) if lifts else None
-        self.least, self.most = _filled(self._pairs, min), _filled(self._pairs, max)
+                self.by_case[case] = candidate - baseline
+        self.estimate = fsum(self.by_case.values()) / len(self.by_case) if self.by_case else None
+        # The candidate's lead with every unscored trial going against it, and going for it.
+        self.least, self.most = self._lead(min, max), self._lead(max, min)
 
     @cached_property
-    def leads(self) -> tuple[Lead, Lead]:
-        """The candidate's and the baseline's, each with every unscored trial going against it."""
-        return self._leads(min)
-
-    @cached_property
-    def lift(self) -> Interval | None:
-        if (estimate := self.estimate) is None:
+    def interval(self) -> Interval | None:
+        if self.estimate is None:
             return None
-        bounded = betting.interval(estimate, self.least, self.most, self._sampling.risk)
-        better, worse = self.leads
-        low = better.lower_bound(estimate, bounded.low)
-        high = 0.0 - worse.lower_bound(-estimate, -bounded.high)
-        return replace(bounded, low=low, high=high)
+        risk = self._sampling.risk
+        low = self._bets.lower_bound(self.least, risk / 2)
+        high = 0.0 - self._bets.lower_bound(self.most.reversed(), risk / 2)
+        # `worse` may have only a share of the risk, and the interval must not claim more than it.
+        if high < 0 and not self._is_worse(self.most):
+            high = 0.0
+        return betting.interval_around(self.estimate, low, high, risk)
 
     @property
     def verdict(self) -> Verdict | None:
-        return betting.verdict_of(self.lift, self._sampling.margin) if self.lift else None
+        if self.interval is None:
+            return None
+        low, high, margin = self.interval.low, self.interval.high, self._sampling.margin
+        if low > 0:
+            return "better"
+        if high < 0:
+            return "worse"
+        return "same" if -margin <= low and high <= margin else "unclear"
 
     @property
     def settled(self) -> bool:
-        likely = any(lead.holds for lead in self.leads) or self._is_within(self.least, self.most)
-        return likely and self.verdict not in ("unclear", None)
+        # The first test is far cheaper than finding the interval.
+        return self._would_settle(self.least, self.most) and self.verdict not in ("unclear", None)
 
     @property
-    def few_pairs(self) -> int | None:
-        """How many pairs a verdict rests on, if too few for the bounded rule to give it."""
-        lead = dict(zip(("better", "worse"), self.leads, strict=True)).get(str(self.verdict))
-        partial = self._schedule.plan.partial_credit
-        return self._pairs.total() if lead and partial and not lead.holds_by_bounds else None
-
-    @property
-    def lift_beyond_suite(self) -> Interval | None:
-        if self.lift is None:
+    def beyond_suite(self) -> Interval | None:
+        """The interval with the case as the unit, which speaks of other cases like these."""
+        if (lift := self.interval) is None:
             return None
         least, most = _filled(self._cases, min), _filled(self._cases, max)
-        by_case = betting.interval(self.lift.estimate, least, most, self._sampling.risk)
+        by_case = betting.interval(lift.estimate, least, most, self._sampling.risk)
         # Cases like these cannot be known better than these themselves.
-        low, high = min(by_case.low, self.lift.low), max(by_case.high, self.lift.high)
-        return replace(by_case, low=low, high=high)
-
-    @cached_property
-    def gaps_as_ties(self) -> Counts:
-        return _filled(self._pairs, _tie)
+        return replace(by_case, low=min(by_case.low, lift.low), high=max(by_case.high, lift.high))
 
     @cached_property
     def hangs_on_gaps(self) -> bool:
         """Whether the verdict is open, and the missing scores could have settled it."""
         if self.verdict != "unclear" or self.least == self.most:
             return False
-        fillings = (self.least, self.most, self.gaps_as_ties)
-        return any(lead.holds for lead in self._leads(max)) or any(
-            self._is_within(counts, counts) for counts in fillings
-        )
+        fillings = (self.least, self.most, self._likely)
+        return any(self._would_settle(lead, lead) for lead in fillings)
 
     @property
     def outlook(self) -> Outlook | None:
@@ -159,89 +108,81 @@ class Differences:
         runs, calls = self._runs_to_settle(), None
         if runs and schedule.can_run_both:
             calls = sum(
-                max(0, runs - len(old)) + runs - len(new) for old, new in table.cases.values()
+                max(0, runs - len(arm)) for samples in table.cases.values() for arm in samples
             )
-        outlook = Outlook("noise", runs=runs, calls=calls, tied_cases=self._tied_cases)
-        if set(self.gaps_as_ties) == {0}:
+        outlook = Outlook("noise", 0, runs, calls, self._tied_cases, self._lean())
+        if set(self._likely.gains) == {0}:
             return replace(outlook, cause="ties")
-        alone = self._sampling.comparisons > 1 and self._lead(-1, max(schedule.levels), min).holds
-        return replace(outlook, cause="shared-risk") if alone else outlook
+        shares = self._sampling.comparisons > 1
+        if shares and self._bets.show(self.most.reversed(), 0, self._sampling.risk / 2):
+            return replace(outlook, cause="shared-risk")
+        return outlook
+
+    def is_within_margin(self, lead: Lead) -> bool:
+        """Whether these scores show that their leader is not behind by more than the margin."""
+        return self._bets.show(lead, -self._sampling.margin, self._sampling.risk / 2)
+
+    def _is_worse(self, lead: Lead) -> bool:
+        return self._bets.show(lead.reversed(), 0, self._schedule.worse_level)
+
+    def _would_settle(self, least: Lead, most: Lead) -> bool:
+        return (
+            self._bets.show(least, 0, self._schedule.better_level)
+            or self._is_worse(most)
+            or (self.is_within_margin(least) and self.is_within_margin(most.reversed()))
+        )
 
     def _runs_to_settle(self) -> int | None:
-        reached = sum(bool(samples.candidate) for samples in self._table.cases.values())
-        leads, rounds, factor = self._leads(_tie), self._pairs.total() / reached, 1.0
-        while factor <= max(2, _MOST_RUNS_ADVISED / rounds):
-            runs = max(ceil(rounds * factor), int(rounds) + 1)
-            grown = betting.scaled(self.gaps_as_ties, factor)
-            if self._is_within(grown, grown) or any(
-                each.would_hold(factor, runs) for each in leads
-            ):
+        """The samples a case and arm that would bring a verdict, if the trials went on so."""
+        lead, cases = self._likely, len(self._table.cases)
+        done = Rounds(*(int(betting.size_of(arm) // cases) for arm in (lead.other, lead.leader)))
+        # A recorded baseline counts in full, whatever the runs.
+        runs = max(done.candidate if self._schedule.plan.recorded else max(done), min(done) + 1)
+        most = max(2 * runs, _MOST_RUNS_ADVISED)
+        while runs <= most:
+            grown = projection.continued(lead, runs * cases, runs * cases)
+            if self._would_settle(grown, grown):
                 return runs
-            factor *= 1.05
+            runs = ceil(runs * 1.05)
         return None
 
-    def _is_within(self, least: Counts, most: Counts) -> bool:
-        return betting.is_within(least, most, self._sampling.margin, self._sampling.risk)
-
-    def _leads(self, pick: Callable[[Span], float]) -> tuple[Lead, Lead]:
-        better, worse = self._schedule.levels
-        return self._lead(1, better, pick), self._lead(-1, worse, pick)
-
-    def _lead(self, sign: int, level: float, pick: Callable[[Span], float]) -> Lead:
-        """`sign` is 1 for the candidate. `pick` says what a pair with a gap gains for that arm."""
-
-        def gains(pairs: Counter[Span]) -> Counts:
-            return _filled(pairs, lambda span: pick(span if sign > 0 else (-span[1], -span[0])))
-
-        if (spending := self._schedule.spending(level)) is None:
-            return Lead(gains(self._pairs), level, None)
-        rounds, cases = self._whole_rounds
-        # A gap scores 0 in the arm that it goes against, and 1 in the other.
-        gap = 1.0 if pick is max else 0.0
-        scores: list[CaseScores] = [
-            (_values(low, 1 - gap), _values(high, gap))
-            for low, high in (samples[::sign] for samples in cases)
-        ]
-        test = RandomisationTest(scores, rounds, gains(self._single_pairs), spending)
-        return Lead(gains(self._pairs), level, test)
+    def _lean(self) -> Lean | None:
+        ahead = sum(times for (least, _), times in self._pairs.items() if least > 0)
+        behind = sum(times for (_, most), times in self._pairs.items() if most < 0)
+        plain = max(ahead, behind) >= _PLAIN_LEAN * max(1, min(ahead, behind))
+        agrees = (ahead - behind) * (self.estimate or 0) > 0
+        return Lean(ahead, behind, self._pairs.total()) if plain and agrees else None
 
     @cached_property
-    def _whole_rounds(self) -> tuple[int, list[Samples]]:
-        """The samples of the rounds that every case has finished. Each round is one look."""
-        plan, cases = self._schedule.plan, self._table.cases
-        rounds = min(len(samples.candidate) for samples in cases.values())
-        if plan.given is not None:
-            rounds = max(rounds, self._schedule.depth or 0)
-        most = _BASELINE_SAMPLES_A_ROUND * rounds
-        return rounds, [
-            Samples(old[: max(rounds, min(plan.recorded.get(case, 0), most))], new[:rounds])
-            for case, (old, new) in cases.items()
-        ]
+    def _likely(self) -> Lead:
+        """The lead if each unscored trial were usual for its arm, and its pair a tie."""
 
-    @cached_property
-    def _single_pairs(self) -> Counter[Span]:
-        """One trial against one. Against a mean of several, a gain is no longer a coin toss."""
-        if not self._schedule.plan.recorded and self._schedule.depth is None:
-            return self._pairs
-        cases = self._table.cases.values()
-        return Counter(span for each in cases for span in self._differences(each, average=False))
+        def usual(spans: Counter[Span]) -> Counts:
+            known = {least: times for (least, most), times in spans.items() if least == most}
+            return _filled(spans, partial(_nearest, betting.mean_of(known) if known else 0.5))
 
-    def _differences(self, samples: Samples, *, average: bool) -> Iterator[Span]:
-        baseline, candidate = samples
-        depth, fixed = len(candidate), self._schedule.depth
-        if fixed is not None:
-            depth = min(depth, fixed) if self._schedule.plan.given is None else fixed
-        if not average:
-            baseline, candidate = baseline[:depth], candidate[:depth]
-        if self._table.cut_short and not self._sampling.quick:
+        return Lead(usual(self._candidate), usual(self._baseline), _filled(self._pairs, _tie))
+
+    def _lead(self, ours: Callable[[Span], float], theirs: Callable[[Span], float]) -> Lead:
+        candidate, baseline = _filled(self._candidate, ours), _filled(self._baseline, theirs)
+        lead = Lead(candidate, baseline, _filled(self._pairs, ours))
+        return lead.coarse() if ours is min else lead.reversed().coarse().reversed()
+
+    def _counted(self, samples: Samples) -> tuple[list[Span], list[Span]]:
+        """One case's scores in the rounds that count: whole ones, so that cases weigh alike."""
+        old_rounds, new_rounds = self._drawn
+        if not self._sampling.quick:
             # The verdict is about the whole suite: a case that a limit kept out could be anything.
-            depth = max(depth, 1)
-        for old, new in zip(_groups(baseline, depth), _groups(candidate, depth), strict=True):
-            yield new[0] - old[1], new[1] - old[0]
-
-
-def _values(samples: Sequence[Score | None], gap: float) -> list[float]:
-    return [score.value if score else gap for score in samples] or [gap]
+            old_rounds, new_rounds = max(1, old_rounds), max(1, new_rounds)
+        elif len(samples.candidate) > new_rounds:
+            if old_rounds == new_rounds:
+                old_rounds = min(len(samples.baseline), len(samples.candidate))
+            new_rounds = len(samples.candidate)
+        old_depth, new_depth = self._schedule.baseline_depth, self._schedule.candidate_depth
+        old = samples.baseline if old_depth else samples.baseline[:old_rounds]
+        new = samples.candidate if new_depth else samples.candidate[:new_rounds]
+        old_spans = list(_groups(old, old_depth or old_rounds))
+        return old_spans, list(_groups(new, new_depth or new_rounds))
 
 
 def _groups(samples: Sequence[Score | None], depth: int) -> Iterator[Span]:
@@ -258,8 +199,16 @@ def _mean_span(spans: Sequence[Span]) -> Span:
     return fsum(least) / len(spans), fsum(most) / len(spans)
 
 
+def _gain(old: Span, new: Span) -> Span:
+    return new[0] - old[1], new[1] - old[0]
+
+
+def _nearest(value: float, span: Span) -> float:
+    return min(max(value, span[0]), span[1])
+
+
 def _tie(span: Span) -> float:
-    return min(max(0.0, span[0]), span[1])
+    return _nearest(0.0, span)
 
 
 def _filled(spans: Counter[Span], pick: Callable[[Span], float]) -> Counts:

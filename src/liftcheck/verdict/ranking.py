@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from liftcheck.model.record import ComparisonRecord, Trial
 from liftcheck.model.result import Rank
 from liftcheck.model.sampling import Observation, SamplingPlan, Score, Slot
-from liftcheck.verdict import draw_rounds
-from liftcheck.verdict.lift import Differences
+from liftcheck.verdict.lift import Lift
 from liftcheck.verdict.replay import replay
+from liftcheck.verdict.rounds import draw_rounds
 from liftcheck.verdict.schedule import Schedule, ScoreTable
 from liftcheck.verdict.summary import observed
 
@@ -47,14 +47,14 @@ class ArmScores:
 
 
 class Race:
-    """`plan` is that of each candidate. Its risk is also what all claims of an order share."""
+    """Candidates that run round by round under one `plan`, whose risk their order also gets."""
 
     def __init__(self, plan: SamplingPlan, candidates: int) -> None:
         self.baseline = ArmScores()
         self.candidates = [ArmScores() for _ in range(candidates)]
         self.dropped: set[int] = set()
         self._has_baseline = plan.two_arms
-        self._most = Schedule(plan).depth if plan.sampling.runs == "auto" else None
+        self._most = Schedule(plan).baseline_depth if plan.sampling.runs == "auto" else None
         self._plan = replace(plan, two_arms=True, recorded={}, baseline_runnable=True)
         risk = plan.sampling.risk / max(1, comb(candidates, 2))
         # To show that two are the same would take many rounds, and change no rank.
@@ -64,46 +64,52 @@ class Race:
         """Drops those that have lost. Says up to which round each of the others needs trials."""
         self._drop()
         arms, runs = self.candidates, self._plan.sampling.runs
-        left = [at for at in range(len(arms)) if at not in self.dropped]
+        left = [index for index in range(len(arms)) if index not in self.dropped]
         if runs != "auto":
             # The steps grow, so that looking after each takes linear time in all.
-            wanted = {at: min(runs, arms[at].rounds + 1 + arms[at].rounds // 4) for at in left}
+            wanted = {
+                index: min(runs, arms[index].rounds + 1 + arms[index].rounds // 4) for index in left
+            }
         else:
-            wanted = {at: self._rounds_for_a_verdict(arms[at]) for at in left}
+            wanted = {index: self._rounds_for_a_verdict(arms[index]) for index in left}
             for pair in combinations(left, 2):
-                if isinstance(more := self._replay(self._rivals, *(arms[at] for at in pair)), int):
-                    wanted |= {at: max(wanted[at], more) for at in pair}
-        wanted = {at: min(rounds, self._most or rounds) for at, rounds in wanted.items()}
-        return {at: rounds for at, rounds in wanted.items() if rounds > arms[at].rounds}
+                if isinstance(
+                    more := self._replay(self._rivals, *(arms[index] for index in pair)), int
+                ):
+                    wanted |= {index: max(wanted[index], more) for index in pair}
+        wanted = {index: min(rounds, self._most or rounds) for index, rounds in wanted.items()}
+        return {index: rounds for index, rounds in wanted.items() if rounds > arms[index].rounds}
 
     def wins(self) -> set[tuple[int, int]]:
         """Each (winner, loser) that the trials show."""
-        found = set()
+        wins = set()
         for (one, first), (other, second) in combinations(enumerate(self.candidates), 2):
             verdict = self._verdict(self._rivals, first, second)
             if verdict in ("better", "worse"):
-                found.add((other, one) if verdict == "better" else (one, other))
-        return found
+                wins.add((other, one) if verdict == "better" else (one, other))
+        return wins
 
     def _drop(self) -> None:
         self.dropped |= {loser for _, loser in self.wins()}
-        for at, arm in enumerate(self.candidates if self._has_baseline else ()):
+        for index, arm in enumerate(self.candidates if self._has_baseline else ()):
             if self._verdict(self._plan, self.baseline, arm) == "worse":
-                self.dropped.add(at)
+                self.dropped.add(index)
 
     def _rounds_for_a_verdict(self, arm: ArmScores) -> int:
         if not self._has_baseline:
             return _ONE_ARM_ROUNDS
-        found = self._replay(self._plan, self.baseline, arm)
-        return found if isinstance(found, int) else 0
+        outcome = self._replay(self._plan, self.baseline, arm)
+        return outcome if isinstance(outcome, int) else 0
 
     def _verdict(self, plan: SamplingPlan, old: ArmScores, new: ArmScores) -> str | None:
         if not (rounds := min(old.rounds, new.rounds)):
             return None
-        found = self._replay(replace(plan, sampling=replace(plan.sampling, runs=rounds)), old, new)
-        return None if isinstance(found, int) else found.verdict
+        outcome = self._replay(
+            replace(plan, sampling=replace(plan.sampling, runs=rounds)), old, new
+        )
+        return None if isinstance(outcome, int) else outcome.verdict
 
-    def _replay(self, plan: SamplingPlan, old: ArmScores, new: ArmScores) -> Differences | int:
+    def _replay(self, plan: SamplingPlan, old: ArmScores, new: ArmScores) -> Lift | int:
         """What the stopping rule makes of these trials or, if it wants more, up to which round."""
         arms = {"baseline": old, "candidate": new}
         ties = set() if old is self.baseline else old.repeats | new.repeats
@@ -114,12 +120,12 @@ class Race:
                 return None
             return _TIE if key in ties else arm.seen.get(key, "error")
 
-        found = replay(draw_rounds(Schedule(plan), ScoreTable(plan.cases)), observe)
-        return max(slot.sample for slot in found) if isinstance(found, list) else found
+        outcome = replay(draw_rounds(Schedule(plan, even=True), ScoreTable(plan.cases)), observe)
+        return max(slot.sample for slot in outcome) if isinstance(outcome, list) else outcome
 
 
 def ranks(records: Sequence[ComparisonRecord], dropped: set[int]) -> list[Rank]:
-    """From the trials that the finished comparisons rest on."""
+    """Ranks the candidates by the trials that their finished comparisons rest on."""
     results = [record.result for record in records]
     race = Race(records[0].spec.plan, len(records))
     cases = set(records[0].spec.plan.cases)
@@ -145,16 +151,16 @@ def ranks(records: Sequence[ComparisonRecord], dropped: set[int]) -> list[Rank]:
     labels = [result.arms.candidate.label for result in results]
     return [
         Rank(
-            candidate=labels[at],
-            rank=1 + sum(loser == at for _, loser in wins),
-            behind=tuple(labels[winner] for winner, loser in sorted(wins) if loser == at),
-            dropped=at in dropped,
+            candidate=labels[index],
+            rank=1 + sum(loser == index for _, loser in wins),
+            behind=tuple(labels[winner] for winner, loser in sorted(wins) if loser == index),
+            dropped=index in dropped,
             verdict=result.verdict,
             score=result.arms.candidate.score,
             lift=result.lift,
             id=result.id,
-            suite=records[at].spec.suite_path,
+            suite=records[index].spec.suite_path,
             model=result.model,
         )
-        for at, result in enumerate(results)
+        for index, result in enumerate(results)
     ]

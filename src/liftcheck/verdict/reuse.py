@@ -80,11 +80,7 @@ class Origins:
         self, spec: ComparisonSpec, conclusion: Conclusion, identity_known: bool, *, again: bool
     ) -> Asking[StaleTrials | None]:
         """Finds stored trials that today's contradict. `again`: some were set aside already."""
-        pairs = [
-            (slot.case, old, new)
-            for slot, new in self._trials.items()
-            if slot.arm == "candidate" and (old := self._trials.get(slot._replace(arm="baseline")))
-        ]
+        pairs = self._pairs()
         apart = [(case, old, new) for case, old, new in pairs if old.run != new.run]
         models = {(old.model, new.model) for _, old, new in apart}
         if changed := sorted({m for pair in models if _differ(*pair) for m in pair if m}):
@@ -127,6 +123,22 @@ class Origins:
                 origins = [trial.origin for trial in crashes.values()]
                 return Crashes(Notice("uneven-crashes", message), origins)
         return None
+
+    def _pairs(self) -> list[tuple[str, _Origin, _Origin]]:
+        """Each case's trials side by side. The arm with fewer starts again from its first."""
+        last: dict[tuple[str, ArmName], int] = {}
+        for case, arm, sample in sorted(self._trials):
+            last[case, arm] = sample
+
+        def beside(case: str, arm: ArmName, sample: int) -> _Origin | None:
+            return self._trials.get(Slot(case, arm, (sample - 1) % last.get((case, arm), 1) + 1))
+
+        return [
+            (case, old, new)
+            for case, sample in sorted({(slot.case, slot.sample) for slot in self._trials})
+            if (old := beside(case, "baseline", sample))
+            and (new := beside(case, "candidate", sample))
+        ]
 
     def _model_changed(self, models: list[str], *, all_of_them: bool) -> StaleTrials:
         by_age = sorted(self._trials.items(), key=lambda item: item[1].made)

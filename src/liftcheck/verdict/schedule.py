@@ -3,92 +3,152 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from math import ceil, fsum, sqrt
+from math import fsum, sqrt
 from random import Random
 from typing import NamedTuple
 
 from liftcheck.model.sampling import (
     FIRST_FRESH_SAMPLE,
     Asking,
+    Claim,
     Observation,
     SamplingPlan,
     Score,
     Slot,
 )
 from liftcheck.model.subject import ArmName
-from liftcheck.verdict import randomisation
+from liftcheck.verdict.two_arms import Bets
 
 # One sample of one case in both arms, or in the only arm that needs it.
 Pair = tuple[Slot, ...]
 
 USUAL_ROUNDS = 3
-LARGE_SUITE = 16
-_MOST_ROUNDS = 10
-_PAIRS_FOR_SMALL_SUITES = 60
+_LARGE_SUITE = 16
 _ARMS: tuple[ArmName, ...] = ("baseline", "candidate")
 
 
+class Rounds(NamedTuple):
+    """A number of rounds for each arm. A round is one trial of every case."""
+
+    baseline: int
+    candidate: int
+
+    @classmethod
+    def even(cls, rounds: int) -> "Rounds":
+        return cls(rounds, rounds)
+
+
 class Schedule:
-    def __init__(self, plan: SamplingPlan) -> None:
+    def __init__(self, plan: SamplingPlan, *, even: bool = False) -> None:
+        """With `even`, both arms get the same rounds even in a small suite."""
         self.plan = plan
         sampling = plan.sampling
         self.can_run_both = plan.two_arms and plan.baseline_runnable and plan.given is None
-        self.confirms = self.can_run_both and (sampling.confirm or sampling.runs == "auto")
         self.adaptive = (
             plan.two_arms and plan.given is None and (sampling.runs == "auto" or sampling.quick)
         )
+        self.is_large = len(plan.cases) >= _LARGE_SUITE
+        self.keeps_arms_even = even or self.is_large or not self.can_run_both
+        self._recorded_rounds = min((plan.recorded.get(case, 0) for case in plan.cases), default=0)
+        self.bets = Bets.for_suite(
+            large=self.is_large, partial_credit=plan.partial_credit, quick=sampling.quick
+        ).for_long_arm(self._recorded_rounds / USUAL_ROUNDS)
         # The most that may be risked on a false `better`, and on a false `worse`.
-        self.levels = (sampling.risk / 2, sampling.risk / 2 / sampling.comparisons)
-        self.randomised = bool(plan.cases and self.spending(self.levels[0]))
-        # Where the supply is fixed and uneven: how many pairs each case counts for.
-        self.depth = self._depth() if plan.two_arms and not self.can_run_both else None
+        self.better_level = sampling.risk / 2
+        self.worse_level = self.better_level / sampling.comparisons
+        # Where an arm's supply is fixed: how many rounds it counts for.
+        fixed = plan.two_arms and not self.can_run_both
+        self.baseline_depth = self._depth(plan.recorded) if fixed else None
+        self.candidate_depth = None if plan.given is None else self._depth(plan.given)
         self._samples = {case: self._samples_by_arm(case) for case in sorted(plan.cases)}
         self.most_pairs = sum(len(self._span(case)) for case in plan.cases)
+        self.last_round = Rounds.even(max((len(self._span(c)) for c in plan.cases), default=0))
 
-    def spending(self, level: float) -> randomisation.Spending | None:
-        """None where the bounded rule decides. The suite and the options say so, never a score."""
-        plan = self.plan
-        if plan.sampling.evidence == "bounded":
+    def confirms(self, claim: Claim) -> bool:
+        """Whether cases that changed in this way get fresh pairs."""
+        sampling = self.plan.sampling
+        gated = claim == "regression" and sampling.regression_gate
+        return self.can_run_both and (gated or sampling.confirm or sampling.runs == "auto")
+
+    def rounds_in_reach(self, done: Rounds) -> Rounds | None:
+        """Where `auto` would end if it shared out the rounds that it has left. None if none is."""
+        if self.keeps_arms_even:
+            last = self.within_limits(done, self.last_round)
+            return last and last._replace(baseline=self.baseline_depth or last.baseline)
+        if (left := self._rounds_left(done)) <= 0:
             return None
-        if plan.partial_credit:
-            return randomisation.spending(len(plan.cases), level, randomisation.PARTIAL_SCORES)
-        # On passes and fails, the bounded rule is the stronger wherever there are many looks.
-        if len(plan.cases) < LARGE_SUITE or plan.sampling.quick:
-            return None
-        return randomisation.spending(len(plan.cases), level, randomisation.PASS_OR_FAIL)
+        return Rounds(done.baseline + left // 2, done.candidate + left - left // 2)
+
+    def within_limits(self, done: Rounds, wanted: Rounds) -> Rounds | None:
+        """As much of `wanted` as `auto` allows after `done`. None if that is nothing."""
+        if self.keeps_arms_even:
+            old, new = map(max, done, map(min, wanted, self.last_round))
+            return Rounds(old, new) if new > done.candidate else None
+        left = self._rounds_left(done)
+        new = min(left, max(0, wanted.candidate - done.candidate))
+        old = min(left - new, max(0, wanted.baseline - done.baseline))
+        return Rounds(done.baseline + old, done.candidate + new) if old or new else None
+
+    def _rounds_left(self, done: Rounds) -> int:
+        """One arm may take rounds that the other does not need, but none that a recording saves."""
+        usual = self.last_round.candidate
+        return 2 * usual - sum(done) + max(0, self._recorded_rounds - usual)
 
     def recorded(self) -> list[Slot]:
-        """An earlier run's samples. They are free, so all are read, and before any limit bites."""
+        """The slots of an earlier run's samples. They are free, so all are read first."""
         return [
             Slot(case, "baseline", sample)
             for case, (baseline, _) in self._samples.items()
             for sample in range(1, baseline.start)
         ]
 
-    def pairs(self) -> Iterator[Pair]:
-        """Round after round. The order depends on the seed and the ids, and on nothing else."""
+    def pairs(self, done: Rounds, wanted: Rounds) -> Iterator[Pair]:
+        """The rounds after `done`, up to `wanted`. Only the seed and the ids set the order."""
         random = Random(f"rounds {self.plan.sampling.seed}")
-        cases, sample = list(self._samples), 1
-        while cases := [case for case in cases if sample in self._span(case)]:
+        cases = list(self._samples)
+        for sample in range(1, max(wanted) + 1):
+            due = [old < sample <= new for old, new in zip(done, wanted, strict=True)]
+            cases = [case for case in cases if self._has_round(case, sample)]
             random.shuffle(cases)
             for case in cases:
-                wanted = zip(_ARMS, self._samples[case], strict=True)
-                slots = [Slot(case, arm, sample) for arm, samples in wanted if sample in samples]
+                arms = zip(_ARMS, self._samples[case], due, strict=True)
+                slots = [
+                    (Slot(case, arm, sample), is_due)
+                    for arm, samples, is_due in arms
+                    if self._allows(samples, sample)
+                ]
                 # The arm that goes second may find a cache warm or a quota spent.
                 random.shuffle(slots)
-                yield tuple(slots)
-            sample += 1
+                if pair := tuple(slot for slot, is_due in slots if is_due):
+                    yield pair
 
-    def calls(self) -> int:
-        return sum(len(samples) for arms in self._samples.values() for samples in arms)
+    def most_calls(self) -> int:
+        calls = sum(len(samples) for arms in self._samples.values() for samples in arms)
+        if self._trades_rounds:
+            # Rounds that only some cases have recorded may go to the candidate instead.
+            usual = self.last_round.candidate
+            recorded = [min(usual, self.plan.recorded.get(case, 0)) for case in self.plan.cases]
+            calls += sum(recorded) - min(recorded) * len(recorded)
+        return calls
 
     def first_slots(self, pairs: int) -> list[Slot]:
-        return [slot for pair in islice(self.pairs(), pairs) for slot in pair]
+        planned = self.pairs(Rounds(0, 0), self.last_round)
+        return [slot for pair in islice(planned, pairs) for slot in pair]
 
     def fresh_pair(self, case: str, index: int) -> Pair:
         slots = [Slot(case, arm, FIRST_FRESH_SAMPLE + index) for arm in _ARMS]
         Random(f"fresh {self.plan.sampling.seed} {index} {case!a}").shuffle(slots)
         return tuple(slots)
+
+    @property
+    def _trades_rounds(self) -> bool:
+        return self.plan.sampling.runs == "auto" and not self.keeps_arms_even
+
+    def _has_round(self, case: str, sample: int) -> bool:
+        return self._trades_rounds or sample in self._span(case)
+
+    def _allows(self, samples: range, sample: int) -> bool:
+        return sample >= samples.start if self._trades_rounds else sample in samples
 
     def _span(self, case: str) -> range:
         baseline, candidate = self._samples[case]
@@ -96,7 +156,7 @@ class Schedule:
         return range(1, max(baseline.stop, candidate.stop)) if given else candidate
 
     def _samples_by_arm(self, case: str) -> tuple[range, range]:
-        """The sample numbers that the rounds may ask of the baseline and of the candidate."""
+        """The sample numbers that even rounds may ask of the baseline and of the candidate."""
         plan = self.plan
         recorded = plan.recorded.get(case, 0) if plan.two_arms else 0
         if plan.given is not None:
@@ -112,33 +172,25 @@ class Schedule:
             return plan.sampling.runs
         if not plan.two_arms:
             return 3 if case in plan.judged else 2
-        rounds = min(_MOST_ROUNDS, _PAIRS_FOR_SMALL_SUITES // len(plan.cases))
-        rounds = max(USUAL_ROUNDS, rounds) * plan.sampling.patience
-        return rounds if self.depth is None else min(rounds, self.depth)
+        cases = len(plan.cases)
+        rounds = max(USUAL_ROUNDS, min(5, 120 // cases), min(20, 60 // cases))
+        return rounds * plan.sampling.patience
 
-    def _depth(self) -> int:
-        """Cases must weigh alike, so those with more samples average them and the rest have gaps.
+    def _depth(self, supply: dict[str, int]) -> int:
+        """The rounds that a fixed supply of samples counts for.
 
-        Gaps count against a verdict. This picks the depth that promises the narrowest interval,
+        Cases must weigh alike, so those with more samples average them, and the rest have gaps,
+        which count against a verdict. This picks the depth that promises the narrowest interval,
         from the counts alone: a choice that looked at scores would void the interval.
         """
-        plan = self.plan
-        supply: Counter[int] = Counter()
-        for case in plan.cases:
-            recorded = plan.recorded.get(case, 0)
-            supply[min(recorded, plan.given.get(case, 0)) if plan.given else recorded] += 1
+        counts = Counter(supply.get(case, 0) for case in self.plan.cases)
 
         def width(depth: int) -> float:
-            pairs = depth * len(plan.cases)
-            gaps = sum(max(0, depth - count) * cases for count, cases in supply.items())
-            return gaps / pairs + 2 / sqrt(pairs)
+            trials = depth * len(self.plan.cases)
+            gaps = sum(max(0, depth - count) * cases for count, cases in counts.items())
+            return gaps / trials + 2 / sqrt(trials)
 
-        return min((count for count in sorted(supply) if count), key=width, default=1)
-
-
-def whole_rounds(pairs: int, cases: int) -> int:
-    """`pairs`, rounded up to the end of a round."""
-    return ceil(pairs / cases) * cases
+        return min((count for count in sorted(counts) if count), key=width, default=1)
 
 
 class Samples(NamedTuple):
@@ -160,6 +212,14 @@ class ScoreTable:
         # A long run repeats a few scores, so one object serves for each.
         self._scores: dict[Score, Score] = {}
 
+    def whole_rounds(self) -> Rounds:
+        """The rounds that every case has had."""
+        cases = self.cases.values()
+        return Rounds(
+            min((len(samples.baseline) for samples in cases), default=0),
+            min((len(samples.candidate) for samples in cases), default=0),
+        )
+
     def ask(self, slots: list[Slot]) -> Asking[list[Observation]]:
         answers = (yield slots) if slots else []
         self.cut_short = self.cut_short or "skipped" in answers
@@ -170,7 +230,7 @@ class ScoreTable:
             self._enter(slot, seen)
 
     def draw(self, pairs: Sequence[Pair]) -> Asking[None]:
-        """Pairs after the last whole one never happened. A gap before it is an unscored trial."""
+        """Asks for the pairs, and enters them up to the last that no limit cut short."""
         slots = [slot for pair in pairs for slot in pair]
         answers = dict(zip(slots, (yield from self.ask(slots)), strict=True))
         reached = len(pairs)

@@ -23,7 +23,7 @@ from liftcheck.model.sampling import Asking, Conclusion, Observation, SamplingPl
 from liftcheck.model.subject import Arm, ArmName
 from liftcheck.verdict import decide, warnings
 from liftcheck.verdict.diagnostics import TrialDiagnostics
-from liftcheck.verdict.headline import advice, caveats, headline
+from liftcheck.verdict.headline import advice, headline
 from liftcheck.verdict.tally import CaseCount, arm_result
 
 # Less than this is one statement in eight or fewer, which often flips by chance.
@@ -31,7 +31,7 @@ _NOTABLE_CHANGE = 0.13
 
 
 def decide_all(spec: ComparisonSpec) -> Asking[Conclusion]:
-    """The cases that make the lift, then those that only the candidate runs, then people's."""
+    """Asks for the cases that make the lift, those of the candidate alone, and then people's."""
     main, aside = sampling_plans(spec)
     conclusion = (yield from decide(main)) if main.cases else Conclusion(complete=True)
     complete = conclusion.complete
@@ -48,7 +48,7 @@ def observed(trial: Trial) -> Observation:
 
 
 def sampling_plans(spec: ComparisonSpec) -> tuple[SamplingPlan, SamplingPlan]:
-    """For the cases that make the lift, and for those that only the candidate runs."""
+    """The plans for the cases that make the lift, and for those that only the candidate runs."""
     main = spec.plan
     once = replace(main.sampling, quick=False, confirm=False, prove=False)
     alone = _in_shard(spec.candidate_only, spec)
@@ -69,7 +69,7 @@ def slots_for_people(spec: ComparisonSpec) -> list[Slot]:
 
 
 def _in_shard(cases: tuple[str, ...], spec: ComparisonSpec) -> tuple[str, ...]:
-    """Both arms of a case stay in one shard, and so interleaved."""
+    """Those of the cases that this shard runs, each with both of its arms."""
     if spec.shard is None:
         return cases
     index, shards = spec.shard
@@ -104,7 +104,10 @@ class Summary:
         versions_tried: int,
         notices: Sequence[Notice],
     ) -> Comparison:
-        """`span` is when it began and ended. `calls.reused` are those shared within this run."""
+        """Builds the result that users get.
+
+        `span` is when it began and ended. `calls.reused` are the trials shared within this run.
+        """
         spec, diagnostics = self._spec, self._diagnostics
         withheld = self._why_withheld(conclusion)
         conclusion = Conclusion(complete=False) if withheld else self._allowed(conclusion)
@@ -113,7 +116,6 @@ class Summary:
             status="complete" if conclusion.complete else "incomplete",
             verdict=conclusion.verdict,
             headline="",
-            evidence=spec.plan.sampling.evidence,
             lift=conclusion.lift,
             lift_beyond_suite=conclusion.lift_beyond_suite,
             suite=spec.suite,
@@ -137,11 +139,10 @@ class Summary:
             cost_usd=cost_usd,
             judge_cost_usd=judge_cost_usd,
         )
-        notices = [*notices, *caveats(conclusion, spec)]
         context = warnings.Context(result, spec, diagnostics, stopped, versions_tried, notices)
         return replace(
             result,
-            headline=headline(result, spec, withheld=withheld),
+            headline=headline(result, spec, conclusion.outlook, withheld=withheld),
             advice=advice(conclusion.outlook, result, spec) if conclusion.outlook else None,
             warnings=warnings.of(context),
         )
@@ -158,8 +159,7 @@ class Summary:
             tolerated = plan.sampling.margin
         else:
             return None
-        trials = sum(len(self._counts[case, "candidate"].scores) for case in plan.cases)
-        if self._diagnostics.won_by_silence > tolerated * trials and not self._spec.shard:
+        if self._diagnostics.won_by_silence > tolerated and not self._spec.shard:
             return "the candidate earned its score by saying nothing"
         return None
 

@@ -99,7 +99,7 @@ def arm_result(
     worked_examples: Collection[str],
     positive_label: str | None,
 ) -> ArmResult:
-    """Rates are over the `rated` cases, which count equally, as they do in the lift."""
+    """Sums up one arm. Its rates are over the `rated` cases, which count equally."""
     every = list(counts.values())
     compared = [count for case, count in counts.items() if case in rated]
     held_out = [c for case, c in counts.items() if case in rated and case not in worked_examples]

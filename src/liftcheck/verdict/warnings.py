@@ -1,4 +1,4 @@
-"""What the number does not say. The codes are public: docs/results.md lists them."""
+"""What the number does not say. The codes are public: docs/codes.md lists them."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -11,7 +11,7 @@ from liftcheck.display import wording
 from liftcheck.display.wording import count, names, percent
 from liftcheck.model.checks import GATES
 from liftcheck.model.record import ComparisonSpec
-from liftcheck.model.result import CaseTally, Comparison, Notice
+from liftcheck.model.result import ArmResult, CaseTally, Comparison, Notice
 from liftcheck.model.sampling import SamplingPlan, Score
 from liftcheck.verdict import decide
 from liftcheck.verdict.diagnostics import TrialDiagnostics
@@ -41,10 +41,10 @@ class Context(NamedTuple):
 
 
 def of(context: Context) -> tuple[Notice, ...]:
-    """The most urgent first."""
+    """All of a comparison's warnings, the most urgent first."""
 
     def gather(*sources: Callable[[Context], Warnings]) -> list[Notice]:
-        return [Notice(*said) for source in sources for said in source(context)]
+        return [Notice(*warning) for source in sources for warning in source(context)]
 
     urgent = [
         *gather(_contamination, _silence, _errors),
@@ -59,7 +59,7 @@ def of(context: Context) -> tuple[Notice, ...]:
 
 
 def idle_gates(fail_on: Sequence[str], plan: SamplingPlan) -> list[Notice]:
-    """Gates that were asked for, and would not fire even if the text broke every case."""
+    """Warns of gates that were asked for, and would not fire even if every case broke."""
     if not (asked := [gate for gate in fail_on if gate in ("worse", "regression")]):
         return []
     remedy = "add `failing` to --fail-on"
@@ -69,12 +69,10 @@ def idle_gates(fail_on: Sequence[str], plan: SamplingPlan) -> list[Notice]:
         assert not isinstance(worst, list)
         fired = {"worse": worst.verdict == "worse", "regression": worst.regressions}
         asked = [gate for gate in asked if not fired[gate]]
-        remedy = (
-            "`worse` needs more runs or cases, and `regression` needs --confirm and the old text"
-        )
+        remedy = "`worse` needs more runs or cases, and `regression` needs fresh pairs"
     why = "with these options" if plan.two_arms else "with one arm"
-    said = f"--fail-on {' and '.join(asked)} cannot fire {why}, whatever breaks; {remedy}."
-    return [Notice("idle-gate", said)] if asked else []
+    message = f"--fail-on {' and '.join(asked)} cannot fire {why}, whatever breaks; {remedy}."
+    return [Notice("idle-gate", message)] if asked else []
 
 
 def _contamination(context: Context) -> Warnings:
@@ -92,8 +90,9 @@ def _contamination(context: Context) -> Warnings:
 
 
 def _silence(context: Context) -> Warnings:
-    silent = context.diagnostics.scored_silent
-    if silent["baseline"] != silent["candidate"]:
+    silent, graded = context.diagnostics.scored_silent, context.diagnostics.graded
+    old, new = (silent[arm] / max(1, graded[arm]) for arm in ("baseline", "candidate"))
+    if old != new:
         trials = " and ".join(count(n, f"{arm} trial") for arm, n in sorted(silent.items()) if n)
         yield (
             "empty-replies",
@@ -115,7 +114,7 @@ def _errors(context: Context) -> Warnings:
             f"{count(errors, 'trial')} had no score{split}. An error is never a pass or a fail; "
             "the same command tries them again, but for time-outs, which need a longer --timeout.",
         )
-    if before and before.timeouts != after.timeouts:
+    if before and _share_timed_out(before) != _share_timed_out(after):
         yield (
             "uneven-timeouts",
             f"Time-outs are uneven: {before.timeouts} in the baseline, {after.timeouts} in the "
@@ -123,6 +122,10 @@ def _errors(context: Context) -> Warnings:
         )
     if result.not_run:
         yield "not-run", f"{count(len(result.not_run), 'case')} not run: {names(result.not_run)}."
+
+
+def _share_timed_out(arm: ArmResult) -> float:
+    return arm.timeouts / max(1, arm.scored + arm.errors)
 
 
 def _trials(context: Context) -> Warnings:

@@ -114,11 +114,10 @@ def _cut_to(planned: PlannedComparison, rounds: int, *, dropped: bool) -> Planne
     if sampling.runs != "auto" and not dropped:
         return planned
     confirm = sampling.confirm or not dropped
-    # The scores chose where to stop, so no pair may take the mean of several stored samples.
-    recorded = {case: min(samples, rounds) for case, samples in plan.recorded.items()}
-    sampling = replace(sampling, runs=rounds, confirm=confirm)
+    gated = sampling.regression_gate and not dropped
+    sampling = replace(sampling, runs=rounds, confirm=confirm, regression_gate=gated)
     message = f"It was clearly behind, so it was dropped after {count(rounds, 'round')}."
-    plan = replace(plan, sampling=sampling, recorded=recorded)
+    plan = replace(plan, sampling=sampling)
     return _with_plan(planned, plan, *[Notice("dropped", message)] * dropped)
 
 

@@ -140,6 +140,7 @@ def _spec(
         baseline_runnable=pairing.baseline_runnable,
         given=None if agent else {c.id: recorded["candidate"].get(c.id, 1) for c in cases},
         partial_credit=suite.scoring == "share" and any(len(case.checks) > 1 for case in paired),
+        sharded_cases=len(paired) if options.shard else None,
     )
     judges = {j.name: j.model.agent.identity for j in roles.jury.judges} if plan.judged else {}
     worked = lint.worked_examples(suite, subject)

@@ -1,6 +1,5 @@
 """Suites with partial scores, and commands with many suites, as a user runs them."""
 
-import json
 from collections import Counter
 
 import pytest
@@ -42,40 +41,33 @@ def steady(without, with_it):
     return lambda case, has_text, nth: with_it if has_text else without
 
 
-def warnings(result):
-    return {each["code"]: each["message"] for each in result["warnings"]}
+def trials_by_arm(result):
+    return tuple(result["arms"][arm]["scored"] for arm in ("baseline", "candidate"))
 
 
 @pytest.mark.parametrize(
-    ("scores", "verdict", "arm"), [((6, 8), "better", "candidate"), ((8, 6), "worse", "baseline")]
+    ("scores", "verdict", "trials"), [((7, 10), "better", (8, 12)), ((10, 7), "worse", (12, 8))]
 )
-def test_a_steady_change_takes_few_calls_and_says_what_they_cannot_see(
-    project, scores, verdict, arm
-):
-    suite = Scored(project, 4, steady(*scores))
+def test_the_arm_that_adds_more_evidence_gets_more_rounds(project, scores, verdict, trials):
+    result = Scored(project, 4, steady(*scores)).run()
 
-    usual, bounded = suite.run(), suite.run(evidence="bounded")
+    assert (result["verdict"], trials_by_arm(result)) == (verdict, trials)
+    assert result["calls"]["agent"] == sum(trials)
 
-    assert (usual["verdict"], usual["calls"]["agent"]) == (verdict, 16)
-    assert (
-        f"8 pairs cannot rule out that the {arm} fails badly in up to 31%"
-        in warnings(usual)["few-pairs"]
+
+def test_a_plain_lean_is_stated_as_a_fact(project):
+    def headline(tenths):
+        return Scored(project, 4, tenths).run(runs=2)["headline"]
+
+    assert headline(steady(6, 8)).startswith("Unclear: ")
+    assert headline(steady(6, 8)).endswith("; it was ahead in 8 of 8 pairs.")
+    assert headline(lambda case, has_text, nth: 8 - (has_text and case > 0)).endswith(
+        "; it was behind in 6 of 8 pairs and ahead in none."
     )
-    assert (bounded["verdict"], bounded["calls"]["agent"]) == (verdict, 56)
-    assert "few-pairs" not in warnings(bounded)
-    assert (usual["evidence"], bounded["evidence"]) == ("randomisation", "bounded")
-    assert suite.run(dry_run=True)["likely"]["agent_calls"] == 16
+    assert "pairs" not in headline(lambda case, has_text, nth: 5 + has_text * (-1) ** case)
 
 
-def test_a_collapse_among_small_gains_leaves_the_verdict_to_the_bounded_rule(project):
-    def tenths(worst):
-        return lambda case, has_text, nth: worst if has_text and case == 0 else 8 + has_text
-
-    assert Scored(project, 30, tenths(4)).run(runs=1)["verdict"] == "better"
-    assert Scored(project, 30, tenths(3)).run(runs=1)["verdict"] == "unclear"
-
-
-def test_steady_ties_are_not_the_same_until_the_bounded_rule_says_so(project):
+def test_steady_ties_are_not_the_same_until_the_interval_says_so(project):
     suite = Scored(project, 4, steady(7, 7))
 
     result = suite.run()
@@ -89,7 +81,7 @@ def test_steady_ties_are_not_the_same_until_the_bounded_rule_says_so(project):
 
 def test_an_error_that_could_hide_a_collapse_leaves_the_run_incomplete(project):
     def tenths(case, has_text, nth):
-        return None if (case, has_text, nth) == (0, True, 1) else 6 + 2 * has_text
+        return None if (case, has_text, nth) == (0, True, 1) else 5 + 5 * has_text
 
     result = Scored(project, 4, tenths).run(runs=2)
 
@@ -111,8 +103,8 @@ def test_a_case_regresses_when_its_score_falls_by_much(project, before, after, f
 
 
 def test_given_replies_and_merged_shards_reach_the_verdict_of_a_run(project, tmp_path):
-    suite = Scored(project, 4, steady(6, 8))
-    replies = [{f"c{n}": [reply(tenths)] * 2 for n in range(4)} for tenths in (8, 6)]
+    suite = Scored(project, 4, steady(5, 10))
+    replies = [{f"c{n}": [reply(tenths)] * 2 for n in range(4)} for tenths in (10, 5)]
     shards = [tmp_path / "1", tmp_path / "2"]
     for shard in shards:
         suite.run(runs=2, shard=f"{shard.name}/2", out=shard)
@@ -124,27 +116,23 @@ def test_given_replies_and_merged_shards_reach_the_verdict_of_a_run(project, tmp
     assert graded["lift"] == merged["lift"] == suite.run(runs=2)["lift"]
 
 
-def test_shards_whose_plan_names_no_evidence_are_merged_by_the_bounded_rule(project, tmp_path):
-    Scored(project, 4, steady(6, 8)).run(runs=2, shard="1/1", out=tmp_path / "out")
-    stored = tmp_path / "out" / "run.json"
+def test_shards_give_their_suspects_fresh_pairs_so_that_merge_can_fail(project, tmp_path):
+    suite = Scored(project, 4, lambda case, has_text, nth: 2 if has_text and case == 1 else 9)
+    shards = [tmp_path / "1", tmp_path / "2"]
+    for shard in shards:
+        suite.run(runs=1, shard=f"{shard.name}/2", out=shard)
 
-    def as_released(fields):
-        added = ("evidence", "risk", "comparisons") if "margin" in fields else ("partial_credit",)
-        return {name: value for name, value in fields.items() if name not in added}
+    merged = project.liftcheck("merge", *shards, "--json")
 
-    released = json.loads(stored.read_bytes(), object_hook=as_released)
-    stored.write_text(json.dumps(released), encoding="utf-8")
-
-    merged = project.liftcheck("merge", tmp_path / "out", "--json").json
-
-    assert (merged["verdict"], merged["evidence"]) == ("unclear", "bounded")
+    assert (merged.json["regressions"], merged.json["status"]) == (["c1"], "complete")
+    assert merged.code == 1
 
 
 def test_the_advice_says_whether_runs_or_other_cases_would_help(project):
     one_gains = Scored(project, 4, lambda case, has_text, nth: 5 + 3 * (has_text and case == 0))
     assert "3 of 4 never told the arms apart" in one_gains.run(runs=2)["advice"]
 
-    all_gain = Scored(project, 4, steady(6, 8))
+    all_gain = Scored(project, 4, steady(5, 10))
     assert "--runs 2 would settle it, for 8 more agent calls." in all_gain.run(runs=1)["advice"]
 
 
@@ -152,7 +140,7 @@ def test_the_advice_prices_the_further_calls(project, model_server, monkeypatch)
     monkeypatch.setenv("OPENAI_API_KEY", "sk-dummy-0123456789")
     # A cent a call, at $2.50 for a million input tokens.
     usage = Tokens(fresh=4000, cached=0, output=0)
-    model_server.script = lambda asked: Say(reply(6 + 2 * ("tidy" in asked.text)), usage=usage)
+    model_server.script = lambda asked: Say(reply(5 + 5 * ("tidy" in asked.text)), usage=usage)
     agent = {"agent": "openai", "model": "gpt-4o", "base_url": f"{model_server.url}/v1"}
 
     result = Scored(project, 4, None).run(runs=1, **agent)
@@ -162,17 +150,17 @@ def test_the_advice_prices_the_further_calls(project, model_server, monkeypatch)
 
 @pytest.mark.parametrize("sharded", [False, True])
 def test_only_the_claims_that_fail_a_build_share_the_commands_risk(project, tmp_path, sharded):
-    texts = {"helps": [9] * 7, "hurts": [5] * 7, "breaks": [0] + [7] * 6, "idle": [7] * 7}
+    texts = {"helps": [10] * 14, "hurts": [4] * 14, "breaks": [0] + [7] * 13, "idle": [7] * 14}
     texts |= {f"idle-{n}": texts["idle"] for n in range(4)}
     for name in texts:
-        Scored(project, 7, None, name)
+        Scored(project, 14, None, name)
 
     async def agent(request):
         words = (request.instructions or "idle").split()
         return reply(next(texts[word] for word in words if word in texts)[int(request.prompt)])
 
     def run(path, **options):
-        options |= {"agent": agent, "runs": 1, "confirm": not sharded, "store": ":memory:"}
+        options |= {"agent": agent, "runs": 1, "store": ":memory:"}
         return liftcheck.run(path, **options).to_dict()
 
     if sharded:
@@ -191,4 +179,4 @@ def test_only_the_claims_that_fail_a_build_share_the_commands_risk(project, tmp_
     fresh = [
         (each["outcome"], each["baseline_scored"]) for each in results["breaks"]["confirmations"]
     ]
-    assert fresh == ([] if sharded else [("confirmed", 5)])
+    assert fresh == [("confirmed", 7 if sharded else 5)]
