@@ -75,11 +75,18 @@ def _commands(script: str) -> Iterator[list[str]]:
 def _on_files(words: list[str], folders: list[str]) -> bool:
     if words[0] not in FILE_COMMANDS or any(map(_RUNS_A_PROGRAM.fullmatch, words)):
         return False
-    # Only what exists is a path: `/TODO/p` is a script for sed.
     patterns = (os.path.expandvars(word).replace("~", str(Path.home()), 1) for word in words[1:])
-    paths = [Path(match).resolve() for pattern in patterns for match in glob.glob(pattern)]  # noqa: PTH207
+    paths = [Path(match).resolve() for pattern in patterns for match in _paths(pattern)]
     inside = [*folders, os.devnull]
     return words[0] in ("echo", "printf") or all(any(map(p.is_relative_to, inside)) for p in paths)
+
+
+def _paths(word: str) -> list[str]:
+    """The paths that a word means. `/TODO/p` is none, but a script for sed."""
+    parts = Path(word).parts
+    # The sandbox may hide all but the start of a path.
+    is_long_path = word.startswith("/") and len(parts) > 3 and os.access(f"/{parts[1]}", os.F_OK)
+    return glob.glob(word) or ([word] if is_long_path else [])  # noqa: PTH207
 
 
 def main(rules_file: str) -> None:
