@@ -40,13 +40,13 @@ async def ablate(
         experiment = await Experiment.of(runner, "ablate")
         # The settings' `against` is for `run`.
         against = runner.options.against if overrides.get("against") else None
-        search = _Search(experiment, await _parts(experiment, against, trim=trim))
+        search = _Ablater(experiment, await _parts(experiment, against, trim=trim))
         if runner.options.dry_run:
             return await search.forecast(trim=trim)
         await forecast.ask_if_dear(runner, lambda: search.likely_usd(trim=trim))
-        found = await feed(search.method.run(), search.draw)
-        trimmed = await search.trim(found) if trim and search.method.complete else None
-        record = runner.masker.mask(search.record(found, trimmed, against))
+        findings = await feed(search.method.run(), search.draw)
+        trimmed = await search.trim(findings) if trim and search.method.complete else None
+        record = runner.masker.mask(search.record(findings, trimmed, against))
         runner.results.write_out(lambda: reports.files(record))
         return record
 
@@ -75,7 +75,7 @@ async def _parts(experiment: Experiment, against: str | None, *, trim: bool) -> 
     return parts
 
 
-class _Search:
+class _Ablater:
     def __init__(self, experiment: Experiment, parts: Divisible) -> None:
         self._experiment, self._parts, self._runner = experiment, parts, experiment.runner
         self._arm = cache(parts.without)
@@ -119,13 +119,15 @@ class _Search:
         trials = await run_trials(self._runner, wanted, self._bill)
         return [self._passes(trial) if trial else None for trial in trials]
 
-    async def trim(self, found: Sequence[PartResult]) -> Trimmed | None:
+    async def trim(self, findings: Sequence[PartResult]) -> Trimmed | None:
         """Tests all cuts together, and puts back what a case then misses."""
         parts = self._parts
         assert isinstance(parts, Sections)
-        in_files = [at for at, part in enumerate(parts.parts) if part.file]
-        harmful = frozenset(at for at in in_files if found[at].finding == "harms")
-        first = cut = harmful.union(at for at in in_files if found[at].finding == "unnoticed")
+        in_files = [index for index, part in enumerate(parts.parts) if part.file]
+        harmful = frozenset(index for index in in_files if findings[index].finding == "harms")
+        first = cut = harmful.union(
+            index for index in in_files if findings[index].finding == "unnoticed"
+        )
         why = "no section is harmful or unnoticed"
         for risk in _TRIM_RISKS:
             if not cut:
@@ -147,19 +149,22 @@ class _Search:
         return None
 
     def record(
-        self, found: Sequence[PartResult], trimmed: Trimmed | None, against: str | None
+        self, findings: Sequence[PartResult], trimmed: Trimmed | None, against: str | None
     ) -> AblationRecord:
         parts, spec = self._parts, self._opening.spec
         sections = tuple(
             SectionResult(p.id, p.heading, p.file and self._named(p.file), p.lines, p.tokens, *its)
-            for p, its in zip(parts.parts, found, strict=True)
+            for p, its in zip(parts.parts, findings, strict=True)
         )
         rules: dict[str, tuple[str, ...]] = {}
-        for part, (finding, cases) in zip(parts.parts, found, strict=True):
+        for part, (finding, cases) in zip(parts.parts, findings, strict=True):
             for case in cases if finding == "helps" and part.rule else ():
                 rules[case] = tuple(dict.fromkeys((*rules.get(case, ()), str(part.rule))))
         own, usd, _ = self._bill.settle()
-        counts = [replace(own, reused=self._reused), *(each.calls for each in self._comparisons)]
+        counts = [
+            replace(own, reused=self._reused),
+            *(comparison.calls for comparison in self._comparisons),
+        ]
         is_edit = isinstance(parts, Hunks)
         result = AblationResult(
             status="complete" if self.method.complete else "incomplete",
@@ -172,7 +177,7 @@ class _Search:
             trimmed=trimmed,
             rules={case: rules[case] for case in self._cases if case in rules},
             calls=CallCounts.total(counts),
-            cost_usd=total([usd, *(each.cost_usd for each in self._comparisons)]),
+            cost_usd=total([usd, *(comparison.cost_usd for comparison in self._comparisons)]),
             warnings=(*self._warnings(), *self._notices),
         )
         return AblationRecord(
@@ -208,7 +213,10 @@ class _Search:
             counted = (
                 c for c in enumerate(grade.checks) if c[1].counted and c[1].status != "unknown"
             )
-            return {str(at): check.status == "pass" and grade.score > 0 for at, check in counted}
+            return {
+                str(position): check.status == "pass" and grade.score > 0
+                for position, check in counted
+            }
         return {}
 
     def _trim_test(self, cut: Cut, risk: float) -> PlannedComparison:
@@ -224,10 +232,10 @@ class _Search:
         edited = sorted(parts.edited(cut).items())
         return Trimmed(
             patch="".join(patch(self._named(name), parts.texts[name], new) for name, new in edited),
-            tokens_saved=sum(parts.parts[at].tokens for at in cut),
+            tokens_saved=sum(parts.parts[index].tokens for index in cut),
             comparison=test,
-            cut=tuple(parts.parts[at].id for at in sorted(cut)),
-            put_back=tuple(parts.parts[at].id for at in sorted(put_back)),
+            cut=tuple(parts.parts[index].id for index in sorted(cut)),
+            put_back=tuple(parts.parts[index].id for index in sorted(put_back)),
             most_lost=most_lost,
         )
 
@@ -236,22 +244,22 @@ class _Search:
         return self._runner.project.relative(path.resolve()) if path else file
 
     def _warnings(self) -> list[Notice]:
-        said = []
+        notices = []
         if stopped := self._bill.stopped:
             message = f"The search stopped early: {stopped}. The same command resumes it."
-            said.append(Notice("stopped", message))
+            notices.append(Notice("stopped", message))
         if self._errors:
             message = (
                 f"{count(len(self._errors), 'trial')} had no score. The first: {self._errors[0]}"
             )
-            said.append(Notice("errors", message))
+            notices.append(Notice("errors", message))
         if not stopped and (unscored := self.method.unscored):
             message = (
                 f"No section can be called unnoticed, as {names(unscored)} had no score. "
                 "Mend that, or choose the other cases with --case."
             )
-            said.append(Notice("unscored-cases", message))
+            notices.append(Notice("unscored-cases", message))
         if left_out := [case.id for case in self._experiment.cases if case.id not in self._cases]:
             message = f"Left out, as they have no check that a cut could move: {names(left_out)}."
-            said.append(Notice("not-run", message))
-        return said
+            notices.append(Notice("not-run", message))
+        return notices

@@ -110,17 +110,17 @@ def ablate(path: str, trim: bool, **options: Any) -> None:
 
     as_json, opening = options.pop("json"), options.pop("open")
     with watched() as progress:
-        found = asyncio.run(command.ablate(path, options, trim=trim, progress=progress))
-    result = AblateResult(found)
+        outcome = asyncio.run(command.ablate(path, options, trim=trim, progress=progress))
+    result = AblateResult(outcome)
     if as_json:
         output.as_json(result.to_dict())
-    elif isinstance(found, Forecast):
-        output.show(terminal.summary((), [found], ()))
+    elif isinstance(outcome, Forecast):
+        output.show(terminal.summary((), [outcome], ()))
     else:
-        output.show(ablation.summary(found.result))
-        if trimmed := found.result.trimmed:
+        output.show(ablation.summary(outcome.result))
+        if trimmed := outcome.result.trimmed:
             output.patch(trimmed.patch)
-    if opening and not isinstance(found, Forecast):
+    if opening and not isinstance(outcome, Forecast):
         output.open_page(result.report(), Project().store(options["store"]).folder, "ablation.html")
     sys.exit(result.exit_code)
 
@@ -154,16 +154,16 @@ def improve(path: str, write: bool, file: str | None, **options: Any) -> None:
 
     as_json = options.pop("json")
     with watched() as progress:
-        found = asyncio.run(
+        outcome = asyncio.run(
             command.improve(path, options, write=write, file=file, progress=progress)
         )
-    result = ImproveResult(found)
+    result = ImproveResult(outcome)
     if as_json:
         output.as_json(result.to_dict())
-    elif isinstance(found, Forecast):
-        output.show(terminal.summary((), [found], ()))
+    elif isinstance(outcome, Forecast):
+        output.show(terminal.summary((), [outcome], ()))
     else:
-        output.show(improvement.summary(found))
-        if found.patch:
-            output.patch(found.patch)
+        output.show(improvement.summary(outcome))
+        if outcome.patch:
+            output.patch(outcome.patch)
     sys.exit(result.exit_code)
