@@ -6,14 +6,13 @@ import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from difflib import get_close_matches
 from os import PathLike
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
 from liftcheck import limits
-from liftcheck.diagnostics import UsageError
+from liftcheck.diagnostics import UsageError, closest, did_you_mean
 from liftcheck.model import gates
 from liftcheck.model.agent import Confinement, Price
 from liftcheck.model.sampling import Sampling
@@ -30,7 +29,7 @@ _MOST_JOBS = 10_000
 # As in `--judge "$JUDGE"`, where the variable is not set.
 _UNSET_IF_EMPTY = ("agent", "base_url", "judge", "judge_base_url", "cluster", "changed")
 SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-DURATION = re.compile(r"([0-9.]{1,18}) ?(ms|s|secs?|seconds?|m|mins?|minutes?|h|hours?)")
+_DURATION = re.compile(r"([0-9.]{1,18}) ?(ms|s|secs?|seconds?|m|mins?|minutes?|h|hours?)")
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
@@ -180,9 +179,10 @@ def _share(value: Any) -> float:
     return _number(typed, 0, 1, hint)
 
 
-def _seconds(value: Any) -> float:
+def read_seconds(value: Any) -> float:
+    """Reads a number of seconds, or a time with its unit. Raises BadValueError."""
     hint = "give seconds above 0, or a time such as 2m"
-    if timed := DURATION.fullmatch(str(value).strip().lower()):
+    if timed := _DURATION.fullmatch(str(value).strip().lower()):
         return _number(timed[1], 1e-6, 1e9, hint, _UNITS.get(timed[2]) or _UNITS[timed[2][0]])
     return _number(value, 1e-6, 1e9, hint)
 
@@ -197,9 +197,8 @@ def _runs(value: Any) -> int | str:
 def one_of(*words: str) -> Callable[[Any], str]:
     def read(value: Any) -> str:
         if (word := _word(value).lower().replace("_", "-")) not in words:
-            nearest = get_close_matches(word, words, n=1)
-            guess = f'; did you mean "{nearest[0]}"?' if nearest else ""
-            raise BadValueError(f"use {', '.join(words)}{guess}")
+            hints = (f"use {', '.join(words)}", did_you_mean(word, words))
+            raise BadValueError("; ".join(filter(None, hints)))
         return word
 
     return read
@@ -383,7 +382,7 @@ class Options:
         4, "N", "Trials at once, over all suites and models (default: 4).", whole(1, _MOST_JOBS)
     )
     timeout: float | None = _LIMITS(
-        None, "TIME", "For one trial: seconds, or such as 2m (default: 300).", _seconds
+        None, "TIME", "For one trial: seconds, or such as 2m (default: 300).", read_seconds
     )
     max_cost: float | None = _LIMITS(
         None, "USD|none", "Stop before spending more, judges included (default: 20).", _dollars
@@ -452,8 +451,8 @@ def flag(name: str) -> str:
 def resolve(overrides: Mapping[str, Any], settings: Mapping[str, Any]) -> Options:
     """`overrides` are flags or keyword arguments, which beat the settings. None means unset."""
     for name in overrides.keys() - DECLARED.keys():
-        nearest = get_close_matches(name, DECLARED, n=1)
-        hint = f"; did you mean {nearest[0]!r}?" if nearest else ""
+        meant = closest(name, DECLARED, slips=len(name) // 2)
+        hint = f"; did you mean {meant!r}?" if meant else ""
         raise TypeError(f"unexpected keyword argument {name!r}{hint}")
     chosen = {
         name: _read(name, value) for name, value in overrides.items() if value not in (None, [], ())

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from liftcheck.diagnostics import Place, Problem, closest, did_you_mean
 from liftcheck.formats.documents import Node, parse_json, quoted
-from liftcheck.options import DURATION, SWITCHES
+from liftcheck.options import SWITCHES, BadValueError, read_seconds
 
 T = TypeVar("T")
 Word = TypeVar("Word", bound=str)
@@ -147,11 +147,10 @@ class Value:
         return count
 
     def seconds(self) -> float:
-        timed = DURATION.fullmatch((self.node.text or "").strip().lower())
-        if timed and _NUMBER.fullmatch(timed[1]) and float(timed[1]) > 0:
-            unit = 0.001 if timed[2] == "ms" else {"s": 1, "m": 60, "h": 3600}[timed[2][0]]
-            return float(timed[1]) * unit
-        return self.number("seconds above 0, or a time like 2m", lambda number: number > 0)
+        try:
+            return read_seconds(self.node.text or "")
+        except BadValueError:
+            raise self.wrong("seconds above 0, or a time like 2m", "write 90 or 1.5m") from None
 
     def data(self) -> dict[str, Any]:
         if self.node.mapping is None:
