@@ -15,6 +15,9 @@ class ByWording:
     def __init__(self):
         self.calls = Counter()
 
+    def __getstate__(self):
+        """Its count of calls makes it no other agent."""
+
     async def __call__(self, request):
         text = (request.instructions or FRONT + "without 0").removeprefix(FRONT)
         self.calls[text] += 1

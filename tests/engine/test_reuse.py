@@ -78,9 +78,9 @@ def test_garbled_verdicts_are_unscored_and_the_next_run_asks_only_the_judge(proj
     def agent(request):
         return "good, from the first arm" if request.instructions else "good"
 
-    judge = Garbling()
-    judge.garbled = (1, 2, 3)
-    first = run(agent=agent, judge=judge, runs=1)
+    Garbling.garbled = (1, 2, 3)
+    first = run(agent=agent, judge=Garbling(), runs=1)
+    Garbling.garbled = ()
     second = run(agent=agent, judge=Garbling(), runs=1)
 
     assert (first["arms"]["candidate"]["errors"], first["arms"]["candidate"]["pass_rate"]) == (3, 1)

@@ -140,6 +140,40 @@ def test_a_worker_is_sent_the_script_that_it_does_not_have(project, cluster):
     assert done.json["arms"]["candidate"]["pass_rate"] == 1
 
 
+BOT = """
+    import pathlib
+    from lib import words
+    def reply(request):
+        top = pathlib.Path(__file__).parent
+        files = (path for path in top.rglob("*") if path.is_file() and path.suffix != ".pyc")
+        return " ".join([words.WORD, *sorted(path.name for path in files)])
+"""
+
+
+@pytest.mark.loopback_only
+def test_a_worker_is_sent_the_repository_as_it_is_now_and_nothing_private(project, cluster):
+    project.write(".gitignore", "private.txt")
+    for name in (".env", ".env.local", "private.txt"):
+        project.write(name, "ACME_API_KEY=dummy")
+    (project.root / "link.txt").symlink_to("private.txt")
+    project.write("bot.py", BOT)
+    replies = []
+
+    for word in ("good", "better"):
+        words = project.write("lib/words.py", f"WORD = {word!r}")
+        # Workers share this disk, so a file goes once the agent was read.
+        suite = {"instructions": {"command": f"rm {words}; echo Be brief."}, "cases": cases(2)}
+        project.write("evals/cases.json", suite)
+        project.liftcheck(
+            *("run", "--agent=python:bot:reply", "--against=none", "--runs=2", "--out=out"),
+            *("--cluster", cluster[0]),
+        )
+        rows = map(json.loads, (project.root / "out/results.jsonl").read_bytes().splitlines())
+        replies.append({row["outcome"].get("reply") for row in rows})
+
+    assert replies == [{f"{word} .gitignore bot.py words.py"} for word in ("good", "better")]
+
+
 @pytest.mark.loopback_only
 def test_a_worker_is_sent_the_siblings(project, cluster):
     project.skill(cases(1))

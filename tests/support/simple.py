@@ -18,6 +18,10 @@ class Obedient:
     def __init__(self):
         self.requests = []
 
+    def __getstate__(self):
+        """What it has been asked makes it no other agent."""
+        return {**vars(self), "requests": []}
+
     async def __call__(self, request):
         self.requests.append(request)
         return self.answer(request)

@@ -9,15 +9,14 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 
 from liftcheck import limits
-from liftcheck.agents import Agent, Conversation, prompting, refuse_effort
-from liftcheck.agents.own_code import CODE_SUFFIXES, OwnCode, expanded, fingerprint, inside
+from liftcheck.agents import Agent, Conversation, identity, prompting, refuse_effort
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, Isolation, Task
-from liftcheck.model.content import digest
 from liftcheck.model.transcript import Message, Outcome, Transcript, TrialError
 from liftcheck.system import sandbox
 from liftcheck.system.process import Finished
 from liftcheck.system.workspace import Workspace
+from liftcheck.text import encode_lossy
 
 # A shell's status for a command that SIGPIPE ended.
 _BROKEN_PIPE = 141
@@ -31,22 +30,14 @@ class CommandAgent:
         self._text = spec.command or ""
         self._start = start = Path(spec.folder or "").absolute()
         self._line = line = _parse(self._text, start, spec.env)
-        code = OwnCode([start, start / "src"], spec.env)
-        code.add_shell(self._text, start, anchors=True)
-        for script in line.scripts():
-            code.add_file(script)
-        named = {Path(os.path.normpath(path)) for path in line.files.values()}
-        used = [path for path in code.files() if path not in named]
-        version = digest(
-            self._text, list(map(fingerprint, line.files.values())), spec.point_to_skill
-        )
-        # A command that uses nothing more keeps the key that its stored trials have.
-        if used or code.variables():
-            version = digest(version, sorted(map(fingerprint, used)), code.variables())
+        variables = identity.named_variables(self._text, line.scripts(), spec.env)
+        paths = [*line.files.values(), *_folders(self._text, spec.env)]
+        program = identity.program(spec, paths)
+        version = identity.version(spec, program, paths, self._text, variables)
         self.identity = AgentIdentity(self._text, spec.model, version)
         self.abilities = Abilities(
             frozenset({"files"}),
-            program=(*line.own_files(), *inside(start, used)),
+            program=program,
             sees_subject_files=spec.point_to_skill,
         )
 
@@ -66,14 +57,14 @@ class CommandAgent:
             }
         if shadowing:
             line = CommandLine(self._text, self._start, self._spec.env, shadowing)
-        return nullcontext(_Conversation(line, self._spec, task, workspace))
+        return nullcontext(_CommandConversation(line, self._spec, task, workspace))
 
     async def close(self) -> None:
         pass
 
 
-class _Conversation(Conversation):
-    """Each message starts the command again, with the conversation so far."""
+class _CommandConversation(Conversation):
+    """Starts the command again for each message, with the conversation so far."""
 
     def __init__(
         self, line: "CommandLine", spec: AgentSpec, task: Task, workspace: Workspace
@@ -93,7 +84,7 @@ class _Conversation(Conversation):
         try:
             finished = await workspace.run(
                 line.argv,
-                stdin=prompt.encode(errors="replace"),
+                stdin=encode_lossy(prompt),
                 env=self._env,
                 readable=line.readable(workspace.isolation),
                 trust="own" if workspace.task.bare else "command",
@@ -129,6 +120,8 @@ _SHELL_SYNTAX = re.compile(r"[;&|<>()`$*?\[\]{}~#!\\\n]|^\s*\w+=")
 _ASSIGNED = re.compile(r"(-{0,2}[\w-]+=)?(.*)", re.S)
 _SHELL = re.compile(r"(.*/)?(ba|da|z)?sh")
 _INTERPRETER = re.compile(rf"{_SHELL.pattern}|(.*/)?(python[\d.]*|node|ruby|perl)")
+_CODE_SUFFIXES = (".cjs", ".jar", ".js", ".mjs", ".pl", ".py", ".rb", ".sh", ".ts")
+_PATH_ENDS = (r"[=:]", r"""[=:\s;&'"]""")
 _RUNNERS = ("run", "exec", "env", "source", "tsx", "ts-node", "bun", "deno")
 
 
@@ -163,13 +156,13 @@ class CommandLine:
             self.argv = ["/bin/sh", "-c", anchored]
 
     def scripts(self) -> Iterator[Path]:
-        """The programs that it names, but for those of the system that PATH leads to."""
+        """Lists the programs that it names, but for those of the system that PATH leads to."""
         for name in sorted(self._programs):
             if name not in self._from_path or self.files[name].is_relative_to(self._start):
                 yield self.files[name]
 
-    def own_files(self) -> tuple[str, ...]:
-        """Those that are named from the starting folder and lie in it."""
+    def _own_files(self) -> tuple[str, ...]:
+        """Lists the files that are named from the starting folder and lie in it."""
         plain = {name: os.path.normpath(name) for name in self.files}
         return tuple(
             path
@@ -178,8 +171,8 @@ class CommandLine:
         )
 
     def readable(self, isolation: Isolation) -> Iterator[Path]:
-        """What a sandbox shows. To name a data file in the suite or at home is not enough."""
-        own = self.own_files()
+        """Lists what a sandbox shows. To name a data file of the suite or home is not enough."""
+        own = self._own_files()
         for name, path in self.files.items():
             hiders = sandbox.hiders(path, isolation)
             if name in self._programs:
@@ -195,30 +188,30 @@ class CommandLine:
         return shutil.which(program, path=self._env.get("PATH", os.defpath))
 
     def _anchor(self, text: str) -> str:
-        said: list[str] = []
+        earlier: list[str] = []
 
         def replace(token: re.Match[str]) -> str:
             if not token["word"]:
-                said.append(token[0])
+                earlier.append(token[0])
                 if token[0][0] not in "<>":
-                    said.clear()
+                    earlier.clear()
                 return token[0]
             word = "".join(shlex.split(token[0]))
-            anchored = self._anchor_word(word, token[0], said)
-            if said or not re.match(r"\w+=", word):
-                said.append(word)
+            anchored = self._anchor_word(word, token[0], earlier)
+            if earlier or not re.match(r"\w+=", word):
+                earlier.append(word)
             return anchored
 
         return _TOKEN.sub(replace, text)
 
-    def _anchor_word(self, word: str, typed: str, said: list[str]) -> str:
-        """`said` holds the words and redirections of this command that came before."""
-        if said and (said[-1].startswith(">") or said[0] == "tee"):
+    def _anchor_word(self, word: str, typed: str, earlier: list[str]) -> str:
+        """Gives a file's name its full path. `earlier` holds this command's words so far."""
+        if earlier and (earlier[-1].startswith(">") or earlier[0] == "tee"):
             return typed
-        if len(said) > 1 and said[-1] == "-c" and _SHELL.fullmatch(said[-2]):
+        if len(earlier) > 1 and earlier[-1] == "-c" and _SHELL.fullmatch(earlier[-2]):
             literal = typed[0] == "'" or not re.search("[$`]", typed)
             return shlex.quote(self._anchor(word)) if literal else typed
-        if not said and "/" not in word and (program := self._which(word)):
+        if not earlier and "/" not in word and (program := self._which(word)):
             self.files[word] = Path(program).absolute()
             self._programs.add(word)
             self._from_path.add(word)
@@ -226,20 +219,37 @@ class CommandLine:
             return typed
         flag, name = next(_ASSIGNED.finditer(word)).groups("")
         # A bare word such as `run` is a subcommand, even where a file has that name.
-        takes_file = _INTERPRETER.fullmatch(said[-1]) if said else not flag
+        takes_file = _INTERPRETER.fullmatch(earlier[-1]) if earlier else not flag
         if not (takes_file or "/" in name or "." in name) or name in self._fixtures:
             return typed
-        path = self._start / expanded(name, self._env)
+        path = self._start / _expanded(name, self._env)
         # Unlike Path.is_file, this does not raise on a word that is too long for a file's name.
         if not os.path.isfile(path) or path.is_relative_to("/dev"):  # noqa: PTH113
             return typed
         self.files[name] = path
-        runner = next((each for each in reversed(said) if not each.startswith("-")), "")
+        runner = next((before for before in reversed(earlier) if not before.startswith("-")), "")
         if takes_file or _INTERPRETER.fullmatch(runner) or runner in _RUNNERS:
             self.started.add(name)
-        if takes_file or path.suffix in CODE_SUFFIXES or os.access(path, os.X_OK):
+        if takes_file or path.suffix in _CODE_SUFFIXES or os.access(path, os.X_OK):
             self._programs.add(name)
         return flag + shlex.quote(str(path))
+
+
+def _expanded(text: str, env: Mapping[str, str]) -> str:
+    """Fills in `~/`, `$NAME` and `${NAME}` where the run has them."""
+    text = re.sub(r"(?<![\w./])~(?=/)", "$HOME", text)
+    return re.sub(r"\$(\w+)|\$\{(\w+)\}", lambda name: env.get(name[1] or name[2], name[0]), text)
+
+
+def _folders(text: str, env: Mapping[str, str]) -> list[Path]:
+    """Lists the folders through which a command can reach code without naming a file."""
+    words = ["".join(shlex.split(token[0])) for token in _TOKEN.finditer(text) if token["word"]]
+    if any("python" in word for word in words):
+        words.append(env.get("PYTHONPATH", ""))
+    # In a command of its own, as after `sh -c`, a path ends at a space.
+    parts = (re.split(pattern, _expanded(word, env)) for word in words for pattern in _PATH_ENDS)
+    names = {name for part in parts for name in part if name.startswith("/")}
+    return sorted(Path(name) for name in names if os.path.isdir(name))  # noqa: PTH112
 
 
 def _parse(text: str, start: Path, env: Mapping[str, str]) -> CommandLine:

@@ -5,10 +5,9 @@ import functools
 import importlib
 import inspect
 import json
-import os
 import sys
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from types import MappingProxyType
@@ -18,16 +17,16 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from liftcheck import limits
-from liftcheck.agents import Agent, Conversation, prices, prompting, python_identity, refuse_effort
-from liftcheck.agents.own_code import OwnCode, inside
+from liftcheck.agents import Agent, Conversation, identity, prices, prompting, refuse_effort
 from liftcheck.diagnostics import UsageError
-from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, Task
-from liftcheck.model.content import Json, digest
-from liftcheck.model.transcript import Outcome, Signal, ToolCall, Transcript, TrialError, Usage
+from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, ProgramFiles, Task
+from liftcheck.model.content import Json
+from liftcheck.model.transcript import Outcome, ToolCall, Transcript, TrialError, Usage
 from liftcheck.system import python_host
 from liftcheck.system.python_host import described
 from liftcheck.system.threads import Threads
 from liftcheck.system.workspace import Workspace
+from liftcheck.text import encode_lossy, well_formed
 
 _HINT = "name it as python:module:function, where module.py is in the current folder"
 _SHAPE = 'it takes "reply", and optionally "tool_calls", "usage" and "model"'
@@ -73,7 +72,7 @@ class Request:
         return f"Request(prompt={self.prompt!r}, instructions={self.instructions!r})"
 
 
-class _Call(Struct, forbid_unknown_fields=True):
+class _ReportedCall(Struct, forbid_unknown_fields=True):
     name: str
     arguments: Json = {}
     result: Any = None
@@ -91,7 +90,7 @@ class _Answer(Struct, forbid_unknown_fields=True):
     """The mapping that a function may return in place of a str. Users rely on its shape."""
 
     reply: str
-    tool_calls: list[_Call] | None = None
+    tool_calls: list[_ReportedCall] | None = None
     usage: _Usage | None = None
     model: str | None = None
 
@@ -109,22 +108,31 @@ class PythonAgent:
             self._function = _load(*self._place)
         _check_signature(self._function)
         self._is_async = inspect.iscoroutinefunction(self._function)
-        code = OwnCode([start / "src", *map(Path, sys.path)], spec.env)
-        if self._place:
-            code.add_module(self._place[1])
-        version = python_identity.version(self._function, code, by_name=bool(self._place))
         name = ":".join(self._place[1:]) if self._place else _full_name(self._function)
-        self.identity = AgentIdentity(
-            f"python:{name}", spec.model, version and digest(version, spec.point_to_skill)
-        )
-        files = [*_package_files(*self._place[:2]), *code.files()] if self._place else []
-        reports, priced = _promises(self._function, spec)
+        program, version = self._program_and_version()
+        self.identity = AgentIdentity(f"python:{name}", spec.model, version)
+        only_text = _returns_only_text(self._function)
         self.abilities = Abilities(
-            reports,
-            priced,
-            program=tuple(dict.fromkeys(inside(start, files))),
+            frozenset({"files"} if only_text else {"files", "tool_calls"}),
+            priced=not only_text,
+            program=program,
             sees_subject_files=spec.point_to_skill,
         )
+
+    def _program_and_version(self) -> tuple[ProgramFiles, str | None]:
+        if self._place:
+            file = getattr(sys.modules.get(self._place[1]), "__file__", None)
+            values: str | None = ""  # Importing it makes its values, so its files hold them.
+        else:
+            function = _called(self._function)
+            file = getattr(getattr(function, "__code__", None), "co_filename", None)
+            values = identity.held_values(self._function, function)
+        if not (file and Path(file).is_file()):
+            return ProgramFiles(), None
+        paths = [Path(file).absolute()]
+        variables = identity.named_variables("", paths, self._spec.env)
+        program = identity.program(self._spec, paths)
+        return program, identity.version(self._spec, program, paths, values, variables)
 
     async def start(self) -> None:
         pass
@@ -132,7 +140,7 @@ class PythonAgent:
     def open(self, task: Task, workspace: Workspace) -> AbstractAsyncContextManager[Conversation]:
         confined = workspace.confines("own")
         call = partial(self._call_confined, workspace) if confined else self._call
-        return nullcontext(_Conversation(call, self._spec, task, workspace))
+        return nullcontext(_FunctionConversation(call, self._spec, task, workspace))
 
     async def close(self) -> None:
         self._threads.close()
@@ -171,7 +179,7 @@ class PythonAgent:
         return _raised(answer["error"]) if "error" in answer else answer["value"]
 
 
-class _Conversation(Conversation):
+class _FunctionConversation(Conversation):
     def __init__(
         self,
         call: Callable[[Request], Awaitable[object]],
@@ -232,7 +240,7 @@ class _Conversation(Conversation):
 def _read(result: object) -> _Answer | TrialError:
     if isinstance(result, str):
         # This also mends a lone surrogate, which could be neither stored nor printed.
-        encoded = result.encode(errors="replace")
+        encoded = encode_lossy(result)
         return _too_long() if len(encoded) > limits.REPLY_BYTES else _Answer(encoded.decode())
     if isinstance(result, TrialError):
         return result
@@ -253,33 +261,35 @@ def _too_long() -> TrialError:
 
 
 def _raised(error: str) -> TrialError:
-    return TrialError("agent", f"the function raised {error}".encode(errors="replace").decode())
+    return TrialError("agent", well_formed(f"the function raised {error}"))
 
 
-def _tool_call(call: _Call) -> ToolCall:
+def _tool_call(call: _ReportedCall) -> ToolCall:
     result = call.result
     text = result if isinstance(result, str | None) else python_host.encoded(result).decode()
     return ToolCall(call.name, call.arguments, text, call.failed)
 
 
-def _promises(function: Callable[..., Any], spec: AgentSpec) -> tuple[frozenset[Signal], bool]:
-    """What the function may report, and whether a cost is to be expected, before any call."""
-    inner = python_identity.innermost(function)
-    inner = inner.__call__ if isinstance(inner, type) else inner
-    returns = getattr(inner, "__annotations__", {}).get("return")
-    if returns in (str, "str"):
-        return frozenset({"files"}), False
-    source = ""
-    with suppress(OSError, TypeError):
-        source = inspect.getsource(inner)
-    counts_tokens = "input_tokens" in source and prices.PriceList(spec.prices).knows(spec.model)
-    return frozenset({"files", "tool_calls"}), bool(
-        returns or "cost_usd" in source or counts_tokens
-    )
+def _returns_only_text(function: Callable[..., Any]) -> bool:
+    return getattr(_called(function), "__annotations__", {}).get("return") in (str, "str")
+
+
+def _called(function: Callable[..., Any]) -> Any:
+    """Finds the function that a call ends up in: for an object, its `__call__`."""
+    inner = _innermost(function)
+    return inner.__call__ if isinstance(inner, type) else inner
+
+
+def _innermost(function: Callable[..., Any]) -> Any:
+    """Looks through partials and decorators, to a function or to a callable object's class."""
+    while isinstance(function, partial):
+        function = function.func
+    function = inspect.unwrap(function)
+    return function if hasattr(function, "__qualname__") else type(function)
 
 
 def _locate(reference: str, start: Path) -> tuple[Path, str, str]:
-    """The folder to import from, the module, and the function's name in it."""
+    """Splits a reference into the folder to import from, the module and the function's name."""
     module, _, name = reference.rpartition(":")
     if not module or not name:
         raise UsageError(f"{reference!r} does not name a module and a function", _HINT)
@@ -298,20 +308,14 @@ def _load(folder: Path, module: str, name: str) -> Callable[..., Any]:
     # Bytecode is matched to its source by the second, so a quick edit could run the old code.
     wrote, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        found: Any = functools.reduce(getattr, name.split("."), importlib.import_module(module))
+        function: Any = functools.reduce(getattr, name.split("."), importlib.import_module(module))
     except (Exception, SystemExit) as error:
         raise UsageError(f"cannot load {module}:{name}: {described(error)}", _HINT) from None
     finally:
         sys.dont_write_bytecode = wrote
-    if not callable(found):
-        raise UsageError(f"{module}:{name} is a {type(found).__name__}, not a function", _HINT)
-    return found  # type: ignore[no-any-return]
-
-
-def _package_files(folder: Path, module: str) -> list[Path]:
-    """A package may import any of its modules by a name that it works out."""
-    top = Path(os.path.normpath(folder / module.partition(".")[0]))
-    return sorted(top.rglob("*.py"))
+    if not callable(function):
+        raise UsageError(f"{module}:{name} is a {type(function).__name__}, not a function", _HINT)
+    return function  # type: ignore[no-any-return]
 
 
 def _check_signature(function: Callable[..., Any]) -> None:
@@ -325,12 +329,12 @@ def _check_signature(function: Callable[..., Any]) -> None:
 
 
 def _full_name(function: Callable[..., Any]) -> str:
-    inner = python_identity.innermost(function)
+    inner = _innermost(function)
     return f"{getattr(inner, '__module__', None)}:{inner.__qualname__}"
 
 
 def _forget_namesake(folder: Path, module: str) -> None:
-    """One process may run two projects, each with an agent.py of its own."""
+    """Unloads another project's module of this name, since one process may run several."""
     file = folder / f"{module}.py"
     loaded = getattr(sys.modules.get(module), "__file__", None)
     if loaded and file.is_file() and Path(loaded) != file and module not in sys.stdlib_module_names:

@@ -4,21 +4,24 @@ import asyncio
 import contextlib
 import os
 import secrets
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
+from liftcheck import limits
 from liftcheck.agents import Agent
 from liftcheck.diagnostics import LiftcheckError, UsageError
 from liftcheck.engine.calls import LocalExecutor
 from liftcheck.engine.conversation import OtherParties
 from liftcheck.masking import Masker
-from liftcheck.model.agent import AgentIdentity, AgentSpec, Isolation, Task
+from liftcheck.model.agent import AgentIdentity, AgentSpec, Isolation, ProgramFiles, Task
 from liftcheck.model.content import File, digest
 from liftcheck.model.subject import Subject
 from liftcheck.model.transcript import Outcome, TrialError
@@ -39,14 +42,16 @@ class ClusterExecutor:
         self, address: str, create: Callable[[AgentSpec], Agent], spec: AgentSpec, local: Agent
     ) -> None:
         self._address = address
-        program = tuple(
-            File(name, Path(name).read_bytes(), executable=bool(Path(name).stat().st_mode & 0o100))
-            for name in local.abilities.program
-        )
+        program = _files_to_send(local.abilities.program.files)
         variables = frozenset(spec.env)
         # A worker has its own variables and keys, and ours never cross the network.
         spec = replace(
-            spec, folder=str(Path.cwd()), env={}, from_dotenv=frozenset(), on_download=None
+            spec,
+            folder=str(Path.cwd()),
+            env={},
+            from_dotenv=frozenset(),
+            on_download=None,
+            find_program=partial(_program_as_sent, local.abilities.program.version),
         )
         self._recipe = AgentRecipe(
             secrets.token_hex(8), create, spec, local.identity, program, variables
@@ -128,6 +133,31 @@ class ClusterExecutor:
         await self._client.close()
 
 
+def _files_to_send(names: Sequence[str]) -> tuple[File, ...]:
+    """Reads the agent's files, but no link that leads away from them, as to an ignored file."""
+    listed = set(map(Path, names))
+    paths = [
+        path
+        for path in sorted(listed)
+        if path.is_file() and (not path.is_symlink() or path.resolve() in listed)
+    ]
+    if sum(path.stat().st_size for path in paths) > limits.PROGRAM_SENT_BYTES:
+        size = limits.PROGRAM_SENT_BYTES // limits.MIB
+        raise UsageError(
+            f"the agent's repository has more than the {size} MiB that a worker can be sent",
+            "install the agent on the workers and name it by its command, or use --shard",
+        )
+    return tuple(
+        File(str(path).lstrip("/"), path.read_bytes(), executable=bool(path.stat().st_mode & 0o100))
+        for path in paths
+    )
+
+
+def _program_as_sent(version: str | None, named: Sequence[Path]) -> ProgramFiles:
+    """Stands in for the search of a repository, which a worker does not have."""
+    return ProgramFiles(version)
+
+
 @dataclass(frozen=True)
 class AgentRecipe:
     """All that a worker needs to make the same agent as the coordinator has."""
@@ -170,16 +200,33 @@ class _RunOnWorker:
         return executor
 
     def _spec_here(self, recipe: AgentRecipe) -> AgentSpec:
-        """The agent's own files are used in place if they are here, with all that they import."""
-        home = Path(recipe.spec.folder or "")
-        if all(_holds(home / file.path, file) for file in recipe.program) and home.is_dir():
-            return recipe.spec
-        home = Path(self.closing.enter_context(workspace.temporary_folder()))
-        for file in recipe.program:
-            (home / file.path).parent.mkdir(parents=True, exist_ok=True)
-            (home / file.path).write_bytes(file.content)
-            (home / file.path).chmod(0o700 if file.executable else 0o600)
-        return replace(recipe.spec, folder=str(home))
+        """Writes the agent's files to a folder of the run's, unless they are here already."""
+        start = Path(recipe.spec.folder or "")
+        paths = [Path("/", file.path) for file in recipe.program]
+        if not (start.is_dir() and all(map(_holds, paths, recipe.program))):
+            root = Path(self.closing.enter_context(workspace.temporary_folder()))
+            start, *paths = (root / path.relative_to("/") for path in (start, *paths))
+            start.mkdir(parents=True, exist_ok=True)
+            for path, file in zip(paths, recipe.program, strict=True):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(file.content)
+                path.chmod(0o700 if file.executable else 0o600)
+        self.closing.callback(_unload_modules, set(map(str, paths)))
+        return replace(recipe.spec, folder=str(start))
+
+
+def _unload_modules(files: set[str]) -> None:
+    """Makes a later run on this worker import the agent's code anew."""
+    modules = dict(sys.modules)
+    # By package, since one with no `__init__.py` has no file, and holds on to its modules.
+    packages = {
+        name.partition(".")[0]
+        for name, module in modules.items()
+        if getattr(module, "__dict__", {}).get("__file__") in files
+    }
+    for name in modules:
+        if name.partition(".")[0] in packages - {"liftcheck"}:
+            del sys.modules[name]
 
 
 _runs: dict[str, _RunOnWorker] = {}

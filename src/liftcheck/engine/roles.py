@@ -1,6 +1,7 @@
 """Who takes part in a command: the agent, its judges, its user, and a drafter or an editor."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from liftcheck.engine.runner import Runner
 from liftcheck.model.agent import AgentSpec, Confinement, Isolation
 from liftcheck.model.record import Answer
 from liftcheck.model.suite import Case
+from liftcheck.programs import find_program
 
 # In a trial, an unreadable reply would waste the agent's call.
 _TRIES_IN_A_TRIAL = 3
@@ -85,7 +87,11 @@ def new_agent(runner: Runner, spec: AgentSpec, role: str = "agent") -> RetryingA
     project, options = runner.project, runner.options
     if registry.runs_in_process(spec) and not options.dry_run:
         runner.export_dotenv()
-    spec_here = replace(project.access.equip(spec), on_download=runner.progress.downloading)
+    spec_here = replace(
+        project.access.equip(spec),
+        on_download=runner.progress.downloading,
+        find_program=partial(find_program, project, options),
+    )
     agent = registry.agent(spec_here)
     identity, abilities = agent.identity, agent.abilities
     executor: Executor = LocalExecutor(agent, runner.checkouts.ready)

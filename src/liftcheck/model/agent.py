@@ -1,6 +1,7 @@
 """What is asked of an agent, and how one is named."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal, Protocol
 
 from msgspec import Meta, Struct
@@ -41,6 +42,15 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
     cache_write: _Dollars | None = None
 
 
+class ProgramFiles(Struct, frozen=True):
+    """The files of the repository behind a command or a function."""
+
+    # Empty where the agent names nothing of it, and None where it is too large to read.
+    version: str | None = ""
+    # By full path. No ignored file and no `.env` is among them.
+    files: tuple[str, ...] = ()
+
+
 class AgentSpec(Struct, frozen=True):
     """The user's choice of agent. `name` is `cmd` with `command`, `python` with `function`."""
 
@@ -73,6 +83,8 @@ class AgentSpec(Struct, frozen=True):
     openai_api: Literal["responses", "chat"] | None = None
     # By model, from the settings. They go before the price list.
     prices: Mapping[str, Price] = {}
+    # Given the files and folders that a command or a function names.
+    find_program: Callable[[Sequence[Path]], ProgramFiles] | None = None
 
 
 class AgentIdentity(Struct, frozen=True):
@@ -89,8 +101,8 @@ class Abilities(Struct, frozen=True):
     # Whether trials will come with a cost.
     priced: bool = False
     max_jobs: int | None = None
-    # The user's own files that make up the agent, from the spec's folder: a worker needs them.
-    program: tuple[str, ...] = ()
+    # A cluster's worker is sent these.
+    program: ProgramFiles = ProgramFiles()
     # Whether nothing can change the agent but what its identity and `Transcript.model` show.
     identity_known: bool = False
     # False where the subject reaches the agent as `Subject.text` alone.
