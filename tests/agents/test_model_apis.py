@@ -173,11 +173,14 @@ def test_an_empty_reply_is_the_models_own_and_is_graded(trial, api, model_server
     assert trial(**api)["reply"] == ""
 
 
-def test_a_server_that_never_answers_times_out_and_is_not_asked_again(trial, api, model_server):
-    model_server.script = lambda request: Fail(hang=True)
+def test_a_call_that_is_never_answered_is_tried_once_more_and_again_by_the_next_run(
+    project, trial, api, model_server
+):
+    model_server.script = in_turn(Fail(hang=True), Fail(hang=True), "hello")
+    options = {"timeout": 2, "store": project.root / "store", **api}
 
-    assert trial(timeout=1, **api)["kind"] == "timeout"
-    assert len(model_server.requests) <= 1
+    assert (trial(**options)["kind"], len(model_server.requests)) == ("provider", 2)
+    assert trial(**options)["reply"] == "hello"
 
 
 def test_the_snapshot_that_answered_is_recorded(trial, api, model_server):

@@ -119,7 +119,7 @@ def test_a_rate_limit_in_the_loop_repeats_only_that_request_and_is_not_the_agent
 
 
 def test_a_trial_that_times_out_still_counts_what_it_spent(converse):
-    outcome = converse({}, look(), Fail(hang=True), timeout=2)
+    outcome = converse({}, look(delay=2), Fail(hang=True), timeout=3)
 
     assert (outcome["kind"], outcome["usage"]["input_tokens"]) == ("timeout", 10)
 

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import re
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager
 from pathlib import PurePosixPath
@@ -199,16 +200,20 @@ def _with_fixtures(
 
 @asynccontextmanager
 async def open_chat(
-    complete: Complete, task: Task, workspace: Workspace
+    complete: Complete, task: Task, workspace: Workspace, *, remote: bool
 ) -> AsyncIterator[Conversation]:
+    """Opens a conversation with a model. A `remote` one has a provider, which may hang."""
     async with Toolbox(task, workspace) as box:
-        yield _ToolLoop(complete, task, workspace, box)
+        yield _ToolLoop(complete, task, workspace, box, remote)
 
 
 class _ToolLoop(Conversation):
     """Asks the model and answers its tool calls, until it replies to the user."""
 
-    def __init__(self, complete: Complete, task: Task, workspace: Workspace, box: Toolbox) -> None:
+    def __init__(
+        self, complete: Complete, task: Task, workspace: Workspace, box: Toolbox, remote: bool
+    ) -> None:
+        self._remote = remote
         self._complete = complete
         self._input = task.agent_input
         self._workspace = workspace
@@ -217,6 +222,9 @@ class _ToolLoop(Conversation):
         self._names = {wire_name(tool.name): tool.name for tool in box.tools}
         self._bills: list[prices.PricedUsage] = []
         self._replies = 0
+        # How long the model and the tools have taken, and when the request under way was sent.
+        self._seconds = 0.0
+        self._asked_at: float | None = None
         self._model: str | None = None
         # For each message, how many calls had been made by then, and by each remark that followed.
         self._remarks: list[list[tuple[int, str]]] = []
@@ -235,12 +243,22 @@ class _ToolLoop(Conversation):
         return await self.resend()
 
     async def resend(self) -> Outcome:
-        outcome = await self._answer()
+        began = time.monotonic()
+        try:
+            outcome = await self._answer()
+        finally:
+            self._seconds += time.monotonic() - began
         if isinstance(outcome, TrialError):
             return outcome
         return structs.replace(outcome, tool_calls=tuple(self._box.calls), model=self._model)
 
     def conclude(self, last: Outcome) -> Outcome:
+        if self._remote and self._asked_at is not None:
+            waited = time.monotonic() - self._asked_at
+            # An agent that goes in circles runs out of time in a request too, but in a short one.
+            if waited > self._seconds / 2:
+                cause = f"timed out: the provider gave no answer in {waited:.0f} s (see --timeout)"
+                last = TrialError("provider", cause, unanswered=True)
         return prices.billed(last, self._bills)
 
     def steps(self) -> list[list[Event]]:
@@ -276,7 +294,9 @@ class _ToolLoop(Conversation):
         return Transcript("", ending="turn_limit", ending_reason=reason)
 
     async def _ask(self) -> ModelTurn | TrialError:
+        self._asked_at = time.monotonic()
         turn = await self._complete(self._chat)
+        self._asked_at = None
         if isinstance(turn, TrialError):
             # A request that failed unanswered must not make the cost of the earlier ones unknown.
             if turn.usage != Usage():

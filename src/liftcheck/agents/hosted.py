@@ -145,7 +145,7 @@ class HostedAgent:
             raise UsageError(f"the {vendor.name} agent has no API key", hint)
 
     def open(self, task: Task, workspace: Workspace) -> AbstractAsyncContextManager[Conversation]:
-        return open_chat(self.complete, task, workspace)
+        return open_chat(self.complete, task, workspace, remote=True)
 
     async def close(self) -> None:
         if self._client:

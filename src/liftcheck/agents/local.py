@@ -68,7 +68,7 @@ class LocalAgent:
         await self._threads.call(self._load)
 
     def open(self, task: Task, workspace: Workspace) -> AbstractAsyncContextManager[Conversation]:
-        return open_chat(self._complete, task, workspace)
+        return open_chat(self._complete, task, workspace, remote=False)
 
     async def close(self) -> None:
         self._threads.close()

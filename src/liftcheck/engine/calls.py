@@ -123,9 +123,17 @@ class RetryingAgent:
         await self.start()
         purpose, failed_attempts_usd = charge.purpose, 0.0
 
+        def counted_usd(outcome: Outcome) -> float | None:
+            """Guesses at a request that was under way, which is billed but never says how much."""
+            usd = outcome.usage.cost_usd
+            if isinstance(outcome, TrialError) and outcome.unanswered:
+                return max(usd or 0.0, permit.price(purpose)) or usd
+            timed_out = isinstance(outcome, TrialError) and outcome.kind == "timeout"
+            return max(usd, permit.price(purpose)) if timed_out and usd is not None else usd
+
         async def restart(error: TrialError, pause: float) -> Outcome | None:
             nonlocal failed_attempts_usd
-            if self.stopped or not permit.pay_for_restart(purpose, error.usage.cost_usd):
+            if self.stopped or not permit.pay_for_restart(purpose, counted_usd(error)):
                 return None
             failed_attempts_usd += error.usage.cost_usd or 0.0
             charge.retries += 1
@@ -137,10 +145,7 @@ class RetryingAgent:
         usd = outcome.usage.cost_usd
         if isinstance(outcome, TrialError) and outcome.kind == "timeout":
             outcome = replace(outcome, time_limit=timeout)
-            # The request that was under way is billed too, but never says how much.
-            permit.end(purpose, None if usd is None else max(usd, permit.price(purpose)))
-        else:
-            permit.end(purpose, usd)
+        permit.end(purpose, counted_usd(outcome))
         charge.calls += 1
         if usd is None and isinstance(outcome, Transcript):
             charge.usd = None

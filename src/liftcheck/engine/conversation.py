@@ -152,7 +152,8 @@ async def retried(
     failures: Counter[int] = Counter()
     while isinstance(outcome, TrialError) and outcome.kind == "provider":
         asked, retries = outcome.retry_after or 0.0, failures[request_number()]
-        if retries >= _RETRIES or asked > LONGEST_RETRY_AFTER:
+        # Each try at an unanswered request takes the whole time limit.
+        if retries >= (1 if outcome.unanswered else _RETRIES) or asked > LONGEST_RETRY_AFTER:
             break
         failures[request_number()] += 1
         pause = max(asked, _FIRST_PAUSE * 2.0**retries * random.uniform(0.5, 1))

@@ -191,6 +191,8 @@ class TrialError(Struct, frozen=True, omit_defaults=True, tag="error"):
     time_limit: float | None = None
     # What was said and done before the error. It is shown, and never graded.
     events: tuple[Event, ...] = ()
+    # The provider kept a request until the trial's time was up, and may bill for it.
+    unanswered: bool = False
 
 
 Outcome = Transcript | TrialError
