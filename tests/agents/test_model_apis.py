@@ -150,6 +150,8 @@ def test_retry_after_is_read_in_each_of_its_forms(project, model_server, form):
         (Fail(429, "None left", code="credit_balance_exhausted"), "setup", "None left"),
         (Fail(429, "Capped", code="project_spend_limit_exceeded"), "setup", "Capped"),
         (limits.gemini_daily_quota(), "setup", "PerDay"),
+        (Say("", reason="content_filter: RECITATION"), "agent", "RECITATION"),
+        (Say("Half a sent", reason="SAFETY"), "agent", "SAFETY"),
         (Fail(400, "Your credit balance is too low"), "setup", "credit balance"),
         (Fail(400, "prompt is too long"), "agent", "too long"),
         (Say("Half a sent", cut_short=True), "agent", "cut the reply short"),
@@ -267,6 +269,19 @@ def test_a_model_that_thinks_has_room_and_its_stream_is_read_whole(
     assert (outcome["reply"], outcome["tool_calls"][0]["arguments"]) == ("Done.", {"at": "é"})
     assert (outcome["usage"]["input_tokens"], outcome["usage"]["output_tokens"]) == (20, 7)
     assert {(r.body["max_tokens"], r.streamed) for r in model_server.requests} == {(room, True)}
+
+
+@pytest.mark.parametrize("pasted", [False, True], ids=["base", "whole-endpoint"])
+def test_a_query_stays_after_the_path_and_the_sdk_sets_no_time_limit(
+    trial, api, model_server, pasted
+):
+    path = {"anthropic": "/v1/messages", "openai": "/v1/chat/completions"}[api["agent"]]
+
+    trial(**api | {"base_url": f"{model_server.url}{path if pasted else '/v1'}?api-version=1"})
+
+    (request,) = model_server.requests
+    assert model_server.paths == [f"{path}?api-version=1"]
+    assert request.headers.get("x-stainless-read-timeout", "None") == "None"
 
 
 @pytest.mark.parametrize(

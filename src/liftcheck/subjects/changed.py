@@ -279,9 +279,7 @@ def _sources(suite: Suite) -> list[object]:
 def _sections(arm: Arm) -> list[Passage]:
     """Lists an arm's sections. A tool counts as one, and its name as a rule."""
     tools = [
-        Passage(
-            "", (tool.name,), json.dumps([tool.description, tool.input_schema, tool.annotations])
-        )
+        Passage("", (tool.name,), json.dumps(structs.astuple(tool)[1:]))
         for tool in (arm.toolset.tools if arm.toolset else ())
     ]
     return [*(sections.of_subject(arm.subject) if arm.subject else ()), *tools]

@@ -43,6 +43,7 @@ def whole(request, say):
             for c in say.calls
         ]
     reason = "length" if say.cut_short else "tool_calls" if say.calls else "stop"
+    reason = say.reason or reason
     completion = {
         "id": new_id("chatcmpl"),
         "object": "chat.completion",

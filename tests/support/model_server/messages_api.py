@@ -48,6 +48,7 @@ def whole(request, say):
         for call in say.calls
     ]
     reason = "max_tokens" if say.cut_short else "tool_use" if say.calls else "end_turn"
+    reason = say.reason or reason
     message = {
         "id": new_id("msg"),
         "type": "message",

@@ -119,6 +119,8 @@ class Say:
     # Sent in the protocol's own way. A later request that does not bring it back is refused.
     reasoning: str | None = None
     headers: dict = field(default_factory=dict)
+    # Why the reply ends, in the server's own word.
+    reason: str | None = None
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ class ModelServer:
     def __init__(self, script=lambda request: "ok"):
         self.script = script
         self.requests = []
+        self.paths = []
         self.script_errors = []
         self.refusals = []
         self._cache = PromptCache()
@@ -93,6 +94,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+        self.server.model.paths.append(self.path)
         path = urlsplit(self.path).path
         protocol = next((api for end, api in PROTOCOLS.items() if path.endswith(end)), None)
         if path.endswith(TOKEN_COUNTERS):
