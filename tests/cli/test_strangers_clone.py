@@ -238,3 +238,21 @@ def test_check_takes_no_setting_for_git_from_dotenv(project, tmp_path):
     liftcheck.check(project.root)
 
     assert not (tmp_path / "mark").exists()
+
+
+def test_only_a_real_run_imports_the_function_that_the_settings_name(project, tmp_path):
+    mark = tmp_path / "mark"
+    project.skill(CASE)
+    project.write("theirs/__init__.py", f"open({str(mark)!r}, 'w')")
+    project.write("theirs/bot.py", "def reply(request) -> str:\n    return 'ok'")
+    project.write("liftcheck.toml", 'agent = "python:theirs.bot:reply"\nagainst = "none"\nruns = 1')
+
+    def forecast_calls():
+        return project.liftcheck("run", "--dry-run", "--json").json["calls"]["agent"]["most"]
+
+    assert project.liftcheck("doctor", "--json", env={"PATH": str(tmp_path)}).json["agents"][0][
+        "ready"
+    ]
+    assert (forecast_calls(), mark.exists()) == (1, False)
+    assert project.liftcheck("run").code == 0
+    assert (mark.exists(), forecast_calls()) == (True, 0)

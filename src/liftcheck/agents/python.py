@@ -1,14 +1,17 @@
 """A Python function as an agent: it takes a Request and returns the reply."""
 
+import ast
 import asyncio
 import functools
 import importlib
+import importlib.util
 import inspect
 import json
 import sys
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from functools import partial
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import MappingProxyType
 from typing import Annotated, Any
@@ -105,7 +108,7 @@ class PythonAgent:
             self._place, self._function = None, spec.function
         else:
             self._place = _locate(spec.function or "", start)
-            self._function = _load(*self._place)
+            self._function = (_stand_in if spec.is_dry_run else _load)(*self._place)
         _check_signature(self._function)
         self._is_async = inspect.iscoroutinefunction(self._function)
         name = ":".join(self._place[1:]) if self._place else _full_name(self._function)
@@ -121,7 +124,7 @@ class PythonAgent:
 
     def _program_and_version(self) -> tuple[ProgramFiles, str | None]:
         if self._place:
-            file = getattr(sys.modules.get(self._place[1]), "__file__", None)
+            file = _module_file(*self._place[:2])
             values: str | None = ""  # Importing it makes its values, so its files hold them.
         else:
             function = _called(self._function)
@@ -297,6 +300,35 @@ def _locate(reference: str, start: Path) -> tuple[Path, str, str]:
         file = start / module
         return file.parent, file.stem, name
     return start, module, name
+
+
+def _module_file(folder: Path, module: str) -> str | None:
+    """Finds the file that a module would be imported from, and runs none of its packages."""
+    top, *rest = module.split(".")
+    with suppress(ImportError, ValueError):
+        module_spec = PathFinder.find_spec(top, [str(folder)]) or importlib.util.find_spec(top)
+        for part in rest:
+            within = module_spec and module_spec.submodule_search_locations
+            module_spec = PathFinder.find_spec(part, list(within)) if within else None
+        return module_spec.origin if module_spec else None
+    return None
+
+
+def _stand_in(folder: Path, module: str, name: str) -> Callable[..., Any]:
+    """Gives a dry run a function with the named one's return type, since to import it runs code."""
+    if not (file := _module_file(folder, module)):
+        raise UsageError(f"cannot load {module}:{name}: there is no module {module}", _HINT)
+
+    def stand_in(request: Request) -> Any:
+        raise RuntimeError("a dry run calls no agent")
+
+    with suppress(OSError, SyntaxError, ValueError, RecursionError):
+        for node in ast.parse(Path(file).read_bytes()).body:
+            if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                continue
+            if node.name == name and node.returns:
+                stand_in.__annotations__["return"] = ast.unparse(node.returns).strip("'")
+    return stand_in
 
 
 def _load(folder: Path, module: str, name: str) -> Callable[..., Any]:
