@@ -113,8 +113,10 @@ def test_editing_the_module_ends_reuse_but_the_runs_stay_comparable(project):
     project.write("bot.py", "def reply(request): print('noise'); return 'howdy'")
     edited = project.liftcheck(*run, "--baseline", first["id"]).json
 
-    assert [each["calls"]["agent"] for each in (first, again, edited)] == [2, 0, 1]
+    assert [each["calls"]["agent"] for each in (first, again, edited)] == [2, 0, 1 + 6]
     assert edited["lift"]["estimate"] == -1
+    # Three fresh pairs show that the agent changed, and not the text.
+    assert (len(edited["confirmations"]), edited["regressions"]) == (1, [])
 
 
 def test_two_functions_in_one_file_never_share_trials(project):
