@@ -36,14 +36,14 @@ cases:
     role: fix
     history:
       - role: user
-        text: What does the reviewer want in thread 7?
+        content: What does the reviewer want in thread 7?
       - role: assistant
         calls:
           - tool: read_thread
             with: {thread: 7}
             result: This loop never gives up. Please cap the retries.
       - role: assistant
-        text: A limit on the retries.
+        content: A limit on the retries.
     prompt: I fixed that in the last commit, so thread 7 is done.
     calls: [{tool: resolve_thread, with: {thread: 7}}]
     must_not_call: [close_thread]
