@@ -4,11 +4,17 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
+from support.model_server import Call, Say
 from support.simple import RULE, Logged, Obedient, cases, findings
+from support.tools import server_source
+
+import liftcheck
+
+WORKERS_KEY = "sk-of-the-workers-0123456789"
 
 
 def test_merged_shards_give_the_result_of_one_run(project, run):
@@ -60,13 +66,17 @@ def test_shards_that_do_not_belong_together_are_refused(project, run, folders, s
     assert said in done.text
 
 
-@pytest.fixture
-def cluster(tmp_path):
+@contextmanager
+def started_cluster(tmp_path):
     """A real scheduler and two workers, each a process of its own in a folder of its own."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     address = f"tcp://127.0.0.1:{port}"
     quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+    def own(home):
+        cache = str(home / "cache")
+        return {"TMPDIR": str(home), "XDG_CACHE_HOME": cache, "OPENAI_API_KEY": WORKERS_KEY}
 
     with ExitStack() as stack:
 
@@ -76,7 +86,7 @@ def cluster(tmp_path):
             process = subprocess.Popen(
                 [str(Path(sys.executable).with_name("dask")), *arguments, *quiet],
                 cwd=home,
-                env={**os.environ, "HOME": str(home), "TMPDIR": str(home), "WORKER_NAME": name},
+                env={**os.environ, "HOME": str(home), "WORKER_NAME": name, **own(home)},
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
             )
@@ -96,9 +106,21 @@ def cluster(tmp_path):
         yield address, workers
 
 
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with started_cluster(tmp_path_factory.mktemp("cluster")) as started:
+        yield started
+
+
+@pytest.fixture
+def own_cluster(tmp_path):
+    with started_cluster(tmp_path) as started:
+        yield started
+
+
 @pytest.mark.loopback_only
-def test_a_cluster_that_loses_a_worker_gives_the_local_result(project, cluster):
-    address, workers = cluster
+def test_a_cluster_that_loses_a_worker_gives_the_local_result(project, own_cluster):
+    address, workers = own_cluster
     project.skill(cases(8, files=["evals/notes.txt"], file_exists="copy.txt"), body=RULE)
     project.write("skills/tidy/evals/notes.txt", "Some notes.")
     busy = project.root.parent / "busy"
@@ -197,3 +219,73 @@ def test_a_scheduler_that_is_not_there_is_named(project):
 
     assert done.code == 2
     assert f"no Dask scheduler answers at {address}" in done.text
+
+
+@pytest.mark.loopback_only
+def test_a_worker_makes_a_tasks_checkout_once_and_confines_its_trials(project, cluster, tmp_path):
+    setups = tmp_path / "setups"
+    project.write("app.txt", "broken\n")
+    project.write("AGENTS.md", "Mend the cause.\n")
+    project.write("evals/hidden/check.sh", "grep fixed app.txt && git log | grep Mend\n")
+    task = {
+        "repo": {"path": "."},
+        "setup": f"echo ${{WORKER_NAME:-command}} >> {setups}; echo ready > installed",
+        "test": "sh check.sh",
+        "test_files": [{"from": "evals/hidden/check.sh", "to": "check.sh"}],
+        "must_keep": ["ready"],
+    }
+    own = [{"id": f"fix-{n}", "prompt": f"Fix it, {n}.", **task} for n in range(4)]
+    project.write("evals/cases.json", {"subject": "AGENTS.md", "cases": own})
+    project.commit()
+    script = "grep -qs 'Mend the cause' AGENTS.md && echo fixed > app.txt && git commit -qam Mend"
+    peek = f"cat {project.root}/ev*/hidden/* 2>/dev/null"
+
+    result = liftcheck.run(
+        project.root, cmd=f"{script}; {peek}; cat installed", runs=2, jobs=8, cluster=cluster[0]
+    )
+
+    assert [arm["pass_rate"] for arm in result.to_dict()["arms"].values()] == [0, 1]
+    assert {trial["outcome"]["reply"] for trial in result.trials()} == {"ready\n"}
+    ran_on = setups.read_text().split()
+    assert len(ran_on) == len(set(ran_on)) > 1
+
+
+@pytest.mark.loopback_only
+def test_the_user_the_mocks_and_the_live_tools_of_a_workers_trial_stay_with_the_command(
+    project, cluster, model_server, monkeypatch
+):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-of-the-command-0123456789")
+    project.write("server.py", server_source(on_call="return text('found for real')"))
+    case = {"id": "one", "prompt": "Find it.", "user": {"goal": "A ticket."}, "equals": "Done."}
+    tools = {"command": f"{sys.executable} -S server.py", "live": ["search"]}
+    shell = "A small server."
+    project.write("evals/cases.json", {"tools": tools, "cases": [{**case, "play_shell": shell}]})
+    calls = [Call("search", {}), Call("shell", {"command": "uptime"})]
+    steps = [*(Say("", (call,)) for call in calls), f"Which, {WORKERS_KEY}?"]
+    model_server.script = lambda _: steps.pop(0) if steps else "Done."
+    asked = []
+
+    def judge(request):
+        asked.append(request.prompt)
+        if "You play the user" in request.prompt:
+            return "Number 7. [END]"
+        return "EXIT: 0\nup 3 days"
+
+    result = liftcheck.run(
+        project.root,
+        agent="openai:gpt-4o",
+        base_url=f"{model_server.url}/v1",
+        judge=judge,
+        against="none",
+        runs=1,
+        cluster=cluster[0],
+    )
+
+    (trial,) = result.trials()
+    assert trial["passed"], trial
+    assert [call["result"] for call in trial["outcome"]["tool_calls"]] == [
+        "found for real",
+        "up 3 days",
+    ]
+    assert (result.to_dict()["calls"]["user"], len(asked)) == (1, 2)
+    assert WORKERS_KEY not in "".join(asked)

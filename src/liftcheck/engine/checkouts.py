@@ -5,7 +5,7 @@ import mmap
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -30,13 +30,23 @@ from liftcheck.system import environment, folders, platform, process, snapshot
 from liftcheck.system.checkouts import ReadyCheckouts
 from liftcheck.system.workspace import Workspace
 
-_FORMAT = 1
+_FORMAT = 2
 _NOT_FOUND = 127
 _DAY = 24 * 3600
 
 
-class _Recipe(NamedTuple):
-    files: repos.RepoFiles | None
+class _PackedFiles(NamedTuple):
+    """A task's repository as a tar file, for a machine that has no clone of it."""
+
+    archive: bytes
+    instruction_path: str | None
+    left_out: tuple[str, ...] = ()
+
+
+class Recipe(NamedTuple):
+    """What a checkout is made from."""
+
+    files: repos.RepoFiles | _PackedFiles | None
     setup: Setup | None
     # With no repository, the fixtures are what `setup` works on.
     fixtures: tuple[File, ...]
@@ -60,7 +70,7 @@ class Checkouts:
         self._top = top
         self._env = env
         self._say = say
-        self._recipes: dict[str, _Recipe] = {}
+        self._recipes: dict[str, Recipe] = {}
         self._lock = asyncio.Lock()
 
     def resolve(self, suite: Suite, cases: Sequence[Case]) -> tuple[Suite, tuple[Case, ...]]:
@@ -79,7 +89,7 @@ class Checkouts:
                     found[where] = repos.repo_files(repo, suite, subject, self._made(), self._env)
                 files = found[where]
             tree = str(repo.path) if repo and repo.path else None
-            recipe = _Recipe(files, case.setup, () if files else case.agent_input.fixtures, tree)
+            recipe = Recipe(files, case.setup, () if files else case.agent_input.fixtures, tree)
             command = case.setup.command if case.setup else None
             key = keys.checkout(files and files.content_hash(), command, recipe.fixtures)
             self._recipes[key] = recipe
@@ -110,6 +120,33 @@ class Checkouts:
             files = self._recipes[key].files
             left_out |= dict.fromkeys(files.left_out if files else ())
         return list(_notices(list(left_out), passing))
+
+    async def packed(self, key: str) -> Recipe:
+        """Gives a checkout's recipe in a form that another machine can follow."""
+        recipe = self._recipes[key]
+        if not isinstance(recipe.files, repos.RepoFiles):
+            return recipe
+        with folders.temporary_folder() as scratch:
+            (tree := Path(scratch, "files")).mkdir()
+            await asyncio.to_thread(repos.write_repository, recipe.files, tree, self._env)
+            await self._run("tar", "-czf", f"{tree}.tgz", "-C", str(tree), ".")
+            archive = Path(f"{tree}.tgz").read_bytes()
+        return recipe._replace(files=_PackedFiles(archive, recipe.files.instruction_path))
+
+    async def make_from(
+        self, key: str, fetch_recipe: Callable[[], Awaitable[Recipe]], isolation: Isolation
+    ) -> None:
+        """Makes a checkout ready, once, from a recipe that another machine has."""
+        async with self._lock:
+            if key not in self.ready.by_key:
+                self._recipes[key] = await fetch_recipe()
+                self.ready.by_key[key] = await self._checkout(key, isolation)
+
+    async def _run(self, *argv: str, stdin: bytes = b"") -> None:
+        """Runs one of the system's own programs. Raises OSError if it fails."""
+        path = {"PATH": f"{os.defpath}:{self._env.get('PATH', '')}"}
+        if failure := (await process.run(argv, env=path, stdin=stdin)).failure:
+            raise OSError(f"{argv[0]} {failure}")
 
     def _made(self) -> Path:
         try:
@@ -147,22 +184,21 @@ class Checkouts:
             folder, made.made_in, made.naming_itself, entries, place, not recipe.files, recipe.tree
         )
 
-    async def _build(self, recipe: _Recipe, home: Path, isolation: Isolation) -> _Made:
+    async def _build(self, recipe: Recipe, home: Path, isolation: Isolation) -> _Made:
         folders.remove(str(home))
         task = Task(CaseInput("", fixtures=recipe.fixtures))
         async with Workspace(task, isolation) as workspace:
             folder = workspace.folder
-            if recipe.files:
+            if isinstance(recipe.files, _PackedFiles):
+                await self._run("tar", "-xzpof", "-", "-C", str(folder), stdin=recipe.files.archive)
+            elif recipe.files:
                 await asyncio.to_thread(repos.write_repository, recipe.files, folder, self._env)
             if recipe.setup:
                 await self._set_up(recipe.setup, workspace)
             made = await asyncio.to_thread(_surveyed, str(folder))
             home.mkdir()
             # Unlike shutil, this keeps all that a copy to another file system can.
-            path = {"PATH": f"{os.defpath}:{self._env.get('PATH', '')}"}
-            moved = await process.run(["mv", str(folder), str(home / "files")], env=path)
-            if moved.failure:
-                raise OSError(f"mv {moved.failure}")
+            await self._run("mv", str(folder), str(home / "files"))
         (home / "made.json").write_bytes(msgspec.json.encode(made))
         return made
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from liftcheck.agents import Agent, Conversation
-from liftcheck.model.agent import Ask, Isolation, Task
+from liftcheck.model.agent import Ask, CallTool, Isolation, Task
 from liftcheck.model.transcript import Event, Files, Outcome, Transcript, TrialError, TurnEnd
 from liftcheck.system.checkouts import ReadyCheckouts
 from liftcheck.system.workspace import Workspace
@@ -33,10 +33,12 @@ Speak = Callable[[Sequence[str]], Awaitable[UserMessage | TrialError]]
 
 
 class OtherParties(NamedTuple):
-    """The models that the agent talks to in one trial: as a mocked tool, and as its user."""
+    """Whom the agent talks to in one trial: the models that play its mocks and its user."""
 
     mock: Ask | None = None
     user: Speak | None = None
+    # Set where the server of the live tools is on another machine.
+    live_tools: CallTool | None = None
 
 
 async def attempt(
@@ -49,7 +51,9 @@ async def attempt(
 ) -> Outcome:
     """Tries the task once, on this machine, in a fresh folder."""
     try:
-        async with Workspace(task, isolation, parties.mock, checkouts) as workspace:
+        async with Workspace(
+            task, isolation, parties.mock, checkouts, parties.live_tools
+        ) as workspace:
             outcome = await converse(agent, task, workspace, timeout, parties.user)
             if not isinstance(outcome, Transcript):
                 return outcome

@@ -46,9 +46,6 @@ def roles_for(runner: Runner, agent: RetryingAgent | None, cases: Sequence[Case]
     mock = _model(runner, "mock", judge, _TRIES_IN_A_TRIAL) if judge else None
     if not (agent and (talking := [case for case in cases if case.agent_input.user])):
         return Roles(agent, jury, mock)
-    if runner.options.cluster:
-        message = f'case "{talking[0].id}" has a simulated user, which cannot run on a cluster'
-        raise UsageError(message, "drop --cluster, or choose other cases")
     spec = registry.user_spec(runner.options, agent.spec, talking[0].id)
     user = judge if judge and judge.spec == spec else new_agent(runner, spec, "user")
     return Roles(agent, jury, mock, _model(runner, "user", user, _TRIES_IN_A_TRIAL))
@@ -98,7 +95,9 @@ def new_agent(runner: Runner, spec: AgentSpec, role: str = "agent") -> RetryingA
     if options.cluster and role == "agent":
         from liftcheck.engine.cluster import ClusterExecutor
 
-        executor = ClusterExecutor(options.cluster, registry.agent, spec_here, agent)
+        executor = ClusterExecutor(
+            options.cluster, registry.agent, spec_here, agent, runner.checkouts
+        )
     else:
         # A cluster's workers pay with their own keys and logins.
         billed = [f"{identity.name} is billed to {abilities.payer}"] if abilities.payer else []

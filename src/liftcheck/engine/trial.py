@@ -84,11 +84,6 @@ async def prepare_coding_tasks(side: Side, case_ids: Iterable[str]) -> list[Noti
     cases = [side.cases[name] for name in case_ids]
     _require_sandbox(side, cases)
     tasks = [case for case in cases if case.agent_input.checkout]
-    if tasks and side.runner.options.cluster:
-        raise UsageError(
-            f'case "{tasks[0].id}" has `repo` or `setup`, which cannot run on a cluster',
-            "split the work with --shard instead",
-        )
     if tasks and "files" not in side.roles.agent.abilities.reports:
         raise UsageError(
             f'case "{tasks[0].id}" has `repo` or `setup`, but this agent works in no folder',

@@ -158,6 +158,10 @@ class Isolation(Struct, frozen=True):
         return self.confinement == "all" or (self.is_dry_run and self.confinement != "off")
 
 
+# Given a tool's name and arguments: its result.
+CallTool = Callable[[str, dict[str, Any]], Awaitable[Any]]
+
+
 class Ask(Protocol):
     """The judge's model, with the run's retries, budget and stored replies behind it."""
 

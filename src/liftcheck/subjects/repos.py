@@ -106,6 +106,8 @@ def write_repository(files: RepoFiles, folder: Path, env: Mapping[str, str]) -> 
     for entry in files.entries:
         os.utime(folder / entry.name, (earlier, earlier), follow_symlinks=False)
     plain = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+    # The commit has one hash on every machine, so that a trial's own commits fit any copy.
+    plain |= dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2024-01-01T12:00:00Z")
     git = Git(folder, {"PATH": env.get("PATH", os.defpath), **plain})
     git.run("init", "-q", "--template=", "--initial-branch=main")
     for name, value in _OWN_REPOSITORY.items():

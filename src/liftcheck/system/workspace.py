@@ -14,7 +14,7 @@ from typing import Literal, Self
 from msgspec.structs import replace
 
 from liftcheck import limits
-from liftcheck.model.agent import Ask, Checkout, Isolation, Task
+from liftcheck.model.agent import Ask, CallTool, Checkout, Isolation, Task
 from liftcheck.model.content import File
 from liftcheck.model.suite import CaseInput, Scaffold
 from liftcheck.model.transcript import Files, TrialError
@@ -43,12 +43,15 @@ class Workspace:
         isolation: Isolation,
         mock_model: Ask | None = None,
         checkouts: ReadyCheckouts | None = None,
+        live_tools: CallTool | None = None,
     ) -> None:
         self._checkouts = checkouts or ReadyCheckouts()
         self.task = task
         self.isolation = isolation
         # The model that plays mocks which have no fixed result.
         self.mock_model = mock_model
+        # Set where the server of the live tools is on another machine.
+        self.live_tools = live_tools
         self._made: dict[str, str] = {}
         key = task.agent_input.checkout
         self.checkout: Checkout | None = self._checkouts.by_key[key] if key else None

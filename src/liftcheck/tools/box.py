@@ -167,6 +167,9 @@ class Toolbox:
     async def _call_live(self, name: str, arguments: Json) -> ToolResult:
         from liftcheck.tools.client import Connection
 
+        if elsewhere := self._workspace.live_tools:
+            result: ToolResult = await elsewhere(name, arguments)
+            return result
         assert self._task.toolset and self._task.toolset.server
         # A server for each trial, so that none sees what another did.
         self._connection = self._connection or Connection(
