@@ -77,8 +77,8 @@ def combined(grades: Sequence[Grade], judges: Sequence[str]) -> Grade:
         _most_telling(of_one_check, judges)
         for of_one_check in zip(*(g.checks for g in grades), strict=True)
     ]
-    by_judge = tuple(None if g.score is None else Score(g.score, g.passed) for g in grades)
-    scores = [score.value for score in by_judge if score]
+    by_judge = tuple(None if g.score is None else (g.score, g.passed) for g in grades)
+    scores = [grade.score for grade in grades if grade.score is not None]
     if len(scores) < len(grades):
         return Grade(tuple(results), None, False, by_judge=(None,) * len(grades))
     gates = {gate: all(g.gates.get(gate) for g in grades) for gate in grades[0].gates}

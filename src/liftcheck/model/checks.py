@@ -5,7 +5,6 @@ from typing import ClassVar, Literal
 from msgspec import Struct
 
 from liftcheck.diagnostics import Place
-from liftcheck.model.sampling import Score
 from liftcheck.model.transcript import Signal
 
 Gate = Literal["fidelity", "restraint", "target"]
@@ -116,7 +115,7 @@ class Grade(Struct, frozen=True, omit_defaults=True):
     passed: bool
     gates: dict[Gate, bool] = {}
     # With several judges: the score and the pass by each. `score` is then their mean.
-    by_judge: tuple[Score | None, ...] = ()
+    by_judge: tuple[tuple[float, bool] | None, ...] = ()
     # The keys of those judgements that any trial with an identical reply gets too.
     judgements: tuple[str, ...] = ()
     # What the judge's replies cost when they were made. None is unknown.

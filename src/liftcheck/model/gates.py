@@ -6,6 +6,8 @@ from liftcheck.model.record import ComparisonRecord, ComparisonSpec
 from liftcheck.model.result import CaseTally, Comparison
 
 FINE, GATE_FAILED, BAD_USAGE, INCOMPLETE = range(4)
+# The gate `dearer` fails above this ratio of tokens.
+TOO_DEAR = 1.5
 
 
 def hangs_on_errors(tally: CaseTally) -> bool:

@@ -28,6 +28,8 @@ Standing = Literal[
     "partial",
 ]
 
+UsageVerdict = Literal["cheaper", "dearer", "unclear"]
+
 Amount = TypeVar("Amount", int, float)
 
 
@@ -52,6 +54,33 @@ class PerTrial(Struct, frozen=True):
     output_tokens: float | None = None
     seconds: float | None = None
     cost_usd: float | None = None
+
+
+class Ratio(Struct, frozen=True):
+    """What the candidate takes, as a multiple of what the baseline takes, in a typical pair."""
+
+    verdict: UsageVerdict
+    ratio: float
+    low: float
+    # Null where too few pairs set no upper bound.
+    high: float | None
+    # Over the pairs that gave a ratio.
+    baseline_total: float
+    candidate_total: float
+
+
+class UsageRatios(Struct, frozen=True):
+    """What the text costs. Each is null where no pair of trials reported it."""
+
+    tokens: Ratio | None = None
+    cost: Ratio | None = None
+    turns: Ratio | None = None
+    time: Ratio | None = None
+
+    @property
+    def lead(self) -> Ratio | None:
+        """The ratio that speaks for all: that of tokens or, if they are unknown, of cost."""
+        return self.tokens or self.cost
 
 
 class Confusion(Struct, frozen=True):
@@ -222,6 +251,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     evidence: Literal["bounded", "randomisation"] = "bounded"
     lift: Interval | None
     lift_beyond_suite: Interval | None = None
+    usage: UsageRatios = UsageRatios()
     suite: str
     agent: str
     model: str | None

@@ -28,6 +28,12 @@ class Slot(NamedTuple):
 class Score(NamedTuple):
     value: float
     passed: bool
+    # What the trial took. None where the agent does not say; NaN for a trial that has not ended.
+    tokens: float | None = None
+
+
+class NotEndedError(Exception):
+    """The rule's next step depends on the tokens of a trial that has not ended."""
 
 
 # `skipped`: a limit, a fatal error or an interruption came first. So will all later ones be.
@@ -54,10 +60,12 @@ class Sampling(Struct, frozen=True):
     # Scales every chance of a false claim: the verdict's, the interval's and the confirmations'.
     risk: float = RISK
     # How many comparisons could fail the same command. They share the risk of the claims that do
-    # so, `worse` and a confirmed regression; no other claim needs more evidence.
+    # so: `worse`, a confirmed regression and the gate `dearer`. No other needs more evidence.
     comparisons: int = 1
     # `auto` may run this many times its usual rounds, while a verdict is in prospect.
     patience: int = 1
+    # Whether `dearer` can fail the command.
+    dearer_gate: bool = False
 
 
 class SamplingPlan(Struct, frozen=True):

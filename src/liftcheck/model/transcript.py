@@ -27,6 +27,12 @@ class Usage(Struct, frozen=True, omit_defaults=True):
     output_tokens: int | None = None
     cost_usd: float | None = None
 
+    @property
+    def tokens(self) -> int | None:
+        if self.input_tokens is None or self.output_tokens is None:
+            return None
+        return self.input_tokens + self.output_tokens
+
 
 class ToolCall(Struct, frozen=True, omit_defaults=True):
     """One call of a tool, with its result.

@@ -21,6 +21,7 @@ from liftcheck.model.sampling import (
     Interval,
     Observation,
     Outlook,
+    Score,
     Slot,
 )
 
@@ -40,8 +41,9 @@ class Panel:
     def add(self, trial: Trial) -> None:
         if trial.grade is None or not trial.grade.by_judge:
             return
+        tokens = trial.outcome.usage.tokens
         self._seen[Slot(trial.case, trial.arm, trial.sample)] = [
-            "error" if score is None else score for score in trial.grade.by_judge
+            "error" if score is None else Score(*score, tokens) for score in trial.grade.by_judge
         ]
         for check in trial.grade.checks:
             if check.by_judge and check.status != "error":

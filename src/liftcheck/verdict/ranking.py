@@ -20,7 +20,6 @@ from liftcheck.verdict.schedule import Schedule, ScoreTable
 from liftcheck.verdict.summary import observed
 
 _ONE_ARM_ROUNDS = 2
-_TIE = Score(0.0, False)
 # After these, trials of different runs may be those of different agents.
 _DRIFT = ("stale-trials", "model-changed", "agent-changed")
 
@@ -118,7 +117,10 @@ class Race:
             arm, key = arms[slot.arm], (slot.case, slot.sample)
             if slot.sample > arm.rounds:
                 return None
-            return _TIE if key in ties else arm.seen.get(key, "error")
+            seen = arm.seen.get(key, "error")
+            if key not in ties:
+                return seen
+            return Score(0.0, False, seen.tokens if isinstance(seen, Score) else None)
 
         outcome = replay(draw_rounds(Schedule(plan, even=True), ScoreTable(plan.cases)), observe)
         return max(slot.sample for slot in outcome) if isinstance(outcome, list) else outcome

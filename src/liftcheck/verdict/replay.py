@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import product
-from math import prod
+from math import nan, prod
 from typing import TypeVar
 
-from liftcheck.model.sampling import Asking, Observation, Slot
+from liftcheck.model.sampling import Asking, NotEndedError, Observation, Score, Slot
 
 T = TypeVar("T")
 
@@ -30,12 +30,19 @@ def certain_slots(
     seen: Mapping[Slot, Observation],
     running: Mapping[Slot, Collection[Observation]],
 ) -> Sequence[Slot]:
-    """What the rule asks for next in whichever of the given ways the `running` trials end."""
+    """What the rule asks for next, whichever of the given scores the `running` trials get.
+
+    They may take any number of tokens, so nothing is certain once the rule looks at those.
+    """
     if prod(map(len, running.values())) > _MOST_ENDINGS:
         return []
     certain: list[Slot] | None = None
     for ending in product(*running.values()):
-        wanted = replay(rule(), {**seen, **dict(zip(running, ending, strict=True))}.get)
+        supposed = (end._replace(tokens=nan) if isinstance(end, Score) else end for end in ending)
+        try:
+            wanted = replay(rule(), {**seen, **dict(zip(running, supposed, strict=True))}.get)
+        except NotEndedError:
+            return []
         if not isinstance(wanted, list):
             return []
         certain = wanted if certain is None else list(filter(set(wanted).__contains__, certain))

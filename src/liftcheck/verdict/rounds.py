@@ -4,7 +4,7 @@ from itertools import islice
 from math import ceil, fsum
 
 from liftcheck.model.sampling import Asking
-from liftcheck.verdict import confirmation, projection
+from liftcheck.verdict import confirmation, projection, usage
 from liftcheck.verdict.betting import size_of
 from liftcheck.verdict.lift import Lift
 from liftcheck.verdict.schedule import USUAL_ROUNDS, Rounds, Schedule, ScoreTable
@@ -26,15 +26,17 @@ _MOST_UNEVEN = 3
 _LUCK, _LUCK_IN_DEAR_ROUNDS = 1.5, 0.5
 # `same` is not worth more than twice the usual rounds.
 _MOST_ROUNDS_FOR_SAME = 2 * USUAL_ROUNDS
+# How far past the score's own stop a ratio of tokens that leans may take a run.
+_MOST_ROUNDS_FOR_RATIO = 2
 
 
 def draw_rounds(schedule: Schedule, table: ScoreTable) -> Asking[Lift]:
-    """Asks for rounds until the lift is settled, is given up, or has had all that it may."""
+    """Asks for rounds until the lift and the tokens are settled, given up, or out of rounds."""
     yield from table.read(schedule.recorded())
     cases, opening = len(table.cases), opening_pairs(schedule)
     looks_within = schedule.adaptive and schedule.plan.sampling.quick
     by_scores = schedule.adaptive and schedule.plan.sampling.runs == "auto"
-    done = Rounds(0, 0)
+    done, rounds_for_ratio = Rounds(0, 0), _MOST_ROUNDS_FOR_RATIO
     wanted: Rounds | None = Rounds.even(ceil(opening / cases)) if by_scores else schedule.last_round
     while wanted:
         planned = schedule.pairs(done, wanted)
@@ -46,6 +48,9 @@ def draw_rounds(schedule: Schedule, table: ScoreTable) -> Asking[Lift]:
                 return lift
         lift, done = Lift(schedule, table), table.whole_rounds()
         wanted = _next_rounds(schedule, table, lift) if by_scores and not lift.settled else None
+        if by_scores and not wanted:
+            wanted = _round_for_ratio(schedule, table, lift, rounds_for_ratio)
+            rounds_for_ratio -= 1
     return lift
 
 
@@ -95,6 +100,24 @@ def _next_rounds(schedule: Schedule, table: ScoreTable, lift: Lift) -> Rounds | 
     if _may_be_same(schedule, lift, last):
         return schedule.within_limits(done, Rounds.even(fewest + _step(schedule)))
     return None
+
+
+def _round_for_ratio(
+    schedule: Schedule, table: ScoreTable, lift: Lift, rounds_left: int
+) -> Rounds | None:
+    """One more round of pairs, if the rounds left are likely to settle the ratio of tokens."""
+    done, sampling = table.whole_rounds(), schedule.plan.sampling
+    # A baseline that cannot be run has pairs only as far as it was recorded.
+    most = min(done) + rounds_left
+    most = most if schedule.can_run_both else min(most, done.baseline)
+    last = schedule.within_limits(done, Rounds.even(most))
+    if last is None or (more_rounds := min(last) - min(done)) <= 0:
+        return None
+    pairs = usage.in_whole_rounds(table.cases.values())
+    gated = sampling.dearer_gate and lift.verdict != "better"
+    if not usage.ratio_leans(pairs, more_rounds * len(table.cases), sampling, gated=gated):
+        return None
+    return schedule.within_limits(done, Rounds.even(min(done) + 1))
 
 
 def _step(schedule: Schedule) -> int:

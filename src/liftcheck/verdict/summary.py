@@ -18,6 +18,7 @@ from liftcheck.model.result import (
     Comparison,
     Notice,
     Standing,
+    UsageRatios,
 )
 from liftcheck.model.sampling import Asking, Conclusion, Observation, SamplingPlan, Score, Slot
 from liftcheck.model.subject import Arm, ArmName
@@ -25,6 +26,7 @@ from liftcheck.verdict import decide, warnings
 from liftcheck.verdict.diagnostics import TrialDiagnostics
 from liftcheck.verdict.headline import advice, headline
 from liftcheck.verdict.tally import CaseCount, arm_result
+from liftcheck.verdict.usage import EffortTable
 
 # Less than this is one statement in eight or fewer, which often flips by chance.
 _NOTABLE_CHANGE = 0.13
@@ -44,7 +46,9 @@ def decide_all(spec: ComparisonSpec) -> Asking[Conclusion]:
 
 def observed(trial: Trial) -> Observation:
     grade = trial.grade
-    return "error" if grade is None or grade.score is None else Score(grade.score, grade.passed)
+    if grade is None or grade.score is None:
+        return "error"
+    return Score(grade.score, grade.passed, trial.outcome.usage.tokens)
 
 
 def sampling_plans(spec: ComparisonSpec) -> tuple[SamplingPlan, SamplingPlan]:
@@ -84,11 +88,15 @@ class Summary:
         self._spec = spec
         self._counts: defaultdict[tuple[str, ArmName], CaseCount] = defaultdict(CaseCount)
         self._diagnostics = TrialDiagnostics(spec)
+        self._efforts = EffortTable(spec.plan)
 
     def add(self, trial: Trial) -> None:
         # Confirming trials go to cases picked for their results, and would bias the rates.
         if not trial.confirming or self._spec.plan.sampling.prove:
             self._counts[trial.case, trial.arm].add(trial)
+        if not trial.confirming and self._spec.baseline:
+            seen = observed(trial)
+            self._efforts.add(trial, seen if isinstance(seen, Score) else None)
         self._diagnostics.add(trial)
 
     def comparison(
@@ -118,6 +126,9 @@ class Summary:
             headline="",
             lift=conclusion.lift,
             lift_beyond_suite=conclusion.lift_beyond_suite,
+            usage=self._efforts.ratios(score_is_worse=conclusion.verdict == "worse")
+            if conclusion.verdict
+            else UsageRatios(),
             suite=spec.suite,
             agent=spec.agent.name,
             model=spec.agent.model,
