@@ -277,11 +277,12 @@ _SCALE = _Panel("Isolation and scale")
 
 @dataclass(frozen=True)
 class Options:
-    agent: AgentChoice | None = _AGENT(
-        None,
-        "NAME",
-        "claude, codex, gemini, opencode, anthropic, openai, local or python:module:function.",
-        _agent,
+    agent: tuple[AgentChoice, ...] = _AGENT(
+        (),
+        "AGENT[:MODEL]",
+        "claude, codex, gemini, opencode, anthropic, openai, local or python:module:function. "
+        "Repeat it for one comparison an agent.",
+        _agents,
     )
     cmd: str | None = _AGENT(
         None, "COMMAND", "Any command: the prompt on stdin, the reply on stdout.", _command
@@ -486,11 +487,11 @@ def _refuse_conflicts(options: Options) -> None:
     for first, second in ALTERNATIVES:
         if getattr(options, first) and getattr(options, second):
             raise UsageError(f"{flag(first)} cannot go with {flag(second)}", "drop one of them")
-    named = options.agent if isinstance(options.agent, str) else "python"
-    if options.point_to_skill and not named.startswith("python"):
+    named = [agent for agent in options.agent if isinstance(agent, str)]
+    if options.point_to_skill and not all(agent.startswith("python") for agent in named):
         raise UsageError("--point-to-skill needs --cmd", "other agents load the subject themselves")
     if options.sandbox and any(
-        map(callable, (options.agent, options.user, options.editor, *options.judge))
+        map(callable, (*options.agent, options.user, options.editor, *options.judge))
     ):
         raise UsageError(
             "a function in this process cannot be sandboxed", 'name it: "python:module:function"'

@@ -31,16 +31,23 @@ _SAME_API = ({"claude", "anthropic"}, {"opencode", "openai"})
 
 
 def agent_specs(options: Options) -> list[AgentSpec]:
-    """The agent that the options choose, once for each model."""
+    """One spec for each agent that the options choose, or for each model of a single agent."""
     if not (options.agent or options.cmd):
         raise UsageError(
             "no agent was chosen, and liftcheck never picks a paid one for you",
             f"add --agent ({', '.join(agent_names())}) or --cmd 'COMMAND', "
             "or set `agent` in liftcheck.toml",
         )
-    name, function, own_model = _parsed(options.agent) if options.agent else ("cmd", None, None)
-    if own_model and options.model:
-        raise UsageError(f"--agent {options.agent} cannot go with --model", "name the model once")
+    chosen = [_parsed(named) for named in options.agent] or [("cmd", None, None)]
+    chosen = [choice for index, choice in enumerate(chosen) if choice not in chosen[:index]]
+    if options.model and chosen[1:]:
+        raise UsageError(
+            "--model does not say which of several agents it is for",
+            "give each agent its model, as in --agent claude:haiku --agent codex:gpt-5.5",
+        )
+    if options.model and chosen[0][2]:
+        message = f"--agent {options.agent[0]} cannot go with --model"
+        raise UsageError(message, "name the model once")
     return [
         AgentSpec(
             name,
@@ -52,6 +59,7 @@ def agent_specs(options: Options) -> list[AgentSpec]:
             options.allow_tools,
             effort=options.effort,
         )
+        for name, function, own_model in chosen
         for model in options.model or (own_model,)
     ]
 
@@ -111,6 +119,8 @@ def _beside(
 ) -> AgentSpec:
     """A judge, a user or an editor, which takes the agent's model and server where those fit it."""
     name, function, model = _parsed(named)
+    if agent and agent.name != name and options.agent[1:]:
+        agent = next((spec for spec in agent_specs(options) if spec.name == name), agent)
     if agent and agent.name == name:
         model = model or agent.model
     shares_url = agent is None or agent.name in (name, "cmd", "python", "local")

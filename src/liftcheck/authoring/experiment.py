@@ -42,7 +42,8 @@ class Experiment(NamedTuple):
         ((suite, cases, warnings),) = selections
         spec, *others = registry.agent_specs(runner.options)
         if others:
-            raise UsageError(f"{command} takes one --model", "run it once for each model")
+            which = "agent" if runner.options.agent[1:] else "model"
+            raise UsageError(f"{command} takes one --{which}", f"run it once for each {which}")
         original = await arms.candidate_of(runner, suite)
         roles = roles_for(runner, new_agent(runner, spec), cases)
         return cls(runner, suite, cases, roles, original, warnings)

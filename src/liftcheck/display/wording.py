@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from liftcheck.model.record import CaseInfo, ComparisonRecord
-from liftcheck.model.result import CaseResult, CaseTally, Comparison, Judges, PerTrial, Split
+from liftcheck.model.result import CaseResult, CaseTally, Comparison, Judges, PerTrial, Rank, Split
 from liftcheck.model.sampling import RISK, Confirmation, Interval
 
 UNKNOWN = "unknown"
@@ -181,9 +181,16 @@ def told_apart(records: Sequence[ComparisonRecord]) -> list[ComparisonRecord]:
     return renamed
 
 
-def runner(result: Comparison) -> str:
+def runner(result: Comparison | Rank) -> str:
     """The agent, with its model where it has one."""
     return f"{result.agent} ({result.model})" if result.model else result.agent
+
+
+def runners(results: Sequence[Comparison | Rank]) -> list[str]:
+    """A name for each row of a table. The model is enough where all have one agent."""
+    if len({result.agent for result in results}) > 1:
+        return list(map(runner, results))
+    return [result.model or result.agent for result in results]
 
 
 def calls(result: Comparison) -> str:

@@ -24,7 +24,7 @@ _OUR_TABLE = re.compile(r"^[ \t]*\[?[ \t]*(tool\.)?\"?liftcheck\b", re.MULTILINE
 _KEYS = (*DECLARED, "require_tag")
 _SYNONYMS = {
     **{name.replace("_", "-"): name for name in _KEYS if "_" in name},
-    **{f"{name}s": name for name in ("model", "judge", "tag", "require_tag")},
+    **{f"{name}s": name for name in ("agent", "model", "judge", "tag", "require_tag")},
 }
 
 

@@ -235,6 +235,7 @@ class Rank(Struct, frozen=True):
     # The suite's path.
     suite: str
     model: str | None
+    agent: str = ""
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
@@ -281,10 +282,10 @@ class Comparison(Struct, frozen=True, kw_only=True):
 
 
 def ranked_groups(results: Iterable[Comparison]) -> list[list[Rank]]:
-    """The candidates of each suite and model, the best first."""
-    groups: dict[tuple[str, str | None], list[Rank]] = {}
+    """The candidates of each suite, agent and model, the best first."""
+    groups: dict[tuple[str, str, str | None], list[Rank]] = {}
     for rank in filter(None, (result.rank for result in results)):
-        groups.setdefault((rank.suite, rank.model), []).append(rank)
+        groups.setdefault((rank.suite, rank.agent, rank.model), []).append(rank)
     return [sorted(group, key=lambda r: (r.rank, -(r.score or 0))) for group in groups.values()]
 
 

@@ -46,10 +46,11 @@ def after(records: Sequence[ComparisonRecord]) -> NextStep | None:
         )
 
     ran = [record for record in records if record.spec.command and not record.spec.shard]
-    return _step_for(max(ran, key=urgency)) if ran else None
+    agents = {record.result.agent for record in ran}
+    return _step_for(max(ran, key=urgency), len(agents) > 1) if ran else None
 
 
-def _step_for(record: ComparisonRecord) -> NextStep:
+def _step_for(record: ComparisonRecord, among_agents: bool) -> NextStep:
     result, spec = record.result, record.spec
     path, *flags = (words for words in spec.command if words[0] not in _EDITORS)
     runs = re.search(r"--runs (\d+) would settle", result.advice or "")
@@ -66,16 +67,21 @@ def _step_for(record: ComparisonRecord) -> NextStep:
         more = _command("run", path, *kept, ("--runs", runs[1]))
         return NextStep("more runs should settle it. Finished trials are reused", more)
     subject = spec.candidate.subject
-    if subject and subject.kind != "prompt" and (step := _step_on_text(record)):
+    if subject and subject.kind != "prompt" and (step := _step_on_text(record, among_agents)):
         return step
     store = [words for words in flags if words[0] == "--store"]
     return NextStep("read the replies", _command("report", ["--open"], *store))
 
 
-def _step_on_text(record: ComparisonRecord) -> NextStep | None:
+def _step_on_text(record: ComparisonRecord, among_agents: bool) -> NextStep | None:
     result, spec = record.result, record.spec
     path, *typed = spec.command
-    # These commands take one model, and a run may have had several.
+    # These commands take one agent and one model, and a run may have had several.
+    agents = [name.strip() for w in typed if w[0] == "--agent" for name in w[1].split(",")]
+    if among_agents or agents[1:]:
+        with_model = f"{result.agent}:{result.model}"
+        own = with_model if with_model in agents else result.agent
+        typed = [("--agent", own), *(words for words in typed if words[0] != "--agent")]
     flags = {(w[0], result.model or w[1]) if w[0] == "--model" else w: None for w in typed}
     editing = [path, *(words for words in flags if words[0] in _FOR_EDITING)]
     if result.verdict == "worse" and spec.baseline and not spec.baseline.subject:

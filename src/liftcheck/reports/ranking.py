@@ -18,15 +18,13 @@ class Ranking(NamedTuple):
 def of(results: Sequence[Comparison]) -> list[Ranking]:
     """A ranking for each suite and model that had several candidates."""
     groups = ranked_groups(results)
+    runners = wording.runners([group[0] for group in groups])
+    titles = (f"{group[0].suite} on {name}: " for group, name in zip(groups, runners, strict=True))
     return [
-        Ranking(_title(group[0]) * (len(groups) > 1) + _headline(group), list(map(_row, group)))
-        for group in groups
+        Ranking(title * (len(groups) > 1) + _headline(group), list(map(_row, group)))
+        for group, title in zip(groups, titles, strict=True)
         if len(group) > 1
     ]
-
-
-def _title(rank: Rank) -> str:
-    return f"{rank.suite} on {rank.model}: " if rank.model else f"{rank.suite}: "
 
 
 def _headline(group: Sequence[Rank]) -> str:

@@ -81,7 +81,10 @@ def listing(results: Sequence[Comparison]) -> RenderableType:
         which = "" if label == "working tree" else f" ({label}{rank})"
         return replace(result, suite=result.suite + which)
 
-    rows = [(r.id, *_overview_row(named(r)), wording.money(r.cost_usd)) for r in results]
+    rows = [
+        (result.id, *_overview_row(named(result), runner), wording.money(result.cost_usd))
+        for result, runner in zip(results, wording.runners(results), strict=True)
+    ]
     return table_of(("run", *_OVERVIEW, "cost"), rows, left=4)
 
 
@@ -111,12 +114,12 @@ def _titled(title: str, rows: Sequence[Sequence[Text]]) -> Group:
 _OVERVIEW = ("suite", "agent", "verdict", "baseline", "candidate", "lift")
 
 
-def _overview_row(result: Comparison) -> tuple[str | Text, ...]:
+def _overview_row(result: Comparison, runner: str) -> tuple[str | Text, ...]:
     before, lift = result.arms.baseline, result.lift
     verdict = wording.verdict(result) + (" (incomplete)" if result.status == "incomplete" else "")
     return (
         one_line(result.suite, 120),
-        one_line(result.model or result.agent, 40),
+        one_line(runner, 60),
         line(verdict, _COLOURS.get(result.verdict or "", "")),
         wording.percent(before.score) if before else "-",
         wording.percent(result.arms.candidate.score),
@@ -131,7 +134,7 @@ def _overview(results: Sequence[Comparison]) -> Blocks:
     yield line(f"Of {len(results)} comparisons: {counted}.", "bold")
     levels = dict.fromkeys(wording.confidence(item.lift) for item in results if item.lift)
     heads = (*_OVERVIEW, f"{' or '.join(levels)} interval".strip())
-    yield table_of(heads, map(_overview_row, results), left=3)
+    yield table_of(heads, map(_overview_row, results, wording.runners(results)), left=3)
 
 
 def _comparison(record: ComparisonRecord) -> Blocks:

@@ -163,6 +163,7 @@ def ranks(records: Sequence[ComparisonRecord], dropped: set[int]) -> list[Rank]:
             id=result.id,
             suite=records[index].spec.suite_path,
             model=result.model,
+            agent=result.agent,
         )
         for index, result in enumerate(results)
     ]

@@ -138,8 +138,10 @@ class _Init:
             )
         if wanted.pilot and not self._drafting:
             raise UsageError("--pilot sends your requests to a model", "name it with --agent")
-        if self._drafting and len(self._runner.options.model) > 1:
-            raise UsageError("init takes one --model", "name the one that is to draft")
+        options = self._runner.options
+        if self._drafting and (options.agent[1:] or options.model[1:]):
+            which = "--agent" if options.agent[1:] else "--model"
+            raise UsageError(f"init takes one {which}", "name the one that is to draft")
 
     async def _destinations(self) -> list[Destination]:
         project, wanted = self._runner.project, self._wanted

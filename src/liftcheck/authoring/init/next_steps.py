@@ -30,7 +30,7 @@ def with_judge(options: Options) -> Options:
         return replace(options, judge_cmd=options.cmd)
     if registry.agent_specs(options)[0].name in registry.CODING_AGENTS:
         return options
-    return replace(options, judge=tuple(filter(None, [options.agent])))
+    return replace(options, judge=options.agent[:1])
 
 
 def after(
@@ -48,7 +48,7 @@ def after(
     flags = {name: value for name, value in overrides.items() if name not in _ONLY_FOR_INIT}
     if not (options.agent or options.cmd):
         flags["agent"] = _likely_agent(runner.project.env)
-        options = replace(options, agent=flags["agent"])
+        options = replace(options, agent=(flags["agent"],))
     drafting = _typed(flags)
     cases = [case for suite in suites for case in suite.cases]
     filled = [case for case in cases if not case.unfilled and not case.only_triggers]

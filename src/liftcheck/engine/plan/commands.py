@@ -152,7 +152,7 @@ async def _changes(runner: Runner, suite: Suite, suite_count: int) -> subjects.C
 async def _plan(
     runner: Runner, questions: Sequence[_Question], sampling: Sampling
 ) -> tuple[list[PlannedComparison], list[Notice]]:
-    """Plans one comparison for each question and model, and says which suites were passed over."""
+    """Plans one comparison for each question and agent, and says which suites were passed over."""
     if not questions:
         return [], []
     agents = [new_agent(runner, spec) for spec in registry.agent_specs(runner.options)]
@@ -177,6 +177,10 @@ async def _plan(
         empty = [comparison.spec for comparison in planned if _has_no_trials(comparison.spec)]
         reasons += [f"{spec.suite}: {spec.notices[0].message}" for spec in empty]
         planned = [comparison for comparison in planned if not _has_no_trials(comparison.spec)]
+    if runner.options.agent[1:] and planned and not runner.options.dry_run:
+        # One that cannot start must not end the run when the others have been paid for.
+        for agent in agents:
+            await agent.start()
     return share_risk(planned), [Notice("passed-over", reason) for reason in reasons]
 
 
