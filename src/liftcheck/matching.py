@@ -1,8 +1,10 @@
 """Whether a tool call is the one that a check or a mock describes, and if not, how it differs."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Iterator
+from operator import ge, gt, le, lt
 from typing import Any
 
 from liftcheck.diagnostics import closest
@@ -15,6 +17,16 @@ _SPELLINGS = {
     "regex": ("regex", "regexp", "matches", "match", "pattern"),
     "absent": ("absent", "missing"),
     "present": ("present", "exists"),
+    "min": ("min", "minimum", "gte"),
+    "max": ("max", "maximum", "lte"),
+    "gt": ("gt",),
+    "lt": ("lt",),
+}
+BOUNDS = {
+    "min": (ge, "at least"),
+    "max": (le, "at most"),
+    "gt": (gt, "more than"),
+    "lt": (lt, "less than"),
 }
 _OPERATORS = {word: name for name, words in _SPELLINGS.items() for word in words}
 _ABSENT: Any = object()
@@ -47,6 +59,26 @@ def compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
 
 
+def steps(path: str) -> list[str]:
+    """Splits a path such as `items[0].id` or `items.0.id`."""
+    return re.sub(r"\[(\d+|\*)]", r".\1", path).split(".")
+
+
+def value_at(value: Any, path: str, default: Any) -> Any:
+    """Gives the field of this name, or else the one that the name leads to as a path."""
+    if isinstance(value, dict) and path in value:
+        return value[path]
+    for step in steps(path):
+        if isinstance(value, list):
+            value = {str(index): item for index, item in enumerate(value)}
+        value = value.get(step, default) if isinstance(value, dict) else default
+    return value
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
 def _split(name: str) -> tuple[str, str]:
     server, separator, tool = name.removeprefix("mcp__").partition("__")
     return (server, tool) if separator and name.startswith("mcp__") else ("", name)
@@ -59,6 +91,8 @@ def _operator(key: object) -> str | None:
 def _are_operators(wanted: Json, actual: Any, path: str) -> bool:
     """Tells whether these keys are matchers, and not fields called `pattern` or `exists`."""
     if not wanted or not all(map(_operator, wanted)):
+        return False
+    if any(_operator(key) in BOUNDS and not is_number(wanted[key]) for key in wanted):
         return False
     if not isinstance(actual, dict):
         return True
@@ -100,6 +134,10 @@ def _apply(operator: str | None, operand: Any, actual: Any, path: str) -> Iterat
         text = actual if isinstance(actual, str) else compact(actual)
         if actual is _ABSENT or not patterns.found(_nfc(str(operand)), _nfc(text)):
             yield _differs(path, actual, f"a match for /{operand}/")
+    elif operator in BOUNDS:
+        holds, words = BOUNDS[operator]
+        if not is_number(actual) or not holds(actual, operand):
+            yield _differs(path, actual, f"a number that is {words} {operand}")
     elif isinstance(operand, bool):
         absent = operand == (operator == "absent")
         if absent != (actual is _ABSENT):
@@ -113,7 +151,7 @@ def _apply(operator: str | None, operand: Any, actual: Any, path: str) -> Iterat
 def _subset(wanted: Any, actual: Any, path: str) -> Iterator[str]:
     if isinstance(wanted, dict) and (isinstance(actual, dict) or (actual is _ABSENT and wanted)):
         for key, value in wanted.items():
-            seen = _ABSENT if actual is _ABSENT else actual.get(str(key), _ABSENT)
+            seen = value_at(actual, str(key), _ABSENT)
             yield from _differences(value, seen, f"{path}.{key}" if path else str(key))
     elif isinstance(actual, list):
         for item in wanted if isinstance(wanted, list) else [wanted]:
@@ -141,7 +179,9 @@ def _equal(wanted: Any, actual: Any) -> bool:
 
 
 def _problems(wanted: Any, path: str) -> Iterator[str]:
-    if isinstance(wanted, list):
+    if "*" in steps(path):
+        yield f'{path}: a path has no wildcard; for any item of a list, write "contains"'
+    elif isinstance(wanted, list):
         for index, item in enumerate(wanted):
             yield from _problems(item, f"{path}[{index}]")
     elif isinstance(wanted, dict) and all(map(_operator, wanted)):
@@ -163,6 +203,8 @@ def _operand_problems(key: str, operand: Any, path: str) -> Iterator[str]:
         yield f'{path}: "regex" takes a pattern as text, not {_shown(operand)}'
     elif key == "absent" and not isinstance(operand, bool | str | list):
         yield f'{path}: "absent" takes true or false, not {_shown(operand)}'
+    elif operator in BOUNDS and isinstance(operand, str) and re.fullmatch(r"-?[\d.]+", operand):
+        yield f'{path}: "{key}" takes a number without quotes'
     elif operator == "subset" and isinstance(operand, dict):
         for name, value in operand.items():
             yield from _problems(value, f"{path}.{name}")

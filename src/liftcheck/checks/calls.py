@@ -39,6 +39,16 @@ class CallPattern(Struct, frozen=True):
     input_match: str | None = None
     # Plugin-eval names a tool in full; elsewhere the `mcp__server__` prefix is optional.
     exact_name: bool = False
+    # A call of any of these counts as well.
+    other_tools: tuple[str, ...] = ()
+
+    @property
+    def tools(self) -> tuple[str, ...]:
+        return (self.tool, *self.other_tools)
+
+    @property
+    def name(self) -> str:
+        return " or ".join(self.tools)
 
 
 class Calls(LocalRule, frozen=True):
@@ -58,7 +68,7 @@ class Calls(LocalRule, frozen=True):
             return Finding("fail", _why_none_matched(self.call, calls))
         if self.max == 0:
             first = calls[places[0]]
-            return Finding("fail", f"{self.call.tool} must not be called; called {_shown(first)}")
+            return Finding("fail", f"{self.call.name} must not be called; called {_shown(first)}")
         seen = f"{count(len(places), 'call')} of {_described(self.call)}"
         return Finding("fail", f"{seen}; wanted {bounds(self.min, self.max)}")
 
@@ -176,16 +186,16 @@ def _not_activated(wanted: Sequence[str], activated: Sequence[str]) -> str:
 
 def calls_the_subject(rule: Rule) -> bool:
     """Whether it is about a tool that an agent has only with the subject loaded."""
-    wanted = (
-        [rule.call]
-        if isinstance(rule, Calls)
-        else rule.calls
-        if isinstance(rule, CallOrder)
-        else []
-    )
     return any(
-        pattern.tool == "Skill" or pattern.tool.startswith("mcp__plugin_") for pattern in wanted
+        all(tool == "Skill" or tool.startswith("mcp__plugin_") for tool in pattern.tools)
+        for pattern in call_patterns(rule)
     )
+
+
+def call_patterns(rule: Rule) -> tuple[CallPattern, ...]:
+    if isinstance(rule, Calls):
+        return (rule.call,)
+    return rule.calls if isinstance(rule, CallOrder) else ()
 
 
 def _calls_made(
@@ -193,7 +203,7 @@ def _calls_made(
 ) -> Sequence[ToolCall]:
     """The trial's calls, with the simulated shell named `Bash` where a check asks for that."""
     calls = transcript.tool_calls or ()
-    if context.case.agent_input.shell is None or all(pattern.tool != "Bash" for pattern in wanted):
+    if context.case.agent_input.shell is None or all("Bash" not in p.tools for p in wanted):
         return calls
     return [
         structs.replace(call, name="Bash") if matching.same_tool("shell", call.name) else call
@@ -211,8 +221,8 @@ def _same_skill(wanted: str, activated: str) -> bool:
 
 def _named(pattern: CallPattern, call: ToolCall) -> bool:
     if pattern.exact_name:
-        return pattern.tool == call.name
-    return matching.same_tool(pattern.tool, call.name)
+        return call.name in pattern.tools
+    return any(matching.same_tool(tool, call.name) for tool in pattern.tools)
 
 
 def _differences(pattern: CallPattern, call: ToolCall) -> list[str]:
@@ -236,7 +246,7 @@ def _why_none_matched(pattern: CallPattern, calls: Sequence[ToolCall]) -> str:
     if same_tool := [call for call in calls if _named(pattern, call)]:
         nearest = min(same_tool, key=lambda call: len(_differences(pattern, call)))
         differences = listed(_differences(pattern, nearest), "; ")
-        return f"no call of {pattern.tool} matches; the nearest is {_shown(nearest)}: {differences}"
+        return f"no call of {pattern.name} matches; the nearest is {_shown(nearest)}: {differences}"
     if not calls:
         return f"wanted {_described(pattern)}; no tool was called"
     by_name = {call.name.rpartition("__")[2]: call for call in reversed(calls)}
@@ -248,7 +258,7 @@ def _why_none_matched(pattern: CallPattern, calls: Sequence[ToolCall]) -> str:
 def _described(pattern: CallPattern) -> str:
     arguments = f" with {shortened(matching.compact(pattern.arguments), 160)}"
     regex = f" matching /{pattern.input_match}/" if pattern.input_match else ""
-    return f"{pattern.tool}{arguments if pattern.arguments else ''}{regex}"
+    return f"{pattern.name}{arguments if pattern.arguments else ''}{regex}"
 
 
 def _shown(call: ToolCall) -> str:

@@ -116,11 +116,21 @@ async def converse(
         return replace(user_fault, usage=outcome.usage, events=outcome.events)
     if isinstance(outcome, TrialError):
         return outcome
+    outcome = _stopped_if_asked(outcome, task)
     earlier = tuple(turn.reply for turn in turns[:-1])
     seconds = time.perf_counter() - began
     last = await asyncio.to_thread(workspace.files) if ends and ends[0].files else Files()
     kept = tuple(_without_untouched(ends, last))
     return replace(outcome, earlier_replies=earlier, turn_ends=kept, seconds=seconds)
+
+
+def _stopped_if_asked(trial: Transcript, task: Task) -> Transcript:
+    """Ends a trial at its `stop_after`. Its reply is all that it said since the user last spoke."""
+    if trial.ending != "turn_limit" or not task.agent_input.stops_at_limit:
+        return trial
+    start = max(index for index, event in enumerate(trial.events) if event.kind == "user")
+    reply = "\n\n".join(event.text for event in trial.events[start:] if event.kind == "assistant")
+    return replace(trial, reply=reply, ending="stopped_as_asked", ending_reason="")
 
 
 async def _resent(

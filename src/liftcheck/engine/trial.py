@@ -84,10 +84,11 @@ async def prepare_coding_tasks(side: Side, case_ids: Iterable[str]) -> list[Noti
     cases = [side.cases[name] for name in case_ids]
     _require_sandbox(side, cases)
     tasks = [case for case in cases if case.agent_input.checkout]
-    if tasks and "files" not in side.roles.agent.abilities.reports:
+    unread = [case for case in tasks if case.agent_input.shell is None]
+    if unread and "files" not in side.roles.agent.abilities.reports:
         raise UsageError(
-            f'case "{tasks[0].id}" has `repo` or `setup`, but this agent works in no folder',
-            "use a coding agent, --cmd or a Python function, or leave it out with --case",
+            f'case "{unread[0].id}" has `repo` or `setup`, but this agent works in no folder',
+            "give the case shell: true, or use a coding agent, --cmd or a Python function",
         )
     return await side.runner.checkouts.prepare(tasks, side.grading.isolation)
 

@@ -36,6 +36,8 @@ class Staged(Struct, frozen=True):
     moves: dict[str, str] = {}
     # The files and folders that were read.
     sources: tuple[Path, ...] = ()
+    # Those that were given an absolute path, less its first slash. No real disk gets them.
+    absolute: tuple[File, ...] = ()
 
     def rewrite(self, text: str) -> str:
         """Replaces the fixtures' old paths in `text` with their new ones."""

@@ -203,21 +203,26 @@ def _bounds(rule: Rule) -> tuple[object, int, int | None] | None:
 def _covers(limited: object, wanted: object) -> bool:
     if isinstance(limited, checks.CallPattern) and isinstance(wanted, checks.CallPattern):
         any_call = not limited.arguments and limited.input_match is None
-        if any_call and matching.same_tool(limited.tool, wanted.tool):
+        if any_call and all(
+            any(matching.same_tool(name, tool) for name in limited.tools) for tool in wanted.tools
+        ):
             return True
     return limited == wanted
 
 
 def _too_many_calls(case: Case) -> Iterator[tuple[Check, str]]:
     by_tool: dict[str, int] = {}
-    in_order = 0
+    in_one_check = 0
     for rule in (check.rule for check in case.checks):
-        if isinstance(rule, checks.Calls):
+        if isinstance(rule, checks.Calls) and rule.call.other_tools:
+            # Its calls may be those that another check asks for.
+            in_one_check = max(in_one_check, rule.min)
+        elif isinstance(rule, checks.Calls):
             tool = rule.call.tool.rpartition("__")[2]
             by_tool[tool] = max(by_tool.get(tool, 0), rule.min)
         elif isinstance(rule, checks.CallOrder):
-            in_order = max(in_order, len(rule.calls))
-    needed = max(sum(by_tool.values()), in_order)
+            in_one_check = max(in_one_check, len(rule.calls))
+    needed = max(sum(by_tool.values()), in_one_check)
     for check in case.checks:
         if isinstance(check.rule, checks.MaxCalls) and check.rule.limit < needed:
             yield check, f"max_calls is {check.rule.limit}, but other checks ask for {needed}"

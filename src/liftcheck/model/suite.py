@@ -83,6 +83,12 @@ class CaseInput(Struct, frozen=True, omit_defaults=True):
     played_shell: str | None = None
     # The hash of what the case's `repo` and `setup` come to. It is filled in as a run is planned.
     checkout: str | None = None
+    # Whether a trial that reaches `max_turns` is graded as it stands. Otherwise it fails.
+    stops_at_limit: bool = False
+    # Only the simulated shell has these. Their paths start from its `/`.
+    shell_files: tuple[File, ...] = ()
+    # The simulated shell's working folder, where it shows the trial's files.
+    shell_folder: str | None = None
 
     @property
     def has_played_tools(self) -> bool:

@@ -157,7 +157,9 @@ class Transcript(Struct, frozen=True, omit_defaults=True, tag="transcript"):
     usage: Usage = Usage()
     seconds: float = 0.0
     # `turn_limit` and `aborted` (a mock's expectation was broken) are the agent's own, and fail.
-    ending: Literal["finished", "stopped_early", "turn_limit", "aborted"] = "finished"
+    ending: Literal["finished", "stopped_early", "stopped_as_asked", "turn_limit", "aborted"] = (
+        "finished"
+    )
     ending_reason: str = ""
     # Text from outside the arm that the agent loaded anyway, such as an installed skill.
     leaks: tuple[str, ...] = ()

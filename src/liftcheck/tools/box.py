@@ -51,7 +51,7 @@ class Toolbox:
         self._task = task
         self._workspace = workspace
         self._offered = offered(task)
-        self._shell = Shell(task.agent_input.shell or (), task.agent_input.fixtures)
+        self._shell = Shell(task.agent_input, workspace)
         self._times_used: Counter[tuple[str, int]] = Counter()
         self._connection: Connection | None = None
         self._ended = asyncio.Event()
@@ -92,7 +92,7 @@ class Toolbox:
             return
         from liftcheck.tools.serving import served
 
-        self._shell.move_to(str(self._workspace.folder))
+        self._shell.move_to_real_folder()
         toolset = self._task.toolset
         notes = {toolset.name: toolset.instructions} if toolset else {}
         async with served(
@@ -141,18 +141,17 @@ class Toolbox:
         return self._next_reply(offer.mocks[index], (name, index), arguments)
 
     async def _run(self, command: str) -> ToolResult:
-        agent_input = self._task.agent_input
-        played = agent_input.played_shell is not None
-        output = self._shell.run(command, played=played)
+        played = self._task.agent_input.played_shell is not None
+        output = await asyncio.to_thread(self._shell.run, command, played=played)
         for _ in range(_PLAYED_IN_A_COMMAND if played else 0):
             if output.unanswered is None:
                 break
-            prompt = self._shell.player_prompt(agent_input, *output.unanswered)
+            prompt = self._shell.player_prompt(*output.unanswered)
             reply = await self._ask_player("the shell", prompt, PLAYED_REPLY.fullmatch)
             if reply is None:
                 return ToolResult(is_error=True)
             self._shell.learn(output.unanswered, reply)
-            output = self._shell.run(command, played=True)
+            output = await asyncio.to_thread(self._shell.run, command, played=True)
         if output.unexpected:
             raise _UnforeseenError(output.text)
         return text_result(output.text, is_error=output.exit_code != 0)
@@ -233,7 +232,7 @@ def filled(mock: Mock, template: str, arguments: Json, is_error: bool) -> ToolRe
 
     def fill(hole: re.Match[str]) -> str:
         if hole[1]:
-            return _as_text(_field(arguments, hole[1]))
+            return _as_text(matching.value_at(arguments, hole[1], _MISSING))
         return files[_HOLE_IN_PATH.sub(fill, hole[2].strip())].text
 
     try:
@@ -244,7 +243,7 @@ def filled(mock: Mock, template: str, arguments: Json, is_error: bool) -> ToolRe
 
 def _broken_expectation(mock: Mock, arguments: Json) -> str | None:
     for path, wanted in mock.expect.items():
-        value = _field(arguments, path)
+        value = matching.value_at(arguments, path, _MISSING)
         if value is _MISSING:
             return f"{path} is missing"
         if not _meets(value, wanted):
@@ -281,14 +280,6 @@ def _meets(value: Any, wanted: Any) -> bool:
     if isinstance(wanted, str) and (regex := _REGEX.fullmatch(wanted)):
         return patterns.found(regex[1], _as_text(value), "javascript", regex[2])
     return _as_text(value) == _as_text(wanted)
-
-
-def _field(value: Any, path: str) -> Any:
-    for step in path.split("."):
-        if isinstance(value, list):
-            value = {str(index): item for index, item in enumerate(value)}
-        value = value.get(step, _MISSING) if isinstance(value, dict) else _MISSING
-    return value
 
 
 def _as_text(value: Any) -> str:

@@ -1,13 +1,14 @@
-"""The read-only commands that the simulated shell answers from a case's fixtures."""
+"""The read-only commands that the simulated shell answers from a case's files."""
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 from getopt import gnu_getopt
+from pathlib import Path
 
-from liftcheck.model.content import File
 from liftcheck.system import patterns
+from liftcheck.text import decode_lossy
 
 
 class CommandError(Exception):
@@ -15,12 +16,15 @@ class CommandError(Exception):
 
 
 class SimulatedDisk:
-    """The fixtures, by absolute path, and the folder that a command line has moved to."""
+    """The files, by absolute path, and the folder that a command line has moved to.
 
-    def __init__(self, fixtures: Sequence[File], home: str) -> None:
-        self.cwd = home
-        self.files = {f"{home}/{file.path}": file for file in fixtures}
-        paths = (path.split("/") for path in (*self.files, f"{home}/"))
+    A file is given as its content, or as a real file that is read when it is asked for.
+    """
+
+    def __init__(self, files: Mapping[str, bytes | Path], cwd: str) -> None:
+        self.cwd = cwd
+        self.files = files
+        paths = (path.split("/") for path in (*self.files, f"{cwd}/"))
         self.folders = {"/".join(p[:end]) or "/" for p in paths for end in range(1, len(p))}
 
     def absolute(self, name: str) -> str:
@@ -30,8 +34,11 @@ class SimulatedDisk:
         return self.absolute(name) in self.folders
 
     def read(self, name: str) -> str:
-        if file := self.files.get(self.absolute(name)):
-            return file.text
+        return decode_lossy(self.content(name))
+
+    def content(self, name: str) -> bytes:
+        if (file := self.files.get(self.absolute(name))) is not None:
+            return file if isinstance(file, bytes) else file.read_bytes()
         reason = "Is a directory" if self.is_folder(name) else "No such file or directory"
         raise CommandError(f"{name}: {reason}")
 
@@ -99,8 +106,8 @@ def _ls(arguments: list[str], _piped: str, disk: SimulatedDisk) -> str:
 
 
 def _long(label: str, name: str, disk: SimulatedDisk) -> str:
-    file = disk.files.get(disk.absolute(name))
-    mode, size = ("-rw-r--r--", len(file.content)) if file else ("drwxr-xr-x", 4096)
+    is_folder = disk.is_folder(name)
+    mode, size = ("drwxr-xr-x", 4096) if is_folder else ("-rw-r--r--", len(disk.content(name)))
     return f"{mode} 1 user user {size:6} Jan  1 09:00 {label}"
 
 
@@ -173,7 +180,10 @@ def _grep(arguments: list[str], piped: str, disk: SimulatedDisk) -> str:
     names = [n for n in names if fnmatchcase(posixpath.basename(n), options.get("--include", "*"))]
     labelled = (recursive or len(names) > 1 or "-H" in options) and "-h" not in options
     shown = []
-    for name, text in [(name, disk.read(name)) for name in names] or [("", piped)]:
+    for name in names or [""]:
+        text = disk.read(name) if name else piped
+        if recursive and "\0" in text:
+            continue
         label = f"{name}:" if labelled else ""
         matches = [
             f"{label}{number}:{line}" if "-n" in options else f"{label}{line}"

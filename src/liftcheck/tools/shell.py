@@ -1,15 +1,19 @@
 """A shell that runs nothing: it answers from a case's patterns and fixtures, or a model does."""
 
 import getopt
+import os
+import posixpath
 import re
 import shlex
-from collections.abc import Sequence
+from copy import copy
+from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
-from liftcheck.model.content import File
 from liftcheck.model.subject import ShellRule
 from liftcheck.model.suite import CaseInput
 from liftcheck.system import patterns
+from liftcheck.system.workspace import Workspace
 from liftcheck.tools.commands import COMMANDS, CommandError, SimulatedDisk
 
 _TOKEN = re.compile(
@@ -18,7 +22,8 @@ _TOKEN = re.compile(
 )
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.DOTALL)
 _QUIETING = ("2>&1", "2>/dev/null")
-_HOME = "/workspace"
+_FOLDER = "/workspace"
+_HOME = "/home/user"
 
 _PLAYER = (
     "You play the shell of a machine in a test. Give what the command below would print there, in "
@@ -55,31 +60,48 @@ class _Step(NamedTuple):
 
 
 class Shell:
-    def __init__(self, rules: Sequence[ShellRule], fixtures: Sequence[File]) -> None:
-        self._rules = rules
-        self._fixtures = fixtures
-        self._home = _HOME
+    def __init__(self, agent_input: CaseInput, workspace: Workspace) -> None:
+        self._input = agent_input
+        self._workspace = workspace
+        self._rules = agent_input.shell or ()
+        self._folder = self._folder_in_case = agent_input.shell_folder or _FOLDER
         self._played: dict[tuple[str, str], Output] = {}
 
-    def move_to(self, home: str) -> None:
-        """Puts the files at the real path of the trial's folder, which the agent has been told."""
-        self._home = home
+    def move_to_real_folder(self) -> None:
+        """Works at the path that a coding agent has been told, unless the case names its own."""
+        self._folder = self._input.shell_folder or str(self._workspace.folder)
 
-    def player_prompt(self, agent_input: CaseInput, command: str, piped: str) -> str:
+    @cached_property
+    def _disk(self) -> SimulatedDisk:
+        agent_input = self._input
+        files: dict[str, bytes | Path] = {}
+        if agent_input.checkout or agent_input.scaffold:
+            files |= _files_under(self._workspace.folder)
+        else:
+            files |= {file.path: file.content for file in agent_input.fixtures}
+        files |= {f"/{file.path}": file.content for file in agent_input.shell_files}
+        by_path = {posixpath.join(self._folder, path): file for path, file in files.items()}
+        return SimulatedDisk(by_path, self._folder)
+
+    def player_prompt(self, command: str, piped: str) -> str:
         """Words the model's question. It holds nothing of the trial, so both arms share it."""
+        agent_input = self._input
         situation = [
             agent_input.system_suffix,
             *(turn.text for turn in agent_input.history),
             agent_input.prompt,
         ]
         known = (f"/{rule.pattern}/ gives:\n{_scripted(rule).text}" for rule in self._rules)
-        shown = (file for file in self._fixtures[:_SHOWN_FILES] if not file.is_binary)
+        by_path = {file.path: file for file in agent_input.fixtures}
+        by_path |= {f"/{file.path}": file for file in agent_input.shell_files}
         files = (
-            f"--- {file.path}\n{file.text if len(file.content) <= _SHOWN_BYTES else '(long)'}"
-            for file in shown
+            f"--- {path}\n{file.text if len(file.content) <= _SHOWN_BYTES else '(long)'}"
+            for path, file in list(by_path.items())[:_SHOWN_FILES]
+            if not file.is_binary
         )
         parts = {
             "machine": agent_input.played_shell,
+            "working_folder": agent_input.shell_folder,
             "situation": "\n\n".join(filter(None, situation)),
             "known_commands": "\n\n".join(known),
             "files": "\n".join(files),
@@ -102,7 +124,7 @@ class Shell:
         whole = self._rule_for(command)
         if whole and not any(self._rule_for(step.text) is whole for step in steps):
             return _scripted(whole)
-        output = self._run_steps(steps, SimulatedDisk(self._fixtures, self._home))
+        output = self._run_steps(steps, copy(self._disk))
         # `gh pr view | jq .title` is still the command that the case foresaw.
         return _scripted(whole) if whole and output.unexpected and not played else output
 
@@ -124,7 +146,7 @@ class Shell:
             output = self._run_step(step, piped, disk)
             if output.unexpected:
                 words = (word for word in step.words if word not in _QUIETING)
-                question = " ".join(words).replace(self._home, _HOME), piped
+                question = " ".join(words).replace(self._folder, self._folder_in_case), piped
                 output = self._played.get(question, output._replace(unanswered=question))
             done.append(output)
         return Output(
@@ -162,6 +184,19 @@ class Shell:
             return Output("", f"{program}: unrecognized option or argument", 2, unexpected=True)
 
 
+def _files_under(folder: Path) -> dict[str, Path]:
+    """Lists a real folder's files by their paths in it, less git's and links that lead outside."""
+    top = folder.resolve()
+    files = {}
+    for parent, folders, names in os.walk(top):
+        folders[:] = set(folders) - {".git"}
+        for path in (Path(parent, name) for name in names):
+            real = Path(os.path.realpath(path)) if path.is_symlink() else path
+            if real.is_relative_to(top) and real.is_file():
+                files[path.relative_to(top).as_posix()] = real
+    return files
+
+
 def _steps(command: str) -> list[_Step]:
     steps = []
     joiner = ";"
@@ -178,7 +213,7 @@ def _steps(command: str) -> list[_Step]:
 
 
 def _expanded(word: str, disk: SimulatedDisk) -> list[str]:
-    plain = "".join(shlex.split(word))
+    plain = "".join(shlex.split(re.sub(r"^~(?=/|$)", _HOME, word)))
     is_glob = any(sign in _QUOTED.sub("", word) for sign in "*?")
     return (is_glob and disk.glob(plain)) or [plain]
 

@@ -47,6 +47,7 @@ _ELSEWHERE = {
     "messages": "history",
     "system_prompt": "system",
     "schema": "json_schema",
+    "max_steps": "stop_after",
 }
 
 
@@ -96,7 +97,7 @@ class CaseReader:
             "kind": lambda value: value.choice(get_args(Kind)),
             "split": lambda value: value.choice(get_args(Split)),
             "timeout": Value.seconds,
-            "max_turns": lambda value: value.count(1),
+            **dict.fromkeys(("max_turns", "stop_after"), lambda value: value.count(1)),
             "files": disk.files,
             "scaffold": disk.scaffold,
             "repo": lambda value: coding.repo(value, disk),
@@ -108,6 +109,7 @@ class CaseReader:
             "mocks": tools.mocks,
             "shell": tools.shell,
             "play_shell": tools.played_shell,
+            "cwd": tools.shell_folder,
         }
 
     def keys(self, pairs: list[Value]) -> Keys:
@@ -152,6 +154,9 @@ class CaseReader:
             entry, keys, reworded=not any(c.rule.gate != "target" for c in case_checks)
         )
         self._report_missing_turns(case_checks, agent_input, keys)
+        if not keys.faulty:
+            for problem in tools.misplaced_files(agent_input, keys.values, keys.places):
+                self._log.add(problem)
         unchecked = not case_checks and not keys.values.get("review") and not keys.faulty
         if unchecked and self._log.errors == errors:
             self._report_no_check(entry, own)
@@ -242,6 +247,7 @@ def _agent_input(entry: Value, keys: Keys, *, reworded: bool) -> CaseInput:
         message, hint = 'there is no "prompt"', "write what the user says to the agent"
         entry.log.add(entry.place.error("no-prompt", message, hint))
     played = values.get("play_shell")
+    most_steps = min(filter(None, map(values.get, ("max_turns", "stop_after"))), default=None)
     return CaseInput(
         prompt,
         fixtures=staged.files,
@@ -254,7 +260,10 @@ def _agent_input(entry: Value, keys: Keys, *, reworded: bool) -> CaseInput:
         played_shell=played,
         system_suffix=staged.rewrite(values["system"]) if "system" in values else None,
         allowed_tools=values.get("allowed_tools", ()),
-        max_turns=values.get("max_turns"),
+        shell_files=staged.absolute,
+        shell_folder=values.get("cwd"),
+        max_turns=most_steps,
+        stops_at_limit="stop_after" in values and values["stop_after"] == most_steps,
         user=User(**values["user"]) if "user" in values else None,
     )
 

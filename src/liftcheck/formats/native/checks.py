@@ -22,7 +22,7 @@ ReadChecks = Callable[[Value], Checks]
 
 _CALL_MISNOMERS = {
     **dict.fromkeys(("args", "arguments", "input"), "with"),
-    "name": "tool",
+    **dict.fromkeys(("name", "tools", "any_of"), "tool"),
     "count": "times",
 }
 _CALL_KEYS = ("tool", "with", "min", "max", "times", "weight")
@@ -308,16 +308,18 @@ def _call(value: Value, keys: tuple[str, ...]) -> tuple[rules.CallPattern, Field
         if inner.keys().isdisjoint(("with", "min", "max", "times")):
             return rules.CallPattern(pairs[0].key, matchers(pairs[0])), value.holding({})
         fields = pairs[0].fields(_CALL_KEYS, misnomers=_CALL_MISNOMERS)
-        tool = pairs[0].key
+        tools: tuple[str, ...] = (pairs[0].key,)
     else:
         fields = value.fields(_CALL_KEYS, misnomers=_CALL_MISNOMERS)
         if "tool" not in fields:
             raise value.lacks("tool", "{tool: close_thread, with: {id: 7}}")
-        tool = fields["tool"].word()
+        if not (tools := fields["tool"].each(Value.word)):
+            raise value.lacks("tool", "{tool: [search, list_threads]}")
     for name in sorted(set(fields).difference(keys)):
         message = f'"{name}" means nothing under {quoted(value.key)}'
         raise fields[name].error("bad-value", message, 'to count calls, use "calls"')
-    return rules.CallPattern(tool, (fields.read("with", matchers) or {})), fields
+    arguments = fields.read("with", matchers) or {}
+    return rules.CallPattern(tools[0], arguments, other_tools=tools[1:]), fields
 
 
 def _calls(value: Value) -> Rule:

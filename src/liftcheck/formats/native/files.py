@@ -18,6 +18,8 @@ from liftcheck.text import decode_strict
 _ENTRY_KEYS = ("from", "to", "path", "content")
 _ENTRY_MISNOMERS = {"src": "from", "source": "from", "dest": "to", "as": "to", "name": "path"}
 _SCRIPT_PATH = re.compile(r"(?:(?:ba)?sh +)?(\S+)")
+# Stands for `/` while fixtures are read, so that no File ever has an absolute path.
+_ROOT = "<root>"
 _COMMAND_WORD = re.compile(r"""[^\s"'=;|&<>]+""")
 
 
@@ -54,9 +56,9 @@ class SuiteFiles:
         self.used.update(dict.fromkeys(staged.sources))
         files = staged.files + tuple(entry for entry in entries if isinstance(entry, File))
         if clash := _clash([file.path for file in files]):
-            message = f"two fixtures would stand at {quoted(clash)}"
+            message = f"two fixtures would stand at {quoted(clash.removeprefix(_ROOT))}"
             raise value.error("fixture-clash", message, "give one another path, with {from, to}")
-        return structs.replace(staged, files=files)
+        return _with_absolute_apart(structs.replace(staged, files=files))
 
     def with_named(self, staged: Staged, prompt: str, case: Value) -> Staged:
         """Adds the fixtures that only the prompt names."""
@@ -68,7 +70,7 @@ class SuiteFiles:
             return staged
         self.used.update(dict.fromkeys(more.sources))
         files = {file.path: file for file in (*more.files, *staged.files)}
-        return Staged(tuple(files.values()), more.moves | staged.moves)
+        return structs.replace(staged, files=tuple(files.values()), moves=more.moves | staged.moves)
 
     def scaffold(self, value: Value) -> Scaffold:
         script = value.filled().strip()
@@ -184,11 +186,25 @@ class SuiteFiles:
 
 
 def _target(value: Value, typed: str, *, folder: bool = False) -> str:
-    path = inner_path(typed)
+    path = inner_path(typed.lstrip("/"))
     if path is None or not (path or folder):
         message = f"{quoted(typed)} is no path inside the trial's folder"
-        raise value.error("fixture-outside", message, "give a relative path with no ..")
-    return path
+        raise value.error("fixture-outside", message, "give a file's path with no ..")
+    return f"{_ROOT}/{path}".rstrip("/") if typed.startswith("/") else path
+
+
+def _with_absolute_apart(staged: Staged) -> Staged:
+    prefix = f"{_ROOT}/"
+    return structs.replace(
+        staged,
+        files=tuple(file for file in staged.files if not file.path.startswith(prefix)),
+        absolute=tuple(
+            structs.replace(file, path=file.path.removeprefix(prefix))
+            for file in staged.files
+            if file.path.startswith(prefix)
+        ),
+        moves={old: new.removeprefix(_ROOT) or "/" for old, new in staged.moves.items()},
+    )
 
 
 def _clash(paths: list[str]) -> str | None:

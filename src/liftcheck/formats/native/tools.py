@@ -1,13 +1,16 @@
 """`mocks` and `shell`: the answers that a suite scripts."""
 
+import posixpath
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from liftcheck.diagnostics import closest
+from liftcheck.diagnostics import Place, Problem, closest
 from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.native.checks import matchers, regex
 from liftcheck.formats.values import Fields, Value, every
 from liftcheck.model.content import Json
 from liftcheck.model.subject import Mock, MockReply, ShellRule
+from liftcheck.model.suite import CaseInput
 
 _REPLY_KEYS = frozenset({"result", "error", "sequence"})
 _RULE_KEYS = ("when", "result", "error", "sequence")
@@ -40,6 +43,26 @@ def played_shell(value: Value) -> str | None:
     if value.is_flag():
         return "" if value.flag() else None
     return value.filled().strip()
+
+
+def shell_folder(value: Value) -> str:
+    if not (path := value.word()).startswith("/"):
+        raise value.wrong("an absolute path", "write it like cwd: /home/user/app")
+    return posixpath.normpath(f"/{path.lstrip('/')}")
+
+
+def misplaced_files(
+    agent_input: CaseInput, values: Mapping[str, Any], places: Mapping[str, Place]
+) -> Iterator[Problem]:
+    """Finds the absolute paths of a case that no simulated shell would show."""
+    for key in ("test_files", *(["files"] if agent_input.shell is None else [])):
+        if key in values and (files := values[key].absolute):
+            message = f"{quoted('/' + files[0].path)} is no path inside the trial's folder"
+            hint = "give a relative path" + ", or simulate it with shell: true" * (key == "files")
+            yield places[key].error("fixture-outside", message, hint)
+    if agent_input.shell_folder and agent_input.shell is None:
+        message = '"cwd" is the simulated shell\'s folder, and there is no such shell'
+        yield places["cwd"].error("bad-value", message, "add shell: true, or remove it")
 
 
 def _is_rule(node: Node) -> bool:
