@@ -63,10 +63,10 @@ def test_a_dry_run_spends_nothing_and_prices_from_earlier_trials(
 
     forecast = run(**priced, runs=2, dry_run=True)
 
-    # A verdict beside the stored baseline would be checked on up to six fresh pairs.
-    assert forecast["calls"]["agent"] == {"least": 6, "most": 18}
+    # The stored baseline may be checked on each case, and twice on up to six fresh pairs.
+    assert forecast["calls"]["agent"] == {"least": 6, "most": 33}
     assert forecast["calls"]["reused"] == 6
-    assert forecast["cost_usd"] == pytest.approx({"least": 0.06, "most": 0.18})
+    assert forecast["cost_usd"] == pytest.approx({"least": 0.06, "most": 0.33})
     assert forecast["cost_from"] == "earlier-runs"
 
 

@@ -108,7 +108,7 @@ def test_pruning_keeps_the_newest_runs_whole(project, run):
     assert len(liftcheck.load_run().trials()) == 4
     assert run(agent=Obedient(), runs=1)["calls"]["agent"] == 0
     project.skill(body="One.")
-    assert run(agent=Obedient(), runs=1)["calls"]["agent"] == 2
+    assert run(agent=Obedient(), runs=1, fail_on="never")["calls"]["agent"] == 2
 
 
 @pytest.mark.parametrize("from_folder", [False, True])

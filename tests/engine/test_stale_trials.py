@@ -47,7 +47,7 @@ def test_a_real_lift_beside_a_stored_baseline_costs_three_fresh_pairs_once(proje
     again = run(cmd=agent.command, runs=2)
 
     assert (result["verdict"], result["calls"]["agent"]) == ("better", 16 + 6)
-    assert forecast["calls"]["agent"] == {"least": 16, "most": 16 + 12}
+    assert forecast["calls"]["agent"] == {"least": 16, "most": 16 + 8 + 24}
     assert (findings(again), again["calls"]["agent"]) == (findings(result), 0)
 
 
@@ -168,6 +168,51 @@ def test_crashes_that_only_one_arm_has_are_not_drawn_again_until_they_pass(proje
     assert (findings(again), again["calls"]["agent"]) == (findings(first), 0)
 
 
+def test_one_crash_of_the_candidate_keeps_every_rerun_from_being_green(project):
+    project.skill(cases(8, must_have_any=[["good", "bad"]]), body=RULE)
+    once = project.root.parent / "crashed"
+    crash = f"open({str(once)!r}, 'x'); sys.exit('the context is full')"
+    agent = Logged(project, f"if {RULE!r} in text and not os.path.exists({str(once)!r}): {crash}")
+
+    def run(**options):
+        store = project.root / ".liftcheck"
+        return liftcheck.run(
+            project.root, cmd=agent.command, runs=2, jobs=1, store=store, **options
+        )
+
+    first, again, ungated = run(), run(), run(fail_on="never")
+
+    assert [result.exit_code for result in (first, again, ungated)] == [3, 3, 0]
+    assert "crashed in 1 trial of the candidate" in warning(again.to_dict(), "uneven-crashes")
+    assert (agent.calls, run(fresh=True).exit_code) == (32, 0)
+
+
+@pytest.mark.parametrize("broken", [range(5, 13), [9]], ids=["eight cases", "one case"])
+def test_a_weaker_agents_stored_baseline_hides_no_harm(project, run, tmp_path, broken):
+    upgraded = tmp_path / "upgraded"
+    project.skill(cases(12))
+    project.commit()
+    command = project.command(f"""
+        import os, sys
+        text = sys.stdin.read()
+        number = int(text.split()[-1])
+        is_strong = os.path.exists({str(upgraded)!r}) and number in {list(broken)}
+        print("good" if number <= 4 or (is_strong and "HARM" not in text) else "bad")
+    """)
+    run(cmd=command, against="none", runs=3)
+    project.skill(body="Be brief,")
+    harmless = run(cmd=command, against="HEAD")
+    upgraded.touch()
+    project.skill(body="HARM")
+
+    harmful, again = (run(cmd=command, against="HEAD") for _ in range(2))
+
+    assert "stale-trials" not in codes(harmless)
+    assert "hid a harm" in warning(harmful, "stale-trials")
+    assert sorted(harmful["regressions"]) == sorted(f"case-{n}" for n in broken)
+    assert (findings(again), again["calls"]["agent"]) == (findings(harmful), 0)
+
+
 def test_an_outage_that_met_only_one_arm_is_tried_again(project, run, tmp_path):
     down = f"if 'down' in os.listdir({str(tmp_path)!r}): sys.exit('no route to host')"
     agent = Logged(project, down)
@@ -227,7 +272,7 @@ def test_a_trial_whose_key_cannot_be_put_back_is_made_again(project, run):
     for key in (KEY, f"{KEY}-longer"):
         project.write(".env", f"DEMO_API_KEY={key}\n")
         project.write("liftcheck.toml", 'pass-env = "DEMO_API_KEY"')
-        result = run(agent=leaky, runs=1)
+        result = run(agent=leaky, runs=1, fail_on="never")
 
     assert (result["calls"]["agent"], result["calls"]["reused"]) == (2, 2)
 
@@ -257,7 +302,9 @@ def test_a_file_that_the_agent_is_never_shown_costs_no_call(project, run):
     project.write("skills/tidy/scripts/tidy.py", "print(2)")
 
     assert run(agent=Obedient(), runs=1)["calls"]["agent"] == 0
-    assert run(agent=Obedient(), runs=1, point_to_skill=True)["calls"]["agent"] == 2
+    assert (
+        run(agent=Obedient(), runs=1, point_to_skill=True, fail_on="never")["calls"]["agent"] == 2
+    )
     with pytest.raises(liftcheck.UsageError, match="files that it is never shown"):
         run(agent=Obedient(), against="HEAD")
 

@@ -21,6 +21,7 @@ from liftcheck.model.result import Notice
 from liftcheck.model.sampling import Asking, Conclusion, Observation, Slot
 from liftcheck.model.transcript import Transcript
 from liftcheck.verdict import reuse
+from liftcheck.verdict.crashes import Crashes
 from liftcheck.verdict.judges import Panel, SharedJudgements
 from liftcheck.verdict.replay import certain_slots
 from liftcheck.verdict.summary import Summary, decide_all, observed
@@ -97,6 +98,7 @@ class _Pass:
         self.panel = Panel(self.spec)
         self.shared_judgements = SharedJudgements(self.spec, spreads)
         self.origins = reuse.Origins()
+        self.crashes = Crashes(two_arms=self.spec.plan.two_arms)
         self._runner, self._sides, self._log = runner, planned.sides, log
         self._drawn = 0
         self._unwritten: list[tuple[int, Trial]] = []
@@ -169,7 +171,8 @@ class _Pass:
             self.summary.add(trial)
             self.panel.add(trial)
             self.shared_judgements.add(trial)
-            self.origins.add(position, trial, observed(trial))
+            self.origins.add(trial, observed(trial))
+            self.crashes.add(trial)
             self._unwritten.append((position, replace(trial, outcome=_NOT_NEEDED)))
             if len(self._unwritten) >= _TRIALS_A_WRITE:
                 self.write()
@@ -221,9 +224,11 @@ async def _run(runner: Runner, name: str, planned: PlannedComparison) -> _Finish
             notices = [stale.notice]
         # The trials that this run has paid for are used again.
         runner.store.runs.drop_trials(name)
-    if crashes := current.origins.lopsided_crashes(two_arms=spec.plan.two_arms):
+    if crashes := current.crashes.to_keep():
         runner.store.outcomes.keep(crashes.origins)
         notices.append(crashes.notice)
+    if spec.guards_against_harm and current.crashes.fall_on_candidate:
+        conclusion = replace(conclusion, complete=False)
     current.write()
     runner.progress.compared()
     return _Finished(current, conclusion, notices, (began, time.time()))

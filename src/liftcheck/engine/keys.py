@@ -61,6 +61,11 @@ def trial(series_name: str, sample: int) -> str:
     return f"{series_name}:{sample}"
 
 
+def recheck(series_name: str, other_arm: str) -> str:
+    """The key of the trial that tells whether a stored arm still holds, as of the other's runs."""
+    return f"{series_name}:{other_arm}"
+
+
 def series_of(trial_key: str) -> str:
     return trial_key.partition(":")[0]
 

@@ -20,6 +20,7 @@ from liftcheck.model.subject import Arm, ArmName
 from liftcheck.model.suite import Case, Suite
 from liftcheck.model.transcript import Outcome, TrialError
 from liftcheck.verdict.diagnostics import LeakDetector
+from liftcheck.verdict.reuse import RECHECK_SAMPLE
 
 # Given a case's id and an earlier run's outcome: whether it may still be used.
 MayReuse = Callable[[str, Outcome], bool]
@@ -57,6 +58,8 @@ class Side:
         return [series.name for series in self.series.values()]
 
     def key(self, slot: Slot) -> str:
+        if slot.sample == RECHECK_SAMPLE:
+            return keys.recheck(self.series[slot.case].name, self.partner[slot.case].name)
         return keys.trial(self.series[slot.case].name, slot.sample)
 
     def paired_with(self, other: "Side") -> "Side":
@@ -72,7 +75,7 @@ class Side:
             missing = TrialError("missing", "no reply was given for this case")
             answer = answers.adopt(Answer(keys.given_reply(slot, None), time.time(), missing))
             return as_trial(slot, answer, reused=False)
-        if slot.sample >= FIRST_FRESH_SAMPLE and self.partner:
+        if slot.sample >= FIRST_FRESH_SAMPLE and slot.sample != RECHECK_SAMPLE and self.partner:
             # Halves from different runs would compare two days, not two texts.
             return self._stored(slot, keys.trial(self.partner[slot.case].name, slot.sample))
         return None if answers.has_begun(self.key(slot)) else self._stored(slot)

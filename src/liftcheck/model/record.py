@@ -122,6 +122,11 @@ class ComparisonSpec(Struct, frozen=True, kw_only=True):
     # Lines of the subject that a sibling has too, so that a baseline may quote them.
     siblings_say: tuple[str, ...] = ()
 
+    @property
+    def guards_against_harm(self) -> bool:
+        """Whether a gate is on that a worse candidate should fail."""
+        return self.plan.two_arms and bool(self.fail_on)
+
 
 class ComparisonRecord(Struct, frozen=True):
     """One comparison with all that stands behind it: what every report is made from."""

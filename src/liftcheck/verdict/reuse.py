@@ -1,16 +1,18 @@
 """Whether the stored trials of a comparison may stand beside its other trials.
 
 A key holds all that we can see of an agent. But a model can change behind its name, and a command
-can depend on what no one declared. A lift between two days would then pass for the text's.
+can depend on what no one declared. A difference between two days would then pass for the text's,
+or hide it.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import cycle, islice
-from math import comb, copysign, fsum
+from math import copysign, fsum
+from statistics import fmean
 from typing import NamedTuple
 
-from liftcheck.display.wording import count, names
+from liftcheck.display.wording import names
 from liftcheck.model.record import ComparisonSpec, Trial
 from liftcheck.model.result import Notice
 from liftcheck.model.sampling import (
@@ -22,17 +24,17 @@ from liftcheck.model.sampling import (
     Slot,
 )
 from liftcheck.model.subject import ArmName
-from liftcheck.model.transcript import Outcome, Transcript, TrialError
+from liftcheck.model.transcript import Outcome, Transcript
 
-# Past those that a confirmation can use.
-_FIRST_SAMPLE = FIRST_FRESH_SAMPLE + 1000
-# Fresh pairs bear a verdict out once this many more agree with it than disagree.
+# Past those that a confirmation can use: a stored arm's one new trial of a case, then fresh pairs.
+RECHECK_SAMPLE = FIRST_FRESH_SAMPLE + 999
+# Fresh pairs show a difference once this many more agree with it than disagree.
 _LEAD = 3
-MOST_PAIRS = 6
+_MOST_PAIRS = 6
 # A resumed run has a few pairs from two runs, and its verdict does not rest on those.
 _SHARE_OF_THE_LIFT = 0.25
-# Four crashes in one arm and none in the other.
-_LOPSIDED = 1 / 16
+# A smaller fall of one case is one statement in several, which often flips by chance.
+_NOTABLE_FALL = 0.2
 
 
 class StaleTrials(NamedTuple):
@@ -43,11 +45,6 @@ class StaleTrials(NamedTuple):
     all_of_them: bool
 
 
-class Crashes(NamedTuple):
-    notice: Notice
-    origins: list[tuple[str, float]]
-
-
 class _Origin(NamedTuple):
     made: float
     run: str | None
@@ -55,23 +52,26 @@ class _Origin(NamedTuple):
     score: float | None
 
 
+class _Pair(NamedTuple):
+    case: str
+    baseline: _Origin
+    candidate: _Origin
+
+
+def most_calls(cases: int) -> int:
+    """Bounds the calls that it takes to check stored trials."""
+    return cases + 2 * 2 * _MOST_PAIRS
+
+
 class Origins:
     """When, and by which model, each trial of a comparison was made."""
 
     def __init__(self) -> None:
         self._trials: dict[Slot, _Origin] = {}
-        self._crashes: defaultdict[ArmName, dict[int, Trial]] = defaultdict(dict)
-        self._last_answer: dict[ArmName, int] = {}
+        self._fresh_pairs = Counter[str]()
 
-    def add(self, position: int, trial: Trial, seen: Observation) -> None:
-        outcome = trial.outcome
-        if isinstance(outcome, TrialError):
-            if outcome.kind == "agent":
-                self._crashes[trial.arm][position] = trial
-            return
-        if not trial.reused:
-            self._last_answer[trial.arm] = max(position, self._last_answer.get(trial.arm, 0))
-        if not trial.confirming:
+    def add(self, trial: Trial, seen: Observation) -> None:
+        if isinstance(outcome := trial.outcome, Transcript) and not trial.confirming:
             score = seen.value if isinstance(seen, Score) else None
             slot = Slot(trial.case, trial.arm, trial.sample)
             self._trials[slot] = _Origin(trial.made, trial.run, outcome.model, score)
@@ -81,51 +81,23 @@ class Origins:
     ) -> Asking[StaleTrials | None]:
         """Finds stored trials that today's contradict. `again`: some were set aside already."""
         pairs = self._pairs()
-        apart = [(case, old, new) for case, old, new in pairs if old.run != new.run]
+        apart = [pair for pair in pairs if pair.baseline.run != pair.candidate.run]
         models = {(old.model, new.model) for _, old, new in apart}
         if changed := sorted({m for pair in models if _differ(*pair) for m in pair if m}):
             return self._model_changed(changed, all_of_them=again)
         if not spec.plan.baseline_runnable or (identity_known and all(a == b for a, b in models)):
             return None
-        lift, gaps = fsum(_gaps(pairs).values()), _gaps(apart)
         # A shard gives no verdict, but `merge` will, and can make no call.
-        claimed = conclusion.verdict in ("better", "worse") or spec.shard
-        if not (claimed and lift and fsum(gaps.values()) / lift > _SHARE_OF_THE_LIFT):
-            return None
-        side = copysign(1, lift)
-        telling = sorted((c for c in gaps if side * gaps[c] > 0), key=lambda c: (-abs(gaps[c]), c))
-        if (yield from _fresh_pairs_agree(telling[:MOST_PAIRS], side)):
-            return None
-        message = (
-            "Stored trials showed a difference that fresh pairs did not bear out. The agent or the "
-            "judge may have changed since, so they were set aside and both arms were run now."
-        )
-        return StaleTrials(Notice("stale-trials", message), lambda case, outcome: False, True)
-
-    def lopsided_crashes(self, *, two_arms: bool) -> Crashes | None:
-        """Finds crashes that one arm's text brings about, which retries would hide."""
-        total = sum(map(len, self._crashes.values()))
-        for arm, crashes in self._crashes.items():
-            # Where no answer followed, the agent may simply have been down.
-            amid = [
-                t
-                for position, t in crashes.items()
-                if position < self._last_answer.get(arm, 0) or t.reused
-            ]
-            chance = sum(comb(total, n) for n in range(len(crashes), total + 1)) / 2**total
-            if amid and chance <= _LOPSIDED:
-                others = f", and in {total - len(crashes)} of the other arm" if two_arms else ""
-                message = (
-                    f"The agent crashed in {count(len(crashes), 'trial')} of the {arm}{others}. "
-                    "That may be the text's doing, so they are not tried again; if the cause lay "
-                    "elsewhere, run with --fresh."
-                )
-                origins = [trial.origin for trial in crashes.values()]
-                return Crashes(Notice("uneven-crashes", message), origins)
+        has_verdict = conclusion.verdict in ("better", "worse") or spec.shard
+        if has_verdict and not (yield from self._lift_holds(pairs, apart)):
+            return _all_stale("showed a difference that fresh pairs did not bear out")
+        is_red = conclusion.verdict == "worse" or conclusion.regressions
+        if spec.guards_against_harm and not is_red and (yield from self._hides_harm(spec, apart)):
+            return _all_stale("hid a harm that fresh pairs showed")
         return None
 
-    def _pairs(self) -> list[tuple[str, _Origin, _Origin]]:
-        """Each case's trials side by side. The arm with fewer starts again from its first."""
+    def _pairs(self) -> list[_Pair]:
+        """Sets each case's trials side by side. The arm with fewer starts again from its first."""
         last: dict[tuple[str, ArmName], int] = {}
         for case, arm, sample in sorted(self._trials):
             last[case, arm] = sample
@@ -134,11 +106,71 @@ class Origins:
             return self._trials.get(Slot(case, arm, (sample - 1) % last.get((case, arm), 1) + 1))
 
         return [
-            (case, old, new)
+            _Pair(case, old, new)
             for case, sample in sorted({(slot.case, slot.sample) for slot in self._trials})
             if (old := beside(case, "baseline", sample))
             and (new := beside(case, "candidate", sample))
         ]
+
+    def _lift_holds(self, pairs: Sequence[_Pair], apart: Sequence[_Pair]) -> Asking[bool]:
+        """Tests a lift that rests on pairs from different runs, on the cases that moved most."""
+        lift, gaps = fsum(_gaps(pairs).values()), _gaps(apart)
+        if not lift or fsum(gaps.values()) / lift <= _SHARE_OF_THE_LIFT:
+            return True
+        side = copysign(1, lift)
+        telling = sorted((c for c in gaps if side * gaps[c] > 0), key=lambda c: (-abs(gaps[c]), c))
+        return (yield from self._fresh_pairs_agree(telling, side)) is True
+
+    def _hides_harm(self, spec: ComparisonSpec, apart: Sequence[_Pair]) -> Asking[bool]:
+        """Runs the older arm once more, in each case where it could show the candidate behind."""
+        scores: defaultdict[tuple[str, ArmName], list[float]] = defaultdict(list)
+        for slot, origin in self._trials.items():
+            scores[slot.case, slot.arm] += [] if origin.score is None else [origin.score]
+        means = {key: fmean(values) for key, values in scores.items() if values}
+
+        def fall(slot: Slot, score: float) -> float:
+            """How much further behind the candidate would be, were this the score of the arm."""
+            old = means.get((slot.case, "baseline"), 0.0)
+            new = means.get((slot.case, "candidate"), 1.0)
+            then = score - new if slot.arm == "baseline" else old - score
+            # The stopping rule has weighed what the stored trials show.
+            return then - max(0.0, old - new)
+
+        older: dict[str, ArmName] = {
+            case: "baseline" if old.made < new.made else "candidate"
+            for case, old, new in reversed(apart)
+        }
+        slots = [
+            Slot(case, older[case], RECHECK_SAMPLE) for case in spec.plan.cases if case in older
+        ]
+        slots = [slot for slot in slots if fall(slot, slot.arm == "baseline") >= _NOTABLE_FALL]
+        observations = (yield slots) if slots else []
+        falls = {
+            slot.case: fall(slot, seen.value)
+            for slot, seen in zip(slots, observations, strict=True)
+            if isinstance(seen, Score) and fall(slot, seen.value) >= _NOTABLE_FALL
+        }
+        fallen = sorted(falls, key=lambda case: (-falls[case], case))
+        if "skipped" in observations:
+            return True
+        return bool(fallen) and (yield from self._fresh_pairs_agree(fallen, -1)) is not False
+
+    def _fresh_pairs_agree(self, cases: Sequence[str], side: float) -> Asking[bool | None]:
+        """Whether fresh pairs show the candidate on this side. None where a limit came first."""
+        upcoming, drawn, lead = cycle(cases[:_MOST_PAIRS]), 0, 0
+        while 0 < _LEAD - lead <= _MOST_PAIRS - drawn:
+            slots = []
+            for case in islice(upcoming, _LEAD - lead):
+                self._fresh_pairs[case] += 1
+                sample = RECHECK_SAMPLE + self._fresh_pairs[case]
+                slots += [Slot(case, "baseline", sample), Slot(case, "candidate", sample)]
+                drawn += 1
+            if "skipped" in (seen := (yield slots)):
+                return None
+            for old, new in zip(seen[::2], seen[1::2], strict=True):
+                if isinstance(old, Score) and isinstance(new, Score) and new.value != old.value:
+                    lead += 1 if side * (new.value - old.value) > 0 else -1
+        return lead >= _LEAD
 
     def _model_changed(self, models: list[str], *, all_of_them: bool) -> StaleTrials:
         by_age = sorted(self._trials.items(), key=lambda item: item[1].made)
@@ -163,29 +195,22 @@ def judge_changed(models: list[str]) -> Notice:
     return Notice("model-changed", message)
 
 
+def _all_stale(finding: str) -> StaleTrials:
+    message = (
+        f"Stored trials {finding}. The agent or the judge may have changed since, so they were "
+        "set aside and both arms were run now."
+    )
+    return StaleTrials(Notice("stale-trials", message), lambda case, outcome: False, True)
+
+
 def _differ(old: str | None, new: str | None) -> bool:
     return None not in (old, new) and old != new
 
 
-def _gaps(pairs: list[tuple[str, _Origin, _Origin]]) -> dict[str, float]:
+def _gaps(pairs: Sequence[_Pair]) -> dict[str, float]:
     """By case, the sum of the candidate's scores less the baseline's."""
     gaps: defaultdict[str, list[float]] = defaultdict(list)
     for case, old, new in pairs:
         if old.score is not None and new.score is not None:
             gaps[case].append(new.score - old.score)
     return {case: fsum(values) for case, values in gaps.items()}
-
-
-def _fresh_pairs_agree(cases: list[str], side: float) -> Asking[bool]:
-    upcoming, drawn, lead = cycle(cases), Counter[str](), 0
-    while 0 < _LEAD - lead <= MOST_PAIRS - drawn.total():
-        slots = []
-        for case in islice(upcoming, _LEAD - lead):
-            sample = _FIRST_SAMPLE + drawn[case]
-            slots += [Slot(case, "baseline", sample), Slot(case, "candidate", sample)]
-            drawn[case] += 1
-        seen = yield slots
-        for old, new in zip(seen[::2], seen[1::2], strict=True):
-            if isinstance(old, Score) and isinstance(new, Score) and new.value != old.value:
-                lead += 1 if side * (new.value - old.value) > 0 else -1
-    return lead >= _LEAD
