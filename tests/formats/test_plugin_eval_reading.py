@@ -134,17 +134,16 @@ def test_suites_of_three_formats_share_one_folder(plugin):
     assert (checked.suites, checked.cases, checked.exit_code) == (3, 3, 0)
 
 
-def test_a_scaffold_reaches_its_own_files_and_shared_ones_but_no_grader(project, plugin):
+def test_a_scaffold_reaches_its_own_files_and_shared_ones(project, plugin):
     script = """
         here="$(dirname "$0")"
         cat "$here/own.txt" > seen.txt
         source "$here/../shared/lib.sh"
-        ls "$here" >> seen.txt
     """
     plugin.case(
         "seeded",
         yaml="context: {scaffold_script: scaffold.sh}",
-        saw=r"type: regex" "\n" r"pattern: '^own\nshared\nown.txt\nscaffold.sh\s*$'",
+        saw=r"type: regex" "\n" r"pattern: '^own\nshared\s*$'",
     )
     plugin.write("evals/seeded/scaffold.sh", script, executable=True)
     plugin.write("evals/seeded/own.txt", "own\n")

@@ -75,6 +75,9 @@ class Fixtures:
         self._read: dict[Path, File] = {}
         self._bytes = 0
 
+    def may_read(self, path: Path) -> bool:
+        return path.resolve().is_relative_to(self._top)
+
     def find(self, typed: str, bases: Sequence[Path]) -> Path | None:
         """Finds `typed` from the first of `bases` where it exists. It may still lie outside."""
         for spelling in dict.fromkeys((typed, typed.replace("\\", "/"))):

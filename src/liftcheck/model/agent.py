@@ -143,6 +143,8 @@ class Isolation(Struct, frozen=True):
     hidden_names: tuple[str, ...] = ()
     # The suites, hidden tests and results, which not even the user's own program may read.
     answer_paths: tuple[str, ...] = ()
+    # Where a scaffold is looked for.
+    suite_root: str | None = None
     confinement: Confinement = "default"
     # A dry run may be the first look at a stranger's repository.
     is_dry_run: bool = False

@@ -27,6 +27,8 @@ class Scaffold(Struct, frozen=True, omit_defaults=True):
 
     script: File
     beside: tuple[File, ...] = ()
+    # The folder that their paths start from, seen from the suite's root. None for an inline script.
+    base: str | None = None
 
 
 class Repo(Struct, frozen=True):

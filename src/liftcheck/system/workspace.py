@@ -7,7 +7,7 @@ import shutil
 import stat
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Literal, Self
 
@@ -18,7 +18,7 @@ from liftcheck.model.agent import Ask, CallTool, Checkout, Isolation, Task
 from liftcheck.model.content import File
 from liftcheck.model.suite import CaseInput, Scaffold
 from liftcheck.model.transcript import Files, TrialError
-from liftcheck.system import copies, folders, platform, process, sandbox, snapshot
+from liftcheck.system import copies, folders, platform, process, sandbox, scaffolds, snapshot
 from liftcheck.system.checkouts import ReadyCheckouts
 from liftcheck.system.environment import IMPORT_REDIRECTION, TrialEnvironment
 from liftcheck.system.folders import sweep, temporary_folder
@@ -342,13 +342,16 @@ class Workspace:
             self.copies += copies.among(self.task.agent_input.fixtures, pages)
 
     async def _build(self, scaffold: Scaffold) -> TrialError | None:
+        """Runs the scaffold where it lies, or else from a copy of its files."""
+        files, name = (*scaffold.beside, scaffold.script), f"the scaffold {scaffold.script.path}"
+        place = await asyncio.to_thread(scaffolds.own_place, scaffold, self.isolation)
         try:
-            beside = self._make("scaffold", (*scaffold.beside, scaffold.script))
+            base = place or self._make("scaffold", files)
             home = self._make("scaffold home")
             inherited = self.environment()
             env = {name: inherited[name] for name in _SCAFFOLD_VARIABLES if name in inherited}
             finished = await self.run(
-                ["bash", f"{beside}/{scaffold.script.path}"],
+                ["bash", f"{base}/{scaffold.script.path}"],
                 env=env | {"HOME": home},
                 limit=limits.EVENT_STREAM_BYTES,
                 writable=[home],
@@ -356,16 +359,20 @@ class Workspace:
         except OSError as error:
             return TrialError("scaffold", f"the scaffold could not be started: {error}")
         if finished.failure:
-            return TrialError("scaffold", f"the scaffold {scaffold.script.path} {finished.failure}")
-        before = await asyncio.to_thread(snapshot.take, self._work(), self._before, self._origin)
-        self._before = before
-        # These came from the suite, so they go before the agent starts, unless a stub needs them.
-        is_needed = any(beside in target for target in before.links.values()) or any(
-            beside.encode() in state.file.content for state in before.files.values()
-        )
-        if is_needed:
-            Path(beside, scaffold.script.path).unlink(missing_ok=True)
-        else:
+            return TrialError("scaffold", f"{name} {finished.failure}")
+        take = partial(snapshot.take, self._work(), self._before, self._origin)
+        self._before = await asyncio.to_thread(take)
+        stubs = scaffolds.naming(base, self._before)
+        if stubs and place:
+            scaffolds.redirect(self.folder, stubs, place, self._make("scaffold", files))
+            if link := next(scaffolds.broken_links(self.folder, stubs), None):
+                cause = f"{name} left the link {link}, which a trial cannot follow; copy the file"
+                return TrialError("scaffold", cause)
+            self._before = await asyncio.to_thread(take)
+        # The copy came from the suite, so it goes before the agent starts, unless a stub needs it.
+        if stubs:
+            Path(self._made["scaffold"], scaffold.script.path).unlink(missing_ok=True)
+        elif not place:
             folders.remove(self._made.pop("scaffold"))
         return None
 

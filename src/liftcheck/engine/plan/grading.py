@@ -38,6 +38,7 @@ def grading_of(
         hidden_paths=tuple(dict.fromkeys(str(place) for place in places if place)),
         hidden_names=own_names,
         answer_paths=tuple(map(str, suite.private)),
+        suite_root=str(suite.root),
         subject_text=subject.text if subject else None,
         subject_pages=subjects.main_pages(subject),
     )

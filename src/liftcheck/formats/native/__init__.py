@@ -84,7 +84,7 @@ class _SuiteReader:
             private=self._private(suite.subject),
             positive_label=positive,
             check_only=self._lack_of_subject(suite, fields),
-            read_from=(layout.home, *fixture_folders(layout.home.parent), *self._disk.used),
+            read_from=(layout.home, *fixture_folders(layout.home.parent), *self._disk.read_from),
         )
         self._require_tags(suite)
         loaded = Loaded((suite,), tuple(dict.fromkeys(log.problems)), 1, self._count)

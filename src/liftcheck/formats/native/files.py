@@ -10,6 +10,7 @@ from msgspec import structs
 from liftcheck.diagnostics import Problem, not_utf8, shown
 from liftcheck.formats.documents import quoted, read_data, read_text
 from liftcheck.formats.fixtures import Fixtures, NamedFixture, Staged, inner_path
+from liftcheck.formats.scaffolds import ScaffoldReader
 from liftcheck.formats.values import InvalidError, Value, every
 from liftcheck.model.content import File
 from liftcheck.model.suite import Scaffold
@@ -36,10 +37,15 @@ class SuiteFiles:
     ) -> None:
         self.root = root
         self.used: dict[Path, None] = {}
+        self._scaffold_folders: set[Path] = set()
         self._bases = (root, outer_root or home)
         self._outer_root = outer_root
         self._suite_files = tuple(suite_files)
         self._fixtures = Fixtures(root, top, self._suite_files)
+
+    @property
+    def read_from(self) -> tuple[Path, ...]:
+        return (*self.used, *sorted(self._scaffold_folders))
 
     def hide_name(self, name: str) -> None:
         self._fixtures.hidden_names.add(name)
@@ -78,18 +84,16 @@ class SuiteFiles:
         if named is None and not self._fixtures.find(script, self._bases):
             return Scaffold(File("scaffold.sh", f"{script}\n".encode(), executable=True))
         path = self._existing(value, named[1] if named else script)
-        (file,) = self._read(value, path, path.name)
-        file = File(file.path, file.content.replace(b"\r\n", b"\n"), executable=True)
-        if not re.search(rb"\$\{?0|BASH_SOURCE", file.content):
-            return Scaffold(file)
-        # It looks beside itself. Only what it names goes along, since all of it keys the trial.
-        beside = [
-            near
-            for other in sorted(path.parent.iterdir())
-            if other != path and other not in self._suite_files and other.name in file.text
-            for near in self._read(value, other, other.name)
-        ]
-        return Scaffold(file, tuple(beside))
+        problems: list[Problem] = []
+        reader = ScaffoldReader(
+            self._fixtures, self.root, self.root / "evals", self._suite_files.__contains__
+        )
+        scaffold = reader.read(path, value.place, problems)
+        value.log.extend(problems)
+        if scaffold is None:
+            raise InvalidError
+        self._scaffold_folders.add((self.root / (scaffold.base or "")).resolve())
+        return scaffold
 
     def own_script(self, command: str) -> str | None:
         """Reads the suite's shell script that the command only runs, as no trial has the file."""

@@ -74,7 +74,7 @@ def _read_cases(
     seen: dict[str, Place] = {}
     entries = []
     for folder in cases:
-        entry = read_case(CaseFiles(folder, reach, fixtures), subject, mocks, top, problems)
+        entry = read_case(CaseFiles(folder, evals.parent, fixtures), subject, mocks, top, problems)
         if entry.id and not claim_id(*entry.id, seen, problems):
             entry.case = None
         entries.append(entry)
