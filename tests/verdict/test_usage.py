@@ -1,6 +1,4 @@
 from collections import Counter
-from math import exp
-from random import Random
 
 import pytest
 
@@ -103,13 +101,10 @@ def test_auto_goes_on_only_for_a_ratio_that_leans(project, cases, ratio, calls, 
 
 
 def test_auto_goes_at_most_two_rounds_past_the_score(project):
-    path = write_suite(project, 3)
-    by_score = run(path, lambda *_: None).to_dict()["calls"]["agent"]
-    further = set()
+    path = write_suite(project, 5)
 
-    for seed in range(12):
-        noise = Random(seed).gauss
-        result = run(path, lambda case, new, nth: 1000 * exp(noise(-0.5 * new, 0.35)))  # noqa: B023
-        further.add(result.to_dict()["calls"]["agent"] - by_score)
+    by_score = run(path, lambda *_: None).to_dict()
+    leaning = run(path, lambda case, *rest: times(0.5 if case else 1.1)(case, *rest)).to_dict()
 
-    assert further == {0, 6, 12}
+    assert (by_score["calls"]["agent"], leaning["calls"]["agent"]) == (20, 40)
+    assert leaning["usage"]["tokens"]["verdict"] == "unclear"
