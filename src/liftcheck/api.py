@@ -180,7 +180,7 @@ def prove(path: AnyPath = ".", **options: Any) -> Result:
 def grade(
     path: AnyPath, outputs: Outputs, baseline: Outputs | None = None, **options: Any
 ) -> Result:
-    """Grades replies made elsewhere: a file, or a mapping of case id to text or texts.
+    """Grades replies made elsewhere: a file, a mapping of case id to texts, or a list of those.
 
     It takes those options of `run` that select, judge and store.
     """

@@ -19,7 +19,8 @@ from liftcheck.model.sampling import Sampling
 
 T = TypeVar("T")
 AnyPath = str | PathLike[str]
-Outputs = AnyPath | Mapping[str, str | Sequence[str | None] | None]
+OneRunsOutputs = AnyPath | Mapping[str, str | Sequence[str | None] | None]
+Outputs = OneRunsOutputs | Sequence[OneRunsOutputs]
 # The name of an agent, or a Python function.
 AgentChoice = str | Callable[..., Any]
 

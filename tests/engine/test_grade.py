@@ -1,3 +1,6 @@
+import json
+
+import pytest
 from support.simple import cases, codes
 
 import liftcheck
@@ -55,3 +58,33 @@ def test_half_an_emoji_is_graded_and_a_flood_is_an_error(project):
         "case-1": (True, None),
         "case-2": (None, "the reply is over the limit of 4 MiB"),
     }
+
+
+def test_three_gates_are_counted_over_all_cases_from_one_file_for_each_run(project):
+    rewrite = {"input": "We utilize v2.", "must_not": ["utilize"]}
+    suite = [
+        {"id": "keeps", **rewrite, "must_keep": ["v2"]},
+        {"id": "loses", **rewrite, "must_keep": ["v2"]},
+        {"id": "short", **rewrite, "max_len_ratio": 1},
+        {"id": "plain", **rewrite},
+    ]
+    skill = project.skill(suite)
+    good = dict.fromkeys(("keeps", "loses", "short", "plain"), "We use v2.")
+    project.write("new-1.json", good | {"loses": "We use it."})
+    project.write("new-2.json", good | {"loses": "We use it.", "short": "We use v2, at length."})
+    for name in ("old-1.json", "old-2.json"):
+        project.write(name, dict.fromkeys(good, "We utilize v2."))
+    new = ("--outputs=new-1.json", "--outputs=new-2.json")
+    old = ("--baseline=old-1.json", "--baseline=old-2.json")
+
+    done = project.liftcheck("grade", skill, *new, *old, "--out", "out")
+
+    arms = json.loads((project.root / "out/result.json").read_text())["arms"]
+    assert [arm["scored"] for arm in arms.values()] == [8, 8]
+    assert arms["candidate"]["gates"] == {"fidelity": 0.75, "restraint": 0.875, "target": 1}
+    assert arms["candidate"]["gate_counts"]["fidelity"] == {"passed": 3, "cases": 4}
+    assert "Fidelity checks 100% (4 of 4) 75% (3 of 4)" in done.text
+    assert "(3.5 of 4)" in (project.root / "out/summary.md").read_text().replace("\\", "")
+    assert "3.5 of 4" in project.liftcheck("report", "out", "--format=html").out
+    with pytest.raises(liftcheck.UsageError, match="given twice"):
+        liftcheck.grade(skill, [project.root / "new-1.json"] * 2, store=":memory:")

@@ -95,9 +95,18 @@ def prove(path: str, **options: Any) -> None:
 @click.command(cls=Panelled)
 @path_argument
 @click.option(
-    "--outputs", required=True, metavar="FILE", help="Replies by case id: JSON, JSONL or CSV."
+    "--outputs",
+    required=True,
+    multiple=True,
+    metavar="FILE",
+    help="Replies by case id: JSON, JSONL or CSV. Repeat it for each run's file.",
 )
-@click.option("--baseline", metavar="FILE", help="Replies to compare them with.")
+@click.option(
+    "--baseline",
+    multiple=True,
+    metavar="FILE",
+    help="Replies to compare them with. May be repeated.",
+)
 @takes(
     *(
         "Judge",
@@ -112,7 +121,7 @@ def prove(path: str, **options: Any) -> None:
     ),
     *("sandbox", "no_sandbox", "no_network"),
 )
-def grade(path: str, outputs: str, baseline: str | None, **options: Any) -> None:
+def grade(path: str, outputs: tuple[str, ...], baseline: tuple[str, ...], **options: Any) -> None:
     """Grade replies that were made elsewhere.
 
     \b
@@ -124,7 +133,9 @@ def grade(path: str, outputs: str, baseline: str | None, **options: Any) -> None
     from liftcheck.engine.plan import recorded
 
     with watched() as progress:
-        done = asyncio.run(recorded.grade(path, outputs, baseline, run_options(options), progress))
+        done = asyncio.run(
+            recorded.grade(path, outputs, baseline or None, run_options(options), progress)
+        )
     _show(done, options)
 
 

@@ -110,6 +110,16 @@ class Routing(Struct, frozen=True):
     misses: tuple[str, ...]
 
 
+class GateCount(Struct, frozen=True):
+    """How many cases pass one group of checks. A case with no such check passes.
+
+    A case with several trials counts as the share of them that pass.
+    """
+
+    passed: float
+    cases: int
+
+
 class ArmResult(Struct, frozen=True):
     """The figures of one arm.
 
@@ -129,6 +139,7 @@ class ArmResult(Struct, frozen=True):
     triggers: Confusion | None = None
     labels: Confusion | None = None
     routing: tuple[Routing, ...] = ()
+    gate_counts: dict[Gate, GateCount] = {}
 
 
 class CaseTally(Struct, frozen=True):

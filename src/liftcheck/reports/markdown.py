@@ -138,7 +138,7 @@ def _facts(result: Comparison, names: dict[str, str]) -> Iterator[tuple[str, str
 
 def _arms(result: Comparison) -> str:
     arms = tables.arms(result)
-    rows = [(name, *map(wording.percent, rates)) for name, rates in tables.rates(result).items()]
+    rows = tables.rate_rows(result)
     for kind in ("triggers", "labels"):
         matrices = [getattr(arm, kind) for arm in arms.values()]
         for measure in ("precision", "recall") if any(matrices) else ():

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from operator import add
 from typing import Literal
 
 from liftcheck.display import wording
@@ -55,8 +56,34 @@ def rates(result: Comparison) -> dict[str, list[float | None]]:
         rows["Held-out pass rate"] = [arm.held_out_pass_rate for arm in ran]
     for gate in GATES:
         if any(gate in arm.gates for arm in ran):
-            rows[f"{gate.capitalize()} checks"] = [arm.gates.get(gate) for arm in ran]
+            rows[_gate_row(gate)] = [arm.gates.get(gate) for arm in ran]
     return rows
+
+
+def gate_counts(result: Comparison) -> dict[str, list[str]]:
+    """For each gate's row of `rates`, the cases that pass in each arm, as in `55 of 67`."""
+    rows = {}
+    for gate in GATES:
+        counts = [arm.gate_counts.get(gate) for arm in arms(result).values()]
+        if any(counts):
+            rows[_gate_row(gate)] = [
+                f"{round(count.passed, 2):g} of {count.cases}" if count else "" for count in counts
+            ]
+    return rows
+
+
+def rate_rows(result: Comparison) -> list[Row]:
+    """The rates in words: a name, then a cell for each arm."""
+    counts = gate_counts(result)
+    rows = []
+    for name, shares in rates(result).items():
+        notes = [count and f" ({count})" for count in counts.get(name, [""] * len(shares))]
+        rows.append((name, *map(add, map(wording.percent, shares), notes)))
+    return rows
+
+
+def _gate_row(gate: str) -> str:
+    return f"{gate.capitalize()} checks"
 
 
 def has_partial_credit(result: Comparison) -> bool:

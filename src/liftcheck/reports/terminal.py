@@ -173,9 +173,10 @@ def _comparison(record: ComparisonRecord) -> Blocks:
 
 def _arms(result: Comparison) -> RenderableType:
     arms = tables.arms(result)
-    rows = [(name, *map(wording.percent, rates)) for name, rates in tables.rates(result).items()]
+    rows = tables.rate_rows(result)
     if tables.has_partial_credit(result):
-        rows = rows[:2] + [row for row in rows[2:] if row[1:] != rows[1][1:]]
+        rates = tables.rates(result)
+        rows = rows[:2] + [row for row in rows[2:] if rates[row[0]] != rates["Pass rate"]]
     effort = [row for row in tables.effort(result) if set(row[1:]) not in _NOTHING_TO_SAY]
     if any(notice.code == "lift-cost" for notice in result.warnings):
         # That warning gives these rows in one line.

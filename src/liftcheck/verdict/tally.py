@@ -8,7 +8,15 @@ from math import fsum
 from liftcheck.display.wording import one_line
 from liftcheck.model.checks import FIRES, GATES, QUIET, Gate, Grade, Route
 from liftcheck.model.record import Trial
-from liftcheck.model.result import ArmResult, CaseTally, Confusion, PerTrial, Routing, total
+from liftcheck.model.result import (
+    ArmResult,
+    CaseTally,
+    Confusion,
+    GateCount,
+    PerTrial,
+    Routing,
+    total,
+)
 from liftcheck.model.transcript import Transcript, TrialError
 
 _REASONS_KEPT = 5
@@ -25,6 +33,8 @@ class CaseCount:
     scores: list[float] = field(default_factory=list)
     gates_passed: Counter[Gate] = field(default_factory=Counter)
     gates_scored: Counter[Gate] = field(default_factory=Counter)
+    # The trials that have no check of this gate, and so nothing of it to fail.
+    gates_absent: Counter[Gate] = field(default_factory=Counter)
     failures: Counter[str] = field(default_factory=Counter)
     error_causes: Counter[str] = field(default_factory=Counter)
     # For each finished trial: input tokens, output tokens, seconds, cost with no cache.
@@ -62,6 +72,8 @@ class CaseCount:
         for gate, passed in grade.gates.items():
             self.gates_scored[gate] += 1
             self.gates_passed[gate] += passed
+        unknown = {check.gate for check in grade.checks if check.status == "unknown"}
+        self.gates_absent.update(set(GATES) - grade.gates.keys() - unknown)
         if transcript.ending in ("turn_limit", "aborted"):
             self.failures[transcript.ending_reason or transcript.ending.replace("_", " ")] += 1
         for check in grade.checks:
@@ -103,11 +115,8 @@ def arm_result(
     every = list(counts.values())
     compared = [count for case, count in counts.items() if case in rated]
     held_out = [c for case, c in counts.items() if case in rated and case not in worked_examples]
-    gates = {
-        gate: fsum(shares) / len(shares)
-        for gate in GATES
-        if (shares := [c.gates_passed[gate] / n for c in compared if (n := c.gates_scored[gate])])
-    }
+    checked = [gate for gate in GATES if any(count.gates_scored[gate] for count in compared)]
+    gates = {gate: _gate_count(gate, compared) for gate in checked}
     columns = zip(*(trial for count in compared or every for trial in count.effort), strict=True)
     return ArmResult(
         label=label,
@@ -118,12 +127,22 @@ def arm_result(
         errors=sum(count.errors for count in every),
         timeouts=sum(count.timeouts for count in every),
         held_out_pass_rate=_pass_rate(held_out),
-        gates=gates,
+        gates={gate: count.passed / count.cases for gate, count in gates.items()},
+        gate_counts=gates,
         per_trial=PerTrial(*map(_mean, columns)),
         triggers=_confusion(counts, about_triggers=True, positive=FIRES),
         labels=_confusion(counts, about_triggers=False, positive=positive_label),
         routing=_routing(counts),
     )
+
+
+def _gate_count(gate: Gate, counts: Iterable[CaseCount]) -> GateCount:
+    shares = [
+        (count.gates_passed[gate] + count.gates_absent[gate]) / trials
+        for count in counts
+        if (trials := count.gates_scored[gate] + count.gates_absent[gate])
+    ]
+    return GateCount(fsum(shares), len(shares))
 
 
 def _routing(counts: dict[str, CaseCount]) -> tuple[Routing, ...]:

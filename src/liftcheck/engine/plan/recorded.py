@@ -1,6 +1,7 @@
 """`grade` and `merge`: trials that were made elsewhere, through the same checks and verdict."""
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ from liftcheck.model.sampling import Slot
 from liftcheck.model.subject import Arm, ArmName
 from liftcheck.model.suite import Case, Suite
 from liftcheck.model.transcript import Outcome, Transcript, TrialError
-from liftcheck.options import AnyPath, Outputs
+from liftcheck.options import AnyPath, OneRunsOutputs, Outputs
 from liftcheck.store.exported import StoredRun
 from liftcheck.text import encode_lossy
 from liftcheck.verdict.warnings import idle_gates
@@ -72,7 +73,26 @@ async def grade(
         return await run_or_forecast(runner, [planned])
 
 
+def _runs(outputs: Outputs) -> Sequence[OneRunsOutputs]:
+    return [outputs] if isinstance(outputs, str | PathLike | Mapping) else outputs
+
+
 def _read(outputs: Outputs) -> _Replies:
+    """Gathers the replies of all runs. Each run adds to a case's samples."""
+    replies: _Replies = {}
+    files: set[Path] = set()
+    for run in _runs(outputs):
+        if not isinstance(run, Mapping):
+            if (file := Path(run).expanduser().resolve()) in files:
+                message = f"{run} is given twice, which would count each reply as two trials"
+                raise UsageError(message, "name each file once")
+            files.add(file)
+        for case, texts in _read_run(run).items():
+            replies.setdefault(case, []).extend(texts)
+    return replies
+
+
+def _read_run(outputs: OneRunsOutputs) -> _Replies:
     if not isinstance(outputs, Mapping):
         return formats.read_outputs(Path(outputs).expanduser())
     replies: _Replies = {}
@@ -85,7 +105,10 @@ def _read(outputs: Outputs) -> _Replies:
 
 
 def _label(outputs: Outputs, otherwise: str) -> str:
-    return otherwise if isinstance(outputs, Mapping) else Path(outputs).name
+    runs = _runs(outputs)
+    if not runs or isinstance(runs[0], Mapping):
+        return otherwise
+    return Path(runs[0]).name + (f" and {len(runs) - 1} more" if runs[1:] else "")
 
 
 def _strays(suite: Suite, replies: dict[ArmName, _Replies]) -> tuple[Notice, ...]:
