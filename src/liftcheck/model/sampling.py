@@ -66,6 +66,8 @@ class Sampling(Struct, frozen=True):
     patience: int = 1
     # Whether `dearer` can fail the command.
     dearer_gate: bool = False
+    # `auto` also tries to show that the text is idle, and no case gets fresh pairs.
+    audit: bool = False
 
 
 class SamplingPlan(Struct, frozen=True):

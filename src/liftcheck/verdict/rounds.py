@@ -4,7 +4,7 @@ from itertools import islice
 from math import ceil, fsum
 
 from liftcheck.model.sampling import Asking
-from liftcheck.verdict import confirmation, projection, usage
+from liftcheck.verdict import confirmation, idle, projection, usage
 from liftcheck.verdict.betting import size_of
 from liftcheck.verdict.lift import Lift
 from liftcheck.verdict.schedule import USUAL_ROUNDS, Rounds, Schedule, ScoreTable
@@ -90,10 +90,16 @@ def _next_rounds(schedule: Schedule, table: ScoreTable, lift: Lift) -> Rounds | 
     done = table.whole_rounds()
     if (last := schedule.rounds_in_reach(done)) is None:
         return None
-    if _may_differ(schedule, lift, last) and not _hangs_on_one_flip(schedule, table, lift):
+    is_audit = schedule.plan.sampling.audit
+    follows_lean = idle.leans(lift) if is_audit else not _hangs_on_one_flip(schedule, table, lift)
+    if follows_lean and _may_differ(schedule, lift, last):
         if schedule.keeps_arms_even:
             return schedule.within_limits(done, Rounds.even(done.candidate + _step(schedule)))
         return schedule.within_limits(done, _with_better_arm(schedule, lift, done))
+    if is_audit and (wanted := idle.next_rounds(schedule, lift, done, _step(schedule))):
+        return wanted
+    if is_audit and idle.is_idle(lift.interval):
+        return None
     fewest = min(done) if schedule.can_run_both else done.candidate
     if fewest < _fair_rounds(schedule):
         return schedule.within_limits(done, Rounds.even(_fair_rounds(schedule)))

@@ -53,6 +53,8 @@ class Schedule:
         self.bets = Bets.for_suite(
             large=self.is_large, partial_credit=plan.partial_credit, quick=sampling.quick
         ).for_long_arm(self._recorded_rounds / USUAL_ROUNDS)
+        if sampling.audit and not self.is_large:
+            self.bets = self.bets.with_lone_arm()
         # The most that may be risked on a false `better`, and on a false `worse`.
         self.better_level = sampling.risk / 2
         self.worse_level = self.better_level / sampling.comparisons
@@ -68,7 +70,8 @@ class Schedule:
         """Whether cases that changed in this way get fresh pairs."""
         sampling = self.plan.sampling
         gated = claim == "regression" and sampling.regression_gate
-        return self.can_run_both and (gated or sampling.confirm or sampling.runs == "auto")
+        is_wanted = gated or sampling.confirm or sampling.runs == "auto"
+        return self.can_run_both and is_wanted and not sampling.audit
 
     def rounds_in_reach(self, done: Rounds) -> Rounds | None:
         """Where `auto` would end if it shared out the rounds that it has left. None if none is."""

@@ -40,6 +40,7 @@ _ARM_STAKES_PASS_OR_FAIL: ArmStakes = (
     (0.25, 0.25, 0.03),
     (0.99, 0.00, 0.04),
 )
+_LONE_ARM_STAKES: ArmStakes = ((0.9, 0.0, 0.15), (0.7, 0.0, 0.25))
 # A lift that takes whole rounds of a large suite to show wins about three pairs for each one lost.
 _PAIR_STAKES_LARGE_SUITE: Stakes = (
     (0.96, 0.06),
@@ -103,6 +104,12 @@ class Bets(NamedTuple):
             for leader, other, share in scales
         )
         return self._replace(on_arms=on_arms)
+
+    def with_lone_arm(self) -> "Bets":
+        """These bets, and more on the leader alone, whose high score bounds the other's lead."""
+        rest = 1 - sum(weight for _, _, weight in _LONE_ARM_STAKES)
+        on_both = tuple((f, g, weight * rest) for f, g, weight in self.on_arms)
+        return self._replace(on_arms=on_both + _LONE_ARM_STAKES)
 
     def show(self, lead: Lead, lift: float, level: float) -> bool:
         """Whether the lead is shown to be over `lift`, with a chance of `level` to be wrong."""
