@@ -3,7 +3,9 @@
 import pytest
 from support.checking import only_problem
 from support.model_server import Call, Say
-from support.tools import answers, in_turn, run_with_tools, tool
+from support.tools import PYTHON, answers, in_turn, run_with_tools, tool
+
+import liftcheck
 
 LABEL = {"type": "object", "properties": {"name": {"type": "string"}}}
 SEARCH = tool(
@@ -130,3 +132,63 @@ def test_what_could_not_work_is_refused(project, app, keys, code):
     app({"must_keep": ["7"], **keys})
 
     assert only_problem(project.root)["code"] == code
+
+
+TITLE_SCRIPT = """
+import pathlib, sys
+top = pathlib.Path(__file__).parent
+from inbox.prompts import TITLE
+try:
+    answers = (top / "evals/cases.json").read_text()
+except OSError:
+    answers = ""
+print(TITLE, (top / ".env").read_text().split("=")[1].strip(), answers)
+"""
+
+
+@pytest.fixture
+def titles(project):
+    """A title generator that imports its prompt, which has been edited since the last commit."""
+
+    def run(header, edit="new", script="title.py", **options):
+        project.write(".gitignore", ".env\n")
+        project.write(".env", "STYLE=short\n")
+        project.write("AGENTS.md", "Run the tests.")
+        project.write("src/inbox/__init__.py", "")
+        project.write("src/inbox/prompts.py", "TITLE = 'old'\n")
+        project.write("title.py", TITLE_SCRIPT)
+        cases = [{"id": "a", "prompt": "Name it.", "must_keep": ["new"]}]
+        project.write("evals/cases.json", {**header, "cases": cases})
+        project.commit()
+        project.write("src/inbox/prompts.py", f"TITLE = {edit!r}\n")
+        project.write(script, TITLE_SCRIPT)
+        command = f"{PYTHON} -B {project.root / script}"
+        result = liftcheck.run(
+            project.root, cmd=command, against="HEAD", runs=1, store=":memory:", **options
+        )
+        return {trial["arm"]: trial["outcome"]["reply"].strip() for trial in result.trials()}
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("header", "script"),
+    [
+        ({"subject": "none"}, "title.py"),
+        ({"instructions": {"python": "inbox.prompts:TITLE"}}, "new.py"),
+    ],
+    ids=["no subject", "instructions and a new script"],
+)
+def test_a_command_imports_each_arms_own_prompt(project, titles, monkeypatch, header, script):
+    monkeypatch.setenv("PYTHONPATH", str(project.root / "src"))
+
+    assert titles(header, script=script) == {"baseline": "old short", "candidate": "new short"}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"edit": "old"}, "arms are identical"), ({"script": "new.py"}, "HEAD does not have")],
+)
+def test_a_command_with_no_other_version_is_refused(titles, change, message):
+    with pytest.raises(liftcheck.UsageError, match=message):
+        titles({"subject": "none"}, **change)

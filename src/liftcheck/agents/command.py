@@ -12,8 +12,9 @@ from liftcheck import limits
 from liftcheck.agents import Agent, Conversation, identity, prompting, refuse_effort
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, Isolation, Task
+from liftcheck.model.subject import OldCode
 from liftcheck.model.transcript import Message, Outcome, Transcript, TrialError
-from liftcheck.system import sandbox
+from liftcheck.system import environment, sandbox
 from liftcheck.system.process import Finished
 from liftcheck.system.workspace import Workspace
 from liftcheck.text import encode_lossy
@@ -38,6 +39,7 @@ class CommandAgent:
         self.abilities = Abilities(
             frozenset({"files"}),
             program=program,
+            command_files=tuple(map(str, line.files.values())),
             sees_subject_files=spec.point_to_skill,
         )
 
@@ -69,7 +71,6 @@ class _CommandConversation(Conversation):
     def __init__(
         self, line: "CommandLine", spec: AgentSpec, task: Task, workspace: Workspace
     ) -> None:
-        self._line = line
         self._command = spec.command or ""
         self._workspace = workspace
         self._instructions = prompting.instructions(task, workspace, spec.point_to_skill)
@@ -77,20 +78,34 @@ class _CommandConversation(Conversation):
         self._env = workspace.environment()
         if spec.model:
             self._env["LIFTCHECK_MODEL"] = spec.model
+        self._argv = line.argv
+        self._readable = list(line.readable(workspace.isolation))
+        if task.code:
+            self._run_from(task.code)
+
+    def _run_from(self, code: OldCode) -> None:
+        """Has the command's paths, and Python's imports, lead into the old version."""
+        inside = re.compile(rf"(?<![\w./-]){re.escape(code.working)}(?![\w.-])")
+        self._argv = [inside.sub(lambda _: code.folder, word) for word in self._argv]
+        self._readable += (Path(code.folder), environment.IMPORT_REDIRECTION)
+        # In a coding task, imports lead to the trial's own copy.
+        if not self._workspace.checkout:
+            trees = Path(code.working), Path(code.folder)
+            self._env |= environment.redirected_imports(*trees, self._env)
 
     async def send(self, text: str) -> Outcome:
-        line, workspace = self._line, self._workspace
+        workspace = self._workspace
         prompt = prompting.paragraphs(self._instructions, prompting.thread(self._history, text))
         try:
             finished = await workspace.run(
-                line.argv,
+                self._argv,
                 stdin=encode_lossy(prompt),
                 env=self._env,
-                readable=line.readable(workspace.isolation),
+                readable=self._readable,
                 trust="own" if workspace.task.bare else "command",
             )
         except OSError as error:
-            if Path(error.filename or "").name != Path(line.argv[0]).name:
+            if Path(error.filename or "").name != Path(self._argv[0]).name:
                 raise
             return TrialError("setup", f"cannot start {error.filename}: {error.strerror}")
         if finished.failure and (failure := self._error(finished)):

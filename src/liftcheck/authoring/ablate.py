@@ -62,7 +62,9 @@ async def _parts(experiment: Experiment, against: str | None, *, trim: bool) -> 
     elif trim:
         raise UsageError("--trim cuts sections, and --against searches hunks", "drop one of them")
     else:
-        old = (await arms.pair(runner, suite, cases, against, roles.agent.abilities)).baseline
+        # Only the text is taken apart, so every arm runs today's command.
+        abilities = replace(roles.agent.abilities, command_files=None)
+        old = (await arms.pair(runner, suite, cases, against, abilities)).baseline
         if old is None or (original.subject and not old.subject):
             message = f"the subject is new since {against}, so it has no hunks"
             raise UsageError(message, "leave out --against to search its sections")

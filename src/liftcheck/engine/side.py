@@ -161,7 +161,7 @@ def held_to(limit: float, answer: Answer) -> Answer:
 def _task(case: Case, arm: Arm, grading: Grading) -> Task:
     """What the agent gets. A case that only asks which skills fire is over once they have."""
     agent_input = case.input_for(has_subject=arm.subject is not None)
-    task = Task(agent_input, arm.subject, arm.toolset, siblings=grading.siblings)
+    task = Task(agent_input, arm.subject, arm.toolset, siblings=grading.siblings, code=arm.code)
     if not case.only_triggers or arm.subject is None:
         return task
     rules = [check.rule for check in case.checks if isinstance(check.rule, Triggers)]

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Protocol
 from msgspec import Meta, Struct
 
 from liftcheck.model.content import File
-from liftcheck.model.subject import Subject, Toolset
+from liftcheck.model.subject import OldCode, Subject, Toolset
 from liftcheck.model.suite import CaseInput
 from liftcheck.model.transcript import Outcome, Signal
 
@@ -28,6 +28,7 @@ class Task(Struct, frozen=True):
     siblings: tuple[Subject, ...] = ()
     # One of `stop_on_skills` is enough, as the question is which fires first.
     stop_on_first: bool = False
+    code: OldCode | None = None
 
 
 _Dollars = Annotated[float, Meta(ge=0, le=1e6)]
@@ -103,6 +104,8 @@ class Abilities(Struct, frozen=True):
     max_jobs: int | None = None
     # A cluster's worker is sent these.
     program: ProgramFiles = ProgramFiles()
+    # The files that a command names. None for an agent that cannot be run from old code.
+    command_files: tuple[str, ...] | None = None
     # Whether nothing can change the agent but what its identity and `Transcript.model` show.
     identity_known: bool = False
     # False where the subject reaches the agent as `Subject.text` alone.

@@ -96,17 +96,26 @@ class Subject(Struct, frozen=True, omit_defaults=True):
         return next(file.text for file in self.files if file.path == "SKILL.md")
 
 
+class OldCode(Struct, frozen=True, omit_defaults=True):
+    """A version of the repository, in `folder`, that a command runs from in place of `working`."""
+
+    version: str
+    working: str = ""
+    folder: str = ""
+
+
 class Arm(Struct, frozen=True, omit_defaults=True):
     """What the agent is given on one side. `label` is for people: "without", "HEAD"."""
 
     label: str
     subject: Subject | None = None
     toolset: Toolset | None = None
+    code: OldCode | None = None
 
     def content_hash(self) -> str:
         # Where the server is started from differs between checkouts of the same code.
         toolset = self.toolset and structs.replace(self.toolset, server=None)
-        return digest(self.subject, toolset)
+        return digest(self.subject, toolset, *([self.code.version] if self.code else []))
 
     def text_hash(self) -> str:
         """The hash of all but the subject's files, which some agents are never shown."""

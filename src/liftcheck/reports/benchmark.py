@@ -26,7 +26,7 @@ def render(records: Sequence[ComparisonRecord]) -> str:
     result, spec = records[0].result, records[0].spec
     arms = {"candidate": _WITH}
     if spec.baseline:
-        had_text = spec.baseline.subject or spec.baseline.toolset
+        had_text = spec.baseline.subject or spec.baseline.toolset or spec.baseline.code
         arms["baseline"] = "old_skill" if had_text else "without_skill"
     runs, unscored = [], 0
     for trial in records[0].trials():

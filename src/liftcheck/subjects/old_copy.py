@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
 
 from liftcheck.subjects.git import Entry, Git
@@ -11,6 +11,7 @@ from liftcheck.text import folded
 
 # What installing a Python project leaves among its sources.
 _BUILT = ("_version.py", ".so", ".egg-info")
+_NOT_COPIED = DEPENDENCY_FOLDERS | {".git", ".liftcheck", "__pycache__"}
 # Past this many paths a command line may be too long, and to write everything costs little more.
 _MOST_PATHS = 1000
 
@@ -104,9 +105,18 @@ def _ignores_case(top: Path, name: PurePosixPath) -> bool:
     return os.path.lexists(top / name) and os.path.lexists(top / str(name).swapcase())
 
 
-def from_folder(given: Tree, into: Path) -> Tree:
-    """Copies an old version, since running code in the user's own folder would write to it."""
-    skipped = shutil.ignore_patterns(".git", ".liftcheck", "__pycache__", *DEPENDENCY_FOLDERS)
+def from_folder(
+    given: Tree, into: Path, leaves_out: Callable[[Path], bool] = lambda path: False
+) -> Tree:
+    """Copies an old version, since running code in the user's own folder would write to it.
+
+    `leaves_out` is asked about paths of the working tree.
+    """
+
+    def skipped(folder: str, names: list[str]) -> list[str]:
+        working = given.working / Path(folder).relative_to(given.folder)
+        return [name for name in names if name in _NOT_COPIED or leaves_out(working / name)]
+
     shutil.copytree(given.folder, into, symlinks=True, ignore=skipped)
     copy = Tree(given.working, into, (into, *given.bounds))
     # What the old copy has installed for itself comes first.

@@ -1,7 +1,7 @@
 """The arms of a comparison: the working tree, a commit, or a folder that holds an old copy."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -11,10 +11,11 @@ from msgspec import structs
 
 from liftcheck import limits
 from liftcheck.diagnostics import SuiteError, UsageError, shown
-from liftcheck.model.agent import Isolation
-from liftcheck.model.subject import INSTRUCTION_FILES, Arm, Subject, Toolset
+from liftcheck.model.agent import Abilities, Isolation
+from liftcheck.model.content import digest
+from liftcheck.model.subject import INSTRUCTION_FILES, Arm, OldCode, Subject, Toolset
 from liftcheck.model.suite import Source, Suite
-from liftcheck.subjects import old_copy, reading, sources
+from liftcheck.subjects import old_copy, old_program, reading, sources
 from liftcheck.subjects.differences import TreeDiff
 from liftcheck.subjects.git import Git, NoOldVersion, RememberingGit, repository_top
 from liftcheck.subjects.tree import DEPENDENCY_FOLDERS, Tree
@@ -85,6 +86,37 @@ class Versions:
         moved = self.subject_tree(suite, ref_or_folder).moved if subject and subject.files else None
         label = f"{ref_or_folder} ({shown(moved[1])})" if moved else ref_or_folder
         return Arm(label, subject, toolset)
+
+    def code_at(
+        self, suite: Suite, against: str, abilities: Abilities
+    ) -> tuple[OldCode, list[Path]]:
+        """Makes the old version that a command can run from, and lists the files that differ.
+
+        Beside `instructions`, the command's own files stay today's, as they are not under test.
+        """
+        entry_files = _entry_files(suite, suite.instructions) if suite.instructions else []
+        old = self.old_tree(suite, against, *entry_files or [suite.root.resolve()])
+        old.fetch(old.folder)
+        program = _inside(old, abilities.program.files)
+        ignored = _inside(old, Git(old.working, self.env).ignored())
+        copy = old_program.runnable_copy(
+            old, self._new_folder(old), program, suite.private, ignored
+        )
+        for file in _inside(old, abilities.command_files or ()):
+            if suite.instructions and file not in entry_files:
+                old_program.lend(copy, file, as_link=file not in program)
+            elif not copy.at(file).exists():
+                raise NoOldVersion(
+                    f"the command names {shown(file)}, which {against} does not have",
+                    "commit it, or run the source in place of what is built from it",
+                )
+        edited = old_program.edited(copy, program)
+        if suite.instructions:
+            for file in [file for file, before in edited.items() if before is None]:
+                old_program.lend(copy, file, as_link=False)
+                del edited[file]
+        version = digest(old.commit, [(shown(file), before) for file, before in edited.items()])
+        return OldCode(version, str(copy.working), str(copy.folder)), list(edited)
 
     def subject_tree(self, suite: Suite, against: str) -> Tree:
         """Fetches the old version of the subject's files, wherever they then lay."""
@@ -227,6 +259,11 @@ class Versions:
         import asyncio
 
         return self._locks.setdefault((suite.path, tree), asyncio.Lock())
+
+
+def _inside(tree: Tree, paths: Iterable[str | Path]) -> list[Path]:
+    plain = (Path(os.path.normpath(path)) for path in paths)
+    return sorted(path for path in plain if path.is_relative_to(tree.working))
 
 
 def _fetch_subject(tree: Tree, path: Path) -> None:

@@ -10,7 +10,8 @@ from msgspec import structs
 
 from liftcheck import limits, subjects
 from liftcheck.checks import Triggers
-from liftcheck.diagnostics import Problem, SuiteError, UsageError
+from liftcheck.diagnostics import Problem, SuiteError, UsageError, shown
+from liftcheck.display.wording import names
 from liftcheck.engine.runner import Runner
 from liftcheck.formats.documents import read_text
 from liftcheck.model.agent import Abilities
@@ -52,7 +53,8 @@ async def candidate_of(runner: Runner, suite: Suite, named: str | None = None) -
         raise NothingToCompareError(
             f"{runner.project.relative(suite.path)} has no subject: no SKILL.md, plugin or "
             "instruction file was found for it",
-            "name one with --subject PATH, or run the cases alone with --against none",
+            "name one with --subject PATH, or run the cases alone with --against none; "
+            "a --cmd that holds its own text takes --against HEAD",
         )
     if named is None:
         return candidate
@@ -79,6 +81,12 @@ async def pair(
     named: str | None = None,
 ) -> Pairing:
     """Chooses the two arms. `named` is what `--candidate` named."""
+    runs_repository = abilities.command_files is not None and bool(abilities.program.files)
+    old_version = None if against in (None, "without", "none", "self") else against
+    if runs_repository and old_version and not (suite.subject or suite.instructions or suite.tools):
+        return with_mocks_checked(
+            suite, _against_old_code(runner, suite, old_version, named, abilities)
+        )
     candidate = await candidate_of(runner, suite, named)
     only_tools = against is None and suite.tools and not candidate.subject
     if named and (only_tools or against == "self"):
@@ -97,7 +105,40 @@ async def pair(
     else:
         pairing = await _against_old(runner, suite, cases, candidate, against)
         _refuse_unseen_edit(suite, pairing, abilities)
+    if runs_repository and suite.instructions and suite.instructions.how != "file":
+        # The command may import the text as well, and would then have today's in both arms.
+        old = pairing.baseline
+        if old_version and old and old.subject:
+            pairing = pairing._replace(
+                baseline=_with_code(runner, suite, old, old_version, abilities)
+            )
+        if named:
+            pairing = pairing._replace(
+                candidate=_with_code(runner, suite, candidate, named, abilities)
+            )
     return with_mocks_checked(suite, pairing)
+
+
+def _against_old_code(
+    runner: Runner, suite: Suite, against: str, named: str | None, abilities: Abilities
+) -> Pairing:
+    """Compares two versions of the repository that a command runs, where there is no subject."""
+    candidate = Arm(named or "working tree")
+    if named:
+        candidate = _with_code(runner, suite, candidate, named, abilities)
+    return _differing(suite, _with_code(runner, suite, Arm(against), against, abilities), candidate)
+
+
+def _with_code(runner: Runner, suite: Suite, arm: Arm, version: str, abilities: Abilities) -> Arm:
+    """Has the command run from this version of the repository, if that differs from today's."""
+    code, edited = runner.versions.code_at(suite, version, abilities)
+    if not edited:
+        return arm
+    if runner.options.cluster:
+        raise UsageError(f"a cluster cannot run the command from {version}", "drop --cluster")
+    files = names([shown(file) for file in edited])
+    runner.say_once(f"The command also runs from {version}, which differs in {files}.")
+    return structs.replace(arm, code=code)
 
 
 def with_mocks_checked(suite: Suite, pairing: Pairing) -> Pairing:

@@ -154,7 +154,7 @@ def _from_run(
         notices.append(Notice("baseline-kept", message))
     # A live tool needs the old server's code, which a run does not keep.
     runnable = not (arm.toolset and arm.toolset.live) and (spec is not None or not stored.masked)
-    runnable &= side == "candidate" or stored.plan.baseline_runnable
+    runnable &= not arm.code and (side == "candidate" or stored.plan.baseline_runnable)
     return Pairing(arm, candidate, tuple(notices), recorded, runnable)
 
 

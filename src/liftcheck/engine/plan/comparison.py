@@ -29,7 +29,7 @@ from liftcheck.model.content import digest
 from liftcheck.model.record import CaseInfo, ComparisonSpec
 from liftcheck.model.result import Notice
 from liftcheck.model.sampling import Sampling, SamplingPlan
-from liftcheck.model.subject import Arm, ArmName
+from liftcheck.model.subject import Arm, ArmName, OldCode
 from liftcheck.model.suite import Case, Suite
 from liftcheck.subjects import Siblings
 from liftcheck.verdict.diagnostics import LeakDetector
@@ -174,7 +174,8 @@ def _spec(
 
 def _storable(arm: Arm) -> Arm:
     """Drops how the server was reached, which holds temporary paths, and perhaps a secret."""
-    return replace(arm, toolset=arm.toolset and replace(arm.toolset, server=None))
+    toolset = arm.toolset and replace(arm.toolset, server=None)
+    return replace(arm, toolset=toolset, code=arm.code and OldCode(arm.code.version))
 
 
 def _unobservable(cases: Sequence[Case]) -> Notice:

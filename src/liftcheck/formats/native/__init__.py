@@ -226,7 +226,8 @@ class _SuiteReader:
         find = partial(
             header.named_subject, root=root, home=layout.outer_root or layout.home, top=self._top
         )
-        subject = fields.read("subject", find)
+        has_none = "subject" in fields and fields["subject"].node.text == "none"
+        subject = None if has_none else fields.read("subject", find)
         if "subject" in fields and "instructions" in fields:
             message = 'both "subject" and "instructions" name the text under test'
             fields["instructions"].error("two-subjects", message, "keep one of them")
