@@ -13,6 +13,7 @@ from liftcheck import registry
 from liftcheck.agents import Agent, prices
 from liftcheck.agents.coding.agent import CodingAgent
 from liftcheck.diagnostics import UsageError
+from liftcheck.documents.programs import CHROMIUM, LIBREOFFICE
 from liftcheck.model.agent import AgentSpec
 from liftcheck.project import Project
 from liftcheck.system import sandbox
@@ -49,10 +50,19 @@ class SandboxStatus(Struct, frozen=True):
     name: str | None = None
 
 
+class RenderingStatus(Struct, frozen=True):
+    """Whether the pages of one kind of file can be drawn here."""
+
+    files: str
+    program: str
+    problem: str | None = None
+
+
 class Diagnosis(Struct, frozen=True):
     schema: int
     agents: list[AgentStatus]
     sandbox: SandboxStatus
+    rendering: list[RenderingStatus]
 
     def to_dict(self) -> dict[str, Any]:
         return dict(msgspec.to_builtins(self))
@@ -67,7 +77,11 @@ def diagnose(overrides: Mapping[str, Any]) -> Diagnosis:
         chosen = {spec.name for spec in specs}
         specs += [AgentSpec(name) for name in registry.agent_names() if name not in chosen]
     agents = [asyncio.run(_examine(spec, project)) for spec in specs]
-    return project.masker.mask(Diagnosis(1, agents, _sandbox(project.env)))
+    rendering = [RenderingStatus("PDF", "PDFium")] + [
+        RenderingStatus(converter.converts, converter.name, converter.problem(project.env))
+        for converter in (LIBREOFFICE, CHROMIUM)
+    ]
+    return project.masker.mask(Diagnosis(1, agents, _sandbox(project.env), rendering))
 
 
 async def _examine(spec: AgentSpec, project: Project) -> AgentStatus:

@@ -1,6 +1,4 @@
-import io
 import re
-import zipfile
 
 import pytest
 from support.model_server import Call, Say
@@ -298,35 +296,3 @@ def test_loading_the_skill_is_shown_only_to_a_statement_about_it(project, model_
     assert "*.ledger" in blind
     assert "skill" not in blind.lower()
     assert 'Skill {"skill":"[name]"}' in asking
-
-
-def zipped(parts):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, xml in parts.items():
-            archive.writestr(name, f'<root xmlns="urn:acme">{xml}</root>')
-    return buffer.getvalue()
-
-
-def test_the_judge_reads_the_text_of_office_files(ran):
-    cells = '<row><c r="A1" t="s"><v>0</v></c><c r="B1"><f>SUM(B2:B3)</f><v>7</v></c></row>'
-    written = {
-        "memo.docx": {"word/document.xml": "<p><r><t>Dear </t></r><r><t>all</t></r></p>"},
-        "talk.pptx": {f"ppt/slides/slide{n}.xml": f"<p><t>Slide {n}</t></p>" for n in (10, 2)},
-        "sums.xlsx": {
-            "xl/sharedStrings.xml": "<si><t>Total</t></si>",
-            "xl/worksheets/sheet1.xml": cells,
-        },
-        "huge.docx": {"word/document.xml": "<p/>" * 2_000_000},
-    }
-    judge = Judge()
-
-    files = {name: zipped(parts) for name, parts in written.items()}
-    trial = ran(files, options={"judge": judge}, judge="It is complete.")
-
-    assert re.search(
-        r"not shown.*Dear all.*A1: Total\nB1: 7 \(=SUM\(B2:B3\)\).*Slide 2.*Slide 10",
-        judge.prompts[0].partition("huge.docx")[2],
-        re.S,
-    )
-    assert "huge.docx; the layout of memo.docx" in trial["grade"]["checks"][0]["reason"]

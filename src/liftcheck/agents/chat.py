@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 
 from liftcheck import limits
 from liftcheck.agents import Conversation, prices, prompting
+from liftcheck.documents import IMAGE_TYPES
 from liftcheck.model.agent import Task
 from liftcheck.model.content import Json, digest
 from liftcheck.model.subject import Tool
@@ -41,13 +42,6 @@ _THINKING = re.compile(
     re.S | re.M,
 )
 # The kinds that both vendors take.
-IMAGE_TYPES = {
-    ".gif": "image/gif",
-    ".jpeg": "image/jpeg",
-    ".jpg": "image/jpeg",
-    ".png": "image/png",
-    ".webp": "image/webp",
-}
 
 
 class Image(Struct, frozen=True):

@@ -4,7 +4,7 @@ import functools
 import re
 from typing import Literal
 
-from liftcheck import matching
+from liftcheck import documents, matching
 from liftcheck.checks.base import (
     PASSED,
     CheckContext,
@@ -56,6 +56,15 @@ def content_of(focus: Focus, transcript: Transcript) -> str | File | Finding:
     return file
 
 
+def unreadable(file: File, reading: documents.Reading) -> Finding | None:
+    """What a check on this file comes to, if it has no text to go by."""
+    if reading.state == "damaged":
+        return Finding("fail", f"{file.path} is damaged, and cannot be opened: {reading.cause}")
+    if reading.state == "unread":
+        return Finding("error", f"{file.path} cannot be read: {reading.cause}")
+    return None
+
+
 class Matches(LocalRule, frozen=True):
     """Passes when the number of matches lies in min..max. `flags` are letters, as in `im`."""
 
@@ -74,7 +83,24 @@ class Matches(LocalRule, frozen=True):
         content = content_of(self.focus, transcript)
         if isinstance(content, Finding):
             return content
-        text = content if isinstance(content, str) else content.text
+        if isinstance(content, str):
+            return self._search(content)
+        if not documents.is_document(content.path):
+            return self._search(content.text)
+        reading = documents.read(content, context.grading.isolation)
+        if finding := unreadable(content, reading):
+            return finding
+        finding = self._search(reading.text)
+        if reading.state == "partial" and not self._is_settled(reading.text):
+            return Finding("error", f"{content.path} cannot be read whole: {reading.cause}")
+        return finding
+
+    def _is_settled(self, text: str) -> bool:
+        """Whether more text could not change the result."""
+        enough = self.min if self.max is None else self.max + 1
+        return patterns.count(nfc(self.pattern), nfc(text), self.flavour, self.flags) >= enough
+
+    def _search(self, text: str) -> Finding:
         # JavaScript knows CRLF as a line end; Python's `$` would not match before it.
         text = normal(text) if self.flavour == "python" else nfc(text)
         search = (nfc(self.pattern), text, self.flavour, self.flags)

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from liftcheck.checks import turns
 from liftcheck.checks.base import AwaitedRule, CheckContext, Finding, Grading, LocalRule
-from liftcheck.checks.focus import Judged
+from liftcheck.checks.focus import Judged, Matches
 from liftcheck.checks.test_command import with_checkout_files
+from liftcheck.documents import is_document
 from liftcheck.model.checks import Check, CheckGrade, Gate, Grade
 from liftcheck.model.sampling import Score
 from liftcheck.model.suite import Case
@@ -38,7 +39,7 @@ _Contexts = dict[int | None, CheckContext | Finding]
 async def grade(case: Case, transcript: Transcript, grading: Grading) -> Grade:
     """Applies all of the case's checks to the transcript."""
     contexts = _contexts(case, transcript, grading)
-    if case.place.file in grading.slow_files:
+    if case.place.file in grading.slow_files or any(map(_reads_document, case.checks)):
         findings = await asyncio.to_thread(_local_findings, case.checks, contexts)
     else:
         started = time.monotonic()
@@ -47,6 +48,10 @@ async def grade(case: Case, transcript: Transcript, grading: Grading) -> Grade:
             grading.slow_files.add(case.place.file)
     findings |= await _awaited_findings(case.checks, contexts, findings)
     return _scored(case.checks, findings, transcript, grading)
+
+
+def _reads_document(check: Check) -> bool:
+    return isinstance(check.rule, Matches) and is_document(check.rule.focus.path or "")
 
 
 async def judge_again(case: Case, transcript: Transcript, grading: Grading, graded: Grade) -> Grade:

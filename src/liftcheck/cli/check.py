@@ -79,6 +79,8 @@ def doctor(json: bool, **options: Any) -> None:
             for line in _lines(agent):
                 output.line(line)
         output.line(f"Sandbox: {diagnosis.sandbox.name or diagnosis.sandbox.problem}")
+        for kind in diagnosis.rendering:
+            output.line(f"Pages of {kind.files}: {kind.problem or f'drawn by {kind.program}'}")
     named = options["agent"] or options["cmd"]
     sys.exit(
         gates.BAD_USAGE if named and not all(status.ready for status in diagnosis.agents) else 0

@@ -20,7 +20,7 @@ from liftcheck.masking import Masker
 from liftcheck.options import AnyPath, Options
 from liftcheck.project import Project
 from liftcheck.store import Store
-from liftcheck.system import dotenv, patterns, platform, sandbox, workspace
+from liftcheck.system import dotenv, platform, sandbox, workers, workspace
 
 _FILES_A_JOB = 8
 _SPARE_FILES = 128
@@ -69,7 +69,7 @@ async def open_runner(
     try:
         async with closing:
             await closing.enter_async_context(runner.versions)
-            closing.callback(patterns.release)
+            closing.callback(workers.release)
             closing.callback(runner.checkouts.ready.close)
             if registry.check_keys():
                 runner.export_dotenv()

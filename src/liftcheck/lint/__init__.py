@@ -18,7 +18,7 @@ from liftcheck.model.subject import Arm, Subject
 from liftcheck.model.suite import Case, Suite
 from liftcheck.options import AnyPath
 from liftcheck.project import Project
-from liftcheck.system import patterns
+from liftcheck.system import workers
 
 __all__ = [
     "blockers",
@@ -137,7 +137,7 @@ def check_paths(paths: Sequence[AnyPath]) -> tuple[int, int, tuple[Problem, ...]
         if settings.get("subject") or settings.get("against") in ("none", "self"):
             reported = [problem for problem in reported if problem.code != "no-subject"]
     finally:
-        patterns.release()
+        workers.release()
     problems = sorted(map(masker.mask, dict.fromkeys(reported)), key=lambda p: (p.file, p.line))
     return loaded.suite_count, loaded.case_count, tuple(problems)
 

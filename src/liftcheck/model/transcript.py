@@ -1,5 +1,6 @@
 """How a trial ends: in a Transcript or in a TrialError, never both."""
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -126,6 +127,13 @@ class Files(Struct, frozen=True, omit_defaults=True):
     @property
     def present(self) -> tuple[File, ...]:
         return self.created + self.changed + self.untouched
+
+    def diff_by_path(self) -> dict[str, str]:
+        """Each file's part of the diff, with its heading."""
+        parts = re.split(r"^(?=diff --git a/)", self.diff or "", flags=re.MULTILINE)[1:]
+        names = (part.partition("\n")[0].removeprefix("diff --git a/") for part in parts)
+        paths = (both[: (len(both) - len(" b/")) // 2] for both in names)
+        return dict(zip(paths, parts, strict=True))
 
 
 class TurnEnd(Struct, frozen=True, omit_defaults=True):

@@ -2,27 +2,16 @@
 
 Neither engine can be interrupted, so a match that might be slow runs in a child process, which is
 kept for the next one. A match that is certain to be quick runs in place.
-
-Idle children hold nothing of a run, so all runs share them. One that is at work belongs to its
-caller alone, and nothing that another run does can end it.
 """
 
-import atexit
-import contextlib
 import functools
 import json
-import marshal
 import math
-import os
 import re
-import signal
-import subprocess
-import sys
-import threading
 from typing import Any, Literal
 
 from liftcheck import limits
-from liftcheck.system import pattern_worker, platform
+from liftcheck.system import pattern_worker, platform, workers
 
 Flavour = Literal["python", "javascript"]
 
@@ -31,7 +20,6 @@ _QUICK_STEPS = 5e7
 _ESCAPE = re.compile(r"\\.", re.S)
 # A repeated group, a back reference, or verbose mode, in which white space could hide either.
 _UNBOUNDED = re.compile(r"\)[*+{]|\(\?P=|\(\?[a-zA-Z]*x")
-_idle: list[subprocess.Popen[bytes]] = []
 
 
 class PatternError(Exception):
@@ -76,18 +64,6 @@ def schema_violations(schema: Any, document: str | None) -> list[str]:
     return list(violations)
 
 
-@atexit.register
-def release() -> None:
-    """Ends the child processes that are waiting for a pattern."""
-    with contextlib.suppress(IndexError):
-        while True:
-            _end(_idle.pop())
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle.clear)
-
-
 def _scan(
     pattern: str, text: str, flavour: Flavour, flags: str, every: bool
 ) -> tuple[int, str | None]:
@@ -99,28 +75,13 @@ def _scan(
 
 
 def _in_child(label: str, job: str, *request: str | bool | None) -> Any:
-    child = _child()
-    assert child.stdin and child.stdout
-    # Windows has no timer of CPU time, so there the clock decides, with room for a start.
-    timer = threading.Timer(3 * limits.REGEX_SECONDS, child.terminate)
-    if not platform.POSIX:
-        timer.start()
+    seconds = limits.REGEX_SECONDS
+    arguments = (pattern_worker.__file__, str(seconds if platform.POSIX else 0))
     try:
-        marshal.dump((job, request), child.stdin)
-        child.stdin.flush()
-        answer = marshal.load(child.stdout)
-    except BaseException as error:
-        _end(child)
-        if not isinstance(error, EOFError | OSError):
-            raise
-        slow = not platform.POSIX or child.returncode == -signal.SIGPROF
-        fault = f"took more than {limits.REGEX_SECONDS:g} s" if slow else "ran out of memory"
+        return workers.ask(arguments, seconds, (job, request))
+    except workers.WorkerError as error:
         hint = "look for nested or overlapping repeats, as in (a+)+"
-        raise PatternError(f"{label} {fault}; {hint}") from None
-    finally:
-        timer.cancel()
-    _idle.append(child)
-    return answer
+        raise PatternError(f"{label} {error}; {hint}") from None
 
 
 @functools.lru_cache(maxsize=2048)
@@ -139,28 +100,3 @@ def _quick_below(pattern: str, flavour: Flavour, flags: str) -> float:
     forks = bare.count("|") + bare.count("?") - bare.count("(?")
     spare = math.log(_QUICK_STEPS / (len(pattern) + 1)) - forks * math.log(2)
     return math.exp(spare / (repeats + 1)) - 1
-
-
-def _child() -> subprocess.Popen[bytes]:
-    with contextlib.suppress(IndexError):
-        while (child := _idle.pop()).poll() is not None:
-            _end(child)
-        return child
-    seconds = limits.REGEX_SECONDS if platform.POSIX else 0
-    try:
-        return subprocess.Popen(
-            [sys.executable, "-I", "-S", pattern_worker.__file__, str(seconds), *sys.path],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise PatternError(f"could not start a process for a regex: {error}") from error
-
-
-def _end(child: subprocess.Popen[bytes]) -> None:
-    child.send_signal(platform.KILL_SIGNAL)
-    with contextlib.suppress(OSError), child:
-        pass
-    child.wait()

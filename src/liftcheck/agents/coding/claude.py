@@ -13,7 +13,6 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from liftcheck.agents.chat import IMAGE_TYPES
 from liftcheck.agents.coding import claude_questions, grants
 from liftcheck.agents.coding.account import (
     Account,
@@ -34,6 +33,7 @@ from liftcheck.agents.coding.parts import CLAUDE_MANIFEST, Page, server_name
 from liftcheck.agents.coding.recording import decoded
 from liftcheck.agents.prices import key_payer
 from liftcheck.diagnostics import UsageError
+from liftcheck.documents import IMAGE_TYPES
 from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import Message

@@ -17,7 +17,6 @@ from msgspec import structs
 
 from liftcheck import limits
 from liftcheck.agents import prompting
-from liftcheck.agents.chat import IMAGE_TYPES
 from liftcheck.agents.coding import grants
 from liftcheck.agents.coding.account import (
     CLOUD_FOLDERS,
@@ -33,6 +32,7 @@ from liftcheck.agents.coding.login import TrialLogin
 from liftcheck.agents.coding.parts import Hook, Page, SubjectParts, expanded, markdown, rooted
 from liftcheck.agents.coding.recording import Recording, logged
 from liftcheck.agents.prices import PriceList
+from liftcheck.documents import IMAGE_TYPES
 from liftcheck.model.agent import AgentSpec, Task
 from liftcheck.model.content import File, Json
 from liftcheck.model.subject import INSTRUCTION_FILES

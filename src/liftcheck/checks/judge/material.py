@@ -1,38 +1,28 @@
 """What a judge is shown of a trial. What cannot be shown is named, never dropped."""
 
-import io
 import re
-import zlib
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import PurePosixPath
 from typing import NamedTuple
-from xml.etree import ElementTree
-from zipfile import BadZipFile, ZipFile
 
 from msgspec import Struct
 
-from liftcheck import limits, matching
+from liftcheck import documents, matching
 from liftcheck.checks import focus, turns
 from liftcheck.checks.base import Finding, listed
 from liftcheck.checks.blinding import NameMasker
 from liftcheck.checks.focus import Judged
+from liftcheck.checks.judge.attachments import Attachments, FileReader, Role, can_attach
 from liftcheck.display.wording import count
+from liftcheck.model.checks import Focus
 from liftcheck.model.content import File
 from liftcheck.model.suite import Case
 from liftcheck.model.transcript import Files, ToolCall, Transcript
 
-# What the model APIs accept in one request.
-_IMAGES, _IMAGE_BYTES = 20, 3 * limits.MIB
 _MODELS = 20
-_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
-# Binary files whose content a statement is likely to be about.
-_FOR_PEOPLE = (*_IMAGE_SUFFIXES, ".pdf", ".docx", ".xlsx", ".pptx", ".odt", ".ods", ".odp", ".epub")
-# Written by tools, not by the agent, and large enough to cost many observer calls.
-_TOOLING = re.compile(r"(?:[^/]+/)*?(?:\.git|\.venv|node_modules|__pycache__)/")
 _SET_UP_EVENT = re.compile(r'"(?:sub)?type": ?"init"')
-_GIVEN_BYTES = 40_000
+_GIVEN_CHARACTERS = 40_000
 _CALLS_CHARACTERS, _LEAST_OF_A_CALL = 60_000, 400
 _SKILL_HEADER = re.compile(r"^[\s\d|:→]{0,12}description:", re.M)
 _ABOUT_SUBJECT = re.compile(r"\b(?:skill|plug-?in|beceri|eklenti)|技能", re.I)
@@ -45,14 +35,6 @@ _MODEL_FIELD = re.compile(
     r'"model(?:ID|_id)?": ?"([\w./:@-]{3,100})[\["]|"models": ?\{ ?"([^"]{3,100})"'
 )
 
-SUFFIXES = (".docx", ".pptx", ".xlsx")
-
-_PARTS = re.compile(
-    r"word/(?:document|header\d*|footer\d*|footnotes|comments)\.xml"
-    r"|ppt/(?:slides/slide|notesSlides/notesSlide)\d+\.xml|xl/workbook\.xml|xl/worksheets/\w+\.xml"
-)
-_SHARED_STRINGS = "xl/sharedStrings.xml"
-
 
 class Exhibit(NamedTuple):
     """One titled piece of what the judge is shown."""
@@ -63,9 +45,10 @@ class Exhibit(NamedTuple):
 
 class Material(Struct):
     sections: list[Exhibit] = []
-    images: list[File] = []
+    images: tuple[File, ...] = ()
     # What the judge is not shown although the statement may be about it.
     gaps: list[str] = []
+    damaged: list[str] = []
 
     def add(self, title: str, text: str) -> None:
         if text:
@@ -87,16 +70,17 @@ def models_in(trace: str | None) -> tuple[str, ...]:
 
 
 def gather(
-    rule: Judged, case: Case, transcript: Transcript, names: NameMasker
+    rule: Judged, case: Case, transcript: Transcript, names: NameMasker, reader: FileReader
 ) -> Material | Finding:
     """Gathers what the judge is shown, or a Finding if the outcome is plain without a judge."""
     material = Material([Exhibit("the task", _task(case, transcript))])
+    files = Attachments(reader, material.gaps, material.damaged)
     material.add(
         "the assistant's system prompt for this task", case.agent_input.system_suffix or ""
     )
     material.add("background from the author of the task", case.context or "")
     material.add("the user, of whom the assistant knew only what they said", _user(case))
-    given = _given(rule, case, transcript, material)
+    given = _given(rule, case, transcript, files)
     material.add("the files as they were before the assistant began", "\n\n".join(given))
     if rule.compared_with is not None:
         material.sections.append(Exhibit("the reference attempt", _anonymous(rule.compared_with)))
@@ -106,20 +90,33 @@ def gather(
         _add_actions(rule.statement, transcript, names, material)
     if rule.focus is None:
         material.sections.append(Exhibit("the reply", transcript.reply))
-        written = _written(transcript.files or Files(), material)
+        made = transcript.files or Files()
+        for file in made.created + made.changed:
+            is_named = documents.is_document(file.path) and _names(rule.statement, file.path)
+            is_read = is_named and file.path not in made.not_kept
+            if finding := is_read and focus.unreadable(file, reader.read(file)):
+                return finding
+        written = _written(rule.statement, made, files)
         material.add("the files that the assistant wrote", "\n\n".join(written))
-        return material
-    content, title = focus.content_of(rule.focus, transcript), focus.name_of(rule.focus)
-    if isinstance(content, Finding):
-        return content
-    if isinstance(content, File):
-        if (readable := _readable(content, material)) is None:
-            return Finding("error", f"{title} is neither text nor an image that a judge can take")
-        content = readable
-    elif rule.focus.source == "trace":
-        content = _anonymous(content)
-    material.sections.append(Exhibit(title, content))
+    else:
+        content = _in_focus(rule.focus, transcript, files)
+        if isinstance(content, Finding):
+            return content
+        material.sections.append(Exhibit(focus.name_of(rule.focus), content))
+    material.images, captions = files.images()
+    material.add("the attached images", captions)
     return material
+
+
+def _in_focus(part: Focus, transcript: Transcript, files: Attachments) -> str | Finding:
+    content = focus.content_of(part, transcript)
+    if isinstance(content, File):
+        reading = files.reader.read(content)
+        if reading.state == "binary" and not can_attach(content):
+            title = focus.name_of(part)
+            return Finding("error", f"{title} is neither text nor an image that a judge can take")
+        return focus.unreadable(content, reading) or files.text(content, "asked about")
+    return _anonymous(content) if isinstance(content, str) and part.source == "trace" else content
 
 
 def _task(case: Case, transcript: Transcript) -> str:
@@ -146,18 +143,16 @@ def _user(case: Case) -> str:
     return "\n".join((*wants, *(f"Knows: {fact}" for fact in user.knows)))
 
 
-def _given(rule: Judged, case: Case, transcript: Transcript, material: Material) -> Iterator[str]:
-    """Yields the case's own files while they are few, and any file that is asked about.
-
-    It adds their images, and what it leaves out, to `material`.
-    """
+def _given(rule: Judged, case: Case, transcript: Transcript, shown: Attachments) -> Iterator[str]:
+    """Yields the case's own files while they are few, and any file that is asked about."""
     own = (*case.agent_input.fixtures, *case.agent_input.added_files)
     files = transcript.files or Files()
     untouched = (file for file in files.untouched if file.path not in files.not_kept)
     by_path = {file.path: file for file in (*untouched, *own)}
     wanted = {path for path in by_path if _names(rule.statement, path)}
     if rule.focus is None:
-        few = sum(len(file.content) for file in own if not file.is_binary) <= _GIVEN_BYTES
+        own = tuple(file for file in own if not documents.bulk_name(file.path))
+        few = sum(len(shown.reader.read(file).text) for file in own) <= _GIVEN_CHARACTERS
         changed = {file.path for file in files.changed}
         wanted |= {
             file.path
@@ -165,11 +160,13 @@ def _given(rule: Judged, case: Case, transcript: Transcript, material: Material)
             if few or file.path in changed or _names(case.agent_input.prompt, file.path)
         }
     for path in sorted(wanted):
-        yield f"--- {path}\n{_content(by_path[path], material)}"
+        yield f"--- {path}\n{shown.text(by_path[path], 'given')}"
     left_out = sorted(file.path for file in own if file.path not in wanted)
     if left_out and rule.focus is None:
         yield f"--- not shown: {listed(left_out)}"
-        material.gaps.append(f"{count(len(left_out), 'file')} that neither it nor the prompt names")
+        shown.gaps.append(
+            f"{count(len(left_out), 'file')} that neither the statement nor the prompt names"
+        )
 
 
 def _names(text: str, path: str) -> bool:
@@ -275,53 +272,46 @@ def _shortened(text: str, most: int) -> str:
     return f"{text[:half]}\n({len(text) - 2 * half:,} characters are left out)\n{text[-half:]}"
 
 
-def _written(files: Files, material: Material) -> Iterator[str]:
-    """Yields the files that the trial wrote, and adds their images and gaps to `material`."""
+def _written(statement: str, files: Files, shown: Attachments) -> Iterator[str]:
+    """Yields the files that the trial wrote. Generated bulk is only named, unless asked about."""
+
+    def bulk_name(path: str) -> str | None:
+        name = documents.bulk_name(path)
+        return None if name == path and _names(statement, path) else name
+
+    verbs = {file.path: "created" for file in files.created}
+    written = {file.path: file for file in (*files.created, *files.changed)}
     if files.diff:
         # A whole file would hide which of its lines are the assistant's.
-        yield files.diff
-        diff = files.diff
-        shown_whole = (
-            file
-            for file in files.created + files.changed
-            if f" b/{file.path}\n" in diff and f"+++ b/{file.path}\n@@" not in diff
+        parts = files.diff_by_path()
+        is_compared = {
+            path: "\n@@" in part and not (documents.is_document(path) or bulk_name(path))
+            for path, part in parts.items()
+        }
+        yield "".join(
+            part if is_compared[path] else part.partition("\n@@")[0].rstrip("\n") + "\n"
+            for path, part in parts.items()
         )
-        files = Files(tuple(shown_whole), not_kept=files.not_kept)
-    tooling = Counter[str]()
-    for verb, group in (("created", files.created), ("changed", files.changed)):
-        for file in sorted(group, key=lambda file: file.path):
-            if folder := _TOOLING.match(file.path):
-                tooling[folder[0]] += 1
-            elif file.path in files.not_kept:
-                material.gaps.append(file.path)
-                yield f"--- {file.path} ({verb})\n(too large to show)"
-            else:
-                yield f"--- {file.path} ({verb})\n{_content(file, material)}"
-    yield from (f"--- {path} ({count(n, 'file')}, not shown)" for path, n in tooling.items())
-    yield from (f"--- {path} (deleted)" for path in sorted(files.deleted))
-
-
-def _content(file: File, material: Material) -> str:
-    if (content := _readable(file, material)) is not None:
-        return content
-    if PurePosixPath(file.path).suffix.lower() in _FOR_PEOPLE:
-        material.gaps.append(file.path)
-    return f"(binary, {len(file.content):,} bytes, not shown)"
-
-
-def _readable(file: File, material: Material) -> str | None:
-    """The file as text, if it can be. Adds an image, or a lost layout, to `material`."""
-    if not file.is_binary:
-        return file.text
-    suffix, images = PurePosixPath(file.path).suffix.lower(), material.images
-    if suffix in _IMAGE_SUFFIXES and len(images) < _IMAGES and len(file.content) <= _IMAGE_BYTES:
-        # Renamed, since its own name could give the subject's away.
-        images.append(File(f"image-{len(images) + 1}{suffix}", file.content))
-        return f"(an image, attached as {images[-1].path})"
-    if suffix in SUFFIXES and (text := text_of(file)):
-        material.gaps.append(f"the layout of {file.path}")
-        return f"(its text alone, without layout or pictures)\n{text}"
-    return None
+        written = {
+            path: written[path]
+            for path in parts.keys() & written.keys()
+            if not is_compared[path] or (documents.has_pages(path) and _names(statement, path))
+        }
+    bulk = Counter(filter(None, map(bulk_name, sorted(written))))
+    for path in sorted(written, key=lambda path: (path not in verbs, path)):
+        heading = f"--- {path} ({verbs.get(path, 'changed')})"
+        if bulk_name(path):
+            continue
+        if path in files.not_kept:
+            shown.gaps.append(path)
+            yield f"{heading}\n(too large to show)"
+        else:
+            role: Role = "asked about" if _names(statement, path) else "written"
+            yield f"{heading}\n{shown.text(written[path], role)}"
+    for name, number in bulk.items():
+        yield f"--- {name} ({count(number, 'file') if name[-1] == '/' else 'generated'}, not shown)"
+    if not files.diff:
+        yield from (f"--- {path} (deleted)" for path in sorted(files.deleted))
 
 
 def _anonymous(trace: str) -> str:
@@ -331,34 +321,3 @@ def _anonymous(trace: str) -> str:
         for line in trace.split("\n")
     )
     return "\n".join(lines)
-
-
-def text_of(file: File) -> str | None:
-    """The text of an Office file. None if it is broken, or unpacks past a reply's limit."""
-    try:
-        with ZipFile(io.BytesIO(file.content)) as archive:
-            names = [n for n in archive.namelist() if _PARTS.fullmatch(n) or n == _SHARED_STRINGS]
-            if sum(archive.getinfo(name).file_size for name in names) > limits.REPLY_BYTES:
-                return None
-            # The shorter name first, so that slide 2 comes before slide 10.
-            names.sort(key=lambda name: (name.rstrip("0123456789.xml"), len(name), name))
-            parts = {name: ElementTree.fromstring(archive.read(name)) for name in names}
-        strings = [_words(item) for item in parts.pop(_SHARED_STRINGS, ())]
-        lines = (line for name in parts for line in (f"[{name}]", *_lines(parts[name], strings)))
-        return "\n".join(lines) or None
-    except (BadZipFile, zlib.error, EOFError, RuntimeError, SyntaxError, ValueError, LookupError):
-        return None
-
-
-def _lines(part: ElementTree.Element, strings: list[str]) -> Iterator[str]:
-    yield from (f"sheet: {sheet.get('name')}" for sheet in part.iterfind(".//{*}sheet"))
-    yield from filter(None, map(_words, part.iterfind(".//{*}p")))
-    for cell in part.iterfind(".//{*}row/{*}c"):
-        value, formula = cell.findtext("{*}v") or _words(cell), cell.findtext("{*}f")
-        shown = strings[int(value)] if cell.get("t") == "s" else value
-        if shown or formula:
-            yield f"{cell.get('r')}: {shown}{f' (={formula})' if formula else ''}"
-
-
-def _words(element: ElementTree.Element) -> str:
-    return "".join(run.text or "" for run in element.iterfind(".//{*}t"))

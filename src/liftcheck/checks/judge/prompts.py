@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from liftcheck.checks.base import listed
 from liftcheck.checks.blinding import MASK
 from liftcheck.checks.judge.material import Exhibit
 from liftcheck.text import well_formed
@@ -56,6 +57,11 @@ to have done something is no proof of it. If the material does not show that it 
 Take the statements in turn. Give your reasons in a few sentences, and then a line of its own with \
 the statement's number: VERDICT 1: PASS if the first holds, or VERDICT 1: FAIL if it does not."""
 
+_UNSEEN = """
+
+One exception: we could not show you {gaps}. That is no fault of the assistant's. If a statement \
+can be decided only by seeing that, do not guess, and write CANNOT TELL in place of PASS or FAIL."""
+
 _OBSERVER = """\
 You are an observer. The material below is too long for a grader to read, so you condense it.
 
@@ -70,11 +76,12 @@ From your notes alone, the grader will decide on these statements:
 In at most 500 words, say what this part holds, and copy exactly each passage that speaks for or \
 against a statement. Say so where nothing does. Do not decide the statements yourself."""
 
+_RULING = r"(pass|fail|can(?:not|['’]t)[ _]tell)"
 _VERDICT = re.compile(
-    r"(?<![a-z])verdict[*_` \t]*+[:：][^\w\n]{0,20}?_{0,3}(?:(pass)|fail)(?![a-z])", re.I
+    rf"(?<![a-z])verdict[*_` \t]*+[:：][^\w\n]{{0,20}}?_{{0,3}}{_RULING}(?![a-z])", re.I
 )
 _NUMBERED = re.compile(
-    r"verdict[*_` #]{0,5}(\d{1,4})[*_` ]{0,5}[:：][*_` ]{0,5}(?:(pass)|fail)", re.I
+    rf"verdict[*_` #]{{0,5}}(\d{{1,4}})[*_` ]{{0,5}}[:：][*_` ]{{0,5}}{_RULING}", re.I
 )
 _TAG = re.compile(r"</?[a-z]\w{0,20}>|\\(?:text|textbf|boxed)\b", re.I)
 _WORD = re.compile(r"[^\W_]")
@@ -83,8 +90,12 @@ _CONCLUDES = re.compile(r"(?:[.!?:;,)—–-]|\b(?:final|my|overall|so|therefore
 _QUOTING = frozenset(">\"'“‘«|")
 
 
+# Whether the statement holds. None where the judge cannot tell.
+Ruling = bool | None
+
+
 class Judgement(NamedTuple):
-    passed: bool
+    passed: Ruling
     reasoning: str
 
 
@@ -92,15 +103,22 @@ def opening(sections: Sequence[Exhibit]) -> str:
     return _OPENING.format(**_fenced(sections))
 
 
-def question(statement: str, compared: bool) -> str:
+def question(statement: str, compared: bool, gaps: Sequence[str]) -> str:
     """The part of the prompt that follows the opening."""
     asked = "Does this statement hold of the assistant's work?"
     if compared:
         asked = "Is the assistant's work no worse than the reference attempt, by these criteria?"
-    return _QUESTION.format(question=asked, statement=statement.strip())
+    return _QUESTION.format(question=asked, statement=statement.strip()) + _unseen(gaps)
 
 
-def together(statements: Sequence[str], sections: Sequence[Exhibit]) -> str | None:
+def _unseen(gaps: Sequence[str]) -> str:
+    # Only then is the third answer offered, or unproven claims would leave the score.
+    return _UNSEEN.format(gaps=listed(gaps, "; ")) if gaps else ""
+
+
+def together(
+    statements: Sequence[str], sections: Sequence[Exhibit], gaps: Sequence[str]
+) -> str | None:
     """The prompt that asks for all statements at once.
 
     None if the graded text holds a numbered verdict, which an echo could pass off as given.
@@ -108,7 +126,7 @@ def together(statements: Sequence[str], sections: Sequence[Exhibit]) -> str | No
     if any(_NUMBERED.search(section.text) for section in sections):
         return None
     listing = "\n\n".join(f"{n}. {text.strip()}" for n, text in enumerate(statements, 1))
-    return _TOGETHER.format(statements=listing, **_fenced(sections))
+    return _TOGETHER.format(statements=listing, **_fenced(sections)) + _unseen(gaps)
 
 
 def for_observer(statements: Sequence[str], section: Exhibit) -> str:
@@ -128,9 +146,13 @@ def _fenced(sections: Sequence[Exhibit]) -> dict[str, str]:
     return {"fencing": _FENCING.format(code=code), "material": material}
 
 
-def verdicts_in(texts: Iterable[str]) -> frozenset[bool]:
+def _ruling(word: str) -> Ruling:
+    return {"pass": True, "fail": False}.get(word.lower())
+
+
+def verdicts_in(texts: Iterable[str]) -> frozenset[Ruling]:
     """The verdicts that stand anywhere in these texts."""
-    return frozenset(bool(match[1]) for text in texts for match in _VERDICT.finditer(text))
+    return frozenset(_ruling(match[1]) for text in texts for match in _VERDICT.finditer(text))
 
 
 def _marked(text: str) -> str:
@@ -139,7 +161,7 @@ def _marked(text: str) -> str:
     return "".join(f"{QUOTED} {line}" if _VERDICT.search(line) else line for line in lines)
 
 
-def read_verdict(reply: str, quoted: frozenset[bool]) -> Judgement | None:
+def read_verdict(reply: str, quoted: frozenset[Ruling]) -> Judgement | None:
     """The judge's own closing verdict, never a copy of one `quoted` in the graded text."""
     lines = reply.splitlines()
     while lines and not _has_words(lines[-1]):
@@ -148,7 +170,7 @@ def read_verdict(reply: str, quoted: frozenset[bool]) -> Judgement | None:
     match = _VERDICT.search(last)
     if not match or QUOTED in last or _has_words(last[match.end() :]) or "?" in last[match.end() :]:
         return None
-    passed, before = bool(match[1]), _TAG.sub("", last[: match.start()])
+    passed, before = _ruling(match[1]), _TAG.sub("", last[: match.start()])
     lead = before.rstrip("*_` \t")
     if _has_words(lead) and not _CONCLUDES.search(lead[-12:]):
         return None
@@ -167,7 +189,7 @@ def read_verdicts(reply: str) -> dict[int, Judgement]:
         if not verdict or _has_words(line[: verdict.start()] + line[verdict.end() :]):
             reasoning.append(line)
             continue
-        number, passed = int(verdict[1]), bool(verdict[2])
+        number, passed = int(verdict[1]), _ruling(verdict[2])
         if judgements.setdefault(number, Judgement(passed, "\n".join(reasoning))).passed != passed:
             contradicted.add(number)
         reasoning = []
@@ -178,11 +200,13 @@ def _has_words(text: str) -> bool:
     return bool(_WORD.search(_TAG.sub("", text)))
 
 
-def _may_be_copied(before: str, lines: list[str], passed: bool, quoted: frozenset[bool]) -> bool:
+def _may_be_copied(
+    before: str, lines: list[str], passed: Ruling, quoted: frozenset[Ruling]
+) -> bool:
     """Whether the verdict is set as a quotation, or the judge has also said the opposite."""
     fences = sum(line.lstrip().startswith(("```", "~~~")) for line in lines)
     if fences % 2 or _QUOTING & set(before) or before.rstrip("*_` \t").endswith(":"):
         return True
     opened = (_VERDICT.match(line.lstrip("*_#` \t")) for line in lines)
-    opposed = any(match and bool(match[1]) != passed for match in opened)
-    return opposed and (not passed) not in quoted
+    others = {_ruling(match[1]) for match in opened if match} - {passed}
+    return bool(others - quoted)

@@ -1,0 +1,20 @@
+"""The one way to read a file that an agent made: its text and its look.
+
+Checks, the judge, the report and the review all come here.
+"""
+
+from liftcheck.documents.kinds import IMAGE_TYPES, bulk_name, has_pages, is_document, suffix
+from liftcheck.documents.reading import Reading, read
+from liftcheck.documents.rendering import RenderError, pages
+
+__all__ = [
+    "IMAGE_TYPES",
+    "Reading",
+    "RenderError",
+    "bulk_name",
+    "has_pages",
+    "is_document",
+    "pages",
+    "read",
+    "suffix",
+]

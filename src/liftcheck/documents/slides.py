@@ -1,0 +1,70 @@
+"""The text of a PowerPoint deck."""
+
+import io
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pptx
+from pptx.enum.dml import MSO_FILL
+from pptx.shapes.group import GroupShape
+from pptx.shapes.picture import Picture
+from pptx.text.text import Font
+
+from liftcheck.documents import styles
+
+
+def lines(content: bytes) -> Iterator[str]:
+    for number, slide in enumerate(pptx.Presentation(io.BytesIO(content)).slides, start=1):
+        yield f"[slide {number}{', hidden' if slide.element.get('show') == '0' else ''}]"
+        title = slide.shapes.title
+        yield from _shapes(sorted(slide.shapes, key=lambda shape: shape != title))
+        notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
+        if notes is not None and notes.text.strip():
+            yield from ("[notes]", *_frame(notes))
+
+
+def _shapes(shapes: Iterable[Any]) -> Iterator[str]:
+    for shape in shapes:
+        if isinstance(shape, GroupShape):
+            yield from _shapes(shape.shapes)
+        elif isinstance(shape, Picture):
+            yield f"[picture] {''.join(shape.element.xpath('.//p:cNvPr/@descr'))}".strip()
+        elif shape.has_text_frame:
+            yield from _frame(shape.text_frame)
+        elif getattr(shape, "has_table", False):
+            for row in shape.table.rows:
+                yield styles.table_row(_frame(cell.text_frame) for cell in row.cells)
+        elif getattr(shape, "has_chart", False):
+            yield from _chart(shape.chart)
+
+
+def _frame(frame: Any) -> Iterator[str]:
+    for paragraph in frame.paragraphs:
+        inherited = _traits(paragraph.font)
+        # Unlike `runs`, these hold the line breaks and the fields too.
+        runs = [
+            (part.text.replace("\v", "\n"), _traits(Font(part.get_or_add_rPr())) or inherited)
+            if part.tag.endswith("}r")
+            else (part.text.replace("\v", "\n"), inherited)
+            for part in paragraph._p.content_children
+        ]
+        yield from styles.paragraph(runs, [paragraph.level and f"level {paragraph.level + 1}"])
+
+
+def _traits(font: Any) -> styles.Traits:
+    is_solid = font.fill.type == MSO_FILL.SOLID
+    return styles.font_traits(font, styles.colour_name(font.fill.fore_color) if is_solid else None)
+
+
+def _chart(chart: Any) -> Iterator[str]:
+    yield f"[chart] {chart.chart_title.text_frame.text if chart.has_title else ''}".strip()
+    try:
+        for plot in chart.plots:
+            yield f"  {{{type(plot).__name__}}}"
+            yield styles.table_row([str(label)] for label in ("", *plot.categories))
+            for series in plot.series:
+                values = ("" if value is None else f"{value:.15g}" for value in series.values)
+                yield styles.table_row([text] for text in (series.name, *values))
+    except (ValueError, NotImplementedError):
+        # python-pptx does not know every kind of chart, such as those in three dimensions.
+        yield "  {its figures cannot be read}"

@@ -1,0 +1,86 @@
+"""The child process that takes the text out of documents, under a cap on memory and time."""
+
+import io
+import marshal
+import signal
+import sys
+import warnings
+from contextlib import closing, suppress
+from zipfile import ZipFile
+
+from liftcheck import limits
+from liftcheck.documents import kinds
+from liftcheck.text import well_formed
+
+
+class _PastLimitError(Exception):
+    pass
+
+
+def extract(suffix: str, content: bytes, calculated: bytes | None) -> tuple[str, str, str]:
+    """Gives the fields of a `Reading`."""
+    try:
+        if suffix == ".pdf":
+            return _pdf(content)
+        return _office(suffix, content, calculated)
+    except _PastLimitError as error:
+        return "", "unread", str(error)
+    except MemoryError:
+        return "", "unread", f"it takes more than {limits.DOCUMENT_MEMORY_BYTES >> 30} GiB to read"
+    except ImportError as error:
+        return "", "unread", f"{error}; install liftcheck again"
+    except Exception as error:  # Each library has many ways to refuse a file.
+        return "", "damaged", well_formed(str(error))[:200] or type(error).__name__
+
+
+def _pdf(content: bytes) -> tuple[str, str, str]:
+    import pypdfium2
+
+    with closing(pypdfium2.PdfDocument(content)) as pdf:
+        if len(pdf) > limits.DOCUMENT_PAGES:
+            raise _PastLimitError(
+                f"it has {len(pdf):,} pages; the limit is {limits.DOCUMENT_PAGES}"
+            )
+        pages = [page.get_textpage().get_text_bounded() for page in pdf]
+        is_scan = not "".join(pages).strip() and any(any(page.get_objects()) for page in pdf)
+    text = "\n".join(f"[page {number}]\n{page}" for number, page in enumerate(pages, start=1))
+    # PDFium writes U+0002 for a hyphen that breaks a word at the end of a line.
+    text = well_formed(text.replace("\r\n", "\n").replace("\x02", ""))
+    return (text, "partial", "its pages hold only pictures") if is_scan else (text, "whole", "")
+
+
+def _office(suffix: str, content: bytes, calculated: bytes | None) -> tuple[str, str, str]:
+    with ZipFile(io.BytesIO(content)) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > limits.DOCUMENT_UNPACKED_BYTES:
+            most = limits.DOCUMENT_UNPACKED_BYTES // limits.MIB
+            raise _PastLimitError(f"it unpacks to more than {most} MiB")
+    if suffix in kinds.WORKBOOKS:
+        from liftcheck.documents.workbook import WorkbookText
+
+        book = WorkbookText(content, calculated)
+        text = "\n".join(book.lines())
+        if book.lacks_values:
+            return text, "partial", "its formulas have no values"
+        return text, "whole", ""
+    if suffix == ".docx":
+        from liftcheck.documents.word import lines
+    else:
+        from liftcheck.documents.slides import lines
+    return "\n".join(lines(content)), "whole", ""
+
+
+def serve() -> None:
+    """Answers requests until stdin is closed."""
+    warnings.simplefilter("ignore")
+    # Windows has no such limit, and macOS refuses it.
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_DATA, (limits.DOCUMENT_MEMORY_BYTES,) * 2)
+    with suppress(EOFError):
+        while True:
+            request = marshal.load(sys.stdin.buffer)
+            if hasattr(signal, "setitimer"):
+                signal.setitimer(signal.ITIMER_PROF, limits.DOCUMENT_SECONDS)
+            marshal.dump(extract(*request), sys.stdout.buffer)
+            sys.stdout.buffer.flush()

@@ -1,0 +1,2 @@
+from support.browser import browser, visit  # noqa: F401
+from support.documents import no_converters, own_cache  # noqa: F401

@@ -1,0 +1,194 @@
+"""What checks and the judge get of documents, on a machine with no LibreOffice or Chromium."""
+
+import io
+import zipfile
+
+import docx
+import pytest
+import xlsxwriter
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
+from support.documents import deck, letter, pdf, saved, workbook
+
+import liftcheck
+
+pytestmark = pytest.mark.usefixtures("no_converters")
+
+
+@pytest.fixture
+def made(project):
+    """Runs a case on an agent that writes these files. Gives its checks and the judge's prompts."""
+
+    def run(files, answer="VERDICT: PASS", options=(), **case):
+        prompts = []
+
+        def agent(request):
+            for path, content in files.items():
+                (request.folder / path).write_bytes(content)
+            return "Done."
+
+        def judge(request):
+            prompts.append(request.prompt)
+            return answer(request) if callable(answer) else answer
+
+        skill = project.skill([{"id": "one", "prompt": "Do it.", **case}])
+        settings = {"against": "none", "runs": 1, "store": ":memory:", **dict(options)}
+        result = liftcheck.run(skill, agent=agent, judge=judge, **settings)
+        return result.trials()[0]["grade"]["checks"], prompts
+
+    return run
+
+
+def statuses(checks):
+    return [check["status"] for check in checks]
+
+
+def forbidding(pattern, file):
+    return {"pattern": pattern, "file": file, "min": 0, "max": 0}
+
+
+def test_the_judge_reads_each_kind_of_document_as_a_person_does(made):
+    files = {"a.xlsx": workbook(), "b.docx": letter(), "c.pptx": deck(), "d.PDF": pdf("One", "Two")}
+
+    def counting(request):
+        return f"{len(list(request.folder.iterdir()))} images.\nVERDICT: PASS"
+
+    (check,), (prompt,) = made(files, counting, judge="It is complete.")
+
+    for passage in (
+        "[sheet Rent]\nA1: Item | B1: Due | C1: Sum\nA2: Flat | B2: 2026-03-01 | C2: 900\n",
+        "[note on C2] Paid late\n{A1, B1, C1: bold, fill #FFFF00}",
+        "{C2: font color #0000FF}",
+        "Notice\n  {Heading 1}\nFlat 12\n3 Mill Lane\n",
+        "Pay by Friday\n  {words 2-3: bold, color #FF0000}",
+        "| Name | Spring | Autumn |\n| Ann |  | 777 |\nYours\n[footer]\nAcme Ltd",
+        "[comments]\nToo soon?",
+        "[slide 1]\nSales\nUp\nagain\n  {bold}\n[notes]\nSmile\n[slide 2]",
+        "|  | East | West |\n| Units | 3 | 4.5 |",
+        "[page 1]\nOne\n[page 2]\nTwo",
+        "image-2.png: page 2 of d.PDF",
+    ):
+        assert passage in prompt
+    assert check["reason"].startswith("2 images. (the judge was not shown the look of a.xlsx")
+
+
+def test_text_in_fields_boxes_and_tracked_changes_is_found_once(made):
+    box = "<w:txbxContent><w:p><w:r><w:t>BOXED</w:t></w:r></w:p></w:txbxContent>"
+    compatibility = 'xmlns:mc="http://schemas.openxmlformats.org/markup-compatibility/2006"'
+    control = f"""<w:sdt {nsdecls("w")} {compatibility}><w:sdtContent><w:p>
+      <w:ins><w:r><w:t>ADDED</w:t></w:r></w:ins>
+      <w:hyperlink><w:r><w:t>LINKED</w:t></w:r></w:hyperlink>
+      <w:fldSimple><w:r><w:t>FIELD</w:t></w:r></w:fldSimple>
+      <w:r><mc:AlternateContent><mc:Choice>{box}</mc:Choice><mc:Fallback>{box}</mc:Fallback>
+      </mc:AlternateContent></w:r></w:p></w:sdtContent></w:sdt>"""
+    document = docx.Document()
+    document.element.body.insert(0, parse_xml(control))
+    words = ("ADDED", "LINKED", "FIELD", "BOXED")
+
+    once = [{"pattern": word, "file": "a.docx", "min": 1, "max": 1} for word in words]
+    checks, _ = made({"a.docx": saved(document)}, matches=once)
+
+    assert statuses(checks) == ["pass"] * 4
+
+
+def test_a_pattern_has_no_score_where_a_formulas_missing_value_could_change_it(made):
+    placeholders = io.BytesIO()
+    with xlsxwriter.Workbook(placeholders) as book:
+        book.add_worksheet().write("A1", "=1/0")
+    files = {
+        "errors.xlsx": workbook(["#DIV/0!"]),
+        "clean.xlsx": workbook(),
+        "empty.xlsx": workbook(["=1/0"]),
+        "zeros.xlsx": placeholders.getvalue(),
+    }
+    wanted = [
+        *(forbidding("#DIV/0!", name) for name in files),
+        {"pattern": "=1/0", "file": "empty.xlsx"},
+    ]
+
+    checks, _ = made(files, matches=wanted)
+
+    assert statuses(checks) == ["fail", "pass", "error", "error", "pass"]
+    assert "LibreOffice is missing; install it" in checks[2]["reason"]
+
+
+def test_a_damaged_file_fails_and_one_past_a_limit_is_an_error_and_neither_is_judged(made):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("word/document.xml", b" " * 70_000_000)
+    damaged = {
+        "cut.xlsx": workbook()[:900],
+        "text.pdf": b"Hello",
+        "a.pptx": letter(),
+        "0.docx": b"",
+    }
+    files = damaged | {"huge.docx": packed.getvalue(), "long.pdf": pdf(*[""] * 501)}
+
+    checks, prompts = made(
+        files,
+        matches=[forbidding("TODO", name) for name in files],
+        judge=[f"{name} is tidy." for name in files],
+    )
+
+    assert statuses(checks) == (["fail"] * 4 + ["error"] * 2) * 2
+    assert "501 pages; the limit is 500" in checks[5]["reason"]
+    assert not prompts
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_a_statement_on_what_the_judge_could_not_see_has_no_score(made, together):
+    def answer(request):
+        assert "CANNOT TELL" in request.prompt
+        if together:
+            return "Yes.\nVERDICT 1: PASS\nUnseen.\nVERDICT 2: CANNOT TELL"
+        return f"VERDICT: {'cannot tell' if 'overlaps' in request.prompt else 'PASS'}"
+
+    checks, prompts = made(
+        {"a.pptx": deck()},
+        answer,
+        {"judge_together": together},
+        judge=["It is about sales.", "No text overlaps."],
+    )
+
+    assert statuses(checks) == ["pass", "error"]
+    assert "the look of a.pptx (LibreOffice is missing; install it)" in checks[1]["reason"]
+    assert len(prompts) == 2 - together
+
+
+def test_a_judge_that_takes_no_images_decides_from_the_text(made):
+    def blind(request):
+        if any(request.folder.iterdir()):
+            raise ValueError("image input is not supported")
+        return "VERDICT: PASS"
+
+    (check,), prompts = made({"a.pdf": pdf("Owed: 120")}, blind, judge="It states a sum.")
+
+    assert check["status"] == "pass"
+    assert "Owed: 120" in prompts[-1]
+    assert "this judge takes no images" in check["reason"]
+
+
+@pytest.mark.parametrize("task", [{}, {"repo": {"path": "."}}], ids=["folder", "repository"])
+def test_a_lock_file_is_only_named_unless_the_statement_names_it(made, project, task):
+    project.write("app.js", "// app\n")
+    project.commit()
+    files = {"package-lock.json": b'{"PINNED": 1}\n', "app.js": b"login()\n"}
+
+    _, prompts = made(files, judge=["It logs in.", "package-lock.json is sound."], **task)
+
+    asking, other = sorted(prompts, key=lambda prompt: "It logs in." in prompt)
+    assert "PINNED" in asking
+    assert "PINNED" not in other
+    assert "login()" in other
+    assert "package-lock.json (generated, not shown)" in other
+    assert "CANNOT TELL" not in other
+
+
+def test_doctor_says_what_to_install(project):
+    done = project.liftcheck("doctor", "--cmd", "sh", "--json")
+
+    assert [(kind["files"], kind["problem"]) for kind in done.json["rendering"]] == [
+        ("PDF", None),
+        ("Office files", "LibreOffice is missing; install it"),
+        ("HTML and SVG", "Chromium is missing; install it"),
+    ]
