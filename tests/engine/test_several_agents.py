@@ -1,7 +1,7 @@
 """`--agent`, repeated: one comparison an agent, with one judge, one budget and one risk."""
 
 import pytest
-from support.simple import RULE, cases
+from support.simple import RULE, Obedient, cases
 
 import liftcheck
 
@@ -36,7 +36,7 @@ def test_one_table_says_on_which_agents_the_text_helps(project, apis):
     assert {r.protocol for r in apis.requests if r.model == "referee"} == {"openai"}
 
 
-def test_a_list_in_python_or_the_settings_shares_one_budget_and_one_risk(project, apis):
+def test_a_list_in_python_or_the_settings_shares_one_budget(project, apis):
     limited = liftcheck.run(agent=["anthropic:m", "openai:m"], runs=1, max_trials=24).to_dict()
     project.write("liftcheck.toml", 'agent = ["anthropic:m", "openai:m"]\n')
     whole = liftcheck.run(runs=1).to_dict()
@@ -47,8 +47,17 @@ def test_a_list_in_python_or_the_settings_shares_one_budget_and_one_risk(project
         ("openai", "unclear"),
     ]
     assert len(apis.requests) == 40
-    alone = liftcheck.run(agent="openai:m", runs=1).to_dict()
-    assert whole["results"][1]["lift"]["high"] > alone["lift"]["high"]
+
+
+def test_the_agents_share_one_risk_of_a_false_alarm(project):
+    def contrary(request):
+        return "bad" if request.instructions else "good"
+
+    skill = project.skill(cases(5), body=RULE)
+
+    together = liftcheck.run(skill, agent=[contrary, Obedient()], runs=1).to_dict()
+
+    assert "Alone it would be `worse`, but 2 comparisons" in together["results"][0]["advice"]
 
 
 def test_candidates_are_ranked_apart_on_agents_that_share_a_model(project, apis):
