@@ -31,14 +31,15 @@ from liftcheck import verdict
 from liftcheck.model.sampling import Observation, Sampling, SamplingPlan, Score, Slot
 from liftcheck.verdict.replay import replay
 
+CALLS = ("habit", "likely", "nine in ten", "calls")
 SHOWN = ("better", "worse", "same", "covered", "found", "false alarm", "on budget")
 HABIT_RUNS = 3
 MOST_WRONG = 0.05
 MOST_WRONG_EACH_WAY = 0.025
 MOST_FALSE_ALARMS = 0.02
 LEAST_COVERED = 0.95
-# A run is on budget if it takes no more than this many times the dry run's likely calls.
-BUDGET = 1.5
+# A run is on budget if it stays within the dry run's figure for nine runs in ten.
+LEAST_ON_BUDGET = 0.9
 
 Simulated = Profile | Replay
 
@@ -85,7 +86,7 @@ class Row:
     most_calls: float | None = None
     counts: Counter[str] = field(default_factory=Counter)
 
-    def add(self, suite: Simulated, result: dict, likely: int) -> None:
+    def add(self, suite: Simulated, result: dict, forecast: dict) -> None:
         ending, interval = result["verdict"], result["lift"]
         old, new = suite.chances("baseline"), suite.chances("candidate")
         changes = {f"case-{index}": new[index] - old[index] for index in range(len(old))}
@@ -94,8 +95,9 @@ class Row:
         self.counts["runs"] += 1
         self.counts["habit"] += HABIT_RUNS * len(old) * (1 if suite.stored or suite.reworded else 2)
         self.counts["calls"] += result["calls"]["agent"]
-        self.counts["likely"] += likely
-        self.counts["on budget"] += result["calls"]["agent"] <= BUDGET * likely
+        self.counts["likely"] += forecast["likely"]["agent_calls"]
+        self.counts["nine in ten"] += (budget := forecast["nine_in_ten"]["agent_calls"])
+        self.counts["on budget"] += result["calls"]["agent"] <= budget
         self.counts[ending] += 1
         self.counts["wrong"] += not true.get(ending, True)
         self.counts[f"false {ending}"] += not true.get(ending, True)
@@ -111,6 +113,8 @@ class Row:
 
     def misses(self) -> list[str]:
         least = {"covered": LEAST_COVERED, **self.at_least}
+        if self.name in GROUPS:
+            least["on budget"] = LEAST_ON_BUDGET
         most = {"wrong": MOST_WRONG, "false alarm": MOST_FALSE_ALARMS}
         most |= dict.fromkeys(("false better", "false worse"), MOST_WRONG_EACH_WAY)
         missed = [f"{name} below {at:.0%}" for name, at in least.items() if self.rate(name) < at]
@@ -123,7 +127,7 @@ class Row:
         rates = {name: f"{self.rate(name):.1%}" for name in SHOWN}
         if "found" not in self.at_least:
             rates["found"] = ""
-        calls = (f"{self.rate(name):.0f}" for name in ("habit", "likely", "calls"))
+        calls = (f"{self.rate(name):.0f}" for name in CALLS)
         return table_row(self.name, f"{self.counts['runs']:,}", *calls, *rates.values())
 
 
@@ -197,12 +201,12 @@ def measure(name: str, runs: int, first_seed: int, direct: bool = False) -> Row:
     with tempfile.TemporaryDirectory() as folder:
         for suite in row.suites:
             run = partial(simulate, suite, folder=Path(folder))
-            likely = run(first_seed, dry_run=True)["likely"]["agent_calls"]
+            forecast = run(first_seed, dry_run=True)
             # Only a real run can say what the store saves.
             if direct and not (suite.stored or suite.reworded):
                 run = partial(simulate_directly, suite)
             for seed in range(first_seed, first_seed + ceil(runs / len(row.suites))):
-                row.add(suite, run(seed), likely)
+                row.add(suite, run(seed), forecast)
     return row
 
 
@@ -225,8 +229,8 @@ def main() -> int:
             parser.error(f"the published trials are not in {PUBLISHED}")
         print(f"The published suites are left out: {PUBLISHED} is missing.", file=sys.stderr)
         chosen = [name for name in chosen if name not in GROUPS]
-    print(table_row("suites", "runs", "habit", "likely", "calls", *SHOWN))
-    print(table_row("---", *["---:"] * (4 + len(SHOWN))))
+    print(table_row("suites", "runs", *CALLS, *SHOWN))
+    print(table_row("---", *["---:"] * (1 + len(CALLS) + len(SHOWN))))
     settings = {name: getattr(arguments, name) for name in ("runs", "first_seed", "direct")}
     missed = []
     with ProcessPoolExecutor(arguments.processes) as pool:

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from liftcheck.model.result import SCHEMA, Comparison, Forecast, Rank
+from liftcheck.model.totals import Foretold, Spent
 
 RATES = {"pass_rate", "score", "held_out_pass_rate", "precision", "recall"}
 # By struct: the fields that the output leaves out where they have nothing to say.
@@ -17,7 +18,7 @@ OPTIONAL = {
 }
 
 
-class Results(msgspec.Struct):
+class Results(Spent, frozen=True):
     """Several suites, models or candidates."""
 
     schema: int
@@ -25,7 +26,7 @@ class Results(msgspec.Struct):
     ranking: list[Rank]
 
 
-class Forecasts(msgspec.Struct):
+class Forecasts(Foretold, frozen=True):
     """A dry run of several suites or models."""
 
     schema: int

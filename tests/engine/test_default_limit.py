@@ -94,7 +94,7 @@ def test_on_a_terminal_a_dearer_forecast_asks_first(project, dear, model_server)
 
     code, shown = on_a_terminal(project, dear, b"n\n")
     assert (code, model_server.requests) == (2, [])
-    assert "likely to cost $24.00, over the default limit of $20.00. Spend up to $36.00?" in shown
+    assert "likely to cost $24.00, over the default limit of $20.00. Spend up to $39.00?" in shown
 
     code, _ = on_a_terminal(project, dear, b"y\n")
     assert (code, len(model_server.requests)) == (0, 24)

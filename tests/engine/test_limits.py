@@ -1,6 +1,7 @@
 import itertools
 
 import pytest
+from support.agent_clis import agent_env  # noqa: F401
 from support.model_server import Fail, Say, Tokens
 from support.simple import RULE, Logged, Obedient, cases, warning
 
@@ -79,8 +80,38 @@ def test_an_adaptive_run_stays_within_its_dry_run(project, run):
 
     assert planned["least"] <= run(agent=Obedient())["calls"]["agent"] <= planned["most"]
     assert planned["least"] <= likely < planned["most"]
-    assert f"Agent calls likely {likely}, at most {planned['most']}" in summary.text
+    assert likely < (high := forecast["nine_in_ten"]["agent_calls"]) < planned["most"]
+    assert f"Agent calls likely {likely}; nine runs in ten stay within {high}" in summary.text
     assert (forecast["cost_usd"], forecast["likely"]["cost_usd"]) == (None, None)
+
+
+def test_several_suites_have_one_total_dry_or_real(project, run):
+    for name in ("a", "b", "c"):
+        project.skill(cases(7, prompt=name), name=name)
+    project.write("bot.py", "def reply(r): return {'reply': 'good', 'usage': {'cost_usd': 0.5}}")
+    options = {"agent": "python:bot:reply", "runs": 1, "fresh": True}
+    flags = ("run", "--agent=python:bot:reply", "--runs=1", "--fresh")
+
+    stopped, dry = project.liftcheck(*flags), project.liftcheck(*flags, "--dry-run")
+    forecast, real = run(**options, dry_run=True), run(**options, max_cost=30)
+
+    assert "In all: 40 agent calls, cost $20.00." in stopped.text
+    assert "To finish is likely to cost $1.00 more, $21.00 in all." in stopped.text
+    assert "Cost likely $21.00; nine" in dry.text.partition("In all, for 3 comparisons:")[2]
+    assert (real["calls"]["agent"], real["cost_usd"]) == (42, 21)
+    assert (forecast["likely"]["agent_calls"], forecast["likely"]["cost_usd"]) == (42, 21)
+    highs = [each["nine_in_ten"]["cost_usd"] for each in forecast["results"]]
+    assert 14 + max(highs) < forecast["nine_in_ten"]["cost_usd"] < sum(highs)
+
+
+@pytest.mark.parametrize("agent", ["claude", "gemini"])
+def test_a_first_dry_run_on_a_coding_agent_has_a_cost(project, agent_env, model_server, agent):
+    project.skill(cases(2, judge=["It is kind."]))
+
+    done = project.liftcheck("run", "--agent", agent, "--dry-run", "--json", env=agent_env(agent))
+
+    assert (done.json["cost_from"], model_server.requests) == ("prompt-sizes", [])
+    assert 0.02 < done.json["likely"]["cost_usd"] / done.json["likely"]["agent_calls"] < 0.5
 
 
 def test_a_wrong_key_stops_the_run_after_a_few_trials(project, run, priced, model_server):

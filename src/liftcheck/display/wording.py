@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from liftcheck.model.record import CaseInfo, ComparisonRecord
 from liftcheck.model.result import CaseResult, CaseTally, Comparison, Judges, PerTrial, Rank, Split
 from liftcheck.model.sampling import RISK, Confirmation, Interval
+from liftcheck.model.totals import Spent
 
 UNKNOWN = "unknown"
 
@@ -193,7 +194,11 @@ def runners(results: Sequence[Comparison | Rank]) -> list[str]:
     return [result.model or result.agent for result in results]
 
 
-def calls(result: Comparison) -> str:
+def spent(in_all: Spent) -> str:
+    return f"In all: {calls(in_all)}, cost {money(in_all.cost_usd)}."
+
+
+def calls(result: Comparison | Spent) -> str:
     """The calls of a comparison, as in `12 agent calls, 6 judge calls, 4 trials reused`."""
     parts = [count(result.calls.agent, "agent call")]
     if result.calls.judge:

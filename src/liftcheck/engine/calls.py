@@ -79,6 +79,8 @@ class RetryingAgent:
         # Why it takes no further calls. The command's other agents go on.
         self.stopped: str | None = None
         self._role = role
+        self._agent = agent
+        self._resolved_model: asyncio.Future[str | None] | None = None
         self._executor = executor
         self._budget = budget
         self._masker = masker
@@ -100,6 +102,14 @@ class RetryingAgent:
 
     async def close(self) -> None:
         await self._executor.close()
+
+    async def resolved_model(self) -> str | None:
+        """Asks an installed program, once, what it makes of an alias or of no name."""
+        resolve = getattr(self._agent, "resolved_model", None)
+        if resolve is None or self.identity.version is None:
+            return self.identity.model
+        self._resolved_model = self._resolved_model or asyncio.ensure_future(resolve())
+        return await self._resolved_model
 
     def stop(self, why: str) -> None:
         self.stopped = self.stopped or why

@@ -12,6 +12,7 @@ from liftcheck.model.result import SCHEMA, Comparison, Forecast, Notice, plain, 
 from liftcheck.model.sampling import FIRST_FRESH_SAMPLE, SamplingPlan
 from liftcheck.model.subject import Arm, ArmName
 from liftcheck.model.suite import Kind, ReviewQuestion, Role, User
+from liftcheck.model.totals import Foretold, Spent
 from liftcheck.model.transcript import Masked, Message, Outcome
 
 
@@ -158,7 +159,12 @@ class Run(Struct, frozen=True):
             return plain(results[0])
         extras = {"ranking": list(chain(*groups)), "warnings": self.passed_over}
         given = {key: value for key, value in extras.items() if value}
-        return plain({"schema": SCHEMA, "results": results, **given})
+        totals = (
+            Foretold.by(self.forecasts)
+            if self.forecasts
+            else Spent.on([record.result for record in self.records])
+        )
+        return plain({"schema": SCHEMA, "results": results, **plain(totals), **given})
 
 
 class RecordedScore(Struct, frozen=True):

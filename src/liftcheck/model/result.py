@@ -316,7 +316,7 @@ class PlannedCalls(Struct, frozen=True):
 
 
 class Likely(Struct, frozen=True):
-    """What a usual run takes, between the least and the most."""
+    """What a run takes, between the least and the most."""
 
     agent_calls: int
     judge_calls: int
@@ -336,7 +336,9 @@ class Forecast(Struct, frozen=True, kw_only=True):
     baseline: str | None
     candidate: str
     cases: tuple[str, ...]
+    # What a usual run takes, and what nine runs in ten stay within.
     likely: Likely
+    nine_in_ten: Likely
     calls: PlannedCalls
     # Null where a price is unknown.
     cost_usd: Range[float] | None

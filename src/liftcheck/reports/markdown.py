@@ -8,6 +8,7 @@ from itertools import takewhile
 from liftcheck.display import wording
 from liftcheck.model.record import ComparisonRecord, ComparisonSpec
 from liftcheck.model.result import Comparison
+from liftcheck.model.totals import Spent
 from liftcheck.reports import diffs, findings, next_step, ranking, tables
 
 # GitHub refuses a comment of over 65,536 characters.
@@ -79,6 +80,8 @@ def _overview(results: Sequence[Comparison]) -> Iterator[str]:
         f"{outcomes.count(outcome)} {outcome}" for outcome in dict.fromkeys(outcomes)
     )
     yield f"## liftcheck: {counted or 'nothing was run'}"
+    if results:
+        yield inert(wording.spent(Spent.on(results)))
     for order in ranking.of(results):
         yield f"**{inert(order.headline, 600)}** {ranking.NOTE}"
         heads = [name.capitalize() for name in ranking.HEADER]

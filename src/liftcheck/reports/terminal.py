@@ -16,6 +16,7 @@ from liftcheck.display.wording import one_line
 from liftcheck.model import gates
 from liftcheck.model.record import ComparisonRecord
 from liftcheck.model.result import Comparison, Confusion, Forecast, Notice, total
+from liftcheck.model.totals import Foretold, Spent
 from liftcheck.reports import findings, next_step, ranking, tables
 
 # So that a usual suite fits one screen. The report has the rest.
@@ -65,6 +66,10 @@ def summary(
         blocks += [line(order.headline, "bold"), Group(table, line(ranking.NOTE, "dim"))]
     for forecast in forecasts:
         blocks += _forecast(forecast)
+    if len(forecasts) > 1:
+        blocks.append(foretold(f"In all, for {len(forecasts):,} comparisons:", forecasts))
+    if len(records) > 1:
+        blocks.append(line(wording.spent(Spent.on([record.result for record in records])), "bold"))
     if not blocks:
         blocks.append(line("Nothing to run.", "bold"))
     if passed_over:
@@ -307,36 +312,35 @@ def _notices(notices: Iterable[Notice]) -> Blocks:
 
 
 def _forecast(forecast: Forecast) -> Blocks:
-    def figures(likely: str, most: str) -> str:
-        return likely if likely == most else f"likely {likely}, at most {most}"
-
-    likely, calls = forecast.likely, forecast.calls
-    cost = "unknown until a run of this agent and judge has reported one"
-    if forecast.cost_usd:
-        cost = figures(wording.money(likely.cost_usd), wording.money(forecast.cost_usd.most))
-        if forecast.cost_from == "prompt-sizes" and forecast.cost_usd.most:
-            cost += " (rough: from the prompts' sizes; long replies and tool use cost more)"
     against = f"against {forecast.baseline}" if forecast.baseline else "in one arm"
-    rows = {
-        "Agent calls": figures(f"{likely.agent_calls:,}", f"{calls.agent.most:,}"),
-        "Judge calls": figures(f"{likely.judge_calls:,}", f"{calls.judge.most:,}"),
-        **(
-            {"User calls": figures(f"{likely.user_calls:,}", f"{calls.user.most:,}")}
-            if calls.user
-            else {}
-        ),
-        **(
-            {"Editor calls": figures(f"{likely.editor_calls:,}", f"{calls.editor.most:,}")}
-            if calls.editor
-            else {}
-        ),
-        "Trials reused": f"{calls.reused:,}",
-        "Cost": cost,
-    }
     which = "" if forecast.candidate == "working tree" else f" ({forecast.candidate})"
-    yield _titled(
+    yield foretold(
         f"Dry run of {forecast.suite}{which}: {wording.count(len(forecast.cases), 'case')}, "
         f"{against}, on {forecast.model or forecast.agent}. Nothing was spent.",
-        [(line(name), line(value)) for name, value in rows.items()],
+        [forecast],
     )
     yield from _notices(forecast.warnings)
+
+
+def foretold(title: str, forecasts: Sequence[Forecast]) -> Group:
+    """What the forecasts come to together."""
+
+    def figures(likely: str, high: str) -> str:
+        return likely if likely == high else f"likely {likely}; nine runs in ten stay within {high}"
+
+    in_all = Foretold.by(forecasts)
+    likely, high = in_all.likely, in_all.nine_in_ten
+    calls = {
+        "Agent calls": (likely.agent_calls, high.agent_calls),
+        "Judge calls": (likely.judge_calls, high.judge_calls),
+        **({"User calls": (likely.user_calls, high.user_calls)} if high.user_calls else {}),
+        **({"Editor calls": (likely.editor_calls, high.editor_calls)} if high.editor_calls else {}),
+    }
+    rows = {name: figures(f"{usual:,}", f"{many:,}") for name, (usual, many) in calls.items()}
+    rows["Trials reused"] = f"{sum(forecast.calls.reused for forecast in forecasts):,}"
+    rows["Cost"] = "unknown until a run of this agent and judge has reported one"
+    if likely.cost_usd is not None:
+        rows["Cost"] = figures(wording.money(likely.cost_usd), wording.money(high.cost_usd))
+    if high.cost_usd and any(forecast.cost_from == "prompt-sizes" for forecast in forecasts):
+        rows["Cost"] += " (rough: from the prompts' sizes; long replies and tool use cost more)"
+    return _titled(title, [(line(name), line(value)) for name, value in rows.items()])

@@ -11,10 +11,14 @@ from liftcheck.verdict.lift import Lift
 from liftcheck.verdict.rounds import TELLING_ROUND, draw_rounds, opening_pairs
 from liftcheck.verdict.schedule import Schedule, ScoreTable
 
-__all__ = ["call_range", "decide", "first_slots", "likely_calls"]
+__all__ = ["call_range", "decide", "first_slots", "likely_calls", "nine_in_ten_calls"]
 
 # Cases that only pass or fail often flip by chance, and each flip takes a few fresh pairs.
 _FRESH_CALLS_A_CASE = 0.4
+# What nine runs in ten stay within: a multiple of the likely calls, and the calls for fresh pairs.
+# A run with partial scores mostly ends at its first look, and so has the longer tail.
+_EXCESS, _EXCESS_WITH_PARTIAL_CREDIT = 2, 3
+_MANY_FRESH_CALLS_A_CASE, _CALLS_FOR_ONE_SUSPECT = 1.25, 8
 
 
 def decide(plan: SamplingPlan) -> Asking[Conclusion]:
@@ -61,6 +65,20 @@ def likely_calls(plan: SamplingPlan) -> int:
     calls = len(schedule.first_slots(_likely_pairs(schedule))) if schedule.adaptive else least
     if schedule.confirms("fix") and not plan.partial_credit:
         calls += int(_FRESH_CALLS_A_CASE * len(plan.cases))
+    return min(calls, most)
+
+
+def nine_in_ten_calls(plan: SamplingPlan) -> int:
+    """The agent calls that nine runs in ten stay within. The benchmark checks the guess."""
+    (least, most), schedule = call_range(plan), Schedule(plan)
+    if least == most or plan.sampling.prove:
+        return min(most, _EXCESS * least)
+    calls = schedule.most_calls()
+    if schedule.confirms("regression"):
+        calls += max(_CALLS_FOR_ONE_SUSPECT, ceil(_MANY_FRESH_CALLS_A_CASE * len(plan.cases)))
+    if schedule.adaptive:
+        excess = _EXCESS_WITH_PARTIAL_CREDIT if plan.partial_credit else _EXCESS
+        calls = min(calls, excess * likely_calls(plan))
     return min(calls, most)
 
 
@@ -119,6 +137,8 @@ def _likely_pairs(schedule: Schedule) -> int:
     plan, cases = schedule.plan, len(schedule.plan.cases)
     if plan.partial_credit:
         pairs = cases if schedule.is_large else max(12, 2 * cases)
+    elif plan.sampling.audit:
+        pairs = max(24, cases)
     else:
         pairs = 2 * cases if cases >= TELLING_ROUND else min(7 * cases, max(3 * cases, 24))
     pairs = min(pairs, 40) if plan.sampling.quick else ceil(pairs / cases) * cases

@@ -113,11 +113,12 @@ class _Improver:
         then = likely_edits * train + likely_calls(test), edits.most * an_edit + call_range(test)[1]
         of_trials = await forecast.of_comparison(runner, self._search.opening, then)
         characters = len(self._editor.prompt(self._search.brief())) + _FAILURES_CHARACTERS
-        price = guessed_price(runner, self._editor.agent, characters, trial=False)
-        cost, usual = None, None
+        price = await guessed_price(runner, self._editor.agent, characters, trial=False)
+        cost, usual, high = None, None, None
         if of_trials.cost_usd and price is not None:
             cost = Range(of_trials.cost_usd.least, of_trials.cost_usd.most + edits.most * price)
             usual = total([of_trials.likely.cost_usd, likely_edits * price])
+            high = total([of_trials.nine_in_ten.cost_usd, edits.most * price])
         return runner.masker.mask(
             replace(
                 of_trials,
@@ -125,6 +126,7 @@ class _Improver:
                 candidate="the best edit",
                 cases=self._spec.plan.cases,
                 likely=replace(of_trials.likely, cost_usd=usual, editor_calls=likely_edits),
+                nine_in_ten=replace(of_trials.nine_in_ten, cost_usd=high, editor_calls=edits.most),
                 calls=replace(of_trials.calls, editor=edits),
                 cost_usd=cost,
                 cost_from="prompt-sizes" if cost else None,

@@ -110,11 +110,11 @@ class _Init:
                 runner.project, logs, suites, most, result.notes, again=self._drafting
             )
         if (model := self._model) and result.dry_run:
-            result.forecast = self._forecast(model, suites, requests)
+            result.forecast = await self._forecast(model, suites, requests)
         elif model:
 
             async def likely_usd() -> float | None:
-                usd = self._forecast(model, suites, requests).cost_usd
+                usd = (await self._forecast(model, suites, requests)).cost_usd
                 return (usd.least + usd.most) / 2 if usd else None
 
             await forecast.ask_if_dear(runner, likely_usd)
@@ -283,13 +283,13 @@ class _Init:
             result.status = result.status if destination.cases else "incomplete"
         return cases + [destination.fitted(from_history.unfilled(case)) for case in unchecked]
 
-    def _forecast(
+    async def _forecast(
         self, model: Model, suites: Sequence[Destination], requests: Sequence[list[Json] | None]
     ) -> InitForecast:
         """Adds up the calls and the cost of drafting and piloting for all of the suites."""
         runner, wanted = self._runner, self._wanted
         calls, usd = Range(0, 0), Range(0.0, 0.0)
-        trial = prices.guessed_price(runner, model.agent, 0, trial=True)
+        trial = await prices.guessed_price(runner, model.agent, 0, trial=True)
         for destination, own in zip(suites, requests, strict=True):
             if own == []:
                 continue
@@ -307,7 +307,7 @@ class _Init:
             trials = piloted * len(pilot.SAMPLES)
             # The drafter is asked for at most two statements a case.
             judged = 2 * trials
-            call = prices.guessed_price(runner, model.agent, characters, trial=False) or 0.0
+            call = await prices.guessed_price(runner, model.agent, characters, trial=False) or 0.0
             usd = Range(
                 usd.least + least * call + piloted * (trial or 0.0),
                 usd.most + (most + judged) * call + trials * (trial or 0.0),

@@ -102,7 +102,9 @@ async def run_or_forecast(
     if runner.options.dry_run:
         return Run(forecasts=await forecast.of_groups(runner, groups), passed_over=passed_over)
     await forecast.ask_before_comparing(runner, groups)
-    return runner.results.finish(await compare(runner, *planned), passed_over)
+    records = await compare(runner, *planned)
+    forecast.say_cost_to_finish(runner, records)
+    return runner.results.finish(records, passed_over)
 
 
 async def _questions(

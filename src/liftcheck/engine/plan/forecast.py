@@ -3,6 +3,7 @@
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
 from msgspec import UNSET
 
@@ -15,15 +16,19 @@ from liftcheck.engine.plan.prices import CallPrices
 from liftcheck.engine.runner import Runner
 from liftcheck.engine.trial import run_trials
 from liftcheck.engine.user import most_calls
+from liftcheck.model.record import ComparisonRecord
 from liftcheck.model.result import Forecast, Likely, PlannedCalls, Range
 from liftcheck.model.sampling import Observation, SamplingPlan, Slot
+from liftcheck.model.totals import Foretold, Spent
 from liftcheck.verdict import reuse
 from liftcheck.verdict.summary import observed, sampling_plans, slots_for_people
 
 # Bounds the replies that are in memory at once.
 _TRIALS_A_LOOK = 500
-# In the benchmark, about nine runs in ten stay within this many times their likely calls.
-_USUAL_EXCESS = 1.5
+# A price is an estimate too, so the limit offered is at least this many times the likely cost.
+_LEAST_HEADROOM = 1.5
+# What `ablate` and `improve` are taken to stay within, as a multiple of their likely calls.
+_EXCESS_OF_A_SEARCH = 2
 
 # The comparisons of a group share their baseline.
 Groups = Sequence[Sequence[PlannedComparison]]
@@ -41,27 +46,53 @@ async def of_groups(runner: Runner, groups: Groups) -> list[Forecast]:
 
 
 async def ask_before_comparing(runner: Runner, groups: Groups) -> None:
-    """Calls `ask_if_dear`, but spares a cheap run the grading of its stored trials."""
-
-    async def likely_usd() -> float:
-        in_full = sum(_usd_with_no_store(runner, planned) for group in groups for planned in group)
-        if in_full <= runner.budget.limit:
-            return in_full
-        return sum(each.likely.cost_usd or 0.0 for each in await of_groups(runner, groups))
-
-    await ask_if_dear(runner, likely_usd)
+    """Like `ask_if_dear`, but spares a cheap run the grading of its stored trials."""
+    if not _may_ask(runner):
+        return
+    in_full = [await _usd_with_no_store(runner, planned) for group in groups for planned in group]
+    if sum(in_full) > runner.budget.limit:
+        priced = [forecast for forecast in await of_groups(runner, groups) if forecast.cost_usd]
+        in_all = Foretold.by(priced)
+        _ask(runner, in_all.likely.cost_usd or 0.0, in_all.nine_in_ten.cost_usd or 0.0)
 
 
 async def ask_if_dear(runner: Runner, likely_usd: Callable[[], Awaitable[float | None]]) -> None:
     """Where the default limit would cut the command short, asks whoever is there to raise it."""
+    if _may_ask(runner):
+        _ask(runner, await likely_usd() or 0.0)
+
+
+def say_cost_to_finish(runner: Runner, records: Sequence[ComparisonRecord]) -> None:
+    """Where a limit has stopped the command, tells what the rest would cost at the same rate."""
+    spent = Spent.on([record.result for record in records])
+    if not (runner.budget.stopped and spent.cost_usd and spent.calls.agent):
+        return
+    calls = sum(_calls_to_finish(r) for r in records if r.result.status == "incomplete")
+    if usd := calls * spent.cost_usd / spent.calls.agent:
+        in_all = money(spent.cost_usd + usd)
+        runner.progress.say(f"To finish is likely to cost {money(usd)} more, {in_all} in all.")
+
+
+def _calls_to_finish(record: ComparisonRecord) -> int:
+    plans = [plan for plan in sampling_plans(record.spec) if plan.cases]
+    made = record.result.calls.agent + record.result.calls.reused
+    # One that has had its likely calls already is among the long runs.
+    guesses = (verdict.likely_calls, verdict.nine_in_ten_calls)
+    return next((left for guess in guesses if (left := sum(map(guess, plans)) - made) > 0), 0)
+
+
+def _may_ask(runner: Runner) -> bool:
+    return runner.options.max_cost is None and runner.progress.can_ask
+
+
+def _ask(runner: Runner, likely_usd: float, nine_in_ten_usd: float = 0.0) -> None:
     budget = runner.budget
-    if runner.options.max_cost is not None or not runner.progress.can_ask:
+    if likely_usd <= budget.limit:
         return
-    if (usd := await likely_usd() or 0.0) <= budget.limit:
-        return
-    allowed = math.ceil(usd * _USUAL_EXCESS)
+    allowed = math.ceil(max(likely_usd * _LEAST_HEADROOM, nine_in_ten_usd))
     forecast = (
-        f"this is likely to cost {money(usd)}, over the default limit of {money(budget.limit)}"
+        f"this is likely to cost {money(likely_usd)}, over the default limit of "
+        f"{money(budget.limit)}"
     )
     if not runner.progress.confirm(f"{forecast.capitalize()}. Spend up to {money(allowed)}?"):
         raise UsageError(
@@ -71,7 +102,7 @@ async def ask_if_dear(runner: Runner, likely_usd: Callable[[], Awaitable[float |
     budget.limit = allowed
 
 
-def _usd_with_no_store(runner: Runner, planned: PlannedComparison) -> float:
+async def _usd_with_no_store(runner: Runner, planned: PlannedComparison) -> float:
     candidate = planned.sides["candidate"]
     plans = [plan for plan in sampling_plans(planned.spec) if plan.cases]
     trials = sum(map(verdict.likely_calls, plans)) + len(slots_for_people(planned.spec))
@@ -79,7 +110,15 @@ def _usd_with_no_store(runner: Runner, planned: PlannedComparison) -> float:
     # Replies that were made elsewhere cost no call, and are judged all the same.
     judged = (trials + len(candidate.recorded)) * max(map(candidate.roles.jury.calls, cases))
     spoken = trials * max(most_calls(case.agent_input) for case in cases)
-    return CallPrices.of(runner, planned).usual(trials, judged, spoken)
+    return (await CallPrices.of(runner, planned)).usual(trials, judged, spoken)
+
+
+class _Further(NamedTuple):
+    """Agent calls beyond those that are certain."""
+
+    likely: int = 0
+    nine_in_ten: int = 0
+    most: int = 0
 
 
 class _CallNeededError(Exception):
@@ -118,8 +157,7 @@ class _Replay:
         )
         return any(old and (new == "skipped") != (old == "skipped") for new, old in pairs)
 
-    async def further_calls(self, plan: SamplingPlan) -> tuple[int, int]:
-        """Counts the calls beyond those that are certain: the likely number, and the most."""
+    async def further_calls(self, plan: SamplingPlan) -> _Further:
         before = set(self.seen)
         await self.look_up(verdict.first_slots(plan))
         try:
@@ -127,14 +165,15 @@ class _Replay:
         except _CallNeededError:
             pass
         else:
-            return 0, 0
+            return _Further()
         asked = sum(
             slot.arm == "candidate" or slot.sample > plan.recorded.get(slot.case, 0)
             for slot in self.seen.keys() - before
         )
-        likely, most = verdict.likely_calls(plan), verdict.call_range(plan)[1]
+        most = verdict.call_range(plan)[1]
+        in_all = verdict.likely_calls(plan), verdict.nine_in_ten_calls(plan), most
         arms = 2 if self._baseline_is_paid and plan.two_arms and plan.baseline_runnable else 1
-        return max(0, likely - asked) // arms, max(0, most - asked) // arms
+        return _Further(*(max(0, calls - asked) // arms for calls in in_all))
 
     async def _stored(self, slots: list[Slot]) -> list[Observation]:
         await self.look_up(slots)
@@ -175,13 +214,15 @@ async def of_comparison(
             "lower --runs, or choose fewer cases",
         )
     replay = _Replay(runner, planned, baseline_is_paid)
-    further = [await replay.further_calls(plan) for plan in plans] + [then]
-    likely, most = map(sum, zip(*further, strict=True))
+    further = [await replay.further_calls(plan) for plan in plans]
+    further.append(_Further(then[0], min(then[1], _EXCESS_OF_A_SEARCH * then[0]), then[1]))
+    likely, high, most = map(sum, zip(*further, strict=True))
     judge = candidate.roles.judge
     judge_known = not (spec.judge and judge) or judge.abilities.identity_known
     is_sure = planned.identity_known is None or (planned.identity_known and judge_known)
     if not is_sure and spec.plan.baseline_runnable and replay.mixes_runs():
-        most += reuse.most_calls(len(spec.plan.cases))
+        checks = reuse.most_calls(len(spec.plan.cases))
+        high, most = high + checks // 2, most + checks
     await replay.look_up(slots_for_people(spec))
     refused, cases = replay.bill.refused, candidate.cases
     least = refused["baseline"] + refused["candidate"]
@@ -200,10 +241,15 @@ async def of_comparison(
         user=user if user.most else UNSET,
     )
     halfway = [(turns + bool(turns)) / 2 for turns in talks.values()] or [0]
-    user_calls = round((spoken + refused["user"]) / 2 + likely * fmean(halfway))
-    usual = least + likely, refused["judge"] + round(likely * fmean(judges))
-    prices = CallPrices.of(runner, planned)
+    prices = await CallPrices.of(runner, planned)
     cost = prices.range(calls)
+
+    def with_further(trials: int) -> Likely:
+        agent_calls, judge_calls = least + trials, refused["judge"] + round(trials * fmean(judges))
+        user_calls = round((spoken + refused["user"]) / 2 + trials * fmean(halfway))
+        usd = prices.usual(agent_calls, judge_calls, user_calls) if cost else None
+        return Likely(agent_calls, judge_calls, usd, user_calls)
+
     return Forecast(
         suite=spec.suite,
         agent=spec.agent.name,
@@ -211,7 +257,8 @@ async def of_comparison(
         baseline=spec.baseline.label if spec.baseline else None,
         candidate=spec.candidate.label,
         cases=tuple(case.id for case in spec.cases),
-        likely=Likely(*usual, prices.usual(*usual, user_calls) if cost else None, user_calls),
+        likely=with_further(likely),
+        nine_in_ten=with_further(high),
         calls=calls,
         cost_usd=cost,
         cost_from=("prompt-sizes" if prices.rough else "earlier-runs") if cost else None,

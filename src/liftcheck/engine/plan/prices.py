@@ -7,6 +7,7 @@ from liftcheck.agents import prices
 from liftcheck.engine.calls import RetryingAgent
 from liftcheck.engine.compare import PlannedComparison
 from liftcheck.engine.runner import Runner
+from liftcheck.model.agent import Price
 from liftcheck.model.record import ComparisonSpec
 from liftcheck.model.result import Comparison, PlannedCalls, Range
 from liftcheck.registry import CODING_AGENTS
@@ -19,6 +20,8 @@ _REPLY_TOKENS = 1000
 _JUDGE_PROMPT_TOKENS, _JUDGE_REPLY_TOKENS = 400, 150
 # Coding agents send a long prompt of their own, and their tools, with every turn.
 _CODING_AGENT_TOKENS = 17_000
+# For one that names its model only once it is called.
+_USUAL_PRICE = Price(input=3, output=15)
 
 
 class CallPrices(NamedTuple):
@@ -30,20 +33,20 @@ class CallPrices(NamedTuple):
     rough: bool
 
     @classmethod
-    def of(cls, runner: Runner, planned: PlannedComparison) -> "CallPrices":
+    async def of(cls, runner: Runner, planned: PlannedComparison) -> "CallPrices":
         spec, runs, roles = planned.spec, runner.store.runs, planned.sides["candidate"].roles
         earlier = runs.results(_RUNS_CONSULTED, spec.suite_path) + runs.results(_RUNS_CONSULTED)
         trial, judge = _trial_prices(spec, earlier), _judge_price(earlier)
         rough = False
         if not trial:
-            trial = _guessed_trial_prices(runner, planned)
+            trial = await _guessed_trial_prices(runner, planned)
             rough = bool(trial)
         read = _JUDGE_PROMPT_TOKENS + _prompt_tokens(planned) + _REPLY_TOKENS
         if judge is None and roles.judge:
-            judge, rough = _guess(runner, roles.judge, read, _JUDGE_REPLY_TOKENS), True
+            judge, rough = await _guess(runner, roles.judge, read, _JUDGE_REPLY_TOKENS), True
         user: float | None = 0.0
         if spec.user and roles.user:
-            user, rough = _guess(runner, roles.user.agent, read, _JUDGE_REPLY_TOKENS), True
+            user, rough = await _guess(runner, roles.user.agent, read, _JUDGE_REPLY_TOKENS), True
         return cls(trial, judge, user, rough)
 
     def range(self, calls: PlannedCalls) -> Range[float] | None:
@@ -81,7 +84,7 @@ def _judge_price(earlier: list[Comparison]) -> float | None:
     return None
 
 
-def _guessed_trial_prices(runner: Runner, planned: PlannedComparison) -> list[float]:
+async def _guessed_trial_prices(runner: Runner, planned: PlannedComparison) -> list[float]:
     spec, side = planned.spec, planned.sides["candidate"]
     if (agent := side.roles.agent) is None:
         return []
@@ -96,7 +99,7 @@ def _guessed_trial_prices(runner: Runner, planned: PlannedComparison) -> list[fl
         text = len(arm.subject.text) / CHARACTERS_A_TOKEN if arm.subject else 0
         # Each turn reads the replies before it.
         read = own + siblings + text + _prompt_tokens(planned) + (turns - 1) / 2 * _REPLY_TOKENS
-        guesses.append(_guess(runner, agent, turns * read, turns * _REPLY_TOKENS))
+        guesses.append(await _guess(runner, agent, turns * read, turns * _REPLY_TOKENS))
     return [guess for guess in guesses if guess is not None]
 
 
@@ -108,19 +111,23 @@ def _prompt_tokens(planned: PlannedComparison) -> float:
     return fmean(sizes or [0]) / CHARACTERS_A_TOKEN
 
 
-def guessed_price(
+async def guessed_price(
     runner: Runner, agent: RetryingAgent, characters: int, *, trial: bool
 ) -> float | None:
     """Guesses the price of a plain call with a prompt of this length, or of a trial."""
     own = _CODING_AGENT_TOKENS if trial and agent.identity.name in CODING_AGENTS else 0
-    return _guess(runner, agent, own + characters / CHARACTERS_A_TOKEN, _REPLY_TOKENS)
+    return await _guess(runner, agent, own + characters / CHARACTERS_A_TOKEN, _REPLY_TOKENS)
 
 
-def _guess(runner: Runner, agent: RetryingAgent, read: float, written: float) -> float | None:
+async def _guess(runner: Runner, agent: RetryingAgent, read: float, written: float) -> float | None:
     if agent.identity.name == "local":
         return 0.0
     if not agent.abilities.priced:
         return None
     listed = prices.PriceList(dict(runner.options.prices), runner.options.base_url)
-    bill = listed.bill(agent.identity.model, input_tokens=int(read), output_tokens=int(written))
-    return bill.usage.cost_usd
+    model = agent.identity.model
+    if agent.identity.name in CODING_AGENTS and not listed.knows(model):
+        model = await agent.resolved_model()
+        if not listed.knows(model):
+            return (read * _USUAL_PRICE.input + written * _USUAL_PRICE.output) / 1e6
+    return listed.bill(model, input_tokens=int(read), output_tokens=int(written)).usage.cost_usd
