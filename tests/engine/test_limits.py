@@ -1,7 +1,6 @@
 import itertools
 
 import pytest
-from support.agent_clis import agent_env  # noqa: F401
 from support.model_server import Fail, Say, Tokens
 from support.simple import RULE, Logged, Obedient, cases, warning
 
