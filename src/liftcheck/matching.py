@@ -84,15 +84,15 @@ def _split(name: str) -> tuple[str, str]:
     return (server, tool) if separator and name.startswith("mcp__") else ("", name)
 
 
-def _operator(key: object) -> str | None:
+def operator_named(key: object) -> str | None:
     return _OPERATORS.get(str(key).removeprefix("$").lower())
 
 
-def _are_operators(wanted: Json, actual: Any, path: str) -> bool:
+def are_operators(wanted: Json, actual: Any, path: str) -> bool:
     """Tells whether these keys are matchers, and not fields called `pattern` or `exists`."""
-    if not wanted or not all(map(_operator, wanted)):
+    if not wanted or not all(map(operator_named, wanted)):
         return False
-    if any(_operator(key) in BOUNDS and not is_number(wanted[key]) for key in wanted):
+    if any(operator_named(key) in BOUNDS and not is_number(wanted[key]) for key in wanted):
         return False
     if not isinstance(actual, dict):
         return True
@@ -103,7 +103,7 @@ def _are_operators(wanted: Json, actual: Any, path: str) -> bool:
 
 
 def _applies_to_object(key: str, operand: Any, path: str) -> bool:
-    operator = _operator(key)
+    operator = operator_named(key)
     if operator in ("equal", "subset"):
         return isinstance(operand, dict)
     if isinstance(operand, bool):
@@ -112,9 +112,9 @@ def _applies_to_object(key: str, operand: Any, path: str) -> bool:
 
 
 def _differences(wanted: Any, actual: Any, path: str) -> Iterator[str]:
-    if isinstance(wanted, dict) and _are_operators(wanted, actual, path):
+    if isinstance(wanted, dict) and are_operators(wanted, actual, path):
         for key, operand in wanted.items():
-            yield from _apply(_operator(key), operand, actual, path)
+            yield from _apply(operator_named(key), operand, actual, path)
     elif isinstance(wanted, dict):
         yield from _subset(wanted, actual, path)
     elif isinstance(wanted, list) and isinstance(actual, list) and len(wanted) == len(actual):
@@ -184,7 +184,7 @@ def _problems(wanted: Any, path: str) -> Iterator[str]:
     elif isinstance(wanted, list):
         for index, item in enumerate(wanted):
             yield from _problems(item, f"{path}[{index}]")
-    elif isinstance(wanted, dict) and all(map(_operator, wanted)):
+    elif isinstance(wanted, dict) and all(map(operator_named, wanted)):
         for key, operand in wanted.items():
             yield from _operand_problems(key, operand, path)
     elif isinstance(wanted, dict):
@@ -195,7 +195,7 @@ def _problems(wanted: Any, path: str) -> Iterator[str]:
 
 
 def _operand_problems(key: str, operand: Any, path: str) -> Iterator[str]:
-    operator = _operator(key)
+    operator = operator_named(key)
     if operator == "regex" and isinstance(operand, str):
         if reason := patterns.problem(operand):
             yield f"{path}: /{operand}/ is not a valid regex: {reason}"

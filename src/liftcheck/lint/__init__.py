@@ -7,7 +7,7 @@ from functools import cache
 from liftcheck import subjects
 from liftcheck.diagnostics import Place, Problem, SuiteError, UsageError, shown
 from liftcheck.formats.nodes import quoted
-from liftcheck.lint import broken_checks, copying, secrets, skills
+from liftcheck.lint import broken_checks, copying, idle, secrets, skills
 from liftcheck.lint.broken_checks import blockers
 from liftcheck.lint.copying import worked_examples
 from liftcheck.lint.garbling import garbled_files
@@ -42,7 +42,7 @@ def problems(
         # A case that no reply can pass fails its reference too, which is the same fault.
         suite_problems += broken_checks.contradictions(case) or broken_checks.answer_problems(case)
         suite_problems += broken_checks.never_failing(case) + broken_checks.unfilled(case)
-        suite_problems += broken_checks.host_tests(case)
+        suite_problems += (*broken_checks.host_tests(case), *idle.met_by_fixtures(case))
     suite_problems += (*broken_checks.label_problems(suite), *broken_checks.absent_fixtures(suite))
     suite_problems += copying.problems(suite, subject)
     suite_problems += secrets.problems(suite)

@@ -20,6 +20,17 @@ class Tool(Struct, frozen=True, omit_defaults=True):
     output_schema: Json | None = None
 
 
+SHELL = Tool(
+    "shell",
+    "Run a shell command in the working folder and return its output.",
+    {
+        "type": "object",
+        "properties": {"command": {"type": "string", "description": "The command to run."}},
+        "required": ["command"],
+    },
+)
+
+
 class Server(Struct, frozen=True, omit_defaults=True):
     """How to reach a real MCP server: `command` on stdio, run in `folder`, or `url`."""
 

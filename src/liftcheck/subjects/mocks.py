@@ -1,14 +1,16 @@
-"""Finds the mocks, live entries and checks that name a tool which no arm offers."""
+"""Finds the mocks, live entries and checks that name a tool or an argument which no arm has."""
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from liftcheck import matching
-from liftcheck.checks import CallOrder, Calls
+from liftcheck.checks.calls import CallPattern, call_patterns
 from liftcheck.diagnostics import Place, Problem, closest, did_you_mean
-from liftcheck.model.subject import Arm, Mock, Tool
+from liftcheck.model.subject import SHELL, Arm, Mock, Tool
 from liftcheck.model.suite import Case, Suite
+from liftcheck.subjects.arguments import Misfit, misfits
 from liftcheck.text import decode_lossy
 
 
@@ -57,15 +59,9 @@ def _mock_problems(suite: Suite, case: Case, mock: Mock, tools: list[Tool]) -> I
         message = f'the mock of {mock.tool} answers with the word "live", and runs nothing'
         hint = f"to run the real tool, write live: [{mock.tool}] under `tools`"
         yield _place_of(mock, suite, case).warning("not-live", message, hint)
-    known = {name for tool in versions for name in tool.input_schema.get("properties") or ()}
-    for name, value in mock.when.items():
-        # Before a mapping or a list, the name may be a matcher's.
-        if known and name not in known and name != "absent" and not isinstance(value, dict | list):
-            message = (
-                f'a mock of {mock.tool} depends on "{name}", which is not one of its arguments'
-            )
-            hint = f"it takes {', '.join(sorted(known))}"
-            yield _place_of(mock, suite, case).warning("unknown-argument", message, hint)
+    for path, why, hint in misfits(mock.when, versions):
+        message = f'a mock of {mock.tool} depends on "{path}", {why}'
+        yield _place_of(mock, suite, case).warning("unknown-argument", message, hint)
 
 
 def _case_problems(case: Case, tools: list[Tool]) -> Iterator[Problem]:
@@ -73,15 +69,12 @@ def _case_problems(case: Case, tools: list[Tool]) -> Iterator[Problem]:
         message = f'case "{case.id}" simulates a shell, but the server has a tool named "shell"'
         yield case.place.error("shell-clash", message, "mock that tool, and drop `shell`")
     for check in case.checks:
-        rule = check.rule
-        calls = (
-            [rule.call]
-            if isinstance(rule, Calls)
-            else rule.calls
-            if isinstance(rule, CallOrder)
-            else []
-        )
-        for name in (call.tool for call in calls if not _named(call.tool, tools)):
+        calls = call_patterns(check.rule)
+        for call in calls:
+            for path, why, hint in _call_misfits(call, case, tools):
+                message = f'case "{case.id}" checks {call.name} for "{path}", {why}'
+                yield check.place.error("unknown-argument", message, hint)
+        for name in (name for call in calls for name in call.tools if not _named(name, tools)):
             # Other names may be the agent's own tools; only a near miss is surely a slip.
             if name == "shell" and case.agent_input.shell is None:
                 message = f'case "{case.id}" checks calls to "shell", but simulates no shell'
@@ -90,6 +83,13 @@ def _case_problems(case: Case, tools: list[Tool]) -> Iterator[Problem]:
             elif near := closest(name, [tool.name for tool in tools], slips=len(name) // 6):
                 message = f'case "{case.id}" checks calls to "{name}", but there is no such tool'
                 yield check.place.warning("unknown-tool", message, f'did you mean "{near}"?')
+
+
+def _call_misfits(call: CallPattern, case: Case, tools: list[Tool]) -> list[Misfit]:
+    offered = tools if case.agent_input.shell is None else [*tools, SHELL]
+    versions = [_named(name, offered) for name in call.tools]
+    # A name that is not offered may be one of the agent's own tools, whose schema is unknown.
+    return misfits(call.arguments, list(chain(*versions))) if all(versions) else []
 
 
 def _named(name: str, tools: list[Tool]) -> list[Tool]:

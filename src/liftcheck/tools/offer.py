@@ -13,19 +13,10 @@ from msgspec import Struct, structs
 from liftcheck import matching
 from liftcheck.model.agent import Task
 from liftcheck.model.content import Json
-from liftcheck.model.subject import Mock, Tool
+from liftcheck.model.subject import SHELL, Mock, Tool
 from liftcheck.system import patterns
 from liftcheck.tools.results import ToolResult, from_value
 
-SHELL = Tool(
-    "shell",
-    "Run a shell command in the working folder and return its output.",
-    {
-        "type": "object",
-        "properties": {"command": {"type": "string", "description": "The command to run."}},
-        "required": ["command"],
-    },
-)
 # The model reads this name, so it says nothing of a test.
 _SHELL_SERVER = "terminal"
 _ANY_OBJECT = {"type": "object", "properties": {}, "additionalProperties": True}
