@@ -120,6 +120,24 @@ def test_a_broken_control_is_not_hidden_by_the_mean(project, improve, side):
         assert (test["verdict"], test["regressions"]) == ("better", ["calm"])
 
 
+@pytest.mark.parametrize("side", ["train", "test"])
+@pytest.mark.parametrize("loss", [lambda: "bad", lambda: 1 / 0], ids=["failure", "error"])
+def test_a_lost_case_is_not_hidden_by_a_lucky_first_sample(project, improve, side, loss):
+    fragile = {"id": "fragile", "prompt": "Hush", "must_keep": ["good"], "split": side}
+    file = project.skill([*halves(20), fragile]) / "SKILL.md"
+    luck = iter(["good"])
+
+    async def agent(request):
+        if request.prompt == "Hush":
+            return (next(luck, None) or loss()) if RULE in request.instructions else "good"
+        return "good" if RULE in request.instructions else "bad"
+
+    result = improve(fenced(MENDED), agent=agent, write=True, edits=1)
+
+    assert "breaks fragile" in result["headline"] + result["tried"][0]["reason"]
+    assert (result["accepted"], file.read_text()) == (False, TEXT)
+
+
 @pytest.mark.parametrize(("copied", "outcome"), [(0, "copies"), (13, "kept")])
 def test_an_edit_that_copies_from_any_case_is_refused(project, improve, copied, outcome):
     suite = halves()
@@ -227,7 +245,7 @@ LONGER = NESTED.replace("brief.", f"brief. {RULE}")
         f"The rule:\n```\n{RULE}\n```\nThe file:\n```\n{LONGER}```\nDone.",
         f"Before:\n{fenced(NESTED)}\nAfter:\n{fenced(LONGER)}",
         f"~~~\n{LONGER}~~~".replace("\n", "\r\n"),
-        f"<think>```\nhm\n```</think>{LONGER}",
+        f"<think>```\nhm\n```</think>{fenced(LONGER)}",
         fenced(LONGER.removeprefix(FRONT)),
         fenced(LONGER.replace("name: tidy", "name: other\nallowed-tools: Bash")),
         f"File:\n```\n<<<<<<< SEARCH\nBe brief.\n=======\nBe brief. {RULE}\n>>>>>>> REPLACE\n```",
@@ -256,7 +274,10 @@ def test_a_reply_is_read_in_any_usual_form(project, improve, reply):
         (f"<<<<<<< SEARCH\ni\n=======\n{RULE}\n>>>>>>> REPLACE", "places"),
         (f"```\n<<<<<<< SEARCH\nBe brief.\n=======\n{RULE}\n```", "not closed"),
         (fenced(FRONT), "deletes most"),
-        (NESTED, "as it is"),
+        (fenced(NESTED), "as it is"),
+        (f"{LONGER}\nLet me know if you would like more!", "no closed code fence"),
+        (f"Here it is:\n\n{LONGER}", "no closed code fence"),
+        (LONGER[: LONGER.index("```")], "no closed code fence"),
     ],
 )
 def test_a_reply_that_would_damage_the_file_is_not_tried(project, improve, reply, why):

@@ -149,7 +149,7 @@ class _Improver:
         test = None
         if not (why_not := self._why_untested()):
             test = await self._test()
-            why_not = _why_refused(test)
+            why_not = _why_refused(test) or await self._why_unsafe()
         complete = not search.stopped and (
             test.status == "complete" if test else not search.unscored
         )
@@ -200,6 +200,14 @@ class _Improver:
         old, new = map(self._target.subject, (search.original.text, search.best.text))
         if copied := copied_case(self._experiment.suite, old, new):
             return f"the best edit copies from case {copied[0]}"
+        return None
+
+    async def _why_unsafe(self) -> str | None:
+        """Looks for a lost test case, which a verdict on the mean can come too early to show."""
+        if lost := await self._search.lost_by_best(self._split.test):
+            return f"the best edit breaks {wording.names(lost, 3)}"
+        if stopped := self._search.stopped:
+            return f"the test of the best edit stopped early: {stopped.rstrip('.')}"
         return None
 
     async def _test(self) -> Comparison:

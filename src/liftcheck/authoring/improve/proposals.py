@@ -50,7 +50,9 @@ def read(reply: str, current: str) -> str:
     if edits := _json_edits(text or reply) or _diff_edits(text or reply, current):
         return _applied(edits, current)
     if text is None:
-        raise UnreadableError("it has no closed code fence, and no search-and-replace edit")
+        raise UnreadableError(
+            "it has no closed code fence around the file, and no search-and-replace edit"
+        )
     if not text.strip():
         raise UnreadableError("its code fence is empty")
     if (gap := _ELISION.search(text)) and gap[0] not in current:
@@ -151,8 +153,12 @@ def _whole_file(reply: str, current: str) -> str | None:
         return lines != own, lines[0] == own[0], not is_doubled, kept, len(text)
 
     readings = _fenced(reply)
-    if reply.strip().partition("\n")[0].strip() == own[0] and not _FENCE.fullmatch(own[0]):
-        readings.append(reply.strip())
+    fenced_lines = {line.strip() for text in readings for line in text.split("\n")}
+    bare = {line.strip() for line in reply.split("\n")}.intersection(own) - fenced_lines
+    bare = {line for line in bare if not _FENCE.fullmatch(line)}
+    # Without a fence around the file, nothing shows where it ends, and those in it are its own.
+    if len(bare) > 1 or reply.strip().partition("\n")[0].strip() in bare:
+        return None
     best = max(readings, key=likeness, default=None)
     # What a fence inside the unchanged file holds is no new version of it.
     return current if best and best in current and current.strip() in reply else best

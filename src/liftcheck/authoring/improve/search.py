@@ -1,9 +1,9 @@
-"""The search for the best edit. It is given the training cases, and knows of no others.
+"""The search for the best edit. Only the training cases have a part in its choice.
 
 Nothing here is a verdict: luck can only waste calls, or choose an edit that then fails its test.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import unified_diff
 from math import fsum
@@ -38,6 +38,7 @@ _MOST_SAMPLES = 3
 # How many edits in a row may bring nothing: before one has helped, and after.
 _PATIENCE = (5, 2)
 _ROUNDING = 1e-9
+_FAILED = Score(0.0, False)
 
 
 @dataclass
@@ -180,8 +181,6 @@ class EditSearch:
             if all(edit.mean(case) <= best.mean(case) + _ROUNDING for case in failing):
                 return "no-gain", "it mends no failing training case"
         await self._sample([edit], self._cases, 1)
-        controls = [name for name, case in self._cases.items() if case.role == "control"]
-        await self._sample([edit], controls, _OPENING_SAMPLES)
         for samples in range(_OPENING_SAMPLES, _MOST_SAMPLES + 1):
             moved = [c for c in self._cases if abs(edit.mean(c) - best.mean(c)) > _ROUNDING]
             await self._sample([edit, best], moved, samples)
@@ -193,7 +192,7 @@ class EditSearch:
         ties = may_tie and gain > -self._slack and self._gain(edit, self.original) > self._slack
         if gain <= self._slack and not ties:
             return "no-gain", f"it is no clear gain, at {scores}"
-        if broken := await self._regressions(edit):
+        if broken := await self._lost(self.original, edit, self._cases):
             asked = wording.one_line(self._cases[broken[0]].agent_input.prompt, 100)
             return "regressed", f'it breaks {wording.names(broken, 3)}, as in "{asked}"'
         self.best = edit
@@ -202,18 +201,42 @@ class EditSearch:
     def _gain(self, edit: Version, over: Version) -> float:
         return fsum(edit.mean(case) - over.mean(case) for case in self._cases)
 
-    async def _regressions(self, edit: Version) -> list[str]:
-        """The cases that the edit breaks, as fresh pairs confirm them in the way of `run`."""
+    async def lost_by_best(self, cases: Collection[str]) -> list[str]:
+        """Finds which of these other cases the best edit loses, once the search is over."""
+        original, edit = (Version(v.text, v.arm, v.side) for v in (self.original, self.best))
+        try:
+            await self._sample([original], cases, 1)
+            return await self._lost(original, edit, cases)
+        except _StoppedError as why:
+            self.stopped = str(why)
+            return []
+
+    async def _lost(self, original: Version, edit: Version, cases: Iterable[str]) -> list[str]:
+        """Finds the cases that the original passes, and in which the edit fails or errs.
+
+        One lucky sample clears no case, and fresh pairs decide about those in doubt, as in `run`.
+        """
+        at_stake = [case for case in cases if original.mean(case) > 0]
+        await self._sample([edit], at_stake, _OPENING_SAMPLES)
         plan, table = self._plan, ScoreTable(())
-        table.cases = {c: Samples(self.original.scores[c], edit.scores[c]) for c in self._cases}
+        table.cases = {
+            case: Samples(original.scores[case], [score or _FAILED for score in edit.scores[case]])
+            for case in at_stake
+        }
         claims = confirmation.claims_about(
             plan, table, confirmation.suspects(plan, table), "regression"
         )
-        old, new = self.original.side, edit.side
+        old, new = original.side, edit.side
         sides = {"baseline": old.paired_with(new), "candidate": new.paired_with(old)}
 
         async def draw(slots: list[Slot]) -> list[Observation]:
-            return list(map(observed, await self._trials([(sides[s.arm], s) for s in slots])))
+            trials = await self._trials([(sides[slot.arm], slot) for slot in slots])
+            return [
+                _FAILED
+                if trial.arm == "candidate" and observed(trial) == "error"
+                else observed(trial)
+                for trial in trials
+            ]
 
         await feed(confirmation.confirm(Schedule(plan), table, claims), draw)
         # A suspect that errors keep from being cleared is not given the benefit of the doubt.
