@@ -188,6 +188,19 @@ def test_a_reference_page_is_one_part(project, ablate):
     assert (page["file"], page["finding"]) == ("skills/tidy/references/words.md", "helps")
 
 
+def test_trimming_spares_the_licence_and_a_page_that_no_case_exercises(project, ablate):
+    more = "\n## Tables\n\nSee references/tables.md.\n\n## License\n\nSee LICENSE.txt.\n"
+    project.skill(CASES, body=BODY + more)
+    project.write("skills/tidy/references/tables.md", "Align the columns.\n")
+    project.write("skills/tidy/LICENSE.txt", "Copyright Acme.\n")
+
+    result = ablate(trim=True)
+
+    assert found(result)["references-tables-md"] == ("unnoticed",)
+    assert not [part for part in result["sections"] if "LICENSE" in part["file"]]
+    assert result["trimmed"]["cut"] == ["history", "shouting"]
+
+
 def test_a_tools_description_is_one_part(project, ablate):
     schema = {"type": "object"}
     tools = [

@@ -127,10 +127,9 @@ class _Ablater:
         assert isinstance(parts, Sections)
         in_files = [index for index, part in enumerate(parts.parts) if part.file]
         harmful = frozenset(index for index in in_files if findings[index].finding == "harms")
-        first = cut = harmful.union(
-            index for index in in_files if findings[index].finding == "unnoticed"
-        )
-        why = "no section is harmful or unnoticed"
+        unnoticed = [index for index in in_files if findings[index].finding == "unnoticed"]
+        first = cut = parts.trimmable(unnoticed, harmful)
+        why = "no section that may go is harmful or unnoticed"
         for risk in _TRIM_RISKS:
             if not cut:
                 break

@@ -22,6 +22,9 @@ PAGE_SUFFIXES = (
 )
 REFERENCE_FOLDERS = {"references", "reference"}
 _PROMPT_FOLDERS = {"commands", "agents", "output-styles"}
+_LICENCE = re.compile(
+    r"((?i:licen[cs]e)|(LICEN[CS]E|COPYING|NOTICE|THIRD.PARTY.NOTICES)([-_.][A-Z\d.-]+)?)\.\w+"
+)
 PATH = re.compile(r"[\w./-]+")
 
 
@@ -67,9 +70,12 @@ def _chosen(main: Sequence[File], hooks: Sequence[File], files: Sequence[File]) 
 def _pages(start: Sequence[File], files: Sequence[File]) -> list[File]:
     """Lists the pages that `start` leads to, directly or through other pages, the nearest first."""
     by_mention: dict[str, list[File]] = {}
+    tops = {PurePosixPath(), *(PurePosixPath(file.path).parent for file in start)}
     for file in files:
-        if file.path.lower().endswith(PAGE_SUFFIXES):
-            path = PurePosixPath(file.path)
+        path = PurePosixPath(file.path)
+        # Further down, a page of that name is what a skill about licences works with.
+        is_licence = path.parent in tops and _LICENCE.fullmatch(path.name)
+        if file.path.lower().endswith(PAGE_SUFFIXES) and not is_licence:
             for mention in (path.name, *(f"{folder}/" for folder in path.parts[:-1])):
                 by_mention.setdefault(mention, []).append(file)
     seen = {file.path for file in start}

@@ -1,10 +1,11 @@
 """A subject taken apart, into its sections or into the hunks of an edit, and put together again."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from difflib import SequenceMatcher
 from math import ceil
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Protocol, TypeVar
 
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ T = TypeVar("T")
 CHARACTERS_A_TOKEN = 4
 _LONG_SECTION_CHARACTERS = 1200
 _HEADING_CHARACTERS = 60
+_LICENCE_HEADING = re.compile(r"licen[cs]e|copyright")
 _INSTRUCTIONS = "the server's instructions"
 
 
@@ -32,6 +34,7 @@ class Part(NamedTuple):
     lines: tuple[int, int] | None = None
     # What a case could list under `rules` to name it.
     rule: str | None = None
+    is_page: bool = False
 
     @property
     def tokens(self) -> int:
@@ -92,6 +95,17 @@ class Sections:
             )
             for name, lost in gone.items()
         }
+
+    def trimmable(self, unnoticed: Collection[int], harmful: Collection[int]) -> frozenset[int]:
+        """Chooses what may go. An unnoticed page stays, with what names it, as does a licence."""
+        pages = [p for index, p in enumerate(self.parts) if p.is_page and index not in harmful]
+        page_names = [PurePosixPath(page.heading).name for page in pages]
+
+        def stays(part: Part) -> bool:
+            is_licence = _LICENCE_HEADING.fullmatch(part.rule or "")
+            return bool(part.is_page or is_licence or any(n in part.text for n in page_names))
+
+        return frozenset(harmful).union(i for i in unnoticed if not stays(self.parts[i]))
 
     def _files(self) -> Iterator[tuple[str, bool]]:
         """Yields each name, and whether it is a reference page, which stands or goes whole."""
@@ -166,7 +180,7 @@ def lines_of(text: str) -> list[str]:
 
 
 def _page(name: str, text: str) -> list[Part]:
-    whole = Part(sections.rule_key(name), name, text, name, (1, len(lines_of(text))))
+    whole = Part(sections.rule_key(name), name, text, name, (1, len(lines_of(text))), is_page=True)
     return [whole] if text.strip() else []
 
 
