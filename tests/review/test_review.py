@@ -340,18 +340,21 @@ def test_the_page_shows_nothing_that_points_to_the_skill(reviewing):
             }.get(case, "Done.")
             if case == "d":
                 write("skill/notes.txt", "x")
+            if case == "f":
+                write("app.py", "limit = 3  # as the tidy skill asks")
+                reply = "Per CLAUDE.md, I cut it. The tidy skill caps it at 3."
             if case == "e":
                 write("tidy-notes.md", "Made by tidy v1.")
         sys.stdout.buffer.write(reply.encode())
     """
-    prompts = {"a": "Tidy this up. Case a", **{name: f"Case {name}" for name in "bcde"}}
+    prompts = {"a": "Tidy this up. Case a", **{name: f"Case {name}" for name in "bcdef"}}
     skill = reviewing.project.skill(
         [{"id": name, "prompt": prompt, "review": True} for name, prompt in prompts.items()]
     )
     liftcheck.run(skill, cmd=reviewing.project.command(script), runs=1)
 
     shown = {
-        pair["request"][-1]: (output["text"], output["files"])
+        pair["request"][-1]: (output["text"], [(f["path"], f["text"]) for f in output["files"]])
         for pair in reviewing.content()["pairs"]
         for output in pair["outputs"]
         if output["text"] != "Plain."
@@ -361,10 +364,25 @@ def test_the_page_shows_nothing_that_points_to_the_skill(reviewing):
         "a": ("here it is. Tidy text.", []),
         "b": ("我按照[name]的要求改好了。", []),
         "c": ("All done.", []),
-        "d": ("Done.", []),
-        "e": ("Done.", [{"path": "[name]-notes.md", "text": "Made by [name] v1."}]),
+        "d": ("Done.", [("[name]/notes.txt", "x")]),
+        "e": ("Done.", [("[name]-notes.md", "Made by [name] v1.")]),
+        "f": (
+            "I cut it. The [name] caps it at 3.",
+            [("app.py", "limit = 3  # as the [name] asks")],
+        ),
     }
-    assert "in a, b, c, d, e, only one" in reviewing.review("--out", "page.html").err
+    assert "in a, b, c, d, e" in reviewing.review("--out", "page.html").err
+    # Only d's file can be saved, since the others would show the name.
+    assert (reviewing.project.root / "page.html").read_text("utf-8").count("octet-stream") == 1
+
+
+def test_the_skills_name_as_a_word_in_one_output_does_not_unmask_the_other(reviewing):
+    replies = {True: "Using the polish skill. Shorter.", False: "# Polish"}
+    reviewing.run(pairs=1, agent=lambda request: replies[bool(request.instructions)])
+
+    (pair,) = reviewing.content()["pairs"]
+
+    assert {output["text"] for output in pair["outputs"]} == {"Shorter.", "# Polish"}
 
 
 def test_drafts_can_be_appended_to_the_suite_and_keep_their_numbers(reviewing):

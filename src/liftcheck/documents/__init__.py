@@ -3,7 +3,14 @@
 Checks, the judge, the report and the review all come here.
 """
 
-from liftcheck.documents.kinds import IMAGE_TYPES, bulk_name, has_pages, is_document, suffix
+from liftcheck.documents.kinds import (
+    IMAGE_TYPES,
+    bulk_name,
+    has_pages,
+    is_document,
+    split_bulk,
+    suffix,
+)
 from liftcheck.documents.reading import Reading, read
 from liftcheck.documents.rendering import RenderError, pages
 
@@ -16,5 +23,6 @@ __all__ = [
     "is_document",
     "pages",
     "read",
+    "split_bulk",
     "suffix",
 ]

@@ -1,7 +1,11 @@
 """Which files are documents, pictures or generated bulk, by their names."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import PurePosixPath
+
+from liftcheck.model.content import File
 
 WORKBOOKS = (".xlsx", ".xlsm")
 # What LibreOffice turns each of these into, so that a library can read it.
@@ -48,3 +52,9 @@ def bulk_name(path: str) -> str | None:
     if folder := _BULK_FOLDER.match(path):
         return folder[0]
     return path if _BULK_FILE.fullmatch(path.rpartition("/")[2]) else None
+
+
+def split_bulk(files: Iterable[File]) -> tuple[list[File], Counter[str]]:
+    """Parts the agent's own work from generated bulk, which is counted under its name."""
+    named = [(file, bulk_name(file.path)) for file in files]
+    return [file for file, name in named if not name], Counter(name for _, name in named if name)

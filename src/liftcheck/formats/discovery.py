@@ -11,11 +11,12 @@ from liftcheck.display.wording import count
 from liftcheck.formats import evals_json, locate, native, plugin_eval
 from liftcheck.formats.fixtures import FIXTURE_FOLDERS
 from liftcheck.formats.reader import DATA_SUFFIXES, Reader, Search
+from liftcheck.model.record import MADE_FILES_RECEIPT
 from liftcheck.model.subject import INSTRUCTION_FILES
 from liftcheck.model.suite import Loaded, Suite
 
-# Files that mark a virtual environment or a build's cache, whatever its name.
-_GENERATED = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"})
+# Files that mark a virtual environment, a build's cache or agents' work, whatever its name.
+_GENERATED = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", MADE_FILES_RECEIPT})
 # A suite in one of these is probably some test's input, or a copy.
 _LAST_RESORT = frozenset({"fixtures", "__fixtures__", "testdata", "vendor", "dist", "build"})
 _SUBJECT_FILES = ("SKILL.md", *INSTRUCTION_FILES)

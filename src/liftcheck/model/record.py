@@ -15,6 +15,9 @@ from liftcheck.model.suite import Kind, ReviewQuestion, Role, User
 from liftcheck.model.totals import Foretold, Spent
 from liftcheck.model.transcript import Masked, Message, Outcome
 
+# Marks a folder of `--out` that holds what agents made, which is no suite and no part of a subject.
+MADE_FILES_RECEIPT = ".made-by-agents"
+
 
 class Answer(Struct, frozen=True, omit_defaults=True):
     """What one call ended in. `key` and `made` (seconds since the epoch) tell it from any other."""

@@ -18,6 +18,7 @@ from msgspec import Struct
 from liftcheck.diagnostics import LiftcheckError, UsageError
 from liftcheck.display import page, wording
 from liftcheck.display.wording import visible
+from liftcheck.documents import preview
 from liftcheck.model.content import Json, digest
 from liftcheck.model.review import ANSWERS_SCHEMA, NO_PREFERENCE, PairAnswer
 from liftcheck.review.answers import MOST_BYTES
@@ -51,11 +52,13 @@ def render(run: str, reviews: Sequence[Review], *, served: bool) -> str:
 
 
 def _pair(pair: Pair, review: Review) -> Json:
+    has_turns = any(output.shown.earlier for output in pair.outputs.values())
     return {
         "id": pair.id,
         "channel": visible(pair.case.context or ""),
         "history": visible(wording.history(pair.case)),
-        "follow-ups": visible("\n".join(pair.case.follow_ups)),
+        # Where the outputs are conversations, each shows these in their place.
+        "follow-ups": "" if has_turns else visible("\n".join(pair.case.follow_ups)),
         "request": visible(wording.request(pair.case)),
         "original": visible(pair.case.input or ""),
         "originalFiles": [{"path": path, "text": text} for path, text in pair.originals.items()],
@@ -69,7 +72,19 @@ def _output(output: ArmOutput, pair: Pair) -> Json:
     files = {path: {"path": path, "state": "left as it was"} for path in pair.originals}
     files |= {path: {"path": path, "state": "deleted"} for path in shown.deleted}
     files |= {path: {"path": path, "text": text} for path, text in shown.files.items()}
-    return {"id": output.id, "text": shown.text, "files": [files[path] for path in sorted(files)]}
+    files |= {path: {"path": path, "state": "generated, not shown"} for path in shown.bulk}
+    # A page or a saved file would show the name that its text hides.
+    if not _hides_words_in_files(pair):
+        for path, look in preview.previews(output.work, output.present).items():
+            files[pair.mask.text(visible(path))] |= msgspec.structs.asdict(look)
+    in_order = [files[path] for path in sorted(files)]
+    return {"id": output.id, "earlier": shown.earlier, "text": shown.text, "files": in_order}
+
+
+def _hides_words_in_files(pair: Pair) -> bool:
+    work = (file for output in pair.outputs.values() for file in output.work)
+    texts = map(preview.text_of, work if pair.mask.patterns else ())
+    return any(pair.mask.text(text) != text for text in texts)
 
 
 def _page_id(reviews: Sequence[Review]) -> str:

@@ -4,15 +4,16 @@ Every id is a hash of content and is the same with the arms swapped, so no key o
 which the arm could be worked out. For the same reason, answers hold for any run with these outputs.
 """
 
-import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct, structs
 
+from liftcheck import documents
 from liftcheck.display.wording import clipped, history, visible
+from liftcheck.documents import preview
 from liftcheck.model.checks import Grade
 from liftcheck.model.content import File, digest
 from liftcheck.model.record import CaseInfo, ComparisonRecord, ComparisonSpec
@@ -20,6 +21,7 @@ from liftcheck.model.result import Comparison
 from liftcheck.model.subject import ArmName
 from liftcheck.model.suite import ReviewQuestion
 from liftcheck.model.transcript import Files, Transcript
+from liftcheck.review.blinding import Mask, SubjectNames
 
 Questions = tuple[ReviewQuestion, ...]
 
@@ -30,14 +32,6 @@ QUESTIONS = (
 )
 
 _FILE_CHARACTERS = 100_000
-_MASK = "[name]"
-# Where agents are given the subject, in the trial's folder.
-_SUBJECT_FOLDER = r"(?:skill(?:-\d+)?|\.(?:agents|claude|codex|gemini|opencode)/skills)/"
-_SUBJECT_PATH = re.compile(rf"(?<![A-Za-z0-9-]){_SUBJECT_FOLDER}[\w./-]*\.\w+", re.ASCII)
-_KIND = r"(?:skill|plug-?in|beceri|eklenti|技能|插件|スキル|스킬)"
-_CLAUSE = re.compile(r"(?:[^\n.!?:;,。！？：；，]|[.:,](?=\w))+[.!?:;,。！？：；，]*\s*", re.ASCII)
-# A longer clause says more than that a skill is in use.
-_ANNOUNCEMENT_CHARACTERS = 100
 
 
 class Content(NamedTuple):
@@ -46,9 +40,14 @@ class Content(NamedTuple):
     text: str
     files: dict[str, str]
     deleted: tuple[str, ...]
+    # Each earlier reply of a conversation, with what the user said to it.
+    earlier: tuple[tuple[str, str], ...]
+    # Lock files and folders such as `node_modules`, which are only named.
+    bulk: tuple[str, ...]
 
     def texts(self) -> list[str]:
-        return [self.text, *self.files, *self.files.values()]
+        spoken = (text for turn in self.earlier for text in turn)
+        return [self.text, *spoken, *self.files, *self.files.values(), *self.deleted, *self.bulk]
 
 
 class ArmOutput(Struct, frozen=True):
@@ -57,6 +56,9 @@ class ArmOutput(Struct, frozen=True):
     shown: Content
     # The share of its judged checks that passed, where it has any.
     judged: float | None
+    # The files that `made` has the text of, and all that lay in the folder.
+    work: tuple[File, ...]
+    present: tuple[File, ...]
 
     @property
     def length(self) -> int:
@@ -74,6 +76,7 @@ class Pair(Struct, frozen=True):
     candidate: ArmOutput
     # What the files that either output rewrote or deleted said before.
     originals: dict[str, str]
+    mask: Mask = Mask(())
 
     @property
     def outputs(self) -> dict[str, ArmOutput]:
@@ -121,13 +124,16 @@ def _pairs(record: ComparisonRecord) -> Iterator[Pair]:
     """Yields the pairs in the suite's order, without confirming trials, which oversample cases."""
     outputs: dict[str, dict[int, dict[ArmName, ArmOutput]]] = defaultdict(lambda: defaultdict(dict))
     originals: dict[str, dict[str, File]] = defaultdict(dict)
+    cases = {case.id: case for case in record.spec.cases}
     for trial in record.trials():
         outcome = trial.outcome
         if trial.confirming or trial.recorded or not isinstance(outcome, Transcript):
             continue
         # A trial that we ended when its skill fired has no reply, which would give its arm away.
         if outcome.ending != "stopped_early":
-            outputs[trial.case][trial.sample][trial.arm] = _output(trial.case, outcome, trial.grade)
+            outputs[trial.case][trial.sample][trial.arm] = _output(
+                cases[trial.case], outcome, trial.grade
+            )
         files = outcome.files or Files()
         originals[trial.case] |= {file.path: file for file in files.untouched + files.originals}
     for case in record.spec.cases:
@@ -139,15 +145,21 @@ def _pairs(record: ComparisonRecord) -> Iterator[Pair]:
 def _pair(
     case: CaseInfo, sample: int, old: ArmOutput, new: ArmOutput, before: dict[str, File]
 ) -> Pair:
+    # Ids stay as they were where they can, since stored answers go by them.
     if old.id == new.id and old.made.deleted != new.made.deleted:
         old, new = (structs.replace(o, id=digest(o.id, o.made.deleted)[:16]) for o in (old, new))
+    if old.id == new.id and old.made.earlier != new.made.earlier:
+        old, new = (structs.replace(o, id=digest(o.id, o.made.earlier)[:16]) for o in (old, new))
     touched = {path for o in (old, new) for path in (*o.made.files, *o.made.deleted)}
     originals = _texts(before[path] for path in sorted(before) if visible(path) in touched)
     return Pair("", case, sample, old, new, originals)
 
 
-def _output(case: str, transcript: Transcript, grade: Grade | None) -> ArmOutput:
-    text = visible(unicodedata.normalize("NFC", transcript.reply).strip())
+def _output(case: CaseInfo, transcript: Transcript, grade: Grade | None) -> ArmOutput:
+    text = _plain(transcript.reply)
+    follow_ups = [end.next_message for end in transcript.turn_ends] or case.follow_ups
+    turns = zip(transcript.earlier_replies, follow_ups, strict=False)
+    earlier = tuple((_plain(reply), _plain(follow_up)) for reply, follow_up in turns)
     folder = transcript.files or Files()
     files = tuple(sorted(folder.created + folder.changed, key=lambda file: file.path))
     judged = [check for check in grade.checks if check.judge_reply is not None] if grade else []
@@ -155,95 +167,63 @@ def _output(case: str, transcript: Transcript, grade: Grade | None) -> ArmOutput
     share = sum(check.status == "pass" for check in judged) / len(judged) if readable else None
     # Of a repository's files no originals are kept, but a diff against them is.
     diff = {"All changes, as a diff": clipped(folder.diff, _FILE_CHARACTERS)} if folder.diff else {}
-    content = Content(text, diff | _texts(files), tuple(map(visible, folder.deleted)))
-    return ArmOutput(digest(case, text, files)[:16], content, content, share)
+    work, bulk = documents.split_bulk(files)
+    deleted, named = (tuple(map(visible, paths)) for paths in (folder.deleted, bulk))
+    content = Content(text, diff | _texts(work), deleted, earlier, named)
+    kept = tuple(file for file in work if file.path not in folder.not_kept)
+    return ArmOutput(
+        digest(case.id, text, files)[:16], content, content, share, kept, folder.present
+    )
+
+
+def _plain(message: str) -> str:
+    return visible(unicodedata.normalize("NFC", message).strip())
 
 
 def _texts(files: Iterable[File]) -> dict[str, str]:
-    return {
-        visible(file.path): "" if file.is_binary else clipped(file.text, _FILE_CHARACTERS)
-        for file in files
-    }
+    return {visible(file.path): clipped(preview.text_of(file), _FILE_CHARACTERS) for file in files}
 
 
 def _blinded(pairs: Sequence[Pair], spec: ComparisonSpec) -> tuple[Pair, ...]:
     subjects = [arm.subject for arm in (spec.baseline, spec.candidate) if arm and arm.subject]
-    names = {name for subject in subjects for name in (subject.name, *subject.skills) if name}
-    if not names:
-        return tuple(pairs)
-    # Other scripts put no space around a name, so only Latin letters and digits continue one.
-    spellings = ("[-_ ]".join(map(re.escape, re.split("[-_ ]", name))) for name in names)
-    name = (
-        rf"(?<![a-z0-9])(?:{'|'.join(sorted(spellings, key=lambda s: (-len(s), s)))})(?![a-z0-9])"
-    )
-    anywhere = re.compile(name, re.I)
-    as_skill = re.compile(rf"{name}\W{{0,3}}{_KIND}|{_KIND}s?\W{{1,3}}{name}|技能{name}", re.I)
-
-    def uses_name(output: ArmOutput) -> bool:
-        return any(anywhere.search(as_skill.sub("", text)) for text in output.made.texts())
-
-    # A word that both arms use, or that the case does, is an ordinary word and tells nothing.
-    shared = any(uses_name(p.baseline) for p in pairs) and any(
-        uses_name(p.candidate) for p in pairs
+    names = SubjectNames(subjects)
+    # A word that both arms use, in whichever pairs, is an ordinary word and tells nothing.
+    is_ordinary = all(
+        any(names.is_used_as_word(getattr(pair, arm).made.texts()) for pair in pairs)
+        for arm in ("baseline", "candidate")
     )
 
     def blinded(pair: Pair) -> Pair:
-        case = pair.case
-        told = [case.prompt, history(case), *case.follow_ups, *pair.originals.values()]
-        own = "\n".join([*told, *pair.originals])
-        mask = _Mask(as_skill, None if shared or anywhere.search(own) else anywhere, own)
+        case, outputs = pair.case, (pair.baseline, pair.candidate)
+        in_both = pair.baseline.made.files.keys() & pair.candidate.made.files.keys()
+
+        def keeps(path: str) -> bool:
+            return path in in_both or path in case.prompt or not names.is_own_file(path)
+
+        originals = {path: text for path, text in pair.originals.items() if keeps(path)}
+        told = [case.prompt, history(case), *case.follow_ups, *originals, *originals.values()]
+        texts = [output.made.texts() for output in outputs]
+        mask = names.mask("\n".join(told), texts, is_ordinary=is_ordinary)
         old, new = (
-            structs.replace(o, shown=mask.content(o.made)) for o in (pair.baseline, pair.candidate)
+            structs.replace(
+                output,
+                shown=_masked(output.made, mask, keeps),
+                work=tuple(file for file in output.work if keeps(visible(file.path))),
+            )
+            for output in outputs
         )
-        # What both outputs say tells nothing.
-        if old.shown != old.made and new.shown != new.made:
-            return pair
-        originals = {path: text for path, text in pair.originals.items() if mask.keeps(path)}
-        return structs.replace(pair, baseline=old, candidate=new, originals=originals)
+        return structs.replace(pair, baseline=old, candidate=new, originals=originals, mask=mask)
 
     return tuple(map(blinded, pairs))
 
 
-class _Mask(NamedTuple):
-    as_skill: re.Pattern[str]
-    anywhere: re.Pattern[str] | None
-    # All that the case itself says, which both arms may repeat.
-    own: str
-
-    def content(self, made: Content) -> Content:
-        files: dict[str, str] = {}
-        for path, text in made.files.items():
-            if self.keeps(path):
-                shown = self._masked(path)
-                files[f"{shown} ({len(files)})" if shown in files else shown] = self._text(text)
-        return Content(self._text(made.text), files, tuple(filter(self.keeps, made.deleted)))
-
-    def keeps(self, path: str) -> bool:
-        folder = re.match(_SUBJECT_FOLDER, path)
-        return not folder or folder[0] in self.own
-
-    def _text(self, text: str) -> str:
-        """The text with the subject masked.
-
-        A mask in "Using the tidy skill." would tell as much as the name, so that clause goes.
-        """
-        if not self._points_to_subject(text):
-            return self._masked(text)
-        rest = _CLAUSE.sub(lambda clause: "" if self._announces(clause[0]) else clause[0], text)
-        return self._masked(rest.strip() or text)
-
-    def _announces(self, clause: str) -> bool:
-        return len(clause.strip()) <= _ANNOUNCEMENT_CHARACTERS and self._points_to_subject(clause)
-
-    def _points_to_subject(self, text: str) -> bool:
-        return any(pattern.search(text) for pattern in self._unmistakable())
-
-    def _masked(self, text: str) -> str:
-        for pattern in filter(None, (*self._unmistakable(), self.anywhere)):
-            text = pattern.sub(_MASK, text)
-        return text
-
-    def _unmistakable(self) -> list[re.Pattern[str]]:
-        return [
-            pattern for pattern in (self.as_skill, _SUBJECT_PATH) if not pattern.search(self.own)
-        ]
+def _masked(made: Content, mask: Mask, keeps: Callable[[str], bool]) -> Content:
+    files: dict[str, str] = {}
+    for path in filter(keeps, made.files):
+        shown = mask.text(path)
+        files[f"{shown} ({len(files)})" if shown in files else shown] = mask.text(made.files[path])
+    earlier = tuple((mask.reply(reply), mask.text(follow_up)) for reply, follow_up in made.earlier)
+    deleted, bulk = (
+        tuple(map(mask.text, filter(keeps, paths))) for paths in (made.deleted, made.bulk)
+    )
+    return Content(mask.reply(made.text), files, deleted, earlier, bulk)

@@ -14,7 +14,7 @@ from liftcheck.model.content import Json, digest
 from liftcheck.model.record import Answer, ComparisonRecord, ComparisonSpec, Run, Trial
 from liftcheck.model.result import SCHEMA, Comparison
 from liftcheck.model.transcript import TrialError
-from liftcheck.store import own_files
+from liftcheck.store import made_files, own_files
 from liftcheck.system import saving
 from liftcheck.text import decode_lossy, decode_strict
 
@@ -135,6 +135,7 @@ def write_run(
         RESULT_FILE: [msgspec.json.format(msgspec.json.encode(run.to_dict())), b"\n"],
     }
     _finish(folder, chunks)
+    made_files.replace(folder, run.records)
 
 
 def write_files(folder: Path, texts: Mapping[str, str]) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from liftcheck.model.record import MADE_FILES_RECEIPT
 from liftcheck.text import decode_lossy
 
 DEPENDENCY_FOLDERS = frozenset({"node_modules", ".venv", "venv"})
@@ -122,6 +123,7 @@ def is_foreign_folder(folder: Path) -> bool:
         folder.name.lower() == "evals"
         or (folder.name.endswith("-workspace") and any(folder.glob("iteration-*")))
         or (folder / "pyvenv.cfg").exists()
+        or (folder / MADE_FILES_RECEIPT).exists()
         or _holds_graded_runs(folder)
     )
 

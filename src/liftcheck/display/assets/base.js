@@ -11,3 +11,12 @@ one("#theme").addEventListener("click", () => {
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   root.dataset.theme = (root.dataset.theme ?? system) === "dark" ? "light" : "dark";
 });
+
+// A file's pages fill the window on a click or Enter, until another one or Escape.
+document.addEventListener("click", ({ target }) => target.closest(".pages")?.classList.toggle("large"));
+document.addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  if (!target.matches(key === "Escape" ? ".pages.large" : ".pages") || !["Enter", "Escape"].includes(key)) return;
+  event.stopImmediatePropagation();
+  target.click();
+});

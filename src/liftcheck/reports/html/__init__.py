@@ -10,7 +10,7 @@ from liftcheck.model.record import ComparisonRecord, ComparisonSpec
 from liftcheck.model.result import CaseTally, Comparison
 from liftcheck.reports import diffs, findings, next_step, ranking, tables
 from liftcheck.reports.html import cases
-from liftcheck.reports.html.cases import TextLimit
+from liftcheck.reports.html.entries import TextLimit
 
 _RUNS_PLOTTED = 30
 _DIFF_LINES = 4_000

@@ -1,7 +1,6 @@
 """The grid of cases, each with its trials in both arms, cut to the size that the page allows."""
 
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -16,8 +15,9 @@ from liftcheck.model.result import CaseResult, CaseTally
 from liftcheck.model.sampling import FIRST_FRESH_SAMPLE
 from liftcheck.model.transcript import Event, Files, ToolCall, Transcript, TrialError
 from liftcheck.reports import diffs, tables
+from liftcheck.reports.html import files
+from liftcheck.reports.html.entries import Expandable, ExpandableList, TextLimit, listing
 
-_PAGE_CHARACTERS = 20_000_000
 _CALL_NOTES = {
     "unexpected": "unexpected",
     "failed": "failed",
@@ -27,43 +27,7 @@ _CALL_NOTES = {
 }
 
 
-class TextLimit(Struct, frozen=True):
-    """The characters that a trial's steps may take together. Its files get as many again."""
-
-    total: int
-
-    @classmethod
-    def among(cls, trials: int) -> "TextLimit":
-        return cls(max(2_000, min(1_000_000, _PAGE_CHARACTERS // max(trials, 1))))
-
-    @property
-    def characters(self) -> int:
-        """The most characters of one reply, prompt or reason."""
-        return min(self.total, 60_000)
-
-    @property
-    def entries(self) -> int:
-        return self.total // 100
-
-
-class Expandable(Struct, frozen=True):
-    """A line that opens: a step of the timeline, or a file."""
-
-    name: str
-    gist: str = ""
-    notes: tuple[str, ...] = ()
-    texts: tuple[tuple[str, str], ...] = ()
-    # A message is shown open.
-    is_message: bool = False
-    is_diff: bool = False
-
-
-class ExpandableList(Struct, frozen=True):
-    entries: Sequence[Expandable] = ()
-    not_shown: int = 0
-
-
-class TrialView(Struct, frozen=True):
+class TrialView(Struct):
     sample: int
     # As in "2", or "F1" for the first confirming one.
     name: str
@@ -88,7 +52,7 @@ def _trial_view(trial: Trial, case: CaseInfo, limit: TextLimit) -> TrialView:
     common = (trial.sample, name, trial.confirming, tables.status(trial), _facts(trial))
     if isinstance(outcome, TrialError):
         problem = clipped(f"{outcome.kind}: {outcome.cause}", limit.characters)
-        steps = _listing(list(_timeline(outcome.events[1:])), limit)
+        steps = listing(list(_timeline(outcome.events[1:])), limit)
         made = [event.call for event in outcome.events if event.call]
         return TrialView(*common, problem, steps=steps, unexpected=_unexpected(made))
     if trial.recorded:
@@ -106,9 +70,9 @@ def _trial_view(trial: Trial, case: CaseInfo, limit: TextLimit) -> TrialView:
         ],
         lost=lost,
         score=trial.grade.score if trial.grade else None,
-        steps=_listing(list(_timeline(_before_reply(outcome, case))), limit),
-        others=_listing(list(_unordered(outcome)), limit),
-        files=_listing(list(_files(outcome.files or Files())), limit),
+        steps=listing(list(_timeline(_before_reply(outcome, case))), limit),
+        others=listing(list(_unordered(outcome)), limit),
+        files=listing(list(files.entries(outcome.files or Files(), held=False)), limit),
         unexpected=_unexpected(outcome.tool_calls or ()),
     )
 
@@ -137,17 +101,6 @@ def _facts(trial: Trial) -> str:
     if trial.reused:
         facts.append("only the score was recorded" if trial.recorded else "reused")
     return " · ".join(facts)
-
-
-def _listing(entries: list[Expandable], limit: TextLimit) -> ExpandableList:
-    shown = entries[: limit.entries]
-    sizes = [len(text) for entry in shown for _, text in entry.texts]
-    most = max(100, tables.fair_share(sizes, limit.total))
-    fitted = [
-        structs.replace(entry, texts=tuple((name, clipped(t, most)) for name, t in entry.texts))
-        for entry in shown
-    ]
-    return ExpandableList(fitted, len(entries) - len(shown))
 
 
 def _gist(call: ToolCall) -> str:
@@ -206,33 +159,6 @@ def _unordered(transcript: Transcript) -> Iterator[Expandable]:
         )
 
 
-def _diffs(files: Files, diff: str) -> Iterator[Expandable]:
-    notes = dict.fromkeys(files.deleted, "deleted") | {f.path: "created" for f in files.created}
-    for part in re.split(r"^diff --git a/", diff, flags=re.MULTILINE)[1:]:
-        names, _, text = part.partition("\n")
-        path = names[: (len(names) - len(" b/")) // 2]
-        text = re.sub(r"\A--- .*\n\+\+\+ .*\n", "", text)
-        signs = Counter(line[:1] for line in text.split("\n"))
-        gist = f"+{signs['+']} −{signs['-']}"
-        yield Expandable(path, gist, (notes.get(path, "changed"),), (("", text),), is_diff=True)
-
-
-def _files(files: Files) -> Iterator[Expandable]:
-    if files.diff is not None:
-        yield from _diffs(files, files.diff)
-        return
-    for note, written in (("created", files.created), ("changed", files.changed)):
-        for file in written:
-            if file.path in files.not_kept:
-                yield Expandable(file.path, "too large to keep", (note,))
-            else:
-                texts = () if file.is_binary or not file.content else (("", file.text),)
-                yield Expandable(
-                    file.path, wording.count(len(file.content), "byte"), (note,), texts
-                )
-    yield from (Expandable(path, notes=("deleted",)) for path in files.deleted)
-
-
 FILTERS = ("regressed", "fixed", "failing", "flaky", "errors")
 # Cases after this many trials stay unparsed text until they are opened.
 _TRIALS_PARSED_AT_ONCE = 300
@@ -285,7 +211,9 @@ def grid(record: ComparisonRecord, prefix: str, limit: TextLimit) -> Grid:
     anchors = {name: f"{prefix}-case-{number}" for number, name in enumerate(infos, start=1)}
     views: dict[tuple[str, str], list[TrialView]] = defaultdict(list)
     unexpected: Counter[tuple[str, str, str]] = Counter()
+    weights = defaultdict(list)
     for trial in record.trials():
+        weights[trial.case, trial.sample].append(files.weight(_files_of(trial)))
         view = _trial_view(trial, infos[trial.case], limit)
         views[trial.case, trial.arm].append(view)
         unexpected.update((trial.case, trial.arm, call) for call in view.unexpected)
@@ -332,6 +260,7 @@ def grid(record: ComparisonRecord, prefix: str, limit: TextLimit) -> Grid:
                 deferred=parsed > _TRIALS_PARSED_AT_ONCE,
             )
         )
+    _hold_files(record, cases, weights, limit)
     return Grid(
         cases,
         anchors,
@@ -340,6 +269,27 @@ def grid(record: ComparisonRecord, prefix: str, limit: TextLimit) -> Grid:
         sorted({tag for info in infos.values() for tag in info.tags}),
         [(*call, times) for call, times in unexpected.most_common()],
     )
+
+
+def _files_of(trial: Trial) -> Files:
+    return (isinstance(trial.outcome, Transcript) and trial.outcome.files) or Files()
+
+
+def _hold_files(
+    record: ComparisonRecord,
+    cases: list[CaseView],
+    weights: dict[files.Sample, list[files.Weight]],
+    limit: TextLimit,
+) -> None:
+    """Puts whole files and their pages into the trials that fit, first those that cases open on."""
+    sides = [(case.info.id, side) for case in cases for side in case.sides]
+    opening = [(name, side.shown_first.sample) for name, side in sides if side.shown_first]
+    views = {(name, view.sample, side.arm): view for name, side in sides for view in side.trials}
+    held = files.samples_held(dict.fromkeys([*opening, *(key[:2] for key in views)]), weights)
+    for trial in record.trials() if held else ():
+        if (trial.case, trial.sample) in held:
+            whole = list(files.entries(_files_of(trial), held=True))
+            views[trial.case, trial.sample, trial.arm].files = listing(whole, limit)
 
 
 def _telling_samples(by_arm: dict[str, list[TrialView]]) -> dict[str, int]:

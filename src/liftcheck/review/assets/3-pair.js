@@ -35,7 +35,7 @@ class PairView {
     }
     one("#outputs").replaceChildren(...pair.outputs.map((output, at) => this.output(output, at)));
     one("#questions").replaceChildren(...pair.questions.map((question) => this.question(question)));
-    const original = ({ path, text }) => fileView(pair.originalFiles, path, text, () => plain(text, "well"));
+    const original = (file) => fileView(pair.originalFiles, file, () => plain(file.text, "well"));
     one("#original-files").replaceChildren(...pair.originalFiles.map(original));
     one("#original-files-row").hidden = !pair.originalFiles.length;
     this.notes();
@@ -71,14 +71,19 @@ class PairView {
   }
 
   output(output, at) {
-    const files = output.files.map(({ path, text, state }) =>
-      state
-        ? element("p", { className: "path muted" }, `${path}: ${state}`)
-        : fileView(output.files, path, text, () => this.words({ output: output.id, file: path, text }, "well")));
-    const reply = { output: output.id, file: "", text: output.text };
+    const words = (file, text, look) => this.words({ output: output.id, file, text }, look);
+    const files = output.files.map((file) =>
+      file.state
+        ? element("p", { className: "path muted" }, `${file.path}: ${file.state}`)
+        : fileView(output.files, file, () => words(file.path, file.text, "well")));
+    const earlier = output.earlier.flatMap(([reply, followUp], turn) => [
+      words(`(reply ${turn + 1})`, reply, "prose"),
+      element("div", { className: "follow-up" }, element("h3", { className: "label" }, "Then asked"), plain(followUp, "")),
+    ]);
     const card = element("section", { className: "card output" },
       element("h2", {}, `Output ${LETTERS[at]}`),
-      output.text ? this.words(reply, "prose") : element("p", { className: "muted" }, "The reply is empty."),
+      ...earlier,
+      output.text ? words("", output.text, "prose") : element("p", { className: "muted" }, "The reply is empty."),
       ...files);
     const main = this.pair.questions.find(({ kind }) => kind === "choice");
     this.updates.push(({ choices }) => card.classList.toggle("chosen", choices[main?.id] === output.id));
@@ -175,11 +180,19 @@ class PairView {
 const plain = (text, look) => element("p", { className: `text ${look}` }, text);
 
 /** A file's text is drawn when it is first opened, since each of its words may be an element. */
-function fileView(among, path, text, draw) {
-  const view = element("details", {}, element("summary", { className: "path" }, path));
-  const fill = () => view.children.length > 1 || view.append(text ? draw() : plain("Empty, or not text.", "well"));
+function fileView(among, { path, text, save, images = [], note }, draw) {
+  const link = element("a", { className: "save", href: save, download: path.split("/").at(-1) }, "Save");
+  const view = element("details", {}, element("summary", { className: "path" }, path, ...(save ? [" ", link] : [])));
+  const fill = () => {
+    if (view.children.length > 1) return;
+    const pages = images.map((src, at) => element("img", { src, alt: `Page ${at + 1} of ${path}` }));
+    if (pages.length) view.append(element("div", { className: "pages", tabIndex: 0, title: "Click to enlarge" }, ...pages));
+    if (note) view.append(plain(note, "muted"));
+    if (!pages.length) view.append(text ? draw() : note ? "" : plain("Empty, or not text.", "well"));
+    else if (text) view.append(fileView(null, { path: "Its text", text }, draw));
+  };
   view.ontoggle = fill;
-  if (text && among.length <= FILES_OPEN_AT_FIRST) {
+  if (images.length || ((text || note) && among?.length <= FILES_OPEN_AT_FIRST)) {
     view.open = true;
     fill();
   }
