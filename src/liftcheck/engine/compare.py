@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from liftcheck import checks
-from liftcheck.engine.budget import Bill
+from liftcheck.engine.budget import Bill, Permit
+from liftcheck.engine.denials import Denials
 from liftcheck.engine.judge import JudgeLog
 from liftcheck.engine.pool import first_failure
 from liftcheck.engine.runner import Runner
@@ -99,6 +100,7 @@ class _Pass:
         self.shared_judgements = SharedJudgements(self.spec, spreads)
         self.origins = reuse.Origins()
         self.crashes = Crashes(two_arms=self.spec.plan.two_arms)
+        self.denials = Denials(bill)
         self._runner, self._sides, self._log = runner, planned.sides, log
         self._drawn = 0
         self._unwritten: list[tuple[int, Trial]] = []
@@ -137,8 +139,16 @@ class _Pass:
         self._runner.progress.requested(len(new))
         for slot in new:
             permit = self._runner.pool.permit(self.bill)
-            trial = run_trial(self._sides[slot.arm], slot, permit, self._log)
+            trial = self._trial(self.denials.start_trial(), slot, permit)
             self._started[slot] = group.create_task(trial)
+
+    async def _trial(self, position: int, slot: Slot, permit: Permit) -> Trial | None:
+        side = self._sides[slot.arm]
+        trial = await run_trial(side, slot, permit, self._log)
+        # A batch is counted only when it is whole, and by then it has been paid for.
+        if trial and side.series:
+            self.denials.add(position, side.cases[slot.case], trial)
+        return trial
 
     async def _look_ahead(
         self, group: asyncio.TaskGroup, history: dict[Slot, Observation], slots: Sequence[Slot]
@@ -252,7 +262,8 @@ def _saved(runner: Runner, finished: _Finished) -> ComparisonRecord:
     # What keeps the run from a verdict, such as contamination, holds for each judge too.
     is_withheld = conclusion.verdict and not result.verdict
     result = replace(result, judges=None if is_withheld else counts.panel.result())
-    return runner.store.runs.finish(runner.masker.mask(result), runner.masker.conceal(counts.spec))
+    spec = replace(counts.spec, missing_grants=counts.denials.missing_grants)
+    return runner.store.runs.finish(runner.masker.mask(result), runner.masker.conceal(spec))
 
 
 async def _prepared(planned: PlannedComparison) -> PlannedComparison:

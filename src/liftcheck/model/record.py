@@ -125,6 +125,8 @@ class ComparisonSpec(Struct, frozen=True, kw_only=True):
     siblings: dict[str, str] = {}
     # Lines of the subject that a sibling has too, so that a baseline may quote them.
     siblings_say: tuple[str, ...] = ()
+    # The tools whose refusal came before most of the failures.
+    missing_grants: tuple[str, ...] = ()
 
     @property
     def guards_against_harm(self) -> bool:

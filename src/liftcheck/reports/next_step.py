@@ -54,6 +54,11 @@ def _step_for(record: ComparisonRecord, among_agents: bool) -> NextStep:
     result, spec = record.result, record.spec
     path, *flags = (words for words in spec.command if words[0] not in _EDITORS)
     runs = re.search(r"--runs (\d+) would settle", result.advice or "")
+    if spec.missing_grants:
+        grant = ("--allow-tools", ",".join([*_granted(flags), *spec.missing_grants]))
+        others = [words for words in flags if words[0] != "--allow-tools"]
+        why = "the failures follow a refused tool, so grant it"
+        return NextStep(why, _command("run", path, *others, grant))
     if result.status == "incomplete" and result.verdict != "worse":
         why = "mend the errors or raise the limit, and go on. Finished trials are reused"
         if not result.verdict and any(notice.code == "empty-replies" for notice in result.warnings):
@@ -104,6 +109,10 @@ def _step_on_text(record: ComparisonRecord, among_agents: bool) -> NextStep | No
     if result.verdict:
         return NextStep("these cases cannot tell the two apart, so draft harder ones", init)
     return None
+
+
+def _granted(flags: Sequence[Sequence[str]]) -> list[str]:
+    return [words[1] for words in flags if words[0] == "--allow-tools"]
 
 
 def _has_failures(result: Comparison) -> bool:

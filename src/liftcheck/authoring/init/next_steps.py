@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Any
 
 from liftcheck import registry
+from liftcheck.agents.coding.grants import SHELL, Grants
 from liftcheck.authoring.init.result import NextCommand
 from liftcheck.diagnostics import shown
 from liftcheck.engine.plan.commands import as_flags
@@ -56,6 +57,8 @@ def after(
     judged = any(c.judged or c.agent_input.user or c.agent_input.has_played_tools for c in needing)
     if judged and (judging := with_judge(options)) is not options:
         flags |= {"judge": judging.judge, "judge_cmd": judging.judge_cmd}
+    if grants := _lacking_grants(options, suites):
+        flags["allow_tools"] = (*options.allow_tools, *grants)
     run = ["run", where, *_typed(flags)]
     check = _step(["check", where], "free")
     if case_id is not None:
@@ -74,6 +77,23 @@ def after(
     if not any(suite.subject or suite.instructions for suite in suites):
         return [_step(run, "the pass rate; once a committed tool is edited, the verdict on that")]
     return [_step(run, "the verdict")]
+
+
+def _lacking_grants(options: Options, suites: Sequence[Suite]) -> list[str]:
+    """Lists the tools that cases ask for, and the shell for a coding task or a skill's scripts."""
+    if not any(spec.name in registry.CODING_AGENTS for spec in registry.agent_specs(options)):
+        return []
+    asked: list[str] = []
+    for suite in suites:
+        has_scripts = suite.subject and any(
+            any(suite.subject.glob(place)) for place in ("scripts/*", "skills/*/scripts/*")
+        )
+        for case in (case for case in suite.cases if not case.only_triggers):
+            asked += case.agent_input.allowed_tools
+            asked += (
+                [SHELL] if (has_scripts or case.repo) and case.agent_input.shell is None else []
+            )
+    return list(filter(Grants(options.allow_tools).lacks, dict.fromkeys(asked)))
 
 
 def _likely_agent(env: Mapping[str, str]) -> str:
