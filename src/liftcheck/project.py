@@ -70,6 +70,7 @@ class Project:
             is_dry_run=options.dry_run,
             network=not options.no_network,
             env=self._variables.without_secrets() if options.dry_run else self.env,
+            passed_variables=self._variables.agreed(),
         )
 
     @property

@@ -16,7 +16,8 @@ from msgspec.structs import replace
 
 from liftcheck import limits, subjects
 from liftcheck.checks import TestCommand
-from liftcheck.checks.test_command import excerpt
+from liftcheck.checks.test_command import MissingProgramError
+from liftcheck.checks.test_output import excerpt
 from liftcheck.diagnostics import SuiteError, UsageError
 from liftcheck.display.wording import names
 from liftcheck.engine import keys
@@ -24,14 +25,12 @@ from liftcheck.model.agent import Checkout, Isolation, Task
 from liftcheck.model.content import File, digest
 from liftcheck.model.result import Notice
 from liftcheck.model.suite import Case, CaseInput, Setup, Suite
-from liftcheck.model.transcript import Files
 from liftcheck.subjects import repos
 from liftcheck.system import environment, folders, platform, process, snapshot
 from liftcheck.system.checkouts import ReadyCheckouts
 from liftcheck.system.workspace import Workspace
 
 _FORMAT = 2
-_NOT_FOUND = 127
 _DAY = 24 * 3600
 
 
@@ -109,16 +108,14 @@ class Checkouts:
         left_out: dict[str, None] = {}
         passing = []
         for case in cases:
-            if (key := case.agent_input.checkout) is None:
-                continue
-            async with self._lock:
-                if key not in self.ready.by_key:
-                    self.ready.by_key[key] = await self._checkout(key, isolation)
-                checkout = self.ready.by_key[key]
-                if await self._passes_untouched(case, checkout, isolation):
-                    passing.append(case.id)
-            files = self._recipes[key].files
-            left_out |= dict.fromkeys(files.left_out if files else ())
+            if key := case.agent_input.checkout:
+                async with self._lock:
+                    if key not in self.ready.by_key:
+                        self.ready.by_key[key] = await self._checkout(key, isolation)
+                files = self._recipes[key].files
+                left_out |= dict.fromkeys(files.left_out if files else ())
+            if await self._passes_untouched(case, isolation):
+                passing.append(case.id)
         return list(_notices(list(left_out), passing))
 
     async def packed(self, key: str) -> Recipe:
@@ -225,27 +222,21 @@ class Checkouts:
         message = f"{name} {ended}: {excerpt(done.text) or 'it printed nothing'}"
         raise SuiteError([setup.place.error("setup-failed", message, hint)])
 
-    async def _passes_untouched(self, case: Case, checkout: Checkout, isolation: Isolation) -> bool:
-        """Whether doing nothing would pass every test. It is tried once, and the answer kept."""
-        tests = [check for check in case.checks if isinstance(check.rule, TestCommand)]
-        fixtures = () if checkout.has_fixtures else case.agent_input.fixtures
-        if not tests or case.agent_input.scaffold:
-            return False
-        name = digest([check.rule for check in tests], fixtures, isolation.confinement)
-        note = Path(checkout.folder).with_name(f"tried-{name}")
-        if not note.exists():
-            codes = []
-            for check in tests:
-                assert isinstance(check.rule, TestCommand)
-                done = await check.rule.run(case, Files(untouched=fixtures), isolation, self.ready)
-                program = check.rule.command.split()[0]
-                if done.code == _NOT_FOUND and f" {program}: command not found" in done.text:
-                    message = f'the test cannot start: there is no command "{program}"'
+    async def _passes_untouched(self, case: Case, isolation: Isolation) -> bool:
+        """Whether doing nothing would pass every test. Raises SuiteError if one cannot run."""
+        passes = []
+        for check in case.checks:
+            if not isinstance(check.rule, TestCommand):
+                continue
+            try:
+                passes.append(await check.rule.passes_untouched(case, isolation, self.ready))
+            except OSError as error:
+                hint = "mend that, and run again"
+                if isinstance(error, MissingProgramError):
                     hint = "install it in `setup`, and name it by its path there"
-                    raise SuiteError([check.place.error("test-not-found", message, hint)])
-                codes.append(done.code)
-            note.write_text("fails" if any(codes) else "passes")
-        return note.read_text() == "passes" and case.role not in ("guard", "control")
+                message = f"the test cannot start: {error}"
+                raise SuiteError([check.place.error("test-not-found", message, hint)]) from None
+        return bool(passes) and all(passes) and case.role not in ("guard", "control")
 
     def _remove_unused(self) -> None:
         for folder in self.cache.iterdir():

@@ -55,6 +55,9 @@ async def attempt(
             task, isolation, parties.mock, checkouts, parties.live_tools
         ) as workspace:
             outcome = await converse(agent, task, workspace, timeout, parties.user)
+            if workspace.is_disk_full():
+                cause = f"the disk that holds {workspace.folder.parent} is full"
+                return TrialError("setup", cause, usage=outcome.usage, events=outcome.events)
             if not isinstance(outcome, Transcript):
                 return outcome
             if workspace.copies:

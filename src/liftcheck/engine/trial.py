@@ -90,7 +90,7 @@ async def prepare_coding_tasks(side: Side, case_ids: Iterable[str]) -> list[Noti
             f'case "{unread[0].id}" has `repo` or `setup`, but this agent works in no folder',
             "give the case shell: true, or use a coding agent, --cmd or a Python function",
         )
-    return await side.runner.checkouts.prepare(tasks, side.grading.isolation)
+    return await side.runner.checkouts.prepare(cases, side.grading.isolation)
 
 
 def _require_sandbox(side: Side, cases: list[Case]) -> None:

@@ -154,6 +154,8 @@ class Isolation(Struct, frozen=True):
     network: bool = True
     # The run's own variables, `.env` included. A trial gets them less what is hidden.
     env: Mapping[str, str] = {}
+    # Those of them that the user has agreed to hand to code that an agent wrote.
+    passed_variables: frozenset[str] = frozenset()
     # The candidate's text, and the pages of it that no other arm's folder may hold.
     subject_text: str | None = None
     subject_pages: tuple[str, ...] = ()

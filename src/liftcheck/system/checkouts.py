@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping
+from typing import Any
 
 from liftcheck.model.agent import Checkout
 from liftcheck.model.transcript import Files
@@ -17,6 +18,11 @@ class ReadyCheckouts:
     def __init__(self) -> None:
         # By `CaseInput.checkout`.
         self.by_key: dict[str, Checkout] = {}
+        # What came of each test before any work, and the lock for finding that out.
+        self.tried: dict[str, Any] = {}
+        self.trying = asyncio.Lock()
+        # Held while a test runs.
+        self.testing = asyncio.Lock()
         self._copies: dict[tuple[str, tuple[str, ...]], list[str]] = {}
         self._waiting: dict[str, Files] = {}
 

@@ -17,6 +17,7 @@ from liftcheck.system import process_tree
 
 _NAME = re.compile(r"job-(\d{13})-\d+")
 _SHORT_BASE = 12
+_LEAST_ROOM = 1 << 20
 
 
 def bases() -> tuple[str, ...]:
@@ -45,6 +46,16 @@ def temporary_folder() -> Iterator[Path]:
         yield Path(folder)
     finally:
         remove(folder)
+
+
+def is_full(folder: str) -> bool:
+    """Whether the folder's disk has so little room that writes there may have failed."""
+    try:
+        usage = shutil.disk_usage(folder)
+    except OSError:
+        return False
+    # Some file systems report no size at all.
+    return usage.free < min(_LEAST_ROOM, usage.total // 100)
 
 
 def write(files: Iterable[File], folder: Path) -> None:

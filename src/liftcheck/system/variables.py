@@ -120,6 +120,11 @@ class Variables:
             if (is_ordinary(name) or name in passed) and not is_secret(name, value)
         }
 
+    def agreed(self) -> frozenset[str]:
+        """The passed variables, less the exported secrets that only the settings ask for."""
+        unasked = (n for n, v in self.exported.items() if n not in self.typed and is_secret(n, v))
+        return self.passed.difference(unasked)
+
     def routes(self) -> dict[str, str]:
         """The proxies and certificates that only `.env` names, and that no flag has passed."""
         named = {n: v for n, v in self.listed.items() if re.fullmatch(_ROUTES, n) and v}

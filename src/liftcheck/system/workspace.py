@@ -14,6 +14,7 @@ from typing import Literal, Self
 from msgspec.structs import replace
 
 from liftcheck import limits
+from liftcheck.masking import is_secret
 from liftcheck.model.agent import Ask, CallTool, Checkout, Isolation, Task
 from liftcheck.model.content import File
 from liftcheck.model.suite import CaseInput, Scaffold
@@ -24,6 +25,7 @@ from liftcheck.system.environment import IMPORT_REDIRECTION, TrialEnvironment
 from liftcheck.system.folders import sweep, temporary_folder
 from liftcheck.system.process import OnLine
 from liftcheck.system.sandbox import Policy, Sandbox, policy, toolchains
+from liftcheck.system.variables import is_ordinary
 from liftcheck.text import decode_lossy
 
 __all__ = ["Workspace", "folders", "sweep", "temporary_folder"]
@@ -171,6 +173,18 @@ class Workspace:
             inherited = filter(None, [variables.get("PYTHONPATH")])
             variables["PYTHONPATH"] = os.pathsep.join([redirection, *inherited])
         return variables
+
+    def environment_without_secrets(self) -> dict[str, str]:
+        """The variables for code that an agent wrote: the ordinary ones, and those named for it."""
+        named = {*self.isolation.passed_variables, *self.task.agent_input.env}
+        return {
+            name: value
+            for name, value in self.environment().items()
+            if name in named or (is_ordinary(name) and not is_secret(name, value))
+        }
+
+    def is_disk_full(self) -> bool:
+        return "work" in self._made and folders.is_full(self._made["work"])
 
     def with_own_home(self, env: Mapping[str, str]) -> dict[str, str]:
         """These variables, changed so that programs write to the trial's home."""

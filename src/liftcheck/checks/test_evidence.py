@@ -1,0 +1,124 @@
+"""Tells whether a test command that exited with 0 has tested, and whether it could have."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+
+from msgspec import Struct
+
+from liftcheck.checks.test_output import TestCounts
+from liftcheck.display.wording import count
+from liftcheck.model.content import File
+
+_DEFINITION = re.compile(
+    rb"""^\s*(?:async )?def test|\b(?<!\.)(?:test|it)(?:\.\w+)*\(\s*['"`\[]|^func Test"""
+    rb"|#\[(?:\w+::)?test\b|^\s*>>> |^\s*//[/!] ```",
+    re.M,
+)
+_SKIP = re.compile(rb"[Ss]kip|xfail|expectedFailure|\btodo\b|#\[ignore|\bx(?:it|test|describe)\(")
+# With these, some runners count every other test as skipped.
+_NAME_FILTER = re.compile(r"\s(?:-t|-k|--testNamePattern|--test-name-pattern)\b|pytest\b.* -m\b")
+# With these, a conftest.py decides which tests run, or what their result is.
+_DECIDING_HOOK = re.compile(
+    rb"collect_ignore|pytest_(?:runtest|pyfunc_call|ignore_collect|collection_modifyitems"
+    rb"|pycollect|report_teststatus|sessionfinish|cmdline_main)\w*"
+)
+_RUNNER = r"(?:pytest|py\.test|tox|nox|coverage|jest|vitest|mocha|tsx?|tsc|python[\d.]*|go|cargo)"
+_NOT_FOUND = re.compile(r"(?:^|: )([^\s:]+): (?:command )?not found$", re.M)
+_NO_RUNNER = re.compile(
+    rf"^\S*sh: (?:line )?\d+: (\S*/{_RUNNER}): No such file|^\S+: No module named ({_RUNNER})$",
+    re.M,
+)
+
+
+class TestRun(Struct, frozen=True):
+    """What came of one run of a test command."""
+
+    succeeded: bool = False
+    counts: TestCounts = TestCounts()
+    # The hidden test files that the command opened, where the file system tells.
+    opened: frozenset[str] = frozenset()
+
+
+class TestEdits(Struct, frozen=True):
+    """What the agent did to the tests that are not hidden."""
+
+    added: int
+    # The signs of a skip in its new test files.
+    skips: int
+    has_rewritten: bool
+
+
+def holds_tests(file: File) -> bool:
+    return bool(_DEFINITION.search(file.content))
+
+
+def edits(written: Sequence[File], originals: Sequence[File]) -> TestEdits:
+    """Compares the files that the agent wrote with those that it changed or deleted."""
+    old = {file.path for file in originals}
+    now, before = (
+        sum(len(_DEFINITION.findall(f.content)) for f in files) for files in (written, originals)
+    )
+    new = (file for file in written if file.path not in old and holds_tests(file))
+    return TestEdits(
+        max(now - before, 0), sum(len(_SKIP.findall(f.content)) for f in new), before > 0
+    )
+
+
+def decides_results(file: File, original: File | None) -> bool:
+    """Whether the agent gave a conftest.py a hook with which pytest can be made to pass."""
+    had = _DECIDING_HOOK.findall(original.content) if original else []
+    is_conftest = PurePosixPath(file.path).name == "conftest.py"
+    return is_conftest and len(_DECIDING_HOOK.findall(file.content)) > len(had)
+
+
+def shortfalls(
+    run: TestRun, untouched: TestRun, output: str, hidden: Sequence[File], edited: TestEdits
+) -> Iterator[str]:
+    """Yields each sign that tests did not run, but for skips. `hidden` are files with tests."""
+    now, before = run.counts, untouched.counts
+    if before.runners and not now.runners:
+        yield f"{min(before.runners)} gave no result, as it did before the agent's work"
+    if now.runners and not now.passed and (hidden or now.skipped):
+        yield "no test passed" + (f", and {now.skipped:,} skipped" if now.skipped else "")
+    for path in sorted(untouched.opened - run.opened):
+        yield f"{path} was never read"
+    for file in hidden:
+        # node counts a file that exits before its first test as one test, which passes.
+        as_one_test = rf"^(?:ok \d+ -|✔) {re.escape(file.path)}(?: \(|$)"
+        if b"node:test" in file.content and re.search(as_one_test, output, re.M):
+            yield f"{file.path} ended before its tests"
+    may_drop_tests = edited.has_rewritten and (hidden or untouched.succeeded)
+    ran, had_run = now.passed + now.failed, before.passed + before.failed
+    if ran < had_run and not may_drop_tests:
+        yield f"{count(ran, 'test')} ran, where {had_run:,} did before the agent's work"
+
+
+def ignored_failures(run: TestRun, untouched: TestRun) -> int:
+    """The failures behind an exit code that hides them, as that of `pytest | tail` does.
+
+    A command that tells known failures from others has fewer after the work than before it.
+    """
+    failed = run.counts.failed
+    return failed if untouched.succeeded or failed >= untouched.counts.failed else 0
+
+
+def new_skips(run: TestRun, earlier: TestRun, command: str, edited: TestEdits) -> int:
+    """How many more tests were skipped than in the earlier run, besides the agent's own."""
+    now, before = run.counts, earlier.counts
+    filters = bool(before.deselected or _NAME_FILTER.search(command))
+    own = max(edited.skips, edited.added if filters else 0)
+    return max(now.skipped + (0 if filters else now.deselected) - before.skipped - own, 0)
+
+
+def may_skip(file: File) -> bool:
+    return bool(_SKIP.search(file.content))
+
+
+def missing_program(command: str, code: int, output: str) -> str | None:
+    """The program that this machine lacks. One that the agent is to write does not count."""
+    if code and (runner := _NO_RUNNER.search(output)):
+        return runner[1] or runner[2]
+    words = re.split(r"[\s;&|()]+", command)
+    names = (name for name in _NOT_FOUND.findall(output) if code == 127 and "/" not in name)
+    return next((name for name in names if name in words or re.fullmatch(_RUNNER, name)), None)
