@@ -5,6 +5,7 @@ INDENTED = "Do this:\n\n    # Wait for it.\n    lock.acquire()\n\n    work()\n\n
 
 # (original, reply)
 SOUND_EDITS = [
+    ("1 adet dosya gerekmektedir.", "Bir dosya gerekir."),
     ("Try --force now. Try --clean now.", "Try --clean now. Try --force now."),
     ("-5%", "-%5"),
     ("30%", "30％"),
@@ -422,6 +423,7 @@ BROKEN_EDITS = [
 ]
 
 SOUND_TRANSLATIONS = [
+    ("Toplantı saat 10'da başlar.", "The meeting starts at 10:00."),
     ("It is a 5-year plan.", "Es ist ein Fünfjahresplan."),
     ("It is a 5-minute walk.", "Es sind 5 Gehminuten."),
     ("Wait 15 minutes or 6 months.", "Warten Sie eine Viertelstunde oder ein halbes Jahr."),

@@ -279,7 +279,7 @@ class TextComparison:
             if self._is_sign_in_words(literal, self.original, self.reply):
                 return True
             # "1st" may become "first", and a translator spells out numbers as the language would.
-            may_be_spelt = bool(ordinal or self._translated)
+            may_be_spelt = bool(ordinal or self._translated or self._is_one_spelt(value))
             return may_be_spelt and self._has(self._newly_spelt, value, unit, literal)
 
         if any(all(is_stated(*fact) for fact in way) for way in self.original.readings(literal)):
@@ -290,6 +290,11 @@ class TextComparison:
         )
         is_joined = name and (name[1], literal.text) in self.reply.numbered_names
         return bool(is_joined) and not literal.unit and literal.text not in self._in_reply
+
+    def _is_one_spelt(self, value: str) -> bool:
+        """Whether a 1 may have become Turkish "bir", which is the article too."""
+        is_one = value == "1" and self.reply.language == "tr"
+        return is_one and self.reply.copies_in_words("1") > self.original.copies_in_words("1")
 
     @staticmethod
     def _is_sign_in_words(literal: Literal, text: Inventory, other_text: Inventory) -> bool:

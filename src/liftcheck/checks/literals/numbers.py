@@ -75,7 +75,7 @@ def readings(literal: Literal, decimal_marks: str) -> list[Reading]:
         if translated and unit in _SECONDS and not scale:
             facts.append((f"{_plain(amount * _SECONDS[unit])} s", ""))
     clock, halves = _CLOCK.fullmatch(text), units.meanings(unit) & {"am", "pm"}
-    if clock and (halves or ":" in text or (translated and clock[2] and not unit)):
+    if clock and (halves or ":" in text or (translated and not unit)):
         hour, minutes = int(clock[1]), f"{clock[2] or '00'}:{clock[3] or '00'}"
         if len(halves) == 1:
             facts.append((f"{hour}:{minutes}", unit))
