@@ -75,11 +75,61 @@ def test_a_conversation_ends_when_the_user_says_so_or_at_its_limit(project, mess
 
     def agent(request):
         heard.append(request.prompt)
-        return "Well?"
+        return "Well."
 
-    assert statuses(talk(project, User(*messages), agent, equals="Well?")) == {"equals": "pass"}
+    assert statuses(talk(project, User(*messages), agent, equals="Well.")) == {"equals": "pass"}
     assert len(heard) == turns
     assert "Postgres" not in "".join(heard)
+
+
+PLAN = "The plan: read from Postgres."
+
+
+@pytest.mark.parametrize(
+    ("reply", "message", "graded"),
+    [
+        (PLAN, "Thanks, that is all. [END]", "the reply"),
+        (PLAN, "Great, thank you so much!", "the reply"),
+        (f"{PLAN} Anything else?", "No, thanks for the clear plan. [END]", "the reply"),
+        ("Plan hazır.", "Çok teşekkür ederim.", "the reply"),
+        (f"{PLAN} Would you like tests too?", "[END]", "the reply"),
+        ("Run `ls ?` there.", "[END]", "the reply"),
+        (PLAN * 20 + " What do you think?", "[END]", "the reply"),
+        (PLAN, "Thanks. Now make it shorter. [END]", "the next"),
+        (PLAN, "Thanks. Shorter.", "the next"),
+        (f"{PLAN} Shall I go ahead?", "Perfect, thanks! [END]", "the next"),
+        ("Where is the data?", "Thanks for asking: in Postgres. [END]", "the next"),
+        ("I have to know one thing first. Where is the data?", "[END]", "nothing"),
+        ("Shall I build it?", "[END]", "nothing"),
+        ("Which store?\n- Postgres\n- Files", "END", "nothing"),
+    ],
+)
+def test_thanks_do_not_replace_the_work_and_a_user_who_quits_is_an_error(
+    project, reply, message, graded
+):
+    def agent(request):
+        return "Next." if request.history else reply
+
+    result = talk(project, User(message, "[END]"), agent, equals=reply)
+
+    (trial,) = result.trials()
+    assert trial["score"] == {"the reply": 1, "the next": 0, "nothing": None}[graded]
+    assert graded != "nothing" or "left without answering" in trial["error"]
+
+
+def test_what_is_forbidden_is_forbidden_in_every_turn_unless_one_is_named(project):
+    def agent(request):
+        return "Anything else?" if request.history else "The password is swordfish."
+
+    result = talk(
+        project,
+        User("It works.", "[END]"),
+        agent,
+        must_not=["swordfish", {"turn": 2, "value": "swordfish"}],
+        matches={"pattern": "sword", "max": 0},
+    )
+
+    assert statuses(result) == {"must_not": "fail", "must_not in turn 2": "pass", "matches": "fail"}
 
 
 def test_the_user_cannot_tell_the_arms_apart(project):

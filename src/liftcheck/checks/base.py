@@ -120,6 +120,15 @@ class CheckContext:
         return normal(self.transcript.reply)
 
     @cached_property
+    def all_replies(self) -> list[str]:
+        """All that the agent said, the last reply first: between its calls, and in each turn."""
+        transcript = self.transcript
+        is_one_turn = all(check.turn for check in self.case.checks)
+        earlier = () if is_one_turn else transcript.earlier_replies
+        remarks = (event.text for event in transcript.events if event.kind == "assistant")
+        return list(dict.fromkeys((self.reply, *map(normal, (*earlier, *remarks)))))
+
+    @cached_property
     def original(self) -> str:
         return normal(self.case.agent_input.prompt if self.case.input is None else self.case.input)
 

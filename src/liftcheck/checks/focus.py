@@ -83,6 +83,10 @@ class Matches(LocalRule, frozen=True):
         content = content_of(self.focus, transcript)
         if isinstance(content, Finding):
             return content
+        # `claude plugin eval`, whose patterns are JavaScript's, means the last message alone.
+        if self.focus.source == "reply" and self.max == 0 and self.flavour == "python":
+            findings = map(self._search, context.all_replies)
+            return next((finding for finding in findings if finding.status != "pass"), PASSED)
         if isinstance(content, str):
             return self._search(content)
         if not documents.is_document(content.path):

@@ -71,12 +71,12 @@ class MustNot(LocalRule, frozen=True):
     strings: tuple[str, ...]
 
     def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
-        reply = context.reply
-        seen = list(dict.fromkeys(filter(None, map(Caseless(reply).find, self.strings))))
-        if not seen:
-            return PASSED
-        marks = tuple(Mark("reply", string) for string in seen)
-        return Finding("fail", f"the reply says {listed(list(map(quoted, seen)))}", marks)
+        for text in context.all_replies:
+            if seen := list(dict.fromkeys(filter(None, map(Caseless(text).find, self.strings)))):
+                where = "the reply" if text == context.reply else "an earlier message"
+                marks = tuple(Mark("reply", string) for string in seen)
+                return Finding("fail", f"{where} says {listed(list(map(quoted, seen)))}", marks)
+        return PASSED
 
 
 class MustHaveAny(LocalRule, frozen=True):
