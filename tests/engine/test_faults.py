@@ -69,7 +69,7 @@ def test_an_interrupted_run_resumes_and_an_edit_runs_only_the_candidate_anew(pro
     elsewhere = {"TMPDIR": str(project.write("../tmp/x", "").parent)}
     resumed = project.liftcheck(*arguments, env=elsewhere).json
     project.skill(body="Be brief.")
-    edited = project.liftcheck(*arguments).json
+    edited = project.liftcheck(*arguments, "--fail-on", "never").json
 
     assert process.returncode == 130
     assert "6 new trials kept" in said

@@ -39,13 +39,13 @@ def test_the_next_round_starts_before_a_straggler_that_cannot_end_the_run(projec
             third_round.set()
         if asked[question] == 2 and question == ("Question 1", True):
             await third_round.wait()
-        # Two ties keep two rounds from being enough, and six wins keep the run from giving up.
-        return "good" if request.instructions or request.prompt == "Question 4" else "bad"
+        # Four ties keep two rounds from being enough, and four wins keep the run from giving up.
+        return "good" if request.instructions or request.prompt[-1] in "34" else "bad"
 
     result = run(agent=agent, jobs=8, timeout=60)
 
     assert (result["verdict"], result["status"]) == ("better", "complete")
-    assert result["calls"]["agent"] == 20
+    assert result["calls"]["agent"] == 28
 
 
 @pytest.mark.parametrize("scoring", ["all", "share"])

@@ -148,7 +148,7 @@ def test_errors_cannot_pass_for_ties(suite):
 
 
 def test_an_error_that_could_change_nothing_leaves_the_run_complete(suite):
-    result = suite(SAME, SAME, (always(PASS), in_turn(ERROR, PASS, PASS))).run(runs=3)
+    result = suite(SAME, SAME, (in_turn(ERROR, PASS, PASS), always(PASS))).run(runs=3)
     assert (result["verdict"], result["status"]) == ("unclear", "complete")
 
 

@@ -12,6 +12,7 @@ only to someone who has seen neither half of it.
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from math import exp, floor, log
 from typing import NamedTuple
 
@@ -55,6 +56,8 @@ _HALVINGS = 30
 _CLOSE_ENOUGH = 0.01
 # Past this many distinct scores, they are rounded down to 1/840, which keeps a long run quick.
 _MOST_VALUES, _GRID = 840, 840
+# Looking ahead replays the same rounds many times over.
+_remembered = lru_cache(maxsize=4096)
 
 
 class Lead(NamedTuple):
@@ -64,6 +67,9 @@ class Lead(NamedTuple):
     other: Counts
     # Leader minus other, in the trials that make pairs.
     gains: Counts
+
+    def __hash__(self) -> int:
+        return hash(tuple(frozenset(counts.items()) for counts in self))
 
     def reversed(self) -> "Lead":
         return Lead(self.other, self.leader, betting.mirrored(self.gains))
@@ -111,6 +117,7 @@ class Bets(NamedTuple):
         on_both = tuple((f, g, weight * rest) for f, g, weight in self.on_arms)
         return self._replace(on_arms=on_both + _LONE_ARM_STAKES)
 
+    @_remembered
     def show(self, lead: Lead, lift: float, level: float) -> bool:
         """Whether the lead is shown to be over `lift`, with a chance of `level` to be wrong."""
         if betting.is_above(lead.gains, lift, level * self.pairs_share, self.on_pairs):
@@ -121,10 +128,12 @@ class Bets(NamedTuple):
                 return at_least >= needed
         return False
 
+    @_remembered
     def lower_bound(self, lead: Lead, level: float) -> float:
         """The most that the lead is shown to exceed."""
         return betting.lower_bound(lambda lift: self.show(lead, lift, level))
 
+    @_remembered
     def log_wealth_on_arms(self, lead: Lead) -> float:
         """What the bets on the arms' own means have won against "no lift", at the worst m."""
         for at_least, at_most in self._least_log_wealth(lead, 0):
@@ -160,7 +169,7 @@ def _growth(scores: Counts, mean: float, stake: float) -> tuple[float, float]:
     """The log of what a stake on "above `mean`" has won, and its derivative by `mean`."""
     kept, odds = 1 - stake, stake / mean
     won = slope = 0.0
-    for score, times in scores.items():
+    for score, times in sorted(scores.items()):
         factor = kept + odds * score
         won += times * log(factor)
         slope -= times * score / factor
