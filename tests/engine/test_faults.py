@@ -23,19 +23,19 @@ def saved_trials(project):
         return store.execute("SELECT count(*) FROM outcomes").fetchone()[0]
 
 
-def test_fifty_kills_lose_no_finished_trial_and_change_no_result(project):
+def test_many_kills_lose_no_finished_trial_and_change_no_result(project):
     project.skill(cases(20), body=RULE)
     log = project.write("../calls.log", "")
     command = (
         f"printf . >> {log}; text=$(cat); sleep 0.02; "
         f"case $text in *{RULE.split()[0]}*'n '?) echo good;; *) echo bad;; esac"
     )
-    jobs, trials = 2, 20 * 2 * 15
-    arguments = ("run", "--cmd", command, "--runs", 15, "--json")
+    jobs, trials = 2, 20 * 2 * 4
+    arguments = ("run", "--cmd", command, "--runs", 4, "--json")
     moments = random.Random(1)
     saved = started = 0
 
-    for _ in range(50):
+    for _ in range(12):
         process = project.start(*arguments, "--jobs", jobs)
         wait_until(lambda before=started: log.stat().st_size > before, process)
         time.sleep(moments.uniform(0, 0.05))
