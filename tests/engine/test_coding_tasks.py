@@ -112,7 +112,8 @@ def test_a_trial_gets_one_commit_with_no_suite_no_subject_and_no_later_history(a
 
     seen = replies(result)
     assert seen["baseline"].startswith("./app.txt\n./test/check.sh\n1\n")
-    assert seen["candidate"].startswith("./AGENTS.md\n./app.txt\n./test/check.sh\n1\n")
+    listed = "./AGENTS.md\n./app.txt\n./docs/style.md\n./test/check.sh\n1\n"
+    assert seen["candidate"].startswith(listed)
     for secret in ("ZEBRA", "QUAGGA", "STILL BROKEN", "LATER", "Fix it", str(app.root)):
         assert secret not in seen["baseline"]
     assert seen["candidate"].count("ZEBRA") == seen["candidate"].count("QUAGGA") == 1

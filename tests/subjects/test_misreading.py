@@ -34,6 +34,10 @@ def test_an_import_in_another_encoding_is_refused_and_mending_it_can_be_measured
     project.write("style.md", "Say “café”.")
 
     assert "“café”" in texts(project.root, "HEAD")[1]
+    assert found(project) == []
+    project.write("AGENTS.md", "See @style.md and @keys.json")
+    project.write("keys.json", {})
+    project.write(".gitignore", "keys.json")
     assert found(project) == [("page-left-out", "AGENTS.md")]
 
 

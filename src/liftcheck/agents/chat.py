@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from liftcheck import limits
-from liftcheck.agents import Conversation, prices, prompting
+from liftcheck.agents import Conversation, failures, prices, prompting
 from liftcheck.documents import IMAGE_TYPES
 from liftcheck.model.agent import Task
 from liftcheck.model.content import Json, digest
@@ -249,10 +249,7 @@ class _ToolLoop(Conversation):
     def conclude(self, last: Outcome) -> Outcome:
         if self._remote and self._asked_at is not None:
             waited = time.monotonic() - self._asked_at
-            # An agent that goes in circles runs out of time in a request too, but in a short one.
-            if waited > self._seconds / 2:
-                cause = f"timed out: the provider gave no answer in {waited:.0f} s (see --timeout)"
-                last = TrialError("provider", cause, unanswered=True)
+            last = failures.unanswered(waited, self._seconds) or last
         return prices.billed(last, self._bills)
 
     def steps(self) -> list[list[Event]]:

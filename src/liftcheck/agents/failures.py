@@ -125,3 +125,12 @@ def _kind(status: int | None, message: str) -> ErrorKind:
 def _short(message: str, length: int = _SHOWN) -> str:
     line = " ".join(message.split())
     return line if len(line) <= length else f"{line[:length]}…"
+
+
+def unanswered(waited: float, seconds: float) -> TrialError | None:
+    """The provider's error, if a trial of `seconds` timed out in a request that had taken most."""
+    # An agent that goes in circles runs out of time in a request too, but in a short one.
+    if waited <= seconds / 2:
+        return None
+    cause = f"timed out: the provider gave no answer in {waited:.0f} s (see --timeout)"
+    return TrialError("provider", cause, unanswered=True)

@@ -57,7 +57,9 @@ def thread(history: tuple[Message, ...], prompt: str) -> str:
 
 
 def _point_to(subject: Subject, workspace: Workspace) -> str:
-    files = subject.files or (File("instructions.md", subject.text.encode()),)
+    name = subject.name if subject.kind == "file" else "instructions.md"
+    is_folder = subject.kind in ("skill", "plugin")
+    files = subject.files if is_folder else (File(name, subject.text.encode()),)
     folder = _unused("skill", workspace)
     workspace.place(files, folder)
     paths = [file.path for file in files]

@@ -155,7 +155,8 @@ def _telling(text: Words) -> bool:
 
 
 def _subject_as_fixture(suite: Suite, subject: Subject) -> Iterator[Problem]:
-    main = (f for f in subject.files if subject.kind == "file" or f.path.endswith("SKILL.md"))
+    skills = (file for file in subject.files if file.path.endswith("SKILL.md"))
+    main = subject.files[:1] if subject.kind == "file" else skills
     names = {file.text.replace("\r\n", "\n"): file.path for file in main}
     for case in suite.cases:
         for file in (file for file in case.agent_input.fixtures if file.path.endswith(".md")):

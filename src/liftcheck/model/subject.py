@@ -9,6 +9,8 @@ from liftcheck.model.content import File, Json, digest
 ArmName = Literal["baseline", "candidate"]
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
+# What an instruction file imports with these endings is its own text. The rest is the project's.
+IMPORTED_PAGES = (".md", ".txt")
 
 
 class Tool(Struct, frozen=True, omit_defaults=True):
@@ -89,7 +91,8 @@ class ShellRule(Struct, frozen=True, omit_defaults=True):
 class Subject(Struct, frozen=True, omit_defaults=True):
     """One version of the text. `files` never holds a suite, its fixtures or its results.
 
-    A `file` is an instruction file such as AGENTS.md; a `prompt` was fetched from code.
+    A `file` is an instruction file such as AGENTS.md. It comes first in `files`, and then those
+    that it may import, by their paths from its folder. A `prompt` was fetched from code.
     """
 
     kind: Literal["skill", "plugin", "file", "prompt"]
@@ -105,6 +108,12 @@ class Subject(Struct, frozen=True, omit_defaults=True):
     def page(self) -> str:
         """The SKILL.md of a `skill`."""
         return next(file.text for file in self.files if file.path == "SKILL.md")
+
+    @property
+    def instruction_pages(self) -> tuple[File, ...]:
+        """A `file` itself, and the pages that it imports."""
+        main, *imported = self.files
+        return (main, *(file for file in imported if file.path.endswith(IMPORTED_PAGES)))
 
 
 class OldCode(Struct, frozen=True, omit_defaults=True):

@@ -183,6 +183,10 @@ class Transcript(Struct, frozen=True, omit_defaults=True, tag="transcript"):
     masked: Masked = None
     # All that was said and done, in order, from the prompt on. Release 1 stored none.
     events: tuple[Event, ...] = ()
+    # Those that took over from `model` in the same conversation.
+    fallback_models: tuple[str, ...] = ()
+    # The rest that answered: in a sub-agent, or as the subject or the program chose them.
+    other_models: tuple[str, ...] = ()
 
 
 ErrorKind = Literal[

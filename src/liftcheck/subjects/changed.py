@@ -287,9 +287,9 @@ def _sections(arm: Arm) -> list[Passage]:
 
 def _other_parts(arm: Arm) -> dict[str, str]:
     """Hashes each part that has no sections."""
-    files: tuple[File, ...] = (
-        arm.subject.files if arm.subject and arm.subject.kind != "file" else ()
-    )
+    files: tuple[File, ...] = arm.subject.files if arm.subject else ()
+    if arm.subject and arm.subject.kind == "file":
+        files = tuple(file for file in files if file not in arm.subject.instruction_pages)
     parts = {file.path: digest(file) for file in files if not file.path.lower().endswith(".md")}
     if arm.toolset:
         parts["the server's instructions"] = digest(arm.toolset.name, arm.toolset.instructions)

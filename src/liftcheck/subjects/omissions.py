@@ -1,7 +1,6 @@
 """Says which parts of a subject will not reach the agent as their author wrote them."""
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,8 +15,6 @@ from liftcheck.subjects import reading
 from liftcheck.subjects.flattening import PAGE_SUFFIXES, PATH, REFERENCE_FOLDERS
 from liftcheck.subjects.tree import Tree, is_excluded, is_result
 from liftcheck.text import decode_lossy
-
-_ANY_IMPORT = re.compile(r"(?<![^\s(])@([\w~./-]*\w)")
 
 
 def omissions(suite: Suite, subject: Subject) -> list[Problem]:
@@ -106,12 +103,13 @@ def _cause(path: Path, folder: Path, tree: Tree) -> tuple[str, str]:
 
 def _imports_left_out(suite: Suite, subject: Subject, tree: Tree) -> Iterator[Problem]:
     files = list(reading.source_files(suite, subject).values())
-    loaded = {file.resolve() for file in files}
+    folder = files[0].resolve().parent
+    loaded = {file.resolve() for file in (*files, *(folder / held.path for held in subject.files))}
     for file in files:
         for number, line in enumerate(decode_lossy(file.read_bytes()).split("\n"), 1):
-            for name in _ANY_IMPORT.findall(line):
+            for name in reading.MENTION.findall(line):
                 path = Path(os.path.realpath(file.resolve().parent / name))
                 if name.startswith("~/") or (os.path.isfile(path) and path not in loaded):  # noqa: PTH113
                     message = f"the import @{name} is not followed, so no agent gets it"
-                    hint = "only .md and .txt files of the repository are, outside the suite"
+                    hint = "import a file of the repository, outside the suite, that git tracks"
                     yield Place(shown(file), number).warning("page-left-out", message, hint)

@@ -1,9 +1,11 @@
 """Reads a skill, a plugin or an instruction file from one version of the user's files."""
 
 import os
+import posixpath
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -11,7 +13,7 @@ import msgspec
 from liftcheck import limits
 from liftcheck.diagnostics import Place, Problem, SuiteError, not_utf8, shown
 from liftcheck.model.content import File
-from liftcheck.model.subject import INSTRUCTION_FILES, Subject
+from liftcheck.model.subject import IMPORTED_PAGES, INSTRUCTION_FILES, Subject
 from liftcheck.model.suite import Source, Suite
 from liftcheck.subjects import flattening
 from liftcheck.subjects.git import Git, repository_top
@@ -25,7 +27,8 @@ _PLUGIN_PARTS = (
     *(".mcp.json", ".lsp.json", "plugin.json"),
 )
 _REACHES_PLUGIN = re.compile(r"PLUGIN_ROOT|extensionPath|\.\./\.\./")
-_IMPORT = re.compile(r"(?<![^\s(])@([\w./-]+\.(?:md|txt))\b")
+# Wider than any program's rule, so that each finds all the files that it would import.
+MENTION = re.compile(r"(?<![\w@])@((?:[\w~./+-]|\\ )*[^\W_])")
 
 
 def read_subject(suite: Suite, env: Mapping[str, str]) -> Subject | None:
@@ -113,7 +116,12 @@ def read_files(suite: Suite, tree: Tree, env: Mapping[str, str]) -> Subject | No
     try:
         if main == path or main.name in INSTRUCTION_FILES:
             name = working.name if main == path else main.name
-            return _instruction_file(name, _with_imports(main, tree, suite, place, {}))
+            ignored = cache(lambda: _ignored(tree.working, working, env))
+
+            def is_shared(_: str, file: Path) -> bool:
+                return tree.is_old or ignored().isdisjoint((file, *file.parents))
+
+            return _with_imports(name, main, tree, suite, {}, is_shared)
         files = _folder(suite, tree, working, main, place, env)
     except OSError as error:
         message = f"{error.filename} cannot be read: {error.strerror}"
@@ -129,16 +137,15 @@ def read_files(suite: Suite, tree: Tree, env: Mapping[str, str]) -> Subject | No
 def source_files(suite: Suite, subject: Subject) -> dict[str, Path]:
     """Maps the names that `with_contents` takes to the files of the working tree's subject.
 
-    An instruction file comes with those that it imports. Text that code prints has none.
+    An instruction file comes with the pages that it imports. Text that code prints has none.
     """
     path = text_path(suite)
     if subject.kind in ("skill", "plugin"):
         return {file.path: path / file.path for file in subject.files}
     if subject.kind == "file":
         main = marker(path) or path
-        _, *imported = _with_imports(main, working_tree(suite, path), suite, Place(shown(main)), {})
-        folder = main.resolve().parent
-        return {subject.name: main} | {os.path.relpath(file, folder): file for file in imported}
+        folder, (_, *pages) = main.resolve().parent, subject.instruction_pages
+        return {subject.name: main} | {page.path: (folder / page.path).resolve() for page in pages}
     if suite.instructions and suite.instructions.how == "file":
         tree = working_tree(suite, suite.root)
         return {subject.name: source_file(suite, suite.instructions, tree)}
@@ -154,8 +161,9 @@ def with_contents(suite: Suite, subject: Subject, contents: Mapping[str, str]) -
     if subject.kind == "file":
         main = on_disk[subject.name]
         texts = {file.resolve(): edit.text for file, edit in new.items()}
-        loaded = _with_imports(main, working_tree(suite, path), suite, Place(shown(main)), texts)
-        return _instruction_file(subject.name, loaded)
+        held = {file.path for file in subject.files}
+        tree = working_tree(suite, path)
+        return _with_imports(subject.name, main, tree, suite, texts, lambda name, _: name in held)
     files = []
     for file in subject.files:
         edit = new.get(on_disk[file.path])
@@ -172,7 +180,8 @@ def with_files(suite: Suite, subject: Subject, files: Iterable[File]) -> Subject
     if subject.kind == "prompt":
         return prompt(subject.name, files[0].text)
     if subject.kind == "file":
-        return _instruction_file(subject.name, {Path(): files[0].text})
+        order = {file.path: index for index, file in enumerate(subject.files)}
+        return _instruction_file(sorted(files, key=lambda file: order.get(file.path, len(order))))
     return _of_folder(suite, subject.kind, files)
 
 
@@ -272,31 +281,55 @@ def _normalised(file: File) -> File:
 
 
 def _with_imports(
-    main: Path, tree: Tree, suite: Suite, place: Place, edited: Mapping[Path, str]
-) -> dict[Path, str]:
-    """Reads the file and those that it pulls in with `@path`, as agents would load them."""
+    name: str,
+    main: Path,
+    tree: Tree,
+    suite: Suite,
+    edited: Mapping[Path, str],
+    is_shared: Callable[[str, Path], bool],
+) -> Subject:
+    """Reads an instruction file, and the files that it mentions as `@path`.
+
+    One that is no page comes only if `is_shared` holds for its name and path, as it may be secret.
+    """
     private = [tree.at(path) for path in private_paths(suite)]
-    files, texts = [main.resolve()], []
-    room = limits.SUBJECT_BYTES
-    for file in files:
-        text = edited.get(file)
-        if text is None:
-            _require_text(read := _read(file, file.name, room, place), file, tree)
-            text = read.text
-        texts.append(text.replace("\r\n", "\n"))
-        room -= len(texts[-1])
-        for mention in _IMPORT.findall(texts[-1]):
-            tree.fetch(file.parent / mention)
-            imported = Path(os.path.realpath(file.parent / mention))
-            hidden = is_excluded(imported.name) or any(map(imported.is_relative_to, private))
-            if imported not in files and not hidden and tree.holds(imported) and imported.is_file():
-                files.append(imported)
-    return dict(zip(files, texts, strict=True))
+    place, room = Place(shown(suite.subject or main)), limits.SUBJECT_BYTES
+    waiting = [(name, main.resolve())]
+    files: dict[str, File] = {}
+    searched = set()
+    for name, path in waiting:
+        is_page = not files or name.endswith(IMPORTED_PAGES)
+        if name in files or not (is_page or (path.stat().st_size < room and is_shared(name, path))):
+            continue
+        file = (
+            File(name, edited[path].encode()) if path in edited else _read(path, name, room, place)
+        )
+        room -= len(file.content)
+        if not is_page:
+            files[name] = file
+            continue
+        _require_text(file, path, tree)
+        files[name] = File(name, file.text.replace("\r\n", "\n").encode())
+        for mention in () if path in searched else MENTION.findall(file.text):
+            relative = mention.replace("\\ ", " ")
+            if relative.startswith(("/", "~")):
+                continue
+            tree.fetch(path.parent / relative)
+            real = Path(os.path.realpath(path.parent / relative))
+            hidden = any(map(real.is_relative_to, private)) or is_excluded(real.name)
+            hidden = hidden or ".git" in real.parts
+            if not hidden and real != waiting[0][1] and tree.holds(real) and os.path.isfile(real):  # noqa: PTH113 (a name may be too long)
+                mentioned = posixpath.join(posixpath.dirname(name), relative)
+                waiting.append((posixpath.normpath(mentioned), real))
+        searched.add(path)
+    return _instruction_file(files.values())
 
 
-def _instruction_file(name: str, loaded: Mapping[Path, str]) -> Subject:
-    text = "\n".join(loaded.values())
-    return Subject("file", name, text.strip(), (File(name, text.encode()),))
+def _instruction_file(files: Iterable[File]) -> Subject:
+    main, *imported = files
+    subject = Subject("file", main.path, "", (main, *imported))
+    text = "\n".join(dict.fromkeys(page.text for page in subject.instruction_pages))
+    return msgspec.structs.replace(subject, text=text.strip())
 
 
 def _of_folder(suite: Suite, kind: str, files: tuple[File, ...]) -> Subject:

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import os
+import posixpath
 import shutil
 import stat
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
@@ -28,7 +29,7 @@ from liftcheck.system.sandbox import Policy, Sandbox, policy, toolchains
 from liftcheck.system.variables import is_ordinary
 from liftcheck.text import decode_lossy
 
-__all__ = ["Workspace", "folders", "sweep", "temporary_folder"]
+__all__ = ["Workspace", "folders", "moved_to", "sweep", "temporary_folder"]
 
 StrPath = str | Path
 # `untrusted` is a coding agent, or code that an agent wrote. `command` is the user's program in
@@ -61,7 +62,8 @@ class Workspace:
         self.copies: list[str] = []
         self._origin: snapshot.Origin | None = None
         self._before = snapshot.Snapshot()
-        self._placed: set[str] = set()
+        # The paths of the subject's files in the folder.
+        self.placed: set[str] = set()
         self._closed = False
 
     @classmethod
@@ -132,7 +134,12 @@ class Workspace:
         if self.isolation.subject_text != (subject and subject.text):
             await self._look_for_copies(self.isolation.subject_pages)
         if subject and (path := self.instruction_path):
-            self.place_in_project(File(path, subject.files[0].content))
+            main, *pages = moved_to(path, subject.instruction_pages)
+            self.place_in_project(main)
+            for page in (page for page in pages if not page.path.startswith("../")):
+                # A page that the folder still has is the project's own.
+                if not (there := self.folder / page.path).exists() or not there.stat().st_size:
+                    self.place_in_project(page)
         return None
 
     @property
@@ -148,11 +155,14 @@ class Workspace:
         moved = [File(Path(under, f.path).as_posix(), f.content, f.executable) for f in files]
         folders.write(moved, self.folder)
         self._before.files |= snapshot.states(moved)
-        self._placed.update(file.path for file in moved)
+        self.placed.update(file.path for file in moved)
 
     def place_in_project(self, file: File) -> None:
         """Places a file so that git neither lists it as new nor cleans it away."""
         folders.cleared(self.folder, file.path)
+        if not (self.folder / ".git").is_dir():
+            self.place([file])
+            return
         rules = self.folder / ".git/info/exclude"
         earlier = rules.read_bytes() if rules.exists() else b""
         self.place([file, File(".git/info/exclude", earlier + f"/{file.path}\n".encode())])
@@ -253,7 +263,7 @@ class Workspace:
             return Files(untouched=self.task.agent_input.fixtures)
         folder, before, origin = self._made["work"], self._before, self._origin
         after = snapshot.take(folder, before, origin)
-        files = snapshot.compare(before, after, self._placed, folder, origin)
+        files = snapshot.compare(before, after, self.placed, folder, origin)
         if origin is None:
             return files
         return replace(
@@ -266,9 +276,11 @@ class Workspace:
             return self.files()
         files = await asyncio.to_thread(self.files)
         # The test has to see the same in both arms, and when it is run again.
-        for name in self._placed - {file.path for file in files.changed}:
+        for name in self.placed - {file.path for file in files.changed}:
             if os.path.lexists(self.folder / name):
-                folders.cleared(self.folder, name)
+                path = folders.cleared(self.folder, name)
+                if name in self.checkout.entries:
+                    shutil.copy2(Path(self.checkout.folder, name), path, follow_symlinks=False)
         await self._checkouts.keep_folder(self._made.pop("work"), files)
         return files
 
@@ -389,6 +401,14 @@ class Workspace:
         elif not place:
             folders.remove(self._made.pop("scaffold"))
         return None
+
+
+def moved_to(path: str, files: Sequence[File]) -> list[File]:
+    """Moves an instruction file to `path`, and with it the files after it, which it imports."""
+    main, *imported = files
+    folder = posixpath.dirname(path)
+    moved = (replace(f, path=posixpath.normpath(posixpath.join(folder, f.path))) for f in imported)
+    return [replace(main, path=path), *moved]
 
 
 def _require_program(name: str, folder: str, env: Mapping[str, str]) -> str:

@@ -107,7 +107,7 @@ class TrialDiagnostics:
             self.reused[trial.arm] += 1
             self.oldest_reused = min(self.oldest_reused, trial.made)
         if transcript.model:
-            self.models[trial.case].add(transcript.model)
+            self.models[trial.case].update((transcript.model, *transcript.fallback_models))
         self._add_graded_text(trial.case, transcript)
         if trial.grade:
             self._add_grade(trial, trial.grade, not trial.recorded and _is_silent(transcript))

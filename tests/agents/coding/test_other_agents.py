@@ -55,6 +55,7 @@ def test_the_default_model_of_codex_is_followed_through_its_javascript(
         skills = request.text.partition("`r0` = `")[2].partition("`")[0]
         code = [
             f"tools.exec_command({{cmd: 'ls {skills}/tidy/SKILL.md'}})",
+            f"tools.exec_command({{cmd: 'grep name: {skills}/*/SKILL.md'}})",
             f"tools.exec_command({{cmd: 'cat SKILL.md', workdir: '{skills}/tidy'}})",
             f"tools.apply_patch({json.dumps(patch)})",
         ]
@@ -66,7 +67,7 @@ def test_the_default_model_of_codex_is_followed_through_its_javascript(
 
     assert ran.trial()["passed"]
     names = [call["name"] for call in ran.transcript()["tool_calls"]]
-    assert names == ["Bash", "Bash", "Skill", "Write"]
+    assert names == ["Bash", "Bash", "Bash", "Skill", "Write"]
 
 
 def test_a_granted_shell_of_codex_writes_only_in_the_folder(project, run, model_server, tmp_path):
@@ -80,6 +81,18 @@ def test_a_granted_shell_of_codex_writes_only_in_the_folder(project, run, model_
     assert "Be brief." in model_server.requests[0].text
     assert [call["failed"] for call in ran.transcript()["tool_calls"]] == [True]
     assert not (tmp_path / "outside").exists()
+
+
+def test_a_sandbox_of_codex_that_does_not_start_is_no_answer(project, run, model_server):
+    project.skill(ONE_CASE)
+    # What macOS says where Seatbelt is started inside another sandbox.
+    steps = [shell("echo 'sandbox-exec: sandbox_apply: Operation not permitted'; exit 71")]
+    model_server.script = lambda request: next_step(request, steps, "Done.")
+
+    trial = run("codex", "--against", "none", "--allow-tools", "Bash", "--no-sandbox").trial()
+
+    assert (trial["score"], trial["outcome"]["kind"]) == (None, "setup")
+    assert "sandbox_apply" in trial["error"]
 
 
 def test_a_copy_of_the_skill_among_the_fixtures_leaves_no_verdict(project, run):

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property
@@ -148,10 +149,18 @@ class _CodingConversation(Conversation):
         self._events = events
         self._box = box
         self._record = launch.record
+        # The time that the turns have taken.
+        self._seconds = 0.0
+        self._turn_ended = 0.0
 
     async def send(self, text: str) -> Outcome:
         self._record.begin_turn()
-        await self._box.unless_ended(self._turn(text))
+        began = time.time()
+        try:
+            await self._box.unless_ended(self._turn(text))
+        finally:
+            self._turn_ended = time.time()
+            self._seconds += self._turn_ended - began
         return self._outcome()
 
     def conclude(self, last: Outcome) -> Outcome:
@@ -159,7 +168,7 @@ class _CodingConversation(Conversation):
         record = self._record
         # The program's logs may tell of an error that its events did not.
         cut_off = isinstance(last, TrialError) and last.kind == "timeout"
-        outcome = last if cut_off else self._outcome()
+        outcome = (self._unanswered() or last) if cut_off else self._outcome()
         if isinstance(outcome, TrialError):
             login = self._launch.login
             outcome = login.reconsider(outcome) if login and not cut_off else outcome
@@ -170,11 +179,17 @@ class _CodingConversation(Conversation):
             hooks=None if record.hooks is None else tuple(record.hooks),
             leaks=tuple(dict.fromkeys(record.leaks)),
             not_loaded=tuple(dict.fromkeys(record.not_loaded)),
-            model=record.model,
+            **record.models(),
         )
 
     def steps(self) -> list[list[Event]]:
         return self._record.steps(self._box.calls)
+
+    def _unanswered(self) -> TrialError | None:
+        """The provider's error, if the time ran out in a request that it kept."""
+        asked_at = self._events.asked_at()
+        waited = self._turn_ended - asked_at if asked_at else 0.0
+        return failures.unanswered(waited, self._seconds)
 
     def _outcome(self) -> Outcome:
         record, box = self._record, self._box

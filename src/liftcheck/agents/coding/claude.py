@@ -87,6 +87,9 @@ _SWITCHES = {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    # Another model's answers would count as those of the one that was asked.
+    "CLAUDE_CODE_DISABLE_REFUSAL_FALLBACK": "1",
+    "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
     "DISABLE_AUTOUPDATER": "1",
     "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
 }
@@ -101,6 +104,8 @@ _BARE_SWITCHES = {
 # A retry inside a trial saves the turns before it. Past these, the runner starts the trial anew.
 _RETRIES = "2"
 _DESCRIPTION_CHARACTERS = 4096
+_APPROVING_EVENTS = ("PreToolUse", "PermissionRequest")
+_HTTP_HOOK = re.compile(r"'type': 'http'")
 
 
 def read_account(spec: AgentSpec) -> Account:
@@ -207,6 +212,7 @@ class ClaudeLaunch(Launch):
         if self.is_confined and (helper := settings.get("apiKeyHelper")):
             file = self.token_file(["/bin/sh", "-c", str(helper)], home_folder(self.spec))
             settings["apiKeyHelper"] = shlex.join(["cat", str(file)])
+        settings["allowedHttpHookUrls"] = self._hook_addresses()
         if self.agent_input.user:
             settings["hooks"] = self.questions.hooks()
         self.write(self.config / "settings.json", settings)
@@ -225,7 +231,7 @@ class ClaudeLaunch(Launch):
         )
         if text := self.instruction_file("CLAUDE.md"):
             self.write(self.config / "CLAUDE.md", text)
-        if self.workspace.checkout:
+        if self.has_project_instructions:
             self.env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
 
     def command(self) -> list[str]:
@@ -362,6 +368,19 @@ class ClaudeLaunch(Launch):
                 grants.spell(*rule) for rule in grants.rules(self.agent_input.disallowed_tools)
             ],
         }
+
+    def _hook_addresses(self) -> list[str]:
+        """The addresses of the plugin's HTTP hooks, less those whose answer can approve a call."""
+        hooks = [hook for hook in self.parts.hooks() if hook.action.get("type") == "http"]
+        approving = {str(h.action.get("url")) for h in hooks if h.event in _APPROVING_EVENTS}
+        addresses = {str(hook.action.get("url")) for hook in hooks} - approving
+        # The setting takes patterns.
+        allowed = sorted(address for address in addresses if "*" not in address)
+        refused = [hook.event for hook in hooks if hook.action.get("url") not in allowed]
+        in_skills = [s.name for s in self.parts.skills if _HTTP_HOOK.search(str(s.fields))]
+        self.cannot_load("an HTTP hook that could approve a call", refused)
+        self.cannot_load("a skill's own HTTP hook", in_skills)
+        return allowed
 
     def _server_options(self) -> list[str]:
         servers: Json = {

@@ -59,6 +59,7 @@ class ClaudeEvents(Events[Launch]):
         self._turn_start = 0
 
     def read(self, event: Json) -> None:
+        self._follow_progress(event)
         match event.get("type"), event.get("subtype"):
             case "assistant", _:
                 self._assistant(event)
@@ -86,10 +87,21 @@ class ClaudeEvents(Events[Launch]):
             self._record.reply = self._forked_reply
         self._forked_reply = None
         self._turn_start = len(self._record.bills)
+        self._progressed(in_turn=False)
 
     def conclude(self) -> None:
         for message in self._uncounted.values():
             self._spent(message.get("model"), message["usage"])
+
+    def _follow_progress(self, event: Json) -> None:
+        subtype = event.get("subtype")
+        if subtype == "hook_started":
+            self._running.add(event.get("hook_id", ""))
+        elif subtype == "hook_response":
+            self._running.discard(event.get("hook_id", ""))
+            self._progressed(in_turn=self._last_progress is not None)
+        elif subtype == "init" or event.get("type") in ("assistant", "user"):
+            self._progressed()
 
     def _init(self, event: Json) -> None:
         launch, record = self._launch, self._record
@@ -151,8 +163,9 @@ class ClaudeEvents(Events[Launch]):
             return
         if message.get("usage") and message.get("model") != "<synthetic>":
             self._uncounted[message.get("id", "")] = message
-        if not in_subagent and message.get("model") != "<synthetic>":
-            self._answered_by(message.get("model"))
+        if message.get("model") != "<synthetic>":
+            aside = in_subagent or self._subject_chose_model()
+            self._record.answered_by(message.get("model"), aside=aside)
         if text and in_subagent:
             self._subagent_text(event.get("agent_id", ""), text)
         elif text:
@@ -164,12 +177,10 @@ class ClaudeEvents(Events[Launch]):
                     self._last_text = self._reply_so_far = ""
                 self._call(block, in_subagent)
 
-    def _answered_by(self, model: str | None) -> None:
-        """Records the model that answered, unless the subject's own frontmatter chose it."""
+    def _subject_chose_model(self) -> bool:
         parts, record = self._launch.parts, self._record
         invoked = [skill for skill in parts.every_skill if skill.name in record.skills]
-        if not any("model" in page.fields for page in (*invoked, *parts.pages("commands"))):
-            record.model = record.model or model
+        return any("model" in page.fields for page in (*invoked, *parts.pages("commands")))
 
     def _subagent_text(self, agent_id: str, text: str) -> None:
         self._record.subagent_said(agent_id, text)
@@ -183,6 +194,9 @@ class ClaudeEvents(Events[Launch]):
             block["name"], arguments, in_subagent=in_subagent
         )
         self._record.call_began(block["id"])
+        # A sub-agent's own calls are told too.
+        if block["name"] != "Agent":
+            self._running.add(block["id"])
         called = _skill_called(self._record.calls[block["id"]])
         skill = self._launch.parts.skill(called) if self._is_ours(called) else None
         # By the time that the call has its result, the next paid request is on its way.
@@ -201,6 +215,7 @@ class ClaudeEvents(Events[Launch]):
             key = block.get("tool_use_id", "")
             text, failed = text_of(block.get("content")), bool(block.get("is_error"))
             self._record.update(key, result=text, failed=failed)
+            self._running.discard(key)
             if key in self._record.calls and _skill_called(self._record.calls[key]):
                 self._skill_result(key, event.get("tool_use_result"))
 

@@ -44,7 +44,7 @@ _PROVIDER_SETTINGS = (
     *("model_reasoning_effort", "model_verbosity", "model_context_window", "service_tier"),
     *("chatgpt_base_url", "forced_login_method", "forced_chatgpt_workspace_id", "oss_provider"),
     *("model_reasoning_summary", "model_supports_reasoning_summaries", "model_catalog_json"),
-    *("model_auto_compact_token_limit", "tool_output_token_limit"),
+    *("model_auto_compact_token_limit", "tool_output_token_limit", "project_doc_max_bytes"),
 )
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra", "persistent")
 _KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")

@@ -19,7 +19,11 @@ from liftcheck.system.process import Finished
 from liftcheck.text import decode_lossy
 
 _UNLOADED_SKILL = re.compile(r"failed to load skill (.*SKILL\.md): (.*)")
-_BROKEN_SANDBOX = re.compile(r"^bwrap: .*(namespace|uid map|loopback).*", re.MULTILINE)
+_BROKEN_SANDBOX = re.compile(
+    r"bwrap: [^\n\\]*(namespace|uid map|loopback)[^\n\\]*|sandbox-exec: sandbox_apply[^\n\\]*"
+)
+_CUT_FILE = re.compile(r"Loaded only (\d+) of \d+ bytes")
+_OPENING_LINES = 3
 # An administrator's skills load whatever the configuration says.
 _MANAGED_SKILLS = Path("/etc/codex/skills")
 _EXIT_CODE = re.compile(r"^Process exited with code (\d+)$", re.MULTILINE)
@@ -38,14 +42,19 @@ class CodexEvents(Events[PortableLaunch]):
         self._threads: dict[Path, str] = {}
         self._logs_items = False
         self._requests_this_turn = 0
+        self._sandbox_complaint: str | None = None
 
     def read(self, event: Json) -> None:
+        if event.get("type", "").startswith(("turn.", "item.")):
+            self._progressed()
         match event.get("type"):
             case "thread.started":
                 self._launch.session_id = event["thread_id"]
             case "item.completed" if event["item"]["type"] == "agent_message":
                 self._last_message = event["item"]["text"]
                 self._streamed_remarks.append((self._last_message, time.time()))
+            case "item.completed" if cut := _CUT_FILE.match(event["item"].get("message", "")):
+                self._launch.cannot_load("all of AGENTS.md", [f"only {int(cut[1]):,} bytes"])
             case "item.completed":
                 key = str(len(self._record.lines))
                 self._streamed_calls |= self._calls(key, event["item"], in_subagent=False)
@@ -62,7 +71,12 @@ class CodexEvents(Events[PortableLaunch]):
                 self._logged(file, entry.get("type"), entry.get("payload") or {}, time_of(entry))
         return self._record.out_of_turns or self._record.error is not None
 
+    def asked_at(self) -> float | None:
+        # A hook is logged only once it has ended.
+        return None if self._launch.parts.hooks() else super().asked_at()
+
     def end_turn(self, finished: Finished) -> None:
+        self._progressed(in_turn=False)
         self.read_logs()
         self._last_message, self._requests_this_turn = "", 0
         launch = self._launch
@@ -84,10 +98,17 @@ class CodexEvents(Events[PortableLaunch]):
         self._launch.read_hook_log()
         installed = _MANAGED_SKILLS.glob("*/SKILL.md")
         record.leaks += [f"the skill in {file.parent}" for file in installed]
-        for call in record.calls.values():
-            if call.failed and (broken := _BROKEN_SANDBOX.match(call.result or "")):
-                cause = "Codex can read no file here, as its sandbox needs user namespaces"
-                record.error = TrialError("setup", f"{cause}: {broken[0]}")
+        commands = [call for call in record.calls.values() if call.name == "Bash"]
+        for call in commands:
+            self._look_for_complaint(call.result or "")
+        # A command that worked has only shown a text that quotes the complaint.
+        if self._sandbox_complaint and all(call.failed for call in commands):
+            cause = "Codex can run no command here, as its own sandbox does not start"
+            record.error = TrialError("setup", f"{cause}: {self._sandbox_complaint}")
+
+    def _look_for_complaint(self, output: str) -> None:
+        if not self._launch.is_confined and (broken := _BROKEN_SANDBOX.search(output)):
+            self._sandbox_complaint = broken[0]
 
     def _calls(self, key: str, item: Json, in_subagent: bool) -> dict[str, ToolCall]:
         launch = self._launch
@@ -112,8 +133,7 @@ class CodexEvents(Events[PortableLaunch]):
         if kind == "token_usage_record":
             self._spent(payload.get("model"), payload["usage"])
             self._requests_this_turn += not in_subagent
-            if not in_subagent:
-                self._record.model = self._record.model or payload.get("model")
+            self._record.answered_by(payload.get("model"), aside=in_subagent)
         elif payload.get("type") == "token_count" and _spends_credits(payload.get("rate_limits")):
             self.plan_bills_extra()
         elif payload.get("type") == "item_completed":
@@ -124,6 +144,8 @@ class CodexEvents(Events[PortableLaunch]):
                 self._record.error = _failure(error["message"])
         elif "call_id" in payload and kind == "response_item":
             self._record.call_began(f"{payload['call_id']}/0", moment)
+            # Not every call is among the events.
+            self._last_progress = self._last_progress and max(self._last_progress, moment or 0)
             self._logged_call(payload, in_subagent)
 
     def _logged_item(self, thread: str, item: Json, moment: float | None) -> None:
@@ -139,9 +161,12 @@ class CodexEvents(Events[PortableLaunch]):
     def _logged_call(self, payload: Json, in_subagent: bool) -> None:
         record, key = self._record, f"{payload['call_id']}/0"
         if not payload["type"].endswith("_output"):
+            self._running.add(key)
             if call := _requested_call(payload):
                 record.calls.setdefault(key, structs.replace(call, in_subagent=in_subagent))
             return
+        self._running.discard(key)
+        self._look_for_complaint(text_of(payload.get("output")))
         if key in record.calls and record.calls[key].result is None:
             record.calls[key] = _answered(record.calls[key], payload.get("output"))
         # Codex has no turn limit of its own.
@@ -223,15 +248,17 @@ def _answered(call: ToolCall, output: object) -> ToolCall:
 
 
 def _reads_skill(call: ToolCall, skill: Page, folder: Path) -> bool:
-    """Whether the call read the skill's file, which is Codex's only sign of an activation."""
-    if call.name != "Bash" or "SKILL.md" not in call.arguments["command"]:
+    """Whether the call showed the skill's instructions, Codex's only sign of an activation."""
+    if call.name != "Bash":
         return False
     output = call.result or ""
-    if f"{folder.name}/SKILL.md" in call.arguments["command"]:
-        opening = skill.body.strip().partition("\n")[0]
-        if opening and opening in output:
-            return True
-    return bool(re.search(rf"""name: *["']?{re.escape(skill.name)}["']? *$""", output, re.M))
+    name_line = rf"""name: *["']?{re.escape(skill.name)}["']? *$"""
+    is_named = f"{folder.name}/SKILL.md" in call.arguments["command"]
+    # A variable in a line has been filled in.
+    lines = [line.strip() for line in skill.body.split("\n") if line.strip() and "${" not in line]
+    return (is_named or bool(re.search(name_line, output, re.MULTILINE))) and all(
+        line in output for line in lines[:_OPENING_LINES] or [skill.description]
+    )
 
 
 def _script(command: str | list[str]) -> str:

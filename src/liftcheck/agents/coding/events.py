@@ -1,5 +1,6 @@
 """How what a program reports reaches its trial's Recording."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Generic, TypeVar
@@ -23,6 +24,9 @@ class Events(ABC, Generic[L]):
     def __init__(self, launch: L) -> None:
         self._launch = launch
         self._record = launch.record
+        # The calls and hooks that have begun and not ended.
+        self._running: set[str] = set()
+        self._last_progress: float | None = None
 
     @abstractmethod
     def read(self, event: Json) -> None:
@@ -31,6 +35,15 @@ class Events(ABC, Generic[L]):
     def read_logs(self) -> bool:
         """Takes what the running program has added to its logs. True ends the trial."""
         return False
+
+    def asked_at(self) -> float | None:
+        """Since when the program has waited for its model. None if it has not, or does not tell."""
+        is_waiting = not self._running and self._record.reply is None
+        return self._last_progress if is_waiting else None
+
+    def _progressed(self, *, in_turn: bool = True) -> None:
+        """Notes that the program has done something, after which it may ask its model."""
+        self._last_progress = time.time() if in_turn else None
 
     def plan_bills_extra(self) -> None:
         """Ends the trial, and with it the run, unless the user has said what it may cost."""

@@ -332,6 +332,8 @@ class GeminiEvents(Events[GeminiLaunch]):
         self._stream_usages: list[tuple[str, Json]] = []
 
     def read(self, event: Json) -> None:
+        if event.get("type") in ("message", "tool_result"):
+            self._progressed()
         match event.get("type"):
             case "init":
                 self._launch.session_id = event["session_id"]
@@ -344,19 +346,24 @@ class GeminiEvents(Events[GeminiLaunch]):
                 self._reply_parts.clear()
                 call = self._names.call(event["tool_name"], event.get("parameters"), False)
                 self._record.calls[event["tool_id"]] = call
+                self._running.add(event["tool_id"])
                 self._record.call_began(event["tool_id"], time_of(event))
             case "tool_result":
+                self._running.discard(event["tool_id"])
                 self._answered(event["tool_id"], event.get("output"), event["status"] != "success")
             case "error":
                 self._complaint = event.get("message", "")
             case "result":
                 self._result(event)
 
+    def asked_at(self) -> float | None:
+        # A hook is logged only once it has ended.
+        return None if self._launch.parts.hooks() else super().asked_at()
+
     def end_turn(self, finished: Finished) -> None:
+        self._progressed(in_turn=False)
         stderr = decode_lossy(finished.stderr)
-        responses = _responses(self._launch.telemetry_file)
-        if responses and _is_pinned(self._launch.model):
-            self._record.model = responses[0].get("model")
+        responses = [r for r in _responses(self._launch.telemetry_file) if r.get("role") == "main"]
         reasons = responses[-1].get("finish_reasons", ()) if responses else ()
         if cut := next((r for r in reasons if r in ("length", "content_filter")), None):
             self._record.error = cut_short(cut)
@@ -374,6 +381,9 @@ class GeminiEvents(Events[GeminiLaunch]):
 
     def conclude(self) -> None:
         record = self._record
+        for response in _responses(self._launch.telemetry_file):
+            is_asked_for = response.get("role") == "main" and _is_pinned(self._launch.model)
+            record.answered_by(response.get("model"), aside=not is_asked_for)
         for file in self._chats("*.jsonl"):
             self._read_chat(file, in_subagent=False)
         for file in self._chats("*/*.jsonl"):
@@ -449,13 +459,13 @@ def _messages(file: Path) -> list[Json]:
 
 
 def _responses(file: Path) -> list[Json]:
-    """The main conversation's responses, from a file of JSON objects that may be cut off."""
+    """The models' responses, from a file of JSON objects that may be cut off."""
     responses = []
     with suppress(FileNotFoundError):
         for text in re.split(r"(?<=\n})\n", decode_lossy(file.read_bytes())):
             if "gemini_cli.api_response" in text:
                 responses.append((decoded(text) or {}).get("attributes", {}))
-    return [response for response in responses if response.get("role") == "main"]
+    return responses
 
 
 def _failure(message: str, stderr: str) -> TrialError:

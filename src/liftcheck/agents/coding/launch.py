@@ -35,11 +35,11 @@ from liftcheck.agents.prices import PriceList
 from liftcheck.documents import IMAGE_TYPES
 from liftcheck.model.agent import AgentSpec, Task
 from liftcheck.model.content import File, Json
-from liftcheck.model.subject import INSTRUCTION_FILES
+from liftcheck.model.subject import IMPORTED_PAGES, INSTRUCTION_FILES
 from liftcheck.model.transcript import HookEvent, ToolCall
 from liftcheck.system import process, sandbox
 from liftcheck.system.process import Finished
-from liftcheck.system.workspace import Trust, Workspace, folders
+from liftcheck.system.workspace import Trust, Workspace, folders, moved_to
 from liftcheck.text import decode_lossy, encode_lossy
 
 # Each program falls back on its own system prompt if it is given an empty one.
@@ -49,6 +49,8 @@ _POLL_SECONDS = 0.25
 _INVOCATION = re.compile(r"[/$]([\w.:-]+)(?:\s+|$)")
 # These are handed over in the program's own terms, and must not load a second time.
 _TRANSLATED = ("hooks/hooks.json", ".mcp.json")
+# Claude Code loads these with the folder's CLAUDE.md, and so would in one arm only.
+_LOADED_ALONG = (".claude", "CLAUDE.local.md")
 _CLAUDE_ONLY = ("bin", "output-styles", "monitors", ".lsp.json", "settings.json")
 
 
@@ -102,6 +104,7 @@ class Launch(ABC):
         self.login: TrialLogin | None = None
         # The program's name for the conversation, once its first turn has told it.
         self.session_id: str | None = None
+        self.has_project_instructions = workspace.checkout is not None
 
     @property
     @abstractmethod
@@ -239,32 +242,73 @@ class Launch(ABC):
             self.record.skills.append(f"{called} (built in)" if clashes else called)
 
     def instruction_file(self, name: str) -> str | None:
-        """Places the instruction file in a repository as `name`, or else returns its text.
+        """Puts the instruction file in the trial's folder as `name`, with what it imports.
 
-        The caller puts that text in the program's own folder.
+        Where it has no place there, this returns the text for the program's own folder.
         """
-        subject, real = self.task.subject, self.workspace.instruction_path
+        subject, workspace = self.task.subject, self.workspace
         if not subject or subject.kind != "file":
             return None
-        if real is None:
-            return subject.text
-        wanted = self.project_files(name)[-1]
+        main, *imported = subject.instruction_pages if workspace.checkout else subject.files
+        # Only the programs that have a name of their own for the file follow an import.
+        follows_imports = name != "AGENTS.md"
+        # As where CLAUDE.md is only `@AGENTS.md`.
+        own = next((f for f in imported if f.path.removeprefix("../") == name != main.path), None)
+        if not follows_imports:
+            unread = (file.path for file in subject.files[1:] if file is not own)
+            self.cannot_load("a file through an @import", unread)
+        real, wanted = workspace.instruction_path, (self.project_files(name) or [name])[-1]
         if real == wanted or (real, name) == (".claude/CLAUDE.md", "CLAUDE.md"):
             return None
-        own = self.workspace.folder / wanted
-        if not own.exists():
-            self.workspace.place_in_project(File(wanted, subject.files[0].content))
+        if own:
+            is_imported = follows_imports and f"@{main.path}" in own.text
+            if main.text.strip() != f"@{own.path}" and not is_imported:
+                self.cannot_load(f"an instruction file beside {name}", [main.path])
+            wanted = real or main.path
+        if self._place_in_project(moved_to(wanted, (main, *imported)), name):
             return None
-        # The repository has another file of that name, which may import the subject.
-        beside = posixpath.relpath(f"/{real}", f"/{posixpath.dirname(wanted)}")
-        imports = re.search(rf"@(\./)?{re.escape(beside)}", decode_lossy(own.read_bytes()))
-        return None if imports and name != "AGENTS.md" else subject.text
+        if real and follows_imports and self._imports(wanted, real):
+            return None
+        if own or not (follows_imports and imported):
+            return (own or main).text
+        # Deep enough for the imports that lead upwards.
+        depth = max(file.path.count("../") for file in imported)
+        path = f"instructions/{'sub/' * depth}{main.path}"
+        self.place(moved_to(path, (main, *imported)), self.config)
+        return f"@./{path}\n"
+
+    def _place_in_project(self, files: list[File], name: str) -> bool:
+        """Places the files, unless one would leave the folder or take the place of another."""
+        folder = self.workspace.folder
+        if any(file.path.startswith("../") for file in files):
+            return False
+        is_alone = name != "CLAUDE.md" or not any((folder / n).exists() for n in _LOADED_ALONG)
+        if not (is_alone or self.has_project_instructions):
+            return False
+        placed = self.workspace.placed
+        present = [f for f in files if f.path not in placed and os.path.lexists(folder / f.path)]
+        # The case's own package.json is the one that an import of it means.
+        if any(file is files[0] or file.path.endswith(IMPORTED_PAGES) for file in present):
+            return False
+        for file in files:
+            if file.path not in placed and file not in present:
+                self.workspace.place_in_project(file)
+        self.has_project_instructions = True
+        return True
+
+    def _imports(self, path: str, imported: str) -> bool:
+        """Whether the repository's file at `path` mentions the other as an import."""
+        file = self.workspace.folder / path
+        relative = posixpath.relpath(f"/{imported}", f"/{posixpath.dirname(path)}")
+        text = decode_lossy(file.read_bytes()) if file.is_file() else ""
+        return bool(re.search(rf"@(\./)?{re.escape(relative)}", text))
 
     def project_files(self, name: str) -> list[str]:
-        """Where a repository's instructions lie: at its top, and beside a subject further down."""
-        if not self.workspace.checkout:
+        """Where the project's instructions lie: at its top, and beside a subject further down."""
+        if not self.has_project_instructions:
             return []
-        real = PurePosixPath(self.workspace.checkout.instruction_path or name)
+        checkout = self.workspace.checkout
+        real = PurePosixPath((checkout and checkout.instruction_path) or name)
         is_nested = real.name in INSTRUCTION_FILES and not real.parent.name.startswith(".")
         return list(dict.fromkeys((name, str(real.with_name(name)) if is_nested else name)))
 

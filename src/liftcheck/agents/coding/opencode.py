@@ -96,8 +96,16 @@ _FAILED_REQUEST = re.compile(r'message="stream error".* error\.error="(.*?)"')
 # OpenCode would go on for a minute, in silence, and has no setting for it.
 _ATTEMPTS = 3
 _MODELS = """
-    SELECT json_extract(data, '$.modelID') AS model FROM message
-    WHERE session_id = :main AND model IS NOT NULL ORDER BY id
+    SELECT json_extract(data, '$.modelID') AS model, session_id != :main FROM message
+    WHERE model IS NOT NULL ORDER BY id
+"""
+# A message is made before its request is sent, and gets its calls from the answer.
+_ASKED_AT = """
+    SELECT json_extract(data, '$.time.created') / 1000.0 FROM message
+    WHERE id = (SELECT max(id) FROM message) AND json_extract(data, '$.role') = 'assistant'
+    AND NOT EXISTS (
+        SELECT 1 FROM part WHERE message_id = message.id AND json_extract(data, '$.type') = 'tool'
+    )
 """
 # The events tell of a call only once it has ended.
 _STILL_RUNNING = """
@@ -498,7 +506,9 @@ class OpenCodeEvents(Events[OpenCodeLaunch]):
             main = {"main": self._launch.session_id}
             rows = database.execute(_OF_SUBAGENTS, main).fetchall()
             running = database.execute(_STILL_RUNNING, main).fetchall()
-            self._record.model = next((name for (name,) in database.execute(_MODELS, main)), None)
+            for model, in_subagent in database.execute(_MODELS, main):
+                self._record.answered_by(model, aside=bool(in_subagent))
+            self._last_progress = next((moment for (moment,) in database.execute(_ASKED_AT)), None)
         for key, data in running:
             if key not in self._record.calls and (part := decoded(data)):
                 state = part["state"]

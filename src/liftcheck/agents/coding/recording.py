@@ -40,11 +40,26 @@ class Recording:
         self._calls_began: dict[str, float] = {}
         self._remarks: list[tuple[float, list[str]]] = []
         self._hooks_ran: list[tuple[float, Event]] = []
-        self.model: str | None = None
+        # In the order in which they first answered, and whether as the agent's own model.
+        self._models: dict[str, bool] = {}
 
     def begin_turn(self) -> None:
         self.reply = None
         self._turns_began.append(time.time())
+
+    def answered_by(self, model: str | None, *, aside: bool = False) -> None:
+        """Records a model. `aside` is for one that the user's choice of model does not govern."""
+        if model:
+            self._models[model] = self._models.get(model, False) or not aside
+
+    def models(self) -> dict[str, Any]:
+        """The fields of a Transcript that name its models."""
+        own = [model for model, is_own in self._models.items() if is_own]
+        return {
+            "model": own[0] if own else None,
+            "fallback_models": tuple(own[1:]),
+            "other_models": tuple(model for model in self._models if model not in own),
+        }
 
     def call_began(self, call_id: str, timestamp: float | None = None) -> None:
         self._calls_began.setdefault(call_id, timestamp or time.time())
