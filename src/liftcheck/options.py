@@ -404,7 +404,7 @@ class Options:
         None, "DIR", "Write results.jsonl, summary.md and result.json here.", _text, is_path=True
     )
     fail_on: tuple[str, ...] = _RESULTS(
-        (), "GATE", "worse, regression, failing, not-better or never.", _gates
+        (), "GATE", "worse, regression, dearer, failing, not-better or never.", _gates
     )
     store: str | None = _RESULTS(
         None, "DIR", "Where trials are kept (default: .liftcheck).", _text, is_path=True

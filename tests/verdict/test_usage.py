@@ -1,3 +1,4 @@
+import asyncio
 from collections import Counter
 
 import pytest
@@ -49,7 +50,10 @@ def test_a_saving_at_equal_scores_gets_a_verdict(project):
     assert result["usage"]["cost"]["verdict"] == "cheaper"
     assert result["usage"]["turns"] is None
     assert result["usage"]["time"]["baseline_total"] > 0
-    assert (result["verdict"], result["calls"]["agent"]) == ("unclear", 24)
+    assert (result["verdict"], result["calls"]["agent"], result["advice"]) == ("unclear", 24, None)
+    assert result["headline"].startswith(
+        "Cheaper: tidy scores 100% with it and without, and takes 0.40 times the tokens (0.40 to"
+    )
 
 
 @pytest.mark.parametrize(("cases", "verdict", "high"), [(6, "unclear", None), (7, "dearer", 3)])
@@ -98,6 +102,7 @@ def test_auto_goes_on_only_for_a_ratio_that_leans(project, cases, ratio, calls, 
 
     assert (result["verdict"], result["calls"]["agent"]) == ("better", calls)
     assert result["usage"]["tokens"]["verdict"] == verdict
+    assert (", for 1.8 times the tokens" in result["headline"]) == (verdict == "dearer")
 
 
 def test_auto_goes_at_most_two_rounds_past_the_score(project):
@@ -108,3 +113,98 @@ def test_auto_goes_at_most_two_rounds_past_the_score(project):
 
     assert (by_score["calls"]["agent"], leaning["calls"]["agent"]) == (20, 40)
     assert leaning["usage"]["tokens"]["verdict"] == "unclear"
+
+
+def edited(project, cases=6, name="tidy"):
+    """A suite whose text was committed without the word that the agent looks for."""
+    path = write_suite(project, cases, name)
+    project.skill(name=name, body="OLD")
+    project.commit()
+    project.skill(name=name, body="NEW")
+    return path
+
+
+def test_the_gate_fails_an_edit_that_is_far_dearer_and_no_better(project):
+    path = edited(project)
+
+    def mends(case, new, nth):
+        return times(12)(case, new, nth), "good" if new else "no"
+
+    dear = run(path, times(12), against="HEAD")
+
+    assert dear.exit_code == 1
+    assert dear.to_dict()["headline"].startswith("Dearer: tidy scores 100% as HEAD")
+    assert 'name="gate: dearer"' in dear.report("junit")
+    assert "12 times the tokens" in dear.report("md")
+    assert dear.report("html").count('<circle class="dot candidate"') == 6
+    assert run(path, times(1.4), against="HEAD").exit_code == 0
+    assert run(path, mends, against="HEAD").exit_code == 0
+    assert run(path, times(12), against="HEAD", fail_on="worse,regression").exit_code == 0
+    assert run(path, times(12)).exit_code == 0
+    assert run(path, times(12), fail_on="dearer").exit_code == 1
+
+
+def test_the_gate_shares_the_risk_of_the_command_and_auto_pays_for_that(project):
+    paths = [edited(project, 4, name) for name in ("one", "two", "three")]
+    for path in paths:
+        project.skill(name=path.name, body="OLD")
+    project.commit()
+    project.skill(name="one", body="NEW")
+    project.skill(name="two", body="OTHER")
+    project.skill(name="three", body="OTHER")
+
+    alone = run(paths[0], times(12), against="HEAD", runs=2)
+    shared = run(project.root, times(12), against="HEAD", runs=2)
+    further = run(project.root, times(12), against="HEAD")
+
+    assert (alone.exit_code, shared.exit_code, further.exit_code) == (1, 0, 1)
+    assert sorted(result["calls"]["agent"] for result in further.to_dict()["results"]) == [
+        16,
+        16,
+        24,
+    ]
+
+
+SIZES = {"0": 5000, "1": 900, "2": 2000, "3": 300, "4": 1000}
+
+
+async def slow_and_mostly_cheaper(request):
+    is_new = request.instructions is not None
+    await asyncio.sleep(0.12 * (request.prompt == "0"))
+    tokens = SIZES[request.prompt] * (1 if not is_new else 1.1 if request.prompt == "0" else 0.5)
+    return {"reply": "good", "usage": {"input_tokens": int(tokens), "output_tokens": 0}}
+
+
+def test_neither_jobs_nor_looking_ahead_nor_the_store_changes_a_ratio(project):
+    path = write_suite(project, 5)
+    agent = slow_and_mostly_cheaper
+
+    serial = liftcheck.run(path, agent=agent, jobs=1, store=":memory:").to_dict()
+    wide, again = (liftcheck.run(path, agent=agent, jobs=16).to_dict() for _ in range(2))
+
+    assert [result["calls"]["agent"] for result in (serial, wide, again)] == [40, 40, 0]
+    assert serial["usage"]["tokens"] == wide["usage"]["tokens"]
+    assert (wide["usage"], wide["headline"]) == (again["usage"], again["headline"])
+
+
+def test_time_comes_only_from_pairs_that_were_made_together(project):
+    path = write_suite(project, 5)
+    liftcheck.run(path, agent=slow_and_mostly_cheaper, runs=1)
+    project.skill(body="Another wording.")
+
+    usage = liftcheck.run(path, agent=slow_and_mostly_cheaper, runs=1).to_dict()["usage"]
+
+    assert (usage["tokens"]["ratio"], usage["time"]) == (0.5, None)
+
+
+def test_candidates_with_equal_scores_are_ranked_by_tokens(project):
+    path = write_suite(project)
+    files = [str(project.write(f"{size}.md", f"Take {size}")) for size in (900, 300, 910)]
+
+    async def agent(request):
+        tokens = int(request.instructions.split()[-1]) if request.instructions else 900
+        return {"reply": "good", "usage": {"input_tokens": tokens, "output_tokens": 0}}
+
+    ranking = liftcheck.run(path, agent=agent, candidate=files[::-1]).to_dict()["ranking"]
+
+    assert [(rank["tokens"], rank["rank"]) for rank in ranking] == [(300, 1), (900, 2), (910, 2)]

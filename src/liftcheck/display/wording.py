@@ -8,7 +8,17 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from liftcheck.model.record import CaseInfo, ComparisonRecord
-from liftcheck.model.result import CaseResult, CaseTally, Comparison, Judges, PerTrial, Rank, Split
+from liftcheck.model.result import (
+    CaseResult,
+    CaseTally,
+    Comparison,
+    Judges,
+    PerTrial,
+    Rank,
+    Ratio,
+    Split,
+    UsageRatios,
+)
 from liftcheck.model.sampling import RISK, Confirmation, Interval
 from liftcheck.model.totals import Spent
 
@@ -109,6 +119,32 @@ def per_trial(means: PerTrial) -> dict[str, str]:
     }
 
 
+def times(ratio: float) -> str:
+    """A ratio to two figures, or to as many as tell it from 1."""
+    digits = 0 if ratio >= 9.95 else 1 if ratio >= 1.2 else 2 if ratio >= 0.01 else 4
+    return f"{ratio:,.{3 if 0 < abs(ratio - 1) < 0.005 else digits}f}"
+
+
+def ratio_bounds(ratio: Ratio) -> str:
+    return "too few pairs" if ratio.high is None else f"{times(ratio.low)} to {times(ratio.high)}"
+
+
+def takes(usage: UsageRatios) -> str:
+    """The leading ratio, as in `0.41 times the tokens (0.33 to 0.52)`."""
+    if usage.lead is None:
+        return UNKNOWN
+    measure = "tokens" if usage.tokens else "cost"
+    return f"{times(usage.lead.ratio)} times the {measure} ({ratio_bounds(usage.lead)})"
+
+
+def ratios(usage: UsageRatios) -> str:
+    """Every known ratio, as in `tokens 0.41 (0.33 to 0.52, cheaper), turns 1.00 (…)`."""
+    return ", ".join(
+        f"{name} {times(ratio.ratio)} ({ratio_bounds(ratio)}, {ratio.verdict})"
+        for name, ratio in usage.known.items()
+    )
+
+
 def passes(tally: CaseTally | None) -> str:
     """A case's passes, as in `2/3`, `2/2, 1 error` or `3 errors`, or its partial score."""
     if tally is None:
@@ -144,9 +180,15 @@ def verdict(result: Comparison) -> str:
     return opening if opening in ("proved", "not proved") else result.verdict or "no verdict"
 
 
+def outcome(result: Comparison) -> str:
+    """The verdict or, where the headline opens with it, `cheaper` or `dearer`."""
+    opening = result.headline.partition(":")[0].lower()
+    return opening if opening in ("cheaper", "dearer") else verdict(result)
+
+
 def reasoning(result: Comparison) -> str:
     """The headline, for under a heading that gives the verdict already."""
-    rest = result.headline.removeprefix(f"{verdict(result).capitalize()}: ")
+    rest = result.headline.removeprefix(f"{outcome(result).capitalize()}: ")
     return rest[:1].upper() + rest[1:] if rest.startswith(("the ", "these ")) else rest
 
 

@@ -21,6 +21,13 @@ def _failing(result: Comparison) -> bool:
     return any(result.status == "complete" or not hangs_on_errors(tally) for tally in failing)
 
 
+def too_dear(result: Comparison) -> bool:
+    """Whether the candidate is shown to take far more tokens, with no better score for them."""
+    tokens = result.usage.tokens
+    is_dear = tokens is not None and tokens.verdict == "dearer" and tokens.low > TOO_DEAR
+    return is_dear and result.verdict != "better"
+
+
 def _not_proved(result: Comparison) -> bool:
     return any(confirmation.outcome == "dropped" for confirmation in result.confirmations)
 
@@ -28,6 +35,7 @@ def _not_proved(result: Comparison) -> bool:
 _FAILS: dict[str, Callable[[Comparison], bool]] = {
     "worse": lambda result: result.verdict == "worse",
     "regression": lambda result: bool(result.regressions),
+    "dearer": too_dear,
     "failing": _failing,
     # An incomplete run has not shown that the text is no better.
     "not-better": lambda result: (
@@ -35,13 +43,17 @@ _FAILS: dict[str, Callable[[Comparison], bool]] = {
     ),
     "not-proved": _not_proved,
 }
-CHOICES = ("worse", "regression", "failing", "not-better", "never")
+CHOICES = ("worse", "regression", "dearer", "failing", "not-better", "never")
 
 
-def resolve(chosen: tuple[str, ...], *, two_arms: bool) -> tuple[str, ...]:
+def resolve(
+    chosen: tuple[str, ...], *, two_arms: bool, old_against_new: bool = False
+) -> tuple[str, ...]:
     """The gates that apply, given those that the user chose."""
     if not chosen:
-        return ("worse", "regression") if two_arms else ("failing",)
+        if not two_arms:
+            return ("failing",)
+        return ("worse", "regression", "dearer") if old_against_new else ("worse", "regression")
     return () if "never" in chosen else chosen
 
 

@@ -1,7 +1,7 @@
 """A comparison, or its forecast, as `--json` gives it. These field names are a public format."""
 
 from collections.abc import Collection, Iterable
-from math import fsum
+from math import fsum, inf
 from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
@@ -11,6 +11,8 @@ from liftcheck.model.checks import Gate
 from liftcheck.model.sampling import Confirmation, Interval, Verdict
 
 SCHEMA = 1
+# A difference in effort of less than this factor is worth no further round, and no headline.
+NOTABLE_RATIO = 1.1
 
 # `guard`: passes in both arms. `failing`: fails in all. `flaky`: passes only at times.
 # With partial credit, a score that is short of full has `improved`, `declined` or stays `partial`.
@@ -55,6 +57,10 @@ class PerTrial(Struct, frozen=True):
     seconds: float | None = None
     cost_usd: float | None = None
 
+    @property
+    def tokens(self) -> float | None:
+        return total([self.input_tokens, self.output_tokens])
+
 
 class Ratio(Struct, frozen=True):
     """What the candidate takes, as a multiple of what the baseline takes, in a typical pair."""
@@ -68,6 +74,11 @@ class Ratio(Struct, frozen=True):
     baseline_total: float
     candidate_total: float
 
+    @property
+    def finding(self) -> UsageVerdict:
+        """The verdict, unless the difference is too small to act on."""
+        return "unclear" if 1 / NOTABLE_RATIO < self.ratio < NOTABLE_RATIO else self.verdict
+
 
 class UsageRatios(Struct, frozen=True):
     """What the text costs. Each is null where no pair of trials reported it."""
@@ -78,9 +89,17 @@ class UsageRatios(Struct, frozen=True):
     time: Ratio | None = None
 
     @property
+    def known(self) -> dict[str, Ratio]:
+        return {name: ratio for name, ratio in msgspec.structs.asdict(self).items() if ratio}
+
+    @property
     def lead(self) -> Ratio | None:
         """The ratio that speaks for all: that of tokens or, if they are unknown, of cost."""
         return self.tokens or self.cost
+
+    @property
+    def finding(self) -> UsageVerdict:
+        return self.lead.finding if self.lead else "unclear"
 
 
 class Confusion(Struct, frozen=True):
@@ -155,6 +174,8 @@ class CaseTally(Struct, frozen=True):
     # Why trials failed, and why others have no score: the most frequent first.
     failures: tuple[str, ...] = ()
     error_causes: tuple[str, ...] = ()
+    # The mean of its finished trials. Null where any of them left it unknown.
+    tokens: float | None = None
 
     @property
     def fails(self) -> bool:
@@ -234,7 +255,7 @@ class Rank(Struct, frozen=True):
     candidate: str
     # 1 plus those in `behind`. Equal ranks are in no proved order.
     rank: int
-    # The candidates that the trials show to do better.
+    # The candidates that the trials show to do better, or as well for fewer tokens.
     behind: tuple[str, ...]
     # It had clearly lost, so it got fewer trials.
     dropped: bool
@@ -247,6 +268,8 @@ class Rank(Struct, frozen=True):
     suite: str
     model: str | None
     agent: str = ""
+    # The mean of a trial.
+    tokens: float | None = None
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
@@ -297,7 +320,10 @@ def ranked_groups(results: Iterable[Comparison]) -> list[list[Rank]]:
     groups: dict[tuple[str, str, str | None], list[Rank]] = {}
     for rank in filter(None, (result.rank for result in results)):
         groups.setdefault((rank.suite, rank.agent, rank.model), []).append(rank)
-    return [sorted(group, key=lambda r: (r.rank, -(r.score or 0))) for group in groups.values()]
+    return [
+        sorted(group, key=lambda r: (r.rank, -round(r.score or 0, 9), r.tokens or inf))
+        for group in groups.values()
+    ]
 
 
 class Range(Struct, Generic[Amount], frozen=True):

@@ -70,7 +70,7 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _outcome(result: Comparison) -> str:
-    verdict = wording.verdict(result) + (" with a regression" if result.regressions else "")
+    verdict = wording.outcome(result) + (" with a regression" if result.regressions else "")
     return f"{verdict} (incomplete)" if result.status == "incomplete" else verdict
 
 
@@ -131,6 +131,8 @@ def _facts(result: Comparison, names: dict[str, str]) -> Iterator[tuple[str, str
         yield "Lift", wording.interval(result.lift)
     if result.lift_beyond_suite:
         yield "On cases like these", f"{wording.bounds(result.lift_beyond_suite)} points"
+    if usage := tables.usage(result):
+        yield "Candidate over baseline", usage
     for heading, ids in tables.singled_out(result).items():
         yield heading, inert(wording.names([names[case] for case in ids]), 1000)
     if result.judges:

@@ -7,6 +7,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from liftcheck import limits, registry
+from liftcheck.display import wording
+from liftcheck.model import gates
 from liftcheck.model.record import ComparisonRecord, ComparisonSpec
 from liftcheck.model.result import Comparison
 from liftcheck.options import DECLARED, flag
@@ -37,7 +39,8 @@ def after(records: Sequence[ComparisonRecord]) -> NextStep | None:
 
     def urgency(record: ComparisonRecord) -> tuple[bool, ...]:
         result = record.result
-        harm = result.verdict == "worse" or bool(result.regressions)
+        is_dear = "dearer" in gates.failed(result, record.spec)
+        harm = result.verdict == "worse" or bool(result.regressions) or is_dear
         return (
             harm,
             result.status == "incomplete",
@@ -92,7 +95,7 @@ def _step_on_text(record: ComparisonRecord, among_agents: bool) -> NextStep | No
     if result.verdict == "worse" and spec.baseline and not spec.baseline.subject:
         return NextStep("find the part that does the harm", _command("ablate", *editing))
     against = [w for w in flags if w[0] == "--against" and w[1] not in ("none", "self", "without")]
-    if against and (result.verdict == "worse" or result.regressions):
+    if against and (result.verdict == "worse" or result.regressions or gates.too_dear(result)):
         return NextStep(
             "find the change that does the harm", _command("ablate", *editing, *against)
         )
@@ -103,8 +106,9 @@ def _step_on_text(record: ComparisonRecord, among_agents: bool) -> NextStep | No
     if _has_failures(result):
         improve = _command("improve", *editing, _editor(spec, list(flags)))
         return NextStep("have a model edit the text against these failures", improve)
-    if result.verdict == "better":
-        why = "find which parts earn the lift, and which can go"
+    if result.verdict == "better" or wording.outcome(result) == "cheaper":
+        gain = "lift" if result.verdict == "better" else "saving"
+        why = f"find which parts earn the {gain}, and which can go"
         return NextStep(why, _command("ablate", *editing))
     if result.verdict:
         return NextStep("these cases cannot tell the two apart, so draft harder ones", init)

@@ -6,8 +6,11 @@ from typing import NamedTuple
 from liftcheck.display import wording
 from liftcheck.model.result import Comparison, Rank, ranked_groups
 
-HEADER = ("rank", "candidate", "verdict", "shown to be behind", "score", "lift")
-NOTE = "A rank is 1 plus the candidates shown to be ahead. Equal ranks are in no proved order."
+HEADER = ("rank", "candidate", "verdict", "shown to be behind", "score", "lift", "tokens")
+NOTE = (
+    "A rank is 1 plus the candidates shown to be better, or as good and cheaper. "
+    "Equal ranks are in no proved order."
+)
 
 
 class Ranking(NamedTuple):
@@ -44,4 +47,5 @@ def _row(rank: Rank) -> tuple[str, ...]:
         wording.names(rank.behind) or "-",
         wording.percent(rank.score),
         wording.interval(rank.lift) if rank.lift else "-",
+        wording.tokens(rank.tokens),
     )

@@ -138,6 +138,11 @@ def effort(result: Comparison) -> list[Row]:
     ]
 
 
+def usage(result: Comparison) -> str | None:
+    """The ratios in one line, where the agent reports more than the time that it took."""
+    return wording.ratios(result.usage) if result.usage.lead else None
+
+
 def _errors(arm: ArmResult) -> str:
     timeouts = f" ({wording.count(arm.timeouts, 'time-out')})" if arm.timeouts else ""
     return f"{arm.errors:,}{timeouts}"

@@ -24,8 +24,8 @@ _CASES_SHOWN = 15
 _FINDINGS_SHOWN = 4
 _EXAMPLE_CHARACTERS = 140
 _COLOURS = {
-    **dict.fromkeys(("better", "fixed", "improved"), "green"),
-    **dict.fromkeys(("worse", "regressed", "declined", "failing"), "red"),
+    **dict.fromkeys(("better", "cheaper", "fixed", "improved"), "green"),
+    **dict.fromkeys(("worse", "dearer", "regressed", "declined", "failing"), "red"),
     **dict.fromkeys(("unclear", "suspect", "flaky", "partial", "unscored"), "yellow"),
 }
 _NOTHING_TO_SAY = ({"0"}, {wording.UNKNOWN})
@@ -121,11 +121,11 @@ _OVERVIEW = ("suite", "agent", "verdict", "baseline", "candidate", "lift")
 
 def _overview_row(result: Comparison, runner: str) -> tuple[str | Text, ...]:
     before, lift = result.arms.baseline, result.lift
-    verdict = wording.verdict(result) + (" (incomplete)" if result.status == "incomplete" else "")
+    verdict = wording.outcome(result) + (" (incomplete)" if result.status == "incomplete" else "")
     return (
         one_line(result.suite, 120),
         one_line(runner, 60),
-        line(verdict, _COLOURS.get(result.verdict or "", "")),
+        line(verdict, _COLOURS.get(wording.outcome(result), "")),
         wording.percent(before.score) if before else "-",
         wording.percent(result.arms.candidate.score),
         wording.points(lift.estimate) if lift else "-",
@@ -134,7 +134,7 @@ def _overview_row(result: Comparison, runner: str) -> tuple[str | Text, ...]:
 
 
 def _overview(results: Sequence[Comparison]) -> Blocks:
-    verdicts = [wording.verdict(result) for result in results]
+    verdicts = [wording.outcome(result) for result in results]
     counted = ", ".join(f"{verdicts.count(item)} {item}" for item in dict.fromkeys(verdicts))
     yield line(f"Of {len(results)} comparisons: {counted}.", "bold")
     levels = dict.fromkeys(wording.confidence(item.lift) for item in results if item.lift)
@@ -144,7 +144,7 @@ def _overview(results: Sequence[Comparison]) -> Blocks:
 
 def _comparison(record: ComparisonRecord) -> Blocks:
     result = record.result
-    colour = _COLOURS.get("regressed" if result.regressions else result.verdict or "", "")
+    colour = _COLOURS.get("regressed" if result.regressions else wording.outcome(result), "")
     opening = [line(result.headline, f"bold {colour}")]
     if result.judges:
         opening.append(line(wording.judges(result.judges)))
@@ -153,6 +153,8 @@ def _comparison(record: ComparisonRecord) -> Blocks:
     if result.lift_beyond_suite:
         wider = wording.bounds(result.lift_beyond_suite)
         opening.append(line(f"On other cases like these, the lift may be {wider} points.", "dim"))
+    if usage := tables.usage(result):
+        opening.append(line(f"Candidate over baseline, in a typical pair: {usage}.", "dim"))
     opening += [
         line(notice.message, "bold red") for notice in result.warnings if notice.code in _LOUD
     ]

@@ -1,6 +1,7 @@
 """The verdict in one plain sentence, what it leaves open, and what would settle it."""
 
 from liftcheck.display import wording
+from liftcheck.model import gates
 from liftcheck.model.record import ComparisonSpec
 from liftcheck.model.result import Comparison
 from liftcheck.model.sampling import Lean, Outlook
@@ -47,8 +48,10 @@ def _two_arms(result: Comparison, spec: ComparisonSpec) -> str:
     assert before is not None and spec.baseline is not None
     subject = spec.candidate.subject
     name = subject.name if subject else spec.suite
+    old, new = wording.percent(before.score), wording.percent(after.score)
     if subject and not spec.baseline.subject and spec.plan.baseline_runnable:
-        scores = f"{wording.percent(after.score)} with it, {wording.percent(before.score)} without"
+        scores = f"{new} with it, {old} without"
+        equal_scores = f"{new} with it and without"
         claim = {
             "better": f"Better: {name} helps",
             "worse": f"Worse: {name} hurts",
@@ -56,15 +59,36 @@ def _two_arms(result: Comparison, spec: ComparisonSpec) -> str:
             "unclear": f"Unclear: these trials cannot tell whether {name} helps",
         }
     else:
-        scores = f"{wording.percent(after.score)} against {wording.percent(before.score)}"
+        scores = f"{new} against {old}"
+        equal_scores = f"{new} as {before.label} does"
         claim = {
             "better": f"Better: {name} now does better than {before.label}",
             "worse": f"Worse: {name} now does worse than {before.label}",
             "same": f"Same: {name} does as well as {before.label}",
             "unclear": f"Unclear: these trials cannot tell {name} from {before.label}",
         }
-    lift = wording.interval(result.lift)
-    return f"{claim[str(result.verdict)]}, scoring {scores}, a lift of {lift}"
+    lift, takes = wording.interval(result.lift), wording.takes(result.usage)
+    if _effort_leads(result, spec):
+        return (
+            f"{result.usage.finding.capitalize()}: {name} scores "
+            f"{equal_scores if new == old else scores}, and takes {takes}; the lift is {lift}"
+        )
+    price = f", for {takes}" if _states_effort(result) else ""
+    return f"{claim[str(result.verdict)]}, scoring {scores}, a lift of {lift}{price}"
+
+
+def _states_effort(result: Comparison) -> bool:
+    """Whether the headline gives the ratio. It never praises a saving beside a lower score."""
+    is_lower = result.regressions or (result.lift and round(result.lift.estimate, 9) < 0)
+    return result.usage.finding == "dearer" or (result.usage.finding == "cheaper" and not is_lower)
+
+
+def _effort_leads(result: Comparison, spec: ComparisonSpec) -> bool:
+    """Whether the effort is the news, as the scores are about level or its gate has failed."""
+    if result.verdict not in ("same", "unclear") or not (result.lift and _states_effort(result)):
+        return False
+    is_level = abs(result.lift.estimate) <= spec.plan.sampling.margin
+    return is_level or ("dearer" in spec.fail_on and gates.too_dear(result))
 
 
 def _no_verdict(result: Comparison, spec: ComparisonSpec) -> str:
@@ -97,7 +121,7 @@ def _proof(result: Comparison, spec: ComparisonSpec) -> str:
     return f"Proved: {wording.names(proved, 3)} {fails} on {old} and {passes} now."
 
 
-def advice(outlook: Outlook, result: Comparison, spec: ComparisonSpec) -> str:
+def advice(outlook: Outlook, result: Comparison, spec: ComparisonSpec) -> str | None:
     if outlook.cause == "stopped":
         return "The run stopped early. Run it again, with a higher limit if it met one, to go on."
     if outlook.cause == "errors":
@@ -107,6 +131,9 @@ def advice(outlook: Outlook, result: Comparison, spec: ComparisonSpec) -> str:
         return "Some cases have fewer samples than the rest. Supply as many for each, in both arms."
     if outlook.cause == "judges":
         return "A verdict needs every judge. Reword the statements that they split on."
+    is_answered = result.usage.finding == "cheaper" or gates.too_dear(result)
+    if is_answered and _effort_leads(result, spec):
+        return None
     if outlook.runs is None:
         return f"More runs are unlikely to settle it. Add {_OTHER_CASES}, or widen --margin."
     more, price = f"{outlook.runs} samples a case in each arm", ""

@@ -5,7 +5,7 @@ wherever a run is cut, so a candidate may be dropped on the strength of what it 
 """
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, permutations
 from math import comb
 
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from liftcheck.model.record import ComparisonRecord, Trial
 from liftcheck.model.result import Rank
 from liftcheck.model.sampling import Observation, SamplingPlan, Score, Slot
+from liftcheck.verdict import usage
 from liftcheck.verdict.lift import Lift
 from liftcheck.verdict.replay import replay
 from liftcheck.verdict.rounds import draw_rounds
@@ -57,7 +58,9 @@ class Race:
         self._plan = replace(plan, two_arms=True, recorded={}, baseline_runnable=True)
         risk = plan.sampling.risk / max(1, comb(candidates, 2))
         # To show that two are the same would take many rounds, and change no rank.
-        self._rivals = replace(self._plan, sampling=replace(plan.sampling, risk=risk, margin=0.0))
+        self._rivals = replace(
+            self._plan, sampling=replace(plan.sampling, risk=risk, margin=0.0, dearer_gate=False)
+        )
 
     def next_rounds(self) -> dict[int, int]:
         """Drops those that have lost. Says up to which round each of the others needs trials."""
@@ -87,6 +90,29 @@ class Race:
             if verdict in ("better", "worse"):
                 wins.add((other, one) if verdict == "better" else (one, other))
         return wins
+
+    def savings(self) -> set[tuple[int, int]]:
+        """Each (winner, loser) in which the winner scores no lower, for fewer tokens."""
+        return {
+            (winner, loser)
+            for (winner, new), (loser, old) in permutations(enumerate(self.candidates), 2)
+            if self._is_cheaper(old, new)
+        }
+
+    def _is_cheaper(self, old: ArmScores, new: ArmScores) -> bool:
+        def score(arm: ArmScores, case: str, sample: int) -> Score | None:
+            seen = arm.seen.get((case, sample))
+            return seen if isinstance(seen, Score) else None
+
+        scores = [
+            (score(old, case, sample), score(new, case, sample))
+            for sample in range(1, 1 + min(old.rounds, new.rounds))
+            for case in self._plan.cases
+        ]
+        sampling = self._rivals.sampling
+        is_sound = usage.saving_is_sound(scores, sampling) and all(ours for _, ours in scores)
+        ratio = usage.PairRatios(usage.tokens_of(scores)).summary(sampling.risk)
+        return is_sound and ratio is not None and ratio.finding == "cheaper"
 
     def _drop(self) -> None:
         self.dropped |= {loser for _, loser in self.wins()}
@@ -141,6 +167,7 @@ def ranks(records: Sequence[ComparisonRecord], dropped: set[int]) -> list[Rank]:
         for loser, low in enumerate(result.lift for result in results)
         if high and low and high.low > low.high
     }
+    wins |= {(one, other) for one, other in race.savings() if (other, one) not in wins}
     codes = {notice.code for result in results for notice in result.warnings}
     silent = "empty-replies" in codes and not all(result.verdict for result in results)
     if silent or "contaminated" in codes:
@@ -163,6 +190,7 @@ def ranks(records: Sequence[ComparisonRecord], dropped: set[int]) -> list[Rank]:
             id=result.id,
             suite=records[index].spec.suite_path,
             model=result.model,
+            tokens=result.arms.candidate.per_trial.tokens,
             agent=result.agent,
         )
         for index, result in enumerate(results)

@@ -99,6 +99,7 @@ class CaseCount:
             cost_usd=total(self.costs),
             failures=_commonest(self.failures),
             error_causes=_commonest(self.error_causes),
+            tokens=_mean([total(trial[:2]) for trial in self.effort]),
         )
 
 

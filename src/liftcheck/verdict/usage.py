@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from liftcheck.model.gates import TOO_DEAR
 from liftcheck.model.record import Trial
-from liftcheck.model.result import Ratio, UsageRatios, UsageVerdict
+from liftcheck.model.result import NOTABLE_RATIO, Ratio, UsageRatios, UsageVerdict
 from liftcheck.model.sampling import NotEndedError, Sampling, SamplingPlan, Score
 from liftcheck.model.transcript import Transcript, TrialError
 from liftcheck.verdict.betting import is_above
@@ -23,9 +23,8 @@ from liftcheck.verdict.betting import is_above
 T = TypeVar("T")
 # What the baseline and the candidate took for one sample of one case. None is unknown.
 Amounts = tuple[float | None, float | None]
-
-# A difference smaller than this factor is not worth a further round.
-_NOTABLE = 1.1
+# None stands for a trial that has no score.
+ScorePair = tuple[Score | None, Score | None]
 
 
 class Effort(NamedTuple):
@@ -102,9 +101,11 @@ def in_whole_rounds(cases: Collection[tuple[Sequence[T], Sequence[T]]]) -> list[
     return [pair for old, new in cases for pair in zip(old[:rounds], new, strict=False)]
 
 
-def saving_is_sound(
-    scores: Iterable[tuple[Score | None, Score | None]], sampling: Sampling
-) -> bool:
+def tokens_of(scores: Iterable[ScorePair]) -> list[Amounts]:
+    return [(old.tokens if old else None, new.tokens if new else None) for old, new in scores]
+
+
+def saving_is_sound(scores: Iterable[ScorePair], sampling: Sampling) -> bool:
     """Whether a saving cannot come from giving up sooner.
 
     A score that is lower by chance must not hide a saving. So it may be lower within the margin, if
@@ -119,20 +120,20 @@ def saving_is_sound(
 
 
 def ratio_leans(
-    scores: Sequence[tuple[Score | None, Score | None]],
+    scores: Sequence[ScorePair],
     more_pairs: int,
     sampling: Sampling,
     *,
     gated: bool,
 ) -> bool:
     """Whether more pairs like these would settle the tokens or, if `gated`, the gate `dearer`."""
-    pairs = [(old.tokens if old else None, new.tokens if new else None) for old, new in scores]
+    pairs = tokens_of(scores)
     if 2 * sum(None not in pair for pair in pairs) <= len(pairs):
         return False
     if any(isnan(tokens or 0) for pair in pairs for tokens in pair):
         raise NotEndedError
     ratios, level = PairRatios(pairs), sampling.risk / 2
-    if not ratios.known or 1 / _NOTABLE < ratios.typical < _NOTABLE:
+    if not ratios.known or 1 / NOTABLE_RATIO < ratios.typical < NOTABLE_RATIO:
         return False
     if ratios.typical < 1:
         gains = [new.value - old.value for old, new in scores if old and new]

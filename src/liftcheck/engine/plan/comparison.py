@@ -131,10 +131,14 @@ def _spec(
     graded = [case for case in cases if case.checks and not _is_unobservable(case, abilities)]
     graded = [case for case in graded if not case.unfilled]
     paired = [case for case in graded if not stands_alone(case)]
+    two_arms = pairing.baseline is not None
+    fail_on = gates.resolve(
+        options.fail_on, two_arms=two_arms, old_against_new=not pairing.against_without
+    )
     plan = SamplingPlan(
         tuple(case.id for case in paired),
-        sampling,
-        two_arms=pairing.baseline is not None,
+        replace(sampling, dearer_gate="dearer" in fail_on),
+        two_arms=two_arms,
         judged=frozenset(case.id for case in graded if case.judged),
         recorded=recorded["baseline"],
         baseline_runnable=pairing.baseline_runnable,
@@ -144,7 +148,6 @@ def _spec(
     )
     judges = {j.name: j.model.agent.identity for j in roles.jury.judges} if plan.judged else {}
     worked = lint.worked_examples(suite, subject)
-    fail_on = gates.resolve(options.fail_on, two_arms=plan.two_arms)
     if options.fail_on and not sampling.prove:
         notices += idle_gates(options.fail_on, plan)
     return ComparisonSpec(

@@ -216,7 +216,9 @@ def _joined(runner: Runner, parts: Sequence[ComparisonRecord], *, gated: bool) -
         fail_on = gates.resolve(runner.options.fail_on, two_arms=spec.plan.two_arms)
         kept = (notice for notice in spec.notices if notice.code != "idle-gate")
         notices = (*kept, *idle_gates(runner.options.fail_on, spec.plan))
-        spec = replace(spec, fail_on=fail_on, notices=notices)
+        sampling = replace(spec.plan.sampling, dearer_gate="dearer" in fail_on)
+        plan = replace(spec.plan, sampling=sampling)
+        spec = replace(spec, plan=plan, fail_on=fail_on, notices=notices)
     trials = {Slot(t.case, t.arm, t.sample): t for part in parts for t in part.trials()}
     paid = Bill()
     for result in (part.result for part in parts):

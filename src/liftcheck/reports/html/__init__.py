@@ -9,7 +9,7 @@ from liftcheck.display import page, wording
 from liftcheck.model.record import ComparisonRecord, ComparisonSpec
 from liftcheck.model.result import CaseTally, Comparison
 from liftcheck.reports import diffs, findings, next_step, ranking, tables
-from liftcheck.reports.html import cases
+from liftcheck.reports.html import cases, effort_plot
 from liftcheck.reports.html.entries import TextLimit
 
 _RUNS_PLOTTED = 30
@@ -53,6 +53,7 @@ def render(records: Sequence[ComparisonRecord]) -> str:
         step=next_step.after(records),
         rankings=ranking.of([record.result for record in records]),
         ranking=ranking,
+        effort_plot=effort_plot,
         say=wording,
         tables=tables,
     )
