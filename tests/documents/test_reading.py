@@ -1,7 +1,9 @@
 """What checks and the judge get of documents, on a machine with no LibreOffice or Chromium."""
 
 import io
+import shutil
 import zipfile
+from pathlib import Path
 
 import docx
 import pytest
@@ -182,6 +184,40 @@ def test_a_lock_file_is_only_named_unless_the_statement_names_it(made, project, 
     assert "login()" in other
     assert "package-lock.json (generated, not shown)" in other
     assert "CANNOT TELL" not in other
+
+
+def test_a_key_in_a_document_does_not_reach_the_report(project, monkeypatch):
+    monkeypatch.setenv("ACME_API_KEY", key := "sk-acme-0123456789abcdefghij")
+
+    def agent(request):
+        (request.folder / "a.xlsx").write_bytes(workbook([key]))
+        return "Done."
+
+    skill = project.skill([{"id": "a", "prompt": "Go.", "review": True}])
+    page = liftcheck.run(skill, agent=agent, runs=1, store=":memory:").report("html")
+
+    assert "B2: 2026-03-01" in page
+    assert key not in page
+    assert "octet-stream" not in page
+
+
+def test_the_workbook_example_fails_an_error_value_and_wants_a_formula(project):
+    shutil.copytree(Path(__file__).parents[2] / "examples/budget-workbook", project.root / "skill")
+
+    def agent(request):
+        content = io.BytesIO()
+        with xlsxwriter.Workbook(content) as book:
+            book.calc_on_load = False
+            value = 30 if request.instructions else "#DIV/0!"
+            book.add_worksheet().write_formula("C2", "=A2/B2", None, value)
+        (request.folder / "budget.xlsx").write_bytes(content.getvalue())
+        return "Done."
+
+    options = {"agent": agent, "judge": lambda _: "VERDICT: PASS", "store": ":memory:"}
+    result = liftcheck.run(project.root / "skill", case="growth", runs=1, **options)
+
+    passed = {trial["arm"]: trial["passed"] for trial in result.trials()}
+    assert passed == {"baseline": False, "candidate": True}
 
 
 def test_doctor_says_what_to_install(project):

@@ -230,6 +230,33 @@ def test_models_stand_side_by_side_with_confusion_matrices_and_earlier_runs(
     expect(small.locator(".case[open] .name b")).to_have_text("test-a")
 
 
+def test_partial_scores_tell_models_apart_and_move_the_history(
+    project, show, model_server, monkeypatch
+):
+    patterns = [{"pattern": letter} for letter in "vwxyz"]
+    suite = {
+        "scoring": "share",
+        "cases": [{"id": n, "prompt": n, "matches": patterns} for n in "ab"],
+    }
+    model_server.script = lambda r: "vwxy" if r.model == "large" and "More" in r.system else "v"
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    options = {
+        "agent": "openai",
+        "base_url": f"{model_server.url}/v1",
+        "against": "none",
+        "runs": 1,
+    }
+    liftcheck.run(project.skill(suite), model="large", **options)
+    skill = project.skill(body="More.")
+    liftcheck.run(skill, model="large", case="a", **options)
+
+    page = show(liftcheck.run(skill, model=["small", "large"], **options))
+
+    expect(page.locator(".models tbody tr")).to_have_text(["a 20% 80%", "b 20% 80%"])
+    heights = [dot.get_attribute("cy") for dot in page.locator("#r2-history .dot").all()]
+    assert heights == ["120.0", "36.0"]
+
+
 def test_search_finds_any_reason_and_a_case_opens_on_the_sample_that_shows_it(project, show):
     suite = [{"id": "many", "prompt": "Hi.", "must_not": ["alpha", "omega"]}]
     suite += [{"id": name, "prompt": name, "must_not": ["alpha"]} for name in ("down", "broke")]

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from liftcheck.documents import kinds, reading, rendering
+from liftcheck.masking import Masker
 from liftcheck.model.agent import Isolation
 from liftcheck.model.content import File
 
@@ -29,13 +30,22 @@ def has_look(path: str) -> bool:
 
 
 def text_of(file: File) -> str:
-    return reading.read(file, _isolation()).text
+    text = reading.read(file, _isolation()).text
+    # The store masks keys in a file's bytes, where a document has them compressed.
+    return Masker(os.environ).mask(text) if kinds.is_document(file.path) else text
+
+
+def _holds_key(file: File) -> bool:
+    return kinds.is_document(file.path) and text_of(file) != reading.read(file, _isolation()).text
 
 
 def previews(files: Iterable[File], among: tuple[File, ...]) -> dict[str, Preview]:
     """By path, how one trial's files are shown. A web page may load the files `among`."""
     by_path, drawn = {}, 0
     for file in files:
+        if _holds_key(file):
+            by_path[file.path] = Preview(note="It holds a key, so only its masked text is shown.")
+            continue
         drawn += kinds.has_pages(file.path)
         is_left_out = kinds.has_pages(file.path) and drawn > _MOST_DRAWN
         look = ((), _NOT_DRAWN) if is_left_out else _look(file, among)

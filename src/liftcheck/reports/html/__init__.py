@@ -67,8 +67,7 @@ def _trial_count(result: Comparison) -> int:
 
 def _section(record: ComparisonRecord, anchor: str, limit: TextLimit) -> ComparisonView:
     result = record.result
-    # A run on another model would put a jump in the plot that the text did not cause.
-    alike = [past for past in record.earlier() if wording.runner(past) == wording.runner(result)]
+    alike = [past for past in record.earlier() if _is_alike(past, result)]
     return ComparisonView(
         anchor,
         result,
@@ -77,6 +76,16 @@ def _section(record: ComparisonRecord, anchor: str, limit: TextLimit) -> Compari
         cases.grid(record, anchor, limit),
         findings.of(record),
         [*alike, result][-_RUNS_PLOTTED:],
+    )
+
+
+def _is_alike(past: Comparison, result: Comparison) -> bool:
+    """Whether both belong on one line, where any other would make a jump that the text did not."""
+    old, new = ({case.id for case in run.cases} for run in (past, result))
+    return (
+        wording.runner(past) == wording.runner(result)
+        and past.arms.candidate.label == result.arms.candidate.label
+        and 2 * len(old & new) > len(old | new)
     )
 
 
@@ -93,7 +102,12 @@ def _model_table(sections: list[ComparisonView]) -> ModelTable:
         {case.id: case.candidate for case in per_model.result.cases} for per_model in sections
     ]
     rows = {case.id: [model.get(case.id) for model in tallies] for case in sections[0].spec.cases}
-    fails = {name: [t.fails for t in row if t and t.scored] for name, row in rows.items()}
-    graded = sum(len(per_model) == len(sections) for per_model in fails.values())
-    disputed = {name: row for name, row in rows.items() if len(set(fails[name])) > 1}
+    scores = {
+        name: [
+            (tally.fails, wording.percent(tally.score)) for tally in row if tally and tally.scored
+        ]
+        for name, row in rows.items()
+    }
+    graded = sum(len(per_model) == len(sections) for per_model in scores.values())
+    disputed = {name: row for name, row in rows.items() if len(set(scores[name])) > 1}
     return ModelTable(sections, disputed, graded, len(rows) - graded)
