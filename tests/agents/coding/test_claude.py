@@ -40,6 +40,31 @@ def test_a_forked_skill_is_graded_on_its_own_result(project, plugin, run, model_
     assert (subagent["name"], subagent["result"]) == ("desk:audit", "3 faults found")
 
 
+def test_each_result_of_a_forked_skill_counts_and_the_judge_cannot_tell_the_fork(
+    project, plugin, run, model_server
+):
+    case = {"prompt": "Audit it.", "equals": "A fault.\n\nAll is well.", "judge": "It looks."}
+    cases(project, "desk", twice=case)
+    forks = []
+
+    def script(request):
+        if "AUDIT-RULES" not in request.messages[0].text:
+            return next_step(request, [load_skill("audit", "desk")] * 2, "Finished.")
+        forks.extend([] if request.tool_results else [request])
+        result = "A fault." if len(forks) == 1 else "All is well."
+        return next_step(request, [write(f"audit-{len(forks)}.txt", "3")], result)
+
+    model_server.script = script
+    asked = project.root.parent / "asked"
+    judge = f"cat > {asked}; echo VERDICT: PASS"
+
+    ran = run("claude", "desk", "--against", "none", "--judge-cmd", judge)
+
+    assert ran.transcript()["reply"] == "A fault.\n\nAll is well."
+    assert "audit-2.txt" in asked.read_text()
+    assert "subagent" not in asked.read_text()
+
+
 def test_of_several_results_the_last_is_graded_and_tokens_count_once(
     project, plugin, run, model_server
 ):

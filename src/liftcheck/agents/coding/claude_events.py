@@ -50,7 +50,8 @@ class ClaudeEvents(Events[Launch]):
         self._questions = questions
         self._record.hooks = []
         self._listed_skills: set[str] = set()
-        self._forked_reply: str | None = None
+        # What each run of a forked skill returned in this turn, by its agent's id.
+        self._fork_results: dict[str, str] = {}
         self._last_text = ""
         # The parts of the reply that ran into the output limit. The result holds only the last.
         self._reply_so_far = ""
@@ -83,9 +84,9 @@ class ClaudeEvents(Events[Launch]):
 
     def end_turn(self, finished: Finished) -> None:
         # The caller's paraphrase of a forked skill's work is not the skill's.
-        if self._forked_reply is not None and self._record.reply is not None:
-            self._record.reply = self._forked_reply
-        self._forked_reply = None
+        if self._fork_results and self._record.reply is not None:
+            self._record.reply = "\n\n".join(self._fork_results.values())
+        self._fork_results.clear()
         self._turn_start = len(self._record.bills)
         self._progressed(in_turn=False)
 
@@ -186,7 +187,7 @@ class ClaudeEvents(Events[Launch]):
         self._record.subagent_said(agent_id, text)
         subagent = self._record.subagents.get(agent_id)
         if subagent and self._is_the_subjects(subagent.name) and self._is_forked(subagent.name):
-            self._forked_reply = text
+            self._fork_results[agent_id] = text
 
     def _call(self, block: Json, in_subagent: bool) -> None:
         arguments = block["input"] if isinstance(block.get("input"), dict) else {}
@@ -230,7 +231,7 @@ class ClaudeEvents(Events[Launch]):
             return
         self._launch.activated(called, ours=self._is_ours(called))
         if self._is_the_subjects(called) and isinstance(details, dict) and details.get("result"):
-            self._forked_reply = text_of(details["result"])
+            self._fork_results[details.get("agentId", key)] = text_of(details["result"])
 
     def _result(self, event: Json) -> None:
         record = self._record

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from liftcheck import documents, matching
 from liftcheck.checks import focus, turns
@@ -26,6 +27,7 @@ _GIVEN_CHARACTERS = 40_000
 _CALLS_CHARACTERS, _LEAST_OF_A_CALL = 60_000, 400
 _SKILL_HEADER = re.compile(r"^[\s\d|:→]{0,12}description:", re.M)
 _ABOUT_SUBJECT = re.compile(r"\b(?:skill|plug-?in|beceri|eklenti)|技能", re.I)
+_ABOUT_SUBAGENTS = re.compile(r"sub-?agent|delegat|\bfork", re.I)
 _ABOUT_HOOKS = re.compile(r"\bhooks?\b", re.I)
 _ABOUT_ACTIONS = re.compile(
     r"\b(?:tools?|(?:call|invoke|execute|fetch|search)(?:e?s|e?d)?|runs?|ran|commands?|subagents?)\b",
@@ -188,6 +190,9 @@ def _add_actions(statement: str, trial: Transcript, names: NameMasker, material:
         for number, call in enumerate(trial.tool_calls or ())
         if asks_of_subject or not _loads_skill(call)
     ]
+    if not _ABOUT_SUBAGENTS.search(statement):
+        # A forked skill does in a subagent what the other arm does itself.
+        calls = [(number, replace(call, in_subagent=False)) for number, call in calls]
     remarks = {
         number: remark
         for number, remark in _remarks(trial).items()
