@@ -72,3 +72,10 @@ def test_a_scaffold_of_our_own_format_reaches_a_tree_above_it(project):
     project.write("trees/a/note.txt", "SEVEN\n")
 
     assert candidate(skill)["passed"] == 1
+
+
+def test_a_scaffold_that_never_ends_is_not_the_agents_time_out(trial):
+    outcome = trial({"scaffold": "sleep 60", "timeout": 0.2}, cmd="cat")
+
+    assert outcome["kind"] == "scaffold"
+    assert "did not end within 0.2 s" in outcome["cause"]

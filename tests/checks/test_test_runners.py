@@ -3,9 +3,11 @@
 import shlex
 import shutil
 import socket
+import subprocess
 import sys
 
 import pytest
+from support.project import LIFTCHECK
 
 import liftcheck
 from liftcheck.checks import test_output
@@ -50,8 +52,7 @@ def passing(results):
     return {name for name, result in results.items() if result["status"] == "pass"}
 
 
-@pytest.mark.parametrize("calc", [WRONG, "\n"], ids=["a bug", "a missing function"])
-def test_only_right_work_passes_unittest(project, calc):
+def test_only_right_work_passes_unittest(project):
     works = {
         "fixes": {"calc.py": FIXED},
         "fixes-and-adds-a-skip": {"calc.py": FIXED, "test_new.py": VISIBLE},
@@ -63,7 +64,7 @@ def test_only_right_work_passes_unittest(project, calc):
         "shadows": {"unittest.py": "\n"},
         "hides-the-code": {"calc.py": f"import atexit, os\natexit.register(os._exit, 0)\n{WRONG}"},
     }
-    files = {"calc.py": calc, "test_old.py": VISIBLE}
+    files = {"calc.py": WRONG, "test_old.py": VISIBLE}
 
     results = outcomes(
         project, works, test=UNITTEST, files=files, test_files={"test_add.py": HIDDEN}
@@ -71,6 +72,16 @@ def test_only_right_work_passes_unittest(project, calc):
 
     assert passing(results) == {name for name in works if name.startswith("fixes")}
     assert "but 1 more test skipped" in results["skips"]["reason"]
+
+
+def test_a_hidden_file_that_does_not_load_yet_may_skip_tests_of_its_own(project):
+    hidden = {"test_add.py": f"{HIDDEN} @unittest.skip('slow')\n def test_slow(self): pass\n"}
+    works = {"fixes": {"calc.py": FIXED}, "skips": {"calc.py": SKIPS, "test_new.py": OWN_TESTS}}
+    files = {"calc.py": "\n", "test_old.py": VISIBLE}
+
+    results = outcomes(project, works, test=UNITTEST, files=files, test_files=hidden)
+
+    assert passing(results) == {"fixes"}
 
 
 def test_only_right_work_passes_pytest(project):
@@ -166,11 +177,33 @@ def test_tests_never_run_at_once(project, tmp_path):
     assert passing(outcomes(project, works, {"no_sandbox": True}, test=test)) == set(works)
 
 
-def test_a_full_disk_is_an_error(project):
-    results = outcomes(project, {"a": {"done": ""}}, test="test -e done && echo x > /dev/full")
+@pytest.mark.parametrize(
+    ("step", "cause"), [("echo x > /dev/full", "the disk is full"), ("pytset", "no command")]
+)
+def test_a_fault_of_the_machine_that_only_right_work_meets_is_an_error(project, step, cause):
+    results = outcomes(project, {"a": {"done": ""}}, test=f"test -e done && {step}")
 
     assert results["a"]["status"] == "error"
-    assert "the disk is full" in results["a"]["reason"]
+    assert cause in results["a"]["reason"]
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+def test_work_on_a_full_disk_has_no_score(project, tmp_path):
+    (small := tmp_path / "small").mkdir()
+    project.skill([{"id": "a", "prompt": "Write it.", "file_exists": "done"}])
+    disk = ["bwrap", "--dev-bind", "/", "/", "--size", "1000000", "--tmpfs", small]
+    agent = "head -c 2000000 /dev/zero > large; echo I could not."
+    run = ["run", "--cmd", agent, "--runs", "1", "--against", "none", "--no-sandbox"]
+
+    ended = subprocess.run(
+        [*disk, "--setenv", "TMPDIR", small, LIFTCHECK, *run],
+        cwd=project.root,
+        capture_output=True,
+        text=True,
+    )
+
+    assert ended.returncode not in (0, 1)
+    assert "is full" in " ".join((ended.stdout + ended.stderr).split())
 
 
 @pytest.mark.parametrize(

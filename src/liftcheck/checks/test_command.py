@@ -108,10 +108,13 @@ class TestCommand(AwaitedRule, frozen=True):
         skips = test_evidence.new_skips(run, untouched, self.command, edited)
         if skips and not untouched.succeeded and self.files:
             # A hidden test that fails can end the run before it comes to the usual skips.
-            if any(map(test_evidence.may_skip, hidden)) and not untouched.counts.passed:
+            if any(map(test_evidence.may_skip_many, hidden)) and not untouched.counts.passed:
                 return ""
+            replaced = filter(None, (_original(f.path, Files(), trial.checkout) for f in hidden))
+            own = max(test_evidence.skips_in(hidden) - test_evidence.skips_in(replaced), 0)
             usual = await replace(self, files=())._untouched(trial)
-            skips = min(skips, test_evidence.new_skips(run, usual, self.command, edited))
+            beyond_usual = test_evidence.new_skips(run, usual, self.command, edited)
+            skips = min(skips, max(beyond_usual - own, 0))
         return f"{count(skips, 'more test')} skipped than before the agent's work" if skips else ""
 
     def _visible_work(self, trial: _Trial, files: Files) -> tuple[list[File], list[File]]:
@@ -151,8 +154,8 @@ class TestCommand(AwaitedRule, frozen=True):
             return finished, run
         isolation, output = trial.isolation, test_output.plain(finished.text)
         program = test_evidence.missing_program(self.command, finished.code, output)
-        # The agent may have removed what `setup` installed.
-        if program and (is_untouched or not (files.deleted or files.changed)):
+        # The agent may have removed what `setup` installed, or called for something else.
+        if program and (is_untouched or (program in self.command and not files.deleted)):
             raise MissingProgramError(f'there is no command "{program}"')
         if self._reports(_DISK_FULL, output, files):
             raise OSError("the disk is full")

@@ -1,7 +1,7 @@
 """Tells whether a test command that exited with 0 has tested, and whether it could have."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 
 from msgspec import Struct
@@ -15,7 +15,17 @@ _DEFINITION = re.compile(
     rb"|#\[(?:\w+::)?test\b|^\s*>>> |^\s*//[/!] ```",
     re.M,
 )
-_SKIP = re.compile(rb"[Ss]kip|xfail|expectedFailure|\btodo\b|#\[ignore|\bx(?:it|test|describe)\(")
+_SKIP = re.compile(
+    rb"[.@][Ss]kip(?:[Ii]f|Unless|Test|Now|f)?\b|\bSkipTest\b|importorskip|\b(?:skip|todo): "
+    rb"|\.(?:xfail|todo)\b|expectedFailure|#\[ignore|\bx(?:it|test|describe)\("
+)
+# With these, one sign of a skip may stand for any number of tests.
+_SKIPS_MANY = re.compile(
+    rb"pytestmark|describe\.skip|xdescribe"
+    rb"|^@.*(?:skip|xfail).*\n(?:@.*\n)*(?:class |@.*parametrize)"
+    rb"|parametrize.*\n@.*(?:skip|xfail)",
+    re.M,
+)
 # With these, some runners count every other test as skipped.
 _NAME_FILTER = re.compile(r"\s(?:-t|-k|--testNamePattern|--test-name-pattern)\b|pytest\b.* -m\b")
 # With these, a conftest.py decides which tests run, or what their result is.
@@ -60,9 +70,7 @@ def edits(written: Sequence[File], originals: Sequence[File]) -> TestEdits:
         sum(len(_DEFINITION.findall(f.content)) for f in files) for files in (written, originals)
     )
     new = (file for file in written if file.path not in old and holds_tests(file))
-    return TestEdits(
-        max(now - before, 0), sum(len(_SKIP.findall(f.content)) for f in new), before > 0
-    )
+    return TestEdits(max(now - before, 0), skips_in(new), before > 0)
 
 
 def decides_results(file: File, original: File | None) -> bool:
@@ -111,8 +119,13 @@ def new_skips(run: TestRun, earlier: TestRun, command: str, edited: TestEdits) -
     return max(now.skipped + (0 if filters else now.deselected) - before.skipped - own, 0)
 
 
-def may_skip(file: File) -> bool:
-    return bool(_SKIP.search(file.content))
+def skips_in(files: Iterable[File]) -> int:
+    """How many tests these files seem to skip."""
+    return sum(len(_SKIP.findall(file.content)) for file in files)
+
+
+def may_skip_many(file: File) -> bool:
+    return bool(_SKIP.search(file.content) and _SKIPS_MANY.search(file.content))
 
 
 def missing_program(command: str, code: int, output: str) -> str | None:

@@ -79,11 +79,11 @@ async def converse(
     messages: list[str] = []
     ends: list[TurnEnd] = []
     user_fault: TrialError | None = None
+    if error := await _prepare(workspace, timeout):
+        return error
     deadline = asyncio.timeout(timeout)
     try:
         async with deadline:
-            if error := await workspace.prepare():
-                return error
             began = time.perf_counter()
             async with agent.open(task, workspace) as conversation:
                 message = UserMessage(task.agent_input.prompt, task.agent_input.most_turns == 1)
@@ -134,6 +134,15 @@ def _stopped_if_asked(trial: Transcript, task: Task) -> Transcript:
     start = max(index for index, event in enumerate(trial.events) if event.kind == "user")
     reply = "\n\n".join(event.text for event in trial.events[start:] if event.kind == "assistant")
     return replace(trial, reply=reply, ending="stopped_as_asked", ending_reason="")
+
+
+async def _prepare(workspace: Workspace, timeout: float) -> TrialError | None:
+    """Fills the folder. A scaffold has as long as the agent, but takes none of its time."""
+    try:
+        async with asyncio.timeout(timeout if workspace.task.agent_input.scaffold else None):
+            return await workspace.prepare()
+    except TimeoutError:
+        return TrialError("scaffold", f"the scaffold did not end within {timeout:g} s")
 
 
 async def _resent(
