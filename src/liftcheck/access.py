@@ -16,12 +16,12 @@ from liftcheck.masking import is_secret
 from liftcheck.model.agent import AgentSpec
 from liftcheck.model.suite import Source
 from liftcheck.options import IN_MEMORY, Options, flag
-from liftcheck.registry import CODING_AGENTS
+from liftcheck.registry import AGENT_CLIS, CODING_AGENTS
 from liftcheck.system.variables import PROVIDERS, PROVIDERS_BY_AGENT, DotEnv, Provider, Variables
 
 _HOSTED = ("anthropic", "openai")
 # liftcheck knows which address these use, and with which key.
-_KNOWN = (*_HOSTED, *CODING_AGENTS)
+_KNOWN = (*_HOSTED, *AGENT_CLIS)
 _ADDRESS_OPTIONS = ("base_url", "judge_base_url", "user_base_url", "editor_base_url")
 _REFERENCE = re.compile(r"\$\{(\w+)\}")
 

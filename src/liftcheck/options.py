@@ -72,9 +72,11 @@ def _agent(value: Any) -> AgentChoice:
 
 def _agents(value: Any) -> tuple[AgentChoice, ...]:
     each = value if isinstance(value, list | tuple) else [value]
-    named = (name for item in each for name in ([item] if callable(item) else _names(_word(item))))
-    found = list(named)
-    return tuple(name for at, name in enumerate(found) if name not in found[:at])
+    named: list[AgentChoice] = []
+    for item in map(_agent, each):
+        # A command may hold a comma.
+        named += [item] if callable(item) or item.lower().startswith("acp:") else _names(item)
+    return tuple(name for index, name in enumerate(named) if name not in named[:index])
 
 
 def _command(value: Any) -> str:
@@ -281,8 +283,8 @@ class Options:
     agent: tuple[AgentChoice, ...] = _AGENT(
         (),
         "AGENT[:MODEL]",
-        "claude, codex, gemini, opencode, anthropic, openai, local or python:module:function. "
-        "Repeat it for one comparison an agent.",
+        "claude, codex, gemini, opencode, acp:COMMAND, anthropic, openai, local or "
+        "python:module:function. Repeat it for one comparison an agent.",
         _agents,
     )
     cmd: str | None = _AGENT(

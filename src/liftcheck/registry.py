@@ -17,13 +17,15 @@ if TYPE_CHECKING:
 
     from liftcheck.agents import Agent
 
-CODING_AGENTS = ("claude", "codex", "gemini", "opencode")
+# Each has an adapter of its own, and is started by its name.
+AGENT_CLIS = ("claude", "codex", "gemini", "opencode")
+CODING_AGENTS = (*AGENT_CLIS, "acp")
 
+_IN_A_SHELL = ("cmd", *CODING_AGENTS)
 # Imported on use: an SDK takes a second to load.
-_IN_A_SHELL = ("cmd", "claude", "codex", "gemini", "opencode")
 _AGENT_MODULES = {
-    **{name: f"coding.{name}" for name in CODING_AGENTS},
-    **{name: name for name in ("anthropic", "openai", "local", "python")},
+    **{name: f"coding.{name}" for name in AGENT_CLIS},
+    **{name: name for name in ("anthropic", "openai", "local", "python", "acp")},
     "cmd": "command",
 }
 # Those that speak one protocol, so that one --base-url serves both.
@@ -38,29 +40,27 @@ def agent_specs(options: Options) -> list[AgentSpec]:
             f"add --agent ({', '.join(agent_names())}) or --cmd 'COMMAND', "
             "or set `agent` in liftcheck.toml",
         )
-    chosen = [_parsed(named) for named in options.agent] or [("cmd", None, None)]
+    chosen = [_parsed(named) for named in options.agent] or [AgentSpec("cmd", command=options.cmd)]
     chosen = [choice for index, choice in enumerate(chosen) if choice not in chosen[:index]]
     if options.model and chosen[1:]:
         raise UsageError(
             "--model does not say which of several agents it is for",
             "give each agent its model, as in --agent claude:haiku --agent codex:gpt-5.5",
         )
-    if options.model and chosen[0][2]:
+    if options.model and chosen[0].model:
         message = f"--agent {options.agent[0]} cannot go with --model"
         raise UsageError(message, "name the model once")
     return [
-        AgentSpec(
-            name,
-            model,
-            options.base_url,
-            options.cmd,
-            function,
-            options.point_to_skill,
-            options.allow_tools,
+        replace(
+            spec,
+            model=model,
+            base_url=options.base_url,
+            point_to_skill=options.point_to_skill,
+            allow_tools=options.allow_tools,
             effort=options.effort,
         )
-        for name, function, own_model in chosen
-        for model in options.model or (own_model,)
+        for spec in chosen
+        for model in options.model or (spec.model,)
     ]
 
 
@@ -68,21 +68,23 @@ def judge_specs(options: Options, agent: AgentSpec | None, needed_by: str) -> li
     if options.judge_cmd:
         return [AgentSpec("cmd", command=options.judge_cmd)]
     # Suites written for coding agents name no judge, and expect the same login to grade them.
-    named = options.judge or ((agent.name,) if agent and agent.name in CODING_AGENTS else ())
-    if not named:
+    if not options.judge and agent and agent.name in CODING_AGENTS:
+        base_url = options.judge_base_url or agent.base_url
+        return [AgentSpec(agent.name, agent.model, base_url, agent.command)]
+    if not options.judge:
         raise UsageError(
             f'case "{needed_by}" needs a judge, and none was chosen',
             "add --judge AGENT[:MODEL] or --judge-cmd 'COMMAND'",
         )
-    return [_beside(agent, choice, options, options.judge_base_url) for choice in named]
+    return [_beside(agent, choice, options, options.judge_base_url) for choice in options.judge]
 
 
 def user_spec(options: Options, agent: AgentSpec, needed_by: str) -> AgentSpec:
     if options.user_cmd:
         return AgentSpec("cmd", command=options.user_cmd)
     if options.user:
-        like_judge = _parsed(options.user)[0] in (
-            _parsed(judge_name)[0] for judge_name in options.judge
+        like_judge = _parsed(options.user).name in (
+            _parsed(judge_name).name for judge_name in options.judge
         )
         base_url = options.user_base_url or (options.judge_base_url if like_judge else None)
         return _beside(agent, options.user, options, base_url)
@@ -111,36 +113,40 @@ def label(spec: AgentSpec) -> str:
     function = spec.function
     if callable(function):
         function = getattr(function, "__name__", type(function).__name__)
-    return ":".join(filter(None, (spec.name, function or spec.model)))
+    command = spec.command if spec.name == "acp" else None
+    return ":".join(filter(None, (spec.name, function or command or spec.model)))
 
 
 def _beside(
     agent: AgentSpec | None, named: AgentChoice, options: Options, base_url: str | None
 ) -> AgentSpec:
     """A judge, a user or an editor, which takes the agent's model and server where those fit it."""
-    name, function, model = _parsed(named)
+    spec = _parsed(named)
+    name, model = spec.name, spec.model
     if agent and agent.name != name and options.agent[1:]:
-        agent = next((spec for spec in agent_specs(options) if spec.name == name), agent)
-    if agent and agent.name == name:
+        agent = next((other for other in agent_specs(options) if other.name == name), agent)
+    if agent and (agent.name, agent.command) == (name, spec.command):
         model = model or agent.model
     shares_url = agent is None or agent.name in (name, "cmd", "python", "local")
     if agent and {agent.name, name} in _SAME_API:
         shares_url = True
-    base_url = base_url or (options.base_url if shares_url else None)
-    return AgentSpec(name, model, base_url, function=function)
+    base_url = base_url or (options.base_url if shares_url and name != "acp" else None)
+    return replace(spec, model=model, base_url=base_url)
 
 
-def _parsed(
-    named: str | Callable[..., Any],
-) -> tuple[str, str | Callable[..., Any] | None, str | None]:
-    """The agent's name, its function and its model."""
+def _parsed(named: AgentChoice) -> AgentSpec:
+    """The agent with the model, the function or the command that follows its name."""
     if callable(named):
-        return "python", named, None
+        return AgentSpec("python", function=named)
     name, _, rest = str(named).strip().partition(":")
     name = name.lower()
+    if name == "acp":
+        if not rest.strip():
+            raise UsageError(f'"{named}" is not complete', "add a command: 'acp:copilot --acp'")
+        return AgentSpec(name, command=rest.strip())
     if name == "cmd" or (name == "python" and not rest):
         raise UsageError(f'"{named}" is not complete', "use python:module:function, or --cmd")
-    return (name, rest, None) if name == "python" else (name, None, rest or None)
+    return AgentSpec(name, function=rest) if name == "python" else AgentSpec(name, rest or None)
 
 
 def runs_in_process(spec: AgentSpec) -> bool:
@@ -161,7 +167,7 @@ def agent(spec: AgentSpec) -> "Agent":
 
 
 def agent_names() -> list[str]:
-    own = [name for name in _AGENT_MODULES if name not in ("cmd", "python")]
+    own = [name for name in _AGENT_MODULES if name not in ("cmd", "python", "acp")]
     return [*own, *_entry_points().get("agents", {})]
 
 
@@ -180,7 +186,8 @@ def formats() -> list[Any]:
 def _agent_hint(name: str) -> str:
     if guess := did_you_mean(name, agent_names()):
         return guess
-    return f"use {', '.join(agent_names())} or python:module:function; or --cmd for any command"
+    known = ", ".join(agent_names())
+    return f"use {known}, acp:COMMAND or python:module:function; or --cmd for any command"
 
 
 @cache

@@ -30,7 +30,7 @@ class CommandAgent:
         self._spec = spec
         self._text = spec.command or ""
         self._start = start = Path(spec.folder or "").absolute()
-        self._line = line = _parse(self._text, start, spec.env)
+        self._line = line = parse_command(self._text, start, spec.env)
         variables = identity.named_variables(self._text, line.scripts(), spec.env)
         paths = [*line.files.values(), *_folders(self._text, spec.env)]
         program = identity.program(spec, paths)
@@ -267,7 +267,7 @@ def _folders(text: str, env: Mapping[str, str]) -> list[Path]:
     return sorted(Path(name) for name in names if os.path.isdir(name))  # noqa: PTH112
 
 
-def _parse(text: str, start: Path, env: Mapping[str, str]) -> CommandLine:
+def parse_command(text: str, start: Path, env: Mapping[str, str]) -> CommandLine:
     if not text.strip():
         raise UsageError("the command is empty", "give one that reads a prompt on stdin")
     try:

@@ -61,6 +61,8 @@ class Calls(LocalRule, frozen=True):
 
     def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
         calls = _calls_made(transcript, context, [self.call])
+        if unknown := _undecidable([self.call], calls):
+            return unknown
         places = _places(self.call, calls)
         if within(len(places), self.min, self.max):
             return PASSED
@@ -82,6 +84,8 @@ class CallOrder(LocalRule, frozen=True):
 
     def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
         calls = _calls_made(transcript, context, self.calls)
+        if unknown := _undecidable(self.calls, calls):
+            return unknown
         reached, previous = -1, ""
         for pattern in self.calls:
             places = _places(pattern, calls)
@@ -209,6 +213,15 @@ def _calls_made(
         structs.replace(call, name="Bash") if matching.same_tool("shell", call.name) else call
         for call in calls
     ]
+
+
+def _undecidable(wanted: Sequence[CallPattern], calls: Sequence[ToolCall]) -> Finding | None:
+    """The finding if the agent has said too little of a call to tell whether it matches."""
+    for pattern, call in itertools.product(wanted, calls):
+        lacks_arguments = pattern.input_match or pattern.arguments.keys() - call.arguments.keys()
+        if pattern.tool in call.might_be and (call.might_be[1:] or lacks_arguments):
+            return Finding("unknown", "this agent did not report a call's name or arguments")
+    return None
 
 
 def _same_skill(wanted: str, activated: str) -> bool:

@@ -50,6 +50,8 @@ class ToolCall(Struct, frozen=True, omit_defaults=True):
     # No mock or shell pattern of the case foresaw this call.
     unexpected: bool = False
     in_subagent: bool = False
+    # Where the agent did not report the name or all the arguments: the tools that it may be.
+    might_be: tuple[str, ...] = ()
 
 
 class Message(Struct, frozen=True, omit_defaults=True):

@@ -85,7 +85,7 @@ def _step_on_text(record: ComparisonRecord, among_agents: bool) -> NextStep | No
     result, spec = record.result, record.spec
     path, *typed = spec.command
     # These commands take one agent and one model, and a run may have had several.
-    agents = [name.strip() for w in typed if w[0] == "--agent" for name in w[1].split(",")]
+    agents = DECLARED["agent"].read([words[1] for words in typed if words[0] == "--agent"])
     if among_agents or agents[1:]:
         with_model = f"{result.agent}:{result.model}"
         own = with_model if with_model in agents else result.agent
@@ -136,6 +136,7 @@ def _editor(spec: ComparisonSpec, flags: Sequence[Sequence[str]]) -> list[str]:
         return ["--editor-cmd", typed["--cmd"]]
     agent = typed.get("--agent", spec.agent.name)
     # A command from the settings is its own name.
-    if agent.partition(":")[0] not in ("python", *registry.agent_names()):
+    if agent.partition(":")[0] not in ("python", "acp", *registry.agent_names()):
         return ["--editor-cmd", agent]
-    return ["--editor", f"{agent}:{typed['--model']}" if "--model" in typed else agent]
+    has_model = "--model" in typed and not agent.startswith("acp:")
+    return ["--editor", f"{agent}:{typed['--model']}" if has_model else agent]

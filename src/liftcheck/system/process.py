@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterable, Callable, Mapping, Sequence
 from contextlib import closing
 from typing import cast
 
@@ -15,6 +15,8 @@ from liftcheck.system.process_tree import ProcessTree
 from liftcheck.text import decode_lossy
 
 OnLine = Callable[[bytes], bool | None]
+# All of a child's input at once, or piece by piece as it runs.
+Input = bytes | AsyncIterable[bytes]
 
 _STDIN, _STDOUT = 0, 1
 # Shells and bubblewrap add this to the number of the signal that ended their child.
@@ -62,7 +64,7 @@ async def run(
     *,
     cwd: str | os.PathLike[str] | None = None,
     env: Mapping[str, str],
-    stdin: bytes = b"",
+    stdin: Input = b"",
     limit: int = limits.REPLY_BYTES,
     on_line: OnLine | None = None,
 ) -> Finished:
@@ -97,13 +99,14 @@ class _Child(asyncio.SubprocessProtocol):
     `Process.communicate` has no limit, and waits for ever on a descendant that keeps a pipe open.
     """
 
-    def __init__(self, stdin: bytes, limit: int, on_line: OnLine | None) -> None:
+    def __init__(self, stdin: Input, limit: int, on_line: OnLine | None) -> None:
         self.tree = ProcessTree()
         self._loop = asyncio.get_running_loop()
         # Done when no more output is wanted.
         self.over: asyncio.Future[None] = self._loop.create_future()
         self._exited = asyncio.Event()
         self._stdin = stdin
+        self._feeding: asyncio.Task[None] | None = None
         self._limit = limit
         self._on_line = on_line
         self._stdout = bytearray()
@@ -118,10 +121,21 @@ class _Child(asyncio.SubprocessProtocol):
         self._process = cast(asyncio.SubprocessTransport, transport)
         self.tree.adopt(self._process.get_pid())
         self._input = cast(asyncio.WriteTransport, self._process.get_pipe_transport(_STDIN))
-        self._input.write(self._stdin)
+        if isinstance(self._stdin, bytes):
+            self._input.write(self._stdin)
+            self._input.close()
+        else:
+            self._feeding = self._loop.create_task(self._feed(self._stdin))
+
+    async def _feed(self, pieces: AsyncIterable[bytes]) -> None:
+        async for piece in pieces:
+            if not self._input.is_closing():
+                self._input.write(piece)
         self._input.close()
 
     async def end(self) -> None:
+        if self._feeding:
+            self._feeding.cancel()
         with closing(self._process):
             if self._input.get_write_buffer_size():
                 self._input.abort()

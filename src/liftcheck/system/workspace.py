@@ -232,7 +232,7 @@ class Workspace:
         self,
         argv: Sequence[str],
         *,
-        stdin: bytes = b"",
+        stdin: process.Input = b"",
         env: Mapping[str, str] | None = None,
         limit: int = limits.REPLY_BYTES,
         on_line: OnLine | None = None,

@@ -58,6 +58,8 @@ class Toolbox:
         self.tools = tuple(structs.replace(o.tool, name=name) for name, o in self._offered.items())
         self.instructions = task.toolset.instructions if task.toolset else None
         self.calls: list[ToolCall] = []
+        # The servers that the agent has asked for their tools.
+        self.servers_listed: set[str] = set()
         self.fault: TrialError | None = None
         self.aborted: str | None = None
 
@@ -93,12 +95,30 @@ class Toolbox:
         from liftcheck.tools.serving import served
 
         self._shell.move_to_real_folder()
+        async with served(self._servers(), self._workspace.scratch) as commands:
+            yield commands
+
+    @asynccontextmanager
+    async def serve_over_http(self) -> AsyncIterator[dict[str, str]]:
+        """Within `serve`, also gives for each server's name a URL that speaks MCP."""
+        if not self._offered:
+            yield {}
+            return
+        from liftcheck.tools.serving_http import served_over_http
+
+        async with served_over_http(self._servers()) as urls:
+            yield urls
+
+    def _servers(self) -> dict[str, Any]:
+        from liftcheck.tools.serving import mcp_server
+
         toolset = self._task.toolset
         notes = {toolset.name: toolset.instructions} if toolset else {}
-        async with served(
-            self._offered, notes, self._call_or_hold, self._workspace.scratch
-        ) as commands:
-            yield commands
+        answer, on_listed = self._call_or_hold, self.servers_listed.add
+        return {
+            name: mcp_server(name, self._offered, notes.get(name), answer, on_listed)
+            for name in dict.fromkeys(offer.server for offer in self._offered.values())
+        }
 
     async def unless_ended(self, work: Awaitable[T]) -> T | None:
         """Awaits `work`, but cancels it and returns None on a fault or an abort."""

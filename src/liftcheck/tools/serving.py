@@ -24,10 +24,8 @@ Answer = Callable[[str, Json], Awaitable[ToolResult]]
 
 @asynccontextmanager
 async def served(
-    offered: Mapping[str, Offered], notes: Mapping[str, str | None], answer: Answer, scratch: Path
+    servers: Mapping[str, Server[Any]], scratch: Path
 ) -> AsyncIterator[dict[str, list[str]]]:
-    names = dict.fromkeys(offer.server for offer in offered.values())
-    servers = {name: _server(name, offered, notes.get(name), answer) for name in names}
     conversations: set[asyncio.Task[None]] = set()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -59,14 +57,19 @@ def _short_name(folder: Path) -> Iterator[str]:
         os.close(descriptor)
 
 
-def _server(
-    name: str, offered: Mapping[str, Offered], instructions: str | None, answer: Answer
+def mcp_server(
+    name: str,
+    offered: Mapping[str, Offered],
+    instructions: str | None,
+    answer: Answer,
+    on_listed: Callable[[str], None],
 ) -> Server[Any]:
     own = {key: offer.tool for key, offer in offered.items() if offer.server == name}
     keys = {tool.name: key for key, tool in own.items()}
     schemas = {tool.name: output_schema(offered[key]) for key, tool in own.items()}
 
     async def list_tools(_context: Any, _params: Any) -> types.ListToolsResult:
+        on_listed(name)
         tools = [
             {"name": tool.name, "description": tool.description, "inputSchema": tool.input_schema}
             | ({"annotations": tool.annotations} if tool.annotations else {})

@@ -127,7 +127,7 @@ class CodingAgent:
             try:
                 launch.stage()
             except NotLoadableError as reason:
-                yield _Refused(str(reason))
+                yield Refused(str(reason))
             else:
                 yield _CodingConversation(launch, self.program.events(launch), box)
 
@@ -135,7 +135,7 @@ class CodingAgent:
         pass
 
 
-class _Refused(Conversation):
+class Refused(Conversation):
     def __init__(self, reason: str) -> None:
         self._reason = reason
 

@@ -97,9 +97,7 @@ def _lacking_grants(options: Options, suites: Sequence[Suite]) -> list[str]:
 
 
 def _likely_agent(env: Mapping[str, str]) -> str:
-    installed = (
-        name for name in registry.CODING_AGENTS if shutil.which(name, path=env.get("PATH"))
-    )
+    installed = (name for name in registry.AGENT_CLIS if shutil.which(name, path=env.get("PATH")))
     keyed = (name for name in ("anthropic", "openai") if env.get(f"{name.upper()}_API_KEY"))
     return next(chain(installed, keyed), "local")
 
