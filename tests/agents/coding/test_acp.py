@@ -110,12 +110,14 @@ def test_what_gemini_cli_does_not_report_is_unknown(project, model_server, agent
             "calls": calls,
             "must_not_call": ["look_up"],
             "max_calls": 4,
+            "files": {".gemini/settings.json": '{"privacy": {"usageStatisticsEnabled": false}}'},
         },
     )
-    command = f"acp:gemini --acp --skip-trust --model {MODELS['gemini']}"
+    command = f"acp:gemini --acp --model {MODELS['gemini']}"
+    env = agent_env("gemini") | {"GEMINI_CLI_TRUST_WORKSPACE": "true"}
     options = {"allow_tools": "Bash", "pass_env": "GOOGLE_GEMINI_BASE_URL"}
 
-    trial = run_acp(command, agent_env("gemini"), **options)["a"]
+    trial = run_acp(command, env, **options)["a"]
 
     names = [call["name"].rpartition("__")[2] for call in outcome(trial)["tool_calls"]]
     assert names == ["Skill", "Bash", "look_up", "Write"]
@@ -140,7 +142,11 @@ def test_opencode_takes_a_model_and_is_stopped_at_a_command_that_nobody_granted(
         "models": {"small": {}, "large": {}},
     }
     settings = json.dumps({"model": "acme/small", "provider": {"acme": provider}})
-    env = agent_env("opencode") | {"OPENCODE_CONFIG_CONTENT": settings, "npm_config_offline": "1"}
+    env = agent_env("opencode") | {
+        "OPENCODE_CONFIG_CONTENT": settings,
+        "npm_config_offline": "true",
+    }
+    env["OPENCODE_DISABLE_AUTOUPDATE"] = "1"
 
     trial = run_acp("acp:opencode acp --pure", env, model="acme/large", subject="AGENTS.md")["a"]
 
@@ -187,7 +193,7 @@ def test_one_command_compares_a_skill_on_claude_code_codex_and_an_acp_agent(
 
 
 PROGRAM = """
-import json, subprocess, sys
+import json, os, subprocess, sys
 
 def send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
@@ -197,6 +203,11 @@ def update(**fields):
 
 def say(text):
     update(sessionUpdate="agent_message_chunk", content={"type": "text", "text": text})
+
+def fail_to_read(path):
+    call = {"toolCallId": "1", "title": "Read", "kind": "read", "status": "failed"}
+    update(sessionUpdate="tool_call", locations=[{"path": os.path.abspath(path)}], **call)
+    say("good")
 
 def look_up(server):
     child = subprocess.Popen([server["command"], *server["args"]], stdin=-1, stdout=-1, text=True)
@@ -242,6 +253,7 @@ def program(project, method, action):
         ("session/prompt", "say('good'); sys.exit(3)", "agent", "exited with code 3"),
         ("session/prompt", "say('good'); print('{\"jsonrpc\": ')", "agent", "broke the protocol"),
         ("session/prompt", "say('good'); say(5)", "setup", "broke the protocol in session/update"),
+        ("session/prompt", "fail_to_read(text.split()[1])", "setup", "could not read .agents/"),
         ("session/prompt", "pass", "agent", "ended without an answer"),
         (
             "session/prompt",

@@ -1,7 +1,7 @@
 """An ACP agent's tool calls, in the names that suites use, and which of them are granted."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
@@ -106,6 +106,16 @@ class CallReader:
             return None if _starts_with(call.command, prefixes) else SHELL
         return "WebFetch" if call.kind == "fetch" else None
 
+    def unreadable_page(self, calls: Collection[ReportedCall]) -> str | None:
+        """A skill or instruction file that the agent tried to read, and never got."""
+        loaded = {self._skill(call) for call in calls if call.status == "completed"}
+        failed = [call for call in calls if call.kind == "read" and call.status == "failed"]
+        told = "\n".join(text for call in failed for text in (*call.paths, call.result or ""))
+        for path, name in self._launch.pages.items():
+            if name not in loaded and str(path) in told:
+                return str(path.relative_to(self._launch.workspace.folder))
+        return None
+
     def tool_calls(
         self, calls: dict[str, ReportedCall], served: Sequence[ToolCall]
     ) -> dict[str, ToolCall]:
@@ -147,11 +157,13 @@ class CallReader:
 
     def _mock(self, call: ReportedCall) -> str | None:
         """The toolbox's name for the tool, if the call's label is made of it and its server."""
-        labels = {_letters(label.partition(": ")[0]) for label in call.labels}
+        labels = {_letters(re.split("[(:]", label)[0]) for label in call.labels}
         for name, offer in self._offered.items():
             server, tool = _letters(offer.server), _letters(offer.tool.name)
-            spellings = {f"{server}{tool}", f"mcp{server}{tool}", f"{tool}{server}mcpserver"}
-            if labels & (spellings | {tool} if call.kind == "other" else spellings):
+            spellings = {f"{server}{tool}", f"mcp{server}{tool}"}
+            # A command or a file may have the tool's name for its title.
+            is_own = call.kind == "execute" or call.paths
+            if labels & (spellings if is_own else spellings | {tool}):
                 return name
         return None
 

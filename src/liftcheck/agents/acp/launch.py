@@ -1,5 +1,6 @@
 """Puts the subject where most agents look, and points to what they may have missed."""
 
+import os
 from collections.abc import AsyncIterable, Collection, Iterable, Mapping
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from liftcheck.agents.command import CommandLine
 from liftcheck.model.agent import AgentSpec, Task
 from liftcheck.model.content import File
 from liftcheck.system.process import Finished, OnLine
-from liftcheck.system.workspace import Trust, Workspace
+from liftcheck.system.workspace import Trust, Workspace, folders
 
 _INSTRUCTIONS = "AGENTS.md"
 # A start of the description is enough, as an agent may shorten it or add to it.
@@ -60,7 +61,8 @@ class AcpLaunch(PortableLaunch):
             if (text := self.instruction_file(_INSTRUCTIONS)) is None:
                 file = self.workspace.folder / self.project_files(_INSTRUCTIONS)[-1]
             else:
-                file = self.write(self.config / _INSTRUCTIONS, text)
+                top = self.workspace.folder / _INSTRUCTIONS
+                file = self.write(self.config / top.name if os.path.lexists(top) else top, text)
             self.pages[file] = _INSTRUCTIONS
         self.cannot_load("the plugin's hooks", (hook.event for hook in self.parts.hooks()))
         self.cannot_load("sub-agents", (page.name for page in self.parts.pages("agents")))
@@ -79,7 +81,9 @@ class AcpLaunch(PortableLaunch):
             return
         for file in files:
             path = (folder / file.path).relative_to(workspace.folder).as_posix()
-            workspace.place_in_project(structs.replace(file, path=path))
+            folders.cleared(workspace.folder, path)
+            # Not hidden from git, since some agents refuse to read what git ignores.
+            workspace.place([structs.replace(file, path=path)])
 
     async def run_program(self, stdin: AsyncIterable[bytes], on_line: OnLine) -> Finished:
         return await self.workspace.run(
@@ -114,8 +118,8 @@ class AcpLaunch(PortableLaunch):
         home = Path(self.env.get("HOME", "/"))
         for name in () if self.is_confined else self.subject_names:
             shelves = (".*/skills", ".config/*/skills") if name in commands else (".agents/skills",)
-            folders = (folder for shelf in shelves for folder in home.glob(shelf))
-            if any((folder / name / "SKILL.md").exists() for folder in folders):
+            installed = (folder for shelf in shelves for folder in home.glob(shelf))
+            if any((folder / name / "SKILL.md").exists() for folder in installed):
                 self.record.leaks.append(f"the skill {name}, which is installed in your home")
 
     def _chosen_trust(self) -> Trust:

@@ -191,6 +191,8 @@ class AcpSession(Conversation):
             record.error = cut_short(reason)
         elif not (record.reply or record.out_of_turns or len(self._calls) > calls_before):
             record.error = record.error or self._failure("ended without an answer")
+        elif page := self._reader.unreadable_page(self._calls.values()):
+            raise _UnusableError(f"could not read {page}; it may refuse files that git ignores")
         elif missed := self._launch.served.keys() - self._box.servers_listed:
             raise _UnusableError(
                 f"did not load the mocked tools of {names(sorted(missed))}; "
