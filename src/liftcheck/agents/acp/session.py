@@ -17,9 +17,9 @@ from liftcheck.agents import Conversation, failures, prompting
 from liftcheck.agents.acp.calls import CallReader, ReportedCall, Update
 from liftcheck.agents.acp.channel import Channel
 from liftcheck.agents.acp.launch import AcpLaunch
-from liftcheck.agents.chat import IMAGE_TYPES
 from liftcheck.agents.coding.recording import cut_short
 from liftcheck.display.wording import names, one_line
+from liftcheck.documents.kinds import IMAGE_TYPES
 from liftcheck.model.transcript import Event, Outcome, Transcript, TrialError
 from liftcheck.text import well_formed
 from liftcheck.tools import Toolbox
