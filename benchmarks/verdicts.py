@@ -54,6 +54,10 @@ class SimulatedAgent:
         self._streams: dict[tuple[str, int], Random] = {}
         self.calls = 0
 
+    def __getstate__(self) -> str:
+        """The trials that it has played make it no other agent."""
+        return f"{self._suite.name} {self._seed}"
+
     async def reply(self, request: liftcheck.Request) -> str:
         arm = "candidate" if "candidate" in (request.instructions or "") else "baseline"
         if (met := self._trial(arm, int(request.prompt))) is None:

@@ -7,11 +7,13 @@ if TYPE_CHECKING:
     from liftcheck.agents.python import Request
     from liftcheck.api import (
         AblateResult,
+        AuditResult,
         CheckResult,
         ImproveResult,
         Result,
         ablate,
         arun,
+        audit,
         check,
         grade,
         improve,
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AblateResult",
+    "AuditResult",
     "CheckResult",
     "ImproveResult",
     "LiftcheckError",
@@ -33,6 +36,7 @@ __all__ = [
     "UsageError",
     "ablate",
     "arun",
+    "audit",
     "check",
     "grade",
     "improve",

@@ -5,6 +5,7 @@ from typing import Any
 
 from liftcheck.diagnostics import Problem, UsageError
 from liftcheck.model import gates
+from liftcheck.model.audit import AuditRecord
 from liftcheck.model.authoring import AblationRecord, Improvement
 from liftcheck.model.record import Run
 from liftcheck.model.result import Forecast, plain
@@ -126,6 +127,34 @@ class ImproveResult:
         return f"<ImproveResult: {self.to_dict().get('headline', 'a dry run')}>"
 
 
+class AuditResult:
+    """What `audit` returns."""
+
+    def __init__(self, outcome: AuditRecord | Run) -> None:
+        self._outcome = outcome
+
+    @property
+    def exit_code(self) -> int:
+        """0 whatever was found, or 3 where errors or a limit left a row incomplete."""
+        return gates.INCOMPLETE if self.to_dict().get("status") == "incomplete" else gates.FINE
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `audit --json` prints."""
+        outcome = self._outcome
+        return outcome.to_dict() if isinstance(outcome, Run) else plain(outcome.result)
+
+    def report(self, format: str = "html") -> str:
+        """The audit as `html`, `md` or `json`."""
+        from liftcheck.reports import audit
+
+        if isinstance(self._outcome, Run):
+            raise UsageError("a dry run has no report", "leave out dry_run")
+        return audit.render(format, self._outcome)
+
+    def __repr__(self) -> str:
+        return f"<AuditResult: {self.to_dict().get('headline', 'a dry run')}>"
+
+
 def run(path: AnyPath = ".", **options: Any) -> Result:
     """Runs the cases with and without the text, or old against new, and gives the verdict.
 
@@ -167,6 +196,17 @@ def improve(
 
     named = None if file is None else str(file)
     return ImproveResult(complete(command.improve(path, options, write=write, file=named)))
+
+
+def audit(path: AnyPath = ".", **options: Any) -> AuditResult:
+    """Finds, for each skill under the path, whether it helps, saves, harms or is idle.
+
+    It takes the options of `run`, but for those that choose a baseline or a gate.
+    """
+    from liftcheck.authoring import audit as command
+    from liftcheck.system.threads import complete
+
+    return AuditResult(complete(command.audit(path, options)))
 
 
 def prove(path: AnyPath = ".", **options: Any) -> Result:

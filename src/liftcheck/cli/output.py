@@ -91,14 +91,18 @@ def patch(text: str) -> None:
 
 
 def open_page(html: str, folder: Path | None, name: str) -> None:
-    """Saves a page in the folder, under a name that no file of the user's has, and opens it."""
+    open_in_browser(save(html, folder, name))
+
+
+def save(text: str, folder: Path | None, name: str) -> Path:
+    """Saves a report in the folder, under a name that no file of the user's has."""
     from liftcheck.store import own_files
 
     first = (folder or Path()) / name
     numbered = (first.with_stem(f"{first.stem}-{number}") for number in count(2))
     file = next(filter(own_files.may_replace, chain([first], numbered)))
-    document(html, file)
-    open_in_browser(file)
+    document(text, file)
+    return file
 
 
 def open_in_browser(file: Path) -> None:

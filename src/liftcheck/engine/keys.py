@@ -66,6 +66,11 @@ def recheck(series_name: str, other_arm: str) -> str:
     return f"{series_name}:{other_arm}"
 
 
+def forced(series_name: str) -> str:
+    """Names the series in which the prompt itself runs the skill."""
+    return digest(series_name, "forced")
+
+
 def series_of(trial_key: str) -> str:
     return trial_key.partition(":")[0]
 

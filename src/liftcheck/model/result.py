@@ -32,6 +32,9 @@ Standing = Literal[
 
 UsageVerdict = Literal["cheaper", "dearer", "unclear"]
 
+# In the order of an audit's rows.
+AuditFinding = Literal["harms", "not-loaded", "idle", "unsettled", "no-cases", "saves", "helps"]
+
 Amount = TypeVar("Amount", int, float)
 
 
@@ -100,6 +103,20 @@ class UsageRatios(Struct, frozen=True):
     @property
     def finding(self) -> UsageVerdict:
         return self.lead.finding if self.lead else "unclear"
+
+
+class Loading(Struct, frozen=True):
+    """In how many of the candidate's trials the agent loaded the skill, controls aside."""
+
+    loaded: int
+    trials: int
+    # The score of one round with the skill forced, and the baseline's on the same cases.
+    forced_score: float | None = None
+    score_without: float | None = None
+
+    @property
+    def is_rare(self) -> bool:
+        return 2 * self.loaded < self.trials
 
 
 class Confusion(Struct, frozen=True):
@@ -313,6 +330,10 @@ class Comparison(Struct, frozen=True, kw_only=True):
     warnings: tuple[Notice, ...] = ()
     # Null unless the run had several candidates.
     rank: Rank | None = None
+    # Null unless the subject is one skill, and the agent says what it loads.
+    loading: Loading | None = None
+    # Null outside an audit.
+    finding: AuditFinding | None = None
 
 
 def ranked_groups(results: Iterable[Comparison]) -> list[list[Rank]]:

@@ -64,7 +64,7 @@ def _fitting(blocks: Iterable[str], room: int) -> list[str]:
     return kept
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
@@ -85,7 +85,7 @@ def _overview(results: Sequence[Comparison]) -> Iterator[str]:
     for order in ranking.of(results):
         yield f"**{inert(order.headline, 600)}** {ranking.NOTE}"
         heads = [name.capitalize() for name in ranking.HEADER]
-        yield _table(heads, [list(map(inert, row)) for row in order.rows])
+        yield table(heads, [list(map(inert, row)) for row in order.rows])
     rows = [
         (
             inert(result.suite, 80),
@@ -99,7 +99,7 @@ def _overview(results: Sequence[Comparison]) -> Iterator[str]:
     ]
     header = ("Suite", "Agent", "Verdict", "Lift", "Regressions", "Graded")
     for start in range(0, len(rows), _CASES):
-        yield _table(header, rows[start : start + _CASES])
+        yield table(header, rows[start : start + _CASES])
 
 
 def _comparison(record: ComparisonRecord) -> Iterator[str]:
@@ -150,7 +150,7 @@ def _arms(result: Comparison) -> str:
             cells = [wording.percent(matrix and getattr(matrix, measure)) for matrix in matrices]
             rows.append((f"{measure.capitalize()} of {kind}", *cells))
     header = [inert(f"{name.capitalize()} ({arm.label})", 80) for name, arm in arms.items()]
-    return _table(["", *header], [list(map(inert, row)) for row in rows + tables.effort(result)])
+    return table(["", *header], [list(map(inert, row)) for row in rows + tables.effort(result)])
 
 
 def _routing(result: Comparison) -> Iterator[str]:
@@ -158,7 +158,7 @@ def _routing(result: Comparison) -> Iterator[str]:
         if rows := [list(map(inert, cells)) for _, cells in tables.routing(arm)]:
             title = "### Who took whose prompts" + (f": {name}" if result.arms.baseline else "")
             more = f"\n\nAnd {len(rows) - _CASES:,} more." if len(rows) > _CASES else ""
-            yield f"{title}\n\n{_table(tables.ROUTING_HEADER, rows[:_CASES])}{more}"
+            yield f"{title}\n\n{table(tables.ROUTING_HEADER, rows[:_CASES])}{more}"
 
 
 def _warnings(result: Comparison) -> str:
@@ -218,7 +218,7 @@ def _cases(result: Comparison, names: dict[str, str]) -> Iterator[str]:
         for case in tables.by_urgency(result)[:_CASES]
     ]
     scores = ("Baseline", "Candidate", "Change") if two_arms else ("Score",)
-    yield f"### Cases\n\n{_table(('Case', 'Standing', *scores, 'Passed'), rows)}"
+    yield f"### Cases\n\n{table(('Case', 'Standing', *scores, 'Passed'), rows)}"
     if (rest := len(result.cases) - _CASES) > 0:
         yield f"And {wording.count(rest, 'more case')}: see `liftcheck report`."
 
@@ -254,7 +254,7 @@ def _findings(record: ComparisonRecord, names: dict[str, str]) -> Iterator[str]:
         ("Why trials have no score", ("Arm", "Errors", "Example"), examples(summary.errors)),
     ):
         if rows:
-            yield f"### {title}\n\n" + _table(
+            yield f"### {title}\n\n" + table(
                 header, [[*map(inert, row)] for row in rows[:_FINDINGS]]
             )
         if len(rows) > _FINDINGS:

@@ -12,6 +12,7 @@ from liftcheck.model import gates
 from liftcheck.model.record import ComparisonRecord, ComparisonSpec
 from liftcheck.model.result import Comparison
 from liftcheck.options import DECLARED, flag
+from liftcheck.verdict import loading
 
 
 class NextStep(NamedTuple):
@@ -70,11 +71,14 @@ def _step_for(record: ComparisonRecord, among_agents: bool) -> NextStep:
     if spec.left_to_people and not spec.plan.cases:
         store = [words for words in flags if words[0] == "--store"]
         return NextStep("these cases are for people to judge", _command("review", *store))
+    subject, is_edit = spec.candidate.subject, spec.baseline and spec.baseline.subject
+    if subject and result.loading and loading.is_not_loaded(result) and not is_edit:
+        why = loading.diagnosis(result.loading, subject)
+        return NextStep(f"{why[0].lower()}{why[1:]}. Then run again", _command("run", path, *flags))
     if runs and not result.regressions:
         kept = [words for words in flags if words[0] not in ("--runs", "--quick")]
         more = _command("run", path, *kept, ("--runs", runs[1]))
         return NextStep("more runs should settle it. Finished trials are reused", more)
-    subject = spec.candidate.subject
     if subject and subject.kind != "prompt" and (step := _step_on_text(record, among_agents)):
         return step
     store = [words for words in flags if words[0] == "--store"]
@@ -105,6 +109,9 @@ def _step_on_text(record: ComparisonRecord, among_agents: bool) -> NextStep | No
         return NextStep("draft more cases, so that `improve` can test an edit on some", init)
     if _has_failures(result):
         improve = _command("improve", *editing, _editor(spec, list(flags)))
+        if result.loading and not result.loading.is_rare:
+            why = "the agent loads it, so have a model edit the body against these failures"
+            return NextStep(why, improve)
         return NextStep("have a model edit the text against these failures", improve)
     if result.verdict == "better" or wording.outcome(result) == "cheaper":
         gain = "lift" if result.verdict == "better" else "saving"

@@ -12,7 +12,7 @@ _HEAD_BYTES = 4096
 _OPENING = re.compile(
     rb"""
       <!doctype\ html>.*?<meta\ name="generator"\ content="liftcheck">
-    | \#\#\ liftcheck(?:\ improve|\ init)?:\x20
+    | \#\#\ liftcheck(?:\ improve|\ init|\ audit)?:\x20
     | <\?xml[^>]*>\s*<testsuites\ name="liftcheck"
     | suite,run,agent,model,status,graded,verdict,case,arm,
     | \{"schema":\d+,"comparison":"\d{8}-\d{6}-
@@ -24,6 +24,7 @@ _OPENING = re.compile(
 _FIELD_SETS = (
     {"schema", "status", "headline", "suite", "calls"},
     {"schema", "status", "dry_run", "suites", "next"},
+    {"schema", "status", "headline", "skills", "calls"},
     {"schema", "comparisons", "judgements"},
     {"skill_name", "evals_run", "runs_per_configuration", "status", "verdict"},
 )

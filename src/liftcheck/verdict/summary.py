@@ -25,6 +25,7 @@ from liftcheck.model.subject import Arm, ArmName
 from liftcheck.verdict import decide, warnings
 from liftcheck.verdict.diagnostics import TrialDiagnostics
 from liftcheck.verdict.headline import advice, headline
+from liftcheck.verdict.loading import LoadCount
 from liftcheck.verdict.tally import CaseCount, arm_result
 from liftcheck.verdict.usage import EffortTable
 
@@ -88,6 +89,7 @@ class Summary:
         self._spec = spec
         self._counts: defaultdict[tuple[str, ArmName], CaseCount] = defaultdict(CaseCount)
         self._diagnostics = TrialDiagnostics(spec)
+        self._loads = LoadCount(spec)
         self._efforts = EffortTable(spec.plan)
 
     def add(self, trial: Trial) -> None:
@@ -98,6 +100,7 @@ class Summary:
             seen = observed(trial)
             self._efforts.add(trial, seen if isinstance(seen, Score) else None)
         self._diagnostics.add(trial)
+        self._loads.add(trial)
 
     def comparison(
         self,
@@ -149,6 +152,7 @@ class Summary:
             calls=replace(calls, reused=calls.reused + diagnostics.reused.total()),
             cost_usd=cost_usd,
             judge_cost_usd=judge_cost_usd,
+            loading=self._loads.result(),
         )
         context = warnings.Context(result, spec, diagnostics, stopped, versions_tried, notices)
         return replace(

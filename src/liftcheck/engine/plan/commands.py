@@ -10,6 +10,7 @@ from liftcheck import registry, subjects
 from liftcheck.diagnostics import UsageError, shown
 from liftcheck.display.wording import names
 from liftcheck.engine.compare import PlannedComparison, compare
+from liftcheck.engine.forcing import add_forced_rounds
 from liftcheck.engine.plan import arms, baselines, candidates, forecast
 from liftcheck.engine.plan.comparison import plan_comparison, share_risk
 from liftcheck.engine.plan.selection import Selection, select_suites
@@ -102,7 +103,7 @@ async def run_or_forecast(
     if runner.options.dry_run:
         return Run(forecasts=await forecast.of_groups(runner, groups), passed_over=passed_over)
     await forecast.ask_before_comparing(runner, groups)
-    records = await compare(runner, *planned)
+    records = await add_forced_rounds(runner, planned, await compare(runner, *planned))
     forecast.say_cost_to_finish(runner, records)
     return runner.results.finish(records, passed_over)
 

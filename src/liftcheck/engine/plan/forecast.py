@@ -12,6 +12,7 @@ from liftcheck.diagnostics import UsageError
 from liftcheck.display.wording import money
 from liftcheck.engine.budget import Bill
 from liftcheck.engine.compare import PlannedComparison, feed
+from liftcheck.engine.forcing import may_be_forced
 from liftcheck.engine.plan.prices import CallPrices
 from liftcheck.engine.runner import Runner
 from liftcheck.engine.trial import run_trials
@@ -217,6 +218,8 @@ async def of_comparison(
     further = [await replay.further_calls(plan) for plan in plans]
     further.append(_Further(then[0], min(then[1], _EXCESS_OF_A_SEARCH * then[0]), then[1]))
     likely, high, most = map(sum, zip(*further, strict=True))
+    if most and may_be_forced(planned):
+        most += len(spec.plan.cases)
     judge = candidate.roles.judge
     judge_known = not (spec.judge and judge) or judge.abilities.identity_known
     is_sure = planned.identity_known is None or (planned.identity_known and judge_known)

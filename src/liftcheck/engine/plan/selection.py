@@ -7,7 +7,7 @@ from typing import NamedTuple
 from liftcheck import lint
 from liftcheck.diagnostics import Problem, SuiteError, UsageError
 from liftcheck.engine.runner import Runner
-from liftcheck.model.suite import Case, Suite
+from liftcheck.model.suite import Case, Loaded, Suite
 from liftcheck.project import select
 
 
@@ -22,7 +22,12 @@ class Selection(NamedTuple):
 
 def select_suites(runner: Runner, paths: Sequence[Path] = ()) -> list[Selection]:
     """Loads the suites and chooses their cases. One invalid suite stops them all."""
-    loaded, masker = runner.project.load(paths), runner.masker
+    return select_loaded(runner, runner.project.load(paths))
+
+
+def select_loaded(runner: Runner, loaded: Loaded) -> list[Selection]:
+    """Chooses the cases of suites that are loaded already, and refuses any that is invalid."""
+    masker = runner.masker
     masker.spare(case.id for suite in loaded.suites for case in suite.cases)
     blockers = [problem for suite in loaded.suites for problem in lint.blockers(suite)]
     problems = [masker.mask(problem) for problem in (*loaded.problems, *blockers)]
@@ -31,7 +36,7 @@ def select_suites(runner: Runner, paths: Sequence[Path] = ()) -> list[Selection]
     for problem in runner.project.settings.warnings:
         runner.progress.say(masker.mask(str(problem)))
     written = (runner.store.folder, runner.results.out)
-    chosen = select(loaded.suites, runner.options, written=written)
+    chosen = select(loaded.suites, runner.options, written=written) if loaded.suites else []
     for suite, _ in chosen:
         runner.project.access.refuse_leak_to_server(suite.tools)
     _say_unfilled(runner, [case for _, cases in chosen for case in cases])

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Struct
 
@@ -39,7 +40,10 @@ class ModelTable(Struct, frozen=True):
     ungraded: int
 
 
-def render(records: Sequence[ComparisonRecord]) -> str:
+def render(
+    records: Sequence[ComparisonRecord], template: str = "report.html", **values: Any
+) -> str:
+    """Fills the report, or a template that extends it and takes further `values`."""
     limit = TextLimit.among(sum(_trial_count(comparison.result) for comparison in records))
     sections = [
         _section(comparison, f"r{number}", limit)
@@ -47,7 +51,7 @@ def render(records: Sequence[ComparisonRecord]) -> str:
     ]
     return page.render(
         __name__,
-        "report.html",
+        template,
         sections=sections,
         model_tables=_model_tables(sections),
         step=next_step.after(records),
@@ -56,6 +60,7 @@ def render(records: Sequence[ComparisonRecord]) -> str:
         effort_plot=effort_plot,
         say=wording,
         tables=tables,
+        **values,
     )
 
 

@@ -1,0 +1,59 @@
+"""The command that looks at many skills at once: audit."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from liftcheck.cli import output
+from liftcheck.cli.flags import Panelled, path_argument, run_options, takes
+
+
+@click.command(cls=Panelled)
+@path_argument
+@takes(
+    *("Agent", "Judge", "Simulated user", "Sampling", "Limits", "Results", "Isolation and scale"),
+    *("subject", "siblings", "case", "tag"),
+    but=("quick", "confirm", "fail_on", "shard"),
+)
+def audit(path: str, **options: Any) -> None:
+    """Find which skills help, which harm, and which the model no longer needs.
+
+    PATH is a repository, a plugin or a folder of skills.
+
+    \b
+    liftcheck audit --agent claude --dry-run
+    liftcheck audit ~/.claude/skills --agent claude --model sonnet --model opus --open
+    """
+    import asyncio
+
+    from liftcheck.api import AuditResult
+    from liftcheck.authoring import audit as command
+    from liftcheck.cli.progress import watched
+    from liftcheck.model.record import Run
+    from liftcheck.project import Project
+    from liftcheck.reports import audit as reports
+
+    with watched() as progress:
+        outcome = asyncio.run(command.audit(path, run_options(options), progress))
+    result = AuditResult(outcome)
+    if options["json"]:
+        output.as_json(result.to_dict())
+    elif isinstance(outcome, Run):
+        output.show(reports.dry_run(outcome))
+    else:
+        output.show(reports.summary(outcome.result))
+    if not isinstance(outcome, Run):
+        project = Project(path, run_options(options))
+        if out := project.options.out:
+            page = Path(out).expanduser() / reports.PAGE_FILE
+        else:
+            folder = project.store(project.options.store).folder
+            page = output.save(result.report(), folder, reports.PAGE_FILE)
+            output.say(f"The Markdown is at {output.save(result.report('md'), folder, 'audit.md')}")
+        if options["open"]:
+            output.open_in_browser(page)
+        else:
+            output.say(f"The report is at {page}")
+    sys.exit(result.exit_code)

@@ -1,0 +1,165 @@
+"""An audit as a table: in the terminal, as Markdown for an issue, and as a page."""
+
+from collections.abc import Iterator, Sequence
+from math import ceil
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+
+from liftcheck.diagnostics import UsageError
+from liftcheck.display import wording
+from liftcheck.model.audit import Audit, AuditRecord, AuditRow
+from liftcheck.model.record import Run
+from liftcheck.model.sampling import RISK
+from liftcheck.model.totals import Spent
+from liftcheck.reports import json_text, markdown
+from liftcheck.reports.terminal import foretold, line, table_of
+
+PAGE_FILE = "audit.html"
+
+_HEADER = ("skill", "agent", "finding", "without", "lift", "takes", "size")
+_COLOURS = {"harms": "red", "not-loaded": "yellow", "saves": "green", "helps": "green"}
+
+
+def render(format: str, record: AuditRecord) -> str:
+    if format == "json":
+        return json_text(record.result)
+    if format in ("md", "markdown"):
+        return _markdown(record.result)
+    if format != "html":
+        raise UsageError(f'an audit has no report format "{format}"', "use html, md or json")
+    from liftcheck.reports import html
+
+    audit = record.result
+    return html.render(
+        wording.told_apart(record.comparisons),
+        "audit.html",
+        audit=audit,
+        rows=list(zip(audit.skills, _cells(audit.skills), strict=True)),
+        changes=list(_changes(audit)),
+        notes=list(_notes(audit)),
+    )
+
+
+def files(record: AuditRecord) -> dict[str, str]:
+    """What `--out` gets."""
+    formats = {"result.json": "json", "summary.md": "md", PAGE_FILE: "html"}
+    return {name: render(format, record) for name, format in formats.items()}
+
+
+def summary(audit: Audit) -> RenderableType:
+    cells = _cells(audit.skills)
+    rows = [
+        [*map(line, r[:2]), line(r[2], _COLOURS.get(r[2], "")), *map(line, r[3:])] for r in cells
+    ]
+    blocks: list[RenderableType] = [line(audit.headline, "bold"), table_of(_HEADER, rows, left=3)]
+    if changes := list(_changes(audit)):
+        blocks.append(_listed("Since the last audit", changes))
+    by_action: dict[str, dict[str, None]] = {}
+    several_agents = len({(row.agent, row.model) for row in audit.skills if row.agent}) > 1
+    for row, (name, agent, *_) in zip(audit.skills, cells, strict=True):
+        title = f"{name} on {agent}" if several_agents and row.agent else name
+        by_action.setdefault(row.action, {})[title] = None
+    actions = [f"{wording.names(list(titles))}: {action}" for action, titles in by_action.items()]
+    blocks += [_listed("What to do", actions), Group(*map(line, _notes(audit)))]
+    return _spaced(blocks)
+
+
+def dry_run(run: Run) -> RenderableType:
+    rows = [
+        (
+            forecast.suite,
+            forecast.model or forecast.agent,
+            f"{len(forecast.cases):,}",
+            f"{forecast.likely.agent_calls:,}",
+            wording.money(forecast.likely.cost_usd),
+        )
+        for forecast in run.forecasts
+    ]
+    table = table_of(("skill", "agent", "cases", "likely calls", "likely cost"), rows, left=2)
+    in_all = foretold("Dry run of the audit, in all. Nothing was spent.", run.forecasts)
+    notices = [line(notice.message) for notice in run.passed_over]
+    return _spaced([*[table] * bool(rows), *notices, in_all])
+
+
+def _listed(title: str, lines: Sequence[str]) -> Group:
+    return Group(line(title, "bold"), Padding(Group(*map(line, lines)), (0, 0, 0, 2), expand=False))
+
+
+def _spaced(blocks: Sequence[RenderableType]) -> Group:
+    return Group(*[part for block in blocks for part in (line(""), block)][1:])
+
+
+def _markdown(audit: Audit) -> str:
+    inert = markdown.inert
+    blocks = [f"## liftcheck audit: {inert(audit.headline)}"]
+    if changes := [f"- {inert(change)}" for change in _changes(audit)]:
+        blocks += ["**Since the last audit**", "\n".join(changes)]
+    rows = [
+        (*map(inert, cells), _with_code(row.action))
+        for row, cells in zip(audit.skills, _cells(audit.skills), strict=True)
+    ]
+    blocks.append(markdown.table([*map(str.capitalize, _HEADER), "What to do"], rows))
+    return "\n\n".join([*blocks, *(inert(note, 600) for note in _notes(audit))]) + "\n"
+
+
+def _with_code(sentence: str) -> str:
+    """Escapes a cell of a table, and keeps a command between backticks as code."""
+    before, _, rest = sentence.partition("`")
+    command, _, after = rest.rpartition("`")
+    if not command or "`" in command or "|" in command:
+        return markdown.inert(sentence, 600)
+    return f"{markdown.inert(before)} `{wording.one_line(command, 600)}`{markdown.inert(after)}"
+
+
+def _cells(rows: Sequence[AuditRow]) -> list[tuple[str, ...]]:
+    """Each row under `_HEADER`."""
+    paths: dict[str, set[str]] = {}
+    for row in rows:
+        paths.setdefault(row.name, set()).add(row.path)
+    several_agents = len({row.agent for row in rows if row.agent}) > 1
+    return [
+        (
+            row.path if len(paths[row.name]) > 1 else row.name,
+            _on(row.agent, row.model) if several_agents else row.model or row.agent or "-",
+            row.finding,
+            wording.percent(row.score_without) if row.id else "-",
+            f"{wording.points(lift.estimate)} ({wording.bounds(lift)})"
+            if (lift := row.lift)
+            else "-",
+            _takes(row),
+            f"{row.size_tokens:,} tokens",
+        )
+        for row in rows
+    ]
+
+
+def _takes(row: AuditRow) -> str:
+    if row.usage is None:
+        return "-"
+    if (ratio := row.usage.lead) is None:
+        return wording.UNKNOWN
+    return f"{wording.times(ratio.ratio)} × {'tokens' if row.usage.tokens else 'cost'}"
+
+
+def _on(agent: str | None, model: str | None) -> str:
+    return f"{agent} ({model})" if model else agent or "-"
+
+
+def _changes(audit: Audit) -> Iterator[str]:
+    for row in audit.skills:
+        if was := row.was:
+            then, now = _on(was.agent, was.model), _on(row.agent, row.model)
+            before = was.finding if then == now else f"{was.finding} on {then}"
+            yield f"{row.name}: from {before} to {row.finding} on {now}."
+
+
+def _notes(audit: Audit) -> Iterator[str]:
+    yield from (notice.message for notice in audit.warnings)
+    if decided := sum(row.finding not in ("no-cases", "unsettled") for row in audit.skills):
+        yield (
+            f"Each row has its own {RISK:.0%} risk, so about {ceil(RISK * decided):,} of "
+            f"{wording.count(decided, 'finding')} may be wrong by chance. Lifts are in points, "
+            "with their 95% intervals."
+        )
+    yield wording.spent(Spent(audit.calls, audit.cost_usd))
