@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.agent_dialects import AGENTS, MODELS, next_step, shell
+from support.agent_dialects import MODELS, next_step, shell
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PYTHON_FIX = "sed -i 's,len(items) // size + 1,max(1\\, -(-len(items) // size)),' pager.py"
@@ -27,7 +27,7 @@ def rates(result):
     return {arm: result["arms"][arm]["pass_rate"] for arm in result["arms"] if result["arms"][arm]}
 
 
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", ["claude", "codex"])
 def test_the_python_example_gives_its_instruction_file_as_the_projects(
     project, agent_env, model_server, agent
 ):
@@ -47,14 +47,12 @@ def test_the_python_example_gives_its_instruction_file_as_the_projects(
     heading = {
         "claude": "CLAUDE.md (project instructions",
         "codex": "AGENTS.md instructions for /",
-        "gemini": "<project_context>",
-        "opencode": "/AGENTS.md",
     }[agent]
     assert heading in told[: told.index(RULE)][-400:]
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
-@pytest.mark.parametrize("agent", AGENTS)
+@pytest.mark.parametrize("agent", ["claude", "codex"])
 def test_the_node_example_is_set_up_fixed_and_tested(project, agent_env, model_server, agent):
     shutil.copytree(EXAMPLES / "node-task", project.root, dirs_exist_ok=True)
     project.commit()

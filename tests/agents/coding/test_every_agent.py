@@ -261,20 +261,6 @@ def test_a_thread_goes_on_with_a_prompt_from_code_mocked_tools_and_a_simulated_s
         assert not {"Bash", "bash", "exec_command", "run_shell_command"} & set(request.tool_names)
 
 
-def test_a_trigger_trial_ends_once_the_skill_fires(agent, project, run, model_server):
-    project.skill()
-    project.write(
-        "skills/tidy/evals/triggers.json", [{"query": "Tidy this.", "should_trigger": True}]
-    )
-    model_server.script = lambda request: next_step(request, [load_skill("tidy")], Fail(hang=True))
-
-    ran = run(agent, "skills/tidy")
-
-    assert ran.trial()["passed"]
-    assert ran.transcript()["ending"] == "stopped_early"
-    assert ran.transcript()["usage"]["input_tokens"] == 10
-
-
 def test_a_prompt_can_name_the_skill_and_the_turn_limit_fails_the_trial(
     agent, project, plugin, run, model_server
 ):

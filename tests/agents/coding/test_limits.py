@@ -1,7 +1,7 @@
 """A plan that is used up, a provider that is busy, and a reply that is cut off."""
 
 import pytest
-from support.agent_dialects import AGENTS
+from support.agent_dialects import AGENTS, next_step, write
 from support.model_server import Fail, Say, limits
 
 pytestmark = pytest.mark.loopback_only
@@ -65,6 +65,44 @@ def test_a_busy_provider_is_asked_again(
 
     assert ran.trial()["passed"]
     assert ran.result["calls"]["retries"] == 1
+
+
+# The other two take too long to start for a time limit that a test can wait out.
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_a_request_that_the_provider_never_answers_is_tried_again(
+    project, run, model_server, agent
+):
+    project.skill(ONE_CASE)
+    model_server.script = lambda request: (
+        Fail(hang=True) if len(model_server.requests) == 1 else "First half"
+    )
+
+    ran = run(agent, *ALONE, timeout=15)
+
+    assert ran.trial()["passed"]
+    assert ran.result["calls"]["retries"] == 1
+
+
+def test_no_model_steps_in_after_a_refusal_and_each_one_that_answers_is_recorded(
+    project, run, model_server
+):
+    project.skill([{"id": name, "prompt": f"Be {name}.", "equals": "ok"} for name in ("no", "two")])
+    asked = "claude-fable-5-1"
+
+    def script(request):
+        if "Be no." in request.text:
+            return Say(reason="refusal") if request.model == asked else "ok"
+        then = Say("ok", model="claude-other-1")
+        return next_step(request, [write("a.txt", "a")], then)
+
+    model_server.script = script
+    ran = run("claude", *ALONE, "--model", asked, model=False)
+
+    assert {request.model for request in model_server.requests} == {asked}
+    assert not ran.trial("no")["passed"]
+    mixed = ran.transcript("two")
+    assert (mixed["model"], mixed["fallback_models"]) == (asked, ["claude-other-1"])
+    assert "claude-other-1" in ran.warnings["mixed-models"]
 
 
 @pytest.mark.parametrize("agent", AGENTS)
