@@ -18,6 +18,8 @@ def grade(project, name, content):
     [
         ("o.csv", f"id,reply\na,{CELL}\na,No\n7,{CELL}\n"),
         ("O.CSV", f"\ufeffCase ID;Model;Output\r\na;m;{CELL}\r\n;;\r\n a ;m;No\r\n7;m;{CELL}"),
+        ("o.csv", f"Replies, May\n\nid;reply\na;{CELL}\na;No\n7;{CELL}\n"),
+        ("o.csv", f"sep=|\r\nid|reply\r\na|{CELL}\r\na|No\r\n7|{CELL}\r\n"),
         ("o.tsv", f"response\tcase\n{CELL}\ta\nNo\ta\n{CELL}\t7\n\n"),
         (
             "o.jsonl",
@@ -43,7 +45,7 @@ def test_rows_with_one_id_are_that_cases_samples(project, name, content):
         ("o.csv", "id,arm,reply\na,old,x\na,new,y\n", "o.csv:3.*more than one arm"),
         ("o.csv", "id,reply,reply\na,x,y\n", "o.csv:1.*twice"),
         ("o.csv", "id,reply\n", "empty"),
-        ("o.csv", "Replies of May\nid,reply\na,x\n", 'o.csv:1.*no column "id"'),
+        ("o.csv", "name,reply\na,x\n", 'o.csv:1.*no column "id"'),
         ("o.jsonl", '{"id": "a", "reply": "x"}\n{"reply": "y"}', "o.jsonl:2.*names no case"),
         ("o.jsonl", '{"id": "a", "reply": {"text": "x"}}', "not a string"),
     ],

@@ -8,9 +8,10 @@ from msgspec import structs
 
 from liftcheck.diagnostics import Place, Problem, shown
 from liftcheck.display.wording import count
-from liftcheck.formats import evals_json, locate, native, plugin_eval
+from liftcheck.formats import evals_json, locate, native, other_tools, plugin_eval
 from liftcheck.formats.fixtures import FIXTURE_FOLDERS
 from liftcheck.formats.reader import DATA_SUFFIXES, Reader, Search
+from liftcheck.formats.tables import TABLE_SUFFIXES
 from liftcheck.model.record import MADE_FILES_RECEIPT
 from liftcheck.model.subject import INSTRUCTION_FILES
 from liftcheck.model.suite import Loaded, Suite
@@ -19,6 +20,7 @@ from liftcheck.model.suite import Loaded, Suite
 _GENERATED = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", MADE_FILES_RECEIPT})
 # A suite in one of these is probably some test's input, or a copy.
 _LAST_RESORT = frozenset({"fixtures", "__fixtures__", "testdata", "vendor", "dist", "build"})
+_OUR_READERS = (native.read, plugin_eval.read, evals_json.read)
 _SUBJECT_FILES = ("SKILL.md", *INSTRUCTION_FILES)
 
 
@@ -31,10 +33,9 @@ def load(
 ) -> Loaded:
     """Reads every suite under `paths`. Bad content, and a path with no suite, are Problems."""
     tags = require_tag if isinstance(require_tag, bool) else tuple(require_tag)
-    everyone = (native.read, plugin_eval.read, evals_json.read, *readers)
     by_identity: dict[object, Loaded] = {}
     for path in paths:
-        for loaded in _at(path, everyone, Search(path, path, tags, custom_keys)):
+        for loaded in _at(path, readers, Search(path, path, tags, custom_keys)):
             # Paths that overlap find the same suite.
             identity = [(s.path, s.format, *(c.id for c in s.cases)) for s in loaded.suites]
             by_identity.setdefault((*identity, loaded.problems), loaded)
@@ -60,7 +61,8 @@ def _at(given: Path, readers: Sequence[Reader], search: Search) -> list[Loaded]:
         return [Loaded(problems=(Place(shown(given)).error("no-suite", message, hint),))]
     top = locate.top_of(path)
     start = path.parent if path.name in _SUBJECT_FILES else path
-    results = _Walk(readers, structs.replace(search, start=start, top=top)).results
+    walk = _Walk(readers, structs.replace(search, start=start, top=top))
+    results = walk.results
     if start != path:
         results = [_about(loaded, path) for loaded in results]
         results = [loaded for loaded in results if loaded.suites]
@@ -70,17 +72,34 @@ def _at(given: Path, readers: Sequence[Reader], search: Search) -> list[Loaded]:
         results = [
             loaded for loaded in everywhere if any(suite.subject == path for suite in loaded.suites)
         ]
+    unread = [_of_another_tool(tool, files) for tool, files in walk.other_tools.items()]
     if any(loaded.suite_count or _has_error(loaded) for loaded in results):
-        return results
+        return [*results, Loaded(problems=tuple(unread))]
+    if unread:
+        errors = (structs.replace(problem, code="no-suite", severity="error") for problem in unread)
+        return [*results, Loaded(problems=tuple(errors))]
     message = "no suite found here" if path.is_dir() or start != path else "this file is no suite"
     hint = "liftcheck init writes one; a suite is evals/cases.yaml, evals.json or case folders"
     return [*results, Loaded(problems=(Place(shown(path)).error("no-suite", message, hint),))]
 
 
+def _of_another_tool(tool: str, files: list[Path]) -> Problem:
+    first = min(files, key=lambda file: len(file.parts))
+    more = f", with {count(len(files) - 1, 'more file')}," if files[1:] else ""
+    message = f"this file{more} is in the format of {tool}, which liftcheck does not read"
+    hint = f"run it with {tool}, or write its cases as an evals.json or with liftcheck init"
+    return Place(shown(first)).warning("not-run", message, hint)
+
+
 class _Walk:
-    def __init__(self, readers: Sequence[Reader], search: Search) -> None:
+    """Searches one path. `added_readers` are those of other packages."""
+
+    def __init__(self, added_readers: Sequence[Reader], search: Search) -> None:
         self.results: list[Loaded] = []
-        self._readers = readers
+        # The files that no reader took, by the tool that they are for.
+        self.other_tools: dict[str, list[Path]] = {}
+        self._added_readers = added_readers
+        self._readers = (*_OUR_READERS, *added_readers)
         self._search = search
         self._taken: set[Path] = set()
         self._seen: set[str] = set()
@@ -127,7 +146,8 @@ class _Walk:
         """Offers a file to the readers; returns a folder that is to be searched next."""
         name = entry.name
         if not os.path.isdir(entry):  # noqa: PTH112
-            if name.lower().endswith(DATA_SUFFIXES) and not name.startswith("."):
+            is_table = name.lower().endswith(TABLE_SUFFIXES) and "/evals/" in entry.path
+            if (is_table or name.lower().endswith(DATA_SUFFIXES)) and not name.startswith("."):
                 self._offer_file(Path(entry.path))
             return None
         path = Path(entry.path)
@@ -149,8 +169,12 @@ class _Walk:
         return "evals" in (start.name, *path.relative_to(start).parts)
 
     def _offer_file(self, file: Path) -> None:
-        if file not in self._taken:
-            any(self._offer(reader, file) for reader in self._readers)
+        if file in self._taken:
+            return
+        tool = other_tools.tool_of(file)
+        readers = self._added_readers if tool else self._readers
+        if not any(self._offer(reader, file) for reader in readers) and tool:
+            self.other_tools.setdefault(tool, []).append(file)
 
     def _offer(self, reader: Reader, path: Path) -> bool:
         try:
@@ -207,7 +231,9 @@ def _in_order(problems: Iterable[Problem]) -> tuple[Problem, ...]:
     for problem in sorted(
         dict.fromkeys(problems), key=lambda problem: (problem.file, problem.line)
     ):
-        repeats = problem.severity == "warning" and problem.code == "unknown-key"
+        # In a spreadsheet, the name of a column stands for a key of every case.
+        is_column = problem.code == "misspelt-key" and problem.file.lower().endswith(TABLE_SUFFIXES)
+        repeats = is_column or (problem.severity, problem.code) == ("warning", "unknown-key")
         alike.setdefault(
             (problem.file, problem.message.rpartition('": ')[2]) if repeats else problem, []
         ).append(problem)

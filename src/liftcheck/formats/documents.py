@@ -66,7 +66,10 @@ def read_text(
     try:
         return decode_strict(content).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
-        problems.append(not_utf8(shown(path), error))
+        problem = not_utf8(shown(path), error)
+        if path.suffix.lower() == ".csv":
+            problem = structs.replace(problem, hint='save it as "CSV UTF-8"')
+        problems.append(problem)
         return None
 
 

@@ -199,13 +199,15 @@ def outermost_skills(folder: Path) -> list[Path]:
 
 
 def skill_called(name: str, root: Path, search: Search) -> Path | None:
-    """Finds the nearest skill of this name, or else the only one in the repository."""
+    """Finds the nearest skill of this name, or else the one whose path is most like `root`."""
     if near := next(_skills_called(name, root), None):
         return near
     skills = skills_under(search.top, search)
     anywhere = [skill for skill in skills if skill.name == name]
     anywhere = anywhere or [skill for skill in skills if is_called(skill, name)]
-    return anywhere[0] if len(anywhere) == 1 else None
+    shared = [len(set(skill.parts) & set(root.parts)) for skill in anywhere]
+    best = [skill for skill, steps in zip(anywhere, shared, strict=True) if steps == max(shared)]
+    return best[0] if len(best) == 1 else None
 
 
 def doubt_about(subject: Path | None, root: Path, place: Place, search: Search) -> list[Problem]:

@@ -1,8 +1,5 @@
 """Results that were made elsewhere: replies for `grade`, and the scores of a `benchmark.json`."""
 
-import csv
-import io
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -18,7 +15,7 @@ from liftcheck.formats.documents import (
     read_data,
     read_text,
 )
-from liftcheck.formats.nodes import pasted
+from liftcheck.formats.tables import TABLE_SUFFIXES, column_name, parse_table
 from liftcheck.formats.values import Log, Value, has_errors, id_text
 from liftcheck.model.record import RecordedScore
 from liftcheck.model.suite import Case
@@ -60,7 +57,7 @@ def read_outputs(path: Path) -> dict[str, list[str | None]]:
 
 def _parse_outputs(text: str, path: Path, problems: list[Problem]) -> Node | None:
     suffix = path.suffix.lower()
-    if suffix in (".csv", ".tsv"):
+    if suffix in TABLE_SUFFIXES:
         return _parse_table(text, shown(path), problems)
     if suffix in (".yaml", ".yml", ".jsonl", ".ndjson"):
         return parse_data(text, path, problems)
@@ -68,47 +65,28 @@ def _parse_outputs(text: str, path: Path, problems: list[Problem]) -> Node | Non
 
 
 def _parse_table(text: str, file: str, problems: list[Problem]) -> Node | None:
-    """Parses CSV into rows, each a mapping by the first row's names. An empty cell is a null."""
-    # Spreadsheets write semicolons where the comma is the decimal sign.
-    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True)
-    names: list[str] = []
-    rows, line = [], 1
-    try:
-        for cells in reader:
-            if not names and any(map(str.strip, cells)):
-                names = cells
-                if set(map(_column, names)).isdisjoint(_ID_COLUMNS):
-                    message = f'the first row, {quoted(delimiter.join(names))}, has no column "id"'
-                    hint = "start the file with the columns' names, such as id,reply"
-                    problems.append(
-                        pasted(Place(file, line).error("bad-value", message, hint), text)
-                    )
-                    return None
-                if twice := [name for name in names if name and names.count(name) > 1]:
-                    raise csv.Error(f"the column {quoted(twice[0])} is there twice")
-            elif any(map(str.strip, cells)):
-                if any(cells[len(names) :]):
-                    raise csv.Error("the row has more cells than the first row has names")
-                nodes = (Node(cell or None, file, line, cell or None) for cell in cells)
-                rows.append(Node(dict(zip(names, nodes, strict=False)), file, line))
-            line = reader.line_num + 1
-    except csv.Error as error:
-        hint = 'put a reply in double quotes, with each " in it doubled; or use JSON lines'
-        problems.append(Place(file, line).error("syntax", f"not valid CSV: {error}", hint))
+    """Parses CSV into rows, each a mapping by the columns' names. An empty cell is a null."""
+    if not text.strip():
+        return Node(None, file, 1)
+    if (table := parse_table(text, file, _ID_COLUMNS, problems)) is None:
         return None
+    line, columns = table.header
+    if twice := [name for name in columns if name and columns.count(name) > 1]:
+        message = f"the column {quoted(twice[0])} is there twice"
+        problems.append(Place(file, line).error("duplicate-key", message, "keep one of them"))
+        return None
+    rows = []
+    for line, cells in table.rows:
+        nodes = (Node(cell or None, file, line, cell or None) for cell in cells)
+        rows.append(Node(dict(zip(columns, nodes, strict=True)), file, line))
     return Node(rows or None, file, 1)
-
-
-def _column(name: str) -> str:
-    return re.sub(r"[ -]", "_", name.strip().lower())
 
 
 def _rows(rows: list[Node], log: Log) -> Iterator[Value]:
     """Yields each row's reply under its case's id. Rows with one id are that case's samples."""
     arms = set()
     for row in rows:
-        cells = {_column(name): cell for name, cell in (row.mapping or {}).items()}
+        cells = {column_name(name): cell for name, cell in (row.mapping or {}).items()}
         case = id_text(next((cells[name] for name in _ID_COLUMNS if name in cells), None))
         replies = [name for name in _REPLY_COLUMNS if name in cells]
         arms |= {cells[name].text for name in ("arm", "configuration") if name in cells}

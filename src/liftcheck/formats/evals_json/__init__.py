@@ -19,9 +19,11 @@ from liftcheck.formats.evals_json.cases import (
     skill_of,
 )
 from liftcheck.formats.evals_json.files import CaseFixtures
+from liftcheck.formats.evals_json.spelling import respelt
 from liftcheck.formats.evals_json.unused import Unused
 from liftcheck.formats.fixtures import Fixtures, fixture_folders
 from liftcheck.formats.reader import DATA_SUFFIXES, Claim, Search
+from liftcheck.formats.text_files import TextFiles
 from liftcheck.formats.values import Fields
 from liftcheck.model.suite import Case, Loaded, Suite
 
@@ -31,11 +33,12 @@ _RESULT_KEYS = ("trigger_rate", "triggered", "pass_rate", "passed", "grade", "ar
 _PATH_KEYS = ("skill_path", "skill_dir", "skill_file", "skill_md", "plugin_path")
 # Spares the parsing of files that can hold no case.
 _MARKER = re.compile(
-    r"(?:prompt|query|question|task|text|input|turns|should_\w+|positives?)\"?\s*:"
+    r"(?:[pP]rompt(?:[_-]?[fF]ile)?|query|question|task|text|input|turns|should[\w-]{1,20}"
+    r"|positives?)\"?\s*:"
 )
 _GRADED_MARKER = re.compile(
-    r"(?:expected(?:_behaviou?rs?|_output|_outcome)?|expectations|assertions|criteria|scorers"
-    r'|ground_truth|should_(?:not_)?(?:trigger|fire|activate))"?\s*:'
+    r"(?:expected[\w-]{0,12}|[eE]xpectations|[aA]ssertions|[cC]riteria|scorers|rubric"
+    r'|ground[_-]?[tT]ruth|should[\w-]{0,5}(?i:trigger|fire|activate))"?\s*:'
 )
 _USUAL_NAME = re.compile(
     r"(.*[-_.])?evals|eval[-_]queries|triggers?([-_](evals?|cases|queries)([-_]set)?)?", re.I
@@ -73,6 +76,7 @@ def read(path: Path, search: Search, /) -> Claim | None:
     if document is None:
         broken = certain or (at_home and looks_graded)
         return Claim(Loaded((), tuple(problems), 1, 0)) if broken else None
+    document = respelt(document)
     top, unused = Fields(document, problems), Unused()
     items = _items(top, path, unused)
     prompted = [item.node for item in items if _has(item.node, PROMPT_KEYS)]
@@ -92,11 +96,12 @@ def read_trigger_cases(path: Path, problems: list[Problem]) -> tuple[tuple[Case,
     if document is None:
         return (), 0
     root = (locate.evals_folder(path) or path).parent
-    top, unused = Fields(document, problems), Unused()
+    top, unused = Fields(respelt(document), problems), Unused()
     items = _items(top, path, unused)
     top.take(top.first("skill_name", "skill"))
-    files = CaseFixtures(Fixtures(root, root, [path]), (root, path.parent), root, unused)
-    reader, seen = ItemReader(root.name, root, files, unused), dict[str, Place]()
+    files = CaseFixtures(Fixtures(root, root, [path]), (root, path.parent), root, path, unused)
+    texts = TextFiles(path.parent, (path.parent, root))
+    reader, seen = ItemReader(root.name, root, files, texts, unused), dict[str, Place]()
     cases = [
         reader.read(i.node, i.default_id, f"trigger-{i.prefix}", seen, problems) for i in items
     ]
@@ -202,18 +207,19 @@ def _read_suites(
     if usual in groups:
         problems += locate.doubt_about(usual, root, Place(shown(path)), search)
     suites, sources, seen = [], [], dict[str, Place]()
+    texts = TextFiles(evals or path.parent, (path.parent, evals or root, root, search.top))
     for subject, own_items in groups.items():
         own_name = locate.skill_name(subject) if subject else root.name
         skill = (subject == usual and declared) or own_name
         hidden = (skill, subject.name) if subject else (skill,)
         bases = tuple(dict.fromkeys(filter(None, (subject, root, path.parent, evals, search.top))))
         fixtures = Fixtures(root, locate.wider(search.top, root), [path], hidden)
-        files = CaseFixtures(fixtures, bases, subject, unused)
+        files = CaseFixtures(fixtures, bases, subject, path, unused)
         files.read_shared(top, [item.node for item in items])
-        reader = ItemReader(skill, subject, files, unused)
+        reader = ItemReader(skill, subject, files, texts, unused)
         cases = tuple(filter(None, (reader.read(*item, seen, problems) for item in own_items)))
         files.warn_of_own_pages(problems)
-        sources += files.sources
+        sources += (*files.sources, *texts.paths)
         graded = any(_is_graded(item.node) for item in own_items)
         suites.append(
             Suite(
@@ -223,9 +229,9 @@ def _read_suites(
                 root=root,
                 cases=cases,
                 subject=_holding(subject, named_skills(cases) - set(hidden)),
-                private=(evals or path,),
+                private=(evals,) if evals else (path, *texts.paths),
                 scoring="share" if graded else "all",
-                read_from=(path, *fixture_folders(evals or path.parent), *files.sources),
+                read_from=(path, *fixture_folders(evals or path.parent), *sources),
             )
         )
     _finish(top, items, unused)
@@ -269,6 +275,12 @@ def _subject(
     names = [path.parent.name] if path.parent not in (root, root / "evals") else []
     if subject is None or subject.is_file() or is_skill:
         names = [*filter(None, [declared]), *names, _NAME_ENDING.sub("", path.stem)]
+    if (
+        root != search.top
+        and not declared
+        and (subject is None or root not in (subject, *subject.parents))
+    ):
+        names.append(root.name)
     return next(filter(None, (locate.skill_called(name, root, search) for name in names)), subject)
 
 

@@ -23,9 +23,10 @@ _STATEMENTS = re.compile(
     r"|expected|(must|should)(_do|_have|_include|_mention)?"
 )
 _TO_AVOID = re.compile(
-    r"(forbidden|prohibited|disallowed|unexpected|negative|fail(ure)?)"
+    r"(forbidden|prohibited|disallowed|unexpected|unwanted|undesired|negative|fail(ure)?)"
     r"(_(assertions|expectations|criteria|checks|behaviou?rs?|actions|modes|conditions))?"
-    r"|(must|should)_not(_do|_have|_include|_mention)?|anti_patterns|red_flags"
+    r"|(must|should)_not(_do|_have|_include|_mention)?|red_flags"
+    r"|anti_(patterns?|behaviou?rs?|expectations|criteria)"
 )
 _WANTED_STRINGS = re.compile(
     r"((must|should|expected|output)_)?contains?|(expected|required)_(keywords|strings|phrases)"
@@ -55,6 +56,7 @@ _TESTS = {
     # Their own runner gives these to `grep -iE`.
     **dict.fromkeys(("content", "must"), "grep"),
     **dict.fromkeys(("equals", "exact", "exact_match"), "equals"),
+    "exit_success": "replies",
     "starts_with": "starts with",
     "ends_with": "ends with",
     **dict.fromkeys(("file_exists", "file_created", "file_absent"), "file"),
@@ -68,9 +70,18 @@ _POSIX_CLASSES = {"space": r"\s", "digit": "0-9", "alpha": "A-Za-z", "alnum": "A
 _REPLY = ("output", "response", "reply", "last_message", "stdout")
 
 
+def snake_case(key: str) -> str:
+    return re.sub(r"-|(?<=[a-z])(?=[A-Z])", "_", key).lower()
+
+
 def holds_assertions(key: str) -> bool:
-    kinds = (_STATEMENTS, _TO_AVOID, _WANTED_STRINGS, _FORBIDDEN_STRINGS)
-    return key in USUAL_LISTS or any(kind.fullmatch(key) for kind in kinds)
+    strings = (_WANTED_STRINGS, _FORBIDDEN_STRINGS)
+    return holds_statements(key) or any(kind.fullmatch(key) for kind in strings)
+
+
+def holds_statements(key: str) -> bool:
+    """Tells whether the key holds sentences for a judge, as against strings to look for."""
+    return key in USUAL_LISTS or bool(_STATEMENTS.fullmatch(key) or _TO_AVOID.fullmatch(key))
 
 
 class AssertionReader:
@@ -138,7 +149,7 @@ class AssertionReader:
         return None
 
     def _mapping(self, fields: Fields, key: str) -> Check | None:
-        kind = (fields.text("type") or "").strip().lower().replace("-", "_")
+        kind = snake_case((fields.text("type") or "").strip())
         sentence_key = fields.first(*_SENTENCES, "description")
         sentence = (fields.text(sentence_key) or "").strip()
         operand = fields.first(*_OPERANDS)
@@ -191,7 +202,7 @@ class AssertionReader:
 
     def _report_empty(self, fields: Fields, kind: str) -> None:
         what = f"an assertion of type {quoted(kind)}" if kind else "an assertion"
-        if kind and fields.unused():
+        if kind and (fields.unused() or not (_test_of(kind)[0] or _JUDGED_TYPES.fullmatch(kind))):
             # Another runner's own kind of check. The rest of the suite can still run.
             self._unused.add(f"the type {quoted(kind)}", "assertion", fields.place("type"))
             for key in fields:
@@ -205,6 +216,8 @@ class AssertionReader:
 
     def _typed(self, fields: Fields, test: str, operand: str, negated: bool) -> Rule | None:
         """Reads an assertion by its type. Returns None where it lacks what the type needs."""
+        if test == "replies":
+            return checks.Matches(r"\S", "python", "", *_bounds(fields, negated))
         if test == "file":
             path = fields.text(fields.first("path", "file", "glob", "value"))
             return checks.FileExists(self._in_folder(path), not negated) if path else None
@@ -231,7 +244,9 @@ class AssertionReader:
         for key in ("ignore_case", "case_insensitive"):
             exact_case = exact_case if (flag := _flag(fields, key)) is None else not flag
         if exact_case is None:
-            exact_case = test in ("matches", "equals")
+            # The runner of dotnet/skills, whose types these are, ignores case.
+            ignores_case = fields.text("type") in ("output_matches", "output_not_matches")
+            exact_case = test in ("matches", "equals") and not ignores_case
         flags = (fields.text("flags") or "").replace("g", "")
         flags += "i" * (not exact_case) + "m" * (test == "grep")
         focus, (least, most) = self._focus(fields) or Focus(), _bounds(fields, negated)

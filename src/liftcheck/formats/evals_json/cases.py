@@ -1,6 +1,7 @@
 """The items of an `evals.json` or a trigger set, as cases."""
 
 from pathlib import Path
+from typing import cast, get_args
 
 from msgspec.structs import replace
 
@@ -8,16 +9,32 @@ from liftcheck.checks import Judged, Triggers
 from liftcheck.diagnostics import Place, Problem, closest
 from liftcheck.formats import locate
 from liftcheck.formats.documents import Node, quoted
-from liftcheck.formats.evals_json.assertions import USUAL_LISTS, AssertionReader, holds_assertions
+from liftcheck.formats.evals_json.assertions import (
+    USUAL_LISTS,
+    AssertionReader,
+    holds_assertions,
+    holds_statements,
+)
 from liftcheck.formats.evals_json.files import CaseFixtures, naming_files
 from liftcheck.formats.evals_json.unused import Unused
 from liftcheck.formats.fixtures import Staged
+from liftcheck.formats.text_files import TextFiles
 from liftcheck.formats.values import Fields, Value, claim_id, has_errors, id_text
 from liftcheck.matching import compact
 from liftcheck.model.checks import Check
-from liftcheck.model.suite import Case, CaseInput, Split
+from liftcheck.model.suite import Case, CaseInput, Role, Split
 
-PROMPT_KEYS = ("prompt", "query", "question", "task", "text", "user_prompt", "input", "turns")
+PROMPT_KEYS = (
+    "prompt",
+    "query",
+    "question",
+    "task",
+    "text",
+    "user_prompt",
+    "input",
+    "turns",
+    "prompt_file",
+)
 OUTCOME_KEYS = (
     "expected_output",
     "ground_truth",
@@ -26,6 +43,7 @@ OUTCOME_KEYS = (
     "expected_response",
     "expected_answer",
 )
+_SYSTEM_KEYS = ("system", "system_prompt")
 SKILL_KEYS = ("skill", "skill_name", "skills")
 
 # A typo in one of these is an error. Any other key that is not read is named in a warning.
@@ -46,7 +64,14 @@ _SPLITS: dict[str, Split] = {
     "holdout": "test",
 }
 
-_WANTED = ("should_trigger", "should_fire", "should_activate", "expected_trigger", "expect_trigger")
+_WANTED = (
+    "should_trigger",
+    "should_fire",
+    "should_activate",
+    "expected_trigger",
+    "expect_trigger",
+    "expect_activation",
+)
 LABELS = {**dict.fromkeys(_WANTED, True), "should_not_trigger": False}
 _LISTS = {**LABELS, "near_neighbor": False, "should_not_fire": False, "should_not_activate": False}
 # These label a list only in a file or under a key whose name speaks of triggers.
@@ -58,8 +83,14 @@ class ItemReader:
     """Reads a file's items as cases. `skill` is the name of the skill under test."""
 
     def __init__(
-        self, skill: str, subject: Path | None, files: CaseFixtures, unused: Unused
+        self,
+        skill: str,
+        subject: Path | None,
+        files: CaseFixtures,
+        texts: TextFiles,
+        unused: Unused,
     ) -> None:
+        self._texts = texts
         self._skill = skill
         self._subject = subject
         self._files = files
@@ -78,7 +109,8 @@ class ItemReader:
             hint = 'give it a "prompt", and "expectations" or "should_trigger"'
             problems.append(item.place.error("bad-value", message, hint))
             return None
-        fields = Fields(item, [])
+        own_problems: list[Problem] = []
+        fields = Fields(self._with_texts(item, own_problems), own_problems)
         key = fields.first("id", "eval_id", "name", "eval_name")
         case_id = prefix + ((fields.text(key) and id_text(item.get(key))) or default_id)
         claim_id(case_id, fields.place(key), seen, fields.problems)
@@ -88,6 +120,24 @@ class ItemReader:
             return None
         self._unused.add_rest(fields, "case")
         return case
+
+    def _with_texts(self, item: Node, problems: list[Problem]) -> Node:
+        """Copies a case, with each file's text where a prompt or an expectation is its path."""
+        values = dict(item.mapping or {})
+        prompt_key = next(filter(item.get, PROMPT_KEYS), "")
+        fixtures = str(files.plain()) if (files := item.get("files")) else ""
+        for key, node in list(values.items()):
+            is_text = key in (prompt_key, *OUTCOME_KEYS, *_SYSTEM_KEYS, "follow_ups")
+            if (is_text or holds_statements(key)) and not (node.text and node.text in fixtures):
+                values[key] = self._texts.resolve(node, problems)
+            is_read = values[key].text != node.text
+            if key == prompt_key == "prompt_file" and not is_read and not problems:
+                message = f'"prompt_file" names {node.describe()}, which is no file of the suite'
+                problems.append(node.place.error("missing-file", message, "put it in evals/"))
+            elif key == "expected" and is_read and not item.get("expected_output"):
+                # Such a file holds a good answer, and no statement about one.
+                values["expected_output"] = values.pop(key)
+        return replace(item, value=values)
 
     def _case(self, fields: Fields, case_id: str) -> Case | None:
         prompt, *follow_ups = _turns(fields, case_id)
@@ -108,12 +158,12 @@ class ItemReader:
             fixtures=staged.files,
             follow_ups=tuple(map(staged.rewrite, follow_ups)),
             allowed_tools=_tools(fields),
-            system_suffix=fields.text(fields.first("system", "system_prompt")),
+            system_suffix=fields.text(fields.first(*_SYSTEM_KEYS)),
             max_turns=fields.read("max_turns", Value.count, 1),
         )
         for_baseline = fields.text(fields.first("prompt_baseline", "baseline_prompt"))
         name = fields.take(fields.first("name", "eval_name", "title"))
-        split = fields.node.get("split")
+        split, role = fields.node.get("split"), fields.node.get("role")
         return Case(
             case_id,
             fields.node.place,
@@ -121,7 +171,9 @@ class ItemReader:
             tuple(checks),
             context=outcome,
             tags=_tags(fields),
-            timeout=fields.read("timeout_seconds", Value.positive),
+            timeout=_timeout(fields),
+            role=cast(Role, fields.text("role")) if role and role.text in get_args(Role) else None,
+            source=_as_text(fields.take("source")),
             split=_SPLITS.get(split.text or "") if split else None,
             name=name.text if name and name.text != case_id else None,
             baseline_prompt=naming_files(staged.rewrite(for_baseline), staged)
@@ -191,6 +243,14 @@ def _turns(fields: Fields, case_id: str) -> list[str]:
     if node and node.items and all(item.text for item in node.items):
         turns += fields.texts(later)
     return turns or [""]
+
+
+def _timeout(fields: Fields) -> float | None:
+    bare = fields.node.get("timeout")
+    # A larger number may be in milliseconds, so it is left unread, and named.
+    in_seconds = bare and isinstance(bare.value, int) and 0 < bare.value < 1000
+    key = "timeout" if in_seconds and "timeout_seconds" not in fields else "timeout_seconds"
+    return fields.read(key, Value.positive)
 
 
 def _tools(fields: Fields) -> tuple[str, ...]:

@@ -9,7 +9,8 @@ from liftcheck.diagnostics import Problem
 from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.evals_json.unused import Unused
 from liftcheck.formats.fixtures import FIXTURE_FOLDERS, Fixtures, NamedFixture, Staged, inner_path
-from liftcheck.formats.values import Fields
+from liftcheck.formats.reader import children
+from liftcheck.formats.values import Fields, Value
 from liftcheck.model.content import File
 
 _KEYS = re.compile(r"((input|context|setup|fixture)_)?files?|fixtures?(_dir|_path)?|attachments")
@@ -24,8 +25,10 @@ class CaseFixtures:
         fixtures: Fixtures,
         bases: tuple[Path, ...],
         subject: Path | None,
+        suite_file: Path,
         unused: Unused,
     ) -> None:
+        self._suite_file = suite_file
         self._fixtures = fixtures
         self._bases = (
             *bases,
@@ -61,9 +64,7 @@ class CaseFixtures:
         self._for_every_case = [NamedFixture(node.text or "", node.place)]
 
     def stage(self, fields: Fields, prompt: str) -> Staged | None:
-        entries = [
-            entry for key in fields if _KEYS.fullmatch(key) for entry in self._of(fields, key)
-        ]
+        entries = [*self._of_setup(fields), *self._listed(fields)]
         wanted = [
             *self._for_every_case,
             *(fixture for fixture in entries if isinstance(fixture, NamedFixture)),
@@ -80,6 +81,24 @@ class CaseFixtures:
         self.sources += staged.sources
         files = {file.path: file for file in (*staged.files, *entries) if isinstance(file, File)}
         return structs.replace(staged, files=tuple(files.values()))
+
+    def _listed(self, fields: Fields) -> list[NamedFixture | File]:
+        return [entry for key in fields if _KEYS.fullmatch(key) for entry in self._of(fields, key)]
+
+    def _of_setup(self, case: Fields) -> list[NamedFixture | File]:
+        """Reads `setup`, whose `copy_test_files` asks for all that lies beside the suite."""
+        node = case.node.get("setup")
+        if node is None or node.mapping is None:
+            return []
+        setup, entries = case.section("setup"), list[NamedFixture | File]()
+        if setup.read("copy_test_files", Value.flag):
+            beside = (
+                path for path in children(self._suite_file.parent) if path != self._suite_file
+            )
+            entries += (NamedFixture(str(path), node.place, path.name) for path in beside)
+        entries += self._listed(setup)
+        self._unused.add_rest(setup, "setup")
+        return entries
 
     def _of(self, fields: Fields, key: str) -> list[NamedFixture | File]:
         node = fields.node.get(key)

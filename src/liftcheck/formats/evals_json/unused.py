@@ -10,7 +10,7 @@ from liftcheck.formats.values import Fields
 # Keys that are written for people, and so could change no score.
 _NOTE = re.compile(
     r"[$_].*|x-.*|(.*_)?(notes?|comments?|description|rationale|version|author)"
-    r"|id|name|label|title|summary|purpose|reason|why|trap|source|license|meta|metadata|tags"
+    r"|id|name|label|title|summary|purpose|reason(ing)?|why|trap|source|license|meta|metadata|tags"
     r"|category|categories|difficulty|priority|discriminating|(created|updated)(_at)?|date"
 )
 _NAMED = 40

@@ -1,4 +1,4 @@
-"""liftcheck's own format: evals/cases.yaml, cases.json, or one file a case in evals/cases/."""
+"""liftcheck's own format: evals/cases.yaml, .json or .csv, or one file a case in evals/cases/."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,14 +9,21 @@ from msgspec import structs
 from liftcheck import limits
 from liftcheck.diagnostics import Place, Problem, closest, shown
 from liftcheck.formats import locate
-from liftcheck.formats.documents import Node, quoted, read_data, read_text
+from liftcheck.formats.documents import Node, quoted, read_text
 from liftcheck.formats.evals_json import read_trigger_cases
 from liftcheck.formats.fixtures import fixture_folders
 from liftcheck.formats.native import answers, header
 from liftcheck.formats.native.case import CaseReader, Keys
 from liftcheck.formats.native.files import SuiteFiles
-from liftcheck.formats.native.layout import Layout, is_surely_suite, layout_at, looks_like_suite
-from liftcheck.formats.reader import DATA_SUFFIXES, Claim, Search
+from liftcheck.formats.native.layout import (
+    SUFFIXES,
+    Layout,
+    is_surely_suite,
+    layout_at,
+    looks_like_suite,
+    read_document,
+)
+from liftcheck.formats.reader import Claim, Search
 from liftcheck.formats.values import Fields, Log, Value, claim_id
 from liftcheck.model.suite import Case, Loaded, Suite
 
@@ -24,7 +31,7 @@ from liftcheck.model.suite import Case, Loaded, Suite
 def read(path: Path, search: Search) -> Claim | None:
     if layout := layout_at(path, search):
         return _SuiteReader(layout, search).read()
-    if path.suffix.lower() not in DATA_SUFFIXES or path.name == "case.yaml" or path.is_dir():
+    if path.suffix.lower() not in SUFFIXES or path.name == "case.yaml" or path.is_dir():
         return None
     if looks_like_suite(path) if path.parent.name.lower() == "evals" else is_surely_suite(path):
         # It may be an old copy, and running that would double the cost.
@@ -54,6 +61,7 @@ class _SuiteReader:
         self._characters = 0
         # Whether every id is known, so that a reference to another one is a fault of its own.
         self._whole = True
+        self._wants_subject = True
 
     def read(self) -> Claim:
         layout, log = self._layout, self._log
@@ -92,7 +100,7 @@ class _SuiteReader:
 
     def _document(self, file: Path, key: str) -> Value | None:
         problems: list[Problem] = []
-        node = read_data(file, problems)
+        node = read_document(file, problems)
         self._log.extend(problems)
         self._whole = self._whole and node is not None
         return None if node is None else Value(node, key, self._log)
@@ -125,6 +133,8 @@ class _SuiteReader:
             elif (name := pair.known_as(header.KEYS, header.MISNOMERS)) is not None:
                 if pair.node.value is not None:
                     values[name] = pair
+                elif name == "subject":
+                    self._wants_subject = False
             elif pair.key in ("tests", "evals") and "cases" not in (document.node.mapping or ()):
                 message = f"the cases stand under {quoted(pair.key)}"
                 pair.error("misspelt-key", message, 'rename it to "cases"')
@@ -231,14 +241,13 @@ class _SuiteReader:
         if "subject" in fields and "instructions" in fields:
             message = 'both "subject" and "instructions" name the text under test'
             fields["instructions"].error("two-subjects", message, "keep one of them")
-        elif "subject" not in fields and "instructions" not in fields:
+        elif self._wants_subject and not fields.has_any("subject", "instructions"):
             place, has_tools = Place(shown(path)), "tools" in fields
             subject = header.implied_subject(root, place, self._log, has_tools=has_tools)
+            if subject is None and not has_tools and root != self._top:
+                subject = locate.skill_called(root.name, layout.outer_root or root, self._search)
             if subject is None and (outer := layout.outer_root):
-                subject = None if has_tools else locate.skill_called(root.name, outer, self._search)
-                subject = subject or header.implied_subject(
-                    outer, place, self._log, has_tools=has_tools
-                )
+                subject = header.implied_subject(outer, place, self._log, has_tools=has_tools)
         if (live := fields.get("live")) and "tools" not in fields:
             live.error("live-without-server", '"live" needs a server to call', 'add "tools"')
         named = subject if subject is not None and subject.is_dir() else root
@@ -247,6 +256,7 @@ class _SuiteReader:
             if layout.outer_root and named.name != root.name
             else Path(named.name)
         )
+        roots = (root, layout.outer_root or root)
         return Suite(
             fields.read("name", Value.word) or shown(name),
             "native",
@@ -254,15 +264,16 @@ class _SuiteReader:
             root,
             (),
             subject,
-            fields.read("instructions", lambda value: header.instructions(value, root)),
-            fields.read("tools", lambda value: header.tools(value, root, live)),
+            fields.read("instructions", lambda value: header.instructions(value, roots)),
+            fields.read("tools", lambda value: header.tools(value, roots, live)),
             scoring=fields.read("scoring", header.scoring) or "all",
             review_questions=fields.read("review", header.review) or (),
         )
 
     def _lack_of_subject(self, suite: Suite, fields: Fields) -> tuple[Problem, ...]:
         """Warns of a suite with no subject, unless no skill is near and it is only for `grade`."""
-        if suite.subject or fields.has_any("subject", "instructions", "tools"):
+        is_named = suite.subject or fields.has_any("subject", "instructions", "tools")
+        if is_named or not self._wants_subject:
             return ()
         if not (skills := locate.skills_under(suite.root, self._search)):
             return ()

@@ -29,6 +29,7 @@ from liftcheck.model.suite import (
 _NEED_INPUT = ("literals", "unchanged", "max_change", "max_len_ratio")
 _ADDED_TO_DEFAULTS = ("tags", "mocks", "shell")
 _MAY_BE_EMPTY = ("equals", "must_not", "must_keep", "must_have_any", "matches", "judge")
+_MAY_BE_FILES = ("prompt", "system", "follow_ups", "reference", "equals", "judge")
 _AS_THEY_ARE = (
     *("input", "reference", "context", "kind", "role", "source", "fails_on"),
     *("tags", "rules", "timeout", "worked_example", "review", "split", "setup"),
@@ -126,7 +127,8 @@ class CaseReader:
             elif name not in keys.places:
                 keys.places[name] = pair.place
                 errors = self._log.errors
-                value = pair.attempt(self.readers[name])
+                given = self._disk.with_texts(pair) if name in _MAY_BE_FILES else pair
+                value = given.attempt(self.readers[name])
                 if self._log.errors == errors:
                     keys.values[name] = value
         return keys

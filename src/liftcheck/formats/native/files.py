@@ -11,6 +11,7 @@ from liftcheck.diagnostics import Problem, not_utf8, shown
 from liftcheck.formats.documents import quoted, read_data, read_text
 from liftcheck.formats.fixtures import Fixtures, NamedFixture, Staged, inner_path
 from liftcheck.formats.scaffolds import ScaffoldReader
+from liftcheck.formats.text_files import TextFiles
 from liftcheck.formats.values import InvalidError, Value, every
 from liftcheck.model.content import File
 from liftcheck.model.suite import Scaffold
@@ -40,12 +41,21 @@ class SuiteFiles:
         self._scaffold_folders: set[Path] = set()
         self._bases = (root, outer_root or home)
         self._outer_root = outer_root
+        self._texts = TextFiles(home.parent if outer_root else home, self._bases)
         self._suite_files = tuple(suite_files)
         self._fixtures = Fixtures(root, top, self._suite_files)
 
     @property
     def read_from(self) -> tuple[Path, ...]:
         return (*self.used, *sorted(self._scaffold_folders))
+
+    def with_texts(self, value: Value) -> Value:
+        """Puts a file's text in place of a value that is only the path of one beside the suite."""
+        problems: list[Problem] = []
+        node = self._texts.resolve(value.node, problems)
+        value.log.extend(problems)
+        self.used.update(self._texts.paths)
+        return Value(node, value.key, value.log, value.place) if self._texts.paths else value
 
     def hide_name(self, name: str) -> None:
         self._fixtures.hidden_names.add(name)

@@ -28,6 +28,7 @@ MISNOMERS = {
 }
 VERSION = 1
 _ATTRIBUTE = re.compile(r"[\w./-]+:[\w.]+")
+_FILE_IN_COMMAND = re.compile(r"(?<![\w./:$}-])[\w.][\w-]*[./][\w./-]+")
 _TOOLS_KEYS = ("command", "url", "file", "args", "name", "live", "env", "headers")
 
 
@@ -84,28 +85,28 @@ def implied_subject(root: Path, place: Place, log: Log, *, has_tools: bool) -> P
     return subject
 
 
-def instructions(value: Value, root: Path) -> Source:
+def instructions(value: Value, roots: tuple[Path, Path]) -> Source:
     if value.node.mapping is not None:
         ways: tuple[How, ...] = ("file", "python", "command")
-        return _source(value, value.fields(ways), ways, root)
+        return _source(value, value.fields(ways), ways, roots)
     typed = (value.node.text or "").strip()
     if _ATTRIBUTE.fullmatch(typed):
         return Source("python", typed, value.place)
     if not re.fullmatch(r"\S+\.\w+", typed):
         hint = "the text is fetched, never copied: write {file: prompt.md}"
         raise value.wrong("{file: ...}, {python: ...} or {command: ...}", hint)
-    return _source(value, value.holding({"file": value}), ("file",), root)
+    return _source(value, value.holding({"file": value}), ("file",), roots)
 
 
-def tools(value: Value, root: Path, live_beside: Value | None) -> Source:
+def tools(value: Value, roots: tuple[Path, Path], live_beside: Value | None) -> Source:
     """Reads the server. `live` may stand under `tools` or beside it."""
-    source = _server(value, root)
+    source = _server(value, roots)
     if live_beside is None:
         return source
     return structs.replace(source, live=(*source.live, *_live(live_beside)))
 
 
-def _server(value: Value, root: Path) -> Source:
+def _server(value: Value, roots: tuple[Path, Path]) -> Source:
     ways: tuple[How, ...] = ("command", "url", "file")
     if value.node.items is not None:
         hint = "the tools are fetched, never copied: write {command: python server.py}"
@@ -114,12 +115,12 @@ def _server(value: Value, root: Path) -> Source:
         typed = value.word()
         is_file = re.fullmatch(r"\S+\.json", typed)
         kind = "url" if re.match("https?://", typed) else "file" if is_file else "command"
-        return _source(value, value.holding({kind: value}), ways, root)
+        return _source(value, value.holding({kind: value}), ways, roots)
     fields = value.fields(_TOOLS_KEYS)
     live = fields.read("live", _live) or ()
     name = fields.read("name", Value.word)
     env, headers = (fields.read(key, Value.texts_by_name) or {} for key in ("env", "headers"))
-    source = _source(value, fields, ways, root)
+    source = _source(value, fields, ways, roots)
     if live and source.how == "file":
         message = "a tool cannot be live when the tools come from a file"
         raise fields["live"].error("bad-value", message, 'give the server\'s "command" or "url"')
@@ -163,7 +164,9 @@ def _live(value: Value) -> tuple[str, ...]:
     return ()
 
 
-def _source(value: Value, fields: Fields, ways: tuple[How, ...], root: Path) -> Source:
+def _source(
+    value: Value, fields: Fields, ways: tuple[How, ...], roots: tuple[Path, Path]
+) -> Source:
     given = [kind for kind in ways if kind in fields]
     if len(given) != 1:
         message = f"{quoted(value.key)} needs exactly one of {', '.join(ways)}"
@@ -173,8 +176,10 @@ def _source(value: Value, fields: Fields, ways: tuple[How, ...], root: Path) -> 
         words = where.each(Value.text)
         command = shlex.join(words) if where.node.items is not None else where.filled().strip()
         arguments = fields["args"].each(Value.text) if "args" in fields else ()
-        return Source(kind, f"{command} {shlex.join(arguments)}".strip(), where.place)
-    typed = where.word()
+        command = f"{command} {shlex.join(arguments)}".strip()
+        command = _FILE_IN_COMMAND.sub(lambda word: _from_root(word[0], *roots), command)
+        return Source(kind, command, where.place)
+    root, typed = roots[0], _from_root(where.word(), *roots) if kind == "file" else where.word()
     if kind == "python" and not _ATTRIBUTE.fullmatch(typed):
         raise where.wrong("module:attribute", 'write it like "app.prompts:TITLE"')
     if kind == "url" and not re.match(r"https?://|\$\{", typed):
@@ -184,3 +189,10 @@ def _source(value: Value, fields: Fields, ways: tuple[How, ...], root: Path) -> 
         hint = f"mend the path, which starts from {quoted(shown(root), 200)}"
         raise where.error("subject-missing", message, hint)
     return Source(kind, typed, where.place)
+
+
+def _from_root(typed: str, root: Path, outer: Path) -> str:
+    """Respells the path of a file that exists only from the folder above `evals/`."""
+    if locate.exists(root, typed) or not os.path.isfile(f"{outer}/{typed}"):  # noqa: PTH113
+        return typed
+    return os.path.relpath(outer / typed, root)

@@ -6,11 +6,19 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from liftcheck import limits
-from liftcheck.formats import locate
-from liftcheck.formats.documents import read_data, read_text
+from liftcheck.diagnostics import Problem
+from liftcheck.formats import locate, other_tools
+from liftcheck.formats.documents import Node, read_data, read_text
+from liftcheck.formats.evals_json.assertions import snake_case
+from liftcheck.formats.evals_json.spelling import is_graded_key
 from liftcheck.formats.fixtures import FIXTURE_FOLDERS
+from liftcheck.formats.native.sheet import read_sheet
 from liftcheck.formats.reader import DATA_SUFFIXES, Search, children
+from liftcheck.formats.tables import TABLE_SUFFIXES
 
+SUFFIXES = (*DATA_SUFFIXES, *TABLE_SUFFIXES)
+# These cannot hold a suite's own keys, so a cases.yaml may stand beside them.
+_ONLY_CASES = (".jsonl", *TABLE_SUFFIXES)
 _OUR_CHECKS = frozenset(
     (
         *("literals", "must_keep", "unchanged", "max_change", "max_len_ratio", "must_not"),
@@ -46,6 +54,11 @@ class Layout(Struct, frozen=True):
         return self.main + self.case_files + self.references + self.triggers
 
 
+def read_document(path: Path, problems: list[Problem]) -> Node | None:
+    read = read_sheet if path.suffix.lower() in TABLE_SUFFIXES else read_data
+    return read(path, problems)
+
+
 def layout_at(path: Path, search: Search) -> Layout | None:
     named = path == search.start
     if path.is_dir():
@@ -56,7 +69,7 @@ def layout_at(path: Path, search: Search) -> Layout | None:
         return _unnamed(path)
     if whole := _holding(path, named):
         return whole
-    if path.suffix.lower() not in DATA_SUFFIXES or path.name == "case.yaml":
+    if path.suffix.lower() not in SUFFIXES or path.name == "case.yaml":
         return None
     if "json" in path.suffix.lower() and not (looks_like_suite(path) or _stem(path) == "cases"):
         return None
@@ -101,11 +114,16 @@ def looks_like_suite(path: Path) -> bool:
 
 def _case_keys(path: Path) -> set[str]:
     """Collects the keys of the file, of its defaults and of whatever in it could be a case."""
-    node = read_data(path, [])
+    node = read_document(path, [])
     if node is None:
         return set()
     cases = node.get("cases") or node.get("evals") or node
-    parts = (node, node.get("defaults") or node, *(cases.items or ()))
+    lists = (
+        [cases]
+        if cases is not node or node.get("prompt")
+        else [node, *(node.mapping or {}).values()]
+    )
+    parts = (node, node.get("defaults") or node, *(i for part in lists for i in part.items or ()))
     return {key for part in parts for key in part.mapping or ()}
 
 
@@ -129,8 +147,7 @@ def _holding(path: Path, named: bool) -> Layout | None:
 def _of_folder(home: Path, *, bare: bool) -> Layout | None:
     """Lays out the suite in a folder. With `bare`, a `cases/` folder is enough to make one."""
     main = tuple(file for file in _named(home, "cases") if not _is_foreign(file))
-    # JSON lines cannot hold a suite's own keys, so a cases.yaml may stand beside them.
-    lines = tuple(file for file in main if file.suffix.lower() == ".jsonl")
+    lines = tuple(file for file in main if file.suffix.lower() in _ONLY_CASES)
     main = tuple(file for file in main if file not in lines)
     if not main and not lines and not bare:
         return None
@@ -154,8 +171,8 @@ def _case_files(folder: Path, depth: int) -> Iterator[Path]:
             if not skipped and depth < limits.NESTING_DEPTH:
                 yield from _case_files(path, depth + 1)
         elif _stem(path) and not _is_foreign(path):
-            # JSON lines may as well be a case's history.
-            surely = depth == 0 and path.suffix.lower() != ".jsonl"
+            # JSON lines may as well be a case's history, and a table its fixture.
+            surely = depth == 0 and path.suffix.lower() not in _ONLY_CASES
             yield from [path] if surely or _holds_case(path) else []
 
 
@@ -165,20 +182,26 @@ def _holds_case(path: Path) -> bool:
 
 
 def _named(home: Path, stem: str) -> tuple[Path, ...]:
-    return tuple(path for path in children(home) if _stem(path) == stem and not path.is_dir())
+    suffixes = SUFFIXES if stem == "cases" else DATA_SUFFIXES
+    named = (path for path in children(home) if _stem(path) == stem)
+    return tuple(path for path in named if path.suffix.lower() in suffixes and not path.is_dir())
 
 
 def _stem(path: Path) -> str | None:
-    return path.stem.lower() if path.suffix.lower() in DATA_SUFFIXES else None
+    return path.stem.lower() if path.suffix.lower() in SUFFIXES else None
 
 
 def _is_foreign(path: Path) -> bool:
-    """Tells whether the file is in a dialect of evals.json. YAML in our own places is ours."""
-    if "json" not in path.suffix.lower() and "cases" in (_stem(path), *path.parts[-3:-1]):
-        return False
-    text = read_text(path, []) or ""
-    if path.name != "evals.json" and not any(key in text for key in _THEIR_KEYS):
+    """Tells whether the file is another tool's, or in a dialect of evals.json."""
+    if other_tools.tool_of(path):
+        return True
+    in_our_place = "cases" in (_stem(path), *path.parts[-3:-1])
+    if path.suffix.lower() in TABLE_SUFFIXES or (
+        in_our_place and "json" not in path.suffix.lower()
+    ):
         return False
     keys = _case_keys(path)
-    theirs = path.name == "evals.json" or not keys.isdisjoint(_THEIR_KEYS)
+    theirs = path.name == "evals.json" or any(
+        snake_case(key) in _THEIR_KEYS or (is_graded_key(key) and not in_our_place) for key in keys
+    )
     return theirs and keys.isdisjoint(_OUR_CHECKS)

@@ -117,7 +117,8 @@ def _walk(folder: Path, depth: int, problems: list[Problem], data: bool = False)
     if has_case_file and ((depth and not data) or _is_surely_a_case(folder)):
         return [folder]
     # Graders with no prompt are a case that would silently not run.
-    if depth and not data and any(n.endswith(".md") for n in locate.entries(folder / "graders")):
+    has_graders = any(name.endswith(".md") for name in locate.entries(folder / "graders"))
+    if depth and not data and has_graders and "eval.yaml" not in names:
         return [folder]
     if depth >= limits.NESTING_DEPTH:
         return []

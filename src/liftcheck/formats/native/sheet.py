@@ -1,0 +1,73 @@
+"""A spreadsheet of cases, as the list of mappings that YAML would give."""
+
+import re
+from pathlib import Path
+
+from liftcheck.diagnostics import Place, Problem, shown
+from liftcheck.formats.documents import Node, parse_yaml, quoted, read_text
+from liftcheck.formats.tables import Row, parse_table
+
+_TEXTS = ("id", "prompt", "input", "reference", "context", "system", "source", "equals", "label")
+_STRINGS = ("must_keep", "must_not", "must_have_any")
+_LISTS = (
+    *(*_STRINGS, "matches", "judge", "file_exists", "script", "files", "test_files"),
+    *("calls", "must_not_call", "follow_ups"),
+)
+_NUMBERS = ("max_change", "max_len_ratio", "timeout")
+_DECIMAL_COMMA = re.compile(r"\d+,\d\d?\s*%?")
+_MAPPING = re.compile(r'\{\s*"?\w+"?:.*\}', re.DOTALL)
+_LIST = re.compile(r'\[\s*["{\[].*["}\]]\s*\]', re.DOTALL)
+# As a pattern, this would be a class of characters.
+_BARE_LIST = re.compile(r"\[[^\[\]]*,[^\[\]]*\]")
+
+
+def read_sheet(path: Path, problems: list[Problem]) -> Node | None:
+    text, file = read_text(path, problems), shown(path)
+    if text is None or not text.strip():
+        return None if text is None else Node([], file, 1)
+    if (table := parse_table(text, file, ("id",), problems)) is None:
+        return None
+    line, names = table.header
+    for name in names:
+        if name and name not in _LISTS and names.count(name) > 1:
+            message = f"the column {quoted(name)} is there twice"
+            problems.append(Place(file, line).error("duplicate-key", message, "keep one of them"))
+            return None
+    before = len(problems)
+    cases = [_case(row, table.header, file, problems) for row in table.rows]
+    return Node(cases, file, 1) if len(problems) == before else None
+
+
+def _case(row: Row, header: Row, file: str, problems: list[Problem]) -> Node:
+    """Builds a case. An empty cell is no key, so that the suite's default holds."""
+    values: dict[str, Node] = {}
+    for key, cell in zip(header.cells, row.cells, strict=True):
+        if key and cell.strip() and not key.startswith(("_", "x_")):
+            value = _value(key, cell.strip(), Place(file, row.line), problems)
+            if first := values.get(key):
+                items = [item for node in (first, value) for item in node.items or [node]]
+                value = Node(items, file, row.line)
+            values[key] = value
+    return Node(values, file, row.line)
+
+
+def _value(key: str, cell: str, place: Place, problems: list[Problem]) -> Node:
+    def text(string: str) -> Node:
+        return Node(string, place.file, place.line, string)
+
+    if key not in _TEXTS and _is_yaml(key, cell):
+        return parse_yaml(cell, place.file, problems, place.line) or text(cell)
+    if key in _LISTS and "\n" in cell:
+        lines = [text(line.strip()) for line in cell.split("\n") if line.strip()]
+        return Node(lines, place.file, place.line)
+    is_number = key in _NUMBERS and _DECIMAL_COMMA.fullmatch(cell)
+    return text(cell.replace(",", ".") if is_number else cell)
+
+
+def _is_yaml(key: str, cell: str) -> bool:
+    """Tells a list or a mapping from a string or a pattern that happens to have brackets."""
+    if key in _STRINGS:
+        return bool(_LIST.fullmatch(cell) or _BARE_LIST.fullmatch(cell))
+    if key in ("matches", "judge", "follow_ups", "script", "test", "setup", "scaffold"):
+        return bool(_LIST.fullmatch(cell) or _MAPPING.fullmatch(cell))
+    return cell.startswith(("[", "{"))

@@ -1,0 +1,100 @@
+"""Reads CSV and TSV as spreadsheets save them."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from liftcheck.diagnostics import Place, Problem
+from liftcheck.formats.nodes import pasted, quoted
+
+TABLE_SUFFIXES = (".csv", ".tsv")
+
+# Excel takes the separator from such a first line.
+_SEPARATOR_LINE = re.compile(r'"?sep=([^\w\n"])"?[,;\t]*(?=\n)', re.IGNORECASE)
+_ROWS_ABOVE_THE_HEADER = 20
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class Table(NamedTuple):
+    """The columns' names, as `column_name` spells them, and rows with a cell for each."""
+
+    header: Row
+    rows: list[Row]
+
+
+class _RowError(Exception):
+    """Holds a line, and what is wrong with the row that starts there."""
+
+
+def column_name(typed: str) -> str:
+    return re.sub(r"[\s-]+", "_", typed.strip().lower())
+
+
+def parse_table(
+    text: str, file: str, id_columns: Collection[str], problems: list[Problem]
+) -> Table | None:
+    """Parses the rows below the first that names one of `id_columns`. Above it may be a title."""
+    # Spreadsheets write semicolons where the comma is the decimal sign.
+    separators = ",;\t"
+    if declared := _SEPARATOR_LINE.match(text):
+        separators, text = declared[1], text[declared.end() :]
+    headers = {
+        separator: header
+        for separator in separators
+        if (header := _header(text, separator, id_columns))
+    }
+    if not headers:
+        message = f'the first row, {quoted(text.strip().partition(chr(10))[0])}, has no column "id"'
+        hint = "put the columns' names above the rows, and give each row an id"
+        problems.append(pasted(Place(file).error("bad-value", message, hint), text))
+        return None
+    separator = min(headers, key=lambda separator: headers[separator].line)
+    header = headers[separator]
+    names = [column_name(cell) for cell in header.cells]
+    try:
+        rows = [_fitted(row, names) for row in _rows(text, separator) if row.line > header.line]
+    except _RowError as error:
+        line, cause = error.args
+        hint = 'put a cell that holds the separator in double quotes, with each " in it doubled'
+        problems.append(Place(file, line).error("syntax", f"not valid CSV: {cause}", hint))
+        return None
+    # Where two sheets were joined, the header is there twice.
+    rows = [row for row in rows if row.cells != header.cells]
+    return Table(Row(header.line, names), rows)
+
+
+def _header(text: str, separator: str, id_columns: Collection[str]) -> Row | None:
+    with suppress(_RowError):
+        for row in islice(_rows(text, separator), _ROWS_ABOVE_THE_HEADER):
+            names = [column_name(cell) for cell in row.cells if cell.strip()]
+            if len(names) > 1 and not set(names).isdisjoint(id_columns):
+                return row
+    return None
+
+
+def _rows(text: str, separator: str) -> Iterator[Row]:
+    """Yields the rows that hold something."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, strict=True)
+    line = 1
+    try:
+        for cells in reader:
+            if any(map(str.strip, cells)):
+                yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise _RowError(line, str(error)) from None
+
+
+def _fitted(row: Row, names: list[str]) -> Row:
+    last = max(index for index, name in enumerate(names) if name)
+    if any(map(str.strip, row.cells[last + 1 :])):
+        raise _RowError(row.line, "the row has more cells than there are names of columns")
+    return Row(row.line, (row.cells + [""] * len(names))[: len(names)])
