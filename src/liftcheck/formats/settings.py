@@ -4,6 +4,7 @@ import io
 import json
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from liftcheck.system.variables import DotEnv
 _REFERENCE = re.compile(r"\$\{([^}:]*)")
 _PRICES_TABLE = re.compile(r"\s*\[(tool\.)?(liftcheck\.)?prices\b")
 _OUR_TABLE = re.compile(r"^[ \t]*\[?[ \t]*(tool\.)?\"?liftcheck\b", re.MULTILINE)
-_KEYS = (*DECLARED, "require_tag")
+_KEYS = (*DECLARED, "require_tag", "require_source", "require_control", "waive")
 _SYNONYMS = {
     **{name.replace("_", "-"): name for name in _KEYS if "_" in name},
     **{f"{name}s": name for name in ("agent", "model", "judge", "tag", "require_tag")},
@@ -33,6 +34,13 @@ class Settings(Struct, frozen=True):
     options: dict[str, Any] = {}
     require_tag: tuple[str, ...] | bool = ()
     warnings: tuple[Problem, ...] = ()
+    require_source: bool = False
+    require_control: bool = False
+    # The codes of the warnings that are not given.
+    waive: tuple[str, ...] = ()
+
+    def unwaived(self, problems: Iterable[Problem]) -> list[Problem]:
+        return [p for p in problems if p.severity == "error" or p.code not in self.waive]
 
 
 def read_settings(start: Path, top: Path) -> Settings:
@@ -168,6 +176,10 @@ def _settings(table: Node, folder: Path) -> Settings:
     fields: dict[str, Value] = document.attempt(lambda value: value.fields(_KEYS, _SYNONYMS)) or {}
     tags = fields.pop("require_tag", None)
     require_tag = tags and tags.attempt(lambda v: v.flag() if v.is_flag() else v.words())
+    readers = {"require_source": Value.flag, "require_control": Value.flag, "waive": Value.words}
+    rules: dict[str, Any] = {
+        name: fields.pop(name).attempt(read) for name, read in readers.items() if name in fields
+    }
     values = {name: _option(name, value) for name, value in fields.items()}
     if values.get("no_sandbox"):
         hint = f"add --no-sandbox, or move the line to {_personal_file()}"
@@ -184,7 +196,7 @@ def _settings(table: Node, folder: Path) -> Settings:
     if values.get("baseline") and os.access(folder / values["baseline"], os.F_OK):
         values["baseline"] = str(folder / values["baseline"])
     options = {name: value for name, value in values.items() if value is not None}
-    return Settings(options, require_tag or (), tuple(log.problems))
+    return Settings(options, require_tag or (), tuple(log.problems), **rules)
 
 
 def _option(name: str, value: Value) -> Any:

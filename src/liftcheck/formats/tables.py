@@ -51,16 +51,18 @@ def parse_table(
         for separator in separators
         if (header := _header(text, separator, id_columns))
     }
-    if not headers:
-        message = f'the first row, {quoted(text.strip().partition(chr(10))[0])}, has no column "id"'
+    if not headers or text.lstrip().startswith("```"):
+        first = quoted(text.strip().partition("\n")[0])
+        message = f'the first row, {first}, has no column "id" with others beside it'
         hint = "put the columns' names above the rows, and give each row an id"
         problems.append(pasted(Place(file).error("bad-value", message, hint), text))
         return None
     separator = min(headers, key=lambda separator: headers[separator].line)
     header = headers[separator]
     names = [column_name(cell) for cell in header.cells]
+    every_row = _rows(text, separator, is_spaced=header.cells[1].startswith(" "))
     try:
-        rows = [_fitted(row, names) for row in _rows(text, separator) if row.line > header.line]
+        rows = [_fitted(row, names) for row in every_row if row.line > header.line]
     except _RowError as error:
         line, cause = error.args
         hint = 'put a cell that holds the separator in double quotes, with each " in it doubled'
@@ -80,9 +82,11 @@ def _header(text: str, separator: str, id_columns: Collection[str]) -> Row | Non
     return None
 
 
-def _rows(text: str, separator: str) -> Iterator[Row]:
-    """Yields the rows that hold something."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, strict=True)
+def _rows(text: str, separator: str, *, is_spaced: bool = False) -> Iterator[Row]:
+    """Yields the rows that hold something. With `is_spaced`, a space follows each separator."""
+    reader = csv.reader(
+        io.StringIO(text), delimiter=separator, strict=True, skipinitialspace=is_spaced
+    )
     line = 1
     try:
         for cells in reader:

@@ -23,10 +23,11 @@ class TextFiles:
     def resolve(self, node: Node, problems: list[Problem]) -> Node:
         """Gives the file's text for a value that is only a file's path, and else the value."""
         if node.items is not None:
-            items = [self.resolve(item, problems) if item.text else item for item in node.items]
+            # A bare name in a list is a word to look for.
+            items = [self.resolve(i, problems) if "/" in (i.text or "") else i for i in node.items]
             return Node(items, node.file, node.line)
         typed = (node.text or "").strip()
-        if not _PATH.fullmatch(typed):
+        if not _PATH.fullmatch(typed) or typed in ("README.md", Path(node.file).name):
             return node
         paths = (Path(os.path.normpath(base / typed.replace("\\", "/"))) for base in self._bases)
         beside = [path for path in paths if self._is_beside_suite(path)]

@@ -6,11 +6,14 @@ from functools import cache
 
 from liftcheck import subjects
 from liftcheck.diagnostics import Place, Problem, SuiteError, UsageError, shown
+from liftcheck.formats import Settings
 from liftcheck.formats.nodes import quoted
+from liftcheck.formats.values import has_errors
 from liftcheck.lint import broken_checks, copying, idle, secrets, skills
 from liftcheck.lint.broken_checks import blockers
 from liftcheck.lint.copying import worked_examples
 from liftcheck.lint.garbling import garbled_files
+from liftcheck.lint.repeats import once_each
 from liftcheck.lint.skills import Neighbours, SkillLists
 from liftcheck.lint.subject import free_lifts, misreadings, subject_problems
 from liftcheck.model.result import Notice
@@ -32,6 +35,7 @@ __all__ = [
 ]
 
 _NAMED = 8
+_ABOUT_THE_WITHOUT_ARM = ("prompt-names-skill", "free-lift", "two-prompts", "skill-as-fixture")
 
 
 def problems(
@@ -52,15 +56,20 @@ def problems(
     return list(dict.fromkeys(suite_problems))
 
 
-def notices(suite: Suite, subject: Subject | None) -> list[Notice]:
+def notices(
+    suite: Suite, subject: Subject | None, settings: Settings, *, against_without: bool
+) -> list[Notice]:
+    """Words what a run's result says of its suite."""
     warnings = misreadings(suite, subject) if subject else []
+    warnings += free_lifts(suite, subject) if subject and against_without else ()
     warnings += dict.fromkeys(
         problem for case in suite.cases for problem in broken_checks.host_tests(case)
     )
+    warnings = once_each(settings.unwaived(warnings))
     named = [Notice("suite-warning", str(problem)) for problem in warnings[:_NAMED]]
     if warnings[_NAMED:]:
         named.append(Notice("suite-warning", "`liftcheck check` lists more such warnings."))
-    return named + _gaps(suite, subject)
+    return named + [gap for gap in _gaps(suite, subject) if gap.code not in settings.waive]
 
 
 def unfilled_notice(cases: Sequence[Case]) -> Notice:
@@ -74,7 +83,7 @@ def _gaps(suite: Suite, subject: Subject | None) -> list[Notice]:
     if suite.format != "native" or not cases:
         return []
     gaps = []
-    if all(case.role != "control" for case in cases):
+    if not any(map(_is_control, cases)):
         message = (
             "The suite has no control, so a change that overcorrects would go unseen."
             " Add a case of ordinary work with `role: control`."
@@ -92,6 +101,24 @@ def _gaps(suite: Suite, subject: Subject | None) -> list[Notice]:
         message = f"No case lists these rules of the subject under `rules`: {_some(idle)}."
         gaps.append(Notice("unexercised-rules", message))
     return gaps
+
+
+def _is_control(case: Case) -> bool:
+    return case.role == "control" or case.kind == "unchanged"
+
+
+def _unmet_requirements(suite: Suite, settings: Settings, *, is_whole: bool) -> Iterator[Problem]:
+    """Enforces the settings' rules on the formats that have keys for a source and a role."""
+    if suite.format not in ("native", "evals.json"):
+        return
+    for case in suite.cases if settings.require_source else ():
+        if not case.source:
+            message = f"case {quoted(case.id)} names no source, which the settings require"
+            yield case.place.error("no-source", message, 'say under "source" where it came from')
+    if settings.require_control and is_whole and not any(map(_is_control, suite.cases)):
+        message = "the suite has no control, which the settings require"
+        hint = "add a case of ordinary work with `role: control`"
+        yield Place(shown(suite.path)).error("no-controls", message, hint)
 
 
 def _unknown_rules(suite: Suite, subject: Subject) -> Iterator[Problem]:
@@ -122,24 +149,38 @@ def check_paths(paths: Sequence[AnyPath]) -> tuple[int, int, tuple[Problem, ...]
     except SuiteError as error:
         return 0, 0, error.problems
     try:
-        loaded = project.load([other.path for other in (project, *others)])
+        given = [other.path for other in (project, *others)]
+        loaded = project.load(given)
         reported = [*project.settings.warnings, *loaded.problems]
         lists = SkillLists()
         for suite in loaded.suites:
             reported += _problems(suite, project, lists)
+            # The control may be a case that is broken, or in a file that was not named.
+            is_whole = not has_errors(loaded.problems) and not any(
+                path.parent.is_relative_to(suite.path.parent / "cases") for path in given
+            )
+            reported += _unmet_requirements(suite, project.settings, is_whole=is_whole)
         if not loaded.suite_count:
             reported += (
                 problem
                 for other in (project, *others)
                 for problem in skills.problems_at(other.path)
             )
-        settings = project.settings.options
-        if settings.get("subject") or settings.get("against") in ("none", "self"):
-            reported = [problem for problem in reported if problem.code != "no-subject"]
+        moot = _moot_codes(project.settings)
+        reported = [p for p in project.settings.unwaived(reported) if p.code not in moot]
     finally:
         workers.release()
     problems = sorted(map(masker.mask, dict.fromkeys(reported)), key=lambda p: (p.file, p.line))
-    return loaded.suite_count, loaded.case_count, tuple(problems)
+    return loaded.suite_count, loaded.case_count, tuple(once_each(problems))
+
+
+def _moot_codes(settings: Settings) -> list[str]:
+    """Lists the warnings that are about a comparison which the settings rule out."""
+    against = settings.options.get("against", "without")
+    codes = [] if against == "without" else [*_ABOUT_THE_WITHOUT_ARM]
+    if settings.options.get("subject") or against in ("none", "self"):
+        codes.append("no-subject")
+    return codes
 
 
 def _problems(suite: Suite, project: Project, lists: SkillLists) -> list[Problem]:

@@ -10,6 +10,7 @@ from liftcheck.diagnostics import Problem
 from liftcheck.formats.nodes import quoted
 from liftcheck.model.subject import Subject
 from liftcheck.model.suite import Case, Suite
+from liftcheck.subjects.omissions import is_for_people
 from liftcheck.text import without_code_fences
 
 _PARAGRAPH_BREAK = re.compile(r"\n(?:[ \t]*+\n|[ \t]*+(?:[-*+]|\d++[.)]) )|^(?:#.*|---)$", re.M)
@@ -190,7 +191,8 @@ def _holds(text: Words, part: Words) -> bool:
 
 def _pages(subject: Subject) -> Iterator[tuple[str, str]]:
     """Yields the name and text of each of the subject's text files; a huge one comes in parts."""
-    texts = ((file.path, file.text) for file in subject.files if not file.is_binary)
+    pages = (file for file in subject.files if not file.is_binary and not is_for_people(file.path))
+    texts = ((file.path, file.text) for file in pages)
     for name, text in texts if subject.files else [(subject.name, subject.text)]:
         for start in range(0, len(text), _PAGE_CHARACTERS):
             yield name, text[start : start + _PAGE_CHARACTERS]

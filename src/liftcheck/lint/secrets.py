@@ -54,6 +54,7 @@ _LIKELY_SECRETS = (
     rb"()[sr]k_(?:live|test)_\w{16,}",
 )
 _ALLOWED = b"liftcheck: allow"
+_OR_ALLOW = ", or mark its line `liftcheck: allow`"
 _UNSEARCHED = frozenset({".git", "node_modules", ".venv", ".liftcheck"})
 
 
@@ -61,6 +62,14 @@ def problems(suite: Suite) -> Iterator[Problem]:
     seen: set[tuple[str, bytes]] = set()
     sources = _Sources(suite)
     for case in suite.cases:
+        for key_name, text in _texts(case):
+            content = encode_lossy(text)
+            for position, code, what, hint in _findings(content):
+                # A text from `defaults` is one fault, however many cases get it.
+                if (key := (code, content[position : position + 60].split(b"\n")[0])) not in seen:
+                    seen.add(key)
+                    message = f'"{key_name}" of case {quoted(case.id)} holds {what}'
+                    yield case.place.warning(code, message, hint + _OR_ALLOW)
         for file in _files(case.agent_input):
             if (key := (PurePosixPath(file.path).name, file.content)) in seen:
                 continue
@@ -70,7 +79,7 @@ def problems(suite: Suite) -> Iterator[Problem]:
                 source = sources.of(file, case)
                 place = case.place if source is None else Place(shown(source), line)
                 message = f"{quoted(file.path)} of case {quoted(case.id)} holds {what}"
-                yield place.warning(code, message, f"{hint}, or mark its line `liftcheck: allow`")
+                yield place.warning(code, message, hint + _OR_ALLOW)
 
 
 def removed(text: str, home: str | None) -> str:
@@ -88,6 +97,23 @@ def removed(text: str, home: str | None) -> str:
     return decode_lossy(content)
 
 
+def _texts(case: Case) -> Iterator[tuple[str, str]]:
+    """Yields the texts that stand in the case itself, each with its key."""
+    given = case.agent_input
+    yield "prompt", given.prompt.removesuffix(case.input or "")
+    yield "input", case.input or ""
+    yield "system", given.system_suffix or ""
+    yield "context", case.context or ""
+    yield "reference", case.reference or ""
+    yield "follow_ups", "\n".join(given.follow_ups)
+    yield "env", "\n".join(given.env.values())
+    if given.user:
+        yield "user", "\n".join((given.user.goal, *given.user.knows))
+    for turn in () if given.session else given.history:
+        calls = (f"{json.dumps(call.arguments)}\n{call.result or ''}" for call in turn.calls)
+        yield "history", "\n".join((turn.text, *calls))
+
+
 def _files(agent_input: CaseInput) -> Iterator[File]:
     yield from agent_input.fixtures
     yield from agent_input.added_files
@@ -101,8 +127,6 @@ def _files(agent_input: CaseInput) -> Iterator[File]:
         results = (reply.result for reply in mock.replies)
         texts = (result if isinstance(result, str) else json.dumps(result) for result in results)
         yield File(f"the mock of {mock.tool}", "\n".join(texts).encode())
-    earlier = (call.result or "" for turn in agent_input.history for call in turn.calls)
-    yield File("history", "\n".join(earlier).encode())
     printed = (rule.stdout + rule.stderr for rule in agent_input.shell or ())
     yield File("shell", "\n".join(printed).encode())
 

@@ -15,7 +15,7 @@ from liftcheck.model.checks import Check
 from liftcheck.model.content import File, digest
 from liftcheck.model.subject import INSTRUCTION_FILES, Arm
 from liftcheck.model.suite import Case, Suite
-from liftcheck.subjects import sections
+from liftcheck.subjects import components, sections
 from liftcheck.subjects.check_code import affected_cases
 from liftcheck.subjects.git import Git, NoOldVersion, repository_top
 from liftcheck.subjects.reading import MANIFESTS, marker
@@ -73,17 +73,17 @@ async def changes(
         edited = _edited(suite, old, tree, versions)
         if old.scoring != suite.scoring:
             raise _CannotTellError("its scoring changed")
-        touched = await _touched_rules(suite, old, ref, versions)
+        touched, cause = await _touched_cases(suite, old, ref, versions)
     except _CannotTellError as reason:
         return Changes(every, edited, f"the whole suite, because {reason}")
     if not edited and not touched:
         return unchanged
-    ruled = [c.id for c in suite.cases if c.id not in edited and not touched.isdisjoint(c.rules)]
+    ruled = [c.id for c in suite.cases if c.id not in edited and c.id in touched]
     chosen = {*edited, *ruled}
     controls = [c.id for c in suite.cases if c.role == "control" and c.id not in chosen]
     reasons = (
         (edited, f"added or edited since {since}"),
-        (ruled, f"for the changed rules {_listed(sorted(touched))}"),
+        (ruled, cause),
         (controls, "as controls"),
     )
     chosen.update(controls)
@@ -159,7 +159,7 @@ def _likely_read(suite: Suite, top: Path) -> Iterator[Path]:
         yield from (folder / name for name in (*MANIFESTS, "plugin.json", "SKILL.md"))
     for source in (suite.instructions, suite.tools):
         if source and source.how == "file":
-            yield root / source.value
+            yield Path(os.path.normpath(root / source.value))
 
 
 def _scaffold_files(suite: Suite) -> set[str]:
@@ -202,11 +202,14 @@ def _from(root: Path, path: Path | None) -> Path | None:
     return path and Path(os.path.relpath(path, root.resolve()))
 
 
-async def _touched_rules(suite: Suite, old: Suite, ref: str, versions: Versions) -> set[str]:
+async def _touched_cases(
+    suite: Suite, old: Suite, ref: str, versions: Versions
+) -> tuple[set[str], str]:
+    """Finds the ids of the cases that a change of the subject bears on, and words the reason."""
     if _sources(suite) != _sources(old):
         raise _CannotTellError("it now takes its instructions or tools from elsewhere")
     if not (suite.subject or suite.instructions or suite.tools):
-        return set()
+        return set(), ""
     if suite.tools and suite.tools.how == "url":
         raise _CannotTellError("a server at an address has no old version to compare with")
     now = await versions.working(suite)
@@ -215,7 +218,22 @@ async def _touched_rules(suite: Suite, old: Suite, ref: str, versions: Versions)
     except NoOldVersion as absent:
         raise _CannotTellError(absent.message) from None
     if before.content_hash() == now.content_hash():
-        return set()
+        return set(), ""
+    try:
+        rules = _touched_rules(suite, before, now)
+    except _CannotTellError:
+        then, plugin = before.subject, now.subject
+        if not (then and plugin and plugin.kind == "plugin" and before.toolset == now.toolset):
+            raise
+        names, ids = components.affected(suite, then, plugin) or ((), set())
+        if not names:
+            raise
+        return ids, f"for the change to {_listed(sorted(names))}"
+    ids = {case.id for case in suite.cases if not rules.isdisjoint(case.rules)}
+    return ids, f"for the changed rules {_listed(sorted(rules))}"
+
+
+def _touched_rules(suite: Suite, before: Arm, now: Arm) -> set[str]:
     if other := _other_parts(before).items() ^ _other_parts(now).items():
         raise _CannotTellError(f"{_listed(sorted({name for name, _ in other}))} changed")
     named = {sections.rule_key(rule) for case in suite.cases for rule in case.rules}

@@ -17,6 +17,12 @@ from liftcheck.subjects.tree import Tree, is_excluded, is_result
 from liftcheck.text import decode_lossy
 
 
+def is_for_people(path: str) -> bool:
+    """Tells whether the page is one that no agent is meant to follow, such as a README."""
+    name = Path(path).name.lower()
+    return name.startswith(("readme.", "readme_", "readme-", "changelog.", "contributing."))
+
+
 def omissions(suite: Suite, subject: Subject) -> list[Problem]:
     """Warns of the parts of the working tree's subject that an agent will not get."""
     if subject.kind == "prompt" or suite.subject is None:
@@ -41,7 +47,7 @@ def _garbled_or_too_long(subject: Subject, folder: Path) -> Iterator[Problem]:
     for page in pages.named:
         if problem := reading.encoding_problem(page, shown(folder / page.path)):
             yield structs.replace(problem, severity="warning")
-    if names := [page.path for page in pages.too_long]:
+    if names := [page.path for page in pages.too_long if not is_for_people(page.path)]:
         more = f" and {len(names) - 5} more" if len(names) > 5 else ""
         message = (
             f"an agent that cannot open files does not get {', '.join(names[:5])}{more}, as its"
@@ -58,7 +64,7 @@ def _absent(subject: Subject, folder: Path, tree: Tree) -> dict[Path, Place]:
     places: dict[Path, Place] = {}
     pages = reading.pages_of(subject)
     for page in (*pages.main, *(page for page in pages.named if page.path.endswith(".md"))):
-        for named, line in _named_pages(page, folder):
+        for named, line in () if is_for_people(page.path) else _named_pages(page, folder):
             places.setdefault(named, Place(shown(folder / page.path), line))
     shelves = (above / name for above in folders for name in REFERENCE_FOLDERS)
     for above in sorted({*folders, *filter(tree.holds, filter(Path.is_dir, shelves))}):
@@ -71,6 +77,7 @@ def _absent(subject: Subject, folder: Path, tree: Tree) -> dict[Path, Place]:
         for path, place in places.items()
         if path not in held
         and path not in folders
+        and not is_for_people(path.name)
         and not any(is_excluded(step) or step == "evals" for step in _steps(path, folder))
         and (not path.is_file() or path.stat().st_size)
     }

@@ -109,9 +109,9 @@ def _spec(
 ) -> ComparisonSpec:
     suite, cases, agent = selection.suite, selection.cases, roles.agent
     options, subject = runner.options, pairing.candidate.subject
-    notices = [*pairing.notices, *_suite_warnings(selection), *lint.notices(suite, subject)]
-    if pairing.against_without and subject:
-        notices += (Notice("suite-warning", str(p)) for p in lint.free_lifts(suite, subject))
+    notices = [*pairing.notices, *_suite_warnings(selection)]
+    settings = runner.project.settings
+    notices += lint.notices(suite, subject, settings, against_without=pairing.against_without)
     if options.shard and sampling.runs == "auto":
         sampling = replace(sampling, runs=_SAMPLES_IN_A_SHARD)
     abilities = agent.abilities if agent else Abilities()

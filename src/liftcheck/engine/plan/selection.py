@@ -30,7 +30,8 @@ def select_loaded(runner: Runner, loaded: Loaded) -> list[Selection]:
     masker = runner.masker
     masker.spare(case.id for suite in loaded.suites for case in suite.cases)
     blockers = [problem for suite in loaded.suites for problem in lint.blockers(suite)]
-    problems = [masker.mask(problem) for problem in (*loaded.problems, *blockers)]
+    unwaived = runner.project.settings.unwaived((*loaded.problems, *blockers))
+    problems = [masker.mask(problem) for problem in unwaived]
     if any(problem.severity == "error" for problem in problems):
         raise SuiteError(problems)
     for problem in runner.project.settings.warnings:

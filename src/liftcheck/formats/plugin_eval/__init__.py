@@ -108,10 +108,13 @@ def _untagged(
     """Reports cases without their component's tag: if `required`, or if most have theirs."""
     known = [(entry, *entry.tags) for entry in entries if entry.tags]
     components = _components(root)
+    by_group: dict[Path, set[str]] = {}
+    for entry, tags, _ in known:
+        by_group.setdefault(entry.folder.parent, set()).update(_spellings(tags))
     wanted = [
         set(required)
         if isinstance(required, tuple) and required
-        else _own(entry.folder, root, components) or components
+        else _own(entry.folder, root, components, by_group[entry.folder.parent]) or components
         for entry, _, _ in known
     ]
     lacking = [
@@ -141,14 +144,21 @@ def _components(root: Path) -> set[str]:
     return names | ({locate.skill_name(root), root.name} if locate.is_skill(root) else set())
 
 
-def _own(case: Path, root: Path, components: set[str]) -> set[str]:
-    """Finds the component that the case's path or name gives away, or else its groups."""
-    above = case.parent.relative_to(root).parts if root in case.parents else ()
-    prefixes = (name for name in components if case.name.startswith((f"{name}-", f"{name}_")))
-    if own := components.intersection(above) or set(prefixes):
-        return own
-    groups = set(above[1:]) - {"evals", "cases"}
-    return groups | components if groups else set()
+def _own(case: Path, root: Path, components: set[str], group_tags: set[str]) -> set[str]:
+    """Finds the tags that the case's folder asks for. `group_tags` are its neighbours'."""
+    steps = case.relative_to(root).parts if root in case.parents else (case.name,)
+    groups = [step for step in steps[1:-1] if step not in ("evals", "cases", *locate.SHELVES)]
+    if own := [step for step in groups if step in components]:
+        return {own[0]}
+    # As evals/rules/routing/ stands for rules/routing.md.
+    if len(steps) > 2 and steps[2] in (Path(name).stem for name in locate.entries(root / steps[1])):
+        return {steps[2]}
+    if own := [step for step in groups if step in group_tags]:
+        return {own[-1]}
+    if groups:
+        return {*groups, *components}
+    named = {name for name in components if re.match(rf"{re.escape(name)}([-_]|$)", case.name)}
+    return named or components.intersection(steps)
 
 
 def _spellings(tags: tuple[str, ...]) -> set[str]:

@@ -258,8 +258,10 @@ def _file_exists(grader: _Grader, files: CaseFiles) -> Rule | None:
         hint = "write a file's path from the trial's folder, with no ./ and only *, ** and ?"
         (fields.error if exists else fields.warn)("path", "never-passes", message, hint)
     elif "exists" not in fields:
-        message = 'the grader has no "exists", so the file must exist'
-        fields.warn("path", "missing-exists", message, "add `exists: true` or `exists: false`")
+        message = 'the grader has no "exists" to say whether the file is wanted or forbidden'
+        hint = "add `exists: true` or `exists: false`"
+        # The other runner takes it for true, and so does a run.
+        files.check_only.append(fields.place("path").error("missing-exists", message, hint))
     return FileExists(glob, exists, created_only=True)
 
 
