@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from support.checking import run_once
 from support.plugins import Plugin, front
 
 import liftcheck
@@ -107,14 +108,14 @@ def test_a_faulty_case_file_is_one_error_at_its_line(plugin, file, content, code
     assert checked.cases == 3
 
 
-def test_a_missing_exists_is_a_warning_that_fails_only_a_strict_check(plugin):
+def test_a_missing_exists_fails_a_check_but_not_a_run(plugin):
     plugin.case("writes", wrote="type: file_exists\npath: notes.md")
 
     checked, problem = only_problem(plugin)
 
-    assert (problem.severity, checked.exit_code) == ("warning", 0)
+    assert (problem.severity, checked.exit_code) == ("error", 2)
     assert problem.file.endswith("graders/wrote.md")
-    assert liftcheck.check(plugin.root, strict=True).exit_code == 2
+    assert run_once(plugin.root, cmd="touch notes.md").to_dict()["cases"][0]["candidate"]["passed"]
 
 
 @pytest.mark.parametrize("kind", ["plain", "link", "folder"])

@@ -5,7 +5,7 @@ import io
 import random
 
 import pytest
-from support.checking import only_problem, passes, problems, prompts
+from support.checking import codes, only_problem, passes, problems, prompts
 
 SHEET = "skills/tidy/evals/cases.csv"
 ROWS = [
@@ -47,6 +47,15 @@ def test_an_empty_cell_takes_the_default_from_the_yaml_beside_the_sheet(project)
     assert prompts(skill) == prompts(sheet) == ["Own.", "Usual."]
 
 
+@pytest.mark.parametrize(("columns", "expected"), [("case,score", []), ("id,prompt", ["not-run"])])
+def test_a_table_with_no_checks_does_not_stop_the_suite_beside_it(project, columns, expected):
+    skill = project.skill()
+    project.write("skills/tidy/evals/evals.json", [{"prompt": "Go.", "expected": "Is short."}])
+    project.write(SHEET, f"{columns}\na,1\n")
+
+    assert codes(skill) == expected
+
+
 @pytest.mark.parametrize(
     ("content", "line", "words"),
     [
@@ -56,6 +65,7 @@ def test_an_empty_cell_takes_the_default_from_the_yaml_beside_the_sheet(project)
         (b"id,prompt,prompt\na,Go.,x\n", 1, "twice"),
         (b"id,prompt,must_keep\na,Go.,Gr\xf6\xdfe\n", 2, "CSV UTF-8"),
         (b'id,prompt,must_keep\na,"Go,\nnow.",x\na,Go.,x\n', 4, "duplicate id"),
+        (b"id,prompt,rubric\na,Go.,x\nb,Go.,y\n", 2, "no check"),
         (b"id,prompt,must_keep\n", 1, "no cases"),
     ],
 )

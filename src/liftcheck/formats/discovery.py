@@ -232,7 +232,8 @@ def _in_order(problems: Iterable[Problem]) -> tuple[Problem, ...]:
         dict.fromkeys(problems), key=lambda problem: (problem.file, problem.line)
     ):
         # In a spreadsheet, the name of a column stands for a key of every case.
-        is_column = problem.code == "misspelt-key" and problem.file.lower().endswith(TABLE_SUFFIXES)
+        in_sheet = problem.file.lower().endswith(TABLE_SUFFIXES)
+        is_column = in_sheet and problem.code in ("misspelt-key", "no-check", "no-prompt")
         repeats = is_column or (problem.severity, problem.code) == ("warning", "unknown-key")
         alike.setdefault(
             (problem.file, problem.message.rpartition('": ')[2]) if repeats else problem, []

@@ -62,9 +62,9 @@ def problems(suite: Suite) -> Iterator[Problem]:
     seen: set[tuple[str, bytes]] = set()
     sources = _Sources(suite)
     for case in suite.cases:
-        for key_name, text in _texts(case):
+        for key_name, text in _texts(case).items():
             content = encode_lossy(text)
-            for position, code, what, hint in _findings(content):
+            for position, code, what, hint in _findings(content) if content else ():
                 # A text from `defaults` is one fault, however many cases get it.
                 if (key := (code, content[position : position + 60].split(b"\n")[0])) not in seen:
                     seen.add(key)
@@ -97,21 +97,23 @@ def removed(text: str, home: str | None) -> str:
     return decode_lossy(content)
 
 
-def _texts(case: Case) -> Iterator[tuple[str, str]]:
-    """Yields the texts that stand in the case itself, each with its key."""
-    given = case.agent_input
-    yield "prompt", given.prompt.removesuffix(case.input or "")
-    yield "input", case.input or ""
-    yield "system", given.system_suffix or ""
-    yield "context", case.context or ""
-    yield "reference", case.reference or ""
-    yield "follow_ups", "\n".join(given.follow_ups)
-    yield "env", "\n".join(given.env.values())
-    if given.user:
-        yield "user", "\n".join((given.user.goal, *given.user.knows))
+def _texts(case: Case) -> dict[str, str]:
+    """Gathers the texts that stand in the case itself, by their keys."""
+    given, user = case.agent_input, case.agent_input.user
+    earlier = []
     for turn in () if given.session else given.history:
-        calls = (f"{json.dumps(call.arguments)}\n{call.result or ''}" for call in turn.calls)
-        yield "history", "\n".join((turn.text, *calls))
+        earlier += (turn.text, *(f"{json.dumps(c.arguments)}\n{c.result}" for c in turn.calls))
+    return {
+        "prompt": given.prompt.removesuffix(case.input or ""),
+        "input": case.input or "",
+        "system": given.system_suffix or "",
+        "context": case.context or "",
+        "reference": case.reference or "",
+        "history": "\n".join(earlier),
+        "follow_ups": "\n".join(given.follow_ups),
+        "user": "\n".join((user.goal, *user.knows)) if user else "",
+        "env": "\n".join(given.env.values()),
+    }
 
 
 def _files(agent_input: CaseInput) -> Iterator[File]:

@@ -23,6 +23,7 @@ from liftcheck.formats.native.layout import (
     looks_like_suite,
     read_document,
 )
+from liftcheck.formats.native.sheet import likely_columns
 from liftcheck.formats.reader import Claim, Search
 from liftcheck.formats.values import Fields, Log, Value, claim_id
 from liftcheck.model.suite import Case, Loaded, Suite
@@ -37,8 +38,12 @@ def read(path: Path, search: Search) -> Claim | None:
         # It may be an old copy, and running that would double the cost.
         message = "this looks like a suite, but only runs when it is named on the command line"
         hint = "call it cases.yaml, or move it into evals/cases/"
-        return Claim(Loaded(problems=(Place(shown(path)).warning("not-run", message, hint),)))
-    return None
+    elif path.name.lower() == "cases.csv" and "prompt" in (likely_columns(path) or ()):
+        message = "this sheet has prompts, but no column of checks, so it does not run"
+        hint = "add a column such as must_keep or judge, or move it to evals/fixtures/"
+    else:
+        return None
+    return Claim(Loaded(problems=(Place(shown(path)).warning("not-run", message, hint),)))
 
 
 class _SuiteReader:

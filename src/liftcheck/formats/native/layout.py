@@ -12,7 +12,7 @@ from liftcheck.formats.documents import Node, read_data, read_text
 from liftcheck.formats.evals_json.assertions import snake_case
 from liftcheck.formats.evals_json.spelling import is_graded_key
 from liftcheck.formats.fixtures import FIXTURE_FOLDERS
-from liftcheck.formats.native.sheet import read_sheet
+from liftcheck.formats.native.sheet import likely_columns, read_sheet
 from liftcheck.formats.reader import DATA_SUFFIXES, Search, children
 from liftcheck.formats.tables import TABLE_SUFFIXES
 
@@ -191,14 +191,29 @@ def _stem(path: Path) -> str | None:
     return path.stem.lower() if path.suffix.lower() in SUFFIXES else None
 
 
+def _is_our_sheet(path: Path) -> bool:
+    """Tells cases from a table of the same name that another suite's author keeps beside it."""
+    if (columns := likely_columns(path)) is None:
+        return True
+    beside = [
+        other
+        for other in children(path.parent)
+        if (other.is_dir() and other.name not in FIXTURE_FOLDERS)
+        or other.suffix.lower() in DATA_SUFFIXES
+    ]
+    if any(_stem(other) == "cases" for other in beside):
+        return not columns.isdisjoint(("prompt", "input"))
+    return not beside or not columns.isdisjoint((*_OUR_CHECKS, "kind", "label", "review"))
+
+
 def _is_foreign(path: Path) -> bool:
     """Tells whether the file is another tool's, or in a dialect of evals.json."""
     if other_tools.tool_of(path):
         return True
     in_our_place = "cases" in (_stem(path), *path.parts[-3:-1])
-    if path.suffix.lower() in TABLE_SUFFIXES or (
-        in_our_place and "json" not in path.suffix.lower()
-    ):
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        return not _is_our_sheet(path)
+    if in_our_place and "json" not in path.suffix.lower():
         return False
     keys = _case_keys(path)
     theirs = path.name == "evals.json" or any(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from liftcheck.diagnostics import Place, Problem, shown
 from liftcheck.formats.documents import Node, parse_yaml, quoted, read_text
-from liftcheck.formats.tables import Row, parse_table
+from liftcheck.formats.tables import Row, column_name, parse_table
 
 _TEXTS = ("id", "prompt", "input", "reference", "context", "system", "source", "equals", "label")
 _STRINGS = ("must_keep", "must_not", "must_have_any")
@@ -13,12 +13,20 @@ _LISTS = (
     *(*_STRINGS, "matches", "judge", "file_exists", "script", "files", "test_files"),
     *("calls", "must_not_call", "follow_ups"),
 )
+_HEAD_CHARACTERS = 1000
 _NUMBERS = ("max_change", "max_len_ratio", "timeout")
 _DECIMAL_COMMA = re.compile(r"\d+,\d\d?\s*%?")
 _MAPPING = re.compile(r'\{\s*"?\w+"?:.*\}', re.DOTALL)
 _LIST = re.compile(r'\[\s*["{\[].*["}\]]\s*\]', re.DOTALL)
 # As a pattern, this would be a class of characters.
 _BARE_LIST = re.compile(r"\[[^\[\]]*,[^\[\]]*\]")
+
+
+def likely_columns(path: Path) -> set[str] | None:
+    """Lists the cells at the top of a file that may be broken. None if it cannot be read."""
+    if (text := read_text(path, [])) is None:
+        return None
+    return set(map(column_name, re.split(r'[,;|\t\n"]', text[:_HEAD_CHARACTERS])))
 
 
 def read_sheet(path: Path, problems: list[Problem]) -> Node | None:
