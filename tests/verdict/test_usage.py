@@ -208,3 +208,67 @@ def test_candidates_with_equal_scores_are_ranked_by_tokens(project):
     ranking = liftcheck.run(path, agent=agent, candidate=files[::-1]).to_dict()["ranking"]
 
     assert [(rank["tokens"], rank["rank"]) for rank in ranking] == [(300, 1), (900, 2), (910, 2)]
+
+
+def spending_by_text(tokens_of):
+    async def agent(request):
+        text = request.instructions or ""
+        reply = "no" if "Give up" in text and request.prompt == "9" else "good"
+        return {"reply": reply, "usage": {"input_tokens": tokens_of(text), "output_tokens": 0}}
+
+    return agent
+
+
+def test_ablate_finds_what_saves_and_wastes_and_trims_only_the_waste(project):
+    path = write_suite(project, 4)
+    project.skill(
+        body="## Map\n\nLook in src.\n\n## Ritual\n\nRead it all.\n\n## Past\n\nOld news."
+    )
+
+    def tokens(text):
+        return 4000 * (1 if "src" in text else 3) * (3 if "Read" in text else 1) + len(text) // 8
+
+    done = liftcheck.ablate(path, agent=spending_by_text(tokens), trim=True)
+    result = done.to_dict()
+
+    assert [part["finding"] for part in result["sections"]] == ["saves", "wastes", "unnoticed"]
+    assert result["sections"][1]["token_ratio"] == pytest.approx(3, abs=0.01)
+    assert result["trimmed"]["cut"] == ["ritual", "past"]
+    assert "made trials take 0.33 times the tokens" in done.report()
+
+
+def test_trim_offers_no_patch_that_makes_trials_dearer(project):
+    path = write_suite(project, 4)
+    project.skill(body="## Map\n\nLook in src.\n\n## Hint\n\nIt is in src.")
+    agent = spending_by_text(lambda text: 4000 if "src" in text else 9000)
+
+    result = liftcheck.ablate(path, agent=agent, trim=True).to_dict()
+
+    assert result["trimmed"] is None
+    assert "made trials dearer" in result["warnings"][-1]["message"]
+
+
+@pytest.mark.parametrize(("edit", "accepted"), [("Look in src.", True), ("Give up: src.", False)])
+def test_improve_accepts_a_cheaper_edit_that_loses_no_case(project, edit, accepted):
+    written = [
+        {
+            "id": f"c{i}",
+            "prompt": str(i),
+            "must_keep": ["good"],
+            "split": "test" if i > 3 else "train",
+        }
+        for i in range(10)
+    ]
+    path, prompts = project.skill(written), []
+    text = (path / "SKILL.md").read_text()
+
+    async def editor(request):
+        prompts.append(request.prompt)
+        return f"```\n{text}{edit}\n```"
+
+    agent = spending_by_text(lambda text: 4000 if "src" in text else 9000)
+    result = liftcheck.improve(path, agent=agent, editor=editor).to_dict()
+
+    assert "<tokens>9,000</tokens>" in prompts[0]
+    assert (result["tried"][0]["outcome"], result["accepted"]) == ("kept", accepted)
+    assert result["headline"].startswith("Accepted: the edit is cheaper.") == accepted

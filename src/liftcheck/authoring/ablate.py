@@ -19,17 +19,21 @@ from liftcheck.engine.trial import run_trials
 from liftcheck.model.authoring import AblationRecord, AblationResult, SectionResult, Trimmed
 from liftcheck.model.record import Trial
 from liftcheck.model.result import CallCounts, Comparison, Forecast, Notice, total
-from liftcheck.model.sampling import RISK, Sampling, Slot
+from liftcheck.model.sampling import RISK, Observation, Sampling, Slot
 from liftcheck.model.transcript import Transcript
 from liftcheck.options import AnyPath
 from liftcheck.reports import ablation as reports
 from liftcheck.subjects.parts import Divisible, Hunks, Sections
 from liftcheck.verdict import ablation
 from liftcheck.verdict.ablation import WHOLE, Cut, PartResult, Passes, Probe
+from liftcheck.verdict.ablation_effort import EffortSearch, effort_calls
+from liftcheck.verdict.summary import observed
 
 # The risk of each test of a trimmed text. Only an interval's lower end is used, which is wrong with
 # half of it, so together they are wrong at most as often as one verdict.
 _TRIM_RISKS = (RISK, RISK / 2, RISK / 2)
+# Where a few cases take far more, the total shows it and the typical ratio does not.
+_DEARER_IN_TOTAL = 1.25
 
 
 async def ablate(
@@ -44,7 +48,7 @@ async def ablate(
         if runner.options.dry_run:
             return await search.forecast(trim=trim)
         await forecast.ask_if_dear(runner, lambda: search.likely_usd(trim=trim))
-        findings = await feed(search.method.run(), search.draw)
+        findings = await search.with_effort(await feed(search.method.run(), search.draw))
         trimmed = await search.trim(findings) if trim and search.method.complete else None
         record = runner.masker.mask(search.record(findings, trimmed, against))
         runner.results.write_out(lambda: reports.files(record))
@@ -77,12 +81,21 @@ async def _parts(experiment: Experiment, against: str | None, *, trim: bool) -> 
     return parts
 
 
+def _is_dearer(test: Comparison) -> bool:
+    ratios = filter(None, (test.usage.tokens, test.usage.cost))
+    return any(
+        ratio.verdict == "dearer" or ratio.candidate_total > _DEARER_IN_TOTAL * ratio.baseline_total
+        for ratio in ratios
+    )
+
+
 class _Ablater:
     def __init__(self, experiment: Experiment, parts: Divisible) -> None:
         self._experiment, self._parts, self._runner = experiment, parts, experiment.runner
         self._arm = cache(parts.without)
         self._sides: dict[tuple[Cut, Cut | None], Side] = {}
         self._bill = Bill()
+        self._seen: dict[Probe, Observation] = {}
         self._comparisons: list[Comparison] = []
         self._reused = 0
         self._errors: list[str] = []
@@ -105,6 +118,10 @@ class _Ablater:
         shares = self._experiment.suite.scoring == "share"
         checks = max(len(case.checks) for case in graded) if shares else 1
         likely, most = ablation.further_calls(len(self._parts.parts), len(graded), checks)
+        likely_for_effort, most_for_effort = effort_calls(len(self._parts.parts))
+        agent = self._experiment.roles.agent
+        likely += likely_for_effort if agent and agent.abilities.priced else 0
+        most += most_for_effort
         if trim:
             test = await forecast.of_comparison(self._runner, self._trim_test(WHOLE, RISK))
             likely += test.likely.agent_calls
@@ -119,7 +136,26 @@ class _Ablater:
             (self._side(p.cut, p.partner), Slot(p.case, "candidate", p.sample)) for p in probes
         ]
         trials = await run_trials(self._runner, wanted, self._bill)
+        for probe, trial in zip(probes, trials, strict=True):
+            self._seen[probe] = observed(trial) if trial else "skipped"
         return [self._passes(trial) if trial else None for trial in trials]
+
+    async def with_effort(self, findings: Sequence[PartResult]) -> list[PartResult]:
+        """Finds which of the parts that no score noticed save or waste tokens."""
+        unnoticed = {
+            index: part.tokens
+            for index, part in enumerate(self._parts.parts)
+            if findings[index].finding == "unnoticed"
+        }
+
+        async def measure(probes: Sequence[Probe]) -> list[Observation]:
+            await self.draw([probe for probe in probes if probe not in self._seen])
+            return [self._seen[probe] for probe in probes]
+
+        search = EffortSearch(unnoticed, self._cases)
+        by_effort = await feed(search.run(), measure) if unnoticed else {}
+        self.method.complete &= search.complete
+        return [by_effort.get(index, finding) for index, finding in enumerate(findings)]
 
     async def trim(self, findings: Sequence[PartResult]) -> Trimmed | None:
         """Tests all cuts together, and puts back what a case then misses."""
@@ -128,7 +164,8 @@ class _Ablater:
         in_files = [index for index, part in enumerate(parts.parts) if part.file]
         harmful = frozenset(index for index in in_files if findings[index].finding == "harms")
         unnoticed = [index for index in in_files if findings[index].finding == "unnoticed"]
-        first = cut = parts.trimmable(unnoticed, harmful)
+        wasteful = [index for index in in_files if findings[index].finding == "wastes"]
+        first = cut = parts.trimmable([*unnoticed, *wasteful], harmful)
         why = "no section that may go is harmful or unnoticed"
         for risk in _TRIM_RISKS:
             if not cut:
@@ -141,7 +178,11 @@ class _Ablater:
                 break
             fallen = [*test.regressions, *test.suspects]
             if not fallen and test.verdict != "worse":
-                return self._trimmed(parts, cut, first - cut, test, max(0.0, -test.lift.low))
+                if not _is_dearer(test):
+                    return self._trimmed(parts, cut, first - cut, test, max(0.0, -test.lift.low))
+                cut -= cut.intersection(unnoticed) or cut
+                why = "the shorter text made trials dearer"
+                continue
             rule = self.method.missed(fallen or self._cases, cut, spared=harmful & cut)
             # Where no one section is to blame, all that were not shown to harm go back.
             cut -= await feed(rule, self.draw) or cut - harmful or cut
@@ -158,8 +199,8 @@ class _Ablater:
             for p, its in zip(parts.parts, findings, strict=True)
         )
         rules: dict[str, tuple[str, ...]] = {}
-        for part, (finding, cases) in zip(parts.parts, findings, strict=True):
-            for case in cases if finding == "helps" and part.rule else ():
+        for part, (finding, cases, _) in zip(parts.parts, findings, strict=True):
+            for case in cases if finding in ("helps", "saves") and part.rule else ():
                 rules[case] = tuple(dict.fromkeys((*rules.get(case, ()), str(part.rule))))
         own, usd, _ = self._bill.settle()
         counts = [

@@ -7,7 +7,7 @@ from msgspec import UNSET, Struct, UnsetType
 from liftcheck.model.result import SCHEMA, CallCounts, Comparison, Notice
 
 # `unnoticed`: no case moved without it, which may be a gap in the suite.
-Finding = Literal["helps", "harms", "unsettled", "unnoticed"]
+Finding = Literal["helps", "harms", "saves", "wastes", "unsettled", "unnoticed"]
 
 # `kept`: the best so far on the training cases. `refused`: it was never run.
 EditOutcome = Literal[
@@ -27,11 +27,14 @@ class SectionResult(Struct, frozen=True):
     tokens: int
     finding: Finding
     cases: tuple[str, ...]
+    # For `saves` and `wastes`: a trial's tokens with it over those without, in a typical pair.
+    token_ratio: float | None = None
 
 
 class Trimmed(Struct, frozen=True):
     # For `git apply`, from the repository's top.
     patch: str
+    # Estimated from the text's length. `comparison.usage` has what the trials took.
     tokens_saved: int
     # The trimmed text as the candidate, against the whole text.
     comparison: Comparison

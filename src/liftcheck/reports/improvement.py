@@ -16,13 +16,16 @@ _NOT_ABOUT_THE_EDIT = ("no-source", "unexercised-rules", "revised-against-cases"
 
 
 def headline(test: Comparison | None, why_not: str | None) -> str:
-    decision = f"Not accepted: {why_not}." if why_not else "Accepted: the edit is better."
+    gain = "better" if test and test.verdict == "better" else "cheaper"
+    decision = f"Not accepted: {why_not}." if why_not else f"Accepted: the edit is {gain}."
     if test is None or test.lift is None or test.arms.baseline is None:
         return decision
     new, old = (wording.percent(arm.score) for arm in (test.arms.candidate, test.arms.baseline))
+    is_stated = not why_not and test.usage.finding != "unclear"
+    price = f", for {wording.takes(test.usage)}" if is_stated else ""
     return (
         f"{decision} On {wording.count(len(test.cases), 'held-out case')} it scores {new} against "
-        f"{old}, a lift of {wording.interval(test.lift)}."
+        f"{old}, a lift of {wording.interval(test.lift)}{price}."
     )
 
 

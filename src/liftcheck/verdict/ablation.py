@@ -75,6 +75,7 @@ class Clue(NamedTuple):
 class PartResult(NamedTuple):
     finding: Finding
     cases: tuple[str, ...] = ()
+    token_ratio: float | None = None
 
 
 class _Belief(NamedTuple):

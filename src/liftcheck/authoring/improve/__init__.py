@@ -24,6 +24,7 @@ from liftcheck.engine.roles import new_writer
 from liftcheck.engine.runner import open_runner
 from liftcheck.formats import locate
 from liftcheck.lint.copying import copied_case
+from liftcheck.model import gates
 from liftcheck.model.authoring import CaseSplit, Improvement, ImprovementCalls
 from liftcheck.model.content import digest
 from liftcheck.model.result import CallCounts, Comparison, Forecast, Notice, Range, total
@@ -265,7 +266,14 @@ def _why_refused(test: Comparison) -> str | None:
         return "errors or a limit kept the test of the best edit from finishing"
     if test.verdict == "worse":
         return "the best edit is worse than the original"
-    return None if test.verdict == "better" else "the best edit was not shown to be better"
+    if test.verdict == "better":
+        return None
+    if gates.too_dear(test):
+        return f"the best edit is no better, and takes {wording.takes(test.usage)}"
+    if test.usage.finding != "cheaper":
+        return "the best edit was not shown to be better"
+    lost = [case.id for case in test.cases if case.standing in ("suspect", "declined")]
+    return f"the best edit is cheaper, but loses on {wording.names(lost, 3)}" if lost else None
 
 
 def split(suite: Suite, usable: Sequence[str]) -> CaseSplit:

@@ -48,6 +48,10 @@ _SHORTEN = (
     "No request fails with the file as it is now. Put the latest edit in fewer words, and leave "
     "the rest alone. That edit was:"
 )
+_SAVE = (
+    "No request fails with the file as it is now, but these took the most tokens. Edit it so that "
+    "the agent gets the same results with less reading, fewer steps and fewer words."
+)
 
 
 class Brief(NamedTuple):
@@ -60,6 +64,8 @@ class Brief(NamedTuple):
     passes: Sequence[Case]
     # A line for each earlier edit, and what became of it.
     earlier: Sequence[str]
+    # Where no case has failed: a trial of each, those that took the most tokens first.
+    dearest: Sequence[tuple[Case, Trial]]
 
 
 class Editor:
@@ -92,7 +98,9 @@ class Editor:
         fence = "`" * max(3, 1 + max(map(len, re.findall("`+", brief.text)), default=0))
         parts = [self._task, f"{fence}markdown\n{brief.text.rstrip()}\n{fence}"]
         parts += (_failure(case, trial) for case, trial in brief.failures)
-        if not brief.failures:
+        if brief.dearest:
+            parts += [_SAVE, *(_effort(*trial) for trial in brief.dearest[:_PASSES_SHOWN])]
+        elif not brief.failures:
             parts += [_SHORTEN, _tagged("edit", brief.patch)]
         if passes := brief.passes[:_PASSES_SHOWN]:
             listed = (f"- {wording.one_line(case.agent_input.prompt, 200)}" for case in passes)
@@ -135,15 +143,28 @@ def _failure(case: Case, trial: Trial) -> str:
     if isinstance(outcome, Transcript) and not case.only_triggers:
         turns = zip(outcome.earlier_replies, outcome.turn_ends, strict=False)
         parts["conversation"] = "\n".join(f"agent: {r}\nuser: {t.next_message}" for r, t in turns)
-        parts["tool_calls"] = "\n".join(
-            wording.one_line(f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}", 200)
-            for call in (outcome.tool_calls or ())[:_CALLS_SHOWN]
-        )
+        parts["tool_calls"] = _tool_calls(outcome)
         parts["diff"] = (outcome.files and outcome.files.diff) or ""
         parts["reply"] = outcome.reply
     parts["why_it_failed"] = "\n".join(wording.one_line(r, 500) for r in tables.reasons(trial))
     shown = (_tagged(name, text) for name, text in parts.items() if text)
     return "\n".join(["<failure>", *shown, "</failure>"])
+
+
+def _effort(case: Case, trial: Trial) -> str:
+    outcome = trial.outcome
+    parts = {"request": case.agent_input.prompt, "tokens": wording.tokens(outcome.usage.tokens)}
+    if isinstance(outcome, Transcript):
+        parts |= {"tool_calls": _tool_calls(outcome), "reply": outcome.reply}
+    shown = (_tagged(name, text) for name, text in parts.items() if text)
+    return "\n".join(["<trial>", *shown, "</trial>"])
+
+
+def _tool_calls(transcript: Transcript) -> str:
+    return "\n".join(
+        wording.one_line(f"{call.name} {json.dumps(call.arguments, ensure_ascii=False)}", 200)
+        for call in (transcript.tool_calls or ())[:_CALLS_SHOWN]
+    )
 
 
 def _tagged(name: str, text: str) -> str:

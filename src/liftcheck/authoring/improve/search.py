@@ -31,13 +31,16 @@ from liftcheck.reports import tables
 from liftcheck.verdict import call_range, confirmation
 from liftcheck.verdict.schedule import Samples, Schedule, ScoreTable, mean_score
 from liftcheck.verdict.summary import observed
+from liftcheck.verdict.usage import PairRatios, tokens_of
 
 _OPENING_SAMPLES = 2
 # For a case in which two texts seem to differ.
 _MOST_SAMPLES = 3
-# How many edits in a row may bring nothing: before one has helped, and after.
+# How many edits in a row may bring nothing: while all failures remain, and otherwise.
 _PATIENCE = (5, 2)
 _ROUNDING = 1e-9
+# An edit that mends nothing is kept if it takes at most this share of the tokens.
+_SAVING = 0.8
 _FAILED = Score(0.0, False)
 
 
@@ -49,6 +52,8 @@ class Version:
     scores: dict[str, list[Score | None]] = field(default_factory=dict)
     # By case: the first trial that failed.
     failures: dict[str, Trial] = field(default_factory=dict)
+    # By case: the first trial that passed, and told its tokens.
+    measured: dict[str, Trial] = field(default_factory=dict)
 
     def mean(self, case: str) -> float:
         """The case's mean score. With only errors it is 0, since the edit may be their cause."""
@@ -88,11 +93,13 @@ class EditSearch:
             self.unscored = [case for case in self._cases if not any(self.original.scores[case])]
             self._cases = {n: case for n, case in self._cases.items() if n not in self.unscored}
             fruitless = 0
-            while self.original.failures and len(self.tried) < self._runner.options.edits:
-                is_last = not self.best.failures
+            mends = bool(self.original.failures)
+            most_edits = self._runner.options.edits if mends or self.original.measured else 0
+            while len(self.tried) < most_edits:
+                is_last = mends and not self.best.failures
                 outcome = await self._next_edit()
                 fruitless = 0 if outcome == "kept" else fruitless + 1
-                patience = _PATIENCE[self.best is not self.original]
+                patience = _PATIENCE[self.best is not self.original or not mends]
                 if is_last or outcome == "error" or fruitless >= patience:
                     break
         except _StoppedError as why:
@@ -109,12 +116,16 @@ class EditSearch:
         best = self.best
         failing = sorted((case for case in self._cases if case in best.failures), key=best.mean)
         passing = [case for name, case in self._cases.items() if name not in best.failures]
+        # Where nothing fails, what is left to gain is effort.
+        measured = () if failing or self.original.failures else best.measured.values()
+        dearest = sorted(measured, key=lambda trial: -(trial.outcome.usage.tokens or 0))
         return Brief(
             best.text,
             self._target.patch(best.text),
             [(self._cases[case], best.failures[case]) for case in failing],
             sorted(passing, key=lambda case: case.role != "control"),
             tuple(self._earlier),
+            [(self._cases[trial.case], trial) for trial in dearest],
         )
 
     async def _next_edit(self) -> EditOutcome:
@@ -174,11 +185,12 @@ class EditSearch:
         """Runs an edit on the training cases, and keeps it as the best if it is a clear gain."""
         best = self.best
         may_tie = best is not self.original and len(edit.text) < len(best.text)
-        if not may_tie:
+        if not may_tie and best.failures:
             # Most edits mend nothing, and the failing cases alone show that.
             failing = [case for case in self._cases if case in best.failures]
             await self._sample([edit], failing, 1)
-            if all(edit.mean(case) <= best.mean(case) + _ROUNDING for case in failing):
+            mends = any(edit.mean(case) > best.mean(case) + _ROUNDING for case in failing)
+            if not mends and _token_ratio(edit, best) > _SAVING:
                 return "no-gain", "it mends no failing training case"
         await self._sample([edit], self._cases, 1)
         for samples in range(_OPENING_SAMPLES, _MOST_SAMPLES + 1):
@@ -190,12 +202,16 @@ class EditSearch:
         scores = f"{new} against {old} on the training cases"
         gain = self._gain(edit, best)
         ties = may_tie and gain > -self._slack and self._gain(edit, self.original) > self._slack
-        if gain <= self._slack and not ties:
+        ratio = _token_ratio(edit, best)
+        saves = gain > -_ROUNDING and ratio <= _SAVING
+        if gain <= self._slack and not ties and not saves:
             return "no-gain", f"it is no clear gain, at {scores}"
         if broken := await self._lost(self.original, edit, self._cases):
             asked = wording.one_line(self._cases[broken[0]].agent_input.prompt, 100)
             return "regressed", f'it breaks {wording.names(broken, 3)}, as in "{asked}"'
         self.best = edit
+        if saves and gain <= self._slack:
+            return "kept", f"it takes {wording.times(ratio)} times the tokens, and scores {scores}"
         return "kept", f"it {'scores' if gain > self._slack else 'is shorter, and scores'} {scores}"
 
     def _gain(self, edit: Version, over: Version) -> float:
@@ -261,6 +277,8 @@ class EditSearch:
             version.scores.setdefault(slot.case, []).append(score)
             if score and not score.passed:
                 version.failures.setdefault(slot.case, trial)
+            elif score and score.tokens:
+                version.measured.setdefault(slot.case, trial)
 
     async def _trials(self, wanted: list[tuple[Side, Slot]]) -> list[Trial]:
         trials = list(filter(None, await run_trials(self._runner, wanted, self.bill)))
@@ -273,6 +291,17 @@ class EditSearch:
             if observed(trial) == "error":
                 self.errors += tables.reasons(trial)[:1] or ["no check could be applied"]
         return trials
+
+
+def _token_ratio(edit: Version, over: Version) -> float:
+    """The edit's tokens over the other's, in a typical pair of their trials. 1 if unknown."""
+    pairs = (
+        pair
+        for case, scores in edit.scores.items()
+        for pair in zip(over.scores.get(case, ()), scores, strict=False)
+    )
+    ratios = PairRatios(tokens_of(pairs))
+    return ratios.typical if ratios.known else 1.0
 
 
 def _change(old: str, new: str) -> str:

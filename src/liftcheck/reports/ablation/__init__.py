@@ -16,13 +16,22 @@ OUT_FILES = ("report.html", "trim.patch")
 MEANINGS = {
     "helps": "these cases pass with it and fail without it",
     "harms": "these cases fail with it and pass without it",
+    "saves": "these cases take fewer tokens with it, and score no lower",
+    "wastes": "these cases take more tokens with it than its length explains, and score no higher",
     "unsettled": "it may matter, but the trials did not confirm in which way",
     "unnoticed": "no case moved without it. The suite may lack a case for it",
 }
-_COLOURS = {"helps": "green", "harms": "red", "unsettled": "yellow", "unnoticed": "dim"}
+_COLOURS = {
+    **dict.fromkeys(("helps", "saves"), "green"),
+    **dict.fromkeys(("harms", "wastes"), "red"),
+    "unsettled": "yellow",
+    "unnoticed": "dim",
+}
 _VERBS = {
     "helps": ("helps", "help"),
     "harms": ("harms", "harm"),
+    "saves": ("saves effort", "save effort"),
+    "wastes": ("wastes effort", "waste effort"),
     "unsettled": ("is unsettled", "are unsettled"),
     "unnoticed": ("is unnoticed by every case", "are unnoticed by every case"),
 }
@@ -51,14 +60,23 @@ def trim_summary(trimmed: Trimmed) -> str:
         for arm in (test.arms.baseline, test.arms.candidate)
     )
     lost = f"At most {100 * trimmed.most_lost:.0f} points of this suite's score can have been lost"
+    saving = f"saves about {trimmed.tokens_saved:,} tokens"
+    if test.usage.lead:
+        saving = f"made trials take {wording.takes(test.usage)}"
     sentences = (
-        f"Cutting {wording.names(trimmed.cut)} saves about {trimmed.tokens_saved:,} tokens. "
+        f"Cutting {wording.names(trimmed.cut)} {saving}. "
         f"The shorter text scored {after} against {before}. "
         f"{lost if trimmed.most_lost else 'It does better, so nothing was lost on this suite'}; "
         "what no case tests was not measured."
     )
     back = f" Put back, as a case missed them: {wording.names(trimmed.put_back)}."
     return sentences + (back if trimmed.put_back else "")
+
+
+def label(section: SectionResult) -> str:
+    """The finding, with its ratio where it is about effort, as in `saves, 0.40x`."""
+    ratio = section.token_ratio
+    return section.finding if ratio is None else f"{section.finding}, {wording.times(ratio)}x"
 
 
 def place(section: SectionResult) -> str:
@@ -78,7 +96,7 @@ def spent(result: AblationResult) -> str:
 def summary(result: AblationResult) -> RenderableType:
     rows = [
         (
-            line(section.finding, _COLOURS[section.finding]),
+            line(label(section), _COLOURS[section.finding]),
             section.heading,
             place(section).rpartition("/")[2],
             wording.names(section.cases, 4),
@@ -137,6 +155,7 @@ def html(record: AblationRecord) -> str:
         texts=texts,
         prompts=record.prompts,
         meanings=MEANINGS,
+        label=label,
         place=place,
         spent=spent(result),
         trim_summary=result.trimmed and trim_summary(result.trimmed),

@@ -1,0 +1,183 @@
+"""Which parts of a text save or waste effort: a few trials without each, then a test of suspects.
+
+As in the search for what moves a score, the first trials only name suspects, and fresh pairs alone
+decide. Each part is cut by itself, since one that saves and one that wastes would hide each other.
+"""
+
+from collections.abc import Collection, Generator, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import log, sqrt
+from statistics import fmean
+from typing import NamedTuple, TypeVar
+
+from liftcheck.model.result import NOTABLE_RATIO
+from liftcheck.model.sampling import FIRST_FRESH_SAMPLE, RISK, Observation, Score
+from liftcheck.verdict.ablation import OPENING_SAMPLES, WHOLE, PartResult, Probe
+from liftcheck.verdict.betting import is_above
+from liftcheck.verdict.usage import PairRatios
+
+T = TypeVar("T")
+Measuring = Generator[list[Probe], list[Observation], T]
+
+# At each stage: the trials that a part has had, and the standard errors that keep it a suspect.
+_STAGES = ((2, 0.8), (6, 2.0))
+_MOST_PAIRS = 18
+# A suspect is dropped once its pairs stand no better than after this many losses.
+_HOPELESS_LOSSES = 2
+# Past those that the search for scores uses.
+_FIRST_SAMPLE = FIRST_FRESH_SAMPLE + 3000
+
+
+class _OutOfBudgetError(Exception):
+    pass
+
+
+class _Part(NamedTuple):
+    index: int
+    # Those of its own text. That it takes these is no finding.
+    tokens: int
+
+    def excess(self, saves: bool, with_it: float, without: float) -> float:
+        """The log of the factor by which these tokens speak for the claim."""
+        return log(without / with_it) if saves else log(with_it / (without + self.tokens))
+
+
+@dataclass
+class _EffortSuspect:
+    part: _Part
+    saves: bool
+    cases: tuple[str, ...]
+    pairs: int = 0
+    wins: int = 0
+    losses: int = 0
+    # Without the part and with it, in the fresh pairs.
+    tokens: list[tuple[float, float]] = field(default_factory=list)
+
+    def add(self, with_it: Score | None, without: Score | None) -> None:
+        self.pairs += 1
+        if not (with_it and with_it.tokens and without and without.tokens):
+            self.losses += 1
+            return
+        self.tokens.append((without.tokens, with_it.tokens))
+        cheaper, dearer = (with_it, without) if self.saves else (without, with_it)
+        if self.part.excess(self.saves, with_it.tokens, without.tokens) <= 0:
+            self.losses += 1
+        elif cheaper.value >= dearer.value:
+            # To give up sooner is no saving.
+            self.wins += 1
+
+    def is_confirmed(self, level: float) -> bool:
+        if not is_above({1: self.wins, -1: self.losses}, 0, level):
+            return False
+        without, with_it = map(sum, zip(*self.tokens, strict=True))
+        return (with_it < without) == self.saves
+
+    def is_open(self, level: float) -> bool:
+        is_hopeless = self.losses - self.wins / 2 >= _HOPELESS_LOSSES
+        return self.pairs < _MOST_PAIRS and not is_hopeless and not self.is_confirmed(level)
+
+    def result(self, level: float) -> PartResult:
+        if not self.is_confirmed(level):
+            return PartResult("unsettled", self.cases)
+        ratio = PairRatios(self.tokens).typical
+        return PartResult("saves" if self.saves else "wastes", self.cases, ratio)
+
+
+class EffortSearch:
+    def __init__(self, tokens_by_part: Mapping[int, int], cases: Sequence[str]) -> None:
+        self.complete = True
+        self._parts = [_Part(*part) for part in tokens_by_part.items()]
+        self._cases = cases
+        # By case: the usual tokens with the whole text.
+        self._usual: dict[str, float] = {}
+        # The standard deviation of the log of one trial's tokens over the usual ones.
+        self._noise = 0.0
+
+    def run(self) -> Measuring[dict[int, PartResult]]:
+        """The findings of the parts that seem to change the tokens."""
+        try:
+            yield from self._open()
+            suspects = yield from self._screen()
+            level = RISK / max(1, len(suspects))
+            yield from _confirm(suspects, level)
+        except _OutOfBudgetError:
+            self.complete = False
+            return {part.index: PartResult("unsettled") for part in self._parts}
+        return {suspect.part.index: suspect.result(level) for suspect in suspects}
+
+    def _open(self) -> Measuring[None]:
+        """Reads the trials with the whole text, which the search for scores has paid for."""
+        samples = range(1, 1 + OPENING_SAMPLES)
+        seen = iter((yield from _ask([Probe(c, WHOLE, n) for c in self._cases for n in samples])))
+        gaps = []
+        for case in self._cases:
+            first, second = (score and score.tokens for score in (next(seen), next(seen)))
+            if first and second:
+                self._usual[case] = sqrt(first * second)
+                gaps.append(log(first / second))
+        # A gap has twice a trial's variance, and a trial over the mean of two has 1.5 times.
+        self._noise = sqrt(0.75 * fmean(gap**2 for gap in gaps)) if gaps else 0.0
+
+    def _screen(self) -> Measuring[list[_EffortSuspect]]:
+        cases = list(self._usual)
+        tried: dict[_Part, list[tuple[str, float]]] = {part: [] for part in self._parts if cases}
+        suspects: list[_EffortSuspect] = []
+        done = 0
+        for trials, errors in _STAGES:
+            wanted = [(part, turn) for part in tried for turn in range(done, trials)]
+            probes = [
+                # Each part starts at another case, so that one odd trial cannot accuse them all.
+                Probe(cases[(part.index + turn) % len(cases)], _cut(part), 1 + turn // len(cases))
+                for part, turn in wanted
+            ]
+            seen = yield from _ask(probes)
+            for (part, _), probe, score in zip(wanted, probes, seen, strict=True):
+                if score and score.tokens:
+                    tried[part].append((probe.case, score.tokens))
+            suspects = [
+                suspect
+                for part, its_trials in tried.items()
+                for saves in (True, False)
+                if its_trials and (suspect := self._suspect(part, saves, its_trials, errors))
+            ]
+            tried, done = {suspect.part: tried[suspect.part] for suspect in suspects}, trials
+        return suspects
+
+    def _suspect(
+        self, part: _Part, saves: bool, trials: Collection[tuple[str, float]], errors: float
+    ) -> _EffortSuspect | None:
+        excesses = [(case, part.excess(saves, self._usual[case], taken)) for case, taken in trials]
+        needed = max(log(NOTABLE_RATIO), errors * self._noise / sqrt(len(trials)))
+        if fmean(excess for _, excess in excesses) <= needed:
+            return None
+        moved = {case for case, excess in excesses if excess > needed}
+        return _EffortSuspect(part, saves, tuple(case for case in self._cases if case in moved))
+
+
+def effort_calls(parts: int) -> tuple[int, int]:
+    """The calls for so many parts: those of a run in which half need the search, and the most."""
+    (first, _), (last, _) = _STAGES
+    return parts * (first + last) // 4, parts * (last + 2 * _MOST_PAIRS)
+
+
+def _confirm(suspects: Sequence[_EffortSuspect], level: float) -> Measuring[None]:
+    while waiting := [suspect for suspect in suspects if suspect.is_open(level)]:
+        probes = []
+        for suspect in waiting:
+            case, cut = suspect.cases[suspect.pairs % len(suspect.cases)], _cut(suspect.part)
+            sample = _FIRST_SAMPLE + suspect.pairs
+            probes += [Probe(case, WHOLE, sample, cut), Probe(case, cut, sample, WHOLE)]
+        seen = yield from _ask(probes)
+        for suspect, with_it, without in zip(waiting, seen[::2], seen[1::2], strict=True):
+            suspect.add(with_it, without)
+
+
+def _cut(part: _Part) -> frozenset[int]:
+    return frozenset({part.index})
+
+
+def _ask(probes: list[Probe]) -> Measuring[list[Score | None]]:
+    seen = (yield probes) if probes else []
+    if "skipped" in seen:
+        raise _OutOfBudgetError
+    return [score if isinstance(score, Score) else None for score in seen]
