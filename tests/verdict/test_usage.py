@@ -1,5 +1,7 @@
 import asyncio
+import os
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -272,3 +274,21 @@ def test_improve_accepts_a_cheaper_edit_that_loses_no_case(project, edit, accept
     assert "<tokens>9,000</tokens>" in prompts[0]
     assert (result["tried"][0]["outcome"], result["accepted"]) == ("kept", accepted)
     assert result["headline"].startswith("Accepted: the edit is cheaper.") == accepted
+
+
+async def as_wordy_as_today(request):
+    tokens = int(Path(os.environ["TOKENS_FILE"]).read_text())
+    return {"reply": "good", "usage": {"input_tokens": tokens, "output_tokens": 0}}
+
+
+def test_an_agent_that_grew_dearer_since_the_stored_baseline_fails_no_gate(project, monkeypatch):
+    path = edited(project)
+    monkeypatch.setenv("TOKENS_FILE", str(project.write("../tokens", "1000")))
+    liftcheck.run(path, agent=as_wordy_as_today, against="HEAD")
+    project.write("../tokens", "5000")
+    project.skill(body="Another wording.")
+
+    result = liftcheck.run(path, agent=as_wordy_as_today, against="HEAD")
+
+    assert (result.exit_code, result.to_dict()["usage"]["tokens"]["ratio"]) == (0, 1)
+    assert "stale-trials" in [warning["code"] for warning in result.to_dict()["warnings"]]

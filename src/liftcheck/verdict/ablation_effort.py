@@ -33,7 +33,7 @@ class _OutOfBudgetError(Exception):
 
 
 class _Part(NamedTuple):
-    index: int
+    number: int
     # Those of its own text. That it takes these is no finding.
     tokens: int
 
@@ -102,8 +102,8 @@ class EffortSearch:
             yield from _confirm(suspects, level)
         except _OutOfBudgetError:
             self.complete = False
-            return {part.index: PartResult("unsettled") for part in self._parts}
-        return {suspect.part.index: suspect.result(level) for suspect in suspects}
+            return {part.number: PartResult("unsettled") for part in self._parts}
+        return {suspect.part.number: suspect.result(level) for suspect in suspects}
 
     def _open(self) -> Measuring[None]:
         """Reads the trials with the whole text, which the search for scores has paid for."""
@@ -127,7 +127,7 @@ class EffortSearch:
             wanted = [(part, turn) for part in tried for turn in range(done, trials)]
             probes = [
                 # Each part starts at another case, so that one odd trial cannot accuse them all.
-                Probe(cases[(part.index + turn) % len(cases)], _cut(part), 1 + turn // len(cases))
+                Probe(cases[(part.number + turn) % len(cases)], _cut(part), 1 + turn // len(cases))
                 for part, turn in wanted
             ]
             seen = yield from _ask(probes)
@@ -173,7 +173,7 @@ def _confirm(suspects: Sequence[_EffortSuspect], level: float) -> Measuring[None
 
 
 def _cut(part: _Part) -> frozenset[int]:
-    return frozenset({part.index})
+    return frozenset({part.number})
 
 
 def _ask(probes: list[Probe]) -> Measuring[list[Score | None]]:

@@ -8,7 +8,7 @@ or hide it.
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from itertools import cycle, islice
-from math import copysign, fsum
+from math import copysign, fsum, sqrt
 from statistics import fmean
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ from liftcheck.model.sampling import (
 )
 from liftcheck.model.subject import ArmName
 from liftcheck.model.transcript import Outcome, Transcript
+from liftcheck.verdict.usage import PairRatios
 
 # Past those that a confirmation can use: a stored arm's one new trial of a case, then fresh pairs.
 RECHECK_SAMPLE = FIRST_FRESH_SAMPLE + 999
@@ -50,6 +51,7 @@ class _Origin(NamedTuple):
     run: str | None
     model: str | None
     score: float | None
+    tokens: float | None
 
 
 class _Pair(NamedTuple):
@@ -74,7 +76,8 @@ class Origins:
         if isinstance(outcome := trial.outcome, Transcript) and not trial.confirming:
             score = seen.value if isinstance(seen, Score) else None
             slot = Slot(trial.case, trial.arm, trial.sample)
-            self._trials[slot] = _Origin(trial.made, trial.run, outcome.model, score)
+            tokens = outcome.usage.tokens
+            self._trials[slot] = _Origin(trial.made, trial.run, outcome.model, score, tokens)
 
     def find_stale(
         self, spec: ComparisonSpec, conclusion: Conclusion, identity_known: bool, *, again: bool
@@ -91,6 +94,8 @@ class Origins:
         has_verdict = conclusion.verdict in ("better", "worse") or spec.shard
         if has_verdict and not (yield from self._lift_holds(pairs, apart)):
             return _all_stale("showed a difference that fresh pairs did not bear out")
+        if not has_verdict and not (yield from self._ratio_holds(spec, pairs, apart)):
+            return _all_stale("showed a difference in tokens that fresh pairs did not bear out")
         is_red = conclusion.verdict == "worse" or conclusion.regressions
         if spec.guards_against_harm and not is_red and (yield from self._hides_harm(spec, apart)):
             return _all_stale("hid a harm that fresh pairs showed")
@@ -120,6 +125,24 @@ class Origins:
         side = copysign(1, lift)
         telling = sorted((c for c in gaps if side * gaps[c] > 0), key=lambda c: (-abs(gaps[c]), c))
         return (yield from self._fresh_pairs_agree(telling, side)) is True
+
+    def _ratio_holds(
+        self, spec: ComparisonSpec, pairs: Sequence[_Pair], apart: Sequence[_Pair]
+    ) -> Asking[bool]:
+        """Tests a verdict on tokens that rests on pairs from different runs."""
+        ratios = PairRatios([(old.tokens, new.tokens) for _, old, new in pairs])
+        ratio = ratios.summary(spec.plan.sampling.risk)
+        if not ratio or ratio.finding == "unclear" or len(apart) <= _SHARE_OF_THE_LIFT * len(pairs):
+            return True
+
+        def beyond_halfway(old: Score, new: Score) -> float:
+            return (new.tokens or 0) - (old.tokens or 0) * sqrt(ratio.ratio)
+
+        cases, side = (
+            list(dict.fromkeys(case for case, _, _ in apart)),
+            copysign(1, ratio.ratio - 1),
+        )
+        return (yield from self._fresh_pairs_agree(cases, side, beyond_halfway)) is True
 
     def _hides_harm(self, spec: ComparisonSpec, apart: Sequence[_Pair]) -> Asking[bool]:
         """Runs the older arm once more, in each case where it could show the candidate behind."""
@@ -155,7 +178,12 @@ class Origins:
             return True
         return bool(fallen) and (yield from self._fresh_pairs_agree(fallen, -1)) is not False
 
-    def _fresh_pairs_agree(self, cases: Sequence[str], side: float) -> Asking[bool | None]:
+    def _fresh_pairs_agree(
+        self,
+        cases: Sequence[str],
+        side: float,
+        gap: Callable[[Score, Score], float] = lambda old, new: new.value - old.value,
+    ) -> Asking[bool | None]:
         """Whether fresh pairs show the candidate on this side. None where a limit came first."""
         upcoming, drawn, lead = cycle(cases[:_MOST_PAIRS]), 0, 0
         while 0 < _LEAD - lead <= _MOST_PAIRS - drawn:
@@ -168,8 +196,8 @@ class Origins:
             if "skipped" in (seen := (yield slots)):
                 return None
             for old, new in zip(seen[::2], seen[1::2], strict=True):
-                if isinstance(old, Score) and isinstance(new, Score) and new.value != old.value:
-                    lead += 1 if side * (new.value - old.value) > 0 else -1
+                if isinstance(old, Score) and isinstance(new, Score) and gap(old, new):
+                    lead += 1 if side * gap(old, new) > 0 else -1
         return lead >= _LEAD
 
     def _model_changed(self, models: list[str], *, all_of_them: bool) -> StaleTrials:
