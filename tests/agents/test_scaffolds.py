@@ -79,3 +79,13 @@ def test_a_scaffold_that_never_ends_is_not_the_agents_time_out(trial):
 
     assert outcome["kind"] == "scaffold"
     assert "did not end within 0.2 s" in outcome["cause"]
+
+
+def test_an_edit_of_a_file_that_a_scaffold_takes_by_a_glob_is_seen(project):
+    case = {"id": "a", "prompt": "Read it.", "scaffold": "evals/seed.sh", "must_keep": ["SEVEN"]}
+    skill = project.skill([case])
+    project.write("skills/tidy/evals/seed.sh", 'cp "$(dirname "$0")"/*.txt .')
+
+    for text, passes in (("SEVEN", 1), ("EIGHT", 0)):
+        project.write("skills/tidy/evals/note.txt", text)
+        assert candidate(skill)["passed"] == passes

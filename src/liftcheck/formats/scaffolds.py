@@ -21,6 +21,7 @@ from liftcheck.model.suite import Scaffold
 _ANCHORED_PATH = re.compile(
     r"""(?:\.\.|\$\w++|[})])"?/(?:\.\./)*+([\w.-]++(?:/[\w.-]++)*+)("?[$*])?"""
 )
+_GLOB = re.compile(r"""(?:\$\w++|[})])"?/(\*[\w.-]*+)""")
 _PLAIN_PATH = re.compile(r"(?<![\w./-])(?:\./)?(\w[\w.-]*+(?:/[\w.-]++)*+)")
 _ASKS_FOR_TOP = re.compile(r"--show-(toplevel|cdup)")
 _ASKS_FOR_ITSELF = re.compile(r"\$\{?0|BASH_SOURCE")
@@ -83,6 +84,8 @@ class ScaffoldReader:
             yield from (folder / name for name in locate.entries(folder) if name != "__pycache__")
         elif not self.root.is_relative_to(folder):
             yield from (folder / word for word in sorted(words) if os.path.lexists(folder / word))
+            for pattern in _GLOB.findall(_text(script)):
+                yield from sorted(folder.glob(pattern))
 
     def _named(self, script: Path, top: Path | None) -> Iterator[Path]:
         """What the script names from its own folder, from one above it, or from `top`."""
