@@ -52,7 +52,8 @@ def measure(name: str, seeds: range) -> bool:
         runs = [run_once(name, seed, Path(folder)) for seed in seeds]
     calls, *shares = map(fmean, zip(*runs, strict=True))
     cheaper, dearer, found, *_ = shares
-    met = cheaper + dearer <= MOST_FALSE if PROFILES[name] == 1 else found >= LEAST_FOUND
+    # A dearer text has no target, since the run goes on until the gate is settled too.
+    met = {0.4: found >= LEAST_FOUND, 1: cheaper + dearer <= MOST_FALSE}.get(PROFILES[name], True)
     cells = " | ".join(f"{share:.1%}" for share in shares)
     print(f"| {name}{'' if met else ' (missed)'} | {calls:.0f} | {cells} |", flush=True)
     return met

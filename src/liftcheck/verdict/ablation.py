@@ -57,7 +57,7 @@ _MOST_PAIRS = 14
 _FIRST_SAMPLE = FIRST_FRESH_SAMPLE + 2000
 
 
-class _OutOfBudgetError(Exception):
+class OutOfBudgetError(Exception):
     pass
 
 
@@ -184,7 +184,7 @@ class Ablation:
             yield from self._search_the_rest()
             suspects = self._suspects()
             yield from self._confirm(suspects)
-        except _OutOfBudgetError:
+        except OutOfBudgetError:
             self.complete = False
         self.complete &= not self.unscored
         return [self._result(part, suspects) for part in self._parts]
@@ -196,7 +196,7 @@ class Ablation:
         try:
             yield from self._try([(row.case, end) for row in rows for end in (spared, cut)])
             yield from self._search(rows)
-        except _OutOfBudgetError:
+        except OutOfBudgetError:
             self.complete = False
         return {clue.part for clue in self._clues[known:] if clue.helps and clue.belief >= _LIKELY}
 
@@ -411,7 +411,7 @@ def further_calls(parts: int, cases: int, checks: int) -> tuple[int, int]:
 def _ask(probes: list[Probe]) -> Probing[list[Passes]]:
     seen = (yield probes) if probes else []
     if None in seen:
-        raise _OutOfBudgetError
+        raise OutOfBudgetError
     return [passes or {} for passes in seen]
 
 

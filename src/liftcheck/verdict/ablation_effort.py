@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 
 from liftcheck.model.result import NOTABLE_RATIO
 from liftcheck.model.sampling import FIRST_FRESH_SAMPLE, RISK, Observation, Score
-from liftcheck.verdict.ablation import OPENING_SAMPLES, WHOLE, PartResult, Probe
+from liftcheck.verdict.ablation import OPENING_SAMPLES, WHOLE, OutOfBudgetError, PartResult, Probe
 from liftcheck.verdict.betting import is_above
 from liftcheck.verdict.usage import PairRatios
 
@@ -26,10 +26,6 @@ _MOST_PAIRS = 18
 _HOPELESS_LOSSES = 2
 # Past those that the search for scores uses.
 _FIRST_SAMPLE = FIRST_FRESH_SAMPLE + 3000
-
-
-class _OutOfBudgetError(Exception):
-    pass
 
 
 class _Part(NamedTuple):
@@ -72,11 +68,16 @@ class _EffortSuspect:
         without, with_it = map(sum, zip(*self.tokens, strict=True))
         return (with_it < without) == self.saves
 
+    @property
+    def is_hopeless(self) -> bool:
+        return self.losses - self.wins / 2 >= _HOPELESS_LOSSES
+
     def is_open(self, level: float) -> bool:
-        is_hopeless = self.losses - self.wins / 2 >= _HOPELESS_LOSSES
-        return self.pairs < _MOST_PAIRS and not is_hopeless and not self.is_confirmed(level)
+        return self.pairs < _MOST_PAIRS and not self.is_hopeless and not self.is_confirmed(level)
 
     def result(self, level: float) -> PartResult:
+        if self.is_hopeless and len(self.tokens) == self.pairs:
+            return PartResult("unnoticed")
         if not self.is_confirmed(level):
             return PartResult("unsettled", self.cases)
         ratio = PairRatios(self.tokens).typical
@@ -100,7 +101,7 @@ class EffortSearch:
             suspects = yield from self._screen()
             level = RISK / max(1, len(suspects))
             yield from _confirm(suspects, level)
-        except _OutOfBudgetError:
+        except OutOfBudgetError:
             self.complete = False
             return {part.number: PartResult("unsettled") for part in self._parts}
         return {suspect.part.number: suspect.result(level) for suspect in suspects}
@@ -179,5 +180,5 @@ def _cut(part: _Part) -> frozenset[int]:
 def _ask(probes: list[Probe]) -> Measuring[list[Score | None]]:
     seen = (yield probes) if probes else []
     if "skipped" in seen:
-        raise _OutOfBudgetError
+        raise OutOfBudgetError
     return [score if isinstance(score, Score) else None for score in seen]
