@@ -172,10 +172,26 @@ def test_the_page_leads_from_each_row_to_its_trials(project, audit, visit):  # n
     assert not overflows_sideways(page)
 
 
+def test_cases_that_always_fail_or_crash_are_no_reason_to_remove_a_skill(project, audit):
+    for name in ("hopeless", "crashing"):
+        project.skill(own_cases(name), name=name)
+
+    async def agent(request):
+        if request.instructions and request.prompt in ("crashing 1", "crashing 2", "crashing 3"):
+            raise RuntimeError("out of memory")
+        return "good" if request.prompt.startswith("crashing") else "bad"
+
+    result = audit(agent=agent)
+
+    assert by_name(result) == {"hopeless": "idle", "crashing": "unsettled"}
+    assert by_name(result, "action")["hopeless"].endswith("mostly fail. Read the replies.")
+    assert "out of memory" in by_name(result, "action")["crashing"]
+
+
 def test_on_claude_code_a_forced_round_says_what_to_edit(project, agent_env, model_server):
     """The model takes up only `loaded`, and only a body with the rule makes it answer well."""
-    for name, body in {"loaded": RULE, "overlooked": RULE, "hollow": "Be brief."}.items():
-        project.skill(own_cases(name, 1), body, name, description=f"Handles {name} matters.")
+    for name in ("loaded", "overlooked"):
+        project.skill(own_cases(name, 1), RULE, name, description=f"Handles {name} matters.")
 
     def script(request):
         wanted = "Handles loaded matters" in request.text
@@ -185,17 +201,19 @@ def test_on_claude_code_a_forced_round_says_what_to_edit(project, agent_env, mod
     model_server.script = script
     flags, env = ("--agent", "claude", "--model", MODELS["claude"]), agent_env("claude")
 
-    audited = project.liftcheck("audit", *flags, "--runs=1", "--json", env=env).json
+    audited = project.liftcheck("audit", *flags, "--json", env=env).json
     requests = len(model_server.requests)
     ran = project.liftcheck("run", "skills/overlooked", *flags, env=env)
+    assert len(model_server.requests) == requests
+    project.skill(name="overlooked")
+    hollow = project.liftcheck("audit", "skills/overlooked", *flags, "--runs=1", env=env)
 
-    rows = {row["name"]: row for row in audited["skills"]}
-    findings = {name: row["finding"] for name, row in rows.items()}
-    assert findings == {"hollow": "not-loaded", "overlooked": "not-loaded", "loaded": "unsettled"}
-    assert (rows["loaded"]["loading"]["loaded"], rows["loaded"]["score_with"]) == (1, 1)
-    assert rows["hollow"]["action"].endswith("0% against 0% without, so edit the body first.")
-    assert rows["overlooked"]["action"].endswith(
-        "100% against 0% without, so edit the description."
-    )
-    assert (audited["calls"]["agent"], requests) == (8, 9)
-    assert "it scored 100% against 0% without, so edit the description. Then run again" in ran.text
+    overlooked, loaded = audited["skills"]
+    assert (loaded["finding"], overlooked["finding"]) == ("helps", "not-loaded")
+    forced = {"loaded": 0, "trials": 8, "forced_score": 1, "score_without": 0}
+    assert overlooked["loading"] == forced
+    # Loading the skill takes a second request.
+    assert audited["calls"]["agent"] == requests - loaded["loading"]["loaded"]
+    advice = "Forced to load, it scored 100% against 0% without, so edit the description."
+    assert advice in overlooked["action"] and f"{advice} Then run again." in ran.text
+    assert "it scored 0% against 0% without, so edit the body first." in hollow.text

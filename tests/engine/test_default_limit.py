@@ -69,11 +69,11 @@ def test_far_below_the_limit_no_trial_waits_for_a_price(project, run):
     assert (result["status"], result["cost_usd"]) == ("complete", pytest.approx(0.32))
 
 
-def on_a_terminal(project, dear, answer, *flags):
+def on_a_terminal(project, dear, answer, *flags, command="run"):
     options = [f"--{name.replace('_', '-')}={value}" for name, value in dear.items()]
     ours, theirs = pty.openpty()
     process = subprocess.Popen(
-        [LIFTCHECK, "run", "--runs=1", *options, *flags],
+        [LIFTCHECK, command, "--runs=1", *options, *flags],
         cwd=project.root,
         stdin=theirs,
         stdout=theirs,
@@ -95,6 +95,9 @@ def test_on_a_terminal_a_dearer_forecast_asks_first(project, dear, model_server)
     code, shown = on_a_terminal(project, dear, b"n\n")
     assert (code, model_server.requests) == (2, [])
     assert "likely to cost $24.00, over the default limit of $20.00. Spend up to $39.00?" in shown
+
+    code, shown = on_a_terminal(project, dear, b"n\n", command="audit")
+    assert (code, model_server.requests, "Spend up to $36.00?" in shown) == (2, [], True)
 
     code, _ = on_a_terminal(project, dear, b"y\n")
     assert (code, len(model_server.requests)) == (0, 24)

@@ -2,12 +2,16 @@
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from liftcheck.cli import output
 from liftcheck.cli.flags import Panelled, path_argument, run_options, takes
+
+if TYPE_CHECKING:
+    from liftcheck.api import AuditResult
+    from liftcheck.project import Project
 
 
 @click.command(cls=Panelled)
@@ -45,15 +49,23 @@ def audit(path: str, **options: Any) -> None:
     else:
         output.show(reports.summary(outcome.result))
     if not isinstance(outcome, Run):
-        project = Project(path, run_options(options))
-        if out := project.options.out:
-            page = Path(out).expanduser() / reports.PAGE_FILE
-        else:
-            folder = project.store(project.options.store).folder
-            page = output.save(result.report(), folder, reports.PAGE_FILE)
-            output.say(f"The Markdown is at {output.save(result.report('md'), folder, 'audit.md')}")
-        if options["open"]:
-            output.open_in_browser(page)
-        else:
-            output.say(f"The report is at {page}")
+        _hand_over(result, Project(path, run_options(options)), opening=options["open"])
     sys.exit(result.exit_code)
+
+
+def _hand_over(result: "AuditResult", project: "Project", *, opening: bool) -> None:
+    """Saves the page and the Markdown beside the store, unless `--out` has them, and says where."""
+    from liftcheck.reports.audit import PAGE_FILE
+
+    folder = project.store(project.options.store).folder
+    if out := project.options.out:
+        page = Path(out).expanduser() / PAGE_FILE
+    elif folder or opening:
+        page = output.save(result.report(), folder, PAGE_FILE)
+        output.say(f"The Markdown is at {output.save(result.report('md'), folder, 'audit.md')}")
+    else:
+        return
+    if opening:
+        output.open_in_browser(page)
+    else:
+        output.say(f"The report is at {page}")

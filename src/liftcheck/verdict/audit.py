@@ -11,6 +11,8 @@ from liftcheck.model.result import AuditFinding, Comparison
 from liftcheck.verdict import idle, loading
 
 _BY_URGENCY: tuple[AuditFinding, ...] = get_args(AuditFinding)
+# Below this score, the cases or the agent's grants may be at fault, and not the skill.
+_MOSTLY_FAILS = 0.5
 _COUNTED = {
     "harms": ("harms", "harm"),
     "not-loaded": ("is not loaded", "are not loaded"),
@@ -47,6 +49,10 @@ def action(result: Comparison, spec: ComparisonSpec) -> str:
             return f"{loading.diagnosis(result.loading, spec.candidate.subject)}."
         case "idle" if result.lift:
             bound = wording.points(result.lift.high).lstrip("+")
+            if (result.arms.candidate.score or 0) < _MOSTLY_FAILS:
+                return (
+                    f"It adds at most {bound} points to cases that mostly fail. Read the replies."
+                )
             return f"It adds at most {bound} points. Remove it, or add cases that need it."
         case "saves":
             return "Keep it: it scores no lower, and takes less."
@@ -54,10 +60,13 @@ def action(result: Comparison, spec: ComparisonSpec) -> str:
             return "Keep it, and edit the description: it was loaded in under half of its trials."
         case "helps":
             return "Keep it."
+    tallies = (tally for case in result.cases for tally in (case.candidate, case.baseline) if tally)
+    if cause := next((cause for tally in tallies for cause in tally.error_causes), None):
+        return f"Mend this error, and audit again: {wording.one_line(cause, 200)}"
+    if any(notice.code == "stopped" for notice in result.warnings):
+        return "Give the same command again, and it goes on."
     if result.verdict is None:
         return result.headline
-    if result.status == "incomplete" or result.arms.candidate.errors:
-        return "Mend the errors or raise the limit, and give the same command again."
     if _takes_less(result):
         return "It takes less, but scored lower. Read the replies that it lost."
     return result.advice or "Add cases that tell the two apart."

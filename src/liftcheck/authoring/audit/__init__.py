@@ -39,6 +39,8 @@ from liftcheck.verdict.loading import LoadCount, lone_skill
 _NOT_TAKEN = ("against", "baseline", "candidate", "changed", "fail_on", "shard", "quick", "confirm")
 # Fewer trials than these cannot say that a skill seldom loads.
 _TRIALS_TO_TELL_LOADING = 8
+# The warnings that the table itself shows, since a finding cannot be read without them.
+_URGENT = ("stopped", "denied-tools", "contaminated", "subject-in-baseline", "model-changed")
 
 
 async def audit(
@@ -62,6 +64,7 @@ async def audit(
                 notices.append(Notice("passed-over", f"No cases, and so no cost: {lacking}."))
             return Run(forecasts=await forecast.of_groups(runner, groups), passed_over=notices)
         await forecast.ask_before_comparing(runner, groups)
+        runner.results.begin()
         records = await _compare(runner, [comparison for comparison, _ in planned])
         rows = [_row(record, skill) for record, (_, skill) in zip(records, planned, strict=True)]
         rows += (_row_without_cases(runner, skill) for skill in untested)
@@ -200,7 +203,7 @@ def _gathered(
     notices: Sequence[Notice],
 ) -> AuditRecord:
     rows, results = findings.in_order(rows), [record.result for record in records]
-    stops = (notice for r in results for notice in r.warnings if notice.code == "stopped")
+    urgent = (notice for r in results for notice in r.warnings if notice.code in _URGENT)
     spent = Spent.on(results)
     result = Audit(
         status="incomplete" if any(r.status == "incomplete" for r in results) else "complete",
@@ -208,7 +211,7 @@ def _gathered(
         skills=rows,
         calls=spent.calls,
         cost_usd=spent.cost_usd,
-        warnings=(*dict.fromkeys(stops), *notices),
+        warnings=(*dict.fromkeys(urgent), *notices),
     )
     by_id = {record.result.id: record for record in records}
     return AuditRecord(runner.masker.mask(result), [by_id[row.id] for row in rows if row.id])
