@@ -66,7 +66,7 @@ class _WordReader:
         alignment = "".join(element.xpath("./w:pPr/w:jc/@w:val"))
         traits = (
             self._style_name(element.style),
-            "list item" if element.xpath("./w:pPr/w:numPr") else None,
+            "list item" if element.xpath("./w:pPr/w:numPr/w:numId[@w:val != '0']") else None,
             f"align {alignment}" if alignment not in ("", "left", "start") else None,
         )
         yield from styles.paragraph(runs, traits)
