@@ -5,6 +5,7 @@ Usage: draw_pdf.py FILE MOST
 
 import io
 import math
+import re
 import sys
 from pathlib import Path
 
@@ -18,10 +19,14 @@ PNG_BYTES = 500_000
 def main(name: str, most: int) -> None:
     pdf = pypdfium2.PdfDocument(name)
     pdf.init_forms()
+    # LibreOffice fits a very long sheet on a page by a larger unit, which PDFium ignores.
+    unit = max(
+        map(int, re.findall(rb"/UserUnit ([1-9]\d{0,2})", Path(name).read_bytes())), default=1
+    )
     count = 0
     for page in pdf:
         width, height = page.get_size()
-        scale = min(MOST_PIXELS_A_POINT, WIDTH / width)
+        scale = min(MOST_PIXELS_A_POINT * unit, WIDTH / width)
         # A sheet of a workbook is one page, however long.
         strips = math.ceil(height * scale / HEIGHT)
         for strip in range(min(strips, most - count)):
