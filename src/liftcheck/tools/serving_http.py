@@ -30,14 +30,19 @@ async def served_over_http(servers: Mapping[str, Server[Any]]) -> AsyncIterator[
         )
         for name, server in servers.items()
     }
+    requests: list[asyncio.Task[None]] = []
 
     async def answer(scope: Any, receive: Any, send: Any) -> None:
         manager = managers.get(scope["path"])
         if manager and scope["method"] == "POST":
-            await manager.handle_request(scope, receive, send)
-        else:
-            await send({"type": "http.response.start", "status": 405 if manager else 404})
-            await send({"type": "http.response.body"})
+            request = asyncio.create_task(manager.handle_request(scope, receive, send))
+            requests.append(request)
+            # Not awaited itself, as uvicorn would print a traceback when it is cancelled.
+            await asyncio.wait([request])
+            if not request.cancelled():
+                return
+        await send({"type": "http.response.start", "status": 405 if manager else 404})
+        await send({"type": "http.response.body"})
 
     config = uvicorn.Config(answer, lifespan="off", ws="none", log_config=None, access_log=False)
     listener = _Listener(config)
@@ -51,6 +56,9 @@ async def served_over_http(servers: Mapping[str, Server[Any]]) -> AsyncIterator[
             yield {name: address + path for name, path in paths.items()}
         finally:
             listener.should_exit = listener.force_exit = True
+            for request in requests:
+                request.cancel()
+            await asyncio.gather(*requests, return_exceptions=True)
             # Not `async with`, which would wrap the trial's own error in a group.
             await stack.aclose()
             await listening

@@ -254,6 +254,7 @@ def program(project, method, action):
         ("session/prompt", "say('good'); print('{\"jsonrpc\": ')", "agent", "broke the protocol"),
         ("session/prompt", "say('good'); say(5)", "setup", "broke the protocol in session/update"),
         ("session/prompt", "fail_to_read(text.split()[1])", "setup", "could not read .agents/"),
+        ("session/prompt", "continue", "provider", "the provider gave no answer"),
         ("session/prompt", "pass", "agent", "ended without an answer"),
         (
             "session/prompt",
@@ -268,7 +269,7 @@ def test_a_program_that_fails_gives_an_error_and_no_score(
 ):
     project.skill([{"id": "a", "prompt": "Tidy.", "must_not": ["bad"]}])
 
-    trial = run_acp(program(project, method, action), timeout=2 if action == "continue" else 90)[
+    trial = run_acp(program(project, method, action), timeout=3 if action == "continue" else 90)[
         "a"
     ]
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib.metadata import version
@@ -60,10 +61,18 @@ class AcpSession(Conversation):
         self._pieces: list[str] = []
         self._remark = ""
         self._was_refused = False
+        # The time that the turns have taken, and how long the agent was silent as the last ended.
+        self._seconds = self._silence = 0.0
+        self._last_heard = 0.0
 
     async def send(self, text: str) -> Outcome:
         self._record.begin_turn()
-        await self._box.unless_ended(self._turn(text))
+        began = self._last_heard = time.monotonic()
+        try:
+            await self._box.unless_ended(self._turn(text))
+        finally:
+            self._seconds += time.monotonic() - began
+            self._silence = time.monotonic() - self._last_heard
         self._record.calls = self._reader.tool_calls(self._calls, self._box.calls)
         record, box = self._record, self._box
         if error := box.fault or record.error:
@@ -86,9 +95,12 @@ class AcpSession(Conversation):
 
     def conclude(self, last: Outcome) -> Outcome:
         self._record.calls = self._reader.tool_calls(self._calls, self._box.calls)
-        if isinstance(last, TrialError) and last.kind == "timeout" and not self._greeting:
+        if not (isinstance(last, TrialError) and last.kind == "timeout"):
+            return last
+        if not self._greeting:
             return structs.replace(last, kind="setup", cause=f"{self._title} {_NO_ANSWER}")
-        return last
+        is_busy = any(call.status in ("pending", "in_progress") for call in self._calls.values())
+        return last if is_busy else failures.unanswered(self._silence, self._seconds) or last
 
     def steps(self) -> list[list[Event]]:
         return self._record.steps(self._box.calls)
@@ -227,6 +239,7 @@ class AcpSession(Conversation):
 
     async def _handle(self, method: str, fields: Any, is_notification: bool) -> Any:
         """Takes one message from the agent. It never waits, so messages keep their order."""
+        self._last_heard = time.monotonic()
         try:
             if method == "session/request_permission":
                 return self._permit(_validated(schema.RequestPermissionRequest, fields, method))
