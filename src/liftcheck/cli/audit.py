@@ -62,7 +62,8 @@ def _hand_over(result: "AuditResult", project: "Project", *, opening: bool) -> N
         page = Path(out).expanduser() / PAGE_FILE
     elif folder or opening:
         page = output.save(result.report(), folder, PAGE_FILE)
-        output.say(f"The Markdown is at {output.save(result.report('md'), folder, 'audit.md')}")
+        markdown = output.save(result.report(format="md"), folder, "audit.md")
+        output.say(f"The Markdown is at {markdown}")
     else:
         return
     if opening:
