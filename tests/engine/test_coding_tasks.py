@@ -120,6 +120,23 @@ def test_a_trial_gets_one_commit_with_no_suite_no_subject_and_no_later_history(a
     assert ".cursorrules" in warnings(result)["left-out-of-repo"]
 
 
+def test_both_arms_keep_what_a_build_needs_of_the_files_that_the_subject_imports(app):
+    app.write("AGENTS.md", RULES + "See @README.md and @package.json\n")
+    app.write("README.md", "QUAGGA\n")
+    app.write("package.json", b"THEN\n")
+    test = "grep fixed app.txt && test -f README.md && test ! -s README.md"
+    suite(app, repo={"path": ".", "ref": app.commit()}, test=test)
+    app.write("package.json", b"LATER\n")
+
+    result = run(app, f"{FIX}; cat README.md package.json", against="without")
+
+    assert {arm: reply.split() for arm, reply in replies(result).items()} == {
+        "baseline": ["THEN", "Done."],
+        "candidate": ["QUAGGA", "THEN", "Done."],
+    }
+    assert [trial["passed"] for trial in result.trials()] == [True, True]
+
+
 def test_no_copy_of_a_skill_is_in_the_repository_wherever_it_lay(app):
     app.skill(body="Say ZEBRA.")
     app.write(".claude/skills/tidy/SKILL.md", "---\nname: tidy\n---\nAn older ZEBRA.")
