@@ -100,7 +100,7 @@ def removed(text: str, home: str | None) -> str:
 def _texts(case: Case) -> dict[str, str]:
     """Gathers the texts that stand in the case itself, by their keys."""
     given, user = case.agent_input, case.agent_input.user
-    earlier = []
+    earlier: list[str] = []
     for turn in () if given.session else given.history:
         earlier += (turn.text, *(f"{json.dumps(c.arguments)}\n{c.result}" for c in turn.calls))
     return {

@@ -206,7 +206,7 @@ def _read_suites(
         groups.setdefault(_subject_of_case(item.node, usual, root, search), []).append(item)
     if usual in groups:
         problems += locate.doubt_about(usual, root, Place(shown(path)), search)
-    suites, sources, seen = [], [], dict[str, Place]()
+    suites, sources, seen = [], list[Path](), dict[str, Place]()
     texts = TextFiles(evals or path.parent, (path.parent, evals or root, root, search.top))
     for subject, own_items in groups.items():
         own_name = locate.skill_name(subject) if subject else root.name
