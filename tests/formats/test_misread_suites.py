@@ -103,9 +103,13 @@ def test_a_type_that_is_unknown_is_left_out_and_named(project):
     assert passes(skill, one="Yes.") == {"one": True}
 
 
-def test_a_suite_can_say_that_it_has_no_subject(project):
+def test_a_run_names_the_instruction_file_that_it_sends_and_null_sends_none(project):
     project.write("AGENTS.md", "HOUSE RULES")
     cases = "cases: [{id: a, prompt: Go., must_not: HOUSE}]"
+    project.write("evals/titles/cases.yaml", cases)
+    done = project.liftcheck("run", "--cmd", "cat", "--against", "none", "--runs", 1)
+    assert "titles: 1 case of AGENTS.md" in done.err
+
     project.write("evals/titles/cases.yaml", f"subject: null\n{cases}")
 
     result = liftcheck.run(project.root, cmd="cat", against="none", runs=1, store=":memory:")

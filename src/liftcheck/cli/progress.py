@@ -41,6 +41,9 @@ class _Lines(Progress):
         self._comparisons += 1
         against = f"against {spec.baseline.label}" if spec.baseline else "in one arm"
         cases = wording.count(len(spec.cases), "case")
+        # No name of a suite gives away that an instruction file is its subject.
+        if (subject := spec.candidate.subject) and subject.kind == "file":
+            cases += f" of {subject.name}"
         self.say(f"{spec.suite}: {cases}, {against}, on {spec.agent.model or spec.agent.name}")
 
     def compared(self) -> None:
