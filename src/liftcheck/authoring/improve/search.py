@@ -83,6 +83,7 @@ class EditSearch:
         self.stopped: str | None = None
         self._texts = {tuple(target.text.split())}
         self._earlier: list[str] = []
+        self._ever_lost: set[str] = set()
         # Two texts are equal unless they differ by over half of one check of one case.
         checks = max(len(case.checks) for case in training.cases)
         self._slack = _ROUNDING + 0.5 / (checks if training.suite.scoring == "share" else 1)
@@ -207,6 +208,7 @@ class EditSearch:
         if gain <= self._slack and not ties and not saves:
             return "no-gain", f"it is no clear gain, at {scores}"
         if broken := await self._lost(self.original, edit, self._cases):
+            self._ever_lost.update(broken)
             asked = wording.one_line(self._cases[broken[0]].agent_input.prompt, 100)
             return "regressed", f'it breaks {wording.names(broken, 3)}, as in "{asked}"'
         self.best = edit
@@ -221,17 +223,22 @@ class EditSearch:
         """Finds which of these other cases the best edit loses, once the search is over."""
         original, edit = (Version(v.text, v.arm, v.side) for v in (self.original, self.best))
         try:
-            await self._sample([original], cases, 1)
+            await self._sample([original, edit], cases, 1)
             return await self._lost(original, edit, cases)
         except _StoppedError as why:
             self.stopped = str(why)
             return []
 
-    async def _lost(self, original: Version, edit: Version, cases: Iterable[str]) -> list[str]:
+    async def _lost(self, original: Version, edit: Version, cases: Collection[str]) -> list[str]:
         """Finds the cases that the original passes, and in which the edit fails or errs.
 
         One lucky sample clears no case, and fresh pairs decide about those in doubt, as in `run`.
         """
+        # Nor does one unlucky sample of the original, where the edit fails.
+        failing = [case for case in cases if edit.mean(case) < 1]
+        await self._sample([original], failing, _OPENING_SAMPLES)
+        split = [case for case in failing if 0 < original.mean(case) < 1]
+        await self._sample([original], split, _MOST_SAMPLES)
         at_stake = [case for case in cases if original.mean(case) > 0]
         await self._sample([edit], at_stake, _OPENING_SAMPLES)
         plan, table = self._plan, ScoreTable(())
@@ -239,9 +246,10 @@ class EditSearch:
             case: Samples(original.scores[case], [score or _FAILED for score in edit.scores[case]])
             for case in at_stake
         }
-        claims = confirmation.claims_about(
-            plan, table, confirmation.suspects(plan, table), "regression"
-        )
+        # Of several edits that break one case, some edit's samples will be lucky.
+        suspects = {*confirmation.suspects(plan, table), *self._ever_lost}
+        doubtful = [case for case in at_stake if case in suspects]
+        claims = confirmation.claims_about(plan, table, doubtful, "regression")
         old, new = original.side, edit.side
         sides = {"baseline": old.paired_with(new), "candidate": new.paired_with(old)}
 
