@@ -66,7 +66,7 @@ def _reports(text: str) -> Iterator[tuple[str, dict[str, int]]]:
     summaries = _PYTEST.findall(text)
     for summary in summaries:
         yield "pytest", _by_word(summary)
-    for signs in map(Counter, () if summaries else _PYTEST_PROGRESS.findall(text)):
+    if not summaries and (signs := Counter("".join(_PYTEST_PROGRESS.findall(text)))):
         skipped = signs["s"] + signs["x"]
         yield "pytest", {"passed": signs["."] + signs["X"], "fail": signs["F"], "skip": skipped}
     for ran, details in _UNITTEST.findall(text):
