@@ -39,6 +39,7 @@ python3 -c 'import multiprocessing; multiprocessing.Lock()'
 greet > greeting; git add greeting; git commit -qm Greet; echo WORKED
 """
 TEST = """
+test -d by-pip
 by-pip/bin/python -c 'import acme'; by-uv/bin/python -c 'import acme'; node -e 'require("acme")'
 cargo run -q --offline; git log --format=%s | grep Greet
 """
