@@ -268,7 +268,9 @@ def test_known_keys_reach_neither_the_store_nor_a_report(project):
 
     done = project.liftcheck("run", "--cmd", f"{leaky.command} {key}", "--runs", 1, "--out", "out")
 
-    kept = [*project.root.glob(".liftcheck/*"), *project.root.glob("out/*")]
+    kept = [
+        f for top in (".liftcheck", "out") for f in project.root.glob(f"{top}/**/*") if f.is_file()
+    ]
     assert [file.name for file in kept if key.encode() in file.read_bytes()] == []
     assert key not in done.text + project.liftcheck("report").out
     assert "*" * len(key) in (project.root / "out/results.jsonl").read_text()

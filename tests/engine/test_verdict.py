@@ -15,7 +15,7 @@ def test_one_command_says_that_my_skill_helps(project):
     lines = done.out.splitlines()
     assert done.code == 0
     assert lines[0].startswith("Better: tidy helps, scoring 100% with it, 0% without")
-    assert ["Target", "checks", "0%", "100%"] in [line.split() for line in lines]
+    assert "Target checks 0% (0 of 8) 100% (8 of 8)" in [" ".join(line.split()) for line in lines]
     assert "case-1 improved 0% 100% +100 0/2 → 2/2" in done.text
     assert "\x1b" not in done.out + done.err
 
