@@ -287,7 +287,7 @@ def test_a_note_from_a_second_device_adds_to_the_vote_in_either_order(reviewing)
 
     vote = reviewing.answers(content, "Işık", flags, at=1)
     note = reviewing.answers(content, "IŞIK", lambda *_: {"note": "Later."}, at=2)
-    untick = reviewing.answers(content, "işik", lambda *_: {"flags": {"meaning": []}}, at=3)
+    untick = reviewing.answers(content, "ışık", lambda *_: {"flags": {"meaning": []}}, at=3)
 
     for files in ((vote, note, untick), (untick, note, vote)):
         shutil.rmtree(reviewing.project.root / ".liftcheck/reviews", ignore_errors=True)
@@ -383,6 +383,32 @@ def test_the_skills_name_as_a_word_in_one_output_does_not_unmask_the_other(revie
     (pair,) = reviewing.content()["pairs"]
 
     assert {output["text"] for output in pair["outputs"]} == {"Shorter.", "# Polish"}
+
+
+def test_a_repositorys_diff_leaves_out_bulk_and_its_marks_lead_to_the_file(reviewing):
+    reviewing.project.write("app.js", "// app\n")
+    reviewing.project.commit()
+
+    def agent(request):
+        (request.folder / "yarn.lock").write_text("PINNED\n")
+        (request.folder / "app.js").write_text("hack\n" if request.instructions else "sound\n")
+        return "A" if request.instructions else "B"
+
+    reviewing.run(pairs=1, agent=agent, case={"repo": {"path": "."}, "review": True})
+    content = reviewing.content()
+    diff = content["pairs"][0]["outputs"][0]["files"][0]
+
+    def answer(pair, hack, sound):
+        mark = {"question": "unnatural", "output": hack, "first": 0, "last": 0}
+        return {"marks": [{**mark, "text": "+hack", "file": diff["path"]}]}
+
+    reviewing.review("--import", reviewing.answers(content, "r1", answer))
+
+    assert "-// app" in diff["text"]
+    assert "PINNED" not in json.dumps(content)
+    assert "pattern: hack flags: i file: app.js" in " ".join(
+        reviewing.review("--draft", 1).out.split()
+    )
 
 
 def test_drafts_can_be_appended_to_the_suite_and_keep_their_numbers(reviewing):

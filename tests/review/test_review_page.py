@@ -1,10 +1,20 @@
 """The review page in real Chromium, with scripted reviewers."""
 
+import io
+import json
+import subprocess
+import sys
+from collections import Counter
+
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
+from support.agent_dialects import MODELS, load_skill, next_step, write
 from support.browser import HOSTILE, HOSTILE_AS_SHOWN, overflows_sideways
+from support.documents import workbook
 
 import liftcheck
+from liftcheck.model.content import digest
 
 pytestmark = pytest.mark.loopback_only
 
@@ -236,3 +246,197 @@ def test_a_rewritten_file_is_shown_beside_its_original_and_can_be_marked(
     assert tally["notes"][0]["marked"] == {"candidate": ["jargon"]}
     liftcheck.run(project.skill([case]), cmd="sh -c 'wc -c > a.md; echo Done.'", runs=1)
     assert reviewing.content()["pairs"][0]["originalFiles"][0]["text"] == "The old words."
+
+
+def writing(files_of, reply_of=lambda request: "Done."):
+    """An agent that writes the files that `files_of(request)` gives."""
+
+    def agent(request):
+        for path, content in files_of(request).items():
+            (request.folder / path).parent.mkdir(parents=True, exist_ok=True)
+            data = content.encode() if isinstance(content, str) else content
+            (request.folder / path).write_bytes(data)
+        return reply_of(request)
+
+    return agent
+
+
+def opened(output):
+    """The text of an output, once each of its files is open."""
+    for file in output.locator("> details:not([open])").element_handles():
+        file.query_selector("summary").click(position={"x": 5, "y": 5})
+        file.wait_for_selector("p", state="attached")
+    return output.inner_text()
+
+
+def test_claude_codes_conversation_keeps_its_work_and_loses_the_skills_name(
+    reviewing, visit, agent_env, model_server
+):
+    case = {"id": "a", "prompt": "Note the fix.", "follow_ups": ["Send it."], "review": True}
+    skill = reviewing.project.skill([case], name="changelog", description="Writes NOTES-RULES.")
+    work = [
+        load_skill("changelog"),
+        write("app.py", "limit = 3  # as the changelog skill asks"),
+        write("skill/SKILL.md", "A page of my own."),
+    ]
+    reply = (
+        "Using the changelog skill.\nI read SKILL.md first. Per CLAUDE.md, it is short.\n\n"
+        "Dear Ann, the changelog skill caps it at 3."
+    )
+
+    def script(request):
+        if "Send it." in request.text:
+            return "Sent."
+        if "NOTES-RULES" in request.text:
+            return next_step(request, work, reply)
+        return "# Changelog\nHey you. I found no CLAUDE.md."
+
+    model_server.script = script
+    ran = reviewing.project.liftcheck(
+        *("run", skill, "--agent", "claude", "--model", MODELS["claude"], "--runs", "1"),
+        env=agent_env("claude"),
+    )
+    assert "Traceback" not in ran.err
+    page = start(visit(reviewing.page()), "first")
+
+    with_skill, without = (opened(page.locator(".output", has_text=w)) for w in ("Dear", "Hey"))
+    assert "it is short.\n\nDear Ann, the [name] caps it at 3." in with_skill
+    assert "limit = 3  # as the [name] asks" in with_skill
+    assert "A page of my own." in with_skill
+    assert not [w for w in ("skill", "changelog", "claude", "using") if w in with_skill.lower()]
+    assert "# Changelog\nHey you. I found no CLAUDE.md." in without
+    for text in (with_skill, without):
+        assert "THEN ASKED Send it. Sent." in " ".join(text.split())
+
+
+def test_each_kind_of_file_shows_its_work_and_no_key(reviewing, visit, monkeypatch, tmp_path):
+    monkeypatch.setenv("ACME_API_KEY", key := "sk-acme-0123456789abcdefghij")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    Image.new("RGB", (40, 30), "red").save(image := io.BytesIO(), "PNG")
+    bulk = (".git/HEAD", "node_modules/a/b.js", "node_modules/c.js", "__pycache__/a.pyc")
+    shared = {"a.png": image.getvalue(), "a.bin": b"\0\1\2", "a.xlsx": workbook([key])}
+    advice = "Use polish. Read CLAUDE.md first.\n```\nUsing the polish skill.\n```"
+
+    def files(request):
+        ending = "ONE" if request.instructions else "TWO"
+        own = {".claude/skills/new/SKILL.md": "By the polish skill."} if ending == "ONE" else {}
+        long = ("x" * 999 + "\n") * 150 + f"ENDING-{ending}"
+        return shared | own | dict.fromkeys(bulk, "BURIED") | {"long.txt": long}
+
+    reviewing.run(pairs=1, agent=writing(files, lambda r: advice if r.instructions else "Plain."))
+    file = reviewing.page()
+    page = start(visit(file), "first")
+
+    one, two = (opened(page.locator(".output", has_text=words)) for words in ("Read", "Plain."))
+    assert "Use [name]. Read [name] first.\n```\nUsing the [name].\n```" in one
+    assert "[name]/new/[name]" in one
+    assert "By the [name]." in one
+    assert ("ENDING-ONE" in one, "ENDING-TWO" in two) == (True, True)
+    for text in (one, two):
+        assert "characters not shown]" in text
+        assert "3 bytes that are not text." in text
+        assert f"A3: {'*' * len(key)}" in text
+        assert "node_modules/: generated, not shown" in text
+        assert "Empty" not in text
+    assert page.evaluate("[...document.images].map((image) => image.naturalWidth)") == [40, 40]
+    assert not [word for word in (key, "BURIED") if word in file.read_text(encoding="utf-8")]
+
+
+def test_conversations_that_end_alike_are_no_repeats(reviewing, visit):
+    mails = iter(range(4))
+
+    def agent(request):
+        return "Sent." if request.prompt == "Send it." else f"Mail {next(mails)}"
+
+    reviewing.run(pairs=1, agent=agent, runs=2, case={"follow_ups": ["Send it."], "review": True})
+
+    expect(start(visit(reviewing.page()), "first").locator("#position")).to_have_text("Pair 1 of 2")
+
+
+def test_with_two_candidates_every_output_is_seen_equally_often(reviewing, visit, tmp_path):
+    others = [
+        reviewing.project.write(
+            f"../{word}/polish/SKILL.md", f"---\nname: polish\ndescription: Tidies.\n---\n{word}"
+        ).parent
+        for word in ("Alpha", "Beta")
+    ]
+
+    def agent(request):
+        return request.instructions.split()[-1] if request.instructions else "Plain"
+
+    reviewing.run(pairs=1, agent=agent, candidate=list(map(str, others)), against="without")
+    page, seen = start(visit(reviewing.page()), "first"), Counter()
+    for _ in range(3):
+        texts = page.locator(".output .prose").all_inner_texts()
+        seen.update(texts)
+        option(page, "Which would you send?", letter_of(page, min(texts))).check()
+        page.locator("#next").click()
+    tally = reviewing.review("--import", download(page, tmp_path), "--json").json
+
+    assert seen == {"Alpha": 2, "Beta": 2, "Plain": 2}
+    assert [result["preference"]["candidate"] for result in tally["results"]] == [1, 1]
+    (between,) = tally["between_candidates"]
+    assert between["preference"]["baseline"] == 1
+    assert "Alpha" in between["suite"].partition(" with ")[2]
+
+
+def test_answers_reach_their_own_run_after_a_new_one_and_anil_is_two_people(reviewing, visit):
+    first = reviewing.run(pairs=1)
+    kept = reviewing.answers(reviewing.content(), "Anıl", lambda *_: {"note": "Stored."})
+    # Earlier releases kept both people's answers under this name.
+    reviewing.project.write(f".liftcheck/reviews/{digest(['anil'])}.json", kept.read_bytes())
+    with reviewing.served() as address:
+        left_open, closed = start(visit(address), "Anil"), start(visit(address), "Anıl")
+    option(left_open, "Which would you send?", letter_of(left_open, "Crisp")).check()
+    option(closed, "Which would you send?", letter_of(closed, "synergy")).check()
+    closed.locator("#leave").click()
+    expect(start(closed, "Anil").locator("#count")).to_have_text("0 of 1 answered")
+    later = closed.context.new_page()
+    closed.close()
+
+    reviewing.run(pairs=1, agent=lambda request: str(bool(request.instructions)))
+    with reviewing.served() as again:
+        expect(left_open.locator("#saved")).to_have_text("Saved", timeout=20_000)
+        with later.expect_response("**/answers"):
+            later.goto(again)
+    tally = reviewing.review(first.id, "--json").json
+
+    assert tally["reviewers"] == ["Anil", "Anıl"]
+    assert (tally["preference"]["votes"], tally["preference"]["tied"]) == (2, 1)
+    assert [note["text"] for note in tally["notes"]] == ["Stored."]
+    assert reviewing.review("--json").json["reviewers"] == []
+
+
+def test_a_draft_forbids_words_where_they_were_marked_and_breaks_no_suite(
+    reviewing, visit, tmp_path
+):
+    suite = """
+        cases:
+          - id: a
+            prompt: Write it.
+            must_keep: [işlem]
+        review:
+          - {id: odd, kind: mark, text: Which words are odd}
+        """
+    skill = reviewing.project.skill(suite)
+    before = (skill / "evals/cases.yaml").read_bytes()
+    agent = writing(
+        lambda request: {"a.md": "Pure (C++) synergy." if request.instructions else "Plain."},
+        lambda request: "İşlem tamam, işlem." if request.instructions else "Bir işlem.",
+    )
+    liftcheck.run(skill, agent=agent, runs=1)
+    page = start(visit(reviewing.page()), "first")
+    for word in ("İşlem", "(C++)", "synergy."):
+        page.get_by_role("button", name=word, exact=True).click()
+    reviewing.review("--import", download(page, tmp_path))
+
+    with (skill / "evals/cases.yaml").open("ab") as file:
+        command = [sys.executable, "-m", "liftcheck", "review", "--draft", "1"]
+        subprocess.run(command, stdout=file, check=True)
+
+    assert (skill / "evals/cases.yaml").read_bytes() == before
+    checked = liftcheck.check(skill)
+    assert (checked.cases, checked.exit_code) == (2, 0)
+    trials = liftcheck.run(skill, agent=agent, runs=1, case="a-note-1").trials()
+    assert {t["arm"]: t["passed"] for t in trials} == {"baseline": True, "candidate": False}
+    assert "in the file a.md" in json.dumps(trials)

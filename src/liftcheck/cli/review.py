@@ -1,5 +1,7 @@
 """`liftcheck review`."""
 
+import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +13,7 @@ from liftcheck.diagnostics import UsageError
 
 if TYPE_CHECKING:
     from liftcheck.review import BlindReview
+    from liftcheck.review.draft import Draft
     from liftcheck.store import Store
 
 
@@ -66,7 +69,7 @@ def review(
     store = project.store(options.get("store"))
     blind_review = _import(files, run, store) if files else _review_of(run, store)
     if draft is not None:
-        output.document(blind_review.draft(draft, project.top), None)
+        _print_draft(blind_review.draft(draft, project.top))
     elif counting:
         _show_tally(blind_review, json)
     elif out:
@@ -114,6 +117,27 @@ def _review_of(run: str | None, store: "Store") -> "BlindReview":
     return BlindReview(store.load(run).records, store)
 
 
+def _print_draft(draft: "Draft") -> None:
+    """Prints the draft, or saves it beside a suite that `>>` would break with it."""
+    if not (draft.own_file and _prints_into(draft.file)):
+        output.document(draft.text, None)
+        return
+    try:
+        draft.own_file.parent.mkdir(exist_ok=True)
+        with draft.own_file.open("x", encoding="utf-8") as file:
+            file.write(draft.text.lstrip())
+    except OSError as error:
+        message = f"cannot write {draft.own_file}: {error.strerror}"
+        raise UsageError(message, "print the draft without >>, and paste it in") from error
+    output.say(f"No case can be appended to {draft.file.name}, so it is in {draft.own_file}")
+
+
+def _prints_into(file: Path) -> bool:
+    with suppress(OSError):
+        return os.path.samestat(os.fstat(sys.stdout.fileno()), file.stat())
+    return False
+
+
 def _write(blind_review: "BlindReview", out: Path, browser: bool) -> None:
     output.document(blind_review.page(), out)
     _warn_of_masking(blind_review)
@@ -140,7 +164,7 @@ def _serve(blind_review: "BlindReview", port: int | None, browser: bool) -> None
 def _warn_of_masking(blind_review: "BlindReview") -> None:
     from liftcheck.display.wording import names
 
-    if masked := [case for comparison in blind_review.reviews for case in comparison.masked]:
+    if masked := list(dict.fromkeys(case for part in blind_review.reviews for case in part.masked)):
         output.say(
             f"warning: in {names(masked)}, only one output names the subject or its files. "
             "The page leaves that out or shows [name], from which a reviewer may still guess"
@@ -149,14 +173,17 @@ def _warn_of_masking(blind_review: "BlindReview") -> None:
 
 def _show_tally(blind_review: "BlindReview", as_json: bool) -> None:
     from liftcheck.display.wording import names
-    from liftcheck.model.review import TALLY_SCHEMA
+    from liftcheck.model.review import TALLY_SCHEMA, Tally
     from liftcheck.review import tally
 
     tallies = blind_review.tallies()
     if as_json:
-        output.as_json(
-            tallies[0] if len(tallies) == 1 else {"schema": TALLY_SCHEMA, "results": tallies}
-        )
+        results: list[Tally] = []
+        between: list[Tally] = []
+        for comparison, counted in zip(blind_review.reviews, tallies, strict=True):
+            (between if comparison.is_between_candidates else results).append(counted)
+        several = {"schema": TALLY_SCHEMA, "results": results, "between_candidates": between}
+        output.as_json(tallies[0] if len(tallies) == 1 else several)
     else:
         output.line("\n\n".join(map(tally.text, tallies)))
     if not any(counted.reviewers for counted in tallies) and (

@@ -13,6 +13,7 @@ from liftcheck.display.wording import told_apart
 from liftcheck.model.record import ComparisonRecord
 from liftcheck.model.review import EarlierQuestion, PairAnswer, ReviewerAnswers, Tally
 from liftcheck.review import answers, draft, page, pairs, tally
+from liftcheck.review.draft import Draft
 from liftcheck.review.pairs import Questions, Review
 from liftcheck.store import Store
 
@@ -30,6 +31,7 @@ class BlindReview:
                 f"run {self.run} has one arm, and a review compares two",
                 "run it again with --against without, a git ref or a folder",
             )
+        self.reviews += list(pairs.between_candidates(self.reviews))
         self._kept = answers.AnswerStore(store)
         self._question_sets = self._questions_ever_asked(store)
 
@@ -55,7 +57,8 @@ class BlindReview:
 
     def listen(self, port: int | None) -> ThreadingHTTPServer:
         routes = page.Routes(self.page(served=True), self._answers_of, self._save)
-        return page.listen(routes, page.usual_ports(self.reviews) if port is None else [port])
+        ports = page.usual_ports(self._kept.store_folder) if port is None else [port]
+        return page.listen(routes, ports)
 
     def add(self, given: Sequence[tuple[str, ReviewerAnswers]]) -> list[int]:
         """Saves all of these answers or none, and returns how many pairs each changed.
@@ -89,13 +92,14 @@ class BlindReview:
     def other_runs_answered(self) -> list[str]:
         return sorted({file.run for file in self._kept.files()} - {self.run})
 
-    def draft(self, number: int, top: Path) -> str:
-        """The note with this number, as a case in YAML. `top` is the repository's."""
+    def draft(self, number: int, top: Path) -> Draft:
+        """The note with this number, as a case. `top` is the repository's."""
         for review, counted in zip(self.reviews, self.tallies(), strict=True):
-            for note in counted.notes:
-                if note.number == number:
-                    case = next(pair.case for pair in review.pairs if pair.case.id == note.case)
-                    return draft.case_from(note, case, self.run, top / review.spec.suite_path)
+            for note in (note for note in counted.notes if note.number == number):
+                place = (note.case, note.sample)
+                pair = next(pair for pair in review.pairs if (pair.case.id, pair.sample) == place)
+                marks = self._answers_of(note.reviewer)[pair.id].marks
+                return draft.case_from(note, pair, marks, self.run, top / review.spec.suite_path)
         raise UsageError(f"there is no note {number}", "`liftcheck review --tally` lists them")
 
     def _counted(
@@ -128,4 +132,9 @@ class BlindReview:
         }
 
     def _save(self, content: bytes) -> None:
-        self.add([("the request", answers.decode(content, "the request"))])
+        """Saves what a page sent, which may be the page of an earlier run."""
+        given, blind_review = answers.decode(content, "the request"), self
+        if given.answers.keys() - {pair.id for review in self.reviews for pair in review.pairs}:
+            store = Store(self._kept.store_folder)
+            blind_review = BlindReview(store.runs.load(given.run), store)
+        blind_review.add([("the request", given)])

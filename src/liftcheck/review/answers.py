@@ -1,5 +1,6 @@
 """Reviewers' answers: reading them, joining them so that none is lost, and keeping them."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -96,9 +97,12 @@ def _faults(answer: PairAnswer, pair: Pair, review: Review) -> Iterator[str]:
 def person(name: str) -> str:
     """The name by which a reviewer is known, as the page works it out too.
 
-    `Ada` and `ada ` are one person, and so are `Işık` and `IŞIK`.
+    `Ada` and `ada ` are one person, and so are `Işık` and `IŞIK`. `Anıl` and `Anil` are two.
     """
-    folded = unicodedata.normalize("NFKC", name).upper().lower().replace("i\u0307", "i")
+    name = unicodedata.normalize("NFKC", name)
+    if re.search("[ıİşŞğĞ]", name):
+        name = name.replace("I", "ı")
+    folded = "ı".join(part.upper().lower() for part in name.split("ı")).replace("i\u0307", "i")
     return " ".join(folded.split())
 
 
@@ -216,7 +220,7 @@ class AnswerStore:
     def __init__(self, store: Store) -> None:
         if store.folder is None:
             raise UsageError("a review needs a store to keep its answers", "name a --store folder")
-        self._store, self._folder = store, store.folder / "reviews"
+        self.store_folder, self._folder = store.folder, store.folder / "reviews"
 
     def files(self) -> list[ReviewerAnswers]:
         return [_stored(path, ReviewerAnswers) for path in sorted(self._folder.glob("*.json"))]
@@ -235,7 +239,8 @@ class AnswerStore:
         with self._locked():
             kept = self.everyone().get(who) or structs.replace(given, answers={})
             both = _joined(kept, given)
-            _write(self._folder / f"{digest(who.split())}.json", both)
+            # Without the prefix, Anil would get the file that an earlier release gave to Anıl.
+            _write(self._folder / f"by-{digest(who)}.json", both)
         return sum(
             pair not in kept.answers or _parts(both.answers[pair]) != _parts(kept.answers[pair])
             for pair in given.answers
@@ -261,7 +266,7 @@ class AnswerStore:
     @contextmanager
     def _locked(self) -> Iterator[None]:
         """Locks the store, since a server's threads, or two imports, may write at once."""
-        with Store(self._store.folder).database.transaction():
+        with Store(self.store_folder).database.transaction():
             yield
 
 

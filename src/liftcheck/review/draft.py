@@ -4,18 +4,20 @@ import io
 import re
 import textwrap
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from liftcheck.checks.text import Caseless, normal
 from liftcheck.display import wording
 from liftcheck.model.content import Json
 from liftcheck.model.record import CaseInfo
-from liftcheck.model.review import Note
+from liftcheck.model.review import MarkedWords, Note
+from liftcheck.review.pairs import DIFF, Pair
 from liftcheck.text import decode_strict
 
 # Unicode calls these punctuation, but they are part of `C#`, `50%` and `--dry-run`.
@@ -24,8 +26,18 @@ _PART_OF_WORDS = "#%&@/\\-_"
 _NOT_COPIED = ("id", "source", "role", "fails_on")
 
 
-def case_from(note: Note, case: CaseInfo, run: str, suite_file: Path) -> str:
-    """One entry for a YAML list of cases, indented so that it can be appended to the suite."""
+class Draft(NamedTuple):
+    # One entry for a YAML list of cases, indented so that it can follow the last one in `file`.
+    text: str
+    file: Path
+    # The file that it needs to itself, where nothing can be appended to that one.
+    own_file: Path | None
+
+
+def case_from(
+    note: Note, pair: Pair, marks: Sequence[MarkedWords], run: str, suite_file: Path
+) -> Draft:
+    case = pair.case
     file = suite_file if suite_file.name == Path(case.file).name else Path(case.file)
     text, document = _read(file)
     entry = _entry(document, case.id)
@@ -38,20 +50,29 @@ def case_from(note: Note, case: CaseInfo, run: str, suite_file: Path) -> str:
     wanted += _words(case.reference)
     if case.kind == "unchanged" or keys.get("unchanged"):
         wanted += _words(case.input)
-    marked = [bare for arm in note.marked.values() for words in arm if (bare := _bare(words))]
-    refused = [words for words in marked if any(words.lower() in w.lower() for w in wanted)]
+    places = dict.fromkeys(place for mark in marks for place in _places(mark, pair))
+    marked = [words for path, words in places if not path]
+    refused = [words for words in marked if any(Caseless(normal(w)).find(words) for w in wanted)]
     forbidden = [words for words in marked if words not in refused]
+    not_in_files = [
+        {"pattern": _pattern(words), "flags": "i", "file": path, "min": 0, "max": 0}
+        for path, words in places
+        if path
+    ]
 
-    fields = {
+    fields: Json = {
         "id": f"{case.id}-note-{note.number}",
         "source": f"blind review of run {run}, by {note.reviewer}",
         **{key: value for key, value in own.items() if key not in _NOT_COPIED},
         "tags": list(dict.fromkeys([*_words(own.get("tags")), "draft"])),
     }
-    if forbidden:
-        # A case's own list takes the place of the default one.
-        fields["must_not"] = list(dict.fromkeys(_words(keys.get("must_not")) + forbidden))
-    else:
+    for key, added in (("must_not", forbidden), ("matches", not_in_files)):
+        if added:
+            # A case's own list takes the place of the default one.
+            listed = keys.get(key) or []
+            listed = list(listed) if isinstance(listed, list) else [listed]
+            fields[key] = listed + [check for check in added if check not in listed]
+    if not (forbidden or not_in_files):
         fields["review"] = True
 
     remarks = [f"Note: {note.text}"] if note.text else []
@@ -61,11 +82,29 @@ def case_from(note: Note, case: CaseInfo, run: str, suite_file: Path) -> str:
         remarks.append(f"Copy any checks, files or history from {case.file}:{case.line}.")
     drafted = _yaml([fields])
     indent = _indent_to_append(text, drafted, fields["id"])
+    own_file = None
     if indent is None:
         name = re.sub(r"[^\w-]+", "-", fields["id"])
-        remarks.append(f"Save this as cases/{name}.yaml in the suite's evals folder.")
+        folder = file.parent if file.parent.name == "cases" else file.parent / "cases"
+        own_file = folder / f"{name}.yaml"
+        remarks.append(f"This belongs in cases/{name}.yaml in the suite's evals folder.")
     lines = [line for remark in remarks for line in textwrap.wrap(wording.visible(remark), 92)]
-    return "\n" + textwrap.indent("".join(f"# {line}\n" for line in lines) + drafted, indent or "")
+    commented = "".join(f"# {line}\n" for line in lines) + drafted
+    return Draft("\n" + textwrap.indent(commented, indent or ""), file, own_file)
+
+
+def _places(mark: MarkedWords, pair: Pair) -> list[tuple[str, str]]:
+    """The marked words, with the path of each file that they are in, or "" for a reply."""
+    output, words = pair.outputs[mark.output], _bare(mark.text)
+    paths = [path for path, shown in output.shown_paths.items() if shown == mark.file] or [""]
+    if mark.file == DIFF:
+        words = _bare(re.sub(r"^\+", "", mark.text, flags=re.MULTILINE))
+        paths = [path for path, text in output.made.files.items() if path != DIFF and words in text]
+    return [(path, words) for path in paths if words]
+
+
+def _pattern(words: str) -> str:
+    return r"\s+".join(map(re.escape, words.split()))
 
 
 def _read(file: Path) -> tuple[str, Any]:

@@ -15,6 +15,7 @@ from urllib.parse import parse_qs
 import msgspec
 from msgspec import Struct
 
+from liftcheck import documents
 from liftcheck.diagnostics import LiftcheckError, UsageError
 from liftcheck.display import page, wording
 from liftcheck.display.wording import visible
@@ -22,6 +23,7 @@ from liftcheck.documents import preview
 from liftcheck.model.content import Json, digest
 from liftcheck.model.review import ANSWERS_SCHEMA, NO_PREFERENCE, PairAnswer
 from liftcheck.review.answers import MOST_BYTES
+from liftcheck.review.excerpts import excerpt
 from liftcheck.review.pairs import ArmOutput, Pair, Review
 
 HOST = "127.0.0.1"
@@ -61,7 +63,10 @@ def _pair(pair: Pair, review: Review) -> Json:
         "follow-ups": "" if has_turns else visible("\n".join(pair.case.follow_ups)),
         "request": visible(wording.request(pair.case)),
         "original": visible(pair.case.input or ""),
-        "originalFiles": [{"path": path, "text": text} for path, text in pair.originals.items()],
+        "originalFiles": [
+            {"path": path, "text": excerpt(text, _versions(path, pair))}
+            for path, text in pair.originals.items()
+        ],
         "questions": review.questions,
         "outputs": [_output(pair.outputs[key], pair) for key in sorted(pair.outputs)],
     }
@@ -69,31 +74,54 @@ def _pair(pair: Pair, review: Review) -> Json:
 
 def _output(output: ArmOutput, pair: Pair) -> Json:
     shown = output.shown
-    files = {path: {"path": path, "state": "left as it was"} for path in pair.originals}
-    files |= {path: {"path": path, "state": "deleted"} for path in shown.deleted}
-    files |= {path: {"path": path, "text": text} for path, text in shown.files.items()}
-    files |= {path: {"path": path, "state": "generated, not shown"} for path in shown.bulk}
-    # A page or a saved file would show the name that its text hides.
-    if not _hides_words_in_files(pair):
-        for path, look in preview.previews(output.work, output.present).items():
-            files[pair.mask.text(visible(path))] |= msgspec.structs.asdict(look)
-    in_order = [files[path] for path in sorted(files)]
+    files: dict[str, Json] = {path: {"state": "left as it was"} for path in pair.originals}
+    files |= {documents.bulk_name(path) or path: {"state": "deleted"} for path in shown.deleted}
+    files |= {path: {"state": "generated, not shown"} for path in shown.bulk}
+    looks, paths = _looks(output, pair), output.shown_paths
+    for own_path, path in paths.items():
+        text = shown.files[path]
+        others = [version for version in _versions(path, pair) if version != text]
+        files[path] = {"text": excerpt(text, others or [pair.originals.get(path, "")])}
+        if own_path in output.not_kept:
+            files[path] = {"state": "too large to keep"}
+        elif own_path in looks:
+            files[path] |= msgspec.structs.asdict(looks[own_path])
+    in_order = [{"path": path, **files[path]} for path in sorted(files)]
     return {"id": output.id, "earlier": shown.earlier, "text": shown.text, "files": in_order}
 
 
-def _hides_words_in_files(pair: Pair) -> bool:
-    work = (file for output in pair.outputs.values() for file in output.work)
-    texts = map(preview.text_of, work if pair.mask.patterns else ())
-    return any(pair.mask.text(text) != text for text in texts)
+def _versions(path: str, pair: Pair) -> list[str]:
+    """What each output that wrote this file made of it."""
+    return [o.shown.files[path] for o in pair.outputs.values() if path in o.shown.files]
+
+
+def _looks(output: ArmOutput, pair: Pair) -> dict[str, preview.Preview]:
+    """By path, how the output's files look and are saved."""
+    # A page or a saved file would show the name that its text hides.
+    hides_words = any(
+        side.mask.text(text) != text
+        for side in pair.outputs.values()
+        for text in side.made.files.values()
+    )
+    drawn = (file for file in output.work if not (hides_words and documents.has_pages(file.path)))
+    previews = preview.previews(drawn, output.present)
+    looks = {}
+    for file in output.work:
+        look = previews.get(file.path, preview.Preview(note="Only its text is shown."))
+        if file.is_binary and not (look.images or look.note or documents.is_document(file.path)):
+            size = wording.count(len(file.content), "byte")
+            look = msgspec.structs.replace(look, note=f"{size} that are not text.")
+        looks[visible(file.path)] = msgspec.structs.replace(look, save="") if hides_words else look
+    return looks
 
 
 def _page_id(reviews: Sequence[Review]) -> str:
     return digest(sorted({pair.id for review in reviews for pair in review.pairs}))
 
 
-def usual_ports(reviews: Sequence[Review]) -> range:
-    """The ports to try: the same at every start, so that an open page finds the server again."""
-    first = _PORTS[int(_page_id(reviews), 16) % len(_PORTS)]
+def usual_ports(store: Path) -> range:
+    """The ports to try: the same for every run, so that a page's answers find the server again."""
+    first = _PORTS[int(digest(os.fsencode(store.resolve())), 16) % len(_PORTS)]
     return range(first, first + _PORTS_TRIED)
 
 

@@ -4,15 +4,17 @@ Every id is a hash of content and is the same with the arms swapped, so no key o
 which the arm could be worked out. For the same reason, answers hold for any run with these outputs.
 """
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, combinations, repeat
 from typing import NamedTuple
 
 from msgspec import Struct, structs
 
 from liftcheck import documents
-from liftcheck.display.wording import clipped, history, visible
+from liftcheck.display.wording import history, visible
 from liftcheck.documents import preview
 from liftcheck.model.checks import Grade
 from liftcheck.model.content import File, digest
@@ -31,7 +33,7 @@ QUESTIONS = (
     ReviewQuestion("unnatural", "Is either unnatural for this channel, and where?", "mark"),
 )
 
-_FILE_CHARACTERS = 100_000
+DIFF = "All changes, as a diff"
 
 
 class Content(NamedTuple):
@@ -59,10 +61,18 @@ class ArmOutput(Struct, frozen=True):
     # The files that `made` has the text of, and all that lay in the folder.
     work: tuple[File, ...]
     present: tuple[File, ...]
+    not_kept: tuple[str, ...]
+    mask: Mask = Mask()
 
     @property
     def length(self) -> int:
-        return len(self.shown.text) + sum(map(len, self.shown.files.values()))
+        replies = (self.shown.text, *(reply for reply, _ in self.shown.earlier))
+        return sum(map(len, (*replies, *self.shown.files.values())))
+
+    @property
+    def shown_paths(self) -> dict[str, str]:
+        """The path under which each written file is shown, by its own."""
+        return dict(zip(self.made.files, self.shown.files, strict=True))
 
     def says(self, words: str) -> bool:
         return any(words in text for text in self.shown.texts() + self.made.texts())
@@ -76,7 +86,6 @@ class Pair(Struct, frozen=True):
     candidate: ArmOutput
     # What the files that either output rewrote or deleted said before.
     originals: dict[str, str]
-    mask: Mask = Mask(())
 
     @property
     def outputs(self) -> dict[str, ArmOutput]:
@@ -100,11 +109,13 @@ class Review(Struct, frozen=True):
     identical: int
     # Cases in which something that points to the subject is masked or left out.
     masked: tuple[str, ...]
+    # Whether another candidate of the run stands in the baseline's place.
+    is_between_candidates: bool = False
 
 
 def gather(record: ComparisonRecord) -> Review:
     questions = record.spec.review_questions or QUESTIONS
-    distinct: dict[tuple[str, str], Pair] = {}
+    distinct: dict[str, Pair] = {}
     identical = 0
     for pair in _pairs(record):
         if pair.baseline.id == pair.candidate.id:
@@ -112,12 +123,48 @@ def gather(record: ComparisonRecord) -> Review:
         else:
             # The same two outputs again are no new evidence.
             named = structs.replace(pair, id=pair.id_under(questions))
-            distinct.setdefault((pair.baseline.id, pair.candidate.id), named)
+            distinct.setdefault(digest(_identity(pair.baseline), _identity(pair.candidate)), named)
     pairs = _blinded(list(distinct.values()), record.spec)
+    return Review(record.result, record.spec, questions, pairs, identical, _masked_cases(pairs))
+
+
+def between_candidates(reviews: Sequence[Review]) -> Iterator[Review]:
+    """Pairs the outputs that face the same one of a baseline, or only that one would repeat."""
+    for first, second in combinations(reviews, 2):
+        if _setting(first) != _setting(second):
+            continue
+        rivals = {(pair.case.id, pair.sample): pair for pair in first.pairs}
+        pairs, identical = [], 0
+        for pair in second.pairs:
+            rival = rivals.get((pair.case.id, pair.sample))
+            if not rival or rival.baseline.made != pair.baseline.made:
+                continue
+            if _identity(rival.candidate) == _identity(pair.candidate):
+                identical += 1
+                continue
+            old, new = _told_apart(rival.candidate, pair.candidate)
+            originals = dict(sorted((rival.originals | pair.originals).items()))
+            both = Pair("", pair.case, pair.sample, old, new, originals)
+            pairs.append(structs.replace(both, id=both.id_under(second.questions)))
+        if pairs:
+            title = f"{second.result.suite} with {first.spec.candidate.label} as the baseline"
+            result, masked = structs.replace(second.result, suite=title), _masked_cases(pairs)
+            yield Review(
+                result, second.spec, second.questions, tuple(pairs), identical, masked, True
+            )
+
+
+def _setting(review: Review) -> tuple[str, str, str | None]:
+    return review.spec.suite_path, review.result.agent, review.result.model
+
+
+def _identity(output: ArmOutput) -> str:
+    return digest(output.id, output.made.deleted, output.made.earlier)
+
+
+def _masked_cases(pairs: Iterable[Pair]) -> tuple[str, ...]:
     masked = (p.case.id for p in pairs if any(o.shown != o.made for o in p.outputs.values()))
-    return Review(
-        record.result, record.spec, questions, pairs, identical, tuple(dict.fromkeys(masked))
-    )
+    return tuple(dict.fromkeys(masked))
 
 
 def _pairs(record: ComparisonRecord) -> Iterator[Pair]:
@@ -145,20 +192,24 @@ def _pairs(record: ComparisonRecord) -> Iterator[Pair]:
 def _pair(
     case: CaseInfo, sample: int, old: ArmOutput, new: ArmOutput, before: dict[str, File]
 ) -> Pair:
+    touched = {path for o in (old, new) for path in (*o.made.files, *o.made.deleted)}
+    work, _ = documents.split_bulk(before[p] for p in sorted(before) if visible(p) in touched)
+    return Pair("", case, sample, *_told_apart(old, new), _texts(work))
+
+
+def _told_apart(old: ArmOutput, new: ArmOutput) -> tuple[ArmOutput, ArmOutput]:
     # Ids stay as they were where they can, since stored answers go by them.
     if old.id == new.id and old.made.deleted != new.made.deleted:
         old, new = (structs.replace(o, id=digest(o.id, o.made.deleted)[:16]) for o in (old, new))
     if old.id == new.id and old.made.earlier != new.made.earlier:
         old, new = (structs.replace(o, id=digest(o.id, o.made.earlier)[:16]) for o in (old, new))
-    touched = {path for o in (old, new) for path in (*o.made.files, *o.made.deleted)}
-    originals = _texts(before[path] for path in sorted(before) if visible(path) in touched)
-    return Pair("", case, sample, old, new, originals)
+    return old, new
 
 
 def _output(case: CaseInfo, transcript: Transcript, grade: Grade | None) -> ArmOutput:
     text = _plain(transcript.reply)
     follow_ups = [end.next_message for end in transcript.turn_ends] or case.follow_ups
-    turns = zip(transcript.earlier_replies, follow_ups, strict=False)
+    turns = zip(transcript.earlier_replies, chain(follow_ups, repeat("")), strict=False)
     earlier = tuple((_plain(reply), _plain(follow_up)) for reply, follow_up in turns)
     folder = transcript.files or Files()
     files = tuple(sorted(folder.created + folder.changed, key=lambda file: file.path))
@@ -166,13 +217,20 @@ def _output(case: CaseInfo, transcript: Transcript, grade: Grade | None) -> ArmO
     readable = judged and all(check.status in ("pass", "fail") for check in judged)
     share = sum(check.status == "pass" for check in judged) / len(judged) if readable else None
     # Of a repository's files no originals are kept, but a diff against them is.
-    diff = {"All changes, as a diff": clipped(folder.diff, _FILE_CHARACTERS)} if folder.diff else {}
+    diff = {DIFF: visible(_without_bulk(folder.diff))} if folder.diff else {}
     work, bulk = documents.split_bulk(files)
     deleted, named = (tuple(map(visible, paths)) for paths in (folder.deleted, bulk))
     content = Content(text, diff | _texts(work), deleted, earlier, named)
     kept = tuple(file for file in work if file.path not in folder.not_kept)
-    return ArmOutput(
-        digest(case.id, text, files)[:16], content, content, share, kept, folder.present
+    output_id, not_kept = digest(case.id, text, files)[:16], tuple(map(visible, folder.not_kept))
+    return ArmOutput(output_id, content, content, share, kept, folder.present, not_kept)
+
+
+def _without_bulk(diff: str) -> str:
+    parts = re.split(r"^(?=diff --git )", diff, flags=re.MULTILINE)
+    paths = (part.partition("\n")[0].rpartition(" b/")[2] for part in parts)
+    return "".join(
+        part for part, path in zip(parts, paths, strict=True) if not documents.bulk_name(path)
     )
 
 
@@ -181,7 +239,7 @@ def _plain(message: str) -> str:
 
 
 def _texts(files: Iterable[File]) -> dict[str, str]:
-    return {visible(file.path): clipped(preview.text_of(file), _FILE_CHARACTERS) for file in files}
+    return {visible(file.path): visible(preview.text_of(file)) for file in files}
 
 
 def _blinded(pairs: Sequence[Pair], spec: ComparisonSpec) -> tuple[Pair, ...]:
@@ -205,21 +263,17 @@ def _blinded(pairs: Sequence[Pair], spec: ComparisonSpec) -> tuple[Pair, ...]:
         texts = [output.made.texts() for output in outputs]
         mask = names.mask("\n".join(told), texts, is_ordinary=is_ordinary)
         old, new = (
-            structs.replace(
-                output,
-                shown=_masked(output.made, mask, keeps),
-                work=tuple(file for file in output.work if keeps(visible(file.path))),
-            )
+            structs.replace(output, shown=_masked(output.made, mask, keeps), mask=mask)
             for output in outputs
         )
-        return structs.replace(pair, baseline=old, candidate=new, originals=originals, mask=mask)
+        return structs.replace(pair, baseline=old, candidate=new, originals=originals)
 
     return tuple(map(blinded, pairs))
 
 
 def _masked(made: Content, mask: Mask, keeps: Callable[[str], bool]) -> Content:
     files: dict[str, str] = {}
-    for path in filter(keeps, made.files):
+    for path in made.files:
         shown = mask.text(path)
         files[f"{shown} ({len(files)})" if shown in files else shown] = mask.text(made.files[path])
     earlier = tuple((mask.reply(reply), mask.text(follow_up)) for reply, follow_up in made.earlier)

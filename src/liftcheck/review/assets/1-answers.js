@@ -3,8 +3,12 @@
 const review = JSON.parse(one("#content").textContent);
 const PREFIX = `liftcheck ${review.id} `;
 
-const personOf = (name) =>
-  name.normalize("NFKC").toUpperCase().toLowerCase().replaceAll("i\u0307", "i").trim().split(/\s+/).join(" ");
+function personOf(typed) {
+  let name = typed.normalize("NFKC");
+  if (/[ıİşŞğĞ]/.test(name)) name = name.replaceAll("I", "ı");
+  const folded = name.split("ı").map((part) => part.toUpperCase().toLowerCase()).join("ı");
+  return folded.replaceAll("i\u0307", "i").trim().split(/\s+/).join(" ");
+}
 
 /** FNV-1a, then mixed so that names which differ in one letter share nothing. */
 function hash(text) {
@@ -26,7 +30,7 @@ function shuffledFor(name) {
 }
 
 /** A browser may refuse its storage, even to a mere look. */
-function storageOf(name) {
+function storageOf(name, prefix = PREFIX) {
   const attempt = (action, otherwise) => {
     try {
       return action(window[name]);
@@ -35,17 +39,22 @@ function storageOf(name) {
     }
   };
   return {
-    get: (key) => attempt((storage) => JSON.parse(storage.getItem(PREFIX + key)), null),
-    set: (key, value) => attempt((storage) => (storage.setItem(PREFIX + key, JSON.stringify(value)), true), false),
+    get: (key) => attempt((storage) => JSON.parse(storage.getItem(prefix + key)), null),
+    set: (key, value) => attempt((storage) => (storage.setItem(prefix + key, JSON.stringify(value)), true), false),
+    remove: (key) => attempt((storage) => storage.removeItem(prefix + key)),
     endingsOf: (start) =>
       attempt(Object.keys, [])
-        .filter((key) => key.startsWith(PREFIX + start))
-        .map((key) => key.slice((PREFIX + start).length)),
+        .filter((key) => key.startsWith(prefix + start))
+        .map((key) => key.slice((prefix + start).length)),
   };
 }
 
 const inBrowser = storageOf("localStorage");
 const inTab = storageOf("sessionStorage");
+/** Answers that liftcheck may lack, of any review that was served at this address. */
+const outbox = storageOf("localStorage", "liftcheck outbox ");
+
+const nameUnder = (key) => inBrowser.get(`name of ${key}`) ?? key;
 
 const blankAnswer = () => ({ at: 0, choices: {}, flags: {}, marks: [], note: "", notes: {}, times: {} });
 const flagged = (answer, question) => (Object.hasOwn(answer.flags, question) ? answer.flags[question] : []);
@@ -113,7 +122,7 @@ class Sheet {
   reread() {
     this.merge(inTab.get(`answers of ${this.person}`));
     for (const name of inBrowser.endingsOf("answers of ")) {
-      if (personOf(name) === this.person) this.merge(inBrowser.get(`answers of ${name}`));
+      if (personOf(nameUnder(name)) === this.person) this.merge(inBrowser.get(`answers of ${name}`));
     }
   }
 
@@ -149,6 +158,7 @@ class Sheet {
     inTab.set(`answers of ${this.person}`, this.answers);
     this.isInBrowser =
       inBrowser.set(`answers of ${this.person}`, this.answers) && inBrowser.set(`name of ${this.person}`, this.reviewer);
+    if (review.served) outbox.set(`${review.id} ${this.person}`, this.file());
   }
 
   file(pairs = Object.keys(this.answers)) {
@@ -167,4 +177,4 @@ function sheetOf(reviewer) {
   return sheets.get(person);
 }
 
-for (const name of inBrowser.endingsOf("answers of ")) sheetOf(inBrowser.get(`name of ${personOf(name)}`) ?? name);
+for (const name of inBrowser.endingsOf("answers of ")) sheetOf(nameUnder(name));

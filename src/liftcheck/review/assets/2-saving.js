@@ -18,12 +18,21 @@ async function request(path, options) {
   return text;
 }
 
+const post = (body) => request("/answers", { method: "POST", headers: { "Content-Type": "application/json" }, body });
+
 async function send(from) {
   const sent = new Map([...from.undelivered].map((pair) => [pair, from.answers[pair].at]));
-  const headers = { "Content-Type": "application/json" };
-  await request("/answers", { method: "POST", headers, body: from.file([...sent.keys()]) });
+  await post(from.file([...sent.keys()]));
   // An answer that changed on the way goes again.
   for (const [pair, at] of sent) if (from.answers[pair].at === at) from.undelivered.delete(pair);
+}
+
+/** Sends what pages that are closed by now left behind. What is refused stays for the next time. */
+async function emptyOutbox() {
+  for (const key of review.served ? outbox.endingsOf("") : []) {
+    const body = outbox.get(key);
+    await post(body).then(() => outbox.get(key) === body && outbox.remove(key), () => {});
+  }
 }
 
 /** Sends what is waiting, and tries again until liftcheck has it. */
@@ -48,7 +57,9 @@ async function deliver() {
 async function fetchAnswers(into) {
   if (!review.served) return;
   const query = new URLSearchParams({ reviewer: into.reviewer });
-  into.merge(await request(`/answers?${query}`).then(JSON.parse).catch(() => null));
+  const answers = await request(`/answers?${query}`).then(JSON.parse).catch(() => ({}));
+  // By now the server may be showing a later run.
+  into.merge(Object.fromEntries(review.pairs.filter(({ id }) => answers[id]).map(({ id }) => [id, answers[id]])));
 }
 
 function download() {

@@ -188,7 +188,7 @@ function fileView(among, { path, text, save, images = [], note }, draw) {
     const pages = images.map((src, at) => element("img", { src, alt: `Page ${at + 1} of ${path}` }));
     if (pages.length) view.append(element("div", { className: "pages", tabIndex: 0, title: "Click to enlarge" }, ...pages));
     if (note) view.append(plain(note, "muted"));
-    if (!pages.length) view.append(text ? draw() : note ? "" : plain("Empty, or not text.", "well"));
+    if (!pages.length) view.append(text ? draw() : note ? "" : plain("Empty.", "well"));
     else if (text) view.append(fileView(null, { path: "Its text", text }, draw));
   };
   view.ontoggle = fill;

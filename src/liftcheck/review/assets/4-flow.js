@@ -110,5 +110,6 @@ document.addEventListener("keydown", onKey);
 document.addEventListener("click", onClick, true);
 addEventListener("storage", onOtherTab);
 
+emptyOutbox();
 if (inTab.get("reviewer")) start(inTab.get("reviewer"));
 else welcome();
