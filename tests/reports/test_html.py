@@ -2,10 +2,13 @@
 
 import itertools
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
+from support.agent_dialects import MODELS, load_skill, write
 from support.browser import HOSTILE, HOSTILE_AS_SHOWN, overflows_sideways
+from support.documents import workbook
 from support.model_server import Call, Say
 
 import liftcheck
@@ -106,7 +109,7 @@ def test_a_square_opens_its_sample(mixed_run, show):
     wobbly = case(show(mixed_run), "wobbly")
 
     for status in ("pass", "fail"):
-        wobbly.locator(f"[data-arm=candidate] .square.{status}").click()
+        wobbly.locator(f"[data-arm=candidate] .square.{status}:not(.fresh)").click()
         expect(wobbly.locator(".trial:visible .chip").last).to_have_text(status)
 
 
@@ -156,7 +159,8 @@ def test_a_large_run_builds_only_the_cases_that_are_opened(project, show):
     assert page.locator(".trial").count() <= 300
     page.get_by_role("button", name="Show more").click()
     assert len(listed(page)) == 200
-    page.get_by_role("searchbox").fill("case-249")
+    page.get_by_role("searchbox").fill("case-249 <script>")
+    assert listed(page) == ["case-249"]
     expect(opened(page, "case-249").last.locator(".reply")).to_have_text(
         f"case-249 {HOSTILE_AS_SHOWN}"
     )
@@ -307,11 +311,13 @@ def test_keys_stay_with_the_comparison_in_view_and_back_returns(project, show):
     expect(second.locator(".case > summary").last).to_be_focused()
 
     miss = second.locator(".finding", has_text="Wrong in 1 case").get_by_role("link")
-    expect(miss).to_have_text('2 "Query 2?"')
+    expect(miss).to_have_text('case 2 "Query 2?"')
     miss.evaluate("link => link.scrollIntoView({block: 'end'})")
     before = page.evaluate("scrollY")
     miss.click()
     expect(second.locator(".case[open] .name")).to_contain_text("Query 2?")
+    expect(second.locator(".case[open] > summary")).to_be_focused()
+    expect(page.locator(".in-view")).to_contain_text("twin (skills/b/")
     assert page.evaluate("scrollY") > before
     page.go_back()
     expect(miss).to_be_in_viewport()
@@ -367,3 +373,126 @@ def test_a_conversation_stored_without_events_claims_no_order_for_its_calls(proj
 
     expect(shown.locator(".timeline li")).to_have_text(["Agent done", "User Go on."])
     expect(shown.locator(".also li b")).to_have_text(["look", "look"])
+
+
+def test_one_page_tells_the_truth_of_a_refuted_fix_errors_commits_and_the_judge(
+    project, show, monkeypatch
+):
+    project.write("skills/tidy/evals/notes.txt", "Buy milk.")
+    lucky = {"id": "lucky", "prompt": "Lucky", "must_not": ["bad"]}
+    lucky |= {"system": "Speak softly.", "files": ["notes.txt"]}
+    others = [
+        {"id": "down", "prompt": "Down", "must_not": ["bad"]},
+        {"id": 7, "prompt": "Judged", "judge": "It is kind."},
+    ]
+    skill = project.skill([lucky, *others])
+    luck = iter(["a walrus"])
+
+    def agent(request):
+        if request.prompt == "Down":
+            raise RuntimeError("the line is dead")
+        return next(luck, "bad") if request.prompt == "Lucky" and request.instructions else "bad"
+
+    def strict(request):
+        return "VERDICT: FAIL"
+
+    options = {"agent": agent, "judge": strict, "model": "small", "runs": 1, "jobs": 1}
+    commits = []
+    for _ in range(2):
+        commits.insert(0, project.commit()[:7])
+        luck = iter(["a walrus"])
+        result = liftcheck.run(skill, confirm=True, fresh=True, **options)
+    page = show(result, viewport={"width": 390, "height": 700})
+
+    expect(page.locator("[data-filter=fixed]")).to_have_text("Fixed 0")
+    expect(page.locator("[data-filter=flaky]")).to_have_text("Flaky 1")
+    expect(case(page, "lucky").locator("summary.row .chip")).to_have_text("unconfirmed")
+    expect(page.locator("table.errors")).to_contain_text("the line is dead")
+    expect(page.locator(".warnings")).to_contain_text("Fail in both arms: case 7.")
+    expect(page.locator(".facts dt:text-is('Judge') + dd")).to_have_text(re.compile("strict$"))
+    expect(page.locator("#r1-history tbody code")).to_have_text(commits)
+    expect(page.locator("#r1-history .plot").last).to_contain_text(f"this run at {commits[0]}")
+    page.get_by_role("searchbox").fill("walrus")
+    assert listed(page) == ["lucky"]
+    expect(opened(page, "lucky").last.locator(".reply")).to_have_text("a walrus")
+    names = case(page, "lucky").locator(".picker").last.get_by_role("button").all_inner_texts()
+    assert names == ["1", *(f"F{number}" for number in range(1, len(names)))]
+    expect(case(page, "lucky").locator(".task")).to_contain_text("Speak softly.")
+    page.locator(".fixtures summary", has_text="notes.txt").click()
+    expect(page.get_by_text("Buy milk.")).to_be_visible()
+    expect(page.locator(".in-view")).to_have_text(re.compile(r"tidy · .*\(small\)"))
+    assert page.locator("nav a").count() == 4
+    for entry in page.locator("nav a").all():
+        expect(entry).to_be_in_viewport(ratio=1)
+    assert not overflows_sideways(page)
+
+
+def test_a_candidate_that_is_worse_shares_no_rank_with_one_that_is_not(project, show):
+    cases = [{"id": f"c{n}", "prompt": str(n), "must_not": ["bad"]} for n in range(12)]
+    project.skill(cases, body="12")
+    for name, mastered in (("poor", 0), ("fair", 10)):
+        project.write(f"{name}.md", f"---\nname: tidy\ndescription: Tidies text.\n---\n{mastered}")
+
+    async def agent(request):
+        mastered = int(request.instructions.split()[-1])
+        is_good = int(request.prompt) < mastered if mastered else int(request.prompt) < 4
+        return "good" if is_good else "bad"
+
+    result = liftcheck.run(agent=agent, candidate=["poor.md", "fair.md"], against="self", runs=2)
+
+    ranking = show(result).locator("section").first
+    expect(ranking.locator("tbody tr")).to_contain_text(["1fair.mdunclear", "2poor.mdworse"])
+    expect(ranking.locator("h2")).to_contain_text("fair.md is the only one of the 2")
+
+
+def test_a_key_in_a_document_is_masked_when_the_report_no_longer_knows_it(
+    project, show, monkeypatch
+):
+    keys = {"SHOP_API_KEY": "sk-from-the-shell-0123", "MAIL_TOKEN": "tk-from-dotenv-456789"}
+    monkeypatch.setenv("SHOP_API_KEY", keys["SHOP_API_KEY"])
+    project.write(".env", f"MAIL_TOKEN={keys['MAIL_TOKEN']}")
+    book = workbook(["Keys", *keys.values()])
+
+    def agent(request):
+        (request.folder / "book.xlsx").write_bytes(book)
+        return "Done."
+
+    skill = project.skill([{"id": "a", "prompt": "Go.", "must_keep": ["Done"]}])
+    liftcheck.run(skill, agent=agent, against="none", runs=1)
+    monkeypatch.delenv("SHOP_API_KEY")
+    page = show(liftcheck.load_run())
+
+    expect(opened(page, "a").locator(".files")).to_contain_text(re.compile(r"Keys.*\*{22}", re.S))
+    assert not any(key in page.content() for key in keys.values())
+    assert page.locator(".pages, .save").count() == 0
+
+
+def test_a_real_claude_code_s_work_is_shown_and_searched(project, visit, agent_env, model_server):
+    test = "echo 'expected  1'; echo 'got       2'; exit 1"
+    project.skill([{"id": 3, "prompt": "Write it.", "system": "Be calm.", "test": test}])
+    steps = [load_skill("tidy"), write("notes.md", "Hello")]
+
+    def script(request):
+        done = sum(len(message.calls) for message in request.messages)
+        return Say("", calls=[steps[done](request)]) if done < len(steps) else "Wrote a sonnet."
+
+    model_server.script = script
+    done = project.liftcheck(
+        *("run", "--agent", "claude", "--model", MODELS["claude"], "--against", "none"),
+        *("--runs", "1", "--allow-tools", "Write"),
+        env=agent_env("claude"),
+    )
+    assert "0 of 1 case passes" in done.text
+    page = visit(project.write("../report.html", liftcheck.load_run().report("html").encode()))
+
+    expect(page.locator(".in-view")).to_have_text(f"tidy · claude ({MODELS['claude']})")
+    page.get_by_role("searchbox").fill("sonnet.")
+    assert listed(page) == ["3"]
+    page.get_by_role("link", name='case 3 "Write it."').click()
+    expect(page.locator(".case[open] > summary")).to_be_focused()
+    expect(page.locator(".task")).to_contain_text("Be calm.")
+    expect(page.locator(".timeline summary b")).to_have_text(["Skill", "Write"])
+    expect(page.locator(".files")).to_contain_text("notes.md")
+    output = page.locator(".checks .output")
+    assert output.inner_text().strip() == "expected  1\ngot       2"
+    expect(output).to_have_css("font-family", re.compile("monospace"))

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from liftcheck.authoring.contrasts import Contrasts
 from liftcheck.authoring.experiment import Experiment, patch
 from liftcheck.diagnostics import UsageError
 from liftcheck.display.wording import count, names
@@ -52,6 +53,7 @@ async def ablate(
         trimmed = await search.trim(findings) if trim and search.method.complete else None
         record = runner.masker.mask(search.record(findings, trimmed, against))
         runner.results.write_out(lambda: reports.files(record))
+        runner.store.keep_ablation(record)
         return record
 
 
@@ -96,6 +98,7 @@ class _Ablater:
         self._sides: dict[tuple[Cut, Cut | None], Side] = {}
         self._bill = Bill()
         self._seen: dict[Probe, Observation] = {}
+        self._contrasts = Contrasts()
         self._comparisons: list[Comparison] = []
         self._reused = 0
         self._errors: list[str] = []
@@ -138,6 +141,8 @@ class _Ablater:
         trials = await run_trials(self._runner, wanted, self._bill)
         for probe, trial in zip(probes, trials, strict=True):
             self._seen[probe] = observed(trial) if trial else "skipped"
+            if trial:
+                self._contrasts.add(probe, trial)
         return [self._passes(trial) if trial else None for trial in trials]
 
     async def with_effort(self, findings: Sequence[PartResult]) -> list[PartResult]:
@@ -199,7 +204,7 @@ class _Ablater:
             for p, its in zip(parts.parts, findings, strict=True)
         )
         rules: dict[str, tuple[str, ...]] = {}
-        for part, (finding, cases, _) in zip(parts.parts, findings, strict=True):
+        for part, (finding, cases, *_) in zip(parts.parts, findings, strict=True):
             for case in cases if finding in ("helps", "saves") and part.rule else ():
                 rules[case] = tuple(dict.fromkeys((*rules.get(case, ()), str(part.rule))))
         own, usd, _ = self._bill.settle()
@@ -227,6 +232,10 @@ class _Ablater:
             {self._named(name): text for name, text in parts.texts.items()},
             {part.id: part.text for part in parts.parts if part.file is None},
             {case.id: case.prompt for case in spec.cases},
+            {
+                section.id: self._contrasts.of(index, section.cases)
+                for index, section in enumerate(sections)
+            },
         )
 
     def _side(self, cut: Cut, partner: Cut | None) -> Side:

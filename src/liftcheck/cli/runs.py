@@ -68,7 +68,7 @@ def runs(prune: bool, keep: int | None, **options: Any) -> None:
 def report(run: str | None, format: str | None, out: Path | None, **options: Any) -> None:
     """Write a run as a report.
 
-    RUN is a run's id or --out folder; by default the latest.
+    RUN is a run's id or --out folder; by default the latest run or ablation.
 
     \b
     liftcheck report --open
@@ -77,16 +77,44 @@ def report(run: str | None, format: str | None, out: Path | None, **options: Any
     from liftcheck import reports
     from liftcheck.project import Project
 
-    records = Project().store(options["store"]).load(run).records
+    store = Project().store(options["store"])
+    format = format or _BY_ENDING.get(out.suffix.lower() if out else "", "html")
+    opens_only = options["open"] and not out
+    if run in (None, "latest") and (record := store.latest_ablation()):
+        if opens_only or format.lower() in ("html", "htm"):
+            from liftcheck.reports import ablation
+
+            if opens_only:
+                output.open_page(ablation.html(record), store.folder, "ablation.html")
+            else:
+                _write(ablation.html(record), out, opens=options["open"])
+            return
+        output.say(
+            "warning: the latest command was ablate, whose only report is HTML. "
+            "Taking the latest run instead."
+        )
+    elif run and _holds_ablation(Path(run)):
+        output.say(f"warning: the latest result there is an ablation: {Path(run, 'report.html')}")
+    records = store.load(run).records
     for notice in records[0].result.warnings if records else ():
         if notice.code == "unfinished":
             output.say(f"warning: {notice.message}")
-    format = format or _BY_ENDING.get(out.suffix.lower() if out else "", "html")
-    if options["open"] and not out:
+    if opens_only:
         open_report(records, options["store"])
-        return
-    output.document(reports.render(format, records), out)
-    if out and options["open"]:
+    else:
+        _write(reports.render(format, records), out, opens=options["open"])
+
+
+def _holds_ablation(folder: Path) -> bool:
+    from liftcheck.store import exported, own_files
+
+    result = folder.is_dir() and own_files.read_json(folder / exported.RESULT_FILE)
+    return isinstance(result, dict) and "sections" in result
+
+
+def _write(text: str, out: Path | None, *, opens: bool) -> None:
+    output.document(text, out)
+    if out and opens:
         output.open_in_browser(out)
 
 

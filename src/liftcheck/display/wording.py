@@ -287,6 +287,15 @@ def names(ids: Sequence[str], most: int = 10) -> str:
     return f"{shown} and {len(ids) - most:,} more" if len(ids) > most else shown
 
 
+def case_id(name: str) -> str:
+    """The id as it stands in a sentence, where a bare number would read as a count."""
+    return f"case {name}" if name.isdecimal() else name
+
+
+def case_ids(ids: Sequence[str], most: int = 10) -> str:
+    return names(list(map(case_id, ids)), most)
+
+
 def request(case: CaseInfo) -> str:
     """The prompt without the input that it ends in."""
     return case.prompt.rstrip().removesuffix((case.input or "").rstrip()).rstrip()

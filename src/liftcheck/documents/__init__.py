@@ -3,6 +3,7 @@
 Checks, the judge, the report and the review all come here.
 """
 
+from liftcheck.documents.keys import with_masked_texts
 from liftcheck.documents.kinds import (
     IMAGE_TYPES,
     bulk_name,
@@ -25,4 +26,5 @@ __all__ = [
     "read",
     "split_bulk",
     "suffix",
+    "with_masked_texts",
 ]

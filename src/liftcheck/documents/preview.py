@@ -30,12 +30,14 @@ def has_look(path: str) -> bool:
 
 
 def text_of(file: File) -> str:
-    text = reading.read(file, _isolation()).text
-    # The store masks keys in a file's bytes, where a document has them compressed.
+    text = file.masked_text or reading.read(file, _isolation()).text
+    # Earlier releases did not look for keys in documents.
     return Masker(os.environ).mask(text) if kinds.is_document(file.path) else text
 
 
 def _holds_key(file: File) -> bool:
+    if file.masked_text:
+        return True
     return kinds.is_document(file.path) and text_of(file) != reading.read(file, _isolation()).text
 
 

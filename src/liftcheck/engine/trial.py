@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from liftcheck import checks, registry
+from liftcheck import checks, documents, registry
 from liftcheck.checks import TestCommand
 from liftcheck.diagnostics import UsageError
 from liftcheck.engine import keys, user
@@ -152,6 +152,10 @@ async def _make(side: Side, slot: Slot, permit: Permit, charge: Charge) -> Trial
     if side.leaks and isinstance(outcome, Transcript):
         leaks = side.leaks.loaded(outcome, task.agent_input)
         outcome = replace(outcome, leaks=(*outcome.leaks, *leaks))
+    if isinstance(outcome, Transcript) and outcome.files:
+        masker = side.runner.masker
+        files = await documents.with_masked_texts(outcome.files, masker, grading.isolation)
+        outcome = replace(outcome, files=files)
     answer = side.runner.answers.save(side.key(slot), outcome, reusable=is_reusable(outcome))
     return as_trial(slot, answer, reused=False)
 

@@ -7,7 +7,7 @@ from msgspec import UNSET, Struct, UnsetType
 from liftcheck.model.result import SCHEMA, CallCounts, Comparison, Notice
 
 # `unnoticed`: no case moved without it, which may be a gap in the suite.
-Finding = Literal["helps", "harms", "saves", "wastes", "unsettled", "unnoticed"]
+Finding = Literal["helps", "harms", "mixed", "saves", "wastes", "unsettled", "unnoticed"]
 
 # `kept`: the best so far on the training cases. `refused`: it was never run.
 EditOutcome = Literal[
@@ -29,6 +29,9 @@ class SectionResult(Struct, frozen=True):
     cases: tuple[str, ...]
     # For `saves` and `wastes`: a trial's tokens with it over those without, in a typical pair.
     token_ratio: float | None = None
+    # For `mixed`: those of `cases` that it helps, and those that it harms.
+    helped: tuple[str, ...] = ()
+    harmed: tuple[str, ...] = ()
 
 
 class Trimmed(Struct, frozen=True):
@@ -62,6 +65,23 @@ class AblationResult(Struct, frozen=True, kw_only=True):
     warnings: tuple[Notice, ...]
 
 
+class Attempts(Struct, frozen=True):
+    """The scored trials of one case, either with a section or without it."""
+
+    passed: int
+    scored: int
+    # Of a trial that ended as most did: the start of its reply, and why it failed.
+    reply: str
+    reasons: tuple[str, ...]
+
+
+class Contrast(Struct, frozen=True):
+    """One case on versions of the text that differ in one section alone."""
+
+    with_it: Attempts
+    without_it: Attempts
+
+
 class AblationRecord(Struct, frozen=True):
     """A result with the text that it is about: all that its reports are made from."""
 
@@ -71,6 +91,8 @@ class AblationRecord(Struct, frozen=True):
     descriptions: dict[str, str]
     # By case.
     prompts: dict[str, str]
+    # By section, then by case.
+    contrasts: dict[str, dict[str, Contrast]]
 
 
 class TriedEdit(Struct, frozen=True):

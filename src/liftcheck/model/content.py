@@ -19,6 +19,8 @@ class File(Struct, frozen=True, omit_defaults=True):
     path: str
     content: bytes
     executable: bool = False
+    # Only for an agent's document that holds a key, which cannot be masked in its bytes.
+    masked_text: str | None = None
 
     @property
     def text(self) -> str:

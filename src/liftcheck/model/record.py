@@ -62,6 +62,13 @@ class Trial(Struct, frozen=True):
         return self.sample >= FIRST_FRESH_SAMPLE
 
 
+class FixtureInfo(Struct, frozen=True, omit_defaults=True):
+    path: str
+    size: int
+    # Only of a short text file.
+    text: str = ""
+
+
 class CaseInfo(Struct, frozen=True, omit_defaults=True):
     """What reports need of a case, as it stood at the run."""
 
@@ -83,6 +90,8 @@ class CaseInfo(Struct, frozen=True, omit_defaults=True):
     review: bool = False
     name: str | None = None
     user: User | None = None
+    system: str | None = None
+    fixtures: tuple[FixtureInfo, ...] = ()
 
 
 class ComparisonSpec(Struct, frozen=True, kw_only=True):
@@ -127,11 +136,18 @@ class ComparisonSpec(Struct, frozen=True, kw_only=True):
     siblings_say: tuple[str, ...] = ()
     # The tools whose refusal came before most of the failures.
     missing_grants: tuple[str, ...] = ()
+    # The commit that the candidate is or, for the working tree, that it stood on.
+    commit: str | None = None
 
     @property
     def guards_against_harm(self) -> bool:
         """Whether a gate is on that a worse candidate should fail."""
         return self.plan.two_arms and bool(self.fail_on)
+
+
+class PastRun(Struct, frozen=True):
+    result: Comparison
+    commit: str | None
 
 
 class ComparisonRecord(Struct, frozen=True):
@@ -142,7 +158,7 @@ class ComparisonRecord(Struct, frozen=True):
     # Reads them anew at each call, in planned order, so that a large run is never all in memory.
     trials: Callable[[], Iterator[Trial]]
     # This suite's earlier comparisons, the oldest first.
-    earlier: Callable[[], list[Comparison]] = list
+    earlier: Callable[[], list[PastRun]] = list
 
 
 class Run(Struct, frozen=True):

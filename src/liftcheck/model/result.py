@@ -270,7 +270,8 @@ class Rank(Struct, frozen=True):
     """One of several candidates for a suite's subject, on one model."""
 
     candidate: str
-    # 1 plus those in `behind`. Equal ranks are in no proved order.
+    # 1 plus those in `behind` and, if it is `worse`, the others that are not.
+    # Equal ranks are in no proved order.
     rank: int
     # The candidates that the trials show to do better, or as well for fewer tokens.
     behind: tuple[str, ...]

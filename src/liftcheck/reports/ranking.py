@@ -9,6 +9,7 @@ from liftcheck.model.result import Comparison, Rank, ranked_groups
 HEADER = ("rank", "candidate", "verdict", "shown to be behind", "score", "lift", "tokens")
 NOTE = (
     "A rank is 1 plus the candidates shown to be better, or as good and cheaper. "
+    "One that is worse than the baseline comes after those that are not. "
     "Equal ranks are in no proved order."
 )
 
@@ -36,6 +37,8 @@ def _headline(group: Sequence[Rank]) -> str:
         return f"These trials show no order among the {len(group)} candidates."
     if tied:
         return f"These trials cannot tell which is best of {wording.names([first, *tied])}."
+    if not all(first in rank.behind for rank in group[1:]):
+        return f"{first} is the only one of the {len(group)} candidates that has not lost."
     return f"{first} is the best of the {len(group)} candidates."
 
 

@@ -6,6 +6,7 @@ from operator import add
 from typing import Literal
 
 from liftcheck.display import wording
+from liftcheck.model.agent import AgentIdentity
 from liftcheck.model.checks import ANY_SKILL, GATES
 from liftcheck.model.record import ComparisonSpec, Trial
 from liftcheck.model.result import ArmResult, CaseResult, CaseTally, Comparison, Routing, Standing
@@ -121,6 +122,12 @@ def trials_passed(case: CaseResult) -> str:
 
 def case_names(spec: ComparisonSpec, limit: int = 60) -> dict[str, str]:
     return {case.id: wording.case_name(case, limit) for case in spec.cases}
+
+
+def role_name(role: AgentIdentity, agent: AgentIdentity) -> str:
+    """Names a judge or a simulated user. A function is merely told the agent's model."""
+    is_only_told = role.name.startswith("python:") and role.model == agent.model
+    return f"{role.name} ({role.model})" if role.model and not is_only_told else role.name
 
 
 def effort(result: Comparison) -> list[Row]:

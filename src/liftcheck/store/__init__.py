@@ -4,17 +4,22 @@ from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from liftcheck.diagnostics import StoreError
+from liftcheck.model.authoring import AblationRecord
 from liftcheck.model.result import Notice
 from liftcheck.store import exported, own_files
 from liftcheck.store.database import FOLDER_NAME, Database
 from liftcheck.store.outcomes import Outcomes
 from liftcheck.store.runs import Runs, Tries
 from liftcheck.store.uses import Uses, prune
+from liftcheck.system import saving
 
 __all__ = ["FOLDER_NAME", "Store"]
+
+_ABLATION_FILE = "latest-ablation.json"
 
 
 class Store:
@@ -46,6 +51,25 @@ class Store:
         with suppress(OSError):
             if self.folder and own_files.may_replace(self.folder / exported.UNFINISHED_FILE):
                 (self.folder / exported.UNFINISHED_FILE).write_text(run, encoding="utf-8")
+            if self.folder and self.latest_ablation():
+                (self.folder / _ABLATION_FILE).unlink()
+
+    def keep_ablation(self, record: AblationRecord) -> None:
+        """Keeps an ablation for `report`, until the next command begins."""
+        # Its trials are saved, so a failure here must not cost the user the result.
+        with suppress(OSError, UnicodeEncodeError):
+            if self.folder and own_files.may_replace(self.folder / _ABLATION_FILE):
+                saving.replace(self.folder / _ABLATION_FILE, msgspec.json.encode(record))
+
+    def latest_ablation(self) -> AblationRecord | None:
+        """The ablation, if that was the latest command."""
+        if self.folder is None:
+            return None
+        try:
+            content = (self.folder / _ABLATION_FILE).read_bytes()
+            return msgspec.json.decode(content, type=AblationRecord)
+        except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+            return None
 
     def end(self, run: str) -> None:
         """Marks the run as finished."""

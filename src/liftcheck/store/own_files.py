@@ -20,11 +20,13 @@ _OPENING = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-# The fields by which a result, `init`'s result, `run.json` and a benchmark's metadata are known.
+# The fields by which a result, `init`'s result, an ablation, `run.json` and a benchmark's
+# metadata are known.
 _FIELD_SETS = (
     {"schema", "status", "headline", "suite", "calls"},
     {"schema", "status", "dry_run", "suites", "next"},
     {"schema", "status", "headline", "skills", "calls"},
+    {"result", "files", "descriptions", "prompts", "contrasts"},
     {"schema", "comparisons", "judgements"},
     {"skill_name", "evals_run", "runs_per_configuration", "status", "verdict"},
 )

@@ -7,7 +7,7 @@ import msgspec
 
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.checks import Grade
-from liftcheck.model.record import ComparisonRecord, ComparisonSpec, Trial
+from liftcheck.model.record import ComparisonRecord, ComparisonSpec, PastRun, Trial
 from liftcheck.model.result import Comparison
 from liftcheck.store.database import Database
 from liftcheck.store.outcomes import unpack
@@ -18,6 +18,10 @@ _grade: Callable[[bytes], Grade | None] = msgspec.msgpack.Decoder(Grade | None).
 _result = msgspec.msgpack.Decoder(Comparison).decode
 _EARLIER_SHOWN = 50
 _TRIALS_A_READ = 200
+
+
+class _CommitField(msgspec.Struct):
+    commit: str | None = None
 
 
 class Runs:
@@ -147,14 +151,17 @@ class Runs:
         earlier = partial(self._earlier, spec.suite_path, number)
         return ComparisonRecord(result, spec, partial(self._trials, result.id), earlier)
 
-    def _earlier(self, suite_path: str, number: int) -> list[Comparison]:
+    def _earlier(self, suite_path: str, number: int) -> list[PastRun]:
         with self._database.connected() as connection:
             rows = connection.execute(
-                "SELECT result FROM comparisons WHERE suite_path = ? AND number < ? "
+                "SELECT result, setup FROM comparisons WHERE suite_path = ? AND number < ? "
                 "ORDER BY number DESC LIMIT ?",
                 (suite_path, number, _EARLIER_SHOWN),
             ).fetchall()
-            return [_result(result) for (result,) in reversed(rows)]
+            return [
+                PastRun(_result(result), msgspec.msgpack.decode(spec, type=_CommitField).commit)
+                for result, spec in reversed(rows)
+            ]
 
     def _trials(self, comparison: str) -> Iterator[Trial]:
         # In pages, so that no connection stays open while the reader takes its time.

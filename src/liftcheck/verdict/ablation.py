@@ -76,6 +76,8 @@ class PartResult(NamedTuple):
     finding: Finding
     cases: tuple[str, ...] = ()
     token_ratio: float | None = None
+    helped: tuple[str, ...] = ()
+    harmed: tuple[str, ...] = ()
 
 
 class _Belief(NamedTuple):
@@ -385,6 +387,10 @@ class Ablation:
             return PartResult(
                 "helps" if claim.helps else "harms", self._in_order(claim.supported_clues())
             )
+        if confirmed:
+            harmed, helped = (suspect.supported_clues() for suspect in confirmed)
+            cases = self._in_order([*helped, *harmed])
+            return PartResult("mixed", cases, None, self._in_order(helped), self._in_order(harmed))
         clues = [clue for clue in self._clues if clue.part == part]
         noticed = clues or not self.complete
         return PartResult("unsettled" if noticed else "unnoticed", self._in_order(clues))

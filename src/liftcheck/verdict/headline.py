@@ -25,12 +25,12 @@ def headline(
         sentence += f"; {_lean(outlook.lean)}"
     if result.regressions:
         broken = wording.count(len(result.regressions), "confirmed regression")
-        broken += f": {wording.names(result.regressions, 3)}"
+        broken += f": {wording.case_ids(result.regressions, 3)}"
         # No other verdict says that the build fails.
         sentence = f"{sentence}; {broken}" if result.verdict == "worse" else f"{broken}. {sentence}"
     if result.fixes:
         mended = wording.count(len(result.fixes), "confirmed fix", "confirmed fixes")
-        sentence += f"; {mended}: {wording.names(result.fixes, 3)}"
+        sentence += f"; {mended}: {wording.case_ids(result.fixes, 3)}"
     if result.status == "incomplete":
         sentence += f"; the run is incomplete, with {wording.graded(result)}"
     return f"{sentence}."
@@ -113,12 +113,14 @@ def _no_verdict(result: Comparison, spec: ComparisonSpec) -> str:
 def _proof(result: Comparison, spec: ComparisonSpec) -> str:
     old = spec.baseline.label if spec.baseline else "the old text"
     if refuted := [test.id for test in result.confirmations if test.outcome == "dropped"]:
-        return f"Not proved: {wording.names(refuted, 3)} did not both fail on {old} and pass now."
+        return (
+            f"Not proved: {wording.case_ids(refuted, 3)} did not both fail on {old} and pass now."
+        )
     if result.status == "incomplete":
         return "Not proved: errors or a limit left the question open."
     proved = [test.id for test in result.confirmations]
     fails, passes = ("fails", "passes") if len(proved) == 1 else ("fail", "pass")
-    return f"Proved: {wording.names(proved, 3)} {fails} on {old} and {passes} now."
+    return f"Proved: {wording.case_ids(proved, 3)} {fails} on {old} and {passes} now."
 
 
 def advice(outlook: Outlook, result: Comparison, spec: ComparisonSpec) -> str | None:

@@ -177,11 +177,18 @@ def ranks(records: Sequence[ComparisonRecord], dropped: set[int]) -> list[Rank]:
         wins = {(one, other) for one, other in wins if len(arms[one].runs | arms[other].runs) == 1}
     for middle in range(len(records)):
         wins |= {(a, d) for a, b in wins for c, d in wins if b == middle == c and a != d}
+    worse = {index for index, result in enumerate(results) if result.verdict == "worse"}
+    ahead = wins | {
+        (other, loser)
+        for loser in worse
+        for other in range(len(results))
+        if other not in worse and (loser, other) not in wins
+    }
     labels = [result.arms.candidate.label for result in results]
     return [
         Rank(
             candidate=labels[index],
-            rank=1 + sum(loser == index for _, loser in wins),
+            rank=1 + sum(loser == index for _, loser in ahead),
             behind=tuple(labels[winner] for winner, loser in sorted(wins) if loser == index),
             dropped=index in dropped,
             verdict=result.verdict,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from liftcheck.display import wording
-from liftcheck.display.wording import count, names, percent
+from liftcheck.display.wording import case_ids, count, names, percent
 from liftcheck.model.checks import GATES
 from liftcheck.model.record import ComparisonSpec
 from liftcheck.model.result import ArmResult, CaseTally, Comparison, Notice
@@ -84,7 +84,7 @@ def _contamination(context: Context) -> Warnings:
     if cases := sorted(context.diagnostics.quoting_subject):
         yield (
             "subject-in-baseline",
-            f"THE BASELINE MAY HAVE SEEN THE SUBJECT: it quotes a line of it in {names(cases)}. "
+            f"THE BASELINE MAY HAVE SEEN THE SUBJECT: it quotes a line of it in {case_ids(cases)}. "
             "Look for a copy in the fixtures or where the agent is installed.",
         )
 
@@ -121,7 +121,10 @@ def _errors(context: Context) -> Warnings:
             "candidate. One arm may make the agent loop or dawdle; raise --timeout to find out.",
         )
     if result.not_run:
-        yield "not-run", f"{count(len(result.not_run), 'case')} not run: {names(result.not_run)}."
+        yield (
+            "not-run",
+            f"{count(len(result.not_run), 'case')} not run: {case_ids(result.not_run)}.",
+        )
 
 
 def _share_timed_out(arm: ArmResult) -> float:
@@ -140,17 +143,17 @@ def _trials(context: Context) -> Warnings:
     if reasoned := sorted(seen.graded_reasoning):
         yield (
             "graded-reasoning",
-            f"Replies to {names(reasoned)} begin with <think>, so the checks saw the model's "
+            f"Replies to {case_ids(reasoned)} begin with <think>, so the checks saw the model's "
             "reasoning too. Have the agent leave it out.",
         )
     for sentence in sorted(seen.not_loaded):
         yield "not-loaded", f"{sentence.rstrip('.')}, so that part was not tested."
     for reason, cases in sorted(seen.unscored_checks.items()):
-        yield "unscored-checks", f"A check is unscored in {names(sorted(cases))}: {reason}."
+        yield "unscored-checks", f"A check is unscored in {case_ids(sorted(cases))}: {reason}."
     if cases_met := sorted(seen.unexpected_calls):
         yield (
             "unexpected-calls",
-            f"No mock or shell pattern foresaw a call in {names(cases_met)}; it was answered "
+            f"No mock or shell pattern foresaw a call in {case_ids(cases_met)}; it was answered "
             "with a failure. `liftcheck report` shows it.",
         )
     if seen.fired and not seen.fired[True] and not context.result.arms.candidate.triggers:
@@ -168,13 +171,13 @@ def _identity(context: Context) -> Warnings:
     if mixed := {model for models in seen.models.values() if len(models) > 1 for model in models}:
         yield (
             "mixed-models",
-            f"More than one model answered the same case: {names(sorted(mixed))}. "
+            f"More than one model answered the same case: {case_ids(sorted(mixed))}. "
             "Name one model, by its full version, with --model.",
         )
     if seen.masked:
         yield (
             "masked-text",
-            f"A key that this run lacks is masked in replies to {names(sorted(seen.masked))}, "
+            f"A key that this run lacks is masked in replies to {case_ids(sorted(seen.masked))}, "
             "so their checks saw stars in its place. Set the same variables here.",
         )
 
@@ -188,7 +191,10 @@ def _harm(context: Context) -> Warnings:
         if case in controls and (after.score or 0) < (before.score or 0)
     ]
     if worse:
-        yield "control-worse", f"A control got worse, so the text may overcorrect: {names(worse)}."
+        yield (
+            "control-worse",
+            f"A control got worse, so the text may overcorrect: {case_ids(worse)}.",
+        )
     if result.suspects:
         remedy = "--confirm tests them with fresh pairs"
         if not context.spec.plan.baseline_runnable:
@@ -197,7 +203,7 @@ def _harm(context: Context) -> Warnings:
             remedy = "fresh pairs did not confirm it"
         yield (
             "suspects",
-            f"Passed in the baseline and fails now: {names(result.suspects)}; {remedy}.",
+            f"Passed in the baseline and fails now: {case_ids(result.suspects)}; {remedy}.",
         )
     before, after = result.arms.baseline, result.arms.candidate
     if before and (after.score or 0) > (before.score or 0):
@@ -219,8 +225,8 @@ def _worked_examples(context: Context) -> Warnings:
     rest = "No other case has a score" if rate is None else f"On the others {percent(rate)} pass"
     yield (
         "worked-examples",
-        f"The subject holds the input or answer of {names(worked)}: as worked examples they test "
-        f"copying. {rest}.",
+        f"The subject holds the input or answer of {case_ids(worked)}: as worked examples they "
+        f"test copying. {rest}.",
     )
     lifts = {case: (now.score or 0) - (old.score or 0) for case, old, now in context.pairs()}
     held_out = [lifts[case] for case in lifts.keys() - worked]
@@ -238,16 +244,16 @@ def _weak_cases(context: Context) -> Warnings:
     told_apart |= {c.id for c in context.result.cases if c.standing in ("improved", "declined")}
     pairs = [pair for pair in context.pairs() if pair[0] not in told_apart]
     if guards := [case for case, old, now in pairs if not old.fails and not now.fails]:
-        yield "pass-in-both", f"Pass in both arms, so guards and not evidence: {names(guards)}."
+        yield "pass-in-both", f"Pass in both arms, so guards and not evidence: {case_ids(guards)}."
     if hopeless := [case for case, old, now in pairs if old.fails and now.fails]:
-        yield "fail-in-both", f"Fail in both arms: {names(hopeless)}."
+        yield "fail-in-both", f"Fail in both arms: {case_ids(hopeless)}."
     flaky = [
         case.id
         for case in context.result.cases
         if any(0 < arm.passed < arm.scored for arm in (case.baseline, case.candidate) if arm)
     ]
     if flaky:
-        yield "flaky", f"Flaky, passing only at times within one arm: {names(flaky)}."
+        yield "flaky", f"Flaky, passing only at times within one arm: {case_ids(flaky)}."
 
 
 def _revisions(context: Context) -> Warnings:

@@ -175,7 +175,7 @@ def _row(record: ComparisonRecord, folder: Path) -> AuditRow:
         loading=result.loading,
         size_tokens=_tokens(subject.page if subject.kind == "skill" else subject.text),
         action=findings.action(result, record.spec) if is_unsettled else str(result.advice),
-        was=findings.change(result, record.earlier()),
+        was=findings.change(result, [past.result for past in record.earlier()]),
         id=result.id,
     )
 

@@ -21,22 +21,23 @@ from liftcheck.engine.roles import Roles
 from liftcheck.engine.runner import Runner
 from liftcheck.engine.side import Side, Sides, live_side
 from liftcheck.formats import locate
-from liftcheck.lint import skills
+from liftcheck.lint import secrets, skills
 from liftcheck.model import gates
 from liftcheck.model.agent import Abilities, AgentIdentity
 from liftcheck.model.checks import Rule
 from liftcheck.model.content import digest
-from liftcheck.model.record import CaseInfo, ComparisonSpec
+from liftcheck.model.record import CaseInfo, ComparisonSpec, FixtureInfo
 from liftcheck.model.result import Notice
 from liftcheck.model.sampling import Sampling, SamplingPlan
 from liftcheck.model.subject import Arm, ArmName, OldCode
-from liftcheck.model.suite import Case, Suite
+from liftcheck.model.suite import Case, CaseInput, Suite
 from liftcheck.subjects import Siblings
 from liftcheck.verdict.diagnostics import LeakDetector
 from liftcheck.verdict.warnings import idle_gates
 
 GIVEN_OUTPUTS = AgentIdentity("outputs", None, None)
 _SUITE_WARNINGS_SHOWN = 5
+_FIXTURE_BYTES_SHOWN = 16_000
 # A shard cannot see the verdict, so it cannot stop by it.
 _SAMPLES_IN_A_SHARD = 3
 
@@ -172,7 +173,13 @@ def _spec(
         fail_on=("not-proved",) if sampling.prove else fail_on,
         shard=options.shard,
         checks_hash=checks_hash(suite, cases) if options.shard else "",
+        commit=_commit(runner, pairing.candidate),
     )
+
+
+def _commit(runner: Runner, candidate: Arm) -> str | None:
+    ref = "HEAD" if candidate.label == "working tree" else candidate.label
+    return runner.versions.git(runner.project.top).lookup(ref)
 
 
 def _storable(arm: Arm) -> Arm:
@@ -227,7 +234,19 @@ def _describe(case: Case, worked_example: bool) -> CaseInfo:
         review=case.review,
         name=case.name,
         user=case.agent_input.user,
+        system=case.agent_input.system_suffix,
+        fixtures=tuple(_fixtures(case.agent_input)),
     )
+
+
+def _fixtures(given: CaseInput) -> Iterator[FixtureInfo]:
+    """Lists a case's files, with the text of as many as fit."""
+    room = _FIXTURE_BYTES_SHOWN
+    for file in (*given.fixtures, *given.added_files, *given.shell_files):
+        size = len(file.content)
+        is_shown = size <= room and not file.is_binary
+        room -= size * is_shown
+        yield FixtureInfo(file.path, size, secrets.removed(file.text, None) if is_shown else "")
 
 
 def checks_hash(suite: Suite, cases: Sequence[Case]) -> str:

@@ -16,6 +16,7 @@ OUT_FILES = ("report.html", "trim.patch")
 MEANINGS = {
     "helps": "these cases pass with it and fail without it",
     "harms": "these cases fail with it and pass without it",
+    "mixed": "it helps some cases and harms others",
     "saves": "these cases take fewer tokens with it, and score no lower",
     "wastes": "these cases take more tokens with it than its length explains, and score no higher",
     "unsettled": "it may matter, but the trials did not confirm in which way",
@@ -24,12 +25,13 @@ MEANINGS = {
 _COLOURS = {
     **dict.fromkeys(("helps", "saves"), "green"),
     **dict.fromkeys(("harms", "wastes"), "red"),
-    "unsettled": "yellow",
+    **dict.fromkeys(("mixed", "unsettled"), "yellow"),
     "unnoticed": "dim",
 }
 _VERBS = {
     "helps": ("helps", "help"),
     "harms": ("harms", "harm"),
+    "mixed": ("both helps and harms", "both help and harm"),
     "saves": ("saves effort", "save effort"),
     "wastes": ("wastes effort", "waste effort"),
     "unsettled": ("is unsettled", "are unsettled"),
@@ -79,6 +81,13 @@ def label(section: SectionResult) -> str:
     return section.finding if ratio is None else f"{section.finding}, {wording.times(ratio)}x"
 
 
+def cases_by_effect(section: SectionResult) -> dict[str, tuple[str, ...]]:
+    """The section's cases: in one list with no heading or, if it is `mixed`, in two."""
+    if section.finding == "mixed":
+        return {"helps": section.helped, "harms": section.harmed}
+    return {"": section.cases}
+
+
 def place(section: SectionResult) -> str:
     if section.file is None or section.lines is None:
         return "tool description"
@@ -99,7 +108,10 @@ def summary(result: AblationResult) -> RenderableType:
             line(label(section), _COLOURS[section.finding]),
             section.heading,
             place(section).rpartition("/")[2],
-            wording.names(section.cases, 4),
+            "; ".join(
+                f"{effect} {wording.case_ids(cases, 4)}".strip()
+                for effect, cases in cases_by_effect(section).items()
+            ),
             f"{section.tokens:,}",
         )
         for section in result.sections
@@ -154,6 +166,9 @@ def html(record: AblationRecord) -> str:
         result=result,
         texts=texts,
         prompts=record.prompts,
+        contrasts=record.contrasts,
+        cases_by_effect=cases_by_effect,
+        case_id=wording.case_id,
         meanings=MEANINGS,
         label=label,
         place=place,

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from liftcheck.display import page, wording
-from liftcheck.model.record import ComparisonRecord, ComparisonSpec
+from liftcheck.model.record import ComparisonRecord, ComparisonSpec, PastRun
 from liftcheck.model.result import CaseTally, Comparison
 from liftcheck.reports import diffs, findings, next_step, ranking, tables
 from liftcheck.reports.html import cases, effort_plot
@@ -27,7 +27,7 @@ class ComparisonView(Struct, frozen=True):
     grid: cases.Grid
     findings: findings.Findings
     # Ends with this comparison.
-    history: list[Comparison]
+    history: list[PastRun]
 
 
 class ModelTable(Struct, frozen=True):
@@ -72,7 +72,7 @@ def _trial_count(result: Comparison) -> int:
 
 def _section(record: ComparisonRecord, anchor: str, limit: TextLimit) -> ComparisonView:
     result = record.result
-    alike = [past for past in record.earlier() if _is_alike(past, result)]
+    alike = [past for past in record.earlier() if _is_alike(past.result, result)]
     return ComparisonView(
         anchor,
         result,
@@ -80,7 +80,7 @@ def _section(record: ComparisonRecord, anchor: str, limit: TextLimit) -> Compari
         diffs.of_subject(record.spec, _DIFF_LINES),
         cases.grid(record, anchor, limit),
         findings.of(record),
-        [*alike, result][-_RUNS_PLOTTED:],
+        [*alike, PastRun(result, record.spec.commit)][-_RUNS_PLOTTED:],
     )
 
 

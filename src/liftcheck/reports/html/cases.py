@@ -10,9 +10,8 @@ from msgspec import Struct, structs
 from liftcheck.display import wording
 from liftcheck.display.wording import clipped, one_line, visible
 from liftcheck.model.checks import CheckGrade
-from liftcheck.model.record import CaseInfo, ComparisonRecord, Trial
+from liftcheck.model.record import CaseInfo, ComparisonRecord, FixtureInfo, Trial
 from liftcheck.model.result import CaseResult, CaseTally
-from liftcheck.model.sampling import FIRST_FRESH_SAMPLE
 from liftcheck.model.transcript import Event, Files, ToolCall, Transcript, TrialError
 from liftcheck.reports import diffs, tables
 from liftcheck.reports.html import files
@@ -48,8 +47,13 @@ class TrialView(Struct):
 
 def _trial_view(trial: Trial, case: CaseInfo, limit: TextLimit) -> TrialView:
     outcome = trial.outcome
-    name = f"F{trial.sample - FIRST_FRESH_SAMPLE + 1}" if trial.confirming else str(trial.sample)
-    common = (trial.sample, name, trial.confirming, tables.status(trial), _facts(trial))
+    common = (
+        trial.sample,
+        str(trial.sample),
+        trial.confirming,
+        tables.status(trial),
+        _facts(trial),
+    )
     if isinstance(outcome, TrialError):
         problem = clipped(f"{outcome.kind}: {outcome.cause}", limit.characters)
         steps = listing(list(_timeline(outcome.events[1:])), limit)
@@ -182,11 +186,13 @@ class CaseView(Struct, frozen=True):
     # The prompt, where the id says nothing.
     gist: str
     change: str
-    # What the search field looks in, beside the row's own text.
+    # What the search field looks in, beside the row's own text and the replies.
     searched: str
     # For each filter, the sample that shows why the case is under it.
     samples: dict[str, int]
     sides: list[ArmView]
+    system: str
+    fixtures: ExpandableList
     history: str
     prompt: str
     input: list[diffs.Piece]
@@ -220,13 +226,21 @@ def grid(record: ComparisonRecord, prefix: str, limit: TextLimit) -> Grid:
     confirmations = defaultdict(list)
     for fresh in result.confirmations:
         confirmations[fresh.id].append(wording.confirmation(fresh))
+    refuted = {
+        (fresh.id, "improved" if fresh.claim == "fix" else "declined")
+        for fresh in result.confirmations
+        if fresh.outcome == "dropped"
+    }
 
     outcomes: dict[str, CaseResult | None] = {case.id: case for case in tables.by_urgency(result)}
     outcomes |= {name: None for name in infos if name not in outcomes}
     cases, parsed, not_run = [], 0, set(result.not_run)
     for name, outcome in outcomes.items():
         by_arm = {a: sorted(views[name, a], key=lambda v: v.sample) for a in tables.arms(result)}
-        filters = list(_filters(outcome)) if outcome else []
+        _number_fresh_samples([view for shown in by_arm.values() for view in shown])
+        standing: str = outcome.standing if outcome and name not in not_run else "not run"
+        standing = "unconfirmed" if (name, standing) in refuted else standing
+        filters = list(_filters(outcome, standing, by_arm)) if outcome else []
         samples = _telling_samples(by_arm)
         first = next((samples[f] for f in (*filters, "failing", "fixed") if f in samples), None)
         sides = [
@@ -244,7 +258,7 @@ def grid(record: ComparisonRecord, prefix: str, limit: TextLimit) -> Grid:
             CaseView(
                 info=info,
                 anchor=anchors[name],
-                standing=outcome.standing if outcome and name not in not_run else "not run",
+                standing=standing,
                 filters=filters,
                 gist=wording.case_name(info, 160).removeprefix(one_line(name, 160)),
                 change=tables.scores(outcome, two_arms=True)[-1] if outcome else "-",
@@ -252,6 +266,8 @@ def grid(record: ComparisonRecord, prefix: str, limit: TextLimit) -> Grid:
                 samples={kind: samples[kind] for kind in filters if kind in samples},
                 why=_why(outcome, by_arm["candidate"]) if outcome else "",
                 sides=sides,
+                system=clipped(info.system or "", limit.characters),
+                fixtures=listing(list(map(_fixture, info.fixtures)), limit),
                 history=clipped(wording.history(info), limit.characters),
                 prompt=clipped(wording.request(info), limit.characters),
                 input=diffs.Marked(clipped(info.input or "", limit.characters), lost).pieces(),
@@ -264,11 +280,27 @@ def grid(record: ComparisonRecord, prefix: str, limit: TextLimit) -> Grid:
     return Grid(
         cases,
         anchors,
-        tables.case_names(record.spec),
+        {
+            name: f"case {words}" if name.isdecimal() else words
+            for name, words in tables.case_names(record.spec).items()
+        },
         {name: sum(name in case.filters for case in cases) for name in FILTERS},
         sorted({tag for info in infos.values() for tag in info.tags}),
         [(*call, times) for call, times in unexpected.most_common()],
     )
+
+
+def _number_fresh_samples(views: Sequence[TrialView]) -> None:
+    """Names one case's fresh samples F1, F2 and so on, alike in both arms."""
+    samples = sorted({view.sample for view in views if view.confirming})
+    names = {sample: f"F{number}" for number, sample in enumerate(samples, start=1)}
+    for view in views:
+        view.name = names.get(view.sample, view.name)
+
+
+def _fixture(fixture: FixtureInfo) -> Expandable:
+    texts = (("", fixture.text),) if fixture.text else ()
+    return Expandable(fixture.path, wording.count(fixture.size, "byte"), texts=texts)
 
 
 def _files_of(trial: Trial) -> Files:
@@ -328,15 +360,15 @@ def _searched(info: CaseInfo, sides: list[ArmView], limit: TextLimit) -> str:
     return "\n".join(dict.fromkeys(filter(None, texts)))[: limit.total]
 
 
-def _filters(case: CaseResult) -> Iterator[str]:
+def _filters(case: CaseResult, standing: str, by_arm: dict[str, list[TrialView]]) -> Iterator[str]:
     tallies = [tally for tally in (case.baseline, case.candidate) if tally]
-    if case.standing in ("regressed", "suspect", "declined"):
+    if standing in ("regressed", "suspect", "declined"):
         yield "regressed"
-    if case.standing in ("fixed", "improved"):
+    if standing in ("fixed", "improved"):
         yield "fixed"
     if case.candidate.fails:
         yield "failing"
-    if any(0 < tally.passed < tally.scored for tally in tallies):
+    if any({"pass", "fail"} <= {view.status for view in views} for views in by_arm.values()):
         yield "flaky"
     if any(tally.errors for tally in tallies):
         yield "errors"

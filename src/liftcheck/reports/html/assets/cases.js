@@ -17,14 +17,32 @@ function showSample(row, sample) {
 }
 
 const REASONS = ".alert, .checks li:has(> .square:not(.pass))";
+const REPLIES = ".reply, .message > .text";
 const has = (text, wanted) => text.toLowerCase().includes(wanted);
+
+/** An element's text, without the words of the input that a reply's diff strikes out. */
+const ownText = (element) =>
+  [...element.childNodes].filter((node) => node.nodeName !== "DEL").map((node) => node.textContent).join("");
+
+const repliesByRow = new Map();
+
+/** All that was said in a case's trials. A packed case stays out of the page. */
+function replies(row) {
+  if (!repliesByRow.has(row)) {
+    const packed = one(":scope > script", row);
+    const body = packed ? new DOMParser().parseFromString(packed.textContent, "text/html") : row;
+    repliesByRow.set(row, all(REPLIES, body).map(ownText).join("\n"));
+  }
+  return repliesByRow.get(row);
+}
 
 /** Opens on the sample that shows what was searched or filtered for. */
 function showTelling(row) {
   const { filter, wanted } = row.closest(".grid").dataset;
   unpack(row);
-  const reasons = wanted ? all(".side", row).reverse().flatMap((side) => all(REASONS, side)) : [];
-  const found = reasons.find((reason) => has(reason.textContent, wanted))?.closest(".trial");
+  const sides = wanted ? all(".side", row).reverse() : [];
+  const texts = [REASONS, REPLIES].flatMap((kind) => sides.flatMap((side) => all(kind, side)));
+  const found = texts.find((text) => has(ownText(text), wanted))?.closest(".trial");
   const sample = found?.dataset.sample ?? row.getAttribute(`data-sample-${filter}`);
   if (sample) showSample(row, sample);
 }
@@ -40,7 +58,7 @@ function setUpFilters(grid) {
   const fits = (row, wanted) =>
     (!filter || row.dataset.filters.split(" ").includes(filter)) &&
     (!tag.value || row.dataset.tags?.split("\n").includes(tag.value)) &&
-    (!wanted || has(`${one(".name", row).textContent}\n${row.dataset.searched}`, wanted));
+    (!wanted || has(`${one(".name", row).textContent}\n${row.dataset.searched}\n${replies(row)}`, wanted));
 
   function show(most) {
     limit = most;
@@ -88,6 +106,8 @@ function reveal(hash) {
   const row = document.getElementById(hash.slice(1));
   if (!row?.matches(".case")) return null;
   unpack(row);
+  // Later, since the browser drops the focus as it follows the link.
+  setTimeout(() => row.firstElementChild.focus({ preventScroll: true }));
   return Object.assign(row, { hidden: false, open: true });
 }
 
@@ -97,11 +117,18 @@ function heightInView(element) {
   return Math.min(bottom, innerHeight) - Math.max(top, 0);
 }
 
+const mostInView = () => all("article").sort((left, right) => heightInView(right) - heightInView(left))[0];
+
+/** Names the suite and the agent that are being read, in the top bar. */
+function nameInView() {
+  const article = mostInView();
+  one(".in-view").textContent = article && heightInView(article) > 0 ? article.dataset.title : "";
+}
+
 /** The cases of the comparison that is being read: the one with the focus, unless it is out of sight. */
 function currentGrid(focused) {
   const own = focused.closest("article");
-  const inView = all("article").sort((left, right) => heightInView(right) - heightInView(left));
-  return one(".grid", own && heightInView(own) > 0 ? own : (inView[0] ?? document));
+  return one(".grid", own && heightInView(own) > 0 ? own : (mostInView() ?? document));
 }
 
 function move(focused, step) {
@@ -151,4 +178,6 @@ document.addEventListener("keydown", onKey);
 document.addEventListener("change", onSwitch);
 document.addEventListener("toggle", (event) => unpack(event.target), true);
 addEventListener("hashchange", onHashChange);
+addEventListener("scroll", nameInView);
+nameInView();
 reveal(location.hash)?.scrollIntoView();
