@@ -371,7 +371,7 @@ def test_a_trigger_set_tunes_the_description_among_its_siblings(project, model_s
         return "Done."
 
     model_server.script = model
-    typed = ("--agent", "claude", "--editor-cmd", project.command(source), "--max-trials", 13)
+    typed = ("--agent", "claude", "--editor-cmd", project.command(source), "--max-trials", 15)
 
     result = project.liftcheck("improve", *typed, "--json", env=agent_env("claude")).json
 
