@@ -12,6 +12,9 @@ from liftcheck import limits
 from liftcheck.documents import kinds
 from liftcheck.text import well_formed
 
+# Expat and libxml2 report a lack of memory as a fault in the XML, with these codes.
+_PARSER_NO_MEMORY = (("ParseError", 1), ("XMLSyntaxError", 2))
+
 
 class _PastLimitError(Exception):
     pass
@@ -25,12 +28,18 @@ def extract(suffix: str, content: bytes, calculated: bytes | None) -> tuple[str,
         return _office(suffix, content, calculated)
     except _PastLimitError as error:
         return "", "unread", str(error)
-    except MemoryError:
-        return "", "unread", f"it takes more than {limits.DOCUMENT_MEMORY_BYTES >> 30} GiB to read"
     except ImportError as error:
         return "", "unread", f"{error}; install liftcheck again"
     except Exception as error:  # Each library has many ways to refuse a file.
+        if _is_out_of_memory(error):
+            most = limits.DOCUMENT_MEMORY_BYTES >> 30
+            return "", "unread", f"it takes more than {most} GiB to read"
         return "", "damaged", well_formed(str(error))[:200] or type(error).__name__
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    kind = (type(error).__name__, getattr(error, "code", None))
+    return isinstance(error, MemoryError) or kind in _PARSER_NO_MEMORY
 
 
 def _pdf(content: bytes) -> tuple[str, str, str]:
