@@ -3,7 +3,7 @@
 import asyncio
 import dataclasses
 import time
-from collections.abc import Awaitable, Callable, Generator, Sequence
+from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -164,7 +164,10 @@ class _Pass:
                 ended = {s: _seen(task.result()) for s, task in tasks.items() if s not in running}
                 if all(endings.values()):
                     rule, known = partial(decide_all, self.spec), history | ended
-                    self._start(group, await asyncio.to_thread(certain_slots, rule, known, endings))
+                    # Once a straggler has ended, a new look has a third as many endings to try.
+                    is_too_late = partial(_any_done, running.values())
+                    look = asyncio.to_thread(certain_slots, rule, known, endings, is_too_late)
+                    self._start(group, await look)
             await wait()
 
     def _possible(self, slot: Slot) -> list[Observation]:
@@ -271,6 +274,10 @@ async def _prepared(planned: PlannedComparison) -> PlannedComparison:
     case_ids = (*spec.plan.cases, *spec.candidate_only, *spec.left_to_people)
     notices = await prepare_coding_tasks(planned.sides["candidate"], case_ids)
     return planned.with_spec(notices=(*spec.notices, *notices))
+
+
+def _any_done(tasks: Iterable[asyncio.Task[Any]]) -> bool:
+    return any(task.done() for task in tasks)
 
 
 def _seen(trial: Trial | None) -> Observation:

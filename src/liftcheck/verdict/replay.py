@@ -29,15 +29,20 @@ def certain_slots(
     rule: Callable[[], Asking[object]],
     seen: Mapping[Slot, Observation],
     running: Mapping[Slot, Collection[Observation]],
+    is_too_late: Callable[[], bool] = bool,
 ) -> Sequence[Slot]:
     """What the rule asks for next, whichever of the given scores the `running` trials get.
 
     They may take any number of tokens, so nothing is certain once the rule looks at those.
+    It gives up once it `is_too_late`.
     """
     if prod(map(len, running.values())) > _MOST_ENDINGS:
         return []
     certain: list[Slot] | None = None
-    for ending in product(*running.values()):
+    # Endings in which all trials go alike are the likeliest to show that nothing is certain.
+    for ending in sorted(product(*running.values()), key=lambda ending: len(set(ending))):
+        if is_too_late():
+            return []
         supposed = (end._replace(tokens=nan) if isinstance(end, Score) else end for end in ending)
         try:
             wanted = replay(rule(), {**seen, **dict(zip(running, supposed, strict=True))}.get)
