@@ -79,7 +79,8 @@ class _CommandConversation(Conversation):
         if spec.model:
             self._env["LIFTCHECK_MODEL"] = spec.model
         self._argv = line.argv
-        self._readable = list(line.readable(workspace.isolation))
+        is_unconfined = workspace.isolation.confinement == "off"
+        self._readable = [] if is_unconfined else list(line.readable(workspace.isolation))
         if task.code:
             self._run_from(task.code)
 

@@ -159,7 +159,7 @@ class Checkouts:
         from filelock import AsyncFileLock
 
         # Paths inside it are rewritten in place, which takes trial folders of one length.
-        length = len(environment.TrialEnvironment(isolation).base)
+        length = len(environment.trial_environment(isolation).base)
         home = self._made() / digest(_FORMAT, str(self._top), key, length)
         if isolation.is_dry_run and self._recipes[key].setup and _stored(home) is None:
             # What `setup` makes without the user's keys and home must not serve a real run.

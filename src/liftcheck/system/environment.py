@@ -7,7 +7,9 @@ is kept, but leads there through a link with a neutral name.
 import os
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from liftcheck.model.agent import Isolation
 from liftcheck.system import folders
@@ -26,27 +28,37 @@ _WORK = "\0work"
 IMPORT_REDIRECTION = Path(__file__).with_name("in_child")
 
 
+class _Setting(NamedTuple):
+    """All that a trial's variables depend on."""
+
+    variables: tuple[tuple[str, str], ...]
+    hidden_names: tuple[str, ...]
+    hidden_paths: tuple[str, ...]
+    bases: tuple[str, ...]
+    current_folder: Path
+
+
 class TrialEnvironment:
     """A trial's variables, and the folder in which its own folders are made."""
 
-    def __init__(self, isolation: Isolation) -> None:
+    def __init__(self, setting: _Setting) -> None:
         self._names = [
             re.compile(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", re.I)
-            for name in isolation.hidden_names
+            for name in setting.hidden_names
             if name
         ]
         self._paths = {
             spell(path)
-            for path in isolation.hidden_paths
+            for path in setting.hidden_paths
             for spell in (os.path.abspath, os.path.realpath)
         } - {"/"}
-        bases = folders.bases()
+        bases = setting.bases
         self.base = next((base for base in bases if not self._tells(base)), bases[0])
         # What a trial's links lead to. Each link is named by its position here.
         self.link_targets: list[str] = []
         self._plain: dict[str, str] = {}
         self._templates: dict[str, str] = {}
-        for name, value in isolation.env.items():
+        for name, value in setting.variables:
             self._sort(name, value)
 
     def variables(self, work: str, links: str) -> dict[str, str]:
@@ -96,6 +108,18 @@ class TrialEnvironment:
                 link = str(self.link_targets.index(str(top)))
                 return str(Path(_LINKS, link, path.relative_to(top)))
         return str(path)
+
+
+# Sorting the variables takes as much CPU as all the rest of a trial.
+_remembered = lru_cache(maxsize=64)(TrialEnvironment)
+
+
+def trial_environment(isolation: Isolation) -> TrialEnvironment:
+    """Gives the environment that all trials with this isolation have."""
+    variables, bases = tuple(isolation.env.items()), tuple(folders.bases())
+    return _remembered(
+        _Setting(variables, isolation.hidden_names, isolation.hidden_paths, bases, Path.cwd())
+    )
 
 
 def redirected_imports(working: Path, copy: Path, env: Mapping[str, str]) -> dict[str, str]:

@@ -10,6 +10,7 @@ import stat
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from liftcheck.model.content import File
@@ -22,7 +23,12 @@ _LEAST_ROOM = 1 << 20
 
 def bases() -> tuple[str, ...]:
     """Where folders may be made, best first."""
-    return tuple(dict.fromkeys(map(os.path.realpath, (tempfile.gettempdir(), "/tmp", "/var/tmp"))))
+    return _real_paths(tempfile.gettempdir(), "/tmp", "/var/tmp")
+
+
+@cache
+def _real_paths(*paths: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(os.path.realpath, paths)))
 
 
 def short_base(base: str) -> str:

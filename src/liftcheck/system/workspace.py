@@ -22,7 +22,7 @@ from liftcheck.model.suite import CaseInput, Scaffold
 from liftcheck.model.transcript import Files, TrialError
 from liftcheck.system import copies, folders, platform, process, sandbox, scaffolds, snapshot
 from liftcheck.system.checkouts import ReadyCheckouts
-from liftcheck.system.environment import IMPORT_REDIRECTION, TrialEnvironment
+from liftcheck.system.environment import IMPORT_REDIRECTION, TrialEnvironment, trial_environment
 from liftcheck.system.folders import sweep, temporary_folder
 from liftcheck.system.process import OnLine
 from liftcheck.system.sandbox import Policy, Sandbox, policy, toolchains
@@ -286,7 +286,7 @@ class Workspace:
 
     @cached_property
     def _environment(self) -> TrialEnvironment:
-        return TrialEnvironment(self.isolation)
+        return trial_environment(self.isolation)
 
     def _sandbox(self, trust: Trust) -> Sandbox | None:
         isolation = self.isolation
