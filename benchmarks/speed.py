@@ -140,8 +140,8 @@ def command_agent(python, rounds):
         },
         rounds,
     )
-    ratio = costs["liftcheck"] / costs["bare loop"]
-    row("CPU a trial, `--cmd cat` ÷ a bare asyncio loop", ratio, 1.25, beside(costs, "bare loop"))
+    ratio = costs["liftcheck"] / costs["promptfoo"]
+    row("CPU a trial, `--cmd cat` ÷ promptfoo", ratio, 0.5, beside(costs, "promptfoo"))
 
 
 def http_agent(python, rounds):
@@ -159,8 +159,8 @@ def http_agent(python, rounds):
             },
             rounds,
         )
-    ratio = costs["liftcheck"] / costs["pydantic-evals"]
-    row("CPU a trial, HTTP agent ÷ pydantic-evals", ratio, 0.8, beside(costs, "pydantic-evals"))
+    ratio = costs["liftcheck"] / costs["promptfoo"]
+    row("CPU a trial, HTTP agent ÷ promptfoo", ratio, 0.5, beside(costs, "promptfoo"))
 
 
 def one_trial(python, rounds):
