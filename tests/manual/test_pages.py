@@ -90,7 +90,7 @@ def test_the_readmes_other_figures_are_those_of_their_pages():
         if "collapse" in name
     ]
     risk = re.search(r"at most (\S+) of runs: \S+ for a false `worse`, and (\S+) for", verdicts)
-    cpu = re.search(r"HTTP agent.*?liftcheck (\S+) ms.*?evals ([\d.]+).*?Inspect ([\d.]+)", speed)
+    cpu = re.search(r"HTTP agent.*?liftcheck (\S+) ms.*?evals ([\d.]+).*?promptfoo ([\d.]+)", speed)
 
     def most(shares):
         return max(shares, key=lambda share: float(share.removesuffix("%")))
@@ -103,7 +103,7 @@ def test_the_readmes_other_figures_are_those_of_their_pages():
         f"`better` in up to {most(collapses)} of simulated runs",
         "{calls} calls against {habit}.".format(**profiles["equal, flaky"]),
         f"takes {cpu[1]} ms of liftcheck's CPU",
-        f"{cpu[2]} ms in pydantic-evals, and {cpu[3]} ms in Inspect",
+        f"{cpu[2]} ms in pydantic-evals, and {cpu[3]} ms in promptfoo",
     ]
     assert [claim for claim in claims if claim not in readme] == []
 
