@@ -32,6 +32,8 @@ def test_many_kills_lose_no_finished_trial_and_change_no_result(project):
     )
     jobs, trials = 2, 20 * 2 * 4
     arguments = ("run", "--cmd", command, "--runs", 4, "--json")
+    # A gate would check again each pair that a kill has split between two runs.
+    arguments += ("--fail-on", "never")
     moments = random.Random(1)
     saved = started = 0
 

@@ -117,9 +117,9 @@ def test_a_wrong_key_stops_the_run_after_a_few_trials(project, run, priced, mode
     project.skill(cases(30))
     model_server.script = lambda request: Fail(401, "Incorrect API key: sk-dummy-0123456789")
 
-    result = run(**priced)
+    result = run(**priced, jobs=1)
 
-    assert len(model_server.requests) <= 6
+    assert len(model_server.requests) == 3
     assert "Incorrect API key" in warning(result, "stopped")
     assert "sk-dummy" not in str(result)
 
@@ -127,10 +127,10 @@ def test_a_wrong_key_stops_the_run_after_a_few_trials(project, run, priced, mode
 def test_a_missing_command_stops_the_run_with_the_cause(project):
     project.skill(cases(30))
 
-    done = project.liftcheck("run", "--cmd", "no-such-agent --fast", "--json")
+    done = project.liftcheck("run", "--cmd", "no-such-agent --fast", "--jobs", 1, "--json")
 
     assert done.code == 3
-    assert done.json["calls"]["agent"] <= 6
+    assert done.json["calls"]["agent"] == 3
     assert "no-such-agent" in warning(done.json, "stopped")
 
 
@@ -138,10 +138,10 @@ def test_a_scaffold_that_always_fails_stops_the_run_early(project):
     project.skill(cases(30, scaffold="evals/setup.sh"))
     project.write("skills/tidy/evals/setup.sh", "#!/bin/bash\nexit 7\n", executable=True)
 
-    done = project.liftcheck("run", "--cmd", "cat", "--runs", 3, "--json")
+    done = project.liftcheck("run", "--cmd", "cat", "--runs", 3, "--jobs", 1, "--json")
 
     assert (done.code, done.json["verdict"]) == (3, None)
-    assert done.json["calls"]["agent"] < 15
+    assert done.json["calls"]["agent"] == 10
 
 
 def test_a_time_out_is_an_error_that_is_never_retried(project, run):
