@@ -13,7 +13,7 @@ from liftcheck.diagnostics import UsageError
 
 if TYPE_CHECKING:
     from liftcheck.review import BlindReview
-    from liftcheck.review.draft import Draft
+    from liftcheck.review.draft import CaseDraft
     from liftcheck.store import Store
 
 
@@ -117,7 +117,7 @@ def _review_of(run: str | None, store: "Store") -> "BlindReview":
     return BlindReview(store.load(run).records, store)
 
 
-def _print_draft(draft: "Draft") -> None:
+def _print_draft(draft: "CaseDraft") -> None:
     """Prints the draft, or saves it beside a suite that `>>` would break with it."""
     if not (draft.own_file and _prints_into(draft.file)):
         output.document(draft.text, None)

@@ -13,7 +13,7 @@ from liftcheck.display.wording import told_apart
 from liftcheck.model.record import ComparisonRecord
 from liftcheck.model.review import EarlierQuestion, PairAnswer, ReviewerAnswers, Tally
 from liftcheck.review import answers, draft, page, pairs, tally
-from liftcheck.review.draft import Draft
+from liftcheck.review.draft import CaseDraft
 from liftcheck.review.pairs import Questions, Review
 from liftcheck.store import Store
 
@@ -92,7 +92,7 @@ class BlindReview:
     def other_runs_answered(self) -> list[str]:
         return sorted({file.run for file in self._kept.files()} - {self.run})
 
-    def draft(self, number: int, top: Path) -> Draft:
+    def draft(self, number: int, top: Path) -> CaseDraft:
         """The note with this number, as a case. `top` is the repository's."""
         for review, counted in zip(self.reviews, self.tallies(), strict=True):
             for note in (note for note in counted.notes if note.number == number):

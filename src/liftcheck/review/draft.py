@@ -26,7 +26,7 @@ _PART_OF_WORDS = "#%&@/\\-_"
 _NOT_COPIED = ("id", "source", "role", "fails_on")
 
 
-class Draft(NamedTuple):
+class CaseDraft(NamedTuple):
     # One entry for a YAML list of cases, indented so that it can follow the last one in `file`.
     text: str
     file: Path
@@ -36,7 +36,7 @@ class Draft(NamedTuple):
 
 def case_from(
     note: Note, pair: Pair, marks: Sequence[MarkedWords], run: str, suite_file: Path
-) -> Draft:
+) -> CaseDraft:
     case = pair.case
     file = suite_file if suite_file.name == Path(case.file).name else Path(case.file)
     text, document = _read(file)
@@ -90,7 +90,7 @@ def case_from(
         remarks.append(f"This belongs in cases/{name}.yaml in the suite's evals folder.")
     lines = [line for remark in remarks for line in textwrap.wrap(wording.visible(remark), 92)]
     commented = "".join(f"# {line}\n" for line in lines) + drafted
-    return Draft("\n" + textwrap.indent(commented, indent or ""), file, own_file)
+    return CaseDraft("\n" + textwrap.indent(commented, indent or ""), file, own_file)
 
 
 def _places(mark: MarkedWords, pair: Pair) -> list[tuple[str, str]]:
