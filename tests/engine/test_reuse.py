@@ -55,7 +55,9 @@ def test_editing_the_agents_script_reuses_nothing(project, run):
 
 def test_errors_are_tried_again_and_nothing_else_is(project, run):
     project.skill(cases(3), body=RULE)
-    agent = Logged(project, "if calls == 2: sys.exit('out of memory')")
+    # In the baseline, since a crash that only the candidate has is kept as the text's doing.
+    hit = f"calls <= 6 and 'Question 1' in text and {RULE!r} not in text"
+    agent = Logged(project, f"if {hit}: sys.exit('out of memory')")
 
     broken = run(cmd=agent.command, runs=1)
     mended = run(cmd=agent.command, runs=1)
