@@ -174,7 +174,7 @@ def test_an_input_stays_text(project, tmp_path, name):
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
 def test_actionlint_accepts_the_documented_workflows_and_the_actions_steps(project):
-    manual = (TOP / "docs/ci.md").read_text(encoding="utf-8")
+    manual = (TOP / "docs/reference/ci.md").read_text(encoding="utf-8")
     project.write("action.yml", (TOP / "action.yml").read_bytes())
     for number, text in enumerate(re.findall(r"```yaml\n(on:.*?)```", manual, re.DOTALL)):
         project.write(f".github/workflows/{number}.yml", text.replace("OWNER/liftcheck@REF", "./"))

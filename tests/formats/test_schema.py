@@ -16,7 +16,7 @@ from liftcheck.formats.values import Log
 
 TOP = Path(__file__).parents[2]
 SCHEMA = json.loads((TOP / "schemas/suite.schema.json").read_text(encoding="utf-8"))
-MANUAL = (TOP / "docs/suites.md").read_text(encoding="utf-8")
+MANUAL = (TOP / "docs/reference/suites.md").read_text(encoding="utf-8")
 CASE_KEYS = CaseReader(SuiteFiles(TOP, TOP, TOP, ()), Log(), frozenset()).readers.keys()
 SHIPPED = sorted(
     f for top in ("examples", "skills", "src") for f in TOP.glob(f"{top}/**/cases.yaml")

@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 from markdown_it import MarkdownIt
 
 TOP = Path(__file__).parents[2]
-DOCS = sorted(TOP.glob("docs/*.md"))
+DOCS = sorted(TOP.glob("docs/**/*.md"))
 PAGES = [TOP / "README.md", TOP / "CONTRIBUTING.md", *DOCS, *TOP.glob("examples/**/README.md")]
 
 
@@ -48,11 +48,13 @@ def test_every_link_and_anchor_resolves():
 
 
 def test_the_readme_leads_to_every_page():
-    assert {f"docs/{page.name}" for page in DOCS} - set(links("README.md")) == set()
+    assert {page.relative_to(TOP).as_posix() for page in DOCS} - set(links("README.md")) == set()
 
 
 def test_the_glossary_defines_each_term_once():
-    terms = Counter(re.findall(r"^\| \*\*(.+?)\*\* \|", read("docs/glossary.md"), re.MULTILINE))
+    terms = Counter(
+        re.findall(r"^\| \*\*(.+?)\*\* \|", read("docs/reference/glossary.md"), re.MULTILINE)
+    )
 
     assert {"arm", "gate", "guard", "trial"} <= terms.keys()
     assert [term for term, times in terms.items() if times > 1] == []
@@ -68,7 +70,7 @@ def table_rows(page, first_heading):
 def test_the_readmes_table_is_the_benchmarks():
     published = [
         row
-        for name, row in table_rows("docs/method.md", "suites").items()
+        for name, row in table_rows("docs/reference/method.md", "suites").items()
         if "collapse" not in name
     ]
     columns = ("habit", "calls", "better", "worse")
@@ -81,12 +83,17 @@ def test_the_readmes_table_is_the_benchmarks():
 def test_the_readmes_other_figures_are_those_of_their_pages():
     readme, verdicts, method, speed = (
         " ".join(read(page).split())
-        for page in ("README.md", "docs/verdicts.md", "docs/method.md", "docs/speed.md")
+        for page in (
+            "README.md",
+            "docs/reference/verdicts.md",
+            "docs/reference/method.md",
+            "docs/reference/speed.md",
+        )
     )
-    profiles = table_rows("docs/method.md", "profile")
+    profiles = table_rows("docs/reference/method.md", "profile")
     collapses = [
         row["better"]
-        for name, row in table_rows("docs/method.md", "suites").items()
+        for name, row in table_rows("docs/reference/method.md", "suites").items()
         if "collapse" in name
     ]
     risk = re.search(r"at most (\S+) of runs: \S+ for a false `worse`, and (\S+) for", verdicts)
@@ -146,6 +153,6 @@ def codes_in_source():
 
 
 def test_one_page_lists_exactly_the_codes_that_the_source_can_give():
-    first_cells = re.findall(r"^\| (`.+?) \|", read("docs/codes.md"), re.MULTILINE)
+    first_cells = re.findall(r"^\| (`.+?) \|", read("docs/reference/codes.md"), re.MULTILINE)
 
     assert set(re.findall("`(.+?)`", " ".join(first_cells))) == codes_in_source()

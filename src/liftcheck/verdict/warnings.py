@@ -1,4 +1,4 @@
-"""What the number does not say. The codes are public: docs/codes.md lists them."""
+"""What the number does not say. The codes are public: docs/reference/codes.md lists them."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
