@@ -247,7 +247,7 @@ class Declaration(NamedTuple):
 
 
 class _Panel(NamedTuple):
-    """Declares options under one heading of the help."""
+    """Declares options that commands take together."""
 
     title: str
 
@@ -283,16 +283,20 @@ class Options:
     agent: tuple[AgentChoice, ...] = _AGENT(
         (),
         "AGENT[:MODEL]",
-        "claude, codex, gemini, opencode, acp:COMMAND, anthropic, openai, local or "
-        "python:module:function. Repeat it for one comparison an agent.",
+        "Who answers the cases: claude, codex, gemini, opencode, acp:COMMAND, anthropic, openai, "
+        "local or python:module:function. Repeat it to test several.",
         _agents,
     )
     cmd: str | None = _AGENT(
-        None, "COMMAND", "Any command: the prompt on stdin, the reply on stdout.", _command
+        None, "COMMAND", "A command as the agent: it reads stdin and prints the reply.", _command
     )
-    point_to_skill: bool = _AGENT.switch("With --cmd: put the subject in the trial's folder.")
-    model: tuple[str, ...] = _AGENT((), "NAME", "Repeat it for one comparison a model.", _names)
-    base_url: str | None = _AGENT(None, "URL", "Any compatible server, such as Ollama or vLLM.")
+    point_to_skill: bool = _AGENT.switch(
+        "Hand --cmd the text as files in its folder, not on stdin."
+    )
+    model: tuple[str, ...] = _AGENT(
+        (), "NAME", "The agent's model. Repeat it to test several.", _names
+    )
+    base_url: str | None = _AGENT(None, "URL", "The model's server, such as Ollama or a gateway.")
     effort: str | None = _AGENT(
         None,
         "LEVEL",
@@ -302,122 +306,137 @@ class Options:
     openai_api: Literal["responses", "chat"] | None = _AGENT(
         None,
         "API",
-        "responses or chat (default: responses at OpenAI, chat elsewhere).",
+        "responses (the default at OpenAI) or chat (elsewhere).",
         one_of("responses", "chat"),
     )
     allow_tools: tuple[str, ...] = _AGENT(
-        (), "TOOLS", "Grants beyond the trial's folder: Bash, WebFetch.", _names
+        (), "TOOLS", "Let a coding agent use these tools, such as Bash,WebFetch.", _names
     )
     pass_env: tuple[str, ...] = _AGENT(
-        (), "NAME", "A variable that agents may have. Repeat it for several.", _variable_names
+        (), "NAME", "Give the agent this environment variable. Repeatable.", _variable_names
     )
 
     judge: tuple[AgentChoice, ...] = _JUDGE(
-        (), "AGENT[:MODEL]", "The model that grades judge checks. Repeat it for several.", _agents
+        (),
+        "AGENT[:MODEL]",
+        "Who grades statements (default: the agent, if it is a coding agent). Repeatable.",
+        _agents,
     )
-    judge_cmd: str | None = _JUDGE(
-        None, "COMMAND", "A command as the judge; works like --cmd.", _command
-    )
-    judge_base_url: str | None = _JUDGE(
-        None, "URL", "The judge's server, where it is not the agent's."
-    )
+    judge_cmd: str | None = _JUDGE(None, "COMMAND", "A command as the judge.", _command)
+    judge_base_url: str | None = _JUDGE(None, "URL", "The judge's server (default: the agent's).")
     judge_together: bool = _JUDGE.switch("Grade all of a trial's statements in one call.")
 
     user: AgentChoice | None = _USER(
-        None, "AGENT[:MODEL]", "The model that plays a case's user (default: the judge).", _agent
+        None, "AGENT[:MODEL]", "Who plays the user in a conversation (default: the judge).", _agent
     )
-    user_cmd: str | None = _USER(
-        None, "COMMAND", "A command as the user; works like --cmd.", _command
-    )
-    user_base_url: str | None = _USER(None, "URL", "The user's server, where it has its own.")
+    user_cmd: str | None = _USER(None, "COMMAND", "A command as that user.", _command)
+    user_base_url: str | None = _USER(None, "URL", "That user's server.")
 
     editor: AgentChoice | None = _EDITOR(
-        None, "AGENT[:MODEL]", "The model that reads the failures and proposes edits.", _agent
+        None, "AGENT[:MODEL]", "Who reads the failures and proposes edits.", _agent
     )
-    editor_cmd: str | None = _EDITOR(
-        None, "COMMAND", "A command as the editor; works like --cmd.", _command
-    )
-    editor_base_url: str | None = _EDITOR(None, "URL", "The editor's server, where it has its own.")
+    editor_cmd: str | None = _EDITOR(None, "COMMAND", "A command as the editor.", _command)
+    editor_base_url: str | None = _EDITOR(None, "URL", "The editor's server.")
     edits: int = _EDITOR(8, "N", "Ask for at most this many edits (default: 8).", whole(1, 1000))
 
     against: str | None = _COMPARE(
-        None, "WHAT", "without (the default), none, self, a git ref or a folder.", _version
+        None,
+        "WHAT",
+        "The baseline: without (no text, the default), an old version (a git ref or a folder), "
+        "self (the same text) or none (no comparison).",
+        _version,
     )
     candidate: tuple[str, ...] = _COMPARE(
-        (), "PATH|REF", "Test this version, not the working tree. Repeat it to rank.", _versions
+        (),
+        "PATH|REF",
+        "Test this version, not the working tree. Repeat it to rank several.",
+        _versions,
     )
     baseline: str | None = _COMPARE(
-        None, "RUN|DIR", "An earlier run's candidate, or a benchmark.json."
+        None,
+        "RUN|DIR",
+        "Compare with an earlier run: its id, its --out folder, latest, or a benchmark.json.",
     )
     subject: str | None = _COMPARE(
-        None, "PATH", "The subject, where it is not beside the suite.", is_path=True
+        None, "PATH", "The text to test (default: the one beside evals/).", is_path=True
     )
     siblings: str | bool | None = _COMPARE(
         None,
         "[DIR]",
-        "Load the skills beside the subject, or those in DIR, in both arms.",
+        "Also load the neighbouring skills, or those in DIR.",
         _folder_or_switch,
         is_path=True,
     )
     case: tuple[str, ...] = _COMPARE(
-        (), "GLOB", "Only these cases. Repeats and commas add up.", _names
+        (), "GLOB", "Run only the cases with these ids, such as 'keeps-*,tone'.", _names
     )
-    tag: tuple[str, ...] = _COMPARE((), "TAG", "Only cases with one of these tags.", _names)
+    tag: tuple[str, ...] = _COMPARE((), "TAG", "Run only the cases with one of these tags.", _names)
     changed: str | None = _COMPARE(
-        None, "[REF]", "Only what changed since REF (default: HEAD).", _ref
+        None, "[REF]", "Run only the cases affected by edits since REF (default: HEAD).", _ref
     )
 
     runs: int | Literal["auto"] = _SAMPLING(
-        "auto", "N|auto", "Samples a case and arm. auto (the default) stops when sure.", _runs
+        "auto",
+        "N|auto",
+        "How often each case runs on each side (default: auto, which stops when sure).",
+        _runs,
     )
-    quick: bool = _SAMPLING.switch("May stop in the middle of a round.")
-    confirm: bool = _SAMPLING.switch("Test cases that flipped, either way, with fresh pairs.")
+    quick: bool = _SAMPLING.switch(
+        "Stop as soon as the verdict is sure, even if some cases have not run."
+    )
+    confirm: bool = _SAMPLING.switch("With --runs N: retest each case that seems fixed or broken.")
     margin: float = _SAMPLING(
-        0.05, "SHARE", "A lift within this counts as the same (default: 5%).", _share
+        0.05, "SHARE", "A smaller difference in score counts as the same (default: 5%).", _share
     )
     seed: int = _SAMPLING(
         0,
         "N",
-        "Sets the order of trials (default: 0).",
+        "Shuffle the trials by this number (default: 0).",
         whole(-(2**63), 2**63 - 1024, "give a whole number"),
     )
 
-    jobs: int = _LIMITS(
-        4, "N", "Trials at once, over all suites and models (default: 4).", whole(1, _MOST_JOBS)
-    )
+    jobs: int = _LIMITS(4, "N", "Run this many trials at once (default: 4).", whole(1, _MOST_JOBS))
     timeout: float | None = _LIMITS(
-        None, "TIME", "For one trial: seconds, or such as 2m (default: 300).", read_seconds
+        None,
+        "TIME",
+        "The time limit of one trial, such as 90 or 2m (default: 300 seconds).",
+        read_seconds,
     )
     max_cost: float | None = _LIMITS(
-        None, "USD|none", "Stop before spending more, judges included (default: 20).", _dollars
+        None,
+        "USD|none",
+        "Spend at most this many dollars, judges included (default: 20).",
+        _dollars,
     )
     prices: tuple[tuple[str, Price], ...] = _LIMITS(
-        (), "MODEL=IN/OUT", "Dollars for a million tokens, where the price list has none.", _prices
+        (), "MODEL=IN/OUT", "Set a model's price, in dollars for a million tokens.", _prices
     )
     max_trials: int | None = _LIMITS(
         None,
         "N",
-        "Stop before making more calls, judges included.",
+        "Make at most this many calls, judges included.",
         whole(0, 2**53, "give a whole number of calls"),
     )
-    dry_run: bool = _LIMITS.switch("Show the calls and cost, and spend nothing.")
+    dry_run: bool = _LIMITS.switch("Show the likely calls and cost, and spend nothing.")
 
-    out: str | None = _RESULTS(
-        None, "DIR", "Write results.jsonl, summary.md and result.json here.", _text, is_path=True
-    )
+    out: str | None = _RESULTS(None, "DIR", "Save the results in this folder.", _text, is_path=True)
     fail_on: tuple[str, ...] = _RESULTS(
-        (), "GATE", "worse, regression, dearer, failing, not-better or never.", _gates
+        (),
+        "GATE",
+        "Exit with 1 on worse, regression, dearer, failing, not-better or never (default: worse "
+        "and regression; also dearer against an old version; failing with no baseline).",
+        _gates,
     )
     store: str | None = _RESULTS(
         None, "DIR", "Where trials are kept (default: .liftcheck).", _text, is_path=True
     )
-    fresh: bool = _RESULTS.switch("Reuse no stored trial.")
+    fresh: bool = _RESULTS.switch("Pay for new trials, and reuse none.")
 
     sandbox: bool = _SCALE.switch("Confine your own code too: --cmd, scaffolds and scripts.")
     no_sandbox: bool = _SCALE.switch("Confine nothing, not even a coding agent.")
-    no_network: bool = _SCALE.switch("With --sandbox: switch the network off.")
+    no_network: bool = _SCALE.switch("With --sandbox: switch its network off.")
     shard: tuple[int, int] | None = _SCALE(
-        None, "I/N", "Run the I-th of N parts; `merge` joins them.", _shard
+        None, "I/N", "Run part I of N, for `merge` to join.", _shard
     )
     cluster: str | None = _SCALE(None, "ADDRESS", "Run trials on this Dask scheduler's workers.")
 

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from support.project import LIFTCHECK
 from support.simple import Logged, Obedient, cases
 
 import liftcheck
+from liftcheck.cli import app
 
 
 @pytest.mark.parametrize(
@@ -113,6 +115,17 @@ def test_the_free_commands_import_nothing_heavy(project, command):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"anthropic", "openai", "mcp", "numpy", "jinja2", "mistralrs"}
+
+
+def test_the_help_of_run_opens_with_ten_flags_and_no_commands_summary_is_cut(project):
+    _, *groups = re.split(r"\n\n(?=\S.*:\n)", project.liftcheck("run", "--help").out)
+    first, *others = (re.findall(r"^  (--[\w-]+)", group, re.MULTILINE) for group in groups)
+    flags = [flag for group in (first, *others) for flag in group]
+
+    assert len(first) == 10 and {"--agent", "--against", "--dry-run", "--max-cost"} <= set(first)
+    assert len(others) <= 6
+    assert sorted(flags) == sorted(option.opts[0] for option in app.commands["run"].params[1:])
+    assert "..." not in project.liftcheck("--help").out.partition("Commands:")[2]
 
 
 def test_the_shell_completes_commands_and_flags(project):

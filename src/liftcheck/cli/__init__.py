@@ -25,9 +25,10 @@ class _InOrder(click.Group):
 )
 @click.version_option(package_name="liftcheck", message="%(prog)s %(version)s")
 def app() -> None:
-    """Does this text make the agent better? Start with `liftcheck demo` or `liftcheck init`.
+    """Test whether a skill, an instruction file or a tool's description makes an agent better.
 
-    Exit codes: 0 fine, 1 a gate failed, 2 bad usage or an invalid suite, 3 incomplete.
+    Start with `liftcheck demo` or `liftcheck init`. The exit code is 0 if all is well, 1 if the
+    text failed, 2 for a mistake in the command or the suite, and 3 if the run is incomplete.
     """
 
 

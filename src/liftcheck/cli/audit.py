@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     but=("quick", "confirm", "fail_on", "shard"),
 )
 def audit(path: str, **options: Any) -> None:
-    """Find which skills help, which harm, and which the model no longer needs.
+    """Find which skills help, harm or are no longer needed.
 
     PATH is a repository, a plugin or a folder of skills.
 

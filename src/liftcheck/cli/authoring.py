@@ -18,7 +18,7 @@ _MOST_CASES = 200
     "--cases",
     metavar="N",
     type=click.IntRange(1, _MOST_CASES),
-    help="How many cases to draft or take, triggers aside (default: 12).",
+    help="How many cases to write, triggers aside (default: 12).",
 )
 @click.option("--pilot", is_flag=True, help="Keep only drafts that fail without the text.")
 @click.option(
@@ -28,7 +28,7 @@ _MOST_CASES = 200
     flag_value="",
     help="Take requests from your conversations with Claude Code and Codex.",
 )
-@click.option("--case", "case_id", metavar="ID", help="Add one fix case, to be filled in.")
+@click.option("--case", "case_id", metavar="ID", help="Add one blank case, for a fault to fix.")
 @click.option("--tools", metavar="COMMAND|URL", help="The MCP server to write cases for.")
 @takes(
     *(
@@ -44,8 +44,9 @@ _MOST_CASES = 200
     but=("fail_on", "open"),
 )
 def init(path: str, **options: Any) -> None:
-    """Start a suite. With an agent, a model drafts the cases; without, you get a template.
+    """Write a first suite of cases.
 
+    With an agent, a model drafts the cases; without, you get a template.
     PATH is a skill, a folder of skills, a plugin, an instruction file or an MCP server.
 
     \b
@@ -83,16 +84,18 @@ def _is_subject(path: Path) -> bool:
 @click.command(cls=Panelled)
 @path_argument
 @click.option("--trim", is_flag=True, help="Print a patch without the harmful and unnoticed parts.")
-@click.option("--against", metavar="REF", help="Search the hunks of the edit since this version.")
+@click.option(
+    "--against", metavar="REF", help="Find which of the changes since this version do harm."
+)
 @takes(
     *("Agent", "Judge", "Simulated user", "Sampling", "Limits", "Results", "Isolation and scale"),
     *("subject", "siblings", "case", "tag"),
     but=("quick", "confirm", "fail_on", "shard"),
 )
 def ablate(path: str, trim: bool, **options: Any) -> None:
-    """Find which sections of a text help, which harm, and which no case notices.
+    """Find which sections of a text help, harm or go unnoticed.
 
-    --runs, --margin and --seed are for the test of the trimmed text.
+    --runs, --margin and --seed apply to the test that --trim makes.
 
     \b
     liftcheck ablate skills/tidy --agent claude
@@ -128,16 +131,16 @@ def ablate(path: str, trim: bool, **options: Any) -> None:
 @click.command(cls=Panelled)
 @path_argument
 @click.option("--write", is_flag=True, help="Change the file, if the edit is accepted.")
-@click.option("--file", metavar="PATH", help="The subject's file to edit (default: its main one).")
+@click.option("--file", metavar="PATH", help="The file to edit (default: the main one).")
 @takes(
     *("Agent", "Editor", "Judge", "Simulated user", "Sampling", "Limits", "Results"),
     *("Isolation and scale", "subject", "case", "tag", "siblings"),
     but=("quick", "confirm", "margin", "fail_on", "shard", "open"),
 )
 def improve(path: str, write: bool, file: str | None, **options: Any) -> None:
-    """Have a model edit the text, and test its best edit on cases that it never saw.
+    """Have a model edit the text, and test it on unseen cases.
 
-    It prints the accepted edit as a patch. --runs and --seed are for that test.
+    It prints the accepted edit as a patch. --runs and --seed apply to the final test.
 
     \b
     liftcheck improve skills/tidy --agent claude --editor claude:opus

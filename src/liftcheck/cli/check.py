@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @click.command(cls=Command)
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(readable=False))
-@click.option("--strict", is_flag=True, help="Warnings fail too.")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option("--json", "as_json", is_flag=True, help="Print the problems as JSON.")
 @click.option(
     "--format",
@@ -26,7 +26,9 @@ if TYPE_CHECKING:
     help="github writes annotations for GitHub Actions.",
 )
 def check(paths: tuple[str, ...], strict: bool, as_json: bool, format: str) -> None:
-    """Find every suite and list its problems. Free: runs no model and no suite code.
+    """List the mistakes in every suite, for free.
+
+    It runs no model, and none of the suite's code.
 
     \b
     liftcheck check
@@ -61,9 +63,9 @@ def _annotation(problem: Problem) -> str:
 @click.command(cls=Command)
 @takes("agent", "cmd", "model", "base_url", "effort", "json")
 def doctor(json: bool, **options: Any) -> None:
-    """Say which agents work here, and who pays. Free: calls no model.
+    """Say which agents work here and who pays, for free.
 
-    Exits with 2 if the agent that you name is not ready.
+    It exits with 2 if the agent that you name is not ready.
 
     \b
     liftcheck doctor

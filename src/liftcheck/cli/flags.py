@@ -4,7 +4,7 @@ import itertools
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import click
@@ -20,10 +20,25 @@ _FLAGS = {
     "open": ("Results", None, "Open the HTML report in a browser."),
 }
 
+# The flags that most people need, with which the help opens. `run` has ten of them.
+_COMMON = "agent model cmd allow_tools editor judge against case dry_run max_cost open"
+_HEADINGS = {
+    "Agent": "The agent",
+    **dict.fromkeys(("Editor", "Judge", "Simulated user"), "Other models"),
+    "What to compare": "What to compare",
+    **dict.fromkeys(("Sampling", "Limits"), "Trials and cost"),
+    "Results": "Results",
+    "Isolation and scale": "Isolation and scale",
+}
+
 _GRANT = "--allow-tools"
 _TOOL = re.compile(r"([A-Z]\w*|mcp__[\w*-]+)([(, ].*)?", re.S)
 
 path_argument = click.argument("path", default=".", type=click.Path(readable=False))
+
+
+class SharedFlag(click.Option):
+    """A flag that means the same in every command that takes it."""
 
 
 def takes(*wanted: str, but: tuple[str, ...] = ()) -> Callable[[Function], Function]:
@@ -33,10 +48,22 @@ def takes(*wanted: str, but: tuple[str, ...] = ()) -> Callable[[Function], Funct
         for name, (panel, placeholder, help_text) in reversed(_FLAGS.items()):
             if (panel in wanted or name in wanted) and name not in but:
                 kind = _kind(placeholder, repeats=name in DECLARED and DECLARED[name].repeats)
-                click.option(flag(name), metavar=placeholder, help=help_text, **kind)(command)
+                shown: dict[str, Any] = {"metavar": placeholder, "help": help_text}
+                click.option(flag(name), cls=SharedFlag, **shown, **kind)(command)
         return command
 
     return declare
+
+
+def by_heading(parameters: Iterable[click.Parameter]) -> dict[str, list[SharedFlag]]:
+    """Groups the shared flags among these, each once, in the order of the help."""
+    shared = {each.name: each for each in parameters if isinstance(each, SharedFlag)}
+    groups = {"Common options": [shared.pop(name) for name in _COMMON.split() if name in shared]}
+    groups |= {heading: [] for heading in _HEADINGS.values()}
+    for name, (panel, _, _) in _FLAGS.items():
+        if name in shared:
+            groups[_HEADINGS[panel]].append(shared[name])
+    return {heading: group for heading, group in groups.items() if group}
 
 
 def run_options(flags: dict[str, Any]) -> dict[str, Any]:
@@ -76,16 +103,17 @@ class Command(click.Command):
                 raise click.UsageError(f"{option.opts[0]} takes one value, so give it once.", ctx)
         return super().parse_args(ctx, args)
 
+    def get_short_help_str(self, limit: int = 45) -> str:
+        """The whole first sentence, which click would cut to one line."""
+        return super().get_short_help_str(len(self.help or ""))
+
 
 class Panelled(Command):
-    """Lists a long run of options under the headings of their panels."""
+    """Lists the command's own flags, then the common ones, then the rest under headings."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        panels: dict[str, list[tuple[str, str]]] = {}
-        for parameter in self.get_params(ctx):
-            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
-                panel, *_ = _FLAGS.get(parameter.name or "", ["Other"])
-                panels.setdefault(str(panel), []).append(record)
-        for title, records in panels.items():
-            with formatter.section(title):
-                formatter.write_dl(records)
+        own = [each for each in self.params if type(each) is click.Option]
+        for heading, group in {"Options": own, **by_heading(self.params)}.items():
+            if records := [record for each in group if (record := each.get_help_record(ctx))]:
+                with formatter.section(heading):
+                    formatter.write_dl(records)

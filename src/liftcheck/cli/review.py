@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 @click.command(cls=flags.Command)
 @click.argument("arguments", metavar="[RUN]", nargs=-1)
 @click.option(
-    "--out", metavar="FILE", type=click.Path(path_type=Path), help="Write one page to send out."
+    "--out",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="Write a page to send to reviewers.",
 )
 @click.option(
     "--import",
@@ -28,7 +31,7 @@ if TYPE_CHECKING:
     metavar="FILE...",
     multiple=True,
     type=click.Path(path_type=Path),
-    help="Take answers back, and show the tally.",
+    help="Read reviewers' answers, and show the tally.",
 )
 @click.option("--tally", is_flag=True, help="Show what reviewers said.")
 @click.option("--json", is_flag=True, help="Print the tally as JSON.")
@@ -47,7 +50,7 @@ def review(
     browser: bool,
     **options: Any,
 ) -> None:
-    """Ask people, blind, which output is better.
+    """Ask people which reply is better, in a blind test.
 
     RUN is a run's id or --out folder; by default the latest. With no flag, this
     serves the page on 127.0.0.1 until Ctrl-C.

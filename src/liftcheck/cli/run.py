@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @path_argument
 @takes(*PANELS)
 def run(path: str, **options: Any) -> None:
-    """Run the cases with and without the text, and give the verdict.
+    """Run the cases with and without the text; give a verdict.
 
     PATH is a skill, a plugin, an evals folder, a suite file, or a repository of them.
 
@@ -42,7 +42,10 @@ def run(path: str, **options: Any) -> None:
 @click.command(cls=Panelled)
 @takes("Sampling", "Limits", "Results")
 def demo(**options: Any) -> None:
-    """Try a small skill on the embedded model. Needs no key, and downloads 730 MB once."""
+    """Try a small skill on a local model, with no key.
+
+    The first run downloads 730 MB.
+    """
     import asyncio
 
     from liftcheck.cli.progress import watched
@@ -73,9 +76,10 @@ def demo(**options: Any) -> None:
     ),
 )
 def prove(path: str, **options: Any) -> None:
-    """Exit 0 only if a case fails on the old text and passes now.
+    """Show that a case fails on the old text and passes now.
 
-    The old text is that of --against, else of the case's fails_on, else of HEAD.
+    It exits with 0 only then. The old text is that of --against, else of the case's fails_on,
+    else of HEAD.
 
     \b
     liftcheck prove skills/tidy --agent claude --case keeps-the-flag
@@ -99,13 +103,13 @@ def prove(path: str, **options: Any) -> None:
     required=True,
     multiple=True,
     metavar="FILE",
-    help="Replies by case id: JSON, JSONL or CSV. Repeat it for each run's file.",
+    help="Replies by case id, as JSON, JSONL or CSV. Repeatable.",
 )
 @click.option(
     "--baseline",
     multiple=True,
     metavar="FILE",
-    help="Replies to compare them with. May be repeated.",
+    help="Replies to compare them with. Repeatable.",
 )
 @takes(
     *(
@@ -143,7 +147,7 @@ def grade(path: str, outputs: tuple[str, ...], baseline: tuple[str, ...], **opti
 @click.argument("folders", metavar="DIR...", nargs=-1, required=True)
 @takes("Results", but=("fresh",))
 def merge(folders: tuple[str, ...], **options: Any) -> None:
-    """Join the shards of a run, each named by its --out folder.
+    """Join the --out folders of a run that --shard divided.
 
     \b
     liftcheck merge shard-1 shard-2 --out merged

@@ -23,7 +23,7 @@ _BY_ENDING = {".md": "md", ".json": "json", ".xml": "junit", ".csv": "csv"}
     "--keep",
     metavar="N",
     type=click.IntRange(min=0),
-    help=f"Runs that --prune keeps (default: {_KEPT_BY_DEFAULT}).",
+    help=f"How many runs --prune keeps (default: {_KEPT_BY_DEFAULT}).",
 )
 @takes("json", "store")
 def runs(prune: bool, keep: int | None, **options: Any) -> None:
@@ -61,9 +61,14 @@ def runs(prune: bool, keep: int | None, **options: Any) -> None:
 @click.option(
     "--format",
     metavar="NAME",
-    help="html, md, json, junit, csv or benchmark. Default: by --out's ending, else html.",
+    help="html, md, json, junit, csv or benchmark (default: by --out's ending, else html).",
 )
-@click.option("--out", metavar="FILE", type=click.Path(path_type=Path), help="Default: stdout.")
+@click.option(
+    "--out",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="Write to this file, not to stdout.",
+)
 @takes("open", "store")
 def report(run: str | None, format: str | None, out: Path | None, **options: Any) -> None:
     """Write a run as a report.
