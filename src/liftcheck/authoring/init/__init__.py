@@ -250,7 +250,14 @@ class _Init:
         if result.dry_run:
             return []
         drafter = Drafter(
-            runner, model, destination, self._wanted.cases, bill, outcome, piloting=piloting
+            runner,
+            model,
+            model.agent,
+            destination,
+            self._wanted.cases,
+            bill,
+            outcome,
+            piloting=piloting,
         )
         drafts = await (drafter.add_checks(requests) if requests else drafter.draft())
         if drafter.errors and not drafter.answers and not any(s.written for s in result.suites):
@@ -296,6 +303,7 @@ class _Init:
             drafter = Drafter(
                 runner,
                 model,
+                model.agent,
                 destination,
                 wanted.cases,
                 Bill(),

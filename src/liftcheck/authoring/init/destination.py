@@ -123,7 +123,7 @@ class Destination:
     def free_id(self, wanted: str, taken: set[str]) -> str:
         """Takes an id like `wanted` that no case has, and adds it to `taken`."""
         stem = re.sub(r"[\W_]+", "-", wanted.lower())[:50].strip("-")
-        used = taken | {case.id.lower() for case in self.suite.cases}
+        used = taken | {case.id.lower() for case in (*self.suite.cases, *self.cases)}
         names = (f"{stem}-{number}" if number > 1 else stem for number in range(1, len(used) + 2))
         taken.add(name := next(name for name in names if name not in used))
         return name

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from liftcheck.authoring.init import prompts, rules
 from liftcheck.authoring.init.destination import Destination
 from liftcheck.authoring.init.prompts import Prompts
@@ -14,6 +16,7 @@ from liftcheck.authoring.init.rules import TextRule
 from liftcheck.display.wording import count, names, one_line
 from liftcheck.engine import keys
 from liftcheck.engine.budget import Bill
+from liftcheck.engine.calls import RetryingAgent
 from liftcheck.engine.model import Model
 from liftcheck.engine.roles import ask_writer
 from liftcheck.engine.runner import Runner
@@ -69,6 +72,7 @@ class Drafter:
         self,
         runner: Runner,
         model: Model,
+        agent: RetryingAgent,
         destination: Destination,
         size: int | None,
         bill: Bill,
@@ -92,7 +96,6 @@ class Drafter:
         self._ids: set[str] = set()
         self._left_out: set[str] = set()
         self._unreadable = 0
-        agent = model.agent
         name, toolset, options = agent.identity.name, destination.arm.toolset, runner.options
         tools = [tool.name for tool in toolset.tools] if toolset else []
         # The embedded model is too weak to judge.
@@ -129,6 +132,23 @@ class Drafter:
         await self._repair(drafts)
         self._report(drafts)
         return [draft for draft in drafts if draft.case]
+
+    async def held_out(self, topics: Sequence[str], each: int) -> list[Draft]:
+        """Drafts `each` sound cases for each topic, all of them for the test split."""
+        known = [case.agent_input.prompt for case in self._own]
+        calls = [
+            _DraftingCall(_varied(self._prompts.cases(TextRule("", topic), part, known), n), part)
+            for topic in topics
+            for n, part in enumerate(_in_parts(each))
+        ]
+        drafts = [draft for draft, is_spare in await self._new_drafts(calls) if not is_spare]
+        await self._repair(drafts)
+        self._report(drafts)
+        return [
+            Draft(draft.data | {"split": "test"}, case=replace(draft.case, split="test"))
+            for draft in drafts
+            if draft.case and not draft.is_trigger
+        ]
 
     def forecast(self, requests: int | None) -> tuple[int, int, int, int]:
         """The least and most calls, the most cases, and the characters of a usual prompt."""
