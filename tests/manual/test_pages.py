@@ -52,11 +52,10 @@ def test_the_readme_leads_to_every_page():
 
 
 def test_the_glossary_defines_each_term_once():
-    terms = Counter(
-        re.findall(r"^\| \*\*(.+?)\*\* \|", read("docs/reference/glossary.md"), re.MULTILINE)
-    )
+    _, glossary = read("docs/reference/verdicts.md").split("## Terms")
+    terms = Counter(re.findall(r"\*\*(.+?)\*\*", " ".join(glossary.split())))
 
-    assert {"arm", "gate", "guard", "trial"} <= terms.keys()
+    assert {"arm", "gate", "lift", "trial"} <= terms.keys()
     assert [term for term, times in terms.items() if times > 1] == []
 
 
