@@ -2,6 +2,9 @@
 
 Every run goes through `liftcheck.ablate` with a simulated agent. Prints a Markdown table, and exits
 with 1 if a target is missed. A run depends only on its profile and its seed.
+
+As a rule there are 20 cases: 10 need one of 4 sections, 2 are broken by a fifth, and the rest do
+not care. Steady cases pass at 0.95 or 0.05, and flaky ones at 0.85 or 0.15.
 """
 
 import json

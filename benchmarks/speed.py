@@ -2,7 +2,10 @@
 
 Each figure is from whole processes, their children included. CPU a trial is the difference
 between a long and a short run, which leaves start-up out. Contenders take turns, and the median
-of the rounds counts.
+of the rounds counts. The ideal wall time is the sum of the trials' times divided by the jobs.
+
+Run it on an idle machine, where three rounds take about half an hour. To repeat one measure:
+make benchmark ARGS='--only http_agent --rounds 5'. The pinned promptfoo is the last for Node 20.
 """
 
 import argparse

@@ -2,6 +2,9 @@
 
 Every run goes through `liftcheck.run` with a simulated agent, old text against new. Prints a
 Markdown table, and exits with 1 if a target is missed. A run depends only on its profile and seed.
+
+The cases differ tenfold in size, and a trial's tokens have a log-normal spread. A dearer text often
+takes a round more, to settle the gate.
 """
 
 import json

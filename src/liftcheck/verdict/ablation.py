@@ -1,8 +1,10 @@
 """Which parts of a text matter to which cases: a search for suspects, then a test of each.
 
+Each case runs twice with the whole text and twice with none, and those that differ are searched.
 The search bisects. It puts the parts in a row, cuts the row's tail, and keeps a belief about where
 the cut begins to change a case. It only names suspects, so its guesses can cost calls but cannot
 make a claim false. Each suspect then gets fresh pairs, with and without it, and they alone decide.
+Where a harmful part hides another's help, both halves of such a pair leave it out.
 """
 
 from collections import Counter, defaultdict, deque

@@ -6,8 +6,11 @@ leader's mean is at most m + d and the other's is at least m. For that m, a stak
 in one arm and on "below m" in the other is fair or worse over each whole round of either arm,
 whichever arm the scores so far send next. As m is unknown, this gambler must win at every m.
 
-Either gambler may make the claim alone, but their wealth is never added up: a pair is a fair bet
-only to someone who has seen neither half of it.
+At d = 0 and with stakes f and g, a leader's score x multiplies that wealth by 1 + f(x - m)/m, and
+the other's score y by 1 + g(m - y)/(1 - m). A bet on a pair multiplies by 1 + f(x - y).
+
+Either gambler may make the claim alone, and with a share s of 2.5% has to reach 40/s. Their wealth
+is never added up: a pair is a fair bet only to someone who has seen neither half of it.
 """
 
 from collections import defaultdict
