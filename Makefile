@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 PROGRAMS := tests/agent_clis
 PROMPTFOO := benchmarks/promptfoo
 
-.PHONY: demo test quick lint benchmark bytecode clean
+.PHONY: demo test quick lint docs benchmark bytecode clean
 
 demo: .venv/.demo
 	@$(BIN)/liftcheck demo
@@ -21,6 +21,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.dev
+	$(BIN)/python scripts/write_reference.py
 
 # Each side is measured as users install it: the test tools would slow liftcheck's start, and the
 # peers' pins would move ours.
