@@ -32,15 +32,15 @@ Each is also a [setting](running.md#settings) and a keyword in Python, so `--max
 KEYS = """\
 # The keys of a suite
 
-[Writing a suite](suites.md) and [Checks](checks.md) show these keys at work. Where a list of keys in
-braces follows, the value or each of its entries may be a mapping with those keys."""
+[Writing a suite](suites.md) and [Checks](checks.md) show these keys at work. Where keys in braces
+follow, the value or each of its entries may be a mapping of those."""
 CHECKS = """\
 ## Checks
 
 These are keys of a case too, and each passes when what it says is true. Any of them can look at
-[one `turn`](suites.md#checks-on-one-turn). `in` says where to look: in the `reply` (the default), the
-`trace` of the agent's events, or the names of its `files`. `file` names one file in the trial's folder
-instead. `times` sets both `min` and `max`, and `weight` counts under `scoring: share`."""
+[one `turn`](suites.md#checks-on-one-turn). `in` says where to look: in the `reply` (the default),
+the `trace` of the agent's events, or the names of its `files`. `file` names one file in the trial's
+folder instead. `times` sets both `min` and `max`, and `weight` counts under `scoring: share`."""
 # These take any shape of message, or hold the keys of a case.
 EXPLAINED_ELSEWHERE = ("history", "defaults", "cases")
 

@@ -50,7 +50,11 @@ def test_the_keys_in_braces_are_those_that_the_reader_takes(project, monkeypatch
     listed |= {key: definitions["suite"]["properties"][key] for key in of_suite}
     probe = {"probe": 1, "other": 2}
     # As a mapping, these hold the user's own paths or patterns.
-    case = dict.fromkeys(of_case, probe) | dict.fromkeys(("files", "test_files", "shell"), [probe])
+    case = dict.fromkeys(of_case, probe) | {
+        "files": [probe],
+        "test_files": [probe],
+        "shell": [probe],
+    }
 
     problems(project.skill({**dict.fromkeys(of_suite, probe), "cases": [{"id": "a", **case}]}))
 
