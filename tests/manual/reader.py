@@ -1,0 +1,111 @@
+"""Follows a page of the manual as its reader would, in one shell.
+
+| A fenced block | Is |
+| --- | --- |
+| `sh` | run, and has to succeed. One that installs liftcheck is passed over |
+| `text` | what the `sh` block before it prints, in excerpts. `…` stands for any words |
+| any other | a file, saved under the path that its first line gives in a comment |
+"""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+TOP = Path(__file__).parents[2]
+_END_OF_STEP = "-- end of step --"
+_INSTALL = re.compile(r"^pipx? install .*(liftcheck|\.$)", re.MULTILINE)
+
+
+@dataclass
+class Step:
+    commands: str
+    shown: str = ""
+
+
+def page(name):
+    return (TOP / "docs" / name).read_text(encoding="utf-8")
+
+
+def steps(markdown):
+    found = []
+    for block in (token for token in MarkdownIt().parse(markdown) if token.type == "fence"):
+        if block.info == "text":
+            found[-1].shown += block.content
+        elif block.info != "sh":
+            found.append(Step(_saving(block.content)))
+        elif not _INSTALL.search(block.content):
+            found.append(Step(block.content))
+    return found
+
+
+def _saving(content):
+    named = re.match(r"# (\S+)\n", content)
+    assert named, f"this block's first line does not name its file:\n{content}"
+    path = shlex.quote(named[1])
+    return f'mkdir -p "$(dirname {path})"\nprintf %s {shlex.quote(content)} > {path}\n'
+
+
+def follow(markdown, home, server, *, folder=None, env=None):
+    """Runs the page's steps, starting in `folder`, and returns what each of them printed.
+
+    `server` is the scripted model, and `env` is what `agent_env` gives for a coding agent.
+    """
+    who = {"NAME": "acme", "EMAIL": "dev@acme.example"}
+    env = {
+        "HOME": str(home),
+        "PATH": os.environ["PATH"],
+        "LANG": "C.UTF-8",
+        "COLUMNS": "200",
+        "BROWSER": "true",
+        "ANTHROPIC_BASE_URL": server.url,
+        **{f"GIT_{role}_{k}": v for role in ("AUTHOR", "COMMITTER") for k, v in who.items()},
+        **(env or {}),
+    }
+    env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env["PATH"]])
+    wanted = steps(markdown)
+    script = f"echo '{_END_OF_STEP}'\n".join(step.commands for step in wanted)
+    done = subprocess.run(
+        ["bash", "-e", "-c", f"exec 2>&1\n{script}"],
+        cwd=folder or home,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+    )
+
+    assert done.returncode == 0, done.stdout
+    printed = done.stdout.split(_END_OF_STEP)
+    stale = [
+        "The page shows:\n{}\n\n{}\nprinted:{}".format("\n".join(lines), step.commands, output)
+        for step, output in zip(wanted, printed, strict=True)
+        if (lines := [line for line in step.shown.splitlines() if not _is_in(line, output)])
+    ]
+    assert not stale, "\n".join(stale)
+    return printed
+
+
+def _is_in(line, output):
+    pattern = ".*".join(re.escape(part) for part in " ".join(line.split()).split("…"))
+    return re.search(pattern, " ".join(output.split())) is not None
+
+
+def lint_workflows(repository):
+    """Has actionlint check the repository's workflows, with our action's real inputs."""
+    if not shutil.which("actionlint"):
+        pytest.skip("actionlint is not installed")
+    shutil.copy(TOP / "action.yml", repository)
+    for file in repository.glob(".github/workflows/*"):
+        text = file.read_text(encoding="utf-8")
+        file.write_text(text.replace("OWNER/liftcheck@REF", "./"), encoding="utf-8")
+
+    done = subprocess.run(["actionlint"], cwd=repository, capture_output=True, text=True)
+
+    assert (done.returncode, done.stdout) == (0, ""), done.stdout + done.stderr
