@@ -41,6 +41,18 @@ def test_the_manuals_first_suite_fits_the_schema_and_passes_check(project):
     assert problems(project.skill(text)) == []
 
 
+@pytest.mark.parametrize("page", ["suites.md", "checks.md"])
+def test_every_example_in_the_reference_fits_the_schema(page):
+    text = (TOP / "docs/reference" / page).read_text(encoding="utf-8")
+    examples = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
+    validator = jsonschema.Draft202012Validator(SCHEMA)
+
+    assert examples
+    assert [
+        e for e in examples if not validator.is_valid(YAML(typ="safe", pure=True).load(e))
+    ] == []
+
+
 @pytest.mark.parametrize(
     ("keys", "valid"),
     [
