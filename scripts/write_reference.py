@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from liftcheck.cli import app
-from liftcheck.cli.flags import SharedFlag, by_heading
+from liftcheck.cli.flags import by_heading
 from liftcheck.options import DECLARED
 
 TOP = Path(__file__).parents[1]
@@ -62,7 +62,7 @@ def _commands() -> Iterator[str]:
         yield _wrapped(f"`{' '.join(['liftcheck', name, *usage])}`: {_marked(about)}")
         yield _flags(each for each in command.params if type(each) is click.Option)
     groups = by_heading(each for command in app.commands.values() for each in command.params)
-    shared: list[SharedFlag] = [each for group in groups.values() for each in group]
+    shared = [each for group in groups.values() for each in group]
     yield SHARED.format(" and ".join(f"`{f.opts[0]}`" for f in shared if f.name not in DECLARED))
     for heading, group in groups.items():
         yield f"### {heading}"

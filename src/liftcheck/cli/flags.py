@@ -55,9 +55,11 @@ def takes(*wanted: str, but: tuple[str, ...] = ()) -> Callable[[Function], Funct
     return declare
 
 
-def by_heading(parameters: Iterable[click.Parameter]) -> dict[str, list[SharedFlag]]:
+def by_heading(parameters: Iterable[click.Parameter]) -> dict[str, list[click.Option]]:
     """Groups the shared flags among these, each once, in the order of the help."""
-    shared = {each.name: each for each in parameters if isinstance(each, SharedFlag)}
+    shared: dict[str | None, click.Option] = {
+        each.name: each for each in parameters if isinstance(each, SharedFlag)
+    }
     groups = {"Common options": [shared.pop(name) for name in _COMMON.split() if name in shared]}
     groups |= {heading: [] for heading in _HEADINGS.values()}
     for name, (panel, _, _) in _FLAGS.items():
@@ -113,7 +115,7 @@ class Panelled(Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         own = [each for each in self.params if type(each) is click.Option]
-        for heading, group in {"Options": own, **by_heading(self.params)}.items():
+        for heading, group in ({"Options": own} | by_heading(self.params)).items():
             if records := [record for each in group if (record := each.get_help_record(ctx))]:
                 with formatter.section(heading):
                     formatter.write_dl(records)
