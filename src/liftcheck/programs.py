@@ -65,8 +65,13 @@ def find_program(project: Project, options: Options, named: Sequence[Path]) -> P
         # Without git nothing says which files are private, so only code may be sent.
         sendable |= kept if by_git else {name for name in kept if name.endswith(_CODE_SUFFIXES)}
         sendable |= own & hashes.keys()
-    files = sorted(name for name in sendable if not _DOTENV.fullmatch(name.rpartition("/")[2]))
+    files = sorted(name for name in sendable if not is_dotenv(name.rpartition("/")[2]))
     return ProgramFiles(digest(versions), tuple(files)) if versions else ProgramFiles()
+
+
+def is_dotenv(name: str) -> bool:
+    """Whether a file of this name may hold keys, and so is never sent to a worker."""
+    return bool(_DOTENV.fullmatch(name))
 
 
 def _walk(top: Path) -> Iterator[str]:

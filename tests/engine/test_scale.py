@@ -197,6 +197,32 @@ def test_a_worker_is_sent_the_repository_as_it_is_now_and_nothing_private(projec
 
 
 @pytest.mark.loopback_only
+@pytest.mark.parametrize("shares_the_disk", [True, False])
+def test_a_worker_runs_the_command_from_the_old_commit(project, cluster, shares_the_disk):
+    project.write("bot.py", "import lib.words, lib.ending\nprint(lib.words.WORD + lib.ending.MARK)")
+    project.write("lib/words.py", "WORD = 'bad'")
+    project.write("lib/ending.py", "MARK = '!'")
+    project.commit()
+    project.write("lib/words.py", "WORD = 'good'")
+    notes = project.write("notes.txt", "Not committed.")
+    command = f"{sys.executable} -B bot.py"
+    # Workers share this disk, so a file goes once the agent was read.
+    gone = "" if shares_the_disk else f"rm -f {notes}; "
+    suite = {"instructions": {"command": f"{gone}cat lib/words.py"}, "cases": cases(2)}
+    project.write("evals/cases.json", suite)
+
+    done = project.liftcheck(
+        *("run", "--cmd", command, "--against=HEAD", "--runs=1", "--out=../out"),
+        *("--cluster", cluster[0]),
+    )
+
+    assert done.code == 0, done.text
+    rows = map(json.loads, (project.root / "../out/results.jsonl").read_bytes().splitlines())
+    replies = {(row["arm"], row["outcome"]["reply"].strip()) for row in rows}
+    assert replies == {("baseline", "bad!"), ("candidate", "good!")}
+
+
+@pytest.mark.loopback_only
 def test_a_worker_is_sent_the_siblings(project, cluster):
     project.skill(cases(1))
     project.skill(name="pdf", description="Fills forms.", body="All is good.")

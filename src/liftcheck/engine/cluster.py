@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from liftcheck import limits
 from liftcheck.agents import Agent
 from liftcheck.diagnostics import UsageError
-from liftcheck.engine import worker
+from liftcheck.engine import old_code, worker
 from liftcheck.engine.checkouts import Checkouts
 from liftcheck.engine.conversation import OtherParties
 from liftcheck.engine.pool import first_failure
@@ -134,6 +134,8 @@ class ClusterExecutor:
             reply: object
             if question.party == "checkout":
                 reply = await self._checkouts.packed(*question.arguments)
+            elif question.party == "old_code":
+                reply = await asyncio.to_thread(old_code.pack, *question.arguments)
             elif question.party == "live_tools":
                 try:
                     reply = await server_for(question.worker).call(*question.arguments)

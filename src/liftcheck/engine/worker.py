@@ -8,7 +8,7 @@ import asyncio
 import itertools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -20,18 +20,19 @@ from msgspec.structs import replace
 
 from liftcheck.agents import Agent
 from liftcheck.diagnostics import LiftcheckError, UsageError
+from liftcheck.engine import old_code
 from liftcheck.engine.calls import LocalExecutor
 from liftcheck.engine.checkouts import Checkouts
 from liftcheck.engine.conversation import OtherParties
 from liftcheck.masking import Masker
 from liftcheck.model.agent import AgentIdentity, AgentSpec, Isolation, Task
 from liftcheck.model.content import File
-from liftcheck.model.subject import Subject
+from liftcheck.model.subject import OldCode, Subject
 from liftcheck.model.transcript import Outcome, TrialError
 from liftcheck.system import sandbox, workspace
 
 T = TypeVar("T")
-Party = Literal["mock", "user", "live_tools", "checkout"]
+Party = Literal["mock", "user", "live_tools", "checkout", "old_code"]
 
 _decode_subject: Callable[[bytes], Subject | None] = msgspec.msgpack.Decoder(Subject | None).decode
 
@@ -125,6 +126,10 @@ class _RunOnWorker:
         self._numbers = itertools.count()
         self._checkouts = Checkouts(Path(recipe.spec.folder or ""), isolation.env, lambda _: None)
         self.closing.callback(self._checkouts.ready.close)
+        # What stands for the command's `/`, where the agent's files had to be sent.
+        self._root = Path("/")
+        self._old_code: dict[OldCode, OldCode] = {}
+        self._making_old_code = asyncio.Lock()
         self._executor = asyncio.ensure_future(self._start(recipe, isolation))
 
     async def attempt(self, name: str, task: Task, isolation: Isolation, timeout: float) -> Outcome:
@@ -133,10 +138,25 @@ class _RunOnWorker:
             hidden = (*isolation.hidden_paths, str(self._checkouts.cache))
             isolation = replace(isolation, hidden_paths=hidden)
             await self._checkouts.make_from(key, partial(ask, "checkout", key), isolation)
+        if code := task.code:
+            task = replace(task, code=await self._old_code_here(code, partial(ask, "old_code")))
         parties = OtherParties(
             partial(ask, "mock"), partial(ask, "user"), partial(ask, "live_tools")
         )
         return await executor.attempt(task, isolation, timeout, parties)
+
+    async def _old_code_here(
+        self, code: OldCode, fetch: Callable[[OldCode], Awaitable[old_code.PackedCode]]
+    ) -> OldCode:
+        """Makes this worker's copy of an old version, once."""
+        async with self._making_old_code:
+            if code not in self._old_code:
+                working = self._root / Path(code.working).relative_to("/")
+                into = self.closing.enter_context(workspace.temporary_folder())
+                self._old_code[code] = await asyncio.to_thread(
+                    old_code.unpack, await fetch(code), code, working, into
+                )
+        return self._old_code[code]
 
     async def _ask(self, attempt: str, party: Party, *arguments: Any, **keywords: Any) -> Any:
         from distributed import get_worker
@@ -176,8 +196,8 @@ class _RunOnWorker:
         start = Path(recipe.spec.folder or "")
         paths = [Path("/", file.path) for file in recipe.program]
         if not (start.is_dir() and all(map(_holds, paths, recipe.program))):
-            root = Path(self.closing.enter_context(workspace.temporary_folder()))
-            start, *paths = (root / path.relative_to("/") for path in (start, *paths))
+            self._root = self.closing.enter_context(workspace.temporary_folder())
+            start, *paths = (self._root / path.relative_to("/") for path in (start, *paths))
             start.mkdir(parents=True, exist_ok=True)
             for path, file in zip(paths, recipe.program, strict=True):
                 path.parent.mkdir(parents=True, exist_ok=True)

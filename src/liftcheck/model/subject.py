@@ -122,6 +122,7 @@ class OldCode(Struct, frozen=True, omit_defaults=True):
     version: str
     working: str = ""
     folder: str = ""
+    is_committed: bool = False
 
 
 class Arm(Struct, frozen=True, omit_defaults=True):

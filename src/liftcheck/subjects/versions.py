@@ -116,7 +116,8 @@ class Versions:
                 old_program.lend(copy, file, as_link=False)
                 del edited[file]
         version = digest(old.commit, [(shown(file), before) for file, before in edited.items()])
-        return OldCode(version, str(copy.working), str(copy.folder)), list(edited)
+        code = OldCode(version, str(copy.working), str(copy.folder), bool(old.commit))
+        return code, list(edited)
 
     def subject_tree(self, suite: Suite, against: str) -> Tree:
         """Fetches the old version of the subject's files, wherever they then lay."""

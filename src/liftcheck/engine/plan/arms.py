@@ -134,8 +134,11 @@ def _with_code(runner: Runner, suite: Suite, arm: Arm, version: str, abilities: 
     code, edited = runner.versions.code_at(suite, version, abilities)
     if not edited:
         return arm
-    if runner.options.cluster:
-        raise UsageError(f"a cluster cannot run the command from {version}", "drop --cluster")
+    if runner.options.cluster and not code.is_committed:
+        raise UsageError(
+            f"the folder {version} may hold private files, so it is not sent to workers",
+            "commit that version, and name the commit",
+        )
     files = names([shown(file) for file in edited])
     runner.say_once(f"The command also runs from {version}, which differs in {files}.")
     return structs.replace(arm, code=code)
