@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -31,6 +32,12 @@ def pytest_configure(config):
     for name in list(os.environ):
         if name.startswith(_PROVIDER_PREFIXES) or name.lower().endswith("_proxy"):
             del os.environ[name]
+
+
+def pytest_collection_finish():
+    # The SDKs' and the tests' own objects stay to the end. To scan them took a tenth of the time.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def pytest_sessionfinish(session):
