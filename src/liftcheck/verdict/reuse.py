@@ -9,10 +9,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from itertools import cycle, islice
 from math import copysign, fsum, sqrt
-from statistics import fmean
+from statistics import fmean, median
 from typing import NamedTuple
 
 from liftcheck.display.wording import names
+from liftcheck.model.gates import TOO_DEAR
 from liftcheck.model.record import ComparisonSpec, Trial
 from liftcheck.model.result import Notice
 from liftcheck.model.sampling import (
@@ -20,6 +21,7 @@ from liftcheck.model.sampling import (
     Asking,
     Conclusion,
     Observation,
+    SamplingPlan,
     Score,
     Slot,
 )
@@ -60,9 +62,10 @@ class _Pair(NamedTuple):
     candidate: _Origin
 
 
-def most_calls(cases: int) -> int:
+def most_calls(plan: SamplingPlan) -> int:
     """Bounds the calls that it takes to check stored trials."""
-    return cases + 2 * 2 * _MOST_PAIRS
+    for_cost = 1 + 2 * _MOST_PAIRS if plan.sampling.dearer_gate else 0
+    return len(plan.cases) + 2 * 2 * _MOST_PAIRS + for_cost
 
 
 class Origins:
@@ -99,6 +102,9 @@ class Origins:
         is_red = conclusion.verdict == "worse" or conclusion.regressions
         if spec.guards_against_harm and not is_red and (yield from self._hides_harm(spec, apart)):
             return _all_stale("hid a harm that fresh pairs showed")
+        is_gated = spec.plan.sampling.dearer_gate and not (has_verdict or is_red)
+        if is_gated and (yield from self._hides_cost(apart)):
+            return _all_stale("hid a cost that fresh pairs showed")
         return None
 
     def _pairs(self) -> list[_Pair]:
@@ -178,6 +184,25 @@ class Origins:
             return True
         return bool(fallen) and (yield from self._fresh_pairs_agree(fallen, -1)) is not False
 
+    def _hides_cost(self, apart: Sequence[_Pair]) -> Asking[bool]:
+        """Runs the older arm once more in one case, in case it then makes the edit look dear."""
+        known = [(case, old, new) for case, old, new in apart if old.tokens and new.tokens]
+        if not known or median(_token_ratio(old, new) for _, old, new in known) > TOO_DEAR:
+            return False
+        case, old, new = known[0]
+        arm: ArmName = "baseline" if old.made < new.made else "candidate"
+        [today] = yield [Slot(case, arm, self._next_sample(case))]
+        if not isinstance(today, Score):
+            return False
+        ratio = _token_ratio(today, new) if arm == "baseline" else _token_ratio(old, today)
+        cases = list(dict.fromkeys(case for case, _, _ in known))
+        shown = self._fresh_pairs_agree(cases, 1, lambda *pair: _token_ratio(*pair) - TOO_DEAR)
+        return ratio > TOO_DEAR and (yield from shown) is not False
+
+    def _next_sample(self, case: str) -> int:
+        self._fresh_pairs[case] += 1
+        return RECHECK_SAMPLE + self._fresh_pairs[case]
+
     def _fresh_pairs_agree(
         self,
         cases: Sequence[str],
@@ -189,8 +214,7 @@ class Origins:
         while 0 < _LEAD - lead <= _MOST_PAIRS - drawn:
             slots = []
             for case in islice(upcoming, _LEAD - lead):
-                self._fresh_pairs[case] += 1
-                sample = RECHECK_SAMPLE + self._fresh_pairs[case]
+                sample = self._next_sample(case)
                 slots += [Slot(case, "baseline", sample), Slot(case, "candidate", sample)]
                 drawn += 1
             if "skipped" in (seen := (yield slots)):
@@ -229,6 +253,10 @@ def _all_stale(finding: str) -> StaleTrials:
         "set aside and both arms were run now."
     )
     return StaleTrials(Notice("stale-trials", message), lambda case, outcome: False, True)
+
+
+def _token_ratio(old: _Origin | Score, new: _Origin | Score) -> float:
+    return (new.tokens or 0) / old.tokens if old.tokens else 0.0
 
 
 def _differ(old: str | None, new: str | None) -> bool:

@@ -224,7 +224,7 @@ async def of_comparison(
     judge_known = not (spec.judge and judge) or judge.abilities.identity_known
     is_sure = planned.identity_known is None or (planned.identity_known and judge_known)
     if not is_sure and spec.plan.baseline_runnable and replay.mixes_runs():
-        checks = reuse.most_calls(len(spec.plan.cases))
+        checks = reuse.most_calls(spec.plan)
         high, most = high + checks // 2, most + checks
     await replay.look_up(slots_for_people(spec))
     refused, cases = replay.bill.refused, candidate.cases
