@@ -357,7 +357,7 @@ def test_a_test_that_never_ends_fails_at_its_own_timeout(app):
 def test_a_test_that_passes_with_no_work_is_said(app):
     suite(app, test_files=None)
 
-    assert "fix" in warnings(run(app, ""))["test-passes-untouched"]
+    assert "fix" in warnings(run(app, ""))["never-fails"]
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_the_node_example_is_set_up_fixed_and_tested(project, agent_env, model_s
     )
 
     assert rates(result) == {"candidate": 1}
-    assert "test-passes-untouched" not in str(result["warnings"])
+    assert "never-fails" not in str(result["warnings"])
     listed = model_server.requests[-1].tool_results[-1].text
     assert "package.json" in listed
     assert "evals" not in listed

@@ -26,7 +26,7 @@ def test_a_missing_reply_is_an_error_and_not_a_failure(project):
     candidate = result.to_dict()["arms"]["candidate"]
     assert (candidate["pass_rate"], candidate["scored"], candidate["errors"]) == (1, 1, 1)
     assert result.exit_code == 3
-    assert "unknown-outputs" in codes(result.to_dict())
+    assert "unknown-name" in codes(result.to_dict())
 
 
 def test_a_flipped_case_stays_a_suspect_without_the_old_text(project):

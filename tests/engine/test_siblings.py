@@ -74,7 +74,7 @@ def test_a_folder_without_skills_is_refused(tidy, folder, words):
 
 
 def test_a_skill_with_no_neighbour_runs_and_says_so(project):
-    assert "no-siblings" in codes(given(project.skill(cases(1)), siblings=True)[0])
+    assert "sibling-not-loaded" in codes(given(project.skill(cases(1)), siblings=True)[0])
 
 
 def test_trials_are_reused_until_a_neighbour_changes(project, tidy):
@@ -120,7 +120,7 @@ def test_no_form_of_the_subject_and_no_suite_reaches_the_baseline(project, tidy)
     pages = ("pdf/SKILL.md", "pdf/references/forms.md", "title/SKILL.md")
     assert sorted(without) == [f"other-skills/{name}" for name in pages]
     assert without.items() < with_it.items()
-    left_out = warning(result, "sibling-left-out")
+    left_out = warning(result, "sibling-not-loaded")
     assert all(name in left_out for name in ("installed", "tidy-old", "neat", "style.md", "broken"))
 
 

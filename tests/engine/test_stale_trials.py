@@ -76,7 +76,7 @@ def test_two_models_behind_one_name_are_never_paired(project, run, model_server,
 
     assert (result["lift"]["estimate"], result["calls"]["agent"]) == (0, 16)
     assert result["answered_by"] == ["m-06"]
-    assert "m-01, m-06" in warning(result, "model-changed")
+    assert "m-01, m-06" in warning(result, "stale-trials")
     assert run(**api)["calls"]["agent"] == 0
 
 
@@ -371,7 +371,7 @@ def test_two_judges_behind_one_name_never_grade_one_comparison(project, model_se
     result, again = grade("Hi,"), grade("Hi,")
 
     assert (result["lift"]["estimate"], result["calls"]["judge"]) == (0, 16)
-    assert "m-01, m-06" in warning(result, "model-changed")
+    assert "m-01, m-06" in warning(result, "stale-trials")
     assert (findings(again), again["calls"]["judge"]) == (findings(result), 0)
 
 

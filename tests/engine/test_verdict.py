@@ -118,7 +118,7 @@ def test_against_self_runs_the_same_text_twice_and_shares_no_trial(project, run)
     assert len(agent.requests) == 12
     assert {request.instructions for request in agent.requests} == {agent.requests[0].instructions}
     assert result["lift"]["estimate"] == 0
-    assert "against-self" in codes(result)
+    assert "other-baseline" in codes(result)
 
 
 def test_two_cases_with_one_prompt_do_not_share_their_trials(project, run):

@@ -8,7 +8,7 @@ def scripted(replies):
     return lambda request: replies[request.prompt][request.instructions is not None]
 
 
-def test_guards_hopeless_and_flaky_cases_are_named(project, run):
+def test_what_the_standings_say_is_not_said_again_as_a_warning(project, run):
     project.skill(cases(3))
     turns = count()
 
@@ -19,25 +19,8 @@ def test_guards_hopeless_and_flaky_cases_are_named(project, run):
 
     result = run(agent=agent, runs=3, jobs=1)
 
-    assert warning(result, "pass-in-both").endswith(": case-1.")
-    assert warning(result, "fail-in-both").endswith(": case-2.")
-    assert warning(result, "flaky").endswith(": case-3.")
-    assert {"no-controls", "no-source", "lift-cost"} <= set(codes(result))
-
-
-def test_a_confirmed_regression_is_not_said_to_fail_in_both_arms(project, run):
-    project.skill(cases(13))
-    turns = count()
-
-    def agent(request):
-        if request.prompt == "Question 1":
-            return "good" if not request.instructions and next(turns) else "bad"
-        return "bad" if request.prompt == "Question 2" else "good"
-
-    result = run(agent=agent, jobs=1)
-
-    assert result["regressions"] == ["case-1"]
-    assert warning(result, "fail-in-both").endswith(": case-2.")
+    assert [case["standing"] for case in result["cases"]][1:] == ["failing", "flaky"]
+    assert codes(result) == ["no-controls", "no-source"]
 
 
 def test_a_control_that_got_worse_is_called_out(project, run):
@@ -75,7 +58,7 @@ def test_a_lift_that_comes_only_from_worked_examples_is_called_out(project, run)
     assert [case["worked_example"] for case in result["cases"]] == [True, False]
     candidate = result["arms"]["candidate"]
     assert (candidate["pass_rate"], candidate["held_out_pass_rate"]) == (0.5, 0)
-    assert {"worked-examples", "lift-from-worked-examples"} <= set(codes(result))
+    assert "All of the lift comes from them" in warning(result, "worked-example")
 
 
 def test_revising_against_the_same_cases_is_noticed(project, run):

@@ -81,7 +81,7 @@ def test_two_suite_files_in_one_folder_are_refused(project):
     skill = project.skill(CASES)
     project.write("skills/tidy/evals/cases.yaml", "- {id: b, prompt: Go., must_not: x}")
 
-    assert codes(skill) == ["two-suites"]
+    assert codes(skill) == ["duplicate-id"]
 
 
 def test_a_skill_finds_a_suite_that_is_kept_elsewhere(project):

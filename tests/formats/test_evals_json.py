@@ -194,8 +194,8 @@ def test_a_skill_that_is_not_found_is_a_warning_and_no_error(project):
             "error",
         ),
         ({"prompt": "Go.", "assertions": ["matches regex /(/"]}, "bad-regex", "error"),
-        ({"prompt": "Go.", "assertions": [{"type": "content_regex"}]}, "missing-pattern", "error"),
-        ({"prompt": "Go.", "assertions": [{"id": "a"}]}, "empty-check", "error"),
+        ({"prompt": "Go.", "assertions": [{"type": "content_regex"}]}, "missing-key", "error"),
+        ({"prompt": "Go.", "assertions": [{"id": "a"}]}, "no-check", "error"),
         ({"prompt": "Go.", "should_trigger": "false"}, "bad-value", "error"),
         (
             {"prompt": "Go.", "assertions": [{"text": "A.", "check": {}}]},

@@ -102,7 +102,7 @@ def test_a_script_check_inside_the_skill_is_no_part_of_it(project):
         ("evals/references.json", "suite-as-fixture"),
         ("evals/fixtures/answers", "suite-as-fixture"),
         ("evals/fixtures/huge", "too-large"),
-        ({"a": "words", "a/b": "words"}, "fixture-clash"),
+        ({"a": "words", "a/b": "words"}, "duplicate-id"),
     ],
 )
 def test_a_fixture_that_cannot_be_handed_over_is_refused(project, files, code):

@@ -11,7 +11,7 @@ import liftcheck
 
 pytestmark = pytest.mark.outside_suites
 
-LEFT_OUT = {"missing-fixture", "missing-plugin"}
+LEFT_OUT = {"missing-fixture", "missing-file"}
 
 
 def test_each_suite_loads_with_its_cases_and_its_expected_outcome(outside_suites):
@@ -22,7 +22,7 @@ def test_each_suite_loads_with_its_cases_and_its_expected_outcome(outside_suites
         checked = liftcheck.check(outside_suites / row["path"])
         errors = {problem.code for problem in checked.problems if problem.severity == "error"}
         # It fails `check`, though the other runner accepts the grader.
-        errors.discard("missing-exists")
+        errors.discard("missing-key")
         outcome = "broken" if errors - LEFT_OUT else "omitted" if errors else "ok"
         found[row["path"]] = (checked.suites, checked.cases, outcome)
 

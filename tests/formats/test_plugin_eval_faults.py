@@ -21,16 +21,16 @@ def only_problem(plugin, **options):
 @pytest.mark.parametrize(
     ("content", "code", "words"),
     [
-        (front("type: regex\npattern: a: b: [c"), "frontmatter", "does not parse"),
-        ("---\ntype: regex\npattern: a\n", "frontmatter", "never closed"),
-        (front('type: regex\npattern: "a\\d"'), "frontmatter", "single quotes"),
-        (front("- a list"), "frontmatter", "not keys"),
-        ("Pass if it is short.\n", "skipped-grader", "type: llm"),
-        (front("type: contains\nvalue: a"), "grader-type", '"contains"'),
-        (front("type: tool-used\ntool: Read"), "grader-type", 'did you mean "tool_used"'),
-        (front("weight: 2", "Is short."), "grader-type", "no type"),
-        (front("type: regex"), "missing-pattern", '"pattern"'),
-        (front("type: regex\npattern: ''"), "missing-pattern", '"pattern"'),
+        (front("type: regex\npattern: a: b: [c"), "syntax", "does not parse"),
+        ("---\ntype: regex\npattern: a\n", "syntax", "never closed"),
+        (front('type: regex\npattern: "a\\d"'), "syntax", "single quotes"),
+        (front("- a list"), "syntax", "not keys"),
+        ("Pass if it is short.\n", "not-run", "type: llm"),
+        (front("type: contains\nvalue: a"), "bad-value", '"contains"'),
+        (front("type: tool-used\ntool: Read"), "bad-value", 'did you mean "tool_used"'),
+        (front("weight: 2", "Is short."), "missing-key", "no type"),
+        (front("type: regex"), "missing-key", '"pattern"'),
+        (front("type: regex\npattern: ''"), "missing-key", '"pattern"'),
         (front("type: regex\npatern: a"), "unknown-key", 'did you mean "pattern"'),
         (front("type: regex\npattern: [a-z]"), "bad-value", "quotes"),
         (front("type: regex\npattern: (?i)done"), "bad-regex", "flags: i"),
@@ -40,8 +40,8 @@ def only_problem(plugin, **options):
         (front("type: regex\npattern: a\nweight: 0"), "bad-value", "above 0"),
         (front("type: regex\npattern: a\narm: without"), "bad-value", "with-only"),
         (front("type: regex\npattern: a\ntarget: mock_calls"), "never-passes", "no mocks"),
-        (front("type: llm", " \n"), "empty-check", "rubric"),
-        (front("type: llm\ncriteria: ' '"), "empty-check", "rubric"),
+        (front("type: llm", " \n"), "no-check", "rubric"),
+        (front("type: llm\ncriteria: ' '"), "no-check", "rubric"),
         (front("type: llm\ntarget: trace", "Is short."), "unknown-key", "focus"),
         (front("type: tool_used"), "missing-key", '"tool"'),
         (front("type: tool_used\ntool: Read\nmax: 0"), "never-passes", "min: 0"),
@@ -73,27 +73,27 @@ def test_a_faulty_grader_is_one_error_in_its_file(plugin, content, code, words):
 @pytest.mark.parametrize(
     ("file", "content", "code", "line"),
     [
-        ("prompt.md", front("tags: [tidy", "Say it."), "frontmatter", 2),
+        ("prompt.md", front("tags: [tidy", "Say it."), "syntax", 2),
         ("prompt.md", front("tags: [tidy]"), "no-prompt", 1),
         ("prompt.md", front("tags: tidy", "Say it."), "bad-value", 2),
         ("prompt.md", front("tag: [tidy]", "Say it."), "unknown-key", 2),
         ("prompt.md", front("tags: [tidy]\nowner: ops", "Say it."), "unknown-key", 3),
         ("prompt.md", front("tags: [tidy]\nmax_turns: 500", "Say it."), "bad-value", 3),
         ("prompt.md", front("tags: [tidy]\nenv: {HOME: x}", "Say it."), "bad-value", 3),
-        ("prompt.md", front("tags: [tidy]\nplugins: [../gone]", "Say it."), "missing-plugin", 3),
+        ("prompt.md", front("tags: [tidy]\nplugins: [../gone]", "Say it."), "missing-file", 3),
         ("prompt.md", front("tags: [tidy]\nname: fine", "Say it."), "duplicate-id", 3),
-        ("prompt.md", front("scaffold_script: scaffold.sh", "Say it."), "misplaced-key", 2),
+        ("prompt.md", front("scaffold_script: scaffold.sh", "Say it."), "unknown-key", 2),
         ("case.yaml", "name: odd\n", "missing-key", 1),
         ("case.yaml", 'schema_version: "2.0"\nname: odd\n', "bad-value", 1),
         ("case.yaml", HEAD + "context: [\n", "syntax", 3),
-        ("case.yaml", HEAD + "max_turns: 4\n", "misplaced-key", 3),
+        ("case.yaml", HEAD + "max_turns: 4\n", "unknown-key", 3),
         ("case.yaml", HEAD + SCAFFOLDED, "missing-fixture", 4),
         ("case.yaml", HEAD + "context:\n  add_dirs: [gone]", "missing-fixture", 4),
         ("case.yaml", HEAD + "context:\n  add_dirs: [graders]", "suite-as-fixture", 4),
         ("case.yaml", HEAD + "context:\n  add_dirs: [../fine]", "fixture-outside", 4),
         ("case.yaml", HEAD + "context:\n  history_file: gone.jsonl", "missing-fixture", 4),
         ("case.yaml", HEAD + "graders:\n- {type: llm, criteria: Short.}", "missing-key", 4),
-        ("case.yaml", HEAD + "graders:\n- says", "grader-type", 4),
+        ("case.yaml", HEAD + "graders:\n- says", "missing-key", 4),
     ],
 )
 def test_a_faulty_case_file_is_one_error_at_its_line(plugin, file, content, code, line):
@@ -131,7 +131,7 @@ def test_a_scaffold_must_be_a_regular_executable_file(plugin, kind):
     checked, problem = only_problem(plugin)
 
     assert problem.file.endswith("seeded/scaffold.sh")
-    assert (problem.code, checked.exit_code) == ("bad-scaffold", 2)
+    assert (problem.code, checked.exit_code) == ("missing-file", 2)
 
 
 def test_a_scaffold_that_its_case_does_not_name_is_reported(plugin):
@@ -141,7 +141,7 @@ def test_a_scaffold_that_its_case_does_not_name_is_reported(plugin):
     _, problem = only_problem(plugin)
 
     assert problem.file.endswith("seeded/scaffold.sh")
-    assert problem.code == "unnamed-scaffold"
+    assert problem.code == "missing-key"
 
 
 @pytest.mark.parametrize(

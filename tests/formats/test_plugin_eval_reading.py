@@ -99,7 +99,7 @@ def test_cases_left_in_evals_after_a_move_are_named_and_not_run(project):
     checked = liftcheck.check(project.root)
 
     assert (checked.suites, checked.cases) == (1, 1)
-    assert [problem.code for problem in checked.problems] == ["never-runs"]
+    assert [problem.code for problem in checked.problems] == ["not-run"]
 
 
 def test_a_plugin_outside_any_repository_is_read_from_one_of_its_cases(project, tmp_path):

@@ -59,13 +59,13 @@ def test_the_valid_cases_pass_a_strict_check_and_each_broken_one_is_refused(kit)
         (f"{CASE}/prompt.md", front("tags: [ship]", "Do the work."), "missing-tag"),
         (routed, front("tags: [ship]", "Do the work."), "missing-tag"),
         (f"{CASE}/prompt.md", front("tags: [review]"), "no-prompt"),
-        (f"{CASE}/graders/tidy.md", front("type: file_exists\npath: a.txt"), "missing-exists"),
-        (f"{CASE}/graders/says.md", front("type: regex"), "missing-pattern"),
-        (f"{CASE}/graders/says.md", front("type: regexp\npattern: x"), "grader-type"),
+        (f"{CASE}/graders/tidy.md", front("type: file_exists\npath: a.txt"), "missing-key"),
+        (f"{CASE}/graders/says.md", front("type: regex"), "missing-key"),
+        (f"{CASE}/graders/says.md", front("type: regexp\npattern: x"), "bad-value"),
         (f"{CASE}/graders/says.md", front("type: regex\npattern: (?i)x"), "bad-regex"),
-        (f"{CASE}/graders/says.md", front("type: llm"), "empty-check"),
+        (f"{CASE}/graders/says.md", front("type: llm"), "no-check"),
         (f"{CASE}/graders/says.md", front("type: tool_used\ntool: Bash\nmax: 0"), "never-passes"),
-        (f"{CASE}/case.yaml", 'schema_version: "1.1"\nname: finds-bug', "unnamed-scaffold"),
+        (f"{CASE}/case.yaml", 'schema_version: "1.1"\nname: finds-bug', "missing-key"),
     ]
     for path, broken, code in faults:
         sound = (kit.root / path).read_text()

@@ -21,7 +21,7 @@ def test_a_failing_reference_is_reported_where_it_stands(project):
 
     stranger, failing = problems(skill)
 
-    assert (stranger["code"], stranger["severity"]) == ("unknown-reference", "warning")
+    assert (stranger["code"], stranger["severity"]) == ("unknown-name", "warning")
     assert (failing["code"], failing["line"]) == ("reference-fails", 3)
     assert failing["file"].endswith("references.json")
     assert "v2.4.1" in failing["message"] and "must_not" in failing["message"]
@@ -32,7 +32,7 @@ def test_a_failing_reference_is_reported_where_it_stands(project):
     [
         (
             {"kind": "unchanged", "input": "We utilize it.", "must_not": "utilize"},
-            "unchanged-input-fails",
+            "reference-fails",
         ),
         ({"kind": "revise", "input": "We use it.", "must_not": "utilize"}, "input-passes"),
         ({"kind": "revise", "input": "We use it.", "judge": "It is shorter."}, None),
@@ -44,8 +44,8 @@ def test_a_failing_reference_is_reported_where_it_stands(project):
         ({"calls": "get", "must_not_call": [{"tool": "get", "with": {"n": 1}}]}, None),
         ({"calls": ["get", "put"], "max_calls": 1}, "never-passes"),
         ({"calls": [{"tool": "get", "min": 0}]}, "never-fails"),
-        ({"triggers": {"tidier": True}}, "unknown-skill"),
-        ({"matches": {"pattern": "staging cluster", "in": "trace"}}, "pattern-in-subject"),
+        ({"triggers": {"tidier": True}}, "unknown-name"),
+        ({"matches": {"pattern": "staging cluster", "in": "trace"}}, "never-fails"),
         ({"matches": "staging cluster"}, None),
         (
             {"prompt": "Say: it is Lisbon.", "must_keep": "L", "reference": "It is Lisbon."},
@@ -162,7 +162,7 @@ def test_advice_comes_with_a_run_and_does_not_fail_a_check(project):
 
 def test_a_rule_that_the_subject_does_not_have_is_pointed_out(project):
     assert codes(project.skill([case(must_not="z", rules="R9")], "- R1: Be brief.")) == [
-        "unknown-rule"
+        "unknown-name"
     ]
 
 

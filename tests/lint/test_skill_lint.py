@@ -57,7 +57,7 @@ def test_a_description_that_an_agent_cuts_is_named(project, keys, words):
 @pytest.mark.parametrize("cases", [CASES, None], ids=["suites", "no suite yet"])
 def test_skills_that_overflow_the_list_together_are_one_warning(project, cases):
     def overflows():
-        return [p for p in problems(project.root / "skills") if p["code"] == "skill-list-overflow"]
+        return [p for p in problems(project.root / "skills") if p["code"] == "description-cut"]
 
     for number in range(8):
         project.skill(cases, name=f"skill-{number}", description="a" * 900)
@@ -74,14 +74,14 @@ def test_two_skills_of_one_name_are_named(project):
     plugin.write("skills/title/SKILL.md", front(f"{NAMED}\n{DESCRIBED}"))
     plugin.case("one")
 
-    assert "duplicate-skill" in codes(plugin.root)
+    assert "duplicate-id" in codes(plugin.root)
 
 
 @pytest.mark.parametrize(
     ("keys", "labels", "code", "words"),
     [
-        ("", ["tidi"], "unknown-skill", "its skills: tidy"),
-        ("", ["title"], "unknown-skill", "--siblings"),
+        ("", ["tidi"], "unknown-name", "its skills: tidy"),
+        ("", ["title"], "unknown-name", "--siblings"),
         ("", [True, False], "never-passes", "opposite label"),
         ("disable-model-invocation: true", [True], "never-passes", "disable-model-invocation"),
     ],

@@ -140,18 +140,28 @@ def codes_in_source():
             names = [each.arg for each in node.args.args if each.arg != "self"]
             if "code" in names:
                 positions[node.name] = sorted({*positions.get(node.name, ()), names.index("code")})
-    values = (
-        choice
-        for file, tree in trees.items()
-        for node in ast.walk(tree)
-        for value in code_values(node, positions, file.name in ("warnings.py", "secrets.py"))
-        for choice in ((value.body, value.orelse) if isinstance(value, ast.IfExp) else (value,))
-    )
-    texts = (str(value.value) for value in values if isinstance(value, ast.Constant))
-    return {text for text in texts if re.fullmatch("[a-z]+(-[a-z]+)*", text)}
+    codes = set()
+    for file, tree in trees.items():
+        for node in ast.walk(tree):
+            for value in code_values(node, positions, file.name in ("warnings.py", "secrets.py")):
+                choices = (value.body, value.orelse) if isinstance(value, ast.IfExp) else (value,)
+                texts = [each.value for each in choices if isinstance(each, ast.Constant)]
+                codes |= {text for text in texts if re.fullmatch("[a-z]+(-[a-z]+)*", str(text))}
+                # A code that is computed, or kept under another name, would go uncounted.
+                if not texts and makes_a_message(node):
+                    assert ast.unparse(value) == "code", f"{file}:{value.lineno}"
+    return codes
+
+
+def makes_a_message(node):
+    name = isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2]
+    return name in ("Notice", "Problem", "error", "warning", "warn") and len(node.args) > 1
 
 
 def test_one_page_lists_exactly_the_codes_that_the_source_can_give():
     first_cells = re.findall(r"^\| (`.+?) \|", read("docs/reference/codes.md"), re.MULTILINE)
 
-    assert set(re.findall("`(.+?)`", " ".join(first_cells))) == codes_in_source()
+    codes = codes_in_source()
+
+    assert set(re.findall("`(.+?)`", " ".join(first_cells))) == codes
+    assert len(codes) <= 100

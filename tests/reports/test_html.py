@@ -408,7 +408,7 @@ def test_one_page_tells_the_truth_of_a_refuted_fix_errors_commits_and_the_judge(
     expect(page.locator("[data-filter=flaky]")).to_have_text("Flaky 1")
     expect(case(page, "lucky").locator("summary.row .chip")).to_have_text("unconfirmed")
     expect(page.locator("table.errors")).to_contain_text("the line is dead")
-    expect(page.locator(".warnings")).to_contain_text("Fail in both arms: case 7.")
+    expect(page.locator(".warnings")).to_contain_text("had no score")
     expect(page.locator(".facts dt:text-is('Judge') + dd")).to_have_text(re.compile("strict$"))
     expect(page.locator("#r1-history tbody code")).to_have_text(commits)
     expect(page.locator("#r1-history .plot").last).to_contain_text(f"this run at {commits[0]}")

@@ -1,6 +1,7 @@
 """Each folder here holds one run with a review, as that format's first release wrote it."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -37,6 +38,10 @@ def test_a_released_run_opens_whole(released, source):
     assert holds(run.to_dict(), result)
     assert holds(run.trials(), trials)
     assert "notes.txt" in run.report("html")
+    # Also those under a code that no run gives any more.
+    codes = set(re.findall(r'"code": "(.+?)"', json.dumps(result)))
+    assert codes
+    assert [code for code in codes if code not in run.report("html")] == []
 
 
 def test_a_released_review_still_counts(project, released):

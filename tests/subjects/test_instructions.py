@@ -124,7 +124,7 @@ def test_an_attribute_that_is_new_since_the_ref_says_so(project):
 
     warnings = run_echo(root, against="HEAD").to_dict()["warnings"]
 
-    assert "new-subject" in [warning["code"] for warning in warnings]
+    assert "other-baseline" in [warning["code"] for warning in warnings]
 
 
 @pytest.mark.parametrize(

@@ -77,9 +77,9 @@ def test_a_page_that_is_left_out_is_named_with_the_cause(project, cause, said):
         (
             "skills/a/SKILL.md",
             '---\nname: a\ndescription: "Cut" - modes: two\n---\n',
-            "frontmatter",
+            "syntax",
         ),
-        ("skills/a/SKILL.md", "---\nname: a\ndescription: Cuts.\n", "frontmatter"),
+        ("skills/a/SKILL.md", "---\nname: a\ndescription: Cuts.\n", "syntax"),
         ("hooks/hooks.json", '{"hooks": {', "syntax"),
     ],
 )

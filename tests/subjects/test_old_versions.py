@@ -145,7 +145,7 @@ def test_a_skill_that_is_new_since_the_ref_says_so(project):
 
     result = run_echo(project.skill(CASES), against="HEAD").to_dict()
 
-    (said,) = [w["message"] for w in result["warnings"] if w["code"] == "new-subject"]
+    (said,) = [w["message"] for w in result["warnings"] if w["code"] == "other-baseline"]
     assert "did not exist in HEAD" in said
 
 

@@ -139,5 +139,5 @@ def test_a_skill_past_the_size_limit_is_refused_with_the_file_named(project):
 
     (problem,) = [p for p in liftcheck.check(skill).problems if p.severity == "error"]
 
-    assert problem.code == "subject-too-large"
+    assert problem.code == "too-large"
     assert "weights.bin" in problem.message

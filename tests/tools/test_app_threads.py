@@ -124,8 +124,8 @@ def test_the_shell_shows_what_a_scaffold_made(project, model_server):
         ({"shell": True, "test": "true", "test_files": {"/etc/a": "x"}}, "fixture-outside"),
         ({"shell": True, "files": {"/../etc/a": "x"}}, "fixture-outside"),
         ({"cwd": "/home/user/app"}, "bad-value"),
-        ({"calls": [{"tool": "search", "with": {"labels[*].name": "ui"}}]}, "bad-matcher"),
-        ({"calls": [{"tool": "search", "with": {"limit": {"max": "5"}}}]}, "bad-matcher"),
+        ({"calls": [{"tool": "search", "with": {"labels[*].name": "ui"}}]}, "bad-value"),
+        ({"calls": [{"tool": "search", "with": {"limit": {"max": "5"}}}]}, "bad-value"),
     ],
 )
 def test_what_could_not_work_is_refused(project, app, keys, code):

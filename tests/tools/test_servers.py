@@ -71,7 +71,7 @@ def test_live_may_stand_beside_tools(project, model_server):
     model_server.script = in_turn(("search", {}))
 
     assert results(run_with_tools(project, model_server)) == {"candidate": ["real"]}
-    assert problem.code == "live-without-server"
+    assert problem.code == "missing-key"
 
 
 def test_a_live_results_wording_is_compared_with_heads_by_default(project, model_server):

@@ -309,7 +309,7 @@ class _Ablater:
                 f"No section can be called unnoticed, as {names(unscored)} had no score. "
                 "Mend that, or choose the other cases with --case."
             )
-            notices.append(Notice("unscored-cases", message))
+            notices.append(Notice("errors", message))
         if left_out := [case.id for case in self._experiment.cases if case.id not in self._cases]:
             message = f"Left out, as they have no check that a cut could move: {names(left_out)}."
             notices.append(Notice("not-run", message))

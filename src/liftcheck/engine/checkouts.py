@@ -235,7 +235,7 @@ class Checkouts:
                 if isinstance(error, MissingProgramError):
                     hint = "install it in `setup`, and name it by its path there"
                 message = f"the test cannot start: {error}"
-                raise SuiteError([check.place.error("test-not-found", message, hint)]) from None
+                raise SuiteError([check.place.error("setup-failed", message, hint)]) from None
         return bool(passes) and all(passes) and case.role not in ("guard", "control")
 
     def _remove_unused(self) -> None:
@@ -285,7 +285,7 @@ def _notices(left_out: list[str], passing: list[str]) -> Iterator[Notice]:
         yield Notice("left-out-of-repo", f"{said}: {names(left_out)}.")
     if passing:
         yield Notice(
-            "test-passes-untouched",
+            "never-fails",
             f"The test passes before the agent has done anything in: {names(passing)}."
             " Name a commit from before the fix, or mark the case `role: guard`.",
         )

@@ -138,14 +138,14 @@ def parse_markdown(text: str, file: str, problems: list[Problem]) -> Markdown | 
     line = _first_words(text, 0, file).line
     if (block := find_frontmatter(text)) is None:
         message, hint = "the frontmatter is never closed", "end it with a line of ---"
-        problems.append(Place(file, line).error("frontmatter", message, hint))
+        problems.append(Place(file, line).error("syntax", message, hint))
         return None
     yaml_problems: list[Problem] = []
     front = parse_yaml(block.yaml, file, yaml_problems, line + 1)
     for problem in yaml_problems:
         if problem.code == "syntax":
             message = f"the frontmatter does not parse: {problem.message}"
-            problem = Place(file, problem.line).error("frontmatter", message, problem.hint)
+            problem = Place(file, problem.line).error("syntax", message, problem.hint)
         problems.append(problem)
     if front is None:
         return None
@@ -153,7 +153,7 @@ def parse_markdown(text: str, file: str, problems: list[Problem]) -> Markdown | 
         front = Node({}, file, line, None, {})
     if front.mapping is None:
         message = f"the frontmatter holds {front.describe()}, not keys"
-        problems.append(front.place.error("frontmatter", message, "write lines of `key: value`"))
+        problems.append(front.place.error("syntax", message, "write lines of `key: value`"))
         return None
     return Markdown(front, text[block.body_start :], _first_words(text, block.body_start, file))
 

@@ -120,7 +120,7 @@ class TreeBuilder:
         self.count += nodes
         if len(self.open) + depth > limits.NESTING_DEPTH:
             message = f"values are nested deeper than the limit of {limits.NESTING_DEPTH} levels"
-            raise self.refusal(line, "too-deep", message, "flatten them")
+            raise self.refusal(line, "too-large", message, "flatten them")
         if self.count > limits.YAML_EXPANDED_NODES:
             message = (
                 f"the file holds more values than the limit of {limits.YAML_EXPANDED_NODES:,},"

@@ -151,7 +151,7 @@ def read_benchmark(path: Path, cases: Sequence[Case]) -> tuple[list[RecordedScor
         summary = "holds only a summary" if document.get("run_summary") else "has no scored runs"
         message = f"the file {summary} of the with_skill arm, so its cases cannot be paired"
         hint = 'use a benchmark.json that lists its "runs", or compare with --against'
-        problems.append(document.place.error("no-runs", message, hint))
+        problems.append(document.place.error("no-cases", message, hint))
     if has_errors(problems):
         raise SuiteError(problems)
     return scores, list(totals.notes())

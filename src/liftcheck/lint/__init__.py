@@ -133,7 +133,7 @@ def _unknown_rules(suite: Suite, subject: Subject) -> Iterator[Problem]:
                 known.add(rule.lower())
                 message = f"case {quoted(case.id)} exercises {quoted(rule)}, which is no rule"
                 hint = f"the subject's rules are {_some(list(declared))}"
-                yield case.place.warning("unknown-rule", message, hint)
+                yield case.place.warning("unknown-name", message, hint)
 
 
 def _some(names: Sequence[str]) -> str:
@@ -196,7 +196,7 @@ def _problems(suite: Suite, project: Project, lists: SkillLists) -> list[Problem
         reading_problems += error.problems
     except UsageError as error:
         place = Place(shown(suite.path))
-        reading_problems.append(place.error("unreadable-subject", error.message, error.hint))
+        reading_problems.append(place.error("unreadable", error.message, error.hint))
     return reading_problems + problems(suite, subject, around)
 
 

@@ -36,15 +36,15 @@ def blockers(suite: Suite) -> list[Problem]:
         for check in case.checks:
             if why := _schema_problem(check):
                 hint = "mend it; the keywords are those of JSON Schema"
-                problems.append(check.place.error("bad-schema", f"json_schema: {why}", hint))
+                problems.append(check.place.error("bad-value", f"json_schema: {why}", hint))
             elif isinstance(check.rule, checks.Script) and (name := _missing_script(check.rule)):
                 message = f"the script {quoted(name, 200)} does not exist"
                 hint = "add it, or mend the path, which starts from the folder that holds evals/"
-                problems.append(check.place.error("missing-script", message, hint))
+                problems.append(check.place.error("missing-file", message, hint))
             elif isinstance(check.rule, checks.Script) and (name := _not_executable(check.rule)):
                 message = f"the script {quoted(name, 200)} is not executable"
                 hint = "put its interpreter before it, as in `python3 FILE`, or `chmod +x` it"
-                problems.append(check.place.error("missing-script", message, hint))
+                problems.append(check.place.error("missing-file", message, hint))
     return list(dict.fromkeys(problems))
 
 
@@ -233,7 +233,7 @@ def answer_problems(case: Case) -> list[Problem]:
     name = f"case {quoted(case.id)}"
     if case.input is not None and _wants_input_back(case) and (why := _failures(case, case.input)):
         message = f"{name} wants its input back unchanged, but the input fails {why}"
-        return [case.place.error("unchanged-input-fails", message, "mend the input or that check")]
+        return [case.place.error("reference-fails", message, "mend the input or that check")]
     problems = []
     for check in case.checks:
         if check.turn is not None:

@@ -131,13 +131,13 @@ def list_problems(skills: Sequence[Skill]) -> Iterator[Problem]:
         if (first := first_called.setdefault(skill.name, skill)) is not skill:
             message = f"{shown(first.folder)} is called {quoted(skill.name)} too"
             hint = "rename one, since an agent can load only one of them"
-            yield skill.front.key_place("name").warning("duplicate-skill", message, hint)
+            yield skill.front.key_place("name").warning("duplicate-id", message, hint)
     sizes = _claude_entries(skills)
     if sum(sizes.values()) > _LIST:
         message = "; ".join(filter(None, (_claude_overflow(sizes), _codex_overflow(skills))))
         longest = ", ".join(sorted(sizes, key=sizes.__getitem__, reverse=True)[:3])
         hint = f"shorten them, starting with {longest}"
-        yield Place(shown(skills[0].folder.parent)).warning("skill-list-overflow", message, hint)
+        yield Place(shown(skills[0].folder.parent)).warning("description-cut", message, hint)
 
 
 def list_overflow(skills: Sequence[Skill], agent: AgentIdentity) -> str | None:

@@ -70,7 +70,7 @@ def subject_problems(
                     " which enters the trace when the skill loads"
                 )
                 hint = "match the reply, a file or a tool call instead"
-                yield check.place.warning("pattern-in-subject", message, hint)
+                yield check.place.warning("never-fails", message, hint)
         elif isinstance(rule, checks.Calls) and rule.call.tool == "Skill" and rule.min:
             yield from _unknown_skill_call(check, rule.call.input_match, subject, around)
         elif isinstance(rule, checks.Triggers):
@@ -134,7 +134,7 @@ def _unknown_skill_call(
             message = f"{quoted(pattern)} fits no skill of the subject, so it can never pass"
             is_near = any(name in pattern for name in around.beside())
             hint = _LOAD_IT if is_near else _its_skills(subject, around)
-            yield check.place.warning("unknown-skill", message, hint)
+            yield check.place.warning("unknown-name", message, hint)
 
 
 def _unknown_trigger(
@@ -142,7 +142,7 @@ def _unknown_trigger(
 ) -> Iterator[Problem]:
     if subject.kind in ("file", "prompt") and rule.skill is None:
         message = f'"triggers" is about a skill, but the subject is {subject.name}'
-        yield check.place.warning("unknown-skill", message, "remove it, or name a skill as subject")
+        yield check.place.warning("unknown-name", message, "remove it, or name a skill as subject")
     elif rule.expected and rule.skill and rule.skill.rpartition(":")[2] not in subject.skills:
         if rule.skill in around.loaded.names:
             return
@@ -160,7 +160,7 @@ def _unknown_trigger(
             yield check.place.error("bad-value", message, f"{hint}; {elsewhere}")
         else:
             message = f"the subject has no skill {quoted(rule.skill)}, so it can never trigger"
-            yield check.place.warning("unknown-skill", message, hint)
+            yield check.place.warning("unknown-name", message, hint)
 
 
 def _its_skills(subject: Subject, around: skills.Neighbours) -> str:

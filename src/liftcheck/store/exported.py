@@ -235,4 +235,4 @@ def _decode(content: bytes, shape: type[T], place: Place) -> T:
 
 def _damaged(place: Place, cause: str) -> SuiteError:
     hint = "write the folder again with `liftcheck run --out`"
-    return SuiteError([place.error("damaged-results", f"the file is damaged: {cause}", hint)])
+    return SuiteError([place.error("unreadable", f"the file is damaged: {cause}", hint)])

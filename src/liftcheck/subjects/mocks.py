@@ -37,7 +37,7 @@ def _live_problems(suite: Suite, tools: list[Tool]) -> Iterator[Problem]:
     place = suite.tools.place
     if suite.tools.live and suite.tools.how == "file":
         message = "`live` needs a server to call, and these tools come from a file"
-        yield place.error("live-without-server", message, "use `command` or `url`, or a mock")
+        yield place.error("missing-key", message, "use `command` or `url`, or a mock")
     for name in suite.tools.live:
         if not _named(name, tools):
             message = f'"{name}" is listed as live, but the server has no such tool'
@@ -58,7 +58,7 @@ def _mock_problems(suite: Suite, case: Case, mock: Mock, tools: list[Tool]) -> I
     if any(reply.result in ("live", {"live": True}) for reply in mock.replies):
         message = f'the mock of {mock.tool} answers with the word "live", and runs nothing'
         hint = f"to run the real tool, write live: [{mock.tool}] under `tools`"
-        yield _place_of(mock, suite, case).warning("not-live", message, hint)
+        yield _place_of(mock, suite, case).warning("bad-value", message, hint)
     for path, why, hint in misfits(mock.when, versions):
         message = f'a mock of {mock.tool} depends on "{path}", {why}'
         yield _place_of(mock, suite, case).warning("unknown-argument", message, hint)
@@ -67,7 +67,7 @@ def _mock_problems(suite: Suite, case: Case, mock: Mock, tools: list[Tool]) -> I
 def _case_problems(case: Case, tools: list[Tool]) -> Iterator[Problem]:
     if case.agent_input.shell is not None and _named("shell", tools):
         message = f'case "{case.id}" simulates a shell, but the server has a tool named "shell"'
-        yield case.place.error("shell-clash", message, "mock that tool, and drop `shell`")
+        yield case.place.error("duplicate-id", message, "mock that tool, and drop `shell`")
     for check in case.checks:
         calls = call_patterns(check.rule)
         for call in calls:

@@ -125,7 +125,7 @@ def read_files(suite: Suite, tree: Tree, env: Mapping[str, str]) -> Subject | No
         files = _folder(suite, tree, working, main, place, env)
     except OSError as error:
         message = f"{error.filename} cannot be read: {error.strerror}"
-        raise SuiteError([place.error("subject-unreadable", message, "mend or move it")]) from None
+        raise SuiteError([place.error("unreadable", message, "mend or move it")]) from None
     subject = _of_folder(suite, "skill" if main == path / "SKILL.md" else "plugin", files)
     pages = pages_of(subject)
     for file in (*pages.main, *pages.named):
@@ -233,7 +233,7 @@ def _require_inside(file: Path, tree: Tree, place: Place) -> None:
     if not tree.holds(file):
         message = f"{file.name} leads outside the repository"
         hint = "liftcheck sends no file from outside it to a model; copy the file in"
-        raise SuiteError([place.error("outside-repository", message, hint)])
+        raise SuiteError([place.error("unreadable", message, hint)])
 
 
 def _folder(
@@ -269,7 +269,7 @@ def _read(path: Path, name: str, room: int, place: Place) -> File:
     if status.st_size > room:
         message = f"with {name}, the subject is over {limits.SUBJECT_BYTES // limits.MIB} MiB"
         hint = "move large files out of it, or have git ignore them"
-        raise SuiteError([place.error("subject-too-large", message, hint)])
+        raise SuiteError([place.error("too-large", message, hint)])
     return _normalised(File(name, path.read_bytes(), executable=bool(status.st_mode & 0o100)))
 
 

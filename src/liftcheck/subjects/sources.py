@@ -247,7 +247,7 @@ def _toolset(reply: Any, source: Source, place: Place) -> Toolset:
 
 def _invalid(place: Place, message: str) -> SuiteError:
     hint = 'a tools/list reply reads {"tools": [{"name", "description", "inputSchema"}]}'
-    return SuiteError([place.error("tools-invalid", message, hint)])
+    return SuiteError([place.error("bad-value", message, hint)])
 
 
 def _code(

@@ -22,7 +22,7 @@ from liftcheck.verdict.summary import observed
 
 _ONE_ARM_ROUNDS = 2
 # After these, trials of different runs may be those of different agents.
-_DRIFT = ("stale-trials", "model-changed", "agent-changed")
+_DRIFT = ("stale-trials", "agent-changed")
 
 
 class ArmScores:

@@ -236,7 +236,7 @@ class Origins:
             f"Another model now answers under the same name ({names(models)}), so the older "
             "one's trials were set aside."
         )
-        return StaleTrials(Notice("model-changed", message), may_reuse, all_of_them)
+        return StaleTrials(Notice("stale-trials", message), may_reuse, all_of_them)
 
 
 def judge_changed(models: list[str]) -> Notice:
@@ -244,7 +244,7 @@ def judge_changed(models: list[str]) -> Notice:
         f"Another model now judges under the same name ({names(models)}), so every reply was "
         "judged again."
     )
-    return Notice("model-changed", message)
+    return Notice("stale-trials", message)
 
 
 def _all_stale(finding: str) -> StaleTrials:

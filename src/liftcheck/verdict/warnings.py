@@ -2,12 +2,10 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from statistics import fmean
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from liftcheck.display import wording
 from liftcheck.display.wording import case_ids, count, names, percent
 from liftcheck.model.checks import GATES
 from liftcheck.model.record import ComparisonSpec
@@ -54,8 +52,8 @@ def of(context: Context) -> tuple[Notice, ...]:
     # The cases of a proof were chosen to differ, and a shard has only some of the suite's.
     if context.spec.plan.sampling.prove or context.spec.shard:
         return (*urgent, *context.spec.notices, *gather(_reuse))
-    about_lift = gather(_harm, _worked_examples, _weak_cases)
-    return (*urgent, *about_lift, *context.spec.notices, *gather(_revisions, _price, _reuse))
+    about_lift = gather(_harm, _worked_examples)
+    return (*urgent, *about_lift, *context.spec.notices, *gather(_revisions, _reuse))
 
 
 def idle_gates(fail_on: Sequence[str], plan: SamplingPlan) -> list[Notice]:
@@ -222,38 +220,15 @@ def _worked_examples(context: Context) -> Warnings:
     if not worked:
         return
     rate = result.arms.candidate.held_out_pass_rate
-    rest = "No other case has a score" if rate is None else f"On the others {percent(rate)} pass"
-    yield (
-        "worked-examples",
-        f"The subject holds the input or answer of {case_ids(worked)}: as worked examples they "
-        f"test copying. {rest}.",
-    )
+    rest = "No other case has a score" if rate is None else f"Of the others, {percent(rate)} pass"
     lifts = {case: (now.score or 0) - (old.score or 0) for case, old, now in context.pairs()}
-    held_out = [lifts[case] for case in lifts.keys() - worked]
-    if sum(lifts.values()) > 0 and sum(held_out) <= 1e-9:
-        lift = f"it is {wording.points(fmean(held_out))} points" if held_out else "there are none"
-        yield (
-            "lift-from-worked-examples",
-            f"The lift comes only from worked examples; on held-out cases {lift}.",
-        )
-
-
-def _weak_cases(context: Context) -> Warnings:
-    # Fresh pairs or partial credit tell the arms apart on these, whatever the passes say.
-    told_apart = {*context.result.regressions, *context.result.fixes}
-    told_apart |= {c.id for c in context.result.cases if c.standing in ("improved", "declined")}
-    pairs = [pair for pair in context.pairs() if pair[0] not in told_apart]
-    if guards := [case for case, old, now in pairs if not old.fails and not now.fails]:
-        yield "pass-in-both", f"Pass in both arms, so guards and not evidence: {case_ids(guards)}."
-    if hopeless := [case for case, old, now in pairs if old.fails and now.fails]:
-        yield "fail-in-both", f"Fail in both arms: {case_ids(hopeless)}."
-    flaky = [
-        case.id
-        for case in context.result.cases
-        if any(0 < arm.passed < arm.scored for arm in (case.baseline, case.candidate) if arm)
-    ]
-    if flaky:
-        yield "flaky", f"Flaky, passing only at times within one arm: {case_ids(flaky)}."
+    if sum(lifts.values()) > 0 and sum(lifts[case] for case in lifts.keys() - worked) <= 1e-9:
+        rest = f"All of the lift comes from them. {rest}"
+    yield (
+        "worked-example",
+        f"Your text holds the input or answer of {case_ids(worked)}, so these only test "
+        f"copying. {rest}.",
+    )
 
 
 def _revisions(context: Context) -> Warnings:
@@ -263,19 +238,6 @@ def _revisions(context: Context) -> Warnings:
             f"The subject has been revised {revisions} times against these same cases, so they "
             "are no longer an untouched test. Add cases that it has not met.",
         )
-
-
-def _price(context: Context) -> Warnings:
-    before, after = context.result.arms.baseline, context.result.arms.candidate
-    if before is None or None in (before.per_trial.seconds, after.per_trial.seconds):
-        return
-
-    def described(old: str, new: str, unit: str) -> str:
-        return f"{unit} unknown" if old == new == wording.UNKNOWN else f"{unit} {old} to {new}"
-
-    was, now = (wording.per_trial(arm.per_trial).values() for arm in (before, after))
-    changes = map(described, was, now, ("input tokens", "output tokens", "time", "cost"))
-    yield "lift-cost", f"A trial, baseline to candidate: {', '.join(changes)}."
 
 
 def _reuse(context: Context) -> Warnings:

@@ -48,7 +48,7 @@ def test_of_30_skills_each_program_lists_what_lint_says(agent, project, run, mod
         assert 0 < min(shown) <= max(shown) < 900 and listed == pytest.approx(21_760, rel=0.01)
     else:
         assert shown == [900] * 30
-    assert ("skill-list-overflow" in ran.warnings) == (agent in ("claude", "codex"))
+    assert ("description-cut" in ran.warnings) == (agent in ("claude", "codex"))
     assert ran.transcript()["ending"] == "stopped_early"
     assert ran.transcript()["usage"]["input_tokens"] == 10
     assert rows(ran.result["arms"]["candidate"]) == {("skill-29", True): (0, {"skill-07": 1}, 0)}

@@ -40,7 +40,7 @@ _NOT_TAKEN = ("against", "baseline", "candidate", "changed", "fail_on", "shard",
 # Fewer trials than these cannot say that a skill seldom loads.
 _TRIALS_TO_TELL_LOADING = 8
 # The warnings that the table itself shows, since a finding cannot be read without them.
-_URGENT = ("stopped", "denied-tools", "contaminated", "subject-in-baseline", "model-changed")
+_URGENT = ("stopped", "denied-tools", "contaminated", "subject-in-baseline", "stale-trials")
 
 
 async def audit(

@@ -101,7 +101,7 @@ async def pair(
     elif against == "self":
         message = "Both arms have the same text, so any lift is the suite's noise."
         itself = structs.replace(candidate, label="itself")
-        pairing = Pairing(itself, candidate, (Notice("against-self", message),))
+        pairing = Pairing(itself, candidate, (Notice("other-baseline", message),))
     else:
         pairing = await _against_old(runner, suite, cases, candidate, against)
         _refuse_unseen_edit(suite, pairing, abilities)
@@ -185,7 +185,9 @@ async def _against_old(
         pairing = _against_without(candidate, cases) if candidate.subject else None
         pairing = pairing or Pairing(None, candidate)
         instead = "the baseline is the agent without it" if pairing.baseline else "one arm is run"
-        return pairing._replace(notices=(Notice("new-subject", f"{new.message}, so {instead}."),))
+        return pairing._replace(
+            notices=(Notice("other-baseline", f"{new.message}, so {instead}."),)
+        )
     return _differing(suite, old, candidate)
 
 

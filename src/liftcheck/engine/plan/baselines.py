@@ -151,7 +151,7 @@ def _from_run(
         message = (
             f"The latest run tested a text that was not accepted, so {arm.label} is the baseline."
         )
-        notices.append(Notice("baseline-kept", message))
+        notices.append(Notice("other-baseline", message))
     # A live tool needs the old server's code, which a run does not keep.
     runnable = not (arm.toolset and arm.toolset.live) and (spec is not None or not stored.masked)
     runnable &= not arm.code and (side == "candidate" or stored.plan.baseline_runnable)

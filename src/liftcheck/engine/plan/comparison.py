@@ -306,10 +306,10 @@ def _sibling_notices(siblings: Siblings, abilities: Abilities) -> Iterator[Notic
         yield Notice("siblings", message)
     else:
         message = "--siblings found no other skill to load. Name their folder: --siblings DIR."
-        yield Notice("no-siblings", message)
+        yield Notice("sibling-not-loaded", message)
     if left_out := siblings.left_out:
         more = f"; and {len(left_out) - 10:,} more" if len(left_out) > 10 else ""
-        yield Notice("sibling-left-out", f"Not loaded: {'; '.join(left_out[:10])}{more}.")
+        yield Notice("sibling-not-loaded", f"Not loaded: {'; '.join(left_out[:10])}{more}.")
 
 
 def _overflow(suite: Suite, siblings: Siblings, spec: ComparisonSpec) -> Iterator[Notice]:
@@ -317,7 +317,7 @@ def _overflow(suite: Suite, siblings: Siblings, spec: ComparisonSpec) -> Iterato
     own = locate.skills_of(suite.subject) if suite.subject and subject and subject.skills else []
     if message := skills.list_overflow(skills.read_skills([*own, *siblings.folders]), spec.agent):
         yield Notice(
-            "skill-list-overflow", f"The model may not have seen every description: {message}."
+            "description-cut", f"The model may not have seen every description: {message}."
         )
 
 

@@ -115,7 +115,7 @@ def _strays(suite: Suite, replies: dict[ArmName, _Replies]) -> tuple[Notice, ...
     known = {case.id for case in suite.cases}
     strays = sorted({case for of_arm in replies.values() for case in of_arm} - known)
     message = f"Replies were given for ids that no case has: {names(strays)}."
-    return (Notice("unknown-outputs", message),) if strays else ()
+    return (Notice("unknown-name", message),) if strays else ()
 
 
 def _trials(

@@ -209,10 +209,10 @@ class AssertionReader:
                 fields.take(key)
         elif _test_of(kind)[0]:
             hint = 'set "value" or "pattern" to text'
-            fields.error("type", "missing-pattern", f"{what} has no text to look for", hint)
+            fields.error("type", "missing-key", f"{what} has no text to look for", hint)
         else:
             hint = 'add "text", a sentence for the judge'
-            fields.error("type", "empty-check", f"{what} has nothing that can be checked", hint)
+            fields.error("type", "no-check", f"{what} has nothing that can be checked", hint)
 
     def _typed(self, fields: Fields, test: str, operand: str, negated: bool) -> Rule | None:
         """Reads an assertion by its type. Returns None where it lacks what the type needs."""

@@ -115,7 +115,7 @@ class _SuiteReader:
         main = self._layout.main
         for other in main[1:]:
             message = f"both {main[0].name} and {other.name} are here"
-            self._log.add(Place(shown(other)).error("two-suites", message, "keep one of them"))
+            self._log.add(Place(shown(other)).error("duplicate-id", message, "keep one of them"))
             self._whole = False
         document = self._document(main[0], "cases") if main else None
         if document is None or document.node.value is None:
@@ -131,7 +131,7 @@ class _SuiteReader:
         for pair in document.pairs():
             if pair.key in self._cases.readers and pair.key not in header.KEYS:
                 message = f"{quoted(pair.key)} is a key of a case, and does nothing here"
-                pair.error("misplaced-key", message, 'move it under "defaults" or into a case')
+                pair.error("unknown-key", message, 'move it under "defaults" or into a case')
                 self._whole = False
             elif pair.key == "$schema":
                 continue
@@ -161,7 +161,7 @@ class _SuiteReader:
         self._log.about = "defaults: "
         pairs = fields.read("defaults", Value.pairs) or []
         for pair in [pair for pair in pairs if pair.key == "id"]:
-            pair.error("misplaced-key", 'an "id" cannot be a default', "remove it")
+            pair.error("unknown-key", 'an "id" cannot be a default', "remove it")
         defaults = self._cases.keys(pairs)
         self._cases.warn_of_unknown(defaults.unknown)
         self._log.about = ""
@@ -204,7 +204,9 @@ class _SuiteReader:
             misspelt = any(closest(key, ["id"]) for key in entry.node.mapping if key != "id")
             if not misspelt and (typed is None or typed.text == ""):
                 message = f'case {self._count} has no "id"'
-                self._log.add(entry.place.error("no-id", message, "give it a short, lasting name"))
+                self._log.add(
+                    entry.place.error("missing-key", message, "give it a short, lasting name")
+                )
         return case if self._log.errors == errors else None
 
     def _weigh(self, case: Case | None) -> None:
@@ -254,7 +256,7 @@ class _SuiteReader:
             if subject is None and (outer := layout.outer_root):
                 subject = header.implied_subject(outer, place, self._log, has_tools=has_tools)
         if (live := fields.get("live")) and "tools" not in fields:
-            live.error("live-without-server", '"live" needs a server to call', 'add "tools"')
+            live.error("missing-key", '"live" needs a server to call', 'add "tools"')
         named = subject if subject is not None and subject.is_dir() else root
         name = (
             Path(named.name, root.name)

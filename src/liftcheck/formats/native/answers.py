@@ -25,7 +25,7 @@ def join_references(
     for number, pair in enumerate(unknown):
         near = closest(pair.key, ids or ()) if number < _HINTED else None
         hint = f"did you mean {quoted(near)}?" if near else "remove it, or mend the id"
-        pair.warn("unknown-reference", f"there is no case {quoted(pair.key)}", hint)
+        pair.warn("unknown-name", f"there is no case {quoted(pair.key)}", hint)
     return [_with_reference(case, given[case.id]) if case.id in given else case for case in cases]
 
 
@@ -54,7 +54,7 @@ def _with_reference(case: Case, pair: Value) -> Case:
         return structs.replace(case, reference=pair.text(), reference_place=pair.place)
     if case.reference.strip() != pair.text().strip():
         message = f"case {quoted(case.id)} has a different reference of its own, which is used"
-        pair.warn("two-references", message, "keep one of them")
+        pair.warn("duplicate-key", message, "keep one of them")
     return case
 
 
@@ -74,13 +74,13 @@ def share_labels(cases: list[Case], fields: Fields, log: Log) -> tuple[list[Case
         expected = check.rule.expected
         if expected.casefold() not in spellings:
             message = f'case {quoted(case.id)}: {quoted(expected)} is not among "labels"'
-            log.add(check.place.error("unknown-label", message, hint))
+            log.add(check.place.error("unknown-name", message, hint))
         rule = Label(spellings.get(expected.casefold(), expected), labels)
         return structs.replace(check, rule=rule)
 
     positive = fields.read("positive_label", Value.word)
     if positive is not None and positive.casefold() not in spellings and not log.errors:
-        fields["positive_label"].error("unknown-label", f"no label is {quoted(positive)}", hint)
+        fields["positive_label"].error("unknown-name", f"no label is {quoted(positive)}", hint)
     if used:
         cases = [structs.replace(c, checks=tuple(shared(c, k) for k in c.checks)) for c in cases]
     return cases, positive and spellings.get(positive.casefold())

@@ -202,10 +202,10 @@ class CaseReader:
             what = " and ".join(f'"{key}"' for key in needing) or '"kind: unchanged"'
             place = keys.places[needing[0]] if needing else entry.place
             message = f'there is no "input" for {what} to compare the reply with'
-            self._log.add(place.error("no-input", message, hint))
+            self._log.add(place.error("missing-key", message, hint))
         elif kind in ("revise", "translate") and any(keys.values.get(k) for k in self._checks):
             message = f'"kind: {kind}" has no "input", so no literal is checked'
-            self._log.add(entry.place.warning("no-input", message, hint))
+            self._log.add(entry.place.warning("missing-key", message, hint))
 
     def _report_missing_turns(
         self, case_checks: tuple[Check, ...], given: CaseInput, keys: Keys
@@ -214,7 +214,7 @@ class CaseReader:
         if given.user and given.user.max_turns <= 1 + len(given.follow_ups):
             message = f'with "max_turns" at {given.user.max_turns}, the user never speaks'
             hint = "raise it: it counts the replies to the prompt and the follow-ups too"
-            self._log.add(keys.places["user"].warning("silent-user", message, hint))
+            self._log.add(keys.places["user"].warning("bad-value", message, hint))
         for check in case_checks:
             if check.turn and check.turn > most and not keys.faulty:
                 message = f"there is no turn {check.turn}: the conversation has at most {most}"

@@ -103,7 +103,7 @@ def _turn_and_rest(item: Value) -> tuple[int | None, Node]:
 def matchers(value: Value) -> Json:
     wanted = value.data()
     faults = [
-        value.error("bad-matcher", fault, "match with a value, {regex: ...} or {absent: true}")
+        value.error("bad-value", fault, "match with a value, {regex: ...} or {absent: true}")
         for fault in matching.problems(wanted)
     ]
     if faults:
@@ -114,7 +114,7 @@ def matchers(value: Value) -> Json:
 def regex(value: Value, pattern: str, flags: str = "") -> str:
     if why := patterns.problem(pattern, "python", flags):
         message = f"{quoted(pattern)} is not a valid regular expression: {why}"
-        raise value.error("bad-pattern", message, "put \\ before a character that means itself")
+        raise value.error("bad-regex", message, "put \\ before a character that means itself")
     return pattern
 
 

@@ -74,7 +74,7 @@ def add_test_files(values: dict[str, Any], own: Mapping[str, Place], log: Log) -
         )
     elif "test_files" in own and "test" not in own:
         message, hint = '"test_files" has no "test" to run them', "add one, as in test: npm test"
-        log.add(own["test_files"].error("no-test", message, hint))
+        log.add(own["test_files"].error("missing-key", message, hint))
 
 
 def _command(value: Value, *other_keys: str) -> tuple[str, float | None]:

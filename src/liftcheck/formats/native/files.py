@@ -73,7 +73,7 @@ class SuiteFiles:
         files = staged.files + tuple(entry for entry in entries if isinstance(entry, File))
         if clash := _clash([file.path for file in files]):
             message = f"two fixtures would stand at {quoted(clash.removeprefix(_ROOT))}"
-            raise value.error("fixture-clash", message, "give one another path, with {from, to}")
+            raise value.error("duplicate-id", message, "give one another path, with {from, to}")
         return _with_absolute_apart(structs.replace(staged, files=files))
 
     def with_named(self, staged: Staged, prompt: str, case: Value) -> Staged:

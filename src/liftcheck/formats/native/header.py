@@ -40,7 +40,7 @@ def scoring(value: Value) -> Scoring:
 def version(value: Value) -> None:
     if value.count(1) > VERSION:
         message = f"this suite is in version {value.node.text} of the format"
-        raise value.error("newer-format", message, f"upgrade liftcheck, which reads {VERSION}")
+        raise value.error("bad-value", message, f"upgrade liftcheck, which reads {VERSION}")
 
 
 def named_subject(value: Value, root: Path, home: Path, top: Path) -> Path:
@@ -52,7 +52,7 @@ def named_subject(value: Value, root: Path, home: Path, top: Path) -> Path:
             if _within_reach(path.resolve(), top.resolve()):
                 return path
             message = f"the subject {quoted(typed, 200)} lies outside the repository"
-            raise value.error("outside-repository", message, "name it with --subject instead")
+            raise value.error("unreadable", message, "name it with --subject instead")
     message = f"the subject {quoted(typed, 200)} does not exist"
     hint = f"mend the path, which starts from {quoted(shown(root), 200)}"
     raise value.error("subject-missing", message, hint)

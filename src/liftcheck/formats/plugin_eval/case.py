@@ -125,7 +125,7 @@ def _named_plugin(fields: Fields, folder: Path, top: Path) -> Path | None:
     for node in fields.words("plugins"):
         path = Path(os.path.normpath(folder / (node.text or "")))
         if not locate.exists(path, "."):
-            code, why = "missing-plugin", "does not exist"
+            code, why = "missing-file", "does not exist"
         elif not path.resolve().is_relative_to(top.resolve()):
             code, why = "fixture-outside", "lies outside the repository"
         else:
@@ -138,7 +138,7 @@ def _named_plugin(fields: Fields, folder: Path, top: Path) -> Path | None:
     plugins.sort(key=lambda plugin: plugin not in folder.parents)
     if len(set(plugins)) > 1:
         message = f"of the case's plugins only {quoted(plugins[0].name)} is loaded, as the subject"
-        fields.warn("plugins", "one-subject", message, "list one plugin")
+        fields.warn("plugins", "two-subjects", message, "list one plugin")
     return plugins[0] if plugins else None
 
 
@@ -164,7 +164,7 @@ def _report_nested(files: CaseFiles, problems: list[Problem]) -> None:
         inner = files.folder / name
         if is_folder and name != "graders" and locate.exists(inner, "graders"):
             message = "the case never runs: its folder lies inside another case"
-            problems.append(Place(shown(inner)).warning("never-runs", message, "move it out"))
+            problems.append(Place(shown(inner)).warning("not-run", message, "move it out"))
 
 
 def _read_settings(folder: Path, names: dict[str, bool], problems: list[Problem]) -> Fields | None:
@@ -233,7 +233,7 @@ def _report_stray(fields: Fields, key: str, in_frontmatter: bool = False) -> str
     if key in _HOMES:
         home = f'under "{_HOMES[key]}:" in' if _HOMES[key] else "at the top of"
         effect = "is not allowed in prompt.md" if in_frontmatter else "is ignored where it stands"
-        fields.error(key, "misplaced-key", f'"{key}" {effect}', f"move it {home} case.yaml")
+        fields.error(key, "unknown-key", f'"{key}" {effect}', f"move it {home} case.yaml")
         return key
     message = f"unknown key {quoted(key)}"
     if meant := closest(key, _HOMES):

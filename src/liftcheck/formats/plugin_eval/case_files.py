@@ -74,11 +74,11 @@ class CaseFiles:
         scaffold = f"the scaffold that {Path(named_at.file).name} names"
         if not stat.S_ISREG(mode):
             message = f"{scaffold} is {'a link' if stat.S_ISLNK(mode) else 'not a regular file'}"
-            problems.append(place.error("bad-scaffold", message, "put the script itself there"))
+            problems.append(place.error("missing-file", message, "put the script itself there"))
         elif not mode & stat.S_IXUSR:
             # Bash is given the script's path, so a run need not stop for this.
             message = f"{scaffold} is not executable"
-            self.check_only.append(place.error("bad-scaffold", message, "run chmod +x on it"))
+            self.check_only.append(place.error("missing-file", message, "run chmod +x on it"))
         return stat.S_ISREG(mode)
 
     def _find(self, typed: str, place: Place, problems: list[Problem]) -> Path | None:
@@ -102,4 +102,4 @@ class CaseFiles:
             return
         message = f"{_USUAL_SCAFFOLD} never runs: its case does not name it"
         hint = f"add `context: {{scaffold_script: {_USUAL_SCAFFOLD}}}` to case.yaml, or delete it"
-        problems.append(Place(shown(usual)).error("unnamed-scaffold", message, hint))
+        problems.append(Place(shown(usual)).error("missing-key", message, hint))

@@ -56,7 +56,7 @@ def _of_plugin(plugin: Path, problems: list[Problem]) -> list[Path]:
     usual, moved = plugin / "evals", _moved_folders(plugin, problems)
     if moved and usual not in moved and case_folders(usual, []):
         message = f"the cases here do not run: plugin.json moves them to {quoted(moved[0].name)}"
-        problems.append(Place(shown(usual)).warning("never-runs", message, "move them there"))
+        problems.append(Place(shown(usual)).warning("not-run", message, "move them there"))
     nested = [
         plugin / shelf / name / "evals"
         for shelf in locate.SHELVES
@@ -136,5 +136,5 @@ def _skip_link(folder: Path, problems: list[Problem]) -> bool:
         return False
     if _is_surely_a_case(folder):
         message, hint = "the case does not run: its folder is a link", "copy the folder here"
-        problems.append(Place(shown(folder)).warning("never-runs", message, hint))
+        problems.append(Place(shown(folder)).warning("not-run", message, hint))
     return True

@@ -77,7 +77,7 @@ def _grader_files(folder: Path, has_inline: bool, problems: list[Problem]) -> li
     for place, why, hint in skipped:
         # Beside graders that work, it may be only a note.
         report = place.warning if (graders or has_inline) and place not in damaged else place.error
-        problems.append(report("skipped-grader", f"the grader never runs: {why}", hint))
+        problems.append(report("not-run", f"the grader never runs: {why}", hint))
     return graders
 
 
@@ -105,7 +105,7 @@ def _kind(fields: Fields) -> str | None:
     guess = did_you_mean(node.text or "", _TYPES) if node else None
     hint = guess or f'set "type" to one of {", ".join(_TYPES)}'
     message = f"unknown grader type {node.describe()}" if node else "the grader has no type"
-    fields.error("type", "grader-type", message, hint)
+    fields.error("type", "bad-value" if node else "missing-key", message, hint)
     return None
 
 
@@ -170,7 +170,7 @@ def _require_regex(pattern: Node, flags: str, problems: list[Problem]) -> bool:
 
 def _regex(grader: _Grader, files: CaseFiles) -> Rule | None:
     fields = grader.fields
-    pattern = _key_or_body(grader, "pattern", "missing-pattern", "add `pattern:`, or a body")
+    pattern = _key_or_body(grader, "pattern", "missing-key", "add `pattern:`, or a body")
     if pattern is None:
         return None
     flags, text = fields.text("flags") or "", pattern.text or ""
@@ -261,13 +261,13 @@ def _file_exists(grader: _Grader, files: CaseFiles) -> Rule | None:
         message = 'the grader has no "exists" to say whether the file is wanted or forbidden'
         hint = "add `exists: true` or `exists: false`"
         # The other runner takes it for true, and so does a run.
-        files.check_only.append(fields.place("path").error("missing-exists", message, hint))
+        files.check_only.append(fields.place("path").error("missing-key", message, hint))
     return FileExists(glob, exists, created_only=True)
 
 
 def _criteria(grader: _Grader) -> str | None:
     hint = "write the rubric below the frontmatter"
-    criteria = _key_or_body(grader, "criteria", "empty-check", hint)
+    criteria = _key_or_body(grader, "criteria", "no-check", hint)
     return criteria.text if criteria else None
 
 

@@ -75,9 +75,7 @@ class Mocks:
                 elif name.endswith(".md") and name.lower() != "readme.md":
                     place = Place(shown(holder / "mocks" / name))
                     message = "the mock is never used: it belongs to no server"
-                    problems.append(
-                        place.warning("never-runs", message, "move it to mocks/<server>/")
-                    )
+                    problems.append(place.warning("not-run", message, "move it to mocks/<server>/"))
             layer.broken = has_errors(problems)
             self._problems += problems
             self._layers[holder] = layer
