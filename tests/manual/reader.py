@@ -4,6 +4,7 @@
 | --- | --- |
 | `sh` | run, and has to succeed. One that installs liftcheck is passed over |
 | `text` | what the `sh` block before it prints, in excerpts. `…` stands for any words |
+| `diff` | made in the file that its first line names: each `-` line becomes its `+` line |
 | any other | a file, saved under the path that its first line gives in a comment |
 """
 
@@ -39,6 +40,8 @@ def steps(markdown):
     for block in (token for token in MarkdownIt().parse(markdown) if token.type == "fence"):
         if block.info == "text":
             found[-1].shown += block.content
+        elif block.info == "diff":
+            found.append(Step(_editing(block.content)))
         elif block.info != "sh":
             found.append(Step(_saving(block.content)))
         elif not _INSTALL.search(block.content):
@@ -46,10 +49,23 @@ def steps(markdown):
     return found
 
 
-def _saving(content):
+def _path_of(content):
     named = re.match(r"# (\S+)\n", content)
     assert named, f"this block's first line does not name its file:\n{content}"
-    path = shlex.quote(named[1])
+    return shlex.quote(named[1])
+
+
+def _editing(content):
+    path, lines = _path_of(content), [shlex.quote(line[1:]) for line in content.splitlines()[1:]]
+    return "".join(
+        f"grep -qxF -- {old} {path}\ntext=$(<{path}) old={old} new={new}\n"
+        f'echo "${{text/"$old"/"$new"}}" > {path}\n'
+        for old, new in zip(lines[::2], lines[1::2], strict=True)
+    )
+
+
+def _saving(content):
+    path = _path_of(content)
     return f'mkdir -p "$(dirname {path})"\nprintf %s {shlex.quote(content)} > {path}\n'
 
 
