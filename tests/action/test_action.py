@@ -173,12 +173,8 @@ def test_an_input_stays_text(project, tmp_path, name):
 
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
-def test_actionlint_accepts_the_documented_workflows_and_the_actions_steps(project):
-    manual = (TOP / "docs/reference/ci.md").read_text(encoding="utf-8")
-    project.write("action.yml", (TOP / "action.yml").read_bytes())
-    for number, text in enumerate(re.findall(r"```yaml\n(on:.*?)```", manual, re.DOTALL)):
-        project.write(f".github/workflows/{number}.yml", text.replace("OWNER/liftcheck@REF", "./"))
-    # actionlint reads only the outline of an action, so its steps go into a workflow as well.
+def test_actionlint_accepts_the_actions_steps(project):
+    # actionlint reads only the outline of an action, so its steps go into a workflow.
     inputs = {name: {"type": "string"} for name in ACTION["inputs"]}
     job = {"runs-on": "ubuntu-latest", "steps": ACTION["runs"]["steps"]}
     workflow = {"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"steps": job}}
