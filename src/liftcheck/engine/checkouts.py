@@ -1,8 +1,10 @@
 """Coding tasks: each `repo` and `setup` is made ready once, and kept for later runs."""
 
 import asyncio
+import filecmp
 import mmap
 import os
+import shutil
 import stat
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
@@ -24,13 +26,13 @@ from liftcheck.engine import keys
 from liftcheck.model.agent import Checkout, Isolation, Task
 from liftcheck.model.content import File, digest
 from liftcheck.model.result import Notice
-from liftcheck.model.suite import Case, CaseInput, Setup, Suite
+from liftcheck.model.suite import Case, CaseInput, Repo, Setup, Suite
 from liftcheck.subjects import repos
 from liftcheck.system import environment, folders, platform, process, snapshot
 from liftcheck.system.checkouts import ReadyCheckouts
 from liftcheck.system.workspace import Workspace
 
-_FORMAT = 2
+_FORMAT = 3
 _DAY = 24 * 3600
 
 
@@ -51,6 +53,8 @@ class Recipe(NamedTuple):
     fixtures: tuple[File, ...]
     # The working tree that `files` are a commit of.
     tree: str | None
+    # The key and the recipe of the checkout in which `setup` runs, where that is another.
+    shared: "tuple[str, Recipe] | None" = None
 
 
 class _Made(Struct):
@@ -59,6 +63,8 @@ class _Made(Struct):
     made_in: str
     naming_itself: tuple[str, ...]
     entries: int
+    # What was there before `setup`.
+    committed: frozenset[str]
 
 
 class Checkouts:
@@ -80,17 +86,25 @@ class Checkouts:
         platform.require_posix(f'case "{tasks[0].id}", which has `repo` or `setup`,')
         subject = subjects.read_subject(suite, self._env)
         found: dict[object, repos.RepoFiles] = {}
+
+        def files_of(repo: Repo) -> repos.RepoFiles:
+            if (where := (repo.path, repo.url, repo.ref)) not in found:
+                found[where] = repos.repo_files(repo, suite, subject, self._made(), self._env)
+            return found[where]
+
         resolved = {}
         for case in tasks:
-            files = None
-            if repo := case.repo:
-                if (where := (repo.path, repo.url, repo.ref)) not in found:
-                    found[where] = repos.repo_files(repo, suite, subject, self._made(), self._env)
-                files = found[where]
+            repo, setup = case.repo, case.setup
+            files = files_of(repo) if repo else None
             tree = str(repo.path) if repo and repo.path else None
-            recipe = Recipe(files, case.setup, () if files else case.agent_input.fixtures, tree)
-            command = case.setup.command if case.setup else None
+            recipe = Recipe(files, setup, () if files else case.agent_input.fixtures, tree)
+            command = setup.command if setup else None
             key = keys.checkout(files and files.content_hash(), command, recipe.fixtures)
+            if repo and setup and setup.ref:
+                earlier = files_of(replace(repo, ref=setup.ref, place=setup.place))
+                if (shared := keys.checkout(earlier.content_hash(), command, ())) != key:
+                    recipe = recipe._replace(shared=(shared, recipe._replace(files=earlier)))
+                    key = keys.checkout(digest(key, shared), command, ())
             self._recipes[key] = recipe
             resolved[case.id] = replace(case, agent_input=replace(case.agent_input, checkout=key))
         every = tuple(resolved.get(case.id, case) for case in suite.cases)
@@ -111,7 +125,8 @@ class Checkouts:
             if key := case.agent_input.checkout:
                 async with self._lock:
                     if key not in self.ready.by_key:
-                        self.ready.by_key[key] = await self._checkout(key, isolation)
+                        recipe = self._recipes[key]
+                        self.ready.by_key[key] = await self._checkout(key, recipe, isolation)
                 files = self._recipes[key].files
                 left_out |= dict.fromkeys(files.left_out if files else ())
             if await self._passes_untouched(case, isolation):
@@ -120,7 +135,9 @@ class Checkouts:
 
     async def packed(self, key: str) -> Recipe:
         """Gives a checkout's recipe in a form that another machine can follow."""
-        recipe = self._recipes[key]
+        return await self._packed(self._recipes[key])
+
+    async def _packed(self, recipe: Recipe) -> Recipe:
         if not isinstance(recipe.files, repos.RepoFiles):
             return recipe
         with folders.temporary_folder() as scratch:
@@ -128,7 +145,9 @@ class Checkouts:
             await asyncio.to_thread(repos.write_repository, recipe.files, tree, self._env)
             await self._run("tar", "-czf", f"{tree}.tgz", "-C", str(tree), ".")
             archive = Path(f"{tree}.tgz").read_bytes()
-        return recipe._replace(files=_PackedFiles(archive, recipe.files.instruction_path))
+        files = _PackedFiles(archive, recipe.files.instruction_path)
+        shared = recipe.shared and (recipe.shared[0], await self._packed(recipe.shared[1]))
+        return recipe._replace(files=files, shared=shared)
 
     async def make_from(
         self, key: str, fetch_recipe: Callable[[], Awaitable[Recipe]], isolation: Isolation
@@ -136,8 +155,7 @@ class Checkouts:
         """Makes a checkout ready, once, from a recipe that another machine has."""
         async with self._lock:
             if key not in self.ready.by_key:
-                self._recipes[key] = await fetch_recipe()
-                self.ready.by_key[key] = await self._checkout(key, isolation)
+                self.ready.by_key[key] = await self._checkout(key, await fetch_recipe(), isolation)
 
     async def _run(self, *argv: str, stdin: bytes = b"") -> None:
         """Runs one of the system's own programs. Raises OSError if it fails."""
@@ -155,16 +173,16 @@ class Checkouts:
             ) from None
         return self.cache.resolve()
 
-    async def _checkout(self, key: str, isolation: Isolation) -> Checkout:
+    async def _checkout(self, key: str, recipe: Recipe, isolation: Isolation) -> Checkout:
         from filelock import AsyncFileLock
 
         # Paths inside it are rewritten in place, which takes trial folders of one length.
         length = len(environment.trial_environment(isolation).base)
         home = self._made() / digest(_FORMAT, str(self._top), key, length)
-        if isolation.is_dry_run and self._recipes[key].setup and _stored(home) is None:
+        if isolation.is_dry_run and recipe.setup and _stored(home) is None:
             # What `setup` makes without the user's keys and home must not serve a real run.
             home = home.with_name(f"{home.name}-dry")
-        recipe, folder = self._recipes[key], str(home / "files")
+        folder = str(home / "files")
         try:
             async with AsyncFileLock(f"{home}.lock"):
                 made, entries = _stored(home), await asyncio.to_thread(_entries, folder)
@@ -183,6 +201,7 @@ class Checkouts:
 
     async def _build(self, recipe: Recipe, home: Path, isolation: Isolation) -> _Made:
         folders.remove(str(home))
+        shared = await self._checkout(*recipe.shared, isolation) if recipe.shared else None
         task = Task(CaseInput("", fixtures=recipe.fixtures))
         async with Workspace(task, isolation) as workspace:
             folder = workspace.folder
@@ -190,12 +209,15 @@ class Checkouts:
                 await self._run("tar", "-xzpof", "-", "-C", str(folder), stdin=recipe.files.archive)
             elif recipe.files:
                 await asyncio.to_thread(repos.write_repository, recipe.files, folder, self._env)
-            if recipe.setup:
+            committed = frozenset(await asyncio.to_thread(_entries, str(folder)))
+            if recipe.setup and not shared:
                 await self._set_up(recipe.setup, workspace)
-            made = await asyncio.to_thread(_surveyed, str(folder))
+            made = await asyncio.to_thread(_surveyed, str(folder), committed)
             home.mkdir()
             # Unlike shutil, this keeps all that a copy to another file system can.
             await self._run("mv", str(folder), str(home / "files"))
+        if shared:
+            made = await asyncio.to_thread(_add_installed, shared, home / "files", committed)
         (home / "made.json").write_bytes(msgspec.json.encode(made))
         return made
 
@@ -259,7 +281,7 @@ def _entries(folder: str) -> dict[str, tuple[int, int, int]]:
     return {n: (s.st_mode, s.st_size, s.st_mtime_ns) for n, _, s in snapshot.walk(folder)}
 
 
-def _surveyed(folder: str) -> _Made:
+def _surveyed(folder: str, committed: frozenset[str]) -> _Made:
     """Finds what holds the folder's own path, as scripts' first lines and editable installs do."""
     entries = list(snapshot.walk(folder))
     naming = (
@@ -268,7 +290,40 @@ def _surveyed(folder: str) -> _Made:
         if (stat.S_ISLNK(status.st_mode) and folder in str(Path(path).readlink()))
         or (stat.S_ISREG(status.st_mode) and status.st_size and _holds(path, os.fsencode(folder)))
     )
-    return _Made(folder, tuple(naming), len(entries))
+    return _Made(folder, tuple(naming), len(entries), committed)
+
+
+def _add_installed(shared: Checkout, folder: Path, committed: frozenset[str]) -> _Made:
+    """Gives a commit's files what `setup` added to another commit's, as hard links if it can."""
+    source = Path(shared.folder)
+    made = msgspec.json.decode(source.with_name("made.json").read_bytes(), type=_Made)
+    for name in committed:
+        ours, theirs = folder / name, source / name
+        is_plain = ours.is_file() and not ours.is_symlink() and not name.startswith(".git/")
+        if is_plain and not (theirs.is_file() and filecmp.cmp(ours, theirs, shallow=False)):
+            # Otherwise `make` and Cargo would take what was built from the other commit as fresh.
+            os.utime(ours)
+    added = set()
+    for name, (mode, _, _) in shared.entries.items():
+        path = folder / name
+        if name in made.committed or name in committed or name.startswith(".git/"):
+            continue
+        above = (step for step in Path(name).parents if str(step) in committed)
+        if any((folder / step).is_symlink() or (folder / step).is_file() for step in above):
+            continue
+        path.parent.mkdir(parents=True, exist_ok=True)
+        added.add(name)
+        if stat.S_ISDIR(mode):
+            path.mkdir(exist_ok=True)
+        elif stat.S_ISLNK(mode):
+            path.symlink_to((source / name).readlink())
+        elif stat.S_ISREG(mode):
+            try:
+                path.hardlink_to(source / name)
+            except OSError:
+                shutil.copy2(source / name, path)
+    naming = tuple(name for name in made.naming_itself if name in added)
+    return _Made(made.made_in, naming, len(_entries(str(folder))), committed)
 
 
 def _holds(path: str, sought: bytes) -> bool:

@@ -46,6 +46,8 @@ class Setup(Struct, frozen=True):
     command: str
     place: Place
     timeout: float | None = None
+    # An earlier commit at which it runs, so that tasks can share one install.
+    ref: str | None = None
 
 
 class User(Struct, frozen=True):

@@ -37,9 +37,7 @@ def repo(value: Value, disk: SuiteFiles) -> dict[str, Any]:
             raise url.wrong("the address of a repository", 'for a folder, write "path"')
         read |= {"path": None, "url": url.word()}
     if ref := fields.get("ref"):
-        if re.search(r"^[-+]|[\s:*]", ref.word()):
-            raise ref.wrong("a commit, a tag or a branch", "write it like ref: 3f2a9c1")
-        read["ref"] = ref.word()
+        read["ref"] = _ref(ref)
     return read
 
 
@@ -52,8 +50,10 @@ def whole_repo(fields: Mapping[str, Any], place: Place, root: Path) -> Repo:
 
 
 def setup(value: Value, disk: SuiteFiles) -> Setup:
-    command, timeout = _command(value)
-    return Setup(disk.own_script(command) or command, value.place, timeout)
+    command, timeout = _command(value, "ref")
+    node = value.node.get("ref")
+    ref = None if node is None or node.value is None else _ref(Value(node, "ref", value.log))
+    return Setup(disk.own_script(command) or command, value.place, timeout, ref)
 
 
 def test(value: Value) -> tuple[Check, ...]:
@@ -91,6 +91,12 @@ def _command(value: Value, *other_keys: str) -> tuple[str, float | None]:
     if not lines or "\0" in "".join(lines):
         raise value.wrong("a shell command", "write it as you would type it")
     return "\n".join(lines), timeout
+
+
+def _ref(value: Value) -> str:
+    if re.search(r"^[-+]|[\s:*]", value.word()):
+        raise value.wrong("a commit, a tag or a branch", "write it like ref: 3f2a9c1")
+    return value.word()
 
 
 def _folder(value: Value, disk: SuiteFiles) -> Path:
