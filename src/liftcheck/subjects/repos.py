@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from liftcheck.diagnostics import Problem, SuiteError, UsageError, shown
 from liftcheck.model.content import digest
-from liftcheck.model.subject import Subject
+from liftcheck.model.subject import INSTRUCTION_FILES, Subject
 from liftcheck.model.suite import Repo, Suite
 from liftcheck.subjects import reading
 from liftcheck.subjects.git import Entry, Git, repository_top
@@ -80,6 +80,7 @@ def repo_files(
     entries = {entry.name: entry for entry in git.entries(tree)}
     own, place = _subject_paths(suite, subject, top)
     if subject:
+        own |= set(_former_names(top, place) if top and place else ())
         own |= set(_copies(git, tree, entries, subject, own))
     hidden = own | set(_suite_paths(suite, top, entries))
     links = {e.name: os.fsdecode(git.content(e)) for e in entries.values() if e.mode == "120000"}
@@ -189,6 +190,17 @@ def _subject_paths(
         return own, None
     place = next(_relative([files[subject.name]], top), subject.name)
     return own | {place}, place
+
+
+def _former_names(top: Path, place: str) -> Iterator[str]:
+    """Finds where the subject's text may once have stood, as in a CLAUDE.md that now imports it."""
+    folder, own_name = posixpath.split(place)
+    for name in INSTRUCTION_FILES if own_name in INSTRUCTION_FILES else ():
+        file = top / folder / name
+        is_other_text = file.is_file() and file.resolve() != (top / place).resolve()
+        words = decode_lossy(file.read_bytes()).split() if is_other_text else []
+        if words in ([], [f"@{own_name}"], [f"@./{own_name}"]):
+            yield posixpath.join(folder, name)
 
 
 def _copies(
