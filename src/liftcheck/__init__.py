@@ -17,10 +17,12 @@ if TYPE_CHECKING:
         check,
         grade,
         improve,
+        init,
         load_run,
         prove,
         run,
     )
+    from liftcheck.authoring.init.result import InitResult
     from liftcheck.diagnostics import LiftcheckError, Problem, SuiteError, UsageError
 
 __all__ = [
@@ -28,6 +30,7 @@ __all__ = [
     "AuditResult",
     "CheckResult",
     "ImproveResult",
+    "InitResult",
     "LiftcheckError",
     "Problem",
     "Request",
@@ -40,6 +43,7 @@ __all__ = [
     "check",
     "grade",
     "improve",
+    "init",
     "load_run",
     "prove",
     "run",
@@ -49,7 +53,7 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # On use, since the command line and the child processes import this package too.
     if name in __all__:
-        for home in ("diagnostics", "api", "agents.python"):
+        for home in ("diagnostics", "api", "agents.python", "authoring.init.result"):
             if found := getattr(import_module(f"liftcheck.{home}"), name, None):
                 return found
     raise AttributeError(f"module 'liftcheck' has no attribute {name!r}")

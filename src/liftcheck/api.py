@@ -1,7 +1,7 @@
 """The public functions and their results. Each imports its machinery on use, to start quickly."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from liftcheck.diagnostics import Problem, UsageError
 from liftcheck.model import gates
@@ -11,6 +11,9 @@ from liftcheck.model.record import Run
 from liftcheck.model.result import Forecast, plain
 from liftcheck.model.sampling import Verdict
 from liftcheck.options import AnyPath, Outputs
+
+if TYPE_CHECKING:
+    from liftcheck.authoring.init.result import InitResult
 
 
 class Result:
@@ -171,6 +174,19 @@ async def arun(path: AnyPath = ".", **options: Any) -> Result:
     from liftcheck.engine.plan import commands
 
     return Result(await commands.run(path, options))
+
+
+def init(path: AnyPath = ".", **options: Any) -> "InitResult":
+    """Starts a suite, or adds to one. Keyword arguments mirror the flags of `liftcheck init`."""
+    from liftcheck.authoring import init as command
+    from liftcheck.system.threads import complete
+
+    own = {name: options.pop(name) for name in command.Wanted._fields if name in options}
+    if (logs := own.pop("from_history", False)) not in (False, None):
+        own["from_history"] = "" if logs is True else str(logs)
+    if "case" in options:
+        own["case_id"] = options.pop("case")
+    return complete(command.init(path, command.Wanted(**own), options))
 
 
 def ablate(path: AnyPath = ".", *, trim: bool = False, **options: Any) -> AblateResult:

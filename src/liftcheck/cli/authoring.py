@@ -28,6 +28,9 @@ _MOST_CASES = 200
     flag_value="",
     help="Take requests from your conversations with Claude Code and Codex.",
 )
+@click.option("--from-commits", is_flag=True, help="Make 20 coding tasks from recent commits.")
+@click.option("--setup", metavar="COMMAND", help="What installs those tasks' dependencies.")
+@click.option("--test", metavar="COMMAND", help="What runs their tests; {tests} is their files.")
 @click.option("--case", "case_id", metavar="ID", help="Add one blank case, for a fault to fix.")
 @click.option("--tools", metavar="COMMAND|URL", help="The MCP server to write cases for.")
 @takes(
@@ -52,6 +55,7 @@ def init(path: str, **options: Any) -> None:
     \b
     liftcheck init skills/tidy --agent claude
     liftcheck init skills/tidy --agent claude --cases 20 --pilot
+    liftcheck init AGENTS.md --from-commits
     liftcheck init AGENTS.md --from-history
     liftcheck init skills/tidy --case keeps-the-flag
     """

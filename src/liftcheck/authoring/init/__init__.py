@@ -12,6 +12,7 @@ from liftcheck import registry, subjects
 from liftcheck.authoring.init import from_history, next_steps, pilot, target, templates
 from liftcheck.authoring.init.destination import Destination, existing_suite
 from liftcheck.authoring.init.drafting import DEFAULT_CASES, Draft, Drafter
+from liftcheck.authoring.init.from_commits import FromCommits
 from liftcheck.authoring.init.result import (
     Coverage,
     InitCalls,
@@ -58,6 +59,9 @@ class Wanted(NamedTuple):
     pilot: bool = False
     # The folder of the logs; empty for the usual ones.
     from_history: str | None = None
+    from_commits: bool = False
+    setup: str | None = None
+    test: str | None = None
 
 
 async def init(
@@ -65,7 +69,7 @@ async def init(
 ) -> InitResult:
     async with open_runner(path, overrides, progress) as runner:
         runner.results.claim(())
-        command = _Init(runner, wanted, overrides)
+        command = _command(runner, wanted, overrides)
         result = await command.run()
         encoded = msgspec.json.format(msgspec.json.encode(result)).decode()
         if not result.dry_run:
@@ -76,6 +80,17 @@ async def init(
     if command.refusal:
         raise command.refusal
     return result
+
+
+def _command(runner: Runner, wanted: Wanted, overrides: Mapping[str, Any]) -> "_Init | FromCommits":
+    if not wanted.from_commits:
+        if wanted.setup is not None or wanted.test is not None:
+            raise UsageError("--setup and --test are for coding tasks", "add --from-commits")
+        return _Init(runner, wanted, overrides)
+    if wanted.pilot or (wanted.case_id, wanted.tools, wanted.from_history) != (None,) * 3:
+        message = "--from-commits takes none of --case, --from-history, --pilot and --tools"
+        raise UsageError(message, "run init once for each")
+    return FromCommits(runner, overrides, wanted.cases, wanted.setup, wanted.test)
 
 
 def _page(result: InitResult) -> str:

@@ -1,20 +1,20 @@
 """What `init` did. The field names are those of `--json`."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from liftcheck.display.wording import count, money, names, one_line
 from liftcheck.model import gates
-from liftcheck.model.result import SCHEMA, Range
+from liftcheck.model.result import SCHEMA, Range, plain
 
 _RULES_SHOWN = 30
 
 
 class Dropped(Struct, frozen=True):
     id: str
-    by: Literal["check", "pilot"]
+    by: Literal["check", "pilot", "commit"]
     reason: str
 
 
@@ -55,6 +55,8 @@ class NextCommand(Struct, frozen=True):
 
 
 class InitResult(Struct, kw_only=True):
+    """What `init` returns."""
+
     schema: int = SCHEMA
     status: Literal["complete", "incomplete"] = "complete"
     dry_run: bool = False
@@ -69,6 +71,10 @@ class InitResult(Struct, kw_only=True):
     @property
     def exit_code(self) -> int:
         return gates.FINE if self.status == "complete" else gates.INCOMPLETE
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `init --json` prints."""
+        return plain(self)
 
     def lines(self) -> Iterator[str]:
         for suite in self.suites:
