@@ -199,7 +199,7 @@ def test_a_setup_that_installs_the_solution_makes_no_task(app):
     commit(
         app,
         "Print a line of the change",
-        {"main.sh": code, "tests/a.test.sh": "sh main.sh | grep true"},
+        {"main.sh": code, "tests/a.test.sh": "sh main.sh | grep change"},
     )
     release = app.write("../release/main.sh", code)
 
