@@ -333,7 +333,7 @@ class Options:
     user_base_url: str | None = _USER(None, "URL", "That user's server.")
 
     editor: AgentChoice | None = _EDITOR(
-        None, "AGENT[:MODEL]", "Who reads the failures and proposes edits.", _agent
+        None, "AGENT[:MODEL]", "Who drafts the cases, or proposes the edits.", _agent
     )
     editor_cmd: str | None = _EDITOR(None, "COMMAND", "A command as the editor.", _command)
     editor_base_url: str | None = _EDITOR(None, "URL", "The editor's server.")
