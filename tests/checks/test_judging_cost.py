@@ -199,7 +199,8 @@ def test_judges_that_differ_give_no_verdict_in_any_summary_or_after_a_merge(proj
     assert result["lift"]["low"] <= 0 < result["lift"]["high"]
     assert (alone["verdict"], alone["judges"], alone["calls"]["judge"]) == ("better", None, 0)
     written = [file.read_text("utf-8") for file in (out / "summary.md", out.parent / "report.html")]
-    for summary in (finished.text, *written):
+    assert "openai:strict says better (+100), openai:lax says unclear" in finished.text
+    for summary in (project.liftcheck("report", out, "--verbose").text, *written):
         assert "openai:strict says better (+100), openai:lax says unclear" in summary
         assert "agree on 50% of 24" in summary
         assert "openai:strict 3/6, openai:lax 6/6" in summary

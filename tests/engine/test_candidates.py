@@ -159,7 +159,8 @@ def test_refs_and_folders_are_ranked_in_every_report_and_in_the_list_of_runs(pro
     done = project.liftcheck("run", "skills/tidy", *typed, "--out", "out")
 
     headline = "drafts/bold is the best of the 2 candidates."
-    assert headline in done.text and "2 HEAD unclear, dropped drafts/bold" in done.text
+    assert headline in done.text and "2 tidy (HEAD) unclear" in done.text
+    assert "2 HEAD unclear, dropped drafts/bold" in project.liftcheck("report", "--verbose").text
     for source in ({"run": project.root / "out"}, {"store": project.root / ".liftcheck"}):
         stored = liftcheck.load_run(**source)
         assert order(stored) == [("drafts/bold", 1, False), ("HEAD", 2, True)]

@@ -83,7 +83,10 @@ def test_three_gates_are_counted_over_all_cases_from_one_file_for_each_run(proje
     assert [arm["scored"] for arm in arms.values()] == [8, 8]
     assert arms["candidate"]["gates"] == {"fidelity": 0.75, "restraint": 0.875, "target": 1}
     assert arms["candidate"]["gate_counts"]["fidelity"] == {"passed": 3, "cases": 4}
-    assert "Fidelity checks 100% (4 of 4) 75% (3 of 4)" in done.text
+    assert (
+        "Fidelity checks 100% (4 of 4) 75% (3 of 4)"
+        in project.liftcheck("report", "out", "--verbose").text
+    )
     assert "(3.5 of 4)" in (project.root / "out/summary.md").read_text().replace("\\", "")
     assert "3.5 of 4" in project.liftcheck("report", "out", "--format=html").out
     with pytest.raises(liftcheck.UsageError, match="given twice"):

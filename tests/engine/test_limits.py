@@ -96,7 +96,7 @@ def test_several_suites_have_one_total_dry_or_real(project, run):
 
     assert "In all: 40 agent calls, cost $20.00." in stopped.text
     assert "To finish is likely to cost $1.00 more, $21.00 in all." in stopped.text
-    assert "Cost likely $21.00; nine" in dry.text.partition("In all, for 3 comparisons:")[2]
+    assert "Cost likely $21.00; nine" in dry.text.partition("of 3 comparisons, in all.")[2]
     assert (real["calls"]["agent"], real["cost_usd"]) == (42, 21)
     assert (forecast["likely"]["agent_calls"], forecast["likely"]["cost_usd"]) == (42, 21)
     highs = [each["nine_in_ten"]["cost_usd"] for each in forecast["results"]]

@@ -15,8 +15,10 @@ def test_one_command_says_that_my_skill_helps(project):
     lines = done.out.splitlines()
     assert done.code == 0
     assert lines[0].startswith("Better: tidy helps, scoring 100% with it, 0% without")
-    assert "Target checks 0% (0 of 8) 100% (8 of 8)" in [" ".join(line.split()) for line in lines]
-    assert "case-1 improved 0% 100% +100 0/2 → 2/2" in done.text
+    assert len(lines) <= 8 and "8 cases: 8 improved. 32 agent calls" in done.text
+    whole = project.liftcheck("report", "--verbose").text
+    assert "Target checks 0% (0 of 8) 100% (8 of 8)" in whole
+    assert "case-1 improved 0% 100% +100 0/2 → 2/2" in whole
     assert "\x1b" not in done.out + done.err
 
 
@@ -28,7 +30,7 @@ def test_a_harmful_skill_fails_the_build_and_the_summary_says_why(project):
 
     assert done.code == 1
     assert done.out.startswith("Worse: tidy hurts")
-    assert "case-1 must_have_any:" in done.text.partition("Why")[2]
+    assert "case-1 and 7 more: must_have_any:" in done.text.partition("Why")[2]
     assert project.liftcheck(*arguments, "--fail-on", "never").code == 0
 
 
@@ -105,8 +107,8 @@ def test_several_models_give_one_comparison_each_in_one_table(project):
         ("large", "better"),
         ("small", "unclear"),
     ]
-    assert "tidy large better 0% 100% +100" in table
-    assert "tidy small unclear 0% 0% 0" in table
+    assert "tidy large better 0% → 100% +100" in table
+    assert "tidy small unclear 0% → 0% 0" in table
 
 
 def test_against_self_runs_the_same_text_twice_and_shares_no_trial(project, run):

@@ -30,12 +30,13 @@ def test_a_usual_suite_fits_one_screen_and_says_what_moved(project):
     )
 
     lines = done.out.splitlines()
-    assert len(lines) <= 40
-    assert "ask-a improved 33% 67% +33 0/1 → 0/1" in done.text
-    assert "fail-in-both" not in done.text
-    assert "4/4 → 0/4 4 cases It is witty. 0/4 → 4/4 4 cases It is kind." in done.text
-    assert done.text.count("It is whole") == 1
-    assert "4 trials in 4 cases ask-a It is whole: Looked." in done.text
+    assert len(lines) <= 24 and "fail-in-both" not in done.text
+    assert "ask-a and 3 more: It is whole: Looked." in done.text
+    whole = project.liftcheck("report", "--verbose").text
+    assert "ask-a improved 33% 67% +33 0/1 → 0/1" in whole
+    assert "It is witty. ask-a, ask-b, ask-c and 1 more 4/4 0/4 It is kind." in whole
+    assert whole.count("It is whole") == 1
+    assert "It is whole. 4 trials in 4 cases ask-a: Looked." in whole
     assert shlex.split(lines[-1])[2:5] == ["skills/tidy", "--cmd", agent]
     assert lines[-1] in (project.root / "out/summary.md").read_text(encoding="utf-8")
 

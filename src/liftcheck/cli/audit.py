@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @takes(
     *("Agent", "Judge", "Simulated user", "Sampling", "Limits", "Results", "Isolation and scale"),
     *("subject", "siblings", "case", "tag"),
-    but=("quick", "confirm", "fail_on", "shard"),
+    but=("quick", "confirm", "fail_on", "shard", "verbose"),
 )
 def audit(path: str, **options: Any) -> None:
     """Find which skills help, harm or are no longer needed.

@@ -44,7 +44,7 @@ _MOST_CASES = 200
         "no_sandbox",
         "no_network",
     ),
-    but=("fail_on", "open"),
+    but=("fail_on", "open", "verbose"),
 )
 def init(path: str, **options: Any) -> None:
     """Write a first suite of cases.
@@ -111,18 +111,19 @@ def ablate(path: str, trim: bool, **options: Any) -> None:
     from liftcheck.api import AblateResult
     from liftcheck.authoring import ablate as command
     from liftcheck.cli.progress import watched
+    from liftcheck.model.record import Run
     from liftcheck.model.result import Forecast
     from liftcheck.project import Project
-    from liftcheck.reports import ablation, terminal
+    from liftcheck.reports import ablation, summary
 
-    as_json, opening = options.pop("json"), options.pop("open")
+    as_json, opening, verbose = map(options.pop, ("json", "open", "verbose"))
     with watched() as progress:
         outcome = asyncio.run(command.ablate(path, options, trim=trim, progress=progress))
     result = AblateResult(outcome)
     if as_json:
         output.as_json(result.to_dict())
     elif isinstance(outcome, Forecast):
-        output.show(terminal.summary((), [outcome], ()))
+        output.show(summary.of(Run(forecasts=[outcome]), verbose=verbose))
     else:
         output.show(ablation.summary(outcome.result))
         if trimmed := outcome.result.trimmed:
@@ -156,10 +157,11 @@ def improve(path: str, write: bool, file: str | None, **options: Any) -> None:
     from liftcheck.api import ImproveResult
     from liftcheck.authoring import improve as command
     from liftcheck.cli.progress import watched
+    from liftcheck.model.record import Run
     from liftcheck.model.result import Forecast
-    from liftcheck.reports import improvement, terminal
+    from liftcheck.reports import improvement, summary
 
-    as_json = options.pop("json")
+    as_json, verbose = options.pop("json"), options.pop("verbose")
     with watched() as progress:
         outcome = asyncio.run(
             command.improve(path, options, write=write, file=file, progress=progress)
@@ -168,7 +170,7 @@ def improve(path: str, write: bool, file: str | None, **options: Any) -> None:
     if as_json:
         output.as_json(result.to_dict())
     elif isinstance(outcome, Forecast):
-        output.show(terminal.summary((), [outcome], ()))
+        output.show(summary.of(Run(forecasts=[outcome]), verbose=verbose))
     else:
         output.show(improvement.summary(outcome))
         if outcome.patch:

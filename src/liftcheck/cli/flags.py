@@ -17,6 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., None])
 _FLAGS = {
     **{name: (each.panel, each.placeholder, each.help) for name, each in DECLARED.items()},
     "json": ("Results", None, "Print the result as JSON."),
+    "verbose": ("Results", None, "Print every case, figure and warning."),
     "open": ("Results", None, "Open the HTML report in a browser."),
 }
 

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 
 import click
@@ -37,14 +37,19 @@ class _Lines(Progress):
     def step(self, status: str) -> None:
         self._show(status)
 
-    def comparing(self, spec: ComparisonSpec) -> None:
-        self._comparisons += 1
-        against = f"against {spec.baseline.label}" if spec.baseline else "in one arm"
-        cases = wording.count(len(spec.cases), "case")
+    def comparing(self, specs: Sequence[ComparisonSpec]) -> None:
+        self._comparisons += len(specs)
+        cases = wording.count(sum(len(spec.cases) for spec in specs), "case")
         # No name of a suite gives away that an instruction file is its subject.
-        if (subject := spec.candidate.subject) and subject.kind == "file":
-            cases += f" of {subject.name}"
-        self.say(f"{spec.suite}: {cases}, {against}, on {spec.agent.model or spec.agent.name}")
+        subjects = (spec.candidate.subject for spec in specs)
+        if files := [subject.name for subject in subjects if subject and subject.kind == "file"]:
+            cases += f" of {wording.names(sorted(set(files)), 2)}"
+        if len(specs) == 1:
+            (spec,) = specs
+            cases += wording.against(spec.baseline.label if spec.baseline else None)
+            self.say(wording.one_line(f"Running {spec.suite}: {cases}", 80))
+        elif specs:
+            self.say(f"Running {len(specs):,} comparisons: {cases}")
 
     def compared(self) -> None:
         self._compared += 1

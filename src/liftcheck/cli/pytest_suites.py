@@ -18,7 +18,7 @@ from liftcheck.engine.plan import commands
 from liftcheck.model import gates
 from liftcheck.model.record import Run
 from liftcheck.project import Project
-from liftcheck.reports import terminal
+from liftcheck.reports import summary
 from liftcheck.system.threads import complete
 
 _WIDTH = 100
@@ -110,7 +110,7 @@ class Suites:
             pytest.skip("a dry run" if run.forecasts else why or "none of its cases was chosen")
         if gates.exit_code(records) != gates.FINE:
             console = Console(file=(text := io.StringIO()), width=_WIDTH, color_system=None)
-            console.print(terminal.summary(records, (), ()), crop=False)
+            console.print(summary.of(Run(records), verbose=True), crop=False)
             pytest.fail(text.getvalue(), pytrace=False)
 
     def _shared_run(self, session: pytest.Session) -> Run | LiftcheckError:

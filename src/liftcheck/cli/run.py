@@ -1,6 +1,7 @@
 """The commands that end in a result: run, demo, prove, grade and merge."""
 
 import os
+import shlex
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +37,7 @@ def run(path: str, **options: Any) -> None:
     path = _settle_changed(path, options)
     with watched() as progress:
         done = asyncio.run(commands.run(path, run_options(options), progress))
-    _show(done, options)
+    _show(done, options, path)
 
 
 @click.command(cls=Panelled)
@@ -93,7 +94,7 @@ def prove(path: str, **options: Any) -> None:
     path = _settle_changed(path, options)
     with watched() as progress:
         done = asyncio.run(commands.prove(path, run_options(options), progress))
-    _show(done, options)
+    _show(done, options, path)
 
 
 @click.command(cls=Panelled)
@@ -140,7 +141,7 @@ def grade(path: str, outputs: tuple[str, ...], baseline: tuple[str, ...], **opti
         done = asyncio.run(
             recorded.grade(path, outputs, baseline or None, run_options(options), progress)
         )
-    _show(done, options)
+    _show(done, options, path)
 
 
 @click.command(cls=Command)
@@ -174,7 +175,19 @@ def _settle_changed(path: str, options: dict[str, Any]) -> str:
     return path
 
 
-def _show(done: "Run", options: dict[str, Any]) -> None:
+def _report_command(path: str, chosen: str | None) -> str | None:
+    """The command that shows the latest run again, unless its store was only in memory."""
+    from liftcheck.diagnostics import shown
+    from liftcheck.project import Project
+
+    project = Project(path)
+    if (folder := project.store(chosen).folder) is None:
+        return None
+    is_named = chosen or project.settings.options.get("store")
+    return shlex.join(["liftcheck", "report", *(("--store", shown(folder)) if is_named else ())])
+
+
+def _show(done: "Run", options: dict[str, Any], path: str = ".") -> None:
     from liftcheck.model import gates
 
     if options["json"]:
@@ -182,9 +195,10 @@ def _show(done: "Run", options: dict[str, Any]) -> None:
             output.say(notice.message)
         output.as_json(done.to_dict())
     else:
-        from liftcheck.reports import terminal
+        from liftcheck.reports import summary
 
-        output.show(terminal.summary(done.records, done.forecasts, done.passed_over))
+        report = _report_command(path, options["store"])
+        output.show(summary.of(done, verbose=options["verbose"], report=report))
     if options["open"] and done.records:
         from liftcheck.cli.runs import open_report
 

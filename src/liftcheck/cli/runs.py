@@ -1,5 +1,6 @@
 """The commands that look back: runs and report."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -69,7 +70,7 @@ def runs(prune: bool, keep: int | None, **options: Any) -> None:
     type=click.Path(path_type=Path),
     help="Write to this file, not to stdout.",
 )
-@takes("open", "store")
+@takes("open", "verbose", "store")
 def report(run: str | None, format: str | None, out: Path | None, **options: Any) -> None:
     """Write a run as a report.
 
@@ -83,13 +84,19 @@ def report(run: str | None, format: str | None, out: Path | None, **options: Any
     from liftcheck.project import Project
 
     store = Project().store(options["store"])
+    # A page of HTML is of no use on a terminal.
+    in_words = not (format or out or options["open"]) and (
+        options["verbose"] or sys.stdout.isatty()
+    )
     format = format or _BY_ENDING.get(out.suffix.lower() if out else "", "html")
     opens_only = options["open"] and not out
     if run in (None, "latest") and (record := store.latest_ablation()):
         if opens_only or format.lower() in ("html", "htm"):
             from liftcheck.reports import ablation
 
-            if opens_only:
+            if in_words:
+                output.show(ablation.summary(record.result))
+            elif opens_only:
                 output.open_page(ablation.html(record), store.folder, "ablation.html")
             else:
                 _write(ablation.html(record), out, opens=options["open"])
@@ -101,6 +108,12 @@ def report(run: str | None, format: str | None, out: Path | None, **options: Any
     elif run and _holds_ablation(Path(run)):
         output.say(f"warning: the latest result there is an ablation: {Path(run, 'report.html')}")
     records = store.load(run).records
+    if in_words:
+        from liftcheck.model.record import Run
+        from liftcheck.reports import summary
+
+        output.show(summary.of(Run(records), verbose=options["verbose"]))
+        return
     for notice in records[0].result.warnings if records else ():
         if notice.code == "unfinished":
             output.say(f"warning: {notice.message}")

@@ -224,6 +224,13 @@ def told_apart(records: Sequence[ComparisonRecord]) -> list[ComparisonRecord]:
     return renamed
 
 
+def against(baseline: str | None) -> str:
+    """What the cases are compared with, to follow their count in a sentence."""
+    if baseline is None:
+        return ""
+    return ", with the text and without" if baseline == "without" else f", against {baseline}"
+
+
 def runner(result: Comparison | Rank) -> str:
     """The agent, with its model where it has one."""
     return f"{result.agent} ({result.model})" if result.model else result.agent

@@ -60,6 +60,7 @@ async def compare(runner: Runner, *planned: PlannedComparison) -> list[Compariso
     runner.results.begin()
     prepared = [await _prepared(comparison) for comparison in planned]
     ids = runner.results.new_ids(len(prepared))
+    runner.progress.comparing([comparison.spec for comparison in prepared])
     records = []
     with first_failure():
         async with asyncio.TaskGroup() as group:
@@ -203,7 +204,6 @@ class _Finished(NamedTuple):
 async def _run(runner: Runner, name: str, planned: PlannedComparison) -> _Finished:
     """Follows the stopping rule, and starts again without any stored answers that prove stale."""
     spec, began = planned.spec, time.time()
-    runner.progress.comparing(spec)
     bill, log, notices = planned.paid or Bill(), JudgeLog(), list[Notice]()
     stale: reuse.StaleTrials | None = None
     # A shard shares no judgement, since `merge` could not ask a judge again.

@@ -1,5 +1,7 @@
 """What a command tells of itself as it goes."""
 
+from collections.abc import Sequence
+
 from liftcheck.model.record import ComparisonSpec, Trial
 
 
@@ -22,8 +24,8 @@ class Progress:
     def step(self, status: str) -> None:
         """Tells how far work has come that makes no trials, such as drafting."""
 
-    def comparing(self, spec: ComparisonSpec) -> None:
-        """Tells that one more comparison has begun. Others may still be going on."""
+    def comparing(self, specs: Sequence[ComparisonSpec]) -> None:
+        """Tells that these comparisons begin."""
 
     def compared(self) -> None:
         """Tells that one comparison has all of its trials."""

@@ -13,7 +13,7 @@ from liftcheck.model.record import Run
 from liftcheck.model.sampling import RISK
 from liftcheck.model.totals import Spent
 from liftcheck.reports import json_text, markdown
-from liftcheck.reports.terminal import foretold, line, table_of
+from liftcheck.reports.terminal import foretold, line, spaced, table_of
 
 PAGE_FILE = "audit.html"
 
@@ -62,7 +62,7 @@ def summary(audit: Audit) -> RenderableType:
         by_action.setdefault(row.action, {})[title] = None
     actions = [f"{wording.names(list(titles))}: {action}" for action, titles in by_action.items()]
     blocks += [_listed("What to do", actions), Group(*map(line, _notes(audit)))]
-    return _spaced(blocks)
+    return spaced(blocks)
 
 
 def dry_run(run: Run) -> RenderableType:
@@ -77,17 +77,13 @@ def dry_run(run: Run) -> RenderableType:
         for forecast in run.forecasts
     ]
     table = table_of(("skill", "agent", "cases", "likely calls", "likely cost"), rows, left=2)
-    in_all = foretold("Dry run of the audit, in all. Nothing was spent.", run.forecasts)
+    in_all = Group(*foretold("Dry run of the audit, in all.", run.forecasts).lines)
     notices = [line(notice.message) for notice in run.passed_over]
-    return _spaced([*[table] * bool(rows), *notices, in_all])
+    return spaced([*[table] * bool(rows), *notices, in_all])
 
 
 def _listed(title: str, lines: Sequence[str]) -> Group:
     return Group(line(title, "bold"), Padding(Group(*map(line, lines)), (0, 0, 0, 2), expand=False))
-
-
-def _spaced(blocks: Sequence[RenderableType]) -> Group:
-    return Group(*[part for block in blocks for part in (line(""), block)][1:])
 
 
 def _markdown(audit: Audit) -> str:

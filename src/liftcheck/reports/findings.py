@@ -13,6 +13,7 @@ from liftcheck.reports import tables
 
 # A statement whose share of passes changes by less than this may only have wobbled.
 _LEAST_MOVE = 0.5
+BOTH = "both"
 
 
 @dataclass
@@ -80,8 +81,10 @@ def of(record: ComparisonRecord) -> Findings:
             continue
         if cause := _error(trial):
             # Causes that differ only in a number, such as a request's id, are one cause.
-            key = trial.arm + re.sub(r"\w*\d\w*", "", cause)
+            key = re.sub(r"\w*\d\w*", "", cause)
             add(errors, key, Failure(trial.arm, trial.case, cause))
+            if errors[key].check != trial.arm:
+                errors[key].check = BOTH
             continue
         checks = [check for check in trial.grade.checks if check.counted] if trial.grade else []
         for check in checks:

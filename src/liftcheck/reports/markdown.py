@@ -9,7 +9,7 @@ from liftcheck.display import wording
 from liftcheck.model.record import ComparisonRecord, ComparisonSpec
 from liftcheck.model.result import Comparison
 from liftcheck.model.totals import Spent
-from liftcheck.reports import diffs, findings, next_step, ranking, tables
+from liftcheck.reports import details, diffs, next_step, ranking, tables
 
 # GitHub refuses a comment of over 65,536 characters.
 _BYTES = 60_000
@@ -106,12 +106,15 @@ def _comparison(record: ComparisonRecord) -> Iterator[str]:
     result, names = record.result, tables.case_names(record.spec)
     yield f"## liftcheck: {_outcome(result)} · {inert(wording.title(result), 120)}"
     yield f"**{inert(result.headline, 600)}**"
-    if facts := [f"- **{name}:** {value}" for name, value in _facts(result, names)]:
+    if facts := [
+        f"- **{name}:** {inert(value, 1000)}" for name, value in details.facts(result, names)
+    ]:
         yield "\n".join(facts)
-    yield _arms(result)
+    yield from _listed(details.arms(result), _CASES)
     if basis := tables.basis(result):
         yield basis
-    yield from _routing(result)
+    for listing in details.routing(result):
+        yield from _listed(listing, _CASES)
     yield from _edit(record.spec)
     if result.warnings:
         yield _warnings(result)
@@ -119,46 +122,19 @@ def _comparison(record: ComparisonRecord) -> Iterator[str]:
         f"Run {inert(result.id)} on {inert(wording.runner(result))}: {wording.graded(result)}, "
         f"{wording.calls(result)}, cost {inert(wording.money(result.cost_usd))}."
     )
-    yield from _cases(result, names)
-    yield from _findings(record, names)
+    yield from _listed(details.cases(result, names), _CASES)
+    for listing in details.causes(record, names):
+        yield from _listed(listing, _FINDINGS)
 
 
-def _facts(result: Comparison, names: dict[str, str]) -> Iterator[tuple[str, str]]:
-    yield from (("Note", inert(n.message)) for n in result.warnings if n.code == "unfinished")
-    if result.status == "incomplete":
-        yield "Incomplete", wording.graded(result)
-    if result.lift:
-        yield "Lift", wording.interval(result.lift)
-    if result.lift_beyond_suite:
-        yield "On cases like these", f"{wording.bounds(result.lift_beyond_suite)} points"
-    if usage := tables.usage(result):
-        yield "Candidate over baseline", usage
-    for heading, ids in tables.singled_out(result).items():
-        yield heading, inert(wording.names([names[case] for case in ids]), 1000)
-    if result.judges:
-        yield "Judges", inert(wording.judges(result.judges), 600)
-    if result.advice:
-        yield "To settle it", inert(result.advice, 600)
-
-
-def _arms(result: Comparison) -> str:
-    arms = tables.arms(result)
-    rows = tables.rate_rows(result)
-    for kind in ("triggers", "labels"):
-        matrices = [getattr(arm, kind) for arm in arms.values()]
-        for measure in ("precision", "recall") if any(matrices) else ():
-            cells = [wording.percent(matrix and getattr(matrix, measure)) for matrix in matrices]
-            rows.append((f"{measure.capitalize()} of {kind}", *cells))
-    header = [inert(f"{name.capitalize()} ({arm.label})", 80) for name, arm in arms.items()]
-    return table(["", *header], [list(map(inert, row)) for row in rows + tables.effort(result)])
-
-
-def _routing(result: Comparison) -> Iterator[str]:
-    for name, arm in tables.arms(result).items():
-        if rows := [list(map(inert, cells)) for _, cells in tables.routing(arm)]:
-            title = "### Who took whose prompts" + (f": {name}" if result.arms.baseline else "")
-            more = f"\n\nAnd {len(rows) - _CASES:,} more." if len(rows) > _CASES else ""
-            yield f"{title}\n\n{table(tables.ROUTING_HEADER, rows[:_CASES])}{more}"
+def _listed(listing: details.Listing, most: int) -> Iterator[str]:
+    title, header, rows = listing
+    if rows:
+        heading = f"### {title}\n\n" if title else ""
+        cells = ([*map(inert, row)] for row in rows[:most])
+        yield heading + table([inert(name, 80) for name in header], cells)
+    if len(rows) > most:
+        yield f"And {len(rows) - most:,} more: see `liftcheck report`."
 
 
 def _warnings(result: Comparison) -> str:
@@ -202,60 +178,3 @@ def _diff_line(line: diffs.DiffLine) -> str:
         text = "…" * bool(start) + wording.one_line(text[start:], _EDIT_LINE_CHARACTERS)
     sign = {"added": "+", "removed": "-", "same": " "}[line.change]
     return f"{sign} {text}".rstrip()
-
-
-def _cases(result: Comparison, names: dict[str, str]) -> Iterator[str]:
-    if not result.cases:
-        return
-    two_arms = result.arms.baseline is not None
-    rows = [
-        (
-            inert(names[case.id], 80),
-            case.standing,
-            *map(inert, tables.scores(case, two_arms)),
-            tables.trials_passed(case),
-        )
-        for case in tables.by_urgency(result)[:_CASES]
-    ]
-    scores = ("Baseline", "Candidate", "Change") if two_arms else ("Score",)
-    yield f"### Cases\n\n{table(('Case', 'Standing', *scores, 'Passed'), rows)}"
-    if (rest := len(result.cases) - _CASES) > 0:
-        yield f"And {wording.count(rest, 'more case')}: see `liftcheck report`."
-
-
-def _findings(record: ComparisonRecord, names: dict[str, str]) -> Iterator[str]:
-    summary = findings.of(record)
-
-    def examples(groups: list[findings.Failure]) -> list[tuple[str, ...]]:
-        return [
-            (failure.check, failure.extent, f"{names[failure.case]}: {failure.reason}")
-            for failure in groups
-        ]
-
-    moves = [
-        (
-            move.statement,
-            wording.names([names[case] for case in move.cases], 3),
-            str(move.baseline),
-            str(move.candidate),
-        )
-        for move in summary.moves
-    ]
-    judges = record.result.judges
-    splits = [
-        (split.statement, names[split.case], wording.split(judges, split))
-        for split in (judges.splits if judges else ())
-        if judges
-    ]
-    for title, header, rows in (
-        ("Statements that the judges split on", ("Statement", "Case", "Passed by"), splits),
-        ("Judged statements that moved", ("Statement", "Cases", "Baseline", "Candidate"), moves),
-        ("Why the candidate failed", ("Check", "Failed", "Example"), examples(summary.failures)),
-        ("Why trials have no score", ("Arm", "Errors", "Example"), examples(summary.errors)),
-    ):
-        if rows:
-            yield f"### {title}\n\n" + table(
-                header, [[*map(inert, row)] for row in rows[:_FINDINGS]]
-            )
-        if len(rows) > _FINDINGS:
-            yield f"And {len(rows) - _FINDINGS:,} more: see `liftcheck report`."

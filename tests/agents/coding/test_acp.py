@@ -182,7 +182,7 @@ def test_one_command_compares_a_skill_on_claude_code_codex_and_an_acp_agent(
     )
 
     assert done.code == 0, done.text
-    rows = [line.split() for line in done.out.splitlines()[3:6]]
+    rows = [line.split() for line in done.out.splitlines()[1:4]]
     assert [row[1] for row in rows] == ["claude", "codex", "acp:copilot"], done.out
     assert [[cell for cell in row if "%" in cell] for row in rows] == [
         ["0%", "100%"],

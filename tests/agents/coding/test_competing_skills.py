@@ -121,7 +121,11 @@ def test_every_report_shows_who_took_whose_prompts(project, run, model_server, a
     }
     assert (arm["triggers"]["precision"], arm["triggers"]["recall"]) == (0.5, 0.5)
     again = ("run", "--agent", "claude", "--model", MODELS["claude"], "--runs", 1, "--siblings")
-    for command in (again, ("report", "--format", "md"), ("report", "--format", "html")):
+    for command in (
+        (*again, "--verbose"),
+        ("report", "--format", "md"),
+        ("report", "--format", "html"),
+    ):
         shown = project.liftcheck(*command, env=agent_env("claude")).text
         assert "Who took whose prompts" in shown and "pdf 1, tidy 1" in shown
 

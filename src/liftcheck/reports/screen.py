@@ -1,0 +1,154 @@
+"""Lines for the terminal, and the choice of those that fit one screen."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+from rich.cells import cell_len, chop_cells
+from rich.console import Console, ConsoleOptions, Group, RenderResult
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Text
+
+from liftcheck.display.wording import count, one_line, visible
+
+WIDTH = 80
+# Of a screen's 24 lines, three are left for what goes to stderr, such as the report's path.
+ROOM = 21
+_LEAST_COLUMN = 12
+_console = cache(Console)
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A sentence or a table's row, which is cut where it would wrap to more than `most` lines."""
+
+    text: str
+    style: str = ""
+    most: int = 1
+    # Those of the lowest rank get room first. One of rank 0 always keeps a line.
+    rank: float = 0
+    # What it counts as where it is left out.
+    noun: str = ""
+    indent: int = 0
+    # What is kept of its end where it is cut.
+    tail: str = ""
+    # A command is never cut or wrapped, since a line break of ours would be pasted with it.
+    is_command: bool = False
+
+    def _wrapped(self, width: int) -> list[str]:
+        text, margin = self.text + self.tail, " " * self.indent
+        if self.is_command:
+            return visible(text).split("\n")
+        if cell_len(margin + text) <= width:
+            return [margin + text]
+        first, *rest = Text(text).wrap(_console(), max(width - 2 * self.indent, 1))
+        return [margin + first.plain.rstrip(), *(2 * margin + row.plain.rstrip() for row in rest)]
+
+    @property
+    def height(self) -> int:
+        """The lines that it takes, whether it is wrapped here or piped to a terminal."""
+        whole = (" " * self.indent + visible(self.text + self.tail)).expandtabs().split("\n")
+        piped = sum(max(1, len(chop_cells(row, WIDTH))) for row in whole)
+        return max(piped, len(self._wrapped(WIDTH)))
+
+    def cut(self, lines: int) -> "Line":
+        def ending_at(length: int) -> Line:
+            return replace(self, text=f"{self.text[:length].rstrip()}…")
+
+        if self.is_command or self.height <= lines:
+            return self
+        lengths = range(min(len(self.text), lines * WIDTH))
+        return ending_at(
+            max(0, bisect_right(lengths, lines, key=lambda n: ending_at(n).height) - 1)
+        )
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for row in self._wrapped(options.max_width):
+            yield Segment(row, Style.parse(self.style))
+            yield Segment.line()
+
+
+@dataclass
+class Paragraph:
+    lines: Sequence[Line]
+    # Shown only with one of the lines.
+    title: str = ""
+    # What it has no line for, by noun.
+    omits: Counter[str] = field(default_factory=Counter)
+    # The line that counts what was left out goes at its end.
+    is_foot: bool = False
+
+
+def prose(text: str) -> str:
+    return one_line(text, 2000)
+
+
+def aligned(rows: Sequence[Sequence[str]], left: int, width: int = WIDTH) -> list[str]:
+    """Lays out a table with one line a row. Of its first `left` columns, the widest are cut."""
+    columns = [[prose(cell) for cell in column] for column in zip(*rows, strict=True)]
+    widths = [min(width, max(map(cell_len, column))) for column in columns]
+    while sum(size + 2 for size in widths if size) - 2 > width:
+        if (widest := max(widths[:left])) <= _LEAST_COLUMN:
+            break
+        widths[widths.index(widest)] -= 1
+    padded = [
+        [_padded(cell, size, right=index >= left) for cell in column]
+        for index, (column, size) in enumerate(zip(columns, widths, strict=True))
+        if size
+    ]
+    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+
+
+def _padded(cell: str, width: int, *, right: bool) -> str:
+    if cell_len(cell) > width:
+        # Long names tend to differ at their ends.
+        start, end = (chop_cells(text, (width - 1) // 2)[0] for text in (cell, cell[::-1]))
+        cell = f"{start}…{end[::-1]}"
+    gap = " " * (width - cell_len(cell))
+    return gap + cell if right else cell + gap
+
+
+def fitted(paragraphs: Sequence[Paragraph], room: int, whole: str | None = None) -> Group:
+    """Shows as much as fits the room, and counts the rest. The command `whole` shows it all."""
+    lines = [(line, index) for index, part in enumerate(paragraphs) for line in part.lines]
+    omitted = sum((part.omits for part in paragraphs), Counter[str]())
+    shown: dict[Line, Line] = {}
+    opened: set[int] = set()
+    # The first paragraph has no empty line above it.
+    room += 1 - _not_shown(omitted + Counter(line.noun for line, _ in lines), whole).height
+    kept = [(line, index, 1) for line, index in lines if not line.rank]
+    wanted = [(line, index, line.most) for line, index in sorted(lines, key=lambda x: x[0].rank)]
+    for line, index, most in kept + wanted:
+        heading = 0 if index in opened else 1 + bool(paragraphs[index].title)
+        free = room - heading + (shown[line].height if line in shown else 0)
+        if free > 0 or not line.rank:
+            shown[line] = line.cut(max(1, min(most, free)))
+            room = free - shown[line].height
+            opened.add(index)
+    omitted += Counter(line.noun for line, _ in lines if line.noun and line not in shown)
+    is_cut = any(shown.get(line) is not line for line, _ in lines)
+    note = [_not_shown(omitted, whole)] if omitted or is_cut else []
+    return spaced(
+        replace(part, lines=[shown[x] for x in part.lines if x in shown] + note * part.is_foot)
+        for part in paragraphs
+    )
+
+
+def _not_shown(counts: Counter[str], whole: str | None) -> Line:
+    counted = ", ".join(count(number, noun) for noun, number in counts.items() if noun)
+    opening = f"Not shown: {counted}." if counted else "Some of this is cut."
+    if whole and cell_len(whole) <= WIDTH:
+        return Line(f"{opening} See: {whole}", "dim", is_command=True)
+    return Line(f"{opening} Add --verbose to see it all.", "dim")
+
+
+def spaced(paragraphs: Iterable[Paragraph]) -> Group:
+    """Shows the paragraphs in full, with an empty line between them."""
+    lines: list[Line] = []
+    for part in paragraphs:
+        if part.lines:
+            lines += [Line(""), *[Line(part.title, "bold")] * bool(part.title), *part.lines]
+    return Group(*lines[1:])
