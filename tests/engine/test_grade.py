@@ -77,7 +77,7 @@ def test_three_gates_are_counted_over_all_cases_from_one_file_for_each_run(proje
     new = ("--outputs=new-1.json", "--outputs=new-2.json")
     old = ("--baseline=old-1.json", "--baseline=old-2.json")
 
-    done = project.liftcheck("grade", skill, *new, *old, "--out", "out")
+    project.liftcheck("grade", skill, *new, *old, "--out", "out")
 
     arms = json.loads((project.root / "out/result.json").read_text())["arms"]
     assert [arm["scored"] for arm in arms.values()] == [8, 8]
