@@ -55,7 +55,7 @@ def test_each_suite_is_a_test_of_one_run_and_fails_with_its_summary(project, age
 
     assert "skills/helps/evals/cases.json::helps PASSED" in done.text
     assert ".claude/hurts/evals/cases.json::hurts FAILED" in done.text
-    assert "Why the candidate failed" in done.text
+    assert "Why they failed" in done.text
     assert "\nliftcheck ablate .claude/hurts/evals/cases.json\n" in done.out
     assert (done.code, "1 failed, 2 passed" in done.text) == (1, True)
     results = liftcheck.load_run(store=project.root / ".liftcheck").to_dict()["results"]

@@ -40,6 +40,7 @@ class Suites:
                 "share. Add -n0; liftcheck's own --jobs runs trials at once"
             )
         self._options = _options(config)
+        self._verbose = bool(self._options.pop("verbose") or config.get_verbosity() > 1)
         here = config.invocation_params.dir
         # `testpaths` says where the Python tests are, and suites lie beside their skills.
         named = config.args if config.args_source is config.ArgsSource.ARGS else ["."]
@@ -110,7 +111,7 @@ class Suites:
             pytest.skip("a dry run" if run.forecasts else why or "none of its cases was chosen")
         if gates.exit_code(records) != gates.FINE:
             console = Console(file=(text := io.StringIO()), width=_WIDTH, color_system=None)
-            console.print(summary.of(Run(records), verbose=True), crop=False)
+            console.print(summary.of(Run(records), verbose=self._verbose), crop=False)
             pytest.fail(text.getvalue(), pytrace=False)
 
     def _shared_run(self, session: pytest.Session) -> Run | LiftcheckError:

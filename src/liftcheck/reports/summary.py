@@ -28,8 +28,10 @@ _PLAIN = ("candidate", findings.BOTH)
 _LOUD = ("contaminated", "subject-in-baseline", "empty-replies", "stopped", "unfinished")
 # These repeat other lines, or would come on every run of a suite. They are only counted.
 _ROUTINE = (
-    *("pass-in-both", "fail-in-both", "flaky", "suspects", "errors", "lift-cost", "reused"),
-    *("no-controls", "no-source", "unexercised-rules", "siblings", "dropped", "not-run"),
+    *("suspects", "errors", "not-run", "dropped", "reused", "siblings"),
+    *("no-controls", "no-source", "unexercised-rules"),
+    # Only the runs that earlier releases stored have these.
+    *("pass-in-both", "fail-in-both", "flaky", "lift-cost"),
 )
 
 
