@@ -182,14 +182,17 @@ def test_tasks_with_the_same_dependencies_share_an_install_that_holds_no_later_c
     feature(app, "third")
     commit(app, "Depend on two", {"package.json": {"version": "2", "dependencies": {"a": "2"}}})
     feature(app, "fourth", test='sh fourth.sh && grep \'"a": "2"\' lib/package.json\n')
+    manifest = {"package.json": {"version": "2", "dependencies": {"a": "3"}}}
+    needy = feature(app, "needy", test="sh needy.sh && grep 3 lib/package.json\n", **manifest)
     setup = f"echo >> {log}; mkdir lib; cp *.sh package.json lib; pwd > lib/home"
 
-    liftcheck.init(**SHELL, setup=setup)
+    dropped = reasons(liftcheck.init(**SHELL, setup=setup))
     script = 'word=${request##* }; ls lib; echo "echo $word" > $word.sh'
     done = trials(app, script)
 
     assert [trial["grade"]["score"] for trial in done] == [1] * 4
     assert len(log.read_text()) == 2
+    assert dropped[needy[:12]].startswith("the change needs other dependencies")
     for trial in done:
         assert f"{trial['case'].rpartition('-')[2]}.sh" not in trial["outcome"]["reply"]
 
@@ -337,7 +340,7 @@ def test_a_node_package_in_a_subfolder_gets_tasks_from_its_own_commits(project):
             "test/a.js",
             ["run mocha -r test/env.js --exit test/a.js"],
         ),
-        ({"go.mod": "module a"}, "a/a_test.go", ["go mod download", "run go test -count=1 ./a"]),
+        ({"go.mod": "module a"}, "a/a_test.go", ["go mod download", "-count=1 ./a"]),
         ({"Cargo.toml": ""}, "tests/a.rs", ["cargo fetch", "run cargo test --workspace --test a"]),
     ],
 )

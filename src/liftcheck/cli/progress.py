@@ -145,7 +145,9 @@ def watched() -> Iterator[Progress]:
     except KeyboardInterrupt:
         # A second Ctrl-C breaks into a task, whose traceback asyncio would log at exit.
         logging.getLogger("asyncio").disabled = True
-        kept = wording.count(progress.made, "new trial")
+        kept = (
+            wording.count(progress.made, "new trial") if progress.made else "What was finished is"
+        )
         progress.say(f"Interrupted. {kept} kept; the same command resumes from there.")
         raise
     finally:

@@ -18,28 +18,43 @@ from liftcheck.authoring.init.from_commits.history import (
     History,
     UnfitError,
 )
-from liftcheck.authoring.init.from_commits.proof import MENDABLE, SETUP_FAILS, Proof
+from liftcheck.authoring.init.from_commits.proof import (
+    CANNOT_RUN,
+    FAILS_AFTER,
+    MENDABLE,
+    NEEDS_PACKAGES,
+    SETUP_FAILS,
+    Proof,
+)
 from liftcheck.authoring.init.from_commits.request import (
     SAYS_TOO_LITTLE,
     RequestWriter,
     request_in,
 )
-from liftcheck.authoring.init.result import Dropped, InitCalls, InitResult, SuiteResult
+from liftcheck.authoring.init.result import (
+    Dropped,
+    InitCalls,
+    InitForecast,
+    InitResult,
+    SuiteResult,
+)
 from liftcheck.diagnostics import UsageError, shown
 from liftcheck.display.wording import count, names, one_line, visible
 from liftcheck.engine import keys
 from liftcheck.engine.budget import Bill
+from liftcheck.engine.plan import prices
 from liftcheck.engine.roles import ask_writer, new_writer
 from liftcheck.engine.runner import Runner
 from liftcheck.formats import locate
 from liftcheck.model.content import File, Json, digest
-from liftcheck.model.result import total
+from liftcheck.model.result import Range, total
 from liftcheck.model.transcript import TrialError
 from liftcheck.system import folders, platform, sandbox
 
 _DEFAULT_TASKS = 20
+_USUAL_PROMPT = 8_000
 _FAILURES_IN_A_ROW = 5
-_WORDS_IN_AN_ID = 5
+_WORDS_IN_AN_ID = 4
 _INTRODUCTION = """\
 # Each task is a past commit: the agent starts from its parent, and the commit's tests judge the
 # work. Read the requests, and mend or delete any that asks for less than its tests check.
@@ -108,7 +123,8 @@ class FromCommits:
             except UnfitError as unfit:
                 self._drop(commit.hash, unfit)
                 self._failures += [unfit] if unfit.reason in MENDABLE else []
-                self._say(commit, f"dropped, as {unfit.reason}")
+                last_line = one_line(unfit.detail.rpartition("\n")[2], 100)
+                self._say(commit, f"dropped, as {unfit.reason}" + (last_line and f" ({last_line})"))
             except UsageError as error:
                 if self._outcome.written or self._bill.charges:
                     self._stop(error.message)
@@ -125,6 +141,11 @@ class FromCommits:
                 )
                 break
         self._conclude(len(taken), had)
+        if self._model and result.dry_run:
+            calls, agent = len(taken) - had, self._model.agent
+            usd = await prices.guessed_price(runner, agent, _USUAL_PROMPT, trial=False)
+            cost = None if usd is None else Range(0.0, calls * usd)
+            result.forecast = InitForecast(Range(0, calls), cost)
         return runner.masker.mask(result)
 
     def _candidates(self, taken: set[str]) -> Iterator[_Candidate]:
@@ -203,7 +224,7 @@ class FromCommits:
             try:
                 await self._prove(candidate, sharing, tests)
             except UnfitError as unfit:
-                if unfit.reason not in MENDABLE:
+                if unfit.reason not in (SETUP_FAILS, CANNOT_RUN, FAILS_AFTER):
                     raise
                 self._failed_installs |= {earlier} if unfit.reason == SETUP_FAILS else set()
             else:
@@ -218,7 +239,14 @@ class FromCommits:
             raise UnfitError("`check` refuses the task", read)
         subject = destination.arm.subject
         proof = Proof(self._runner, self._history, destination.suite, subject, read, tests)
-        await proof.run(candidate.commit, candidate.writer.added)
+        try:
+            await proof.run(candidate.commit, candidate.writer.added)
+        except UnfitError as unfit:
+            if unfit.reason == FAILS_AFTER and self._proposer.changes_dependencies(
+                candidate.commit
+            ):
+                raise UnfitError(NEEDS_PACKAGES, unfit.detail) from None
+            raise
 
     async def _rewritten(self, writer: RequestWriter) -> str:
         runner, model = self._runner, self._model

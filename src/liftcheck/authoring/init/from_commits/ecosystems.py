@@ -86,15 +86,19 @@ class Proposer:
         setup, activate, test = proposal
         if self._setup is not None:
             setup = [self._setup] if self._setup.strip() else []
-            activate = [line for line in activate if re.search(r"\.venv|node_modules", line)]
-            activate = [a for a in activate if ".venv" in self._setup or ".venv" not in a]
+            # Only npm's folder has the same name, whoever wrote the setup.
+            has_venv = ".venv" in self._setup
+            activate = [a for a in activate if "node_modules" in a or (has_venv and ".venv" in a)]
         if self._test and (files or _PLACEHOLDER not in self._test):
             test = [self._test.replace(_PLACEHOLDER, shlex.join(files))]
         elif self._test or not test:
             raise UnfitError(NO_COMMAND)
         # The agent cannot know that a test is obsolete.
-        removal = [shlex.join(["rm", "-f", "--", *commit.deleted_tests])]
-        return TaskCommands(list(setup), [*removal * bool(commit.deleted_tests), *activate, *test])
+        removal = [f"rm -f -- {shlex.join(commit.deleted_tests)}"] if commit.deleted_tests else []
+        return TaskCommands(list(setup), [*activate, *test[:-1], *removal, test[-1]])
+
+    def changes_dependencies(self, commit: Commit) -> bool:
+        return self._fingerprint(commit.parent) != self._fingerprint(commit.hash)
 
     def first_with_same_dependencies(self, commit: str) -> str:
         """Finds the oldest ancestor whose install serves this commit.
@@ -206,13 +210,11 @@ def _node_runner(script: str) -> str | None:
 
 def _go(tree: _Tree, files: list[str], has: Callable[[str], bool]) -> _Proposal:
     # A test has an empty home, where Go would download and compile everything each time.
-    caches = (
-        'export GOMODCACHE="$PWD/.go/mod" GOCACHE="$PWD/.go/build" GOFLAGS="$GOFLAGS -trimpath"'
-    )
-    ignored = "mkdir -p .go && echo '*' > .go/.gitignore"
+    caches = 'export GOMODCACHE="$PWD/.go/mod" GOCACHE="$PWD/.go/build"'
     setup = [
-        f"{ignored} && {caches} && go mod download -modcacherw",
-        "go test -run '^$' ./... || :",
+        f"{caches} && go mod download -modcacherw",
+        "go test -trimpath -run '^$' ./... || :",
+        "mkdir -p .go && echo '*' > .go/.gitignore",
     ]
     hidden = shlex.join(f":!{name}" for name in files)
     # A package's tests are compiled together, so one of the agent's could clash with a hidden one.
@@ -221,7 +223,7 @@ def _go(tree: _Tree, files: list[str], has: Callable[[str], bool]) -> _Proposal:
         f" -- '*_test.go' {hidden} 2>/dev/null || :"
     )
     packages = dict.fromkeys(f"./{posixpath.dirname(name)}" for name in files)
-    return _Proposal(setup, [caches], [undo, f"go test -count=1 {shlex.join(packages)}"])
+    return _Proposal(setup, [caches], [undo, f"go test -trimpath -count=1 {shlex.join(packages)}"])
 
 
 def _rust(tree: _Tree, files: list[str], has: Callable[[str], bool]) -> _Proposal:

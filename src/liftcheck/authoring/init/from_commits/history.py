@@ -19,6 +19,7 @@ from liftcheck.system import folders
 from liftcheck.text import decode_lossy
 
 NO_CANDIDATE = "no change to both code and tests"
+TOO_LARGE = "the change is too large"
 _MANIFESTS = ("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml")
 _WORKSPACE_FILES = ("pnpm-workspace.yaml", "go.work")
 _WORKSPACE = re.compile(rb'^\[(tool\.uv\.)?workspace\]|"workspaces"\s*:', re.M)
@@ -106,6 +107,8 @@ class History:
         written = [entry for entry in tests if not is_deleted(entry)]
         if not (written and any(entry.name.startswith(self._scope) for entry in code)):
             raise UnfitError(NO_CANDIDATE)
+        if len(code) + len(tests) > limits.TASK_FILES:
+            raise UnfitError(TOO_LARGE, f"over {limits.TASK_FILES} files")
         for entry in changed:
             if entry.mode not in _PLAIN_MODES or inner_path(entry.name) != entry.name:
                 raise UnfitError("a submodule, a link or an odd name changed", entry.name)

@@ -26,9 +26,11 @@ from liftcheck.text import decode_lossy
 SETUP_FAILS = "the setup fails"
 CANNOT_RUN = "the tests cannot run"
 FAILS_AFTER = "the tests fail after the change"
+NEEDS_PACKAGES = "the change needs other dependencies"
 # These may be faults of the machine or of the commands, and not of the commit.
-MENDABLE = (SETUP_FAILS, CANNOT_RUN, FAILS_AFTER)
+MENDABLE = (SETUP_FAILS, CANNOT_RUN, FAILS_AFTER, NEEDS_PACKAGES)
 _FLAKY = "the tests are flaky"
+_TELLING_CHARACTERS = 40
 
 
 class Proof:
@@ -101,12 +103,14 @@ class Proof:
         checkout = self._grading.checkouts.by_key[self._case.agent_input.checkout or ""]
         changed = {PurePosixPath(entry.name).name for entry in commit.code}
         committed = self._history.entries(commit.parent)
-        sought = copies.telling_lines("\n".join(new_lines))
+        old = "\n".join(self._history.text(committed.get(entry.name)) for entry in commit.code)
+        sought = copies.telling_lines("\n".join(new_lines)) - copies.telling_lines(old)
+        enough = max(sum(map(len, sought)) / 2, _TELLING_CHARACTERS)
         for name in checkout.entries:
             if name.rpartition("/")[2] in changed and name not in committed:
                 path = Path(checkout.folder, name)
                 if path.is_file() and path.stat().st_size <= limits.MIB:
                     held = copies.telling_lines(decode_lossy(path.read_bytes()))
-                    if sum(map(len, sought)) >= 40 and sought <= held:
+                    if sum(map(len, sought & held)) > enough:
                         return name
         return None

@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 
 from liftcheck import limits
-from liftcheck.authoring.init.from_commits.history import Commit, History, UnfitError
+from liftcheck.authoring.init.from_commits.history import TOO_LARGE, Commit, History, UnfitError
 from liftcheck.display.wording import clipped, names
 
 SAYS_TOO_LITTLE = "the message says too little"
@@ -69,7 +69,7 @@ class RequestWriter:
         lines = (line.rstrip() for line in _POINTERS.sub("", commit.message).split("\n"))
         self._message = re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
         if len(self.added) > limits.TASK_LINES:
-            raise UnfitError(f"over {limits.TASK_LINES} lines of new code")
+            raise UnfitError(TOO_LARGE, f"over {limits.TASK_LINES} lines of new code")
 
     def from_message(self) -> str:
         message = self._message
