@@ -90,6 +90,11 @@ def test_a_forbidden_phrase_is_marked_as_the_reply_spells_it(checked):
     assert result["marks"] == [{"where": "reply", "text": "Söz KONUSU"}]
 
 
+def test_must_keep_is_fidelity_only_where_there_is_an_input_to_keep(checked):
+    assert checked("v2", must_keep=["v2"], input="Use v2.")["gate"] == "fidelity"
+    assert checked("v2", must_keep=["v2"])["gate"] == "target"
+
+
 def test_the_three_gates_are_scored_apart(graded):
     trial = graded(
         "Use v2.4.", kind="revise", input="Utilize v2.4.1.", must_not=["utilize"], max_len_ratio=1

@@ -35,10 +35,13 @@ def test_a_control_that_got_worse_is_called_out(project, run):
 
 
 def test_a_more_important_gate_that_fell_is_called_out(project, run):
-    project.skill(cases(3, must_keep=["v2"]))
+    project.skill(cases(3, input="v2", must_keep=["v2"]))
     mended, careless = ("v2 bad", "v2 good"), ("v2 bad", "good")
 
-    agent = scripted({"Question 1": mended, "Question 2": mended, "Question 3": careless})
+    replies = {"Question 1": mended, "Question 2": mended, "Question 3": careless}
+
+    def agent(request):
+        return replies[request.prompt.splitlines()[0]][bool(request.instructions)]
 
     assert "fidelity checks fell from 100% to 67%" in warning(run(agent=agent, runs=1), "gate-fell")
 

@@ -130,7 +130,7 @@ def test_shards_give_their_suspects_fresh_pairs_so_that_merge_can_fail(project, 
 
 def test_the_advice_says_whether_runs_or_other_cases_would_help(project):
     one_gains = Scored(project, 4, lambda case, has_text, nth: 5 + 3 * (has_text and case == 0))
-    assert "3 of 4 never told the arms apart" in one_gains.run(runs=2)["advice"]
+    assert "3 of 4 never told the two apart" in one_gains.run(runs=2)["advice"]
 
     all_gain = Scored(project, 4, steady(5, 10))
     assert "--runs 2 would settle it, for 8 more agent calls." in all_gain.run(runs=1)["advice"]

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from liftcheck.checks import turns
 from liftcheck.checks.base import AwaitedRule, CheckContext, Finding, Grading, LocalRule
 from liftcheck.checks.focus import Judged, Matches
+from liftcheck.checks.reply import MustKeep
 from liftcheck.checks.test_command import with_checkout_files
 from liftcheck.documents import is_document
 from liftcheck.model.checks import Check, CheckGrade, Gate, Grade
@@ -47,7 +48,7 @@ async def grade(case: Case, transcript: Transcript, grading: Grading) -> Grade:
         if time.monotonic() - started > _SLOW_SECONDS:
             grading.slow_files.add(case.place.file)
     findings |= await _awaited_findings(case.checks, contexts, findings)
-    return _scored(case.checks, findings, transcript, grading)
+    return _scored(case, case.checks, findings, transcript, grading)
 
 
 def _reads_document(check: Check) -> bool:
@@ -73,7 +74,7 @@ async def judge_again(case: Case, transcript: Transcript, grading: Grading, grad
     }
     contexts = _contexts(case, transcript, grading)
     findings |= await _awaited_findings(case.checks, contexts, findings)
-    return _scored(case.checks, findings, transcript, grading)
+    return _scored(case, case.checks, findings, transcript, grading)
 
 
 def combined(grades: Sequence[Grade], judges: Sequence[str]) -> Grade:
@@ -120,7 +121,7 @@ def grade_text(case: Case, reply: str) -> Grade:
     ]
     transcript, grading = Transcript(reply), Grading("all")
     findings = _local_findings(free, {None: CheckContext(case, transcript, grading)})
-    return _scored(free, findings, transcript, grading)
+    return _scored(case, free, findings, transcript, grading)
 
 
 def _contexts(case: Case, transcript: Transcript, grading: Grading) -> _Contexts:
@@ -189,6 +190,7 @@ async def _awaited_findings(
 
 
 def _scored(
+    case: Case,
     checks: Sequence[Check],
     findings: Mapping[int, Finding],
     transcript: Transcript,
@@ -199,8 +201,10 @@ def _scored(
     earned = possible = 0.0
     for position, check in enumerate(checks):
         finding, gate = findings[position], check.rule.gate
+        # Without an input there is nothing to keep, so the strings are part of the job.
+        gate = "target" if isinstance(check.rule, MustKeep) and case.input is None else gate
         counts = finding.status != "unknown" and (all_count or not check.needs_subject)
-        results.append(_result(check, finding, counts))
+        results.append(_result(check, gate, finding, counts))
         if counts and finding.status == "error":
             unsure.add(gate)
         elif counts:
@@ -238,10 +242,10 @@ def possible_scores(case: Case, grading: Grading) -> list[Score]:
     return sorted(scores)
 
 
-def _result(check: Check, finding: Finding, counts: bool) -> CheckGrade:
+def _result(check: Check, gate: Gate, finding: Finding, counts: bool) -> CheckGrade:
     return CheckGrade(
         check.name,
-        check.rule.gate,
+        gate,
         finding.status,
         finding.reason,
         finding.marks,

@@ -14,8 +14,9 @@ SCHEMA = 1
 # A difference in effort of less than this factor is worth no further round, and no headline.
 NOTABLE_RATIO = 1.1
 
-# `guard`: passes in both arms. `failing`: fails in all. `flaky`: passes only at times.
+# `passing`, `flaky` and `failing`: all, some or none of the candidate's trials pass.
 # With partial credit, a score that is short of full has `improved`, `declined` or stays `partial`.
+# Only a run that an earlier release stored can have `guard`, which is a kind of `passing`.
 Standing = Literal[
     "regressed",
     "suspect",

@@ -54,7 +54,12 @@ def routing(result: Comparison) -> Iterator[Listing]:
 def cases(result: Comparison, names: dict[str, str]) -> Listing:
     two_arms = result.arms.baseline is not None
     rows = [
-        (names[case.id], case.standing, *tables.scores(case, two_arms), tables.trials_passed(case))
+        (
+            names[case.id],
+            tables.standing(case),
+            *tables.scores(case, two_arms),
+            tables.trials_passed(case),
+        )
         for case in tables.by_urgency(result)
     ]
     scores = ("Baseline", "Candidate", "Change") if two_arms else ("Score",)

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 
 from rich.cells import cell_len, chop_cells
 from rich.console import Console, ConsoleOptions, Group, RenderResult
@@ -47,7 +47,7 @@ class Line:
         first, *rest = Text(text).wrap(_console(), max(width - 2 * self.indent, 1))
         return [margin + first.plain.rstrip(), *(2 * margin + row.plain.rstrip() for row in rest)]
 
-    @property
+    @cached_property
     def height(self) -> int:
         """The lines that it takes, whether it is wrapped here or piped to a terminal."""
         whole = (" " * self.indent + visible(self.text + self.tail)).expandtabs().split("\n")
@@ -58,7 +58,7 @@ class Line:
         def ending_at(length: int) -> Line:
             return replace(self, text=f"{self.text[:length].rstrip()}…")
 
-        if self.is_command or self.height <= lines:
+        if self.is_command or (len(self.text) <= lines * WIDTH and self.height <= lines):
             return self
         lengths = range(min(len(self.text), lines * WIDTH))
         return ending_at(
@@ -131,10 +131,12 @@ def fitted(paragraphs: Sequence[Paragraph], room: int, whole: str | None = None)
     omitted += Counter(line.noun for line, _ in lines if line.noun and line not in shown)
     is_cut = any(shown.get(line) is not line for line, _ in lines)
     note = [_not_shown(omitted, whole)] if omitted or is_cut else []
-    return spaced(
+    parts = (
         replace(part, lines=[shown[x] for x in part.lines if x in shown] + note * part.is_foot)
         for part in paragraphs
     )
+    # Where even what has to be said is too much, the empty lines go.
+    return spaced(parts, gap=room >= 0)
 
 
 def _not_shown(counts: Counter[str], whole: str | None) -> Line:
@@ -145,10 +147,11 @@ def _not_shown(counts: Counter[str], whole: str | None) -> Line:
     return Line(f"{opening} Add --verbose to see it all.", "dim")
 
 
-def spaced(paragraphs: Iterable[Paragraph]) -> Group:
+def spaced(paragraphs: Iterable[Paragraph], *, gap: bool = True) -> Group:
     """Shows the paragraphs in full, with an empty line between them."""
     lines: list[Line] = []
     for part in paragraphs:
         if part.lines:
-            lines += [Line(""), *[Line(part.title, "bold")] * bool(part.title), *part.lines]
-    return Group(*lines[1:])
+            lines += [Line("")] * (gap and bool(lines))
+            lines += [*[Line(part.title, "bold")] * bool(part.title), *part.lines]
+    return Group(*lines)

@@ -20,7 +20,7 @@ from liftcheck.reports.terminal import COLOURS
 _MOST_CASES = 6
 _MOST_REASONS = 3
 _LINES_A_FAILED_SUITE = 7
-_LINES_OF_A_COMMAND = 5
+_LINES_OF_A_COMMAND = 6
 _NEED_A_LOOK = ("regressed", "suspect", "declined", "failing", "flaky", "partial")
 # Only an error of the baseline alone needs its arm named.
 _PLAIN = ("candidate", findings.BOTH)
@@ -82,7 +82,10 @@ def _next(run: Run, most: int | None) -> Paragraph:
 def _one(record: ComparisonRecord, passed_over: Sequence[Notice]) -> list[Paragraph]:
     result = record.result
     cases, reasons = _cases(record), _reasons(record)
-    standings = Counter(case.standing for case in tables.by_urgency(result)[::-1])
+    not_run = set(result.not_run)
+    standings = Counter(
+        "not run" if case.id in not_run else tables.standing(case) for case in result.cases
+    )
     counted = ", ".join(f"{number:,} {standing}" for standing, number in standings.most_common())
     total = (
         f"{count(len(result.cases), 'case')}{counted and ': '}{counted}. {wording.calls(result)}, "
@@ -124,12 +127,13 @@ def _trouble(record: ComparisonRecord) -> list[Line]:
     """Names the gates that failed, and what left the run incomplete."""
     result, lines = record.result, []
     if failed := gates.failed(result, record.spec):
-        failing = sum(case.candidate.fails for case in result.cases)
+        failing = [case.candidate for case in result.cases if case.candidate.fails]
+        at_times = " at least half of the time" * any(tally.passed for tally in failing)
         causes = {
             "worse": "the score is worse",
             "regression": f"{count(len(result.regressions), 'case')} regressed",
             "dearer": f"it takes over {gates.TOO_DEAR} times the tokens, for no better score",
-            "failing": f"{count(failing, 'case')} failed",
+            "failing": f"{count(len(failing), 'case')} failed{at_times}",
             "not-better": "it is not shown to be better",
             "not-proved": "the fix is not proved",
         }
@@ -173,7 +177,7 @@ def _cases(record: ComparisonRecord) -> Paragraph:
         scores = (wording.percent(t.score) if t.scored else wording.passes(t) for t in tallies)
         return " → ".join(scores) if is_partial else tables.trials_passed(case)
 
-    rows = [(names[c.id], c.standing, passes(c) + retests.get(c.id, "")) for c in first]
+    rows = [(names[c.id], tables.standing(c), passes(c) + retests.get(c.id, "")) for c in first]
     texts = screen.aligned(rows, 3, screen.WIDTH - 2)
     lines = [
         Line(text, COLOURS.get(case.standing, ""), 1, 0.8 + index / 2, "case", indent=2)

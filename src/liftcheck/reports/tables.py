@@ -26,7 +26,6 @@ _URGENCY: tuple[Standing, ...] = (
     "partial",
     "improved",
     "passing",
-    "guard",
 )
 
 
@@ -36,12 +35,17 @@ def arms(result: Comparison) -> dict[str, ArmResult]:
     return {name: arm for name, arm in both.items() if arm}
 
 
+def standing(case: CaseResult) -> Standing:
+    """The case's standing in today's words, whichever release stored it."""
+    return "passing" if case.standing == "guard" else case.standing
+
+
 def by_urgency(result: Comparison) -> list[CaseResult]:
     """The cases, those that most need a look first, and those never tried last."""
 
     def urgency(case: CaseResult) -> tuple[bool, int]:
         tallies = filter(None, (case.baseline, case.candidate))
-        return not any(t.scored or t.errors for t in tallies), _URGENCY.index(case.standing)
+        return not any(t.scored or t.errors for t in tallies), _URGENCY.index(standing(case))
 
     return sorted(result.cases, key=urgency)
 
@@ -54,7 +58,7 @@ def rates(result: Comparison) -> dict[str, list[float | None]]:
         rows["Mean score"] = [arm.score for arm in ran]
     rows["Pass rate"] = [arm.pass_rate for arm in ran]
     if any(case.worked_example for case in result.cases):
-        rows["Held-out pass rate"] = [arm.held_out_pass_rate for arm in ran]
+        rows["Pass rate without worked examples"] = [arm.held_out_pass_rate for arm in ran]
     for gate in GATES:
         if any(gate in arm.gates for arm in ran):
             rows[_gate_row(gate)] = [arm.gates.get(gate) for arm in ran]

@@ -6,7 +6,7 @@ from liftcheck.model.record import ComparisonSpec
 from liftcheck.model.result import Comparison
 from liftcheck.model.sampling import Lean, Outlook
 
-_OTHER_CASES = "cases that tell the arms apart"
+_OTHER_CASES = "cases that tell the two apart"
 
 
 def headline(
@@ -106,7 +106,7 @@ def _no_verdict(result: Comparison, spec: ComparisonSpec) -> str:
     verb = "passes" if 1 in (passing, len(scored)) else "pass"
     return (
         f"{passing} of {wording.count(len(scored), 'case')} {verb}"
-        f" ({wording.percent(after.pass_rate)} of trials); with one arm there is no verdict"
+        f" ({wording.percent(after.pass_rate)} of trials); nothing was compared"
     )
 
 
@@ -130,15 +130,15 @@ def advice(outlook: Outlook, result: Comparison, spec: ComparisonSpec) -> str | 
         trials = "1 trial has" if outlook.unscored == 1 else f"{outlook.unscored} trials have"
         return f"{trials} no score and could change the answer. Mend the cause and run again."
     if outlook.cause == "uneven-samples":
-        return "Some cases have fewer samples than the rest. Supply as many for each, in both arms."
+        return "Some cases have fewer replies than the rest. Supply as many for each, old and new."
     if outlook.cause == "judges":
         return "A verdict needs every judge. Reword the statements that they split on."
     is_answered = result.usage.finding == "cheaper" or gates.too_dear(result)
     if is_answered and _effort_leads(result, spec):
         return None
     if outlook.runs is None:
-        return f"More runs are unlikely to settle it. Add {_OTHER_CASES}, or widen --margin."
-    more, price = f"{outlook.runs} samples a case in each arm", ""
+        return f"More trials are unlikely to settle it. Add {_OTHER_CASES}, or widen --margin."
+    more, price = f"{outlook.runs} replies to each case on each side", ""
     if outlook.calls:
         more, price = f"--runs {outlook.runs}", _price(outlook.calls, result, spec)
     if outlook.cause == "ties":
@@ -152,7 +152,7 @@ def advice(outlook: Outlook, result: Comparison, spec: ComparisonSpec) -> str | 
     if 2 * outlook.tied_cases >= cases:
         return (
             f"{settles} Other cases would help more: {outlook.tied_cases} of {cases} never told "
-            "the arms apart."
+            "the two apart."
         )
     return f"{settles} So might more {_OTHER_CASES}."
 

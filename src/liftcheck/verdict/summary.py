@@ -243,8 +243,4 @@ def _standing(before: CaseTally | None, after: CaseTally) -> Standing:
         return "failing"
     if after.passed < after.scored:
         return "flaky"
-    if before is None or not before.scored:
-        return "passing"
-    if before.passed == before.scored:
-        return "guard"
-    return "improved" if before.fails else "passing"
+    return "improved" if before and before.fails else "passing"

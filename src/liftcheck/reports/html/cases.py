@@ -238,7 +238,7 @@ def grid(record: ComparisonRecord, prefix: str, limit: TextLimit) -> Grid:
     for name, outcome in outcomes.items():
         by_arm = {a: sorted(views[name, a], key=lambda v: v.sample) for a in tables.arms(result)}
         _number_fresh_samples([view for shown in by_arm.values() for view in shown])
-        standing: str = outcome.standing if outcome and name not in not_run else "not run"
+        standing = str(tables.standing(outcome)) if outcome and name not in not_run else "not run"
         standing = "unconfirmed" if (name, standing) in refuted else standing
         filters = list(_filters(outcome, standing, by_arm)) if outcome else []
         samples = _telling_samples(by_arm)
