@@ -45,11 +45,12 @@ class _Lines(Progress):
         if files := [subject.name for subject in subjects if subject and subject.kind == "file"]:
             cases += f" of {wording.names(sorted(set(files)), 2)}"
         if len(specs) == 1:
-            (spec,) = specs
-            cases += wording.against(spec.baseline.label if spec.baseline else None)
-            self.say(wording.one_line(f"Running {spec.suite}: {cases}", 80))
-        elif specs:
-            self.say(f"Running {len(specs):,} comparisons: {cases}")
+            cases += wording.against(specs[0].baseline.label if specs[0].baseline else None)
+        what = specs[0].suite if len(specs) == 1 else f"{len(specs):,} comparisons"
+        agents = [*dict.fromkeys(spec.agent.model or spec.agent.name for spec in specs)]
+        if specs:
+            on = wording.one_line(wording.names(agents, 2), 32)
+            self.say(wording.one_line(f"Running {wording.one_line(what, 32)} on {on}: {cases}", 80))
 
     def compared(self) -> None:
         self._compared += 1
