@@ -97,7 +97,7 @@ def user_spec(options: Options, agent: AgentSpec, needed_by: str) -> AgentSpec:
     return replace(judge, base_url=options.user_base_url or judge.base_url)
 
 
-def editor_spec(options: Options, agent: AgentSpec) -> AgentSpec:
+def editor_spec(options: Options, agent: AgentSpec | None) -> AgentSpec:
     if options.editor_cmd:
         return AgentSpec("cmd", command=options.editor_cmd)
     if not options.editor:

@@ -114,20 +114,21 @@ def test_an_agent_writes_the_checks_and_is_sent_no_secret(project, logs):
     project.write(".env", f"ACME_TOKEN={secrets[-1]}")
     project.write(logs / "a.jsonl", claude_log(project.root, request, "Done.", f"No, use {KEY}"))
     project.write(logs / "b.jsonl", claude_log(project.root, "Do the other", "Done.", "Wrong."))
+    project.write("AGENTS.md", "# Tabs\nUse tabs in every file.")
     sent = []
 
     def drafter(request):
         sent.append(request.prompt)
         if "List the rules" in request.prompt:
             return "- Use tabs in every file."
-        checks = {"must_not": ["    "], "rules": ["use-tabs-in-every-file"]}
+        checks = {"must_not": ["    "], "rules": ["tabs"]}
         return draft(request.prompt, **checks) if "Indent it" in request.prompt else "No idea."
 
     init(project.root, drafter, from_history=str(logs))
 
     checked, unchecked = written(project.root)
     assert checked["prompt"].startswith("Indent it. [removed]") and checked["must_not"] == ["    "]
-    assert checked["rules"] == ["use-tabs-in-every-file"] and "TODO" in unchecked["judge"][0]
+    assert checked["rules"] == ["tabs"] and "TODO" in unchecked["judge"][0]
     everything = "".join(sent) + (project.root / "evals/cases.yaml").read_text(encoding="utf-8")
     assert [secret for secret in secrets if secret in everything] == []
     assert [problem["code"] for problem in problems(project.root)] == ["unfilled"]

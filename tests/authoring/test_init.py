@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.checking import codes, problems, run_once
+from support.drafters import init
 from support.model_server import Call, Say
 
 import liftcheck
@@ -65,7 +66,7 @@ def test_each_kind_of_subject_gets_a_template_whose_only_fault_is_to_be_unfilled
 ):
     project.write(file, content)
 
-    assert project.liftcheck("init", named).code == 0
+    assert init(project.root / named).exit_code == 0
     text = (project.root / "evals/cases.yaml").read_text(encoding="utf-8")
     assert in_suite in text and "human partner" not in text
     assert codes(project.root) == ["unfilled"] * text.count("- id:")
@@ -79,7 +80,7 @@ def test_a_server_is_asked_for_its_tools(project, model_server):
         text="Done.",
     )
 
-    project.liftcheck("init", "server.py")
+    init(project.root / "server.py")
     fill_in(project.root / "evals/cases.yaml", "See to thread 7.")
     result = run_once(project.root, agent="openai", model="m", base_url=f"{model_server.url}/v1")
 
@@ -91,11 +92,12 @@ def test_each_skill_of_a_folder_gets_a_suite_of_its_own(project, named):
     served = [project.skill(name=name) for name in ("tidy", "translate")]
     mine = project.skill([GOOD], name="mine")
 
-    done = project.liftcheck("init", named)
+    done = init(project.root / named)
 
     for skill in served:
         assert f"loads-{skill.name}" in (skill / "evals/cases.yaml").read_text(encoding="utf-8")
-    assert done.code == 0 and [file.name for file in (mine / "evals").iterdir()] == ["cases.json"]
+    assert done.exit_code == 0
+    assert [file.name for file in (mine / "evals").iterdir()] == ["cases.json"]
     assert not (project.root / "evals").exists()
 
 
@@ -128,7 +130,7 @@ def test_a_case_is_added_to_a_suite_of_any_layout(project, name, text):
     file = project.write(f"skills/tidy/evals/{name}", text.encode())
     head = project.commit()
 
-    assert project.liftcheck("init", "skills/tidy", "--case", "007").code == 0
+    assert init(skill, case="007").exit_code == 0
 
     assert sorted(ids(skill)) == ["007", "good"]
     assert codes(skill) == ["unfilled"]
@@ -147,7 +149,7 @@ def test_drafts_are_marked_and_those_that_fail_check_or_run_code_are_dropped(pro
     agent = project.command(f"import sys; assert 'Welsh' in sys.stdin.read(); print({reply!r})")
 
     first = project.liftcheck("init", "skills/tidy", "--cmd", agent)
-    project.liftcheck("init", "skills/tidy", "--cmd", agent)
+    init(skill, cmd=agent)
 
     text = (skill / "evals/cases.yaml").read_text(encoding="utf-8")
     assert "2 of 3 drafts" in first.out and "script" not in text

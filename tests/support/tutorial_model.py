@@ -72,7 +72,7 @@ def _reply(system, prompt):
 
 def _draft(task):
     if "List the rules" in task:
-        return "\n".join(f"- {rule}" for rule in DRAFTS)
+        return "\n- ".join(("Purpose: Tell users plainly what has changed for them.", *DRAFTS))
     if "near_miss" in task:
         return json.dumps(TRIGGERS)
     for rule, (check, reference, requests) in DRAFTS.items():

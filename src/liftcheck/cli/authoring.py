@@ -43,8 +43,9 @@ _MOST_CASES = 200
         "sandbox",
         "no_sandbox",
         "no_network",
+        "Editor",
     ),
-    but=("fail_on", "open", "verbose"),
+    but=("fail_on", "open", "verbose", "edits"),
 )
 def init(path: str, **options: Any) -> None:
     """Write a first suite of cases.

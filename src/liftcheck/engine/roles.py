@@ -65,6 +65,7 @@ async def ask_writer(
     *,
     readable: Callable[[str], object] = lambda reply: True,
     isolation: Isolation | None = None,
+    shared_prefix: int = 0,
 ) -> Answer:
     """Asks the drafter or the editor, under a permit of its own, and masks keys in its reply."""
     runner.results.begin()
@@ -74,7 +75,12 @@ async def ask_writer(
         confinement: Confinement = "off" if runner.options.no_sandbox else "default"
         isolation = isolation or Isolation(confinement=confinement, env=runner.project.env)
         answer = await writer.ask(
-            prompt, key=key, permit=permit, readable=readable, isolation=isolation
+            prompt,
+            key=key,
+            permit=permit,
+            readable=readable,
+            isolation=isolation,
+            shared_prefix=shared_prefix,
         )
     return replace(answer, outcome=runner.masker.mask(answer.outcome))
 

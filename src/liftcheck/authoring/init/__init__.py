@@ -11,8 +11,16 @@ import msgspec
 from liftcheck import registry, subjects
 from liftcheck.authoring.init import from_history, next_steps, pilot, target, templates
 from liftcheck.authoring.init.destination import Destination, existing_suite
-from liftcheck.authoring.init.drafting import DEFAULT_CASES, Draft, Drafter
+from liftcheck.authoring.init.drafting import (
+    DEFAULT_CASES,
+    MODEL_FLAGS,
+    Draft,
+    Drafter,
+    new_drafter,
+    with_splits,
+)
 from liftcheck.authoring.init.from_commits import FromCommits
+from liftcheck.authoring.init.prompts import MOST_STATEMENTS
 from liftcheck.authoring.init.result import (
     Coverage,
     InitCalls,
@@ -23,17 +31,17 @@ from liftcheck.authoring.init.result import (
 from liftcheck.diagnostics import SuiteError, UsageError, shown
 from liftcheck.display.wording import names
 from liftcheck.engine.budget import Bill
+from liftcheck.engine.calls import RetryingAgent
 from liftcheck.engine.model import Model
 from liftcheck.engine.plan import forecast, prices
 from liftcheck.engine.progress import Progress
-from liftcheck.engine.roles import new_writer
+from liftcheck.engine.roles import new_agent
 from liftcheck.engine.runner import Runner, open_runner
 from liftcheck.formats import locate
 from liftcheck.model.content import Json
 from liftcheck.model.result import Range, total
 from liftcheck.options import AnyPath
 from liftcheck.subjects import git
-from liftcheck.subjects.sections import rule_key
 
 _DRAFTED = """\
 # A model drafted these cases. Read them before you trust a verdict, and mend or delete any that
@@ -106,17 +114,23 @@ class _Init:
         self._bill = Bill()
         # An agent in the settings is for runs. It drafts only when a flag asks for drafts, and it
         # is never shown the user's logs.
-        named = bool(overrides.get("agent") or overrides.get("cmd"))
+        named = any(map(overrides.get, MODEL_FLAGS))
         asked = bool(wanted.cases or wanted.pilot) and wanted.from_history is None
         self._drafting = named or asked
         self._model: Model | None = None
+        # Whom the cases are for, where that is not the drafter.
+        self._agent: RetryingAgent | None = None
         self._refuse_conflicts()
 
     async def run(self) -> InitResult:
         runner, wanted, result = self._runner, self._wanted, self._result
         suites = await self._destinations()
         if self._drafting:
-            self._model = new_writer(runner, registry.agent_specs(runner.options)[0], "drafter")
+            options = runner.options
+            self._model = new_drafter(runner, self._overrides)
+            if options.agent or options.cmd or wanted.pilot:
+                (spec,) = registry.agent_specs(options)
+                self._agent = None if spec == self._model.agent.spec else new_agent(runner, spec)
         requests: Sequence[list[Json] | None] = [None] * len(suites)
         if wanted.from_history is not None:
             logs = Path(wanted.from_history).expanduser() if wanted.from_history else None
@@ -142,6 +156,12 @@ class _Init:
         if (saved := list(filter(None, written))) and not result.dry_run:
             result.next = next_steps.after(runner, self._overrides, saved, wanted.case_id)
         return runner.masker.mask(result)
+
+    def _drafter(self, model: Model, destination: Destination, outcome: SuiteResult) -> Drafter:
+        agent, size, piloting = self._agent or model.agent, self._wanted.cases, self._wanted.pilot
+        return Drafter(
+            self._runner, model, agent, destination, size, self._bill, outcome, piloting=piloting
+        )
 
     def _refuse_conflicts(self) -> None:
         wanted, case_id = self._wanted, self._wanted.case_id
@@ -215,7 +235,7 @@ class _Init:
         if self._model:
             cases = await self._drafted(self._model, destination, requests, outcome)
         elif requests:
-            cases = [destination.fitted(from_history.unfilled(case)) for case in requests]
+            cases = with_splits(_unfilled(requests, destination), destination.cases)
         elif self._wanted.case_id is not None:
             cases = [self._blank_fix(destination, self._wanted.case_id.strip())]
         else:
@@ -223,7 +243,6 @@ class _Init:
         if not cases:
             return
         if self._model or requests:
-            cases = _with_splits(cases, destination)
             introduction = _FROM_LOGS if requests else _DRAFTED
         else:
             introduction = _BY_HAND if self._wanted.case_id else templates.INTRODUCTION
@@ -264,25 +283,17 @@ class _Init:
         piloting = self._wanted.pilot
         if result.dry_run:
             return []
-        drafter = Drafter(
-            runner,
-            model,
-            model.agent,
-            destination,
-            self._wanted.cases,
-            bill,
-            outcome,
-            piloting=piloting,
-        )
+        drafter = self._drafter(model, destination, outcome)
         drafts = await (drafter.add_checks(requests) if requests else drafter.draft())
         if drafter.errors and not drafter.answers and not any(s.written for s in result.suites):
             hint = "mend that, or run init without an agent"
-            self.refusal = UsageError(f"the agent drafted nothing: {drafter.errors[0]}", hint)
+            self.refusal = UsageError(f"the model drafted nothing: {drafter.errors[0]}", hint)
         elif drafter.answers:
             self.refusal = None
         checked = {draft.data["id"] for draft in drafts}
         if piloting and drafts and not bill.stopped:
-            drafts = await pilot.keep_hard(runner, model.agent, destination, drafts, bill, outcome)
+            agent = self._agent or model.agent
+            drafts = await pilot.keep_hard(runner, agent, destination, drafts, bill, outcome)
         if drafter.errors:
             result.status = "incomplete"
         # Written half-way, these would count as done, and the same command would not finish them.
@@ -303,7 +314,7 @@ class _Init:
         elif not cases and not bill.stopped:
             outcome.notes.append(_why_nothing(outcome, has_cases=bool(destination.cases)))
             result.status = result.status if destination.cases else "incomplete"
-        return cases + [destination.fitted(from_history.unfilled(case)) for case in unchecked]
+        return with_splits([*drafts, *_unfilled(unchecked, destination)], destination.cases)
 
     async def _forecast(
         self, model: Model, suites: Sequence[Destination], requests: Sequence[list[Json] | None]
@@ -311,25 +322,16 @@ class _Init:
         """Adds up the calls and the cost of drafting and piloting for all of the suites."""
         runner, wanted = self._runner, self._wanted
         calls, usd = Range(0, 0), Range(0.0, 0.0)
-        trial = await prices.guessed_price(runner, model.agent, 0, trial=True)
+        agent = (self._agent if wanted.pilot else None) or model.agent
+        trial = await prices.guessed_price(runner, agent, 0, trial=True)
         for destination, own in zip(suites, requests, strict=True):
             if own == []:
                 continue
-            drafter = Drafter(
-                runner,
-                model,
-                model.agent,
-                destination,
-                wanted.cases,
-                Bill(),
-                SuiteResult(""),
-                piloting=wanted.pilot,
-            )
+            drafter = self._drafter(model, destination, SuiteResult(""))
             least, most, cases, characters = drafter.forecast(len(own) if own else None)
             piloted = cases if wanted.pilot else 0
             trials = piloted * len(pilot.SAMPLES)
-            # The drafter is asked for at most two statements a case.
-            judged = 2 * trials
+            judged = MOST_STATEMENTS * trials
             call = await prices.guessed_price(runner, model.agent, characters, trial=False) or 0.0
             usd = Range(
                 usd.least + least * call + piloted * (trial or 0.0),
@@ -375,23 +377,10 @@ def _why_nothing(outcome: SuiteResult, *, has_cases: bool) -> str:
 def _coverage(drafter: Drafter, destination: Destination, new: Sequence[Draft]) -> list[Coverage]:
     cases = [*destination.cases, *(draft.case for draft in new if draft.case)]
     return [
-        Coverage(
-            rule.id, rule.text, [c.id for c in cases if rule_key(rule.id) in map(rule_key, c.rules)]
-        )
+        Coverage(rule.id, rule.text, [case.id for case in cases if rule.is_tested_by(case)])
         for rule in drafter.rules
     ]
 
 
-def _with_splits(cases: Sequence[Json], destination: Destination) -> list[Json]:
-    """Marks the cases `train` and `test` in turn within each kind, so both halves are alike."""
-    held: Counter[tuple[object, object]] = Counter(
-        (case.role, case.split) for case in destination.cases
-    )
-    marked = []
-    for case in cases:
-        kind = case.get("role") or str(case.get("triggers"))
-        split = "test" if held[kind, "test"] < held[kind, "train"] else "train"
-        held[kind, split] += 1
-        first = {key: case[key] for key in ("id", "role", "rules") if key in case}
-        marked.append(first | {"split": split} | {k: v for k, v in case.items() if k != "split"})
-    return marked
+def _unfilled(requests: Sequence[Json], destination: Destination) -> list[Draft]:
+    return [Draft(destination.fitted(from_history.unfilled(case))) for case in requests]

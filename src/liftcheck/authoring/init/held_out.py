@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from liftcheck.authoring.init.destination import Destination
 from liftcheck.authoring.init.drafting import Drafter
 from liftcheck.authoring.init.result import SuiteResult
@@ -47,9 +49,11 @@ async def draft_held_out(
     """
     destination = Destination(runner.project, SuiteHome(suite.root))
     destination.arm, destination.cases = arm, [case for case in suite.cases if not case.unfilled]
+    destination.suite = replace(destination.suite, subject=suite.subject)
     result = SuiteResult("")
     writer = Drafter(runner, drafter, agent, destination, None, bill, result, piloting=False)
-    drafts = await writer.held_out(topics, each)
+    drafts = await writer.for_topics(topics, each)
     notes = [f"{dropped.id} was dropped: {dropped.reason}." for dropped in result.dropped]
-    cases = [draft.case for draft in drafts if draft.case]
-    return HeldOut(cases, [draft.data for draft in drafts], result.notes + notes)
+    cases = [replace(draft.case, split="test") for draft in drafts if draft.case]
+    entries = [draft.data | {"split": "test"} for draft in drafts]
+    return HeldOut(list(runner.checkouts.resolve(suite, cases)[1]), entries, result.notes + notes)

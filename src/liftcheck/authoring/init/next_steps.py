@@ -51,6 +51,7 @@ def after(
         flags["agent"] = _likely_agent(runner.project.env)
         options = replace(options, agent=(flags["agent"],))
     drafting = _typed(flags)
+    flags = {name: value for name, value in flags.items() if not name.startswith("editor")}
     cases = [case for suite in suites for case in suite.cases]
     filled = [case for case in cases if not case.unfilled and not case.only_triggers]
     needing = filled if filled and case_id is None else cases

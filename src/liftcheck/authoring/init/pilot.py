@@ -16,7 +16,7 @@ from liftcheck.engine.plan.grading import grading_of, siblings_of
 from liftcheck.engine.roles import roles_for
 from liftcheck.engine.runner import Runner
 from liftcheck.engine.side import live_side
-from liftcheck.engine.trial import run_trials
+from liftcheck.engine.trial import prepare_coding_tasks, run_trials
 from liftcheck.model.sampling import Slot
 
 # A draft is kept for having failed, so that trial would count against the baseline of any verdict
@@ -39,7 +39,8 @@ async def keep_hard(
     tried = [d.case for d in drafts if d.case and not (d.is_control or d.is_trigger)]
     seen = {None, *agent.abilities.reports}
     cases = [case for case in tried if any(check.rule.needs in seen for check in case.checks)]
-    suite, arm = replace(destination.suite, cases=tuple(cases)), destination.arm
+    suite, _ = runner.checkouts.resolve(replace(destination.suite, cases=tuple(cases)), cases)
+    arm = destination.arm
     judging = with_judge(runner.options)
     roles = roles_for(
         runner.with_options(judge=judging.judge, judge_cmd=judging.judge_cmd), agent, cases
@@ -49,6 +50,7 @@ async def keep_hard(
     side = live_side(runner, roles, suite, subjects.without(arm), grading)
     runner.progress.say(f"{suite.name}: trying {count(len(cases), 'draft')} without the text")
     easy, failed = [case.id for case in cases], set()
+    await prepare_coding_tasks(side, easy)
     for sample in SAMPLES:
         wanted = [(side, Slot(case_id, "baseline", sample)) for case_id in easy]
         trials = [trial for trial in await run_trials(runner, wanted, bill) if trial]

@@ -8,64 +8,92 @@ from typing import Any
 
 from liftcheck.authoring.init.rules import TextRule
 from liftcheck.display.wording import count, one_line
+from liftcheck.engine.calls import RetryingAgent
 from liftcheck.formats.documents import Node, parse_json, parse_yaml
-from liftcheck.model.content import Json
+from liftcheck.model.content import File, Json
 from liftcheck.model.subject import Arm
 from liftcheck.text import code_fences
 
-_REQUESTS_SHOWN = 20
+_REQUESTS_SHOWN = 60
+MOST_RULES, MOST_STATEMENTS = 8, 3
 
-_RULES = """\
-List the rules that this text gives the agent, the most important first, and at most {most}. \
-Take only those whose keeping shows in the agent's work. For each rule, copy the one sentence of \
-the text that states it best. Write one rule a line, starting with "- ", and nothing else."""
+_PLAN = """\
+We will test whether this text makes the agent's work better. First say what it is for, on one \
+line that starts with "Purpose:": who comes with what job, and what makes the result good for them.
+{read}
+List the rules next that matter most to that result, the most important first, and at most \
+{most}. Prefer those that a capable agent would get wrong without the text. Pass over any whose \
+keeping does not show in the work. {pages}For each rule, copy the one sentence of the text that \
+states it best. Write one rule a line, starting with "- ", and nothing else."""
+_READ = """\
+On a line that starts with "Read:", name up to eight files of the repository that you need to see \
+in order to write realistic tasks for these rules.
+"""
+_PAGES = "Then add the most important rule of each of these pages that has none yet: {pages}. "
 
 _FORMAT = """\
+A test case is a whole job that a real user would hand to the agent, with checks on whether the \
+result is good. It is never a question about the rules, nor a request made up to trip one. \
+{setting} It gets each case with the text and without it.
+
 A case is a JSON object with these keys:
 - "id": a few words with hyphens
-- "prompt": what a real user types, with all the detail that the task needs. It never mentions \
-the text, its name, its rules or its examples, and it does not hint at how to answer
-- "input": the draft, code or data to work on, if there is any
-- "reference": a short, good reply
+- "prompt": what the user types, with all the facts that the job needs. It never mentions the \
+text, its name, its rules or its examples, and it does not hint at how to answer
+- "input": the draft, code or data to work on, if there is any, as untidy as real material is
+- "reference": a good reply, if a short one exists
 
-It also needs at least one check. Choose the first kind that every good reply passes and a bad \
-one fails:
+Check that the job was done, and done well: an agent that does nothing, or keeps the rules and \
+botches the job, must fail. Every good result must pass every check, however it is worded, so \
+check strings only where one spelling alone is right.
 {checks}
 
-Only where the task needs them:
+Only where the job needs them:
 {extras}"""
+_IN_REPOSITORY = """\
+The agent works in a copy of the repository, in which nothing is installed. Ask for a small \
+change that its maintainers might want and that is not made yet, and rely only on code that you \
+have seen."""
+_READS_REPOSITORY = """\
+The agent can read the repository but not change it, so ask for work on its real files that can \
+be given in the reply, such as a patch or a review. Rely only on code that you have seen."""
+_IN_FOLDER = 'The agent works in a folder that holds only the case\'s "files".'
+_IN_REPLY = "The agent's reply is its work, so put all that it needs into the request."
 
 _STRING_CHECKS = """\
-- "must_not": a list of strings that a good reply never holds
-- "must_keep": a list of exact strings that every good reply holds
-- "matches": a regular expression that is found in every good reply"""
+- "must_keep", "must_not": lists of strings that the reply must hold exactly, or never hold, \
+even inside a word or to advise against them
+- "matches": a list of regular expressions that are found in the reply"""
 _TOOL_CHECKS = """\
 - "calls": a list of tools that must be called, each a name or {{"tool": name, "with": arguments}}
 - "must_not_call": a list of tools that must not be called. The tools are {tools}"""
-_FILE_CHECK = '- "file_exists": a list of files that the agent must write in its folder'
-_JUDGE_CHECK = """\
-- "judge": a list of one or two statements that are true of a good reply. Their reader has not \
-seen the text, so each says exactly what to look for"""
-_FILES = """\
-- "files": small files for the agent's folder, which is otherwise empty, as \
-[{"path": "...", "content": "..."}]"""
+_FILE_CHECKS = """\
+- Those do not look at files. For a file, a "matches" entry is {"pattern": "...", "file": "its \
+path"}, with "min": 0 and "max": 0 to forbid the pattern
+- "file_exists": a list of new files that the agent must write, as paths or globs"""
+_JUDGE_CHECK = f"""\
+- "judge": a list of up to {MOST_STATEMENTS} statements that are true of a good result, each on \
+one thing. Their judge sees the request, the case's files, the agent's tool calls, its reply, and \
+the files that it wrote or changed. It sees another file only if the statement names its path. It \
+never sees the text or the "reference", and runs nothing. So each statement spells out the facts \
+to look for, and does not speak of the text, a skill or its rules"""
+_FILES = """- "files": small files for its folder, as [{"path": "...", "content": "..."}]"""
 _USER = """\
 - "user": if the agent should ask questions first, {"goal": "...", "knows": ["a fact that the \
 user tells when asked"], "max_turns": 4}. Checks see the last reply, but a judge entry such as \
 {"statement": "...", "turn": 1} sees the first"""
+_OTHER_RULES = '- "rules": the other parts of the text that its checks rest on, out of: {ids}'
 # Without a shape at the very end, a small model copies the prompt or makes up a format.
 _AS_JSON = """\
 Reply with a JSON list of {cases} and nothing else. Use this shape, with the checks that fit:
-[{{"id": "...", "prompt": "...", "reference": "...", "must_not": ["..."]}}]"""
+[{{"id": "...", "prompt": "...", "{check}": ["..."]}}]"""
 
 _FOR_RULE = """\
-Write {cases} for this rule of the text: {rule}
+Write {cases} in which the result depends on this rule of the text: {rule}
 
-An agent gets each case with the text and without it. Choose a situation that tempts it to break \
-the rule, so that it is likely to fail without the text. Check this rule alone."""
-_FOR_TEXT = """\
-Write {cases} that show whether the text makes the agent better at its job. An agent gets each \
-case with the text and without it, and should be likely to fail without it."""
+Each is a different job, in which the rule comes up by itself, and which a capable agent would \
+likely do worse without the text. Check the whole job, and what the rule is there to achieve."""
+_FOR_TEXT = "Write {cases} that a capable agent would likely do worse without the text."
 _CONTROLS = """\
 Write {cases} of ordinary work near the text's topic, where its rules do not apply. An agent \
 passes these without the text. It fails only if the text makes it overdo things."""
@@ -79,8 +107,7 @@ Reply with only this JSON object: {{"load": ["..."], "near_miss": ["..."]}}"""
 _FOR_REQUEST = """\
 A user really made the request below. Write {cases} with that request as its "prompt", and with \
 checks that tell a good reply from a bad one. If the user went on to correct the agent, check what \
-the correction asks for. Add "rules": a list with the id of each of these rules that it tests.
-{rules}
+the correction asks for.
 
 {request}"""
 _REPAIR = """\
@@ -110,66 +137,88 @@ _SYNONYMS = {
     "regex": "matches",
     "should_trigger": "triggers",
 }
+_PLAN_LINE = re.compile(r"^[#*_ ]*(purpose|read)[*_]*:[*_ ]*(.*)", re.IGNORECASE | re.MULTILINE)
 _BULLET = re.compile(r"^[ \t]*(?:[-*+•]|\d+[.)])[ \t]+(.+)", re.MULTILINE)
 # As JavaScript or Python would write it.
 _BARE_PATTERN = re.compile(r'("matches": ?)(?:/(.+)/|r"(.+)")(?=,?$)', re.MULTILINE)
 # The last two are left over from the shape that the prompt shows.
 _EMPTY: tuple[object, ...] = (None, "", [], {}, "...", ["..."])
 _MOST_ENTRIES = 300
+_PAGE_CHARACTERS = 100_000
+_CLAUDES_TOOLS = ["Read", "Write", "Edit", "Grep", "Glob"]
 
 
 class Prompts:
-    """The drafter's prompts. The text comes first in each, so that a provider can cache it.
+    """The drafter's prompts. All open alike, so that a provider can cache the text."""
 
-    `tools` and `can_write` say what the agent is seen to do; `judged` offers a judge.
-    """
-
-    def __init__(self, arm: Arm, tools: Sequence[str], *, can_write: bool, judged: bool) -> None:
-        self._opening = f"This text is given to an AI agent:\n\n<text>\n{_text(arm)}\n</text>\n\n"
+    def __init__(self, arm: Arm, agent: RetryingAgent, *, judged: bool, in_repo: bool) -> None:
+        self.repository = self.purpose = ""
+        self.rule_ids: Sequence[str] = ()
+        self._text, self._judged = _text(arm), judged
+        tools = [tool.name for tool in arm.toolset.tools] if arm.toolset else []
+        tools = tools or (_CLAUDES_TOOLS if agent.identity.name == "claude" else [])
+        # A command or a function may only reply, but one that is given a repository works in it.
+        writes = ("files" if in_repo else "trace") in agent.abilities.reports
         checks = (
-            _STRING_CHECKS,
-            _TOOL_CHECKS.format(tools=", ".join(tools)) if tools else "",
-            _FILE_CHECK if can_write else "",
             _JUDGE_CHECK if judged else "",
+            _STRING_CHECKS,
+            _FILE_CHECKS if writes else "",
+            _TOOL_CHECKS.format(tools=", ".join(tools)) if tools else "",
         )
-        extras = (_FILES, _USER) if judged else (_FILES,)
+        settings = (_READS_REPOSITORY, _IN_REPOSITORY) if in_repo else (_IN_REPLY, _IN_FOLDER)
         self._format = _FORMAT.format(
-            checks="\n".join(filter(None, checks)), extras="\n".join(extras)
+            setting=settings[writes],
+            checks="\n".join(filter(None, checks)),
+            extras="\n".join((_FILES, _USER) if judged else (_FILES,)),
         )
 
-    def rules(self, most: int) -> str:
-        return self._opening + _RULES.format(most=most)
+    @property
+    def opening(self) -> str:
+        opening = f"This text is given to an AI agent:\n\n<text>\n{self._text}\n</text>\n\n"
+        if self.repository:
+            opening += f"It is for this repository:\n\n<repo>\n{self.repository}\n</repo>\n\n"
+        return opening + (f"What the text is for: {self.purpose}\n\n" if self.purpose else "")
 
-    def cases(self, rule: TextRule | None, number: int, known: Sequence[str]) -> str:
-        """The prompt for a rule's cases. `known` are requests that the suite has already."""
-        task = _FOR_RULE if rule else _FOR_TEXT
-        return self._asking(task, number, known, rule=rule.text if rule else "")
+    def plan(self, pages: Sequence[File]) -> str:
+        shown = ", ".join(page.path for page in pages if page.text.strip() in self._text)
+        return self.opening + _PLAN.format(
+            most=MOST_RULES,
+            read=_READ if self.repository else "",
+            pages=_PAGES.format(pages=shown) if pages[1:] else "",
+        )
+
+    def cases(
+        self, rule: TextRule | None, page: File | None, number: int, known: Sequence[str]
+    ) -> str:
+        """The prompt for a rule's cases. `known` are the requests of the cases so far."""
+        words = rule.text if rule else ""
+        if page and page.text.strip() not in self._text:
+            words += f'\n\n<file path="{page.path}">\n{page.text[:_PAGE_CHARACTERS]}\n</file>'
+        return self._asking(_FOR_RULE if rule else _FOR_TEXT, number, known, rule=words)
 
     def controls(self, number: int, known: Sequence[str]) -> str:
         return self._asking(_CONTROLS, number, known)
 
     def triggers(self, skill: str | None, number: int) -> str:
         named = f'the skill "{skill}"' if skill else "this text"
-        return self._opening + _TRIGGERS.format(skill=named, each=count(number, "request"))
+        return self.opening + _TRIGGERS.format(skill=named, each=count(number, "request"))
 
-    def checks_for(self, case: Json, rules: Sequence[TextRule]) -> str:
-        listed = "\n".join(f"- {rule.id}: {rule.text}" for rule in rules)
+    def checks_for(self, case: Json) -> str:
         shown = {key: case[key] for key in ("history", "prompt", "context") if key in case}
-        return self._asking(_FOR_REQUEST, 1, (), rules=listed, request=_json(shown))
+        return self._asking(_FOR_REQUEST, 1, (), request=_json(shown))
 
     def repair(self, faulty: Sequence[tuple[Json, str]]) -> str:
         faults = "\n\n".join(f"{_json(case)}\nFault: {fault}" for case, fault in faulty)
         return self._asking(_REPAIR, len(faulty), (), faults=faults)
 
     def _asking(self, task: str, number: int, known: Sequence[str], **words: str) -> str:
-        cases = count(number, "test case")
-        parts = [self._format, task.format(cases=cases, **words)]
+        cases, ids = count(number, "test case"), ", ".join(self.rule_ids)
+        parts = [f"{self._format}\n{_OTHER_RULES.format(ids=ids)}" if ids else self._format]
         if known:
-            listed = "\n".join(
-                f"- {one_line(request, 160)}" for request in known[-_REQUESTS_SHOWN:]
-            )
-            parts.append(f"The suite has these requests already, so write others:\n{listed}")
-        return self._opening + "\n\n".join((*parts, _AS_JSON.format(cases=cases)))
+            listed = "\n".join(f"- {one_line(text, 240)}" for text in known[-_REQUESTS_SHOWN:])
+            parts.append(f"These are the cases so far, so write other jobs:\n{listed}")
+        shape = _AS_JSON.format(cases=cases, check="judge" if self._judged else "must_keep")
+        return self.opening + "\n\n".join((*parts, task.format(cases=cases, **words), shape))
 
 
 def _text(arm: Arm) -> str:
@@ -199,10 +248,16 @@ def cases_in(reply: str, left_out: set[str]) -> list[Json]:
     return [_case(node, left_out) for node in entries[:_MOST_ENTRIES]]
 
 
+def plan_lines(reply: str) -> dict[str, str]:
+    """What a plan says after "purpose" and after "read"."""
+    return {label.lower(): text for label, text in reversed(_PLAN_LINE.findall(reply))}
+
+
 def quotes_in(reply: str) -> list[str]:
     """The entries of a list of rules: in JSON, with bullets or numbers, or a line each."""
     if cases_in(reply, set()):
         return []
+    reply = _PLAN_LINE.sub("", reply)
     if not (quotes := _BULLET.findall(reply)):
         for document in _documents(reply):
             quotes = quotes or [

@@ -28,6 +28,8 @@ class SuiteResult(Struct):
     path: str
     # By file, the ids of the cases that it got. In a dry run, those that it would get.
     written: dict[str, list[str]] = {}
+    # What the drafter took the text to be for.
+    purpose: str = ""
     rules: list[Coverage] = []
     # How many different cases the model wrote, of those that were asked for.
     drafts: int = 0
@@ -111,6 +113,8 @@ def _suite_lines(suite: SuiteResult, wrote: str) -> Iterator[str]:
     if easy := [dropped.id for dropped in suite.dropped if dropped.by == "pilot"]:
         yield f"The pilot dropped {count(len(easy), 'draft')} that passed without the text:"
         yield f"  {names(easy)}"
+    if suite.purpose:
+        yield f"The drafter took the text to be for this: {suite.purpose}"
     if covered := [rule for rule in suite.rules if rule.cases]:
         yield "Rules with cases:"
         for rule in covered[:_RULES_SHOWN]:

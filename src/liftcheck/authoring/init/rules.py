@@ -1,37 +1,48 @@
-"""What a text asks of the agent. A model picks the rules out, and the text itself names them."""
+"""What a text asks of the agent, and how many cases each of its rules gets."""
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import cycle, islice
 
 from msgspec import Struct
 
+from liftcheck.display.wording import one_line
 from liftcheck.lint.copying import words_of
+from liftcheck.model.content import File
 from liftcheck.model.subject import Arm, Subject
-from liftcheck.subjects import sections
+from liftcheck.model.suite import Case
+from liftcheck.subjects import reading, sections
+from liftcheck.subjects.omissions import is_for_people
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[^a-z])|(?<=[。！？])")
 _BLOCK_START = re.compile(r"\n\s*\n|\n(?=\s*(?:[-*+|#]|\d+[.)]) )|(?<=---)\n|\n(?=---|\w+: )")
 _MARKUP = re.compile(r"^\s*(?:(?:[-*+#>]+|\d+[.)])\s+)*")
 _SMALL_WORDS = frozenset(("a", "an", "the", "of", "to", "is", "are", "it", "you", "your", "and"))
-_ID_WORDS = 5
-_LOOSE_END = re.compile(r"(?:-(?:or|with|in|on|for|at|as|by|that|when|if))+$")
 _LEAST_SHARED = 0.5
 _TELLING_RUN = 5
+_SIDES, _CASES_A_MAIN_RULE = 2, 3
+_TO_TEST = ", to test: "
 
 
 class TextRule(Struct, frozen=True):
     """One thing that the subject asks of the agent."""
 
+    # What `--changed` knows it by: its declared id, its heading or its tool. It may have none.
     id: str
     text: str
     # The subject's page that states it.
     file: str = ""
 
+    @property
+    def citation(self) -> str:
+        """How a draft's `source` ends, which tells apart the rules under one heading."""
+        return _TO_TEST + one_line(self.text, 90)
 
-class _Sentence(NamedTuple):
-    rule: TextRule
-    words: frozenset[str]
+    def is_tested_by(self, case: Case) -> bool:
+        if case.source and _TO_TEST in case.source:
+            return case.source.endswith(self.citation)
+        return sections.rule_key(self.id) in map(sections.rule_key, case.rules)
 
 
 def of_tools(arm: Arm) -> list[TextRule]:
@@ -44,24 +55,62 @@ def of_tools(arm: Arm) -> list[TextRule]:
     ]
 
 
-def found_in(subject: Subject, quotes: Iterable[str]) -> list[TextRule]:
-    """The rule of the sentence that each quote is nearest to.
+def pages(subject: Subject | None) -> list[File]:
+    """The Markdown pages that a skill or a plugin gives an agent, or leads it to."""
+    if subject is None or subject.kind in ("file", "prompt"):
+        return []
+    main, named, _ = reading.pages_of(subject)
+    every = (page for page in (*main, *named) if page.path.lower().endswith(".md"))
+    return [page for page in every if not is_for_people(page.path)]
 
-    So a rule has one id whoever picks it out, and one that a model made up has none.
-    """
-    sentences = list(_sentences(subject))
-    by_id: dict[str, TextRule] = {}
-    for wanted in (frozenset(words(quote)) - _SMALL_WORDS for quote in quotes):
-        nearest = max(
-            sentences, key=lambda sentence: _likeness(wanted, sentence.words), default=None
-        )
-        if nearest is None or not wanted:
-            continue
+
+def found_in(subject: Subject, quotes: Iterable[str]) -> list[TextRule]:
+    """The sentence that each quote is nearest to. A rule that a model made up has none."""
+    sentences = {rule: _telling_words(rule.text) for rule in _sentences(subject)}
+    rules = []
+    for wanted in filter(None, map(_telling_words, quotes if sentences else ())):
+        nearest = max(sentences, key=lambda rule: _likeness(wanted, sentences[rule]))
         # A quote may be a part of a long sentence, or run on past a short one.
-        shorter = min(len(wanted), max(len(nearest.words), 3))
-        if len(wanted & nearest.words) >= _LEAST_SHARED * shorter:
-            by_id.setdefault(nearest.rule.id, nearest.rule)
-    return list(by_id.values())
+        shorter = min(len(wanted), max(len(sentences[nearest]), 3))
+        if len(wanted & sentences[nearest]) >= _LEAST_SHARED * shorter:
+            rules.append(nearest)
+    return list(dict.fromkeys(rules))
+
+
+def of_other_pages(subject: Subject, rules: Sequence[TextRule]) -> list[TextRule]:
+    """A rule for each further page that has none of `rules`, which stands for the whole page."""
+    others = {page.path for page in pages(subject)} - {"SKILL.md", *(rule.file for rule in rules)}
+    by_page: dict[str, TextRule] = {}
+    for rule in _sentences(subject) if others else ():
+        if rule.file in others and not (rule.file in by_page and by_page[rule.file].id):
+            by_page[rule.file] = TextRule(rule.id, f"Do as {rule.file} says.", rule.file)
+    return list(by_page.values())
+
+
+def allot(
+    rules: Sequence[TextRule], cases: Sequence[Case], room: int, usual: int, most: int
+) -> Counter[TextRule]:
+    """How many new cases each rule gets: `room` in all, or up to `most` where rules lack cases.
+
+    One rule of each page and each tool comes first, and then as many of the leading rules as
+    `usual` cases can test well. Each gets a case on both sides of `improve`'s split.
+    """
+    tests = {rule: [case for case in cases if rule.is_tested_by(case)] for rule in rules}
+    # A case with no `split` may fall on either side.
+    lacking = {rule: _SIDES - len({c.split or c.id for c in tests[rule]}) for rule in rules}
+    bare = [rule for rule in rules if lacking[rule] > 0]
+    reached = {rule.file or rule.id for rule in rules if rule not in bare}
+    firsts: dict[str, TextRule] = {}
+    for rule in (rule for rule in bare if (rule.file or rule.id) not in reached):
+        firsts.setdefault(rule.file or rule.id, rule)
+    numbers: Counter[TextRule] = Counter()
+    for rule in dict.fromkeys((*firsts.values(), *bare[: max(1, usual // _CASES_A_MAIN_RULE)])):
+        if not numbers or numbers.total() + lacking[rule] <= most:
+            numbers[rule] = min(lacking[rule], most)
+    chosen = [rule for rule in rules if rule in numbers]
+    chosen = chosen or sorted(rules, key=lambda rule: len(tests[rule]))
+    numbers.update(islice(cycle(chosen), max(0, room - numbers.total())))
+    return numbers
 
 
 def given_away(request: str, rules: Iterable[TextRule]) -> TextRule | None:
@@ -94,29 +143,23 @@ def fingerprint(request: str) -> str:
     return " ".join(words(request))
 
 
+def _telling_words(text: str) -> frozenset[str]:
+    return frozenset(words(text)) - _SMALL_WORDS
+
+
 def _likeness(first: frozenset[str], second: frozenset[str]) -> float:
     return len(first & second) / len(first | second)
 
 
-def _sentences(subject: Subject) -> Iterator[_Sentence]:
+def _sentences(subject: Subject) -> Iterator[TextRule]:
     spelt = {sections.rule_key(name): name for name in sections.rule_ids(subject)}
-    taken: dict[str, list[str]] = {}
-    for passage in sections.of_subject(subject):
-        heading = min(sections.declared_ids(f"# {passage.title}"), default=None)
+    shown = {page.path for page in pages(subject)} or {subject.name}
+    for passage in (passage for passage in sections.of_subject(subject) if passage.file in shown):
+        title = passage.headings[-1] if passage.headings else ""
+        heading = min(sections.declared_ids(f"# {title}"), default=sections.rule_key(title))
         text = passage.text.partition("\n")[2] if passage.headings else passage.text
-        for block in filter(str.strip, _BLOCK_START.split(text.replace("\r\n", "\n"))):
-            declared = min(sections.declared_ids(block), default=heading)
+        for block in _BLOCK_START.split(text.replace("\r\n", "\n")):
+            key = min(sections.declared_ids(block), default=heading)
             for sentence in _SENTENCE_END.split(" ".join(_MARKUP.sub("", block).split())):
-                own = [word for word in words(sentence) if word not in _SMALL_WORDS]
-                if not own or block.startswith("name:"):
-                    continue
-                if declared:
-                    name = spelt.get(declared, declared)
-                elif spelt:
-                    # `check` then wants every case to name a declared id or a heading.
-                    name = sections.rule_key(passage.headings[-1]) if passage.headings else own[0]
-                else:
-                    name = _LOOSE_END.sub("", "-".join(own[:_ID_WORDS]))
-                    if taken.setdefault(name, own) != own:
-                        name = "-".join(own[: 3 * _ID_WORDS])
-                yield _Sentence(TextRule(name, sentence, passage.file), frozenset(own))
+                if words(sentence) and not block.startswith("name:"):
+                    yield TextRule(spelt.get(key, key), sentence, passage.file)

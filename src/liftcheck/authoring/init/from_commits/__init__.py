@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from liftcheck import limits, registry
 from liftcheck.authoring.init import next_steps, target
 from liftcheck.authoring.init.destination import Destination, existing_suite
+from liftcheck.authoring.init.drafting import MODEL_FLAGS, new_drafter
 from liftcheck.authoring.init.from_commits.ecosystems import NO_COMMAND, Proposer, TaskCommands
 from liftcheck.authoring.init.from_commits.history import (
     NO_CANDIDATE,
@@ -43,7 +44,7 @@ from liftcheck.display.wording import count, names, one_line, visible
 from liftcheck.engine import keys
 from liftcheck.engine.budget import Bill
 from liftcheck.engine.plan import prices
-from liftcheck.engine.roles import ask_writer, new_writer
+from liftcheck.engine.roles import ask_writer
 from liftcheck.engine.runner import Runner
 from liftcheck.formats import locate
 from liftcheck.model.content import File, Json, digest
@@ -99,8 +100,8 @@ class FromCommits:
         self._bill = Bill()
         # An agent in the settings is for runs, so that a bare `init` never spends.
         self._model = None
-        if overrides.get("agent") or overrides.get("cmd"):
-            self._model = new_writer(runner, registry.agent_specs(options)[0], "drafter")
+        if any(map(overrides.get, MODEL_FLAGS)):
+            self._model = new_drafter(runner, overrides)
         self._failed_installs: set[str] = set()
         self._failures: list[UnfitError] = []
 
