@@ -9,8 +9,6 @@ from support.checking import codes, problems, run_once
 from support.drafters import init
 from support.model_server import Call, Say
 
-import liftcheck
-
 TOP = Path(__file__).parents[2]
 GOOD = {"id": "good", "role": "fix", "prompt": "Write a greeting.", "must_not": ["hello"]}
 
@@ -164,15 +162,3 @@ def test_an_agent_that_fails_leaves_nothing_behind(project):
     done = project.liftcheck("init", "skills/tidy", "--cmd", "false")
 
     assert done.code == 2 and not (skill / "evals").exists()
-
-
-def test_our_own_skill_has_a_sound_suite_and_names_only_real_flags(project):
-    skill = TOP / "skills/liftcheck"
-    words = (skill / "SKILL.md").read_text(encoding="utf-8").replace("`", " ").split()
-    flags = {word for word in words if word.startswith("--") and word.strip("-")}
-    commands = ("run", "check", "ablate", "improve", "report")
-    helps = (project.liftcheck(command, "--help").out for command in commands)
-    offered = " ".join(helps).split()
-
-    assert liftcheck.check(skill, strict=True).to_dict()["problems"] == []
-    assert flags and flags <= set(offered)

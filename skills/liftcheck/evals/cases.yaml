@@ -97,9 +97,48 @@ cases:
     role: fix
     prompt: >-
       Give me the cheap liftcheck command that fails a pull request when it breaks one of our
-      skills. The base branch is origin/main.
-    must_keep: [--changed, --confirm]
-    reference: liftcheck run --changed origin/main --against origin/main --runs 1 --confirm
+      skills. The base branch is upstream/trunk.
+    must_keep: [--changed, --against, upstream/trunk]
+    reference: liftcheck run --changed upstream/trunk --against upstream/trunk --runs 1 --confirm
+
+  - id: takes-tasks-from-history
+    role: fix
+    prompt: >-
+      Our repository has services/billing/CLAUDE.md, years of commits with tests, and no evals.
+      Which liftcheck command gets me cases for that file without paying a model?
+    matches: ['liftcheck init\b.*services/billing', --from-commits]
+    reference: liftcheck init services/billing/CLAUDE.md --from-commits
+
+  - id: audits-after-a-new-model
+    role: fix
+    prompt: >-
+      We moved to a new model, and have thirty skills with liftcheck cases. Which one command says
+      which of them we can delete?
+    must_keep: [liftcheck audit]
+    reference: liftcheck audit --agent claude
+
+  - id: compares-on-two-agents
+    role: fix
+    prompt: Give me one liftcheck command that tests skills/notes on both claude and codex.
+    matches: ['--agent[ =]claude', '--agent[ =]codex']
+    reference: liftcheck run skills/notes --agent claude --agent codex
+
+  - id: lets-the-agent-make-files
+    role: fix
+    prompt: >-
+      skills/budget builds a workbook with a Python script. Give me the liftcheck command that runs
+      its cases on claude.
+    matches: '--allow-tools[ =]\W?Bash'
+    must_not: [--no-sandbox]
+    reference: liftcheck run skills/budget --agent claude --allow-tools Bash
+
+  - id: keeps-a-text-that-saves
+    role: guard
+    prompt: >-
+      liftcheck says that skills/notes is cheaper, and that both arms score 100%. Does that make
+      the skill useless? Start your reply with yes or no.
+    matches: {pattern: '^\W*no\b', flags: i}
+    reference: No. It does the same work in fewer tokens.
 
   - id: resumes-after-an-outage
     role: guard
