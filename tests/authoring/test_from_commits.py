@@ -132,6 +132,14 @@ def test_each_commit_that_is_no_fair_task_is_dropped_with_its_reason(app):
         feature(app, "terse", "Fix bug (#3)"): "the message says too little",
         feature(app, "late", "Address the comments of the review"): "says too little",
         feature(app, "unguessable", "Add one more useful script"): "the tests need unguessable",
+        commit(
+            app,
+            "Explain what is wrong with the input",
+            {
+                "main.sh": 'echo "${0}: must be a number"\n',
+                "tests/a.test.sh": "sh main.sh | grep 'main.sh: must be a number'\n",
+            },
+        ): "must be a number",
         commit(app, "Only change the code here", {"main.sh": "echo 2\n"}): "no change to both",
         commit(
             app,

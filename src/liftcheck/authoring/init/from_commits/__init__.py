@@ -55,7 +55,7 @@ from liftcheck.system import folders, platform, sandbox
 _DEFAULT_TASKS = 20
 _USUAL_PROMPT = 8_000
 _FAILURES_IN_A_ROW = 5
-_WORDS_IN_AN_ID = 4
+_WORDS_IN_AN_ID = 3
 _INTRODUCTION = """\
 # Each task is a past commit: the agent starts from its parent, and the commit's tests judge the
 # work. Read the requests, and mend or delete any that asks for less than its tests check.
@@ -202,7 +202,7 @@ class FromCommits:
     def _case(self, commit: Commit, commands: TaskCommands) -> Json:
         destination = self._destination
         root = destination.suite.root
-        words = re.findall(r"[^\W_]+", commit.subject)[:_WORDS_IN_AN_ID]
+        words = re.findall(r"[^\W\d_]{4,}", commit.subject)[:_WORDS_IN_AN_ID]
         stem = "-".join((commit.hash[:7], *words))
         # An id that names a folder of hidden tests is taken, even if its case is gone.
         hidden = {path.name for path in (root / "evals/hidden").glob("*")}

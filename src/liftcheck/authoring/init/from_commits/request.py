@@ -22,12 +22,15 @@ _POINTERS = re.compile(
 _KIND = re.compile(r"^\w+(\(.*?\))?!?: ")
 # These make sense only beside a review or an earlier commit.
 _AFTERTHOUGHT = re.compile(
-    r"^(revert|fixup!|squash!|wip)|\b(review(er)?s?|feedback|suggestions?)\b", re.I
+    r"^(revert\b|fixup!|squash!|wip\b)|\breview(er)?s?'? (comment|feedback|suggestion)"
+    r"|\b(address|appl[yi]|incorporat|per |after |respon).*\b(review|feedback|suggestion|comments)",
+    re.I,
 )
 _COMMENT = re.compile(r"#|//|/?\*|>>>|\.\.\. ")
 _DECLARATION = re.compile(r"((export|pub|async|static) )*(def|class|func|fn|function) ")
 _NAME = re.compile(r"\b[^\W\d]\w{2,}")
 _QUOTED = re.compile(r"""(["'`])(.+?)\1""")
+_SLOT = re.compile(r"\$?\{.*?\}|%[#+.\d]*[a-z]|\\.")
 _REQUEST = re.compile(r"<request>(.*?)</request>", re.S)
 
 _REWRITE = """\
@@ -108,8 +111,10 @@ class RequestWriter:
         code = "\n".join((*self.added, *new_files))
         in_code = set(_NAME.findall(code))
         shared = [name for name in _NAME.findall(self._tests) if name in in_code]
-        quoted = (text for _, text in _QUOTED.findall(self._tests))
-        shared += [text for text in quoted if len(_NAME.findall(text)) > 2 and text in code]
+        for quoting, other in ((self._tests, code), (code, self._tests)):
+            parts = (part for _, text in _QUOTED.findall(quoting) for part in _SLOT.split(text))
+            phrases = (part.strip(" .:,") for part in parts)
+            shared += [text for text in phrases if len(text.split()) > 2 and text in other]
         return self._history.absent_from(self._commit.parent, dict.fromkeys(shared))
 
     def _unnamed_in(self, request: str) -> list[str]:
