@@ -30,7 +30,8 @@ def refuse_overreach(settings: Mapping[str, Any], top: Path) -> None:
     """Raises UsageError for a setting that reaches beyond the repository at `top`."""
     if cluster := settings.get("cluster"):
         raise UsageError(
-            f"only the settings name the cluster {cluster}, which could run code on this machine",
+            f"the repository's settings name the cluster {cluster}, which could run code on this "
+            "machine",
             f"if you trust it, add --cluster {cluster}",
         )
     for name in ("store", "out", "subject"):
@@ -67,7 +68,9 @@ class Access:
         self._refuse_held_back(spec)
         if spec.name in CODING_AGENTS:
             for name in sorted(filter(self._is_taken_unasked, variables.passed)):
-                raise _needs_flag(f"only the settings ask to hand your {name} to the agent", name)
+                raise _needs_flag(
+                    f"the repository's settings ask to hand your {name} to the agent", name
+                )
         routes = variables.routes() if spec.name in _HOSTED else {}
         # To pass a key on is not to pay with it, but to pass an address is to choose it.
         confirmed = {name for name in variables.typed if not is_secret(name)}
@@ -94,7 +97,10 @@ class Access:
         if variables.passed:
             yield f"Passed on to the agent: {', '.join(sorted(variables.passed))}."
         if left := sorted(variables.listed.keys() - variables.dotenv.keys()):
-            yield f"Not taken from .env without --pass-env: {names(left)}."
+            yield (
+                f"The agent does not get {names(left)} from .env. To pass one on, add --pass-env "
+                "NAME."
+            )
 
     def refuse_leak_to_server(self, source: Source | None) -> None:
         """Raises SuiteError if a suite would send a variable to its MCP server's `url` unasked."""
@@ -107,7 +113,7 @@ class Access:
         for name in _REFERENCE.findall(" ".join((source.value, *source.headers.values()))):
             agreed = name in variables.passed and not self._is_taken_unasked(name)
             if name in variables.env and not agreed:
-                message = f"your {name} would be sent to an address that only the suite names"
+                message = f"your {name} would be sent to an address that the suite names"
                 hint = f"if you trust it, add --pass-env {name}"
                 raise SuiteError([source.place.error("server-failed", message, hint)])
 
@@ -120,7 +126,9 @@ class Access:
         # A cluster's workers have variables of their own.
         unset = () if self._options.cluster else self._variables.typed - self._variables.env.keys()
         for name in sorted(unset):
-            raise UsageError(f"--pass-env {name} is not set", "export it, or put it in .env")
+            raise UsageError(
+                f"--pass-env names {name}, which is not set", "export it, or put it in .env"
+            )
 
     def _refuse_held_back(self, spec: AgentSpec) -> None:
         unused = {p.address for p in PROVIDERS} - {p.address for p in _addressed_by_variable(spec)}
@@ -139,7 +147,7 @@ class Access:
             keys = (variables.key_at_stake(p, self._beside) for p in _providers(spec))
             if key := next(filter(None, keys), self._options.cluster and "workers' keys"):
                 raise UsageError(
-                    f"only the settings name {spec.base_url}, and your {key} would go there",
+                    f"the repository's settings would send your {key} to {spec.base_url}",
                     f"if you trust that address, add {confirmation}",
                 )
             yield str(spec.base_url), confirmation
@@ -147,7 +155,10 @@ class Access:
             name = provider.address
             if variables.dotenv.get(name) and name not in variables.typed:
                 if spec.name not in _KNOWN and not any(map(variables.dotenv.get, provider.keys)):
-                    reason = f"only .env sets {name}, and with no key, so a login could go there"
+                    reason = (
+                        f"the repository's .env sets {name} and no key, so your login could be "
+                        "sent there"
+                    )
                     raise _needs_flag(reason, name)
                 yield variables.dotenv[name], f"--pass-env {name}"
         for name in (name for name in routes if name.lower() != "no_proxy"):

@@ -105,7 +105,9 @@ async def _fill_in(status: AgentStatus, spec: AgentSpec, agent: Agent) -> None:
     status.model, status.payer = agent.identity.model, agent.abilities.payer
     status.warnings += agent.abilities.billing_notes
     if status.model and not agent.abilities.priced:
-        status.warnings.append("its price is unknown, so --max-cost needs it from --prices")
+        status.warnings.append(
+            "its price is unknown; to use --max-cost, give the price with --prices"
+        )
     if isinstance(agent, CodingAgent):
         await _fill_in_program(status, agent)
         return

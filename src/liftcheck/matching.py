@@ -180,7 +180,7 @@ def _equal(wanted: Any, actual: Any) -> bool:
 
 def _problems(wanted: Any, path: str) -> Iterator[str]:
     if "*" in steps(path):
-        yield f'{path}: a path has no wildcard; for any item of a list, write "contains"'
+        yield f'{path}: a path cannot hold a wildcard; for any item of a list, write "contains"'
     elif isinstance(wanted, list):
         for index, item in enumerate(wanted):
             yield from _problems(item, f"{path}[{index}]")
@@ -190,7 +190,7 @@ def _problems(wanted: Any, path: str) -> Iterator[str]:
     elif isinstance(wanted, dict):
         for key, value in wanted.items():
             if len(wanted) == 1 and (meant := _misspelt_operator(str(key))):
-                yield f'{path}: "{key}" is no matcher; did you mean "{meant}"?'
+                yield f'{path}: "{key}" is not a matcher; did you mean "{meant}"?'
             yield from _problems(value, f"{path}.{key}")
 
 

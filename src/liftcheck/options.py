@@ -511,12 +511,16 @@ def _refuse_conflicts(options: Options) -> None:
             raise UsageError(f"{flag(first)} cannot go with {flag(second)}", "drop one of them")
     named = [agent for agent in options.agent if isinstance(agent, str)]
     if options.point_to_skill and not all(agent.startswith("python") for agent in named):
-        raise UsageError("--point-to-skill needs --cmd", "other agents load the subject themselves")
+        raise UsageError(
+            "--point-to-skill needs --cmd",
+            "leave it out, since other agents load the text themselves",
+        )
     if options.sandbox and any(
         map(callable, (*options.agent, options.user, options.editor, *options.judge))
     ):
         raise UsageError(
-            "a function in this process cannot be sandboxed", 'name it: "python:module:function"'
+            "a function in this process cannot be sandboxed",
+            'pass its name, as in "python:module:function"',
         )
     models = f"{options.agent} {options.judge} {options.editor}"
     if options.openai_api and "openai" not in models.lower():

@@ -49,7 +49,9 @@ def agent_specs(options: Options) -> list[AgentSpec]:
         )
     if options.model and chosen[0].model:
         message = f"--agent {options.agent[0]} cannot go with --model"
-        raise UsageError(message, "name the model once")
+        raise UsageError(
+            message, "name the model once, either after the agent's colon or with --model"
+        )
     return [
         replace(
             spec,
@@ -142,10 +144,14 @@ def _parsed(named: AgentChoice) -> AgentSpec:
     name = name.lower()
     if name == "acp":
         if not rest.strip():
-            raise UsageError(f'"{named}" is not complete', "add a command: 'acp:copilot --acp'")
+            raise UsageError(
+                f'the agent "{named}" is not complete', "add its command, as in 'acp:copilot --acp'"
+            )
         return AgentSpec(name, command=rest.strip())
     if name == "cmd" or (name == "python" and not rest):
-        raise UsageError(f'"{named}" is not complete', "use python:module:function, or --cmd")
+        raise UsageError(
+            f'the agent "{named}" is not complete', "use python:module:function, or --cmd"
+        )
     return AgentSpec(name, function=rest) if name == "python" else AgentSpec(name, rest or None)
 
 
@@ -207,5 +213,5 @@ def _load(entry_point: "EntryPoint") -> Any:
     except Exception as error:
         raise UsageError(
             f'the plugin "{entry_point.name}" ({entry_point.value}) failed to load: {error!r}',
-            "mend or uninstall its package",
+            "fix or uninstall its package",
         ) from error

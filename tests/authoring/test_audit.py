@@ -151,7 +151,7 @@ def test_a_dry_run_gives_one_total_and_spends_nothing(project, audit):
     done = project.liftcheck("audit", "--agent", AGENT, "--dry-run")
 
     assert "Cost likely $0.48; nine runs in ten stay within $0.96" in done.text
-    assert "No cases, and so no cost: bare." in done.text
+    assert "no cases, and so cost nothing: bare." in done.text
     assert len(liftcheck.load_run().trials()) == 24
 
 

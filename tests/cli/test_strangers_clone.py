@@ -77,7 +77,7 @@ def test_my_key_goes_to_the_repositorys_address_only_once_i_confirm_it(
         ({"liftcheck.toml": 'cluster = "THEIRS"'}, {"cmd": "cat"}, "--cluster"),
         ({"liftcheck.toml": 'out = "../beside"'}, {"cmd": "cat"}, "--out"),
         ({"liftcheck.toml": 'subject = "~/notes.md"'}, {"cmd": "cat"}, "--subject"),
-        ({}, {"cmd": "cat", "pass_env": "NOWHERE"}, "NOWHERE is not set"),
+        ({}, {"cmd": "cat", "pass_env": "NOWHERE"}, "NOWHERE, which is not set"),
         ({}, {"cmd": "cat", "pass_env": "NAME=value"}, "only the name"),
     ],
 )

@@ -27,7 +27,7 @@ from liftcheck.cli import app
         (["--baseline", "latest"], "there are no runs"),
         (["--subject", "nowhere"], "--subject nowhere does not exist"),
         (["--out", "skills/tidy/SKILL.md/out"], "cannot write to --out"),
-        (["--max-cost", "1"], "is unknown, so --max-cost cannot hold"),
+        (["--max-cost", "1"], "is unknown, so --max-cost cannot limit it"),
         (["nowhere"], "nowhere does not exist"),
     ],
 )

@@ -365,7 +365,7 @@ def test_a_test_that_passes_with_no_work_is_said(app):
     [
         ({"repo": {"path": ".", "ref": "0123456"}}, '"0123456" is not a commit'),
         ({"repo": {"path": ".", "ref": "--upload-pack=x"}}, "a commit, a tag or a branch"),
-        ({"repo": {"path": "nowhere"}}, "is no folder"),
+        ({"repo": {"path": "nowhere"}}, "is not a folder"),
         ({"repo": {"path": "../bin"}}, "not in a git repository"),
         ({"repo": {"url": "file:///nowhere/app.git"}}, "cannot be fetched"),
         ({"setup": "echo NO LOCK FILE >&2; exit 3"}, "exited with code 3: NO LOCK FILE"),
@@ -373,7 +373,7 @@ def test_a_test_that_passes_with_no_work_is_said(app):
         ({"setup": {"command": "sleep 60", "timeout": 0.2}}, "did not end within 0.2 s"),
         ({"test": "pytset -q"}, 'no command "pytset"'),
         ({"test_files": [{"from": "evals/hidden/gone.sh", "to": "a.sh"}]}, "gone.sh"),
-        ({"test_files": [{"from": "evals/hidden/check.sh", "to": "../a.sh"}]}, "no path inside"),
+        ({"test_files": [{"from": "evals/hidden/check.sh", "to": "../a.sh"}]}, "not a path inside"),
     ],
 )
 def test_bad_input_stops_the_run_before_any_call(app, keys, said):

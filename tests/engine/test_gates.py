@@ -15,9 +15,9 @@ import liftcheck
 @pytest.mark.parametrize(
     ("options", "idle"),
     [
-        ({"against": "none"}, "worse and regression cannot fire with one arm"),
+        ({"against": "none"}, "worse and regression cannot fail a run with one arm"),
         ({"runs": 3}, ""),
-        ({"runs": 1, "case": "case-1"}, "worse cannot fire"),
+        ({"runs": 1, "case": "case-1"}, "worse cannot fail a run"),
         ({}, ""),
     ],
 )

@@ -95,7 +95,7 @@ def test_several_suites_have_one_total_dry_or_real(project, run):
     forecast, real = run(**options, dry_run=True), run(**options, max_cost=30)
 
     assert "In all: 40 agent calls, cost $20.00." in stopped.text
-    assert "To finish is likely to cost $1.00 more, $21.00 in all." in stopped.text
+    assert "Finishing is likely to cost $1.00 more, $21.00 in all." in stopped.text
     assert "Cost likely $21.00; nine" in dry.text.partition("of 3 comparisons, in all.")[2]
     assert (real["calls"]["agent"], real["cost_usd"]) == (42, 21)
     assert (forecast["likely"]["agent_calls"], forecast["likely"]["cost_usd"]) == (42, 21)

@@ -393,7 +393,7 @@ def test_crashes_of_a_lone_arm_are_kept_and_no_other_arm_is_named(project, run):
 
     first, again = (run(cmd=agent.command, against="none", runs=1, jobs=1) for _ in range(2))
 
-    assert "crashed in 4 trials of the candidate. That" in warning(first, "uneven-crashes")
+    assert "crashed in 4 trials of the candidate. The" in warning(first, "uneven-crashes")
     assert (again["status"], again["calls"]["agent"]) == ("incomplete", 0)
 
 

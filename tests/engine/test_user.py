@@ -221,7 +221,7 @@ def test_defaults_hold_part_of_the_user_and_a_case_the_rest(project):
         ({"user": USER, "judge": {"statement": "Asks.", "turn": 0}}, "whole number from 1"),
         ({"user": USER, "call_order": ["a", {"tool": "b", "turn": 1}]}, 'takes "value"'),
         ({"user": {"gaol": "A chart."}}, 'unknown key "gaol"'),
-        ({"user": {"max_turns": 1}}, "the user never speaks"),
+        ({"user": {"max_turns": 1}}, "simulated user never speaks"),
         ({"user": {"max_turns": 1000}}, "from 1 to 100"),
     ],
 )

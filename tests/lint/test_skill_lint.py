@@ -82,7 +82,7 @@ def test_two_skills_of_one_name_are_named(project):
     [
         ("", ["tidi"], "unknown-name", "its skills: tidy"),
         ("", ["title"], "unknown-name", "--siblings"),
-        ("", [True, False], "never-passes", "opposite label"),
+        ("", [True, False], "never-passes", "expects the opposite"),
         ("disable-model-invocation: true", [True], "never-passes", "disable-model-invocation"),
     ],
 )

@@ -54,7 +54,7 @@ def test_a_run_with_nothing_to_compare_is_refused_with_the_reason(reviewing):
     identical = reviewing.review("--out", "review.html")
 
     assert (one_arm.code, identical.code) == (2, 2)
-    assert "one arm" in one_arm.err
+    assert "no baseline" in one_arm.err
     assert "identical outputs" in identical.err
 
 

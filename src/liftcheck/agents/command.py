@@ -119,7 +119,7 @@ class _CommandConversation(Conversation):
         if finished.flooded:
             size = limits.REPLY_BYTES // limits.MIB
             return TrialError(
-                "agent", f"the command {finished.failure} (a reply may be {size} MiB)"
+                "agent", f"the command {finished.failure} (the limit for a reply is {size} MiB)"
             )
         if finished.code == _BROKEN_PIPE and "|" in self._command:
             return None  # A filter such as `head` had read enough.

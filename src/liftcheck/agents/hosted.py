@@ -115,7 +115,7 @@ class HostedAgent:
         key = env.get(variable, "").strip()
         hint = f"set {variable} in the environment or in the repository's .env"
         if not (key.isascii() and key.isprintable()):
-            raise UsageError(f"{variable} holds a character that no key has", hint)
+            raise UsageError(f"{variable} holds a character that cannot be part of a key", hint)
         if self._is_unconfirmed and not self._payer:
             # With no key, the SDK would look for a login of the user's, and send that.
             key = _NO_KEY

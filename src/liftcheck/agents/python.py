@@ -32,7 +32,7 @@ from liftcheck.system.workspace import Workspace
 from liftcheck.text import encode_lossy, well_formed
 
 _HINT = "name it as python:module:function, where module.py is in the current folder"
-_SHAPE = 'it takes "reply", and optionally "tool_calls", "usage" and "model"'
+_SHAPE = 'return "reply", and optionally "tool_calls", "usage" and "model"'
 _CANNOT_CONFINE = (
     "--sandbox cannot confine a function that lives in this process; "
     "name it as python:module:function, or use --cmd"

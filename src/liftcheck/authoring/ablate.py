@@ -62,17 +62,23 @@ async def _parts(experiment: Experiment, against: str | None, *, trim: bool) -> 
     assert roles.agent
     parts: Divisible
     if against in ("none", "self"):
-        raise UsageError(f"ablate cannot search --against {against}", "name a git ref or a folder")
+        raise UsageError(
+            f"ablate has no old text to compare with under --against {against}",
+            "name a git ref or a folder",
+        )
     if against in (None, "without"):
         parts = Sections(suite, original)
     elif trim:
-        raise UsageError("--trim cuts sections, and --against searches hunks", "drop one of them")
+        raise UsageError(
+            "--trim cannot go with --against, which tests your edits and not sections",
+            "drop one of them",
+        )
     else:
         # Only the text is taken apart, so every arm runs today's command.
         abilities = replace(roles.agent.abilities, command_files=None)
         old = (await arms.pair(runner, suite, cases, against, abilities)).baseline
         if old is None or (original.subject and not old.subject):
-            message = f"the subject is new since {against}, so it has no hunks"
+            message = f"the subject is new since {against}, so there are no edits to test"
             raise UsageError(message, "leave out --against to search its sections")
         parts = Hunks(suite, old, original)
     if not parts.parts:
@@ -171,7 +177,7 @@ class _Ablater:
         unnoticed = [index for index in in_files if findings[index].finding == "unnoticed"]
         wasteful = [index for index in in_files if findings[index].finding == "wastes"]
         first = cut = parts.trimmable([*unnoticed, *wasteful], harmful)
-        why = "no section that may go is harmful or unnoticed"
+        why = "no section that can be cut was found to be harmful or unneeded"
         for risk in _TRIM_RISKS:
             if not cut:
                 break
@@ -306,11 +312,14 @@ class _Ablater:
             notices.append(Notice("errors", message))
         if not stopped and (unscored := self.method.unscored):
             message = (
-                f"No section can be called unnoticed, as {names(unscored)} had no score. "
-                "Mend that, or choose the other cases with --case."
+                f"No section can be called unnoticed, as {names(unscored)} had no score. Fix "
+                "that, or choose the other cases with --case."
             )
             notices.append(Notice("errors", message))
         if left_out := [case.id for case in self._experiment.cases if case.id not in self._cases]:
-            message = f"Left out, as they have no check that a cut could move: {names(left_out)}."
+            message = (
+                "These cases were left out, since cutting a section cannot change their score: "
+                f"{names(left_out)}."
+            )
             notices.append(Notice("not-run", message))
         return notices

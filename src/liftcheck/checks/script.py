@@ -174,4 +174,8 @@ def _ruled(name: str, passed: bool | None, reason: str) -> Finding:
     reason = well_formed(shortened(reason, _REASON))
     if passed is None:
         return Finding("error", f"{name} broke: {reason}")
-    return Finding("pass", reason) if passed else Finding("fail", reason or f"{name} said no")
+    return (
+        Finding("pass", reason)
+        if passed
+        else Finding("fail", reason or f"{name} failed, and gave no reason")
+    )

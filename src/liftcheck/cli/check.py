@@ -99,7 +99,7 @@ def _lines(agent: "AgentStatus") -> Iterator[str]:
         rates = f", ${price.input:g} in and ${price.output:g} out a million tokens" if price else ""
         yield f"  Model: {agent.model}{rates}"
     elif agent.installed and agent.tested_version:
-        yield "  Model: the program picks one; --model pins it"
+        yield "  Model: the program picks one, unless you give --model"
     yield from (f"  Problem: {problem}" for problem in agent.problems)
     yield from (f"  Warning: {warning}" for warning in agent.warnings)
     yield ""

@@ -132,7 +132,9 @@ def _print_draft(draft: "CaseDraft") -> None:
     except OSError as error:
         message = f"cannot write {draft.own_file}: {error.strerror}"
         raise UsageError(message, "print the draft without >>, and paste it in") from error
-    output.say(f"No case can be appended to {draft.file.name}, so it is in {draft.own_file}")
+    output.say(
+        f"The case cannot be appended to {draft.file.name}, so it was saved as {draft.own_file}"
+    )
 
 
 def _prints_into(file: Path) -> bool:

@@ -102,8 +102,8 @@ def report(run: str | None, format: str | None, out: Path | None, **options: Any
                 _write(ablation.html(record), out, opens=options["open"])
             return
         output.say(
-            "warning: the latest command was ablate, whose only report is HTML. "
-            "Taking the latest run instead."
+            "warning: the latest command was ablate, whose only report is HTML. This is the "
+            "latest run instead."
         )
     elif run and _holds_ablation(Path(run)):
         output.say(f"warning: the latest result there is an ablation: {Path(run, 'report.html')}")

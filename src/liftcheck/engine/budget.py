@@ -258,8 +258,8 @@ class Budget:
         if self.is_chosen and self._unpriced >= _MOST_UNPRICED and self._max_calls is None:
             models = ", ".join(sorted(self.unpriced_models))
             return (
-                f"{self._unpriced} calls gave no cost, so --max-cost needs --max-trials too; "
-                f"or {GIVE_A_PRICE}{models and f' (for {models})'}"
+                f"{self._unpriced} calls reported no cost, so --max-cost cannot limit them; add "
+                f"--max-trials N, or {GIVE_A_PRICE}{models and f' (for {models})'}"
             )
         if self.spent + sum(prices) <= self.limit + _ROUNDING and not self.spent >= self.limit > 0:
             return None

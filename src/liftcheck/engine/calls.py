@@ -190,7 +190,10 @@ class RetryingAgent:
             return
         cause = one_line(self._masker.mask(outcome.cause), 600)
         if outcome.kind == "setup" and failures.is_usage_limit(outcome.cause):
-            self.stop(f"the {self._role} is at a limit that must reset or be raised first: {cause}")
+            self.stop(
+                f"the {self._role} has reached a usage limit, which has to reset or be raised: "
+                f"{cause}"
+            )
             return
         if times := self._errors.failed(number, _BY_KIND_OF_ERROR.get(outcome.kind, _OTHER_ERRORS)):
             self.stop(f"the {self._role} failed {times} times in a row: {cause}")

@@ -167,7 +167,7 @@ class Checkouts:
         try:
             self.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
-            message = f"coding tasks are prepared in {self.cache}: {error.strerror}"
+            message = f"cannot prepare coding tasks in {self.cache}: {error.strerror}"
             raise UsageError(
                 message, "set XDG_CACHE_HOME to a folder that can be written"
             ) from None
@@ -233,7 +233,10 @@ class Checkouts:
         seconds = setup.timeout or limits.SETUP_SECONDS
         done = await workspace.run_shell(setup.command, workspace.lasting_environment(), seconds)
         if done.stopped:
-            ended, hint = f"did not end within {seconds:g} s", "give it {command, timeout}"
+            ended, hint = (
+                f"did not end within {seconds:g} s",
+                "allow it more time, as in setup: {command: ..., timeout: 20m}",
+            )
         elif done.code:
             ended = f"exited with code {done.code}"
             hint = (
@@ -253,7 +256,7 @@ class Checkouts:
             try:
                 passes.append(await check.rule.passes_untouched(case, isolation, self.ready))
             except OSError as error:
-                hint = "mend that, and run again"
+                hint = "fix that, and run again"
                 if isinstance(error, MissingProgramError):
                     hint = "install it in `setup`, and name it by its path there"
                 message = f"the test cannot start: {error}"
@@ -336,11 +339,11 @@ def _holds(path: str, sought: bytes) -> bool:
 
 def _notices(left_out: list[str], passing: list[str]) -> Iterator[Notice]:
     if left_out:
-        said = "Trials start without these, which hold the subject or are submodules"
+        said = "These files were left out of the trials, as they hold your text or are submodules"
         yield Notice("left-out-of-repo", f"{said}: {names(left_out)}.")
     if passing:
         yield Notice(
             "never-fails",
-            f"The test passes before the agent has done anything in: {names(passing)}."
-            " Name a commit from before the fix, or mark the case `role: guard`.",
+            f"In {names(passing)}, the test passes before the agent has done anything. Name a "
+            "commit from before the fix, or mark the case `role: guard`.",
         )

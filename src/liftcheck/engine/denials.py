@@ -51,8 +51,8 @@ class Denials:
     def _stop_if_hopeless(self) -> None:
         if self._first_denied == _FIRST_TRIALS < self._started:
             why = (
-                f"the first {_FIRST_TRIALS} trials failed after the agent was refused a tool; "
-                f"add --allow-tools {','.join(self._tools())}, or run again to go on without"
+                f"the first {_FIRST_TRIALS} trials failed after the agent was refused a tool; add "
+                f"--allow-tools {','.join(self._tools())}, or run again to go on without that"
             )
             self._bill.refuse((), why)
 

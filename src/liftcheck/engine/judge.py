@@ -122,8 +122,8 @@ class Judge:
         self._unreadable += not was_read
         if self._unreadable >= _HOPELESS_AFTER and not self._was_read:
             self.model.agent.stop(
-                f"the judge gave no verdict on any of its first {_HOPELESS_AFTER} statements, "
-                "so it may be too weak a model"
+                f"the judge gave no verdict on any of its first {_HOPELESS_AFTER} statements, so "
+                "its model may be too weak; name another with --judge"
             )
 
 

@@ -144,7 +144,7 @@ def _model(runner: Runner, purpose: str, agent: RetryingAgent, tries: int) -> Mo
 
 def _refuse_unknown_price(runner: Runner, who: str) -> None:
     """Refuses a --max-cost that cannot hold, unless --max-trials limits the calls."""
-    message = runner.masker.mask(f"the price of {who} is unknown, so --max-cost cannot hold")
+    message = runner.masker.mask(f"the price of {who} is unknown, so --max-cost cannot limit it")
     if runner.options.max_trials is None and not runner.options.dry_run:
         raise UsageError(message, f"{GIVE_A_PRICE}, or limit the run with --max-trials")
     runner.progress.say(f"Note: {message}; only --max-trials can limit its calls.")

@@ -183,7 +183,7 @@ class _RunOnWorker:
             twin = recipe.create(replace(spec, env=shared))
         if twin.identity != recipe.identity:
             raise UsageError(
-                "a worker's agent differs from the command's",
+                "the agent on a worker differs from the one on this machine",
                 "install the same versions, with the same settings and variables, on every machine",
             )
         executor = LocalExecutor(agent, self._checkouts.ready)

@@ -43,8 +43,10 @@ def read_session(session: str, file: str, problems: list[Problem]) -> tuple[Mess
             if event.type in ("user", "assistant") and not event.is_sidechain:
                 spoken.append((event.type, msgspec.convert(event.message, _SessionMessage).blocks))
         except (msgspec.MsgspecError, RecursionError) as error:
-            message = f"the line is no event of a Claude Code session: {error}"
-            problems.append(Place(file, number).error("syntax", message, "keep one event a line"))
+            message = f"the line is not an event of a Claude Code session: {error}"
+            problems.append(
+                Place(file, number).error("syntax", message, "put each event on a line of its own")
+            )
             return ()
     if not spoken:
         message, hint = "the history holds no turn", "copy a session's .jsonl from Claude Code"

@@ -78,8 +78,13 @@ def _at(given: Path, readers: Sequence[Reader], search: Search) -> list[Loaded]:
     if unread:
         errors = (structs.replace(problem, code="no-suite", severity="error") for problem in unread)
         return [*results, Loaded(problems=tuple(errors))]
-    message = "no suite found here" if path.is_dir() or start != path else "this file is no suite"
-    hint = "liftcheck init writes one; a suite is evals/cases.yaml, evals.json or case folders"
+    message = (
+        "no suite found here" if path.is_dir() or start != path else "this file is not a suite"
+    )
+    hint = (
+        "write one with `liftcheck init`, or name an evals/cases.yaml, an evals.json or a folder "
+        "of cases"
+    )
     return [*results, Loaded(problems=(Place(shown(path)).error("no-suite", message, hint),))]
 
 

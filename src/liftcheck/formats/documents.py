@@ -218,7 +218,7 @@ def _json_problem(error: json.JSONDecodeError, file: str, first_line: int) -> Pr
     text, position = error.doc, error.pos
     comma = _TRAILING_COMMA.match(text, max(text.rfind(",", 0, position + 1), 0))
     cause = error.msg.removesuffix(" at").removesuffix(" starting")
-    hint = f"mend the quote, comma or bracket at or before column {error.colno}"
+    hint = f"fix the quote, comma or bracket at or before column {error.colno}"
     if comma and comma.end() > position:
         cause, hint, position = "a comma follows the last item", "remove it", comma.start()
     elif text.startswith(("//", "/*", "#"), position):

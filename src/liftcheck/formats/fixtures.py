@@ -136,7 +136,7 @@ class Fixtures:
         except (OSError, RuntimeError) as error:
             cause = error.strerror if isinstance(error, OSError) else "its links form a loop"
             message = f"fixture {quoted(shown(path), 200)} cannot be read: {cause}"
-            problems.append(place.error("missing-fixture", message, "mend the path or the link"))
+            problems.append(place.error("missing-fixture", message, "fix the path or the link"))
         return None
 
     def stage(
@@ -169,7 +169,7 @@ class Fixtures:
         if not path.is_relative_to(self._top) and not path.is_relative_to(self._root):
             return _outside(wanted.typed, wanted.place)
         message = f"fixture {quoted(wanted.typed, 200)} does not exist"
-        hint = f"add it, or mend the path, which starts from {quoted(shown(base), 200)}"
+        hint = f"add it, or fix the path, which starts from {quoted(shown(base), 200)}"
         return wanted.place.error("missing-fixture", message, hint)
 
     def _neutral(self, path: Path) -> str:
@@ -191,7 +191,9 @@ class Fixtures:
             raise SuiteError([_outside(shown(path), place)])
         if not self._suite_files.isdisjoint((real, *real.parents)):
             message = f"fixture {quoted(shown(path), 200)} is part of the suite"
-            hint = "no arm may see checks or references; keep fixtures in evals/fixtures/"
+            hint = (
+                "keep fixtures in evals/fixtures/, since the agent must not see checks or answers"
+            )
             raise SuiteError([place.error("suite-as-fixture", message, hint)])
         if real in above or len(above) > limits.NESTING_DEPTH:
             raise RuntimeError
@@ -258,4 +260,10 @@ def _too_large(path: Path, place: Place) -> SuiteError:
         f"fixture {quoted(shown(path), 200)} is past the limit of {limits.KEPT_FILES:,} files or"
         f" {limits.FIXTURE_BYTES // limits.MIB} MiB ({_SUITE_BYTES // limits.MIB} MiB a suite)"
     )
-    return SuiteError([place.error("too-large", message, "trim it, or make it in a scaffold")])
+    return SuiteError(
+        [
+            place.error(
+                "too-large", message, "make it smaller, or create it with a `scaffold` script"
+            )
+        ]
+    )

@@ -38,7 +38,7 @@ class TextFiles:
         folders = [path.parent for path in beside if path.parent not in (self._home, *self._bases)]
         if any(os.path.isdir(f) and f.name not in FIXTURE_FOLDERS for f in folders):  # noqa: PTH112
             message = f"{quoted(typed, 200)} names a file that does not exist"
-            problems.append(node.place.error("missing-file", message, "add it, or mend the path"))
+            problems.append(node.place.error("missing-file", message, "add it, or fix the path"))
         return node
 
     def _is_beside_suite(self, path: Path) -> bool:

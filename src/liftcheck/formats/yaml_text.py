@@ -46,7 +46,7 @@ _HINTS = {
     "unknown escape": "use single quotes, in which a backslash is itself",
     "cannot start any token": "indent with spaces, and quote text that starts with ` @ or %",
     "tab character": "indent with spaces, not tabs",
-    "alphabetic or numeric": f"a leading * or & is YAML's own; {_QUOTE_IT}",
+    "alphabetic or numeric": f"YAML gives a leading * or & a special meaning; {_QUOTE_IT}",
     "end of stream": "close the quote",
     "expected ',' or": "close the bracket, and put items that hold , [ ] { or } in quotes",
 }
@@ -138,7 +138,9 @@ class _Composer:
         if event.style or event.tag == "tag:yaml.org,2002:str":
             return Node(text, file, line, text)
         if cut := _NUMBER_AS_COMMENT.match(self._text, event.end_mark.index):
-            message = f"YAML drops all from {quoted(cut[0].strip())} on as a comment"
+            message = (
+                f"YAML takes {quoted(cut[0].strip())} for the start of a comment, and drops it"
+            )
             hint = "put the value in quotes"
             self._problems.append(Place(file, line).warning("cut-by-comment", message, hint))
         if (value := _typed(text)) is None:
@@ -148,7 +150,7 @@ class _Composer:
     def _alias(self, name: str, line: int) -> None:
         tree, node = self._tree, self._anchors.get(name)
         if node is None or any(node is parent for parent in tree.open):
-            message = f"the alias *{name} refers to no finished value"
+            message = f"the alias *{name} refers to no earlier value"
             hint = f"mark one above with &{name}, or put text that starts with * in quotes"
             raise tree.refusal(line, "syntax", message, hint)
         nodes, depth, characters = self._weigh(node)
@@ -184,7 +186,7 @@ class _Composer:
         merged = node.value.pop("<<")
         for other in merged.items or [merged]:
             if other.mapping is None:
-                message = f"<< merges a mapping, not {other.describe()}"
+                message = f"<< can only merge a mapping, not {other.describe()}"
                 raise self._tree.refusal(other.line, "syntax", message, "write <<: *name")
             for key, value in other.mapping.items():
                 if node.value.setdefault(key, value) is value:

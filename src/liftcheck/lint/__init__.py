@@ -74,7 +74,9 @@ def notices(
 
 def unfilled_notice(cases: Sequence[Case]) -> Notice:
     ids = _some([case.id for case in cases])
-    return Notice("unfilled", f"Not run, as each still holds a TODO from `init`: {ids}.")
+    return Notice(
+        "unfilled", f"These cases were not run, as each still holds a TODO from `init`: {ids}."
+    )
 
 
 def _gaps(suite: Suite, subject: Subject | None) -> list[Notice]:
@@ -85,20 +87,23 @@ def _gaps(suite: Suite, subject: Subject | None) -> list[Notice]:
     gaps = []
     if not any(map(_is_control, cases)):
         message = (
-            "The suite has no control, so a change that overcorrects would go unseen."
-            " Add a case of ordinary work with `role: control`."
+            "No case checks that your text leaves ordinary work alone. Add one with `role: "
+            "control`."
         )
         gaps.append(Notice("no-controls", message))
     if unsourced := [case.id for case in cases if not case.source]:
         message = (
-            f"No `source` says where these cases came from: {_some(unsourced)}."
-            " Cases from real use tell more than invented ones."
+            "Cases from real use tell more than invented ones. Say under `source` where these "
+            f"came from: {_some(unsourced)}."
         )
         gaps.append(Notice("no-source", message))
     exercised = {rule.lower() for case in suite.cases for rule in case.rules}
     declared = subjects.rule_ids(subject) if subject else {}
     if idle := [rule for rule in declared if rule.lower() not in exercised]:
-        message = f"No case lists these rules of the subject under `rules`: {_some(idle)}."
+        message = (
+            f"No case tests these rules of your text: {_some(idle)}. Add one, and list them under "
+            "its `rules`."
+        )
         gaps.append(Notice("unexercised-rules", message))
     return gaps
 
@@ -131,7 +136,7 @@ def _unknown_rules(suite: Suite, subject: Subject) -> Iterator[Problem]:
         for rule in case.rules:
             if rule.lower() not in known:
                 known.add(rule.lower())
-                message = f"case {quoted(case.id)} exercises {quoted(rule)}, which is no rule"
+                message = f"case {quoted(case.id)} names an unknown rule, {quoted(rule)}"
                 hint = f"the subject's rules are {_some(list(declared))}"
                 yield case.place.warning("unknown-name", message, hint)
 

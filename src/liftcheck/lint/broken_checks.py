@@ -35,11 +35,11 @@ def blockers(suite: Suite) -> list[Problem]:
     for case in suite.cases:
         for check in case.checks:
             if why := _schema_problem(check):
-                hint = "mend it; the keywords are those of JSON Schema"
+                hint = "fix it; the keywords are those of JSON Schema"
                 problems.append(check.place.error("bad-value", f"json_schema: {why}", hint))
             elif isinstance(check.rule, checks.Script) and (name := _missing_script(check.rule)):
                 message = f"the script {quoted(name, 200)} does not exist"
-                hint = "add it, or mend the path, which starts from the folder that holds evals/"
+                hint = "add it, or fix the path, which starts from the folder that holds evals/"
                 problems.append(check.place.error("missing-file", message, hint))
             elif isinstance(check.rule, checks.Script) and (name := _not_executable(check.rule)):
                 message = f"the script {quoted(name, 200)} is not executable"
@@ -60,7 +60,9 @@ def label_problems(suite: Suite) -> Iterator[Problem]:
                 key = (case.agent_input.prompt.strip(), rule.skill)
                 other, fires = wanted.setdefault(key, (case, rule.expected))
                 if fires != rule.expected and other.agent_input == case.agent_input:
-                    message = f"case {quoted(other.id)} has the same prompt and the opposite label"
+                    message = (
+                        f"case {quoted(other.id)} has the same prompt, and expects the opposite"
+                    )
                     yield check.place.warning("never-passes", message, "keep one of the two")
                 elif rule.winner:
                     other, winner = winners.setdefault(key[0], (case, rule.winner))
@@ -77,7 +79,7 @@ def label_problems(suite: Suite) -> Iterator[Problem]:
                 )
                 if twin := next(twins, None):
                     message = f"the labels {quoted(rule.expected)} and {quoted(twin)} read the same"
-                    yield check.place.warning("never-fails", message, "spell them apart")
+                    yield check.place.warning("never-fails", message, "rename one of them")
 
 
 def absent_fixtures(suite: Suite) -> Iterator[Problem]:
@@ -87,7 +89,7 @@ def absent_fixtures(suite: Suite) -> Iterator[Problem]:
         if (mention := UNDER_FIXTURES.search(prompt)) and not _fills_its_folder(case):
             path = prompt[mention.start() :].split()[0].rstrip(".,`'\")")
             message = f"case {quoted(case.id)} names {quoted(path)}, which the agent does not get"
-            yield case.place.warning("missing-fixture", message, "add the file, or mend the path")
+            yield case.place.warning("missing-fixture", message, "add the file, or fix the path")
 
 
 def _fills_its_folder(case: Case) -> bool:
@@ -233,17 +235,17 @@ def answer_problems(case: Case) -> list[Problem]:
     name = f"case {quoted(case.id)}"
     if case.input is not None and _wants_input_back(case) and (why := _failures(case, case.input)):
         message = f"{name} wants its input back unchanged, but the input fails {why}"
-        return [case.place.error("reference-fails", message, "mend the input or that check")]
+        return [case.place.error("reference-fails", message, "fix the input or that check")]
     problems = []
     for check in case.checks:
         if check.turn is not None:
             continue
         if isinstance(check.rule, checks.Equals) and (why := _failures(case, check.rule.text)):
             message = f'{name} can never pass: the text under "equals" fails {why}'
-            return [check.place.error("never-passes", message, "mend that text or that check")]
+            return [check.place.error("never-passes", message, "fix that text or that check")]
     if case.reference is not None and (why := _failures(case, case.reference)):
         message = f"the reference of {name} fails {why}"
-        hint = "mend the reference, or the check if it refuses a good answer"
+        hint = "fix the reference, or the check if it refuses a good answer"
         problems.append(
             (case.reference_place or case.place).error("reference-fails", message, hint)
         )
@@ -280,7 +282,10 @@ def host_tests(case: Case) -> list[Problem]:
     for check in case.checks:
         command = check.rule.target if isinstance(check.rule, checks.Script) else ""
         if (runner := _TEST_RUNNER.search(command)) and "LIFTCHECK_FILES" not in command:
-            message = f"a script runs in your own repository, so `{runner[1]}` tests that"
-            hint = 'to test the agent\'s work, write "test" in place of "script"'
+            message = (
+                f"a script runs in your own repository, so `{runner[1]}` would not see the "
+                "agent's work"
+            )
+            hint = 'write "test" in place of "script"'
             problems.append(check.place.warning("script-tests-host", message, hint))
     return problems

@@ -76,8 +76,8 @@ def problems(suite: Suite, subject: Subject | None) -> list[Problem]:
         name = f"case {quoted(case.id)}"
         if case.id in examples:
             what, file = examples[case.id]
-            message = f"{name} is a worked example: its {what} stands in {file}"
-            hint = "write a case that the subject has not seen, or set worked_example: true"
+            message = f"{name} is a worked example: its {what} is also in {file}"
+            hint = "write a case that your text does not give away, or set worked_example: true"
             warnings.append(case.place.warning("worked-example", message, hint))
         elif not case.worked_example and (repeated := copies.paragraph_in(case)):
             file, run = repeated
@@ -174,7 +174,7 @@ def _answer_in_prompt(case: Case) -> Iterator[Problem]:
     asked = case.agent_input.prompt.removesuffix(given) if given else case.agent_input.prompt
     if _holds(words_of(asked), answer):
         message = f"the prompt of case {quoted(case.id)} holds its own reference answer"
-        hint = "take the answer out, since any arm can copy it"
+        hint = "take the answer out, since the agent can copy it"
         yield case.place.warning("answer-in-prompt", message, hint)
 
 

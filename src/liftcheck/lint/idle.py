@@ -24,10 +24,11 @@ def met_by_fixtures(case: Case) -> Iterator[Problem]:
         return
     for check in met:
         message = (
-            f"case {quoted(case.id)} passes {quoted(check.name)} by its own files, "
-            "before the agent has done anything"
+            f"case {quoted(case.id)} passes {quoted(check.name)} before the agent has done anything"
         )
-        hint = "check for what the work changes, or mark a case that keeps a file `role: guard`"
+        hint = (
+            "check for what the work changes, or add `role: guard` if the file has to stay as it is"
+        )
         # A check on the reply can still fail the case, though not for work left undone.
         report = check.place.warning if unmet else check.place.error
         yield report("never-fails", message, hint)

@@ -103,7 +103,7 @@ def problems_at(path: Path) -> Iterator[Problem]:
 def frontmatter_problems(skill: Skill) -> Iterator[Problem]:
     """Warns of faults in the frontmatter, which some agents forgive and others refuse."""
     for key, fault, hint in _faults(skill):
-        message = f"{fault}, against the Agent Skills specification"
+        message = f"{fault}, which breaks the Agent Skills specification"
         yield skill.front.key_place(key).warning("skill-frontmatter", message, hint)
     description, summary = skill.text("description"), skill.summary
     if len(description) > _DESCRIPTION:
@@ -182,7 +182,7 @@ def _faults(skill: Skill) -> Iterator[tuple[str, str, str]]:
         yield (
             "name",
             "there is no frontmatter",
-            "open with name and description between lines of ---",
+            "start the file with name and description between two lines of ---",
         )
         return
     meant = {near: key for key in front.mapping if (near := closest(key, _KEYS)) and near != key}

@@ -25,7 +25,10 @@ _SETTINGS_FILE = re.compile(
 )
 _SKILL_FILE = re.compile(r"(skills/[^/]+/)?SKILL\.md")
 _SHELVED_SKILL_FILE = re.compile(r"(skills/)?[^/]+/SKILL\.md")
-_LOAD_IT = "it is a neighbour: run with --siblings, or set siblings = true in liftcheck.toml"
+_LOAD_IT = (
+    "it is another skill of this repository: run with --siblings, or set siblings = true in "
+    "liftcheck.toml"
+)
 
 # A statement as short as this may stand in any text.
 _STATEMENT_CHARACTERS = 25
@@ -96,10 +99,12 @@ def _skill_problems(suite: Suite, subject: Subject, around: skills.Neighbours) -
                 typed = case.agent_input.prompt.lstrip().startswith(("/", "$"))
                 if wanted and unlisted.issuperset(wanted) and not typed:
                     message = (
-                        f"{quoted(wanted[0])} has disable-model-invocation, so Claude Code never"
-                        " picks it, and a label that wants it to fire can never pass"
+                        f"{quoted(wanted[0])} has disable-model-invocation, so Claude Code never "
+                        "picks it, and a case that expects it to load can never pass"
                     )
-                    yield check.place.warning("never-passes", message, "drop the key or the label")
+                    yield check.place.warning(
+                        "never-passes", message, "remove that key, or the case"
+                    )
                     return
 
 
@@ -181,7 +186,7 @@ def free_lifts(suite: Suite, subject: Subject) -> Iterator[Problem]:
         if (mention := skill.search(_request(case.input_for(has_subject=False).prompt, case.input)))
     ]
     hint = "ask as a user would, or compare with an older version through --against"
-    yield from _once(told, "prompt-names-skill", 'the "without" arm has no such skill', hint)
+    yield from _once(told, "prompt-names-skill", "the baseline has no such skill", hint)
     own = [
         file.path for file in subject.files if PurePosixPath(file.path).parent.name in _OWN_FOLDERS
     ]
@@ -191,8 +196,11 @@ def free_lifts(suite: Suite, subject: Subject) -> Iterator[Problem]:
         for check in counted
         if (part := _part_asked_for(check, skill, own))
     ]
-    hint = "check the result instead; `triggers` and `arm: with-only` are shown but are no lift"
-    yield from _once(asked, "free-lift", 'the "without" arm cannot pass that', hint)
+    hint = (
+        "check the result instead, or use `triggers` or `arm: with-only`, which do not count in "
+        "the lift"
+    )
+    yield from _once(asked, "free-lift", "the baseline cannot pass that without the skill", hint)
     yield from _answer_keys(counted, subject)
 
 
@@ -244,7 +252,7 @@ def _answer_keys(counted: list[Check], subject: Subject) -> Iterator[Problem]:
         text = file.text
         if held := [statement for statement in statements if statement in text]:
             message = f"{file.path} holds {count(len(held), 'assertion')} of the suite"
-            hint = "the agent with the subject can read it there, so move it into evals/"
+            hint = "move it into evals/, where the agent cannot read it"
             yield judged[held[0]].place.warning("answer-key-in-subject", message, hint)
             return
 

@@ -28,8 +28,8 @@ class BlindReview:
         ]
         if not self.reviews:
             raise UsageError(
-                f"run {self.run} has one arm, and a review compares two",
-                "run it again with --against without, a git ref or a folder",
+                f"run {self.run} has no baseline, so a review has nothing to compare",
+                "run it again with --against without, or --against HEAD",
             )
         self.reviews += list(pairs.between_candidates(self.reviews))
         self._kept = answers.AnswerStore(store)

@@ -216,7 +216,10 @@ def _lines(tally: Tally) -> Iterator[str]:
     if not tally.reviewers:
         return
     if tally.masked:
-        yield f"In {names(tally.masked)}, what would give the arm away was masked."
+        yield (
+            f"In {names(tally.masked)}, words that would show which output had your text were "
+            "masked."
+        )
     yield f"{count(len(tally.reviewers), 'reviewer')}: {names(tally.reviewers)}."
     if tally.provisional:
         yield f"Fewer than {ENOUGH_REVIEWERS} have answered {count(tally.pairs_short, 'pair')}."

@@ -60,7 +60,7 @@ async def changes(
     # What others changed on `ref` in the meantime is not this branch's to pay or to answer for.
     if git and (fork := git.fork_point(ref)):
         ref, since = fork, f"this branch left {ref}"
-    unchanged = Changes((), (), f"neither the subject nor a case changed since {since}")
+    unchanged = Changes((), (), f"neither the text nor a case has changed since {since}")
     if (
         suite_count > _FEW_SUITES
         and git
@@ -238,7 +238,9 @@ def _touched_rules(suite: Suite, before: Arm, now: Arm) -> set[str]:
         raise _CannotTellError(f"{_listed(sorted({name for name, _ in other}))} changed")
     named = {sections.rule_key(rule) for case in suite.cases for rule in case.rules}
     if not named:
-        raise _CannotTellError("the subject changed, and no case names its `rules`")
+        raise _CannotTellError(
+            "the text changed, and no case says under `rules` which part it tests"
+        )
     keys = _changed_rules(_sections(before), _sections(now), named)
     return {rule for case in suite.cases for rule in case.rules if sections.rule_key(rule) in keys}
 
@@ -250,7 +252,7 @@ def _changed_rules(old: list[Passage], new: list[Passage], named: set[str]) -> s
         raise _CannotTellError(f"{_listed(added)} is new, and may bear on any case")
     differing = [place for place in before if before[place] != after.get(place)]
     if not differing or list(after) != [place for place in before if place in after]:
-        raise _CannotTellError("the subject's sections were moved or respaced")
+        raise _CannotTellError("sections of the text were moved, or only its spacing changed")
     rules = {place: _rules_of(before[place], after.get(place), named) for place in differing}
     if bare := [f'"{before[place].title}"' for place in differing if not rules[place]]:
         raise _CannotTellError(f"{_listed(bare)} changed, and no case names a rule from there")

@@ -36,7 +36,7 @@ def _live_problems(suite: Suite, tools: list[Tool]) -> Iterator[Problem]:
         return
     place = suite.tools.place
     if suite.tools.live and suite.tools.how == "file":
-        message = "`live` needs a server to call, and these tools come from a file"
+        message = "`live` needs a server to call, but these tools come from a file"
         yield place.error("missing-key", message, "use `command` or `url`, or a mock")
     for name in suite.tools.live:
         if not _named(name, tools):

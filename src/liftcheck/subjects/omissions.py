@@ -98,13 +98,13 @@ def _steps(path: Path, folder: Path) -> tuple[str, ...]:
 
 def _cause(path: Path, folder: Path, tree: Tree) -> tuple[str, str]:
     if not path.exists():
-        return "it is a link to nothing", "mend the link"
+        return "it is a link to nothing", "fix the link"
     if not tree.holds(path):
         return "it leads outside the repository", "copy it in"
     if not path.is_relative_to(folder):
         return "it lies outside the subject's folder", "link it from inside, or test the plugin"
     if path.is_file() and is_result(path):
-        return "it reads like a suite or a run's results", "if it is none, save it as a .md page"
+        return "it reads like a suite or a run's results", "if it is neither, save it as a .md page"
     return "git ignores it, or it leads to a folder that is left out", "commit it there"
 
 

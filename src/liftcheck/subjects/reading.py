@@ -46,7 +46,7 @@ def read_skill(suite: Suite, env: Mapping[str, str]) -> Subject:
     assert subject is not None
     if not any(file.path == "SKILL.md" for file in subject.files):
         place = Place(shown(text_path(suite)))
-        raise SuiteError([place.error("subject-missing", "SKILL.md cannot be read", "mend it")])
+        raise SuiteError([place.error("subject-missing", "SKILL.md cannot be read", "fix it")])
     return subject if subject.kind == "skill" else _skill(subject.files, text_path(suite).name)
 
 
@@ -103,7 +103,9 @@ def read_files(suite: Suite, tree: Tree, env: Mapping[str, str]) -> Subject | No
     place = Place(shown(suite.subject))
     main = marker(path)
     if main is None:
-        message = "this is no skill, plugin or instruction file" if path.exists() else "not found"
+        message = (
+            "this is not a skill, plugin or instruction file" if path.exists() else "not found"
+        )
         hint = "give a folder with SKILL.md or .claude-plugin/plugin.json, or a file like AGENTS.md"
         raise SuiteError([place.error("subject-missing", message, hint)])
     _require_inside(main, tree, place)
@@ -125,7 +127,7 @@ def read_files(suite: Suite, tree: Tree, env: Mapping[str, str]) -> Subject | No
         files = _folder(suite, tree, working, main, place, env)
     except OSError as error:
         message = f"{error.filename} cannot be read: {error.strerror}"
-        raise SuiteError([place.error("unreadable", message, "mend or move it")]) from None
+        raise SuiteError([place.error("unreadable", message, "fix or move it")]) from None
     subject = _of_folder(suite, "skill" if main == path / "SKILL.md" else "plugin", files)
     pages = pages_of(subject)
     for file in (*pages.main, *pages.named):

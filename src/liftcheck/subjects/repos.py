@@ -90,7 +90,7 @@ def repo_files(
     kept = tuple(e for e in entries.values() if e.kind == "blob" and not _under(e.name, hidden))
     if not kept:
         message = f"{repo.ref} has no files in {_name(repo)}, apart from the suite and the subject"
-        raise SuiteError([repo.place.error("bad-repo", message, "commit them, or mend the path")])
+        raise SuiteError([repo.place.error("bad-repo", message, "commit them, or fix the path")])
     present = {str(step) for name in entries if _under(name, own) for step in _steps(name)}
     left_out = sorted(name for name in own & present if not _under(posixpath.dirname(name), own))
     readmes = tuple(name for name in left_out if name.upper().startswith("README."))
@@ -134,7 +134,7 @@ def _local(repo: Repo, path: Path, env: Mapping[str, str]) -> tuple[Git, str]:
     trees = [e.hash for e in git.entries(commit, [folder], deep=False) if e.kind == "tree"]
     if path != top and not trees:
         message = f"{repo.ref} has no folder {folder}"
-        raise SuiteError([repo.place.error("bad-repo", message, "commit it, or mend the path")])
+        raise SuiteError([repo.place.error("bad-repo", message, "commit it, or fix the path")])
     return git, commit if path == top else trees[0]
 
 
@@ -164,7 +164,7 @@ def _fetched(repo: Repo, cache: Path, env: Mapping[str, str]) -> tuple[Git, str]
     if commit := git.lookup(repo.ref) or git.lookup(f"origin/{repo.ref}"):
         return git, commit
     message = f'"{repo.ref}" is not a commit, branch or tag of {_name(repo)}'
-    raise SuiteError([repo.place.error("bad-repo", message, "push it there, or mend the ref")])
+    raise SuiteError([repo.place.error("bad-repo", message, "push it there, or fix the ref")])
 
 
 def _name(repo: Repo) -> str:

@@ -246,7 +246,7 @@ def _toolset(reply: Any, source: Source, place: Place) -> Toolset:
 
 
 def _invalid(place: Place, message: str) -> SuiteError:
-    hint = 'a tools/list reply reads {"tools": [{"name", "description", "inputSchema"}]}'
+    hint = 'write it as a reply to tools/list: {"tools": [{"name", "description", "inputSchema"}]}'
     return SuiteError([place.error("bad-value", message, hint)])
 
 

@@ -72,7 +72,7 @@ class Versions:
         has_text = bool(suite.subject or suite.instructions)
         if not has_text and not suite.tools:
             raise NoOldVersion(
-                f'the suite has no subject to fetch from "{ref_or_folder}"',
+                f'the suite has no text under test to look for in "{ref_or_folder}"',
                 "name one with --subject, or in the suite: `subject`, `instructions` or `tools`",
             )
         subject = await self._old_subject(suite, ref_or_folder) if has_text else None
@@ -181,7 +181,7 @@ class Versions:
         if repository_top(working.working) is None:
             raise NoOldVersion(
                 f'"{ref}" is not a folder, and {shown(working.working)} is not in a git repository',
-                "commit the old text to one, or give a folder that holds it",
+                "commit the old text to a git repository, or give a folder that holds it",
             )
         return self.git(working.working).commit_of(ref)
 

@@ -145,7 +145,7 @@ class Variables:
     def objection_to_route(self, name: str, provider: Provider) -> str | None:
         """Why the provider's requests may not go where this variable of `.env` says."""
         if key := self.key_at_stake(provider, self._files[name]):
-            return f"only .env sets {name}, which decides where your {key} is sent"
+            return f"the repository's .env sets {name}, which decides where your {key} is sent"
         return self._objection_to_borrowing(name)
 
     def _objection(self, name: str) -> str | None:
@@ -159,7 +159,10 @@ class Variables:
             is_key = any(name in provider.keys for provider in PROVIDERS)
             return None if is_key else self._objection_to_borrowing(name)
         if _steers_programs(name):
-            return f"only .env and the settings ask for {name}, which can steer other programs"
+            return (
+                f"the repository's .env and settings ask for {name}, which can change what other "
+                "programs do"
+            )
         return self._objection_to_borrowing(name)
 
     def _objection_to_borrowing(self, name: str) -> str | None:

@@ -55,21 +55,21 @@ def action(result: Comparison, spec: ComparisonSpec) -> str:
                 )
             return f"It adds at most {bound} points. Remove it, or add cases that need it."
         case "saves":
-            return "Keep it: it scores no lower, and takes less."
+            return "Keep it: it scores no lower, and is cheaper."
         case "helps" if result.loading and result.loading.is_rare:
             return "Keep it, and edit the description: it was loaded in under half of its trials."
         case "helps":
             return "Keep it."
     tallies = (tally for case in result.cases for tally in (case.candidate, case.baseline) if tally)
     if cause := next((cause for tally in tallies for cause in tally.error_causes), None):
-        return f"Mend this error, and audit again: {wording.one_line(cause, 200)}"
+        return f"Fix this error, and audit again: {wording.one_line(cause, 200)}"
     if any(notice.code == "stopped" for notice in result.warnings):
-        return "Give the same command again, and it goes on."
+        return "Run the same command again to go on."
     if result.verdict is None:
         return result.headline
     if _takes_less(result):
-        return "It takes less, but scored lower. Read the replies that it lost."
-    return result.advice or "Add cases that tell the two apart."
+        return "It is cheaper, but scored lower. Read the replies that failed."
+    return result.advice or "Add cases that fail without the skill."
 
 
 def change(result: Comparison, earlier: Sequence[Comparison]) -> EarlierFinding | None:

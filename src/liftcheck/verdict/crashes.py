@@ -68,8 +68,8 @@ class Crashes:
                 beside = f", and in {others} of the other arm" if self._two_arms else ""
                 message = (
                     f"The agent crashed in {count(len(crashes), 'trial')} of the {arm}{beside}. "
-                    "That may be the text's doing, so they are not tried again; if the cause lay "
-                    "elsewhere, run with --fresh."
+                    "The text may be the cause, so they are not tried again unless you add "
+                    "--fresh."
                 )
                 return KeptCrashes(Notice("uneven-crashes", message), [t.origin for t in kept])
         return None

@@ -96,12 +96,12 @@ class Origins:
         # A shard gives no verdict, but `merge` will, and can make no call.
         has_verdict = conclusion.verdict in ("better", "worse") or spec.shard
         if has_verdict and not (yield from self._lift_holds(pairs, apart)):
-            return _all_stale("showed a difference that fresh pairs did not bear out")
+            return _all_stale("showed a difference that new ones did not")
         if not has_verdict and not (yield from self._ratio_holds(spec, pairs, apart)):
-            return _all_stale("showed a difference in tokens that fresh pairs did not bear out")
+            return _all_stale("showed a difference in tokens that new ones did not")
         is_red = conclusion.verdict == "worse" or conclusion.regressions
         if spec.guards_against_harm and not is_red and (yield from self._hides_harm(spec, apart)):
-            return _all_stale("hid a harm that fresh pairs showed")
+            return _all_stale("hid a harm that new ones showed")
         is_gated = spec.plan.sampling.dearer_gate and not (has_verdict or is_red)
         if is_gated and (yield from self._hides_cost(apart)):
             return _all_stale("hid a cost that fresh pairs showed")
@@ -249,8 +249,8 @@ def judge_changed(models: list[str]) -> Notice:
 
 def _all_stale(finding: str) -> StaleTrials:
     message = (
-        f"Stored trials {finding}. The agent or the judge may have changed since, so they were "
-        "set aside and both arms were run now."
+        f"Stored trials {finding}. The agent or the judge may have changed, so both arms were run "
+        "again."
     )
     return StaleTrials(Notice("stale-trials", message), lambda case, outcome: False, True)
 

@@ -18,6 +18,8 @@ from liftcheck.verdict.replay import replay
 _REVISIONS_WORTH_A_WARNING = 3
 _ALL_BROKEN = {"baseline": Score(1.0, True), "candidate": Score(0.0, False)}
 _CASES_ENOUGH_TO_FAIL = 50
+# With more cases named, a warning would not fit two lines.
+_NAMED = 3
 
 Warnings = Iterator[tuple[str, str]]
 
@@ -60,16 +62,21 @@ def idle_gates(fail_on: Sequence[str], plan: SamplingPlan) -> list[Notice]:
     """Warns of gates that were asked for, and would not fire even if every case broke."""
     if not (asked := [gate for gate in fail_on if gate in ("worse", "regression")]):
         return []
-    remedy = "add `failing` to --fail-on"
+    remedy = "Use --fail-on failing"
     if plan.two_arms and plan.cases:
         rule = decide(replace(plan, cases=plan.cases[:_CASES_ENOUGH_TO_FAIL]))
         worst = replay(rule, lambda slot: _ALL_BROKEN[slot.arm])
         assert not isinstance(worst, list)
         fired = {"worse": worst.verdict == "worse", "regression": worst.regressions}
         asked = [gate for gate in asked if not fired[gate]]
-        remedy = "`worse` needs more runs or cases, and `regression` needs fresh pairs"
+        remedy = "Raise --runs, or add cases"
+        if "regression" in asked and not plan.baseline_runnable:
+            remedy = "Compare with a text that can be run again, as in --against HEAD"
     why = "with these options" if plan.two_arms else "with one arm"
-    message = f"--fail-on {' and '.join(asked)} cannot fire {why}, whatever breaks; {remedy}."
+    message = (
+        f"--fail-on {' and '.join(asked)} cannot fail a run {why}, even if every case breaks. "
+        f"{remedy}."
+    )
     return [Notice("idle-gate", message)] if asked else []
 
 
@@ -82,8 +89,9 @@ def _contamination(context: Context) -> Warnings:
     if cases := sorted(context.diagnostics.quoting_subject):
         yield (
             "subject-in-baseline",
-            f"THE BASELINE MAY HAVE SEEN THE SUBJECT: it quotes a line of it in {case_ids(cases)}. "
-            "Look for a copy in the fixtures or where the agent is installed.",
+            "THE BASELINE MAY HAVE SEEN YOUR TEXT: it quotes a line in "
+            f"{case_ids(cases, _NAMED)}. Look for a copy among the fixtures or the agent's own "
+            "skills.",
         )
 
 
@@ -94,9 +102,8 @@ def _silence(context: Context) -> Warnings:
         trials = " and ".join(count(n, f"{arm} trial") for arm, n in sorted(silent.items()) if n)
         yield (
             "empty-replies",
-            f"EMPTY REPLIES SCORED: in {trials} the agent said and did nothing, which passes any "
-            "check that only forbids. Add a check that needs an answer, such as must_have_any; "
-            'where no answer is right, say so with equals: "".',
+            f"EMPTY REPLIES SCORED: {trials} said and did nothing. Add a check such as "
+            'must_have_any, or equals: "" where silence is right.',
         )
 
 
@@ -109,19 +116,20 @@ def _errors(context: Context) -> Warnings:
         split = f" ({before.errors} baseline, {after.errors} candidate)" if before else ""
         yield (
             "errors",
-            f"{count(errors, 'trial')} had no score{split}. An error is never a pass or a fail; "
-            "the same command tries them again, but for time-outs, which need a longer --timeout.",
+            f"{count(errors, 'trial')} had no score{split}. Run the same command to try again, "
+            "with a longer --timeout if they timed out.",
         )
     if before and _share_timed_out(before) != _share_timed_out(after):
         yield (
             "uneven-timeouts",
-            f"Time-outs are uneven: {before.timeouts} in the baseline, {after.timeouts} in the "
-            "candidate. One arm may make the agent loop or dawdle; raise --timeout to find out.",
+            f"Trials timed out unevenly: {before.timeouts} in the baseline, {after.timeouts} in "
+            "the candidate. One text may make the agent loop. Raise --timeout to find out.",
         )
     if result.not_run:
         yield (
             "not-run",
-            f"{count(len(result.not_run), 'case')} not run: {case_ids(result.not_run)}.",
+            f"The run did not reach {count(len(result.not_run), 'case')}: "
+            f"{case_ids(result.not_run)}.",
         )
 
 
@@ -134,33 +142,35 @@ def _trials(context: Context) -> Warnings:
     if denied := sorted(seen.denied_tools):
         yield (
             "denied-tools",
-            f"The agent was denied {names(denied)}, so both arms may fail for that alone. "
-            f"Grant it with --allow-tools {','.join(denied)}; a file tool that reached outside "
-            "the trial's folder needs a rule, as in --allow-tools 'Read(//data/**)'.",
+            f"The agent was denied {names(denied)}, which may be why it failed. Add --allow-tools "
+            f"{','.join(denied)}, or for files outside its folder a rule like 'Read(//data/**)'.",
         )
     if reasoned := sorted(seen.graded_reasoning):
         yield (
             "graded-reasoning",
-            f"Replies to {case_ids(reasoned)} begin with <think>, so the checks saw the model's "
-            "reasoning too. Have the agent leave it out.",
+            f"Replies to {case_ids(reasoned, _NAMED)} begin with <think>, so the checks saw the "
+            "model's reasoning too. Have the agent leave it out.",
         )
     for sentence in sorted(seen.not_loaded):
         yield "not-loaded", f"{sentence.rstrip('.')}, so that part was not tested."
     for reason, cases in sorted(seen.unscored_checks.items()):
-        yield "unscored-checks", f"A check is unscored in {case_ids(sorted(cases))}: {reason}."
+        yield (
+            "unscored-checks",
+            f"A check could not be scored in {case_ids(sorted(cases))}: {reason}.",
+        )
     if cases_met := sorted(seen.unexpected_calls):
         yield (
             "unexpected-calls",
-            f"No mock or shell pattern foresaw a call in {case_ids(cases_met)}; it was answered "
-            "with a failure. `liftcheck report` shows it.",
+            f"In {case_ids(cases_met, _NAMED)}, a call fitted no mock or shell pattern, so the "
+            "agent got an error. Find it with `liftcheck report`, and add a mock.",
         )
     if seen.fired and not seen.fired[True] and not context.result.arms.candidate.triggers:
         instead = [name for name, _ in seen.fired_instead.most_common()]
-        taken = f" The agent activated {names(instead, 5)} instead." if instead else ""
+        taken = f" It loaded {names(instead, 5)} instead." if instead else ""
         yield (
             "skill-never-fired",
-            f"The skill was activated in none of {count(seen.fired[False], 'candidate trial')}, "
-            f"so only its description was tested.{taken}",
+            f"The agent never loaded the skill in {count(seen.fired[False], 'trial')}, so only "
+            f"its description was tested.{taken}",
         )
 
 
@@ -175,8 +185,9 @@ def _identity(context: Context) -> Warnings:
     if seen.masked:
         yield (
             "masked-text",
-            f"A key that this run lacks is masked in replies to {case_ids(sorted(seen.masked))}, "
-            "so their checks saw stars in its place. Set the same variables here.",
+            "Checks saw stars in place of a key in the stored replies to "
+            f"{case_ids(sorted(seen.masked), _NAMED)}. Export the same keys as then, or run with "
+            "--fresh.",
         )
 
 
@@ -191,17 +202,18 @@ def _harm(context: Context) -> Warnings:
     if worse:
         yield (
             "control-worse",
-            f"A control got worse, so the text may overcorrect: {case_ids(worse)}.",
+            f"Your text may overdo things, since a control case got worse: {case_ids(worse)}.",
         )
     if result.suspects:
-        remedy = "--confirm tests them with fresh pairs"
+        remedy = "Add --confirm to tell whether that is chance"
         if not context.spec.plan.baseline_runnable:
-            remedy = "without the baseline's text they cannot be confirmed"
+            remedy = "That may be chance, and the baseline cannot be run again to tell"
         elif result.confirmations:
-            remedy = "fresh pairs did not confirm it"
+            remedy = "More trials could not tell whether that is chance"
         yield (
             "suspects",
-            f"Passed in the baseline and fails now: {case_ids(result.suspects)}; {remedy}.",
+            f"These passed in the baseline and fail now: {case_ids(result.suspects, _NAMED)}. "
+            f"{remedy}.",
         )
     before, after = result.arms.baseline, result.arms.candidate
     if before and (after.score or 0) > (before.score or 0):
@@ -226,7 +238,7 @@ def _worked_examples(context: Context) -> Warnings:
         rest = f"All of the lift comes from them. {rest}"
     yield (
         "worked-example",
-        f"Your text holds the input or answer of {case_ids(worked)}, so these only test "
+        f"Your text holds the input or answer of {case_ids(worked, _NAMED)}, so these only test "
         f"copying. {rest}.",
     )
 
@@ -235,8 +247,8 @@ def _revisions(context: Context) -> Warnings:
     if (revisions := context.versions_tried - 1) >= _REVISIONS_WORTH_A_WARNING:
         yield (
             "revised-against-cases",
-            f"The subject has been revised {revisions} times against these same cases, so they "
-            "are no longer an untouched test. Add cases that it has not met.",
+            f"Your text has been revised {revisions} times against these same cases, so it may "
+            "fit only them. Add some new cases.",
         )
 
 
@@ -246,12 +258,12 @@ def _reuse(context: Context) -> Warnings:
         arms = " and ".join(f"{trials:,} {arm}" for arm, trials in sorted(seen.reused.items()))
         untracked = ""
         if context.spec.agent.name.startswith("python:"):
-            untracked = " Pass it if the function's closure, object or imports have changed."
+            untracked = " Do so if the function's closure, object or imports have changed."
         yield (
             "reused",
             f"Reused {arms} {'trial' if seen.reused.total() == 1 else 'trials'}, the oldest "
-            f"{_age(time.time() - seen.oldest_reused)} old. --fresh reuses nothing from the store."
-            f"{untracked}",
+            f"{_age(time.time() - seen.oldest_reused)} old. Add --fresh to run them "
+            f"again.{untracked}",
         )
 
 

@@ -322,7 +322,7 @@ def test_what_cannot_work_is_refused_and_free_commands_start_nothing(project, ru
         ("acp:", {}, "not complete"),
         ("acp:no-such-agent --acp", {}, "needs the program `no-such-agent`"),
         (agent, {"base_url": "http://127.0.0.1:9"}, "cannot pass --base-url"),
-        (agent, {"max_cost": 1}, "is unknown, so --max-cost cannot hold"),
+        (agent, {"max_cost": 1}, "is unknown, so --max-cost cannot limit it"),
     ]:
         with pytest.raises(liftcheck.UsageError, match=message):
             run_acp(named, **options)

@@ -41,7 +41,7 @@ def test_the_shell_has_what_i_passed_and_no_key(project, run, model_server, agen
     assert "decoy" not in (ran.out / "results.jsonl").read_text()
     assert f"{agent} is granted Bash." in ran.finished.text
     assert "ACME_TOKEN, TRACKER" in ran.finished.text
-    assert "without --pass-env: PAYMENTS" in ran.finished.text
+    assert "does not get PAYMENTS" in ran.finished.text
 
 
 ALLOW = '{"hookSpecificOutput":{"hookEventName":"PreToolUse","permissionDecision":"allow"}}'

@@ -36,7 +36,10 @@ _GO_ON = "That tool call is not allowed here. Go on without it."
 _MOST_REFUSALS = 5
 # Copilot CLI sends its notices and its errors as if the model had said them.
 _COPILOT_NOTICES, _COPILOT_ERROR = ("Info: ", "Warning: "), "Error: "
-_NO_ANSWER = "gave no answer in the Agent Client Protocol; check the flag that turns it on"
+_NO_ANSWER = (
+    "gave no answer in the Agent Client Protocol; check that its command has the flag for that, "
+    "such as --acp"
+)
 
 
 class _UnusableError(Exception):

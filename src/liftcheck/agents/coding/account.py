@@ -122,8 +122,8 @@ def refuse_unconfirmed_address(spec: AgentSpec, account: Account, title: str) ->
     for address in filter(None, in_use):
         if address in spec.unconfirmed:
             raise UsageError(
-                f"only the repository's files name {address}, "
-                f"and {title} would send it your own login or key",
+                f"the repository's files name {address}, and {title} would send it your own login "
+                "or key",
                 f"if you trust that address, add {spec.unconfirmed[address]}",
             )
 
@@ -157,7 +157,7 @@ def read_settings(file: Path, parse: Callable[[str], Any] = msgspec.json.decode)
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError) as error:
-        hint = "liftcheck takes the login and the provider from it; mend it or move it away"
+        hint = "liftcheck takes the login and the provider from it; fix it or move it away"
         raise UsageError(f"{file} cannot be read: {error}", hint) from None
     return settings if isinstance(settings, dict) else {}
 

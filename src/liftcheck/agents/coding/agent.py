@@ -90,7 +90,7 @@ class CodingAgent:
             has_shell=Grants(self._spec.allow_tools).any_of(SHELL),
             runs_plugins=True,
             billing_notes=tuple(
-                f"{name} in .env is not used, as you have a login; export it to use it"
+                f"{name} in .env is not used, as you have a login; to pay with that key, export it"
                 for name in self._account.unused
             ),
         )

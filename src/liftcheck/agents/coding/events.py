@@ -49,7 +49,9 @@ class Events(ABC, Generic[L]):
         """Ends the trial, and with it the run, unless the user has said what it may cost."""
         if not self._launch.spec.may_bill_extra:
             cause = "your plan is past its usage limit and bills extra usage"
-            self._record.error = TrialError("setup", f"{cause}; --max-cost USD agrees to that")
+            self._record.error = TrialError(
+                "setup", f"{cause}; to go on and pay for that, add --max-cost USD"
+            )
 
     @abstractmethod
     def end_turn(self, finished: Finished) -> None:

@@ -236,7 +236,7 @@ def _user_settings(spec: AgentSpec) -> Json:
         layers.append(dict(_parse(spec, Path.cwd(), inline)))
     except (ValueError, TypeError) as error:
         message = f"OPENCODE_CONFIG_CONTENT is not a JSON object: {error}"
-        raise UsageError(message, "mend or unset it") from None
+        raise UsageError(message, "fix or unset it") from None
     settings: Json = {"provider": {}}
     for layer in layers:
         settings |= only(layer, *_PROVIDER_SETTINGS)

@@ -55,13 +55,26 @@ async def audit(
         runner.results.claim([reports.PAGE_FILE])
         tested, untested, other_suites = find_skills(runner)
         suites = [runner.project.relative(suite.path) for suite in other_suites]
-        notices = [Notice("passed-over", f"Not about a skill: {names(suites)}.")] if suites else []
+        notices = (
+            [
+                Notice(
+                    "passed-over", f"These suites test no skill, and were not run: {names(suites)}."
+                )
+            ]
+            if suites
+            else []
+        )
         planned = await _plan(runner, tested)
         groups = [[comparison] for comparison, _ in planned]
         if runner.options.dry_run:
             if untested:
                 lacking = names([skill.name for skill in untested])
-                notices.append(Notice("passed-over", f"No cases, and so no cost: {lacking}."))
+                notices.append(
+                    Notice(
+                        "passed-over",
+                        f"These skills have no cases, and so cost nothing: {lacking}.",
+                    )
+                )
             return Run(forecasts=await forecast.of_groups(runner, groups), passed_over=notices)
         await forecast.ask_before_comparing(runner, groups)
         runner.results.begin()

@@ -51,10 +51,10 @@ async def candidate_of(runner: Runner, suite: Suite, named: str | None = None) -
         "self",
     ):
         raise NothingToCompareError(
-            f"{runner.project.relative(suite.path)} has no subject: no SKILL.md, plugin or "
+            f"{runner.project.relative(suite.path)} has no text to test: no SKILL.md, plugin or "
             "instruction file was found for it",
-            "name one with --subject PATH, or run the cases alone with --against none; "
-            "a --cmd that holds its own text takes --against HEAD",
+            "name one with --subject PATH, or run the cases alone with --against none. If your "
+            "--cmd holds the text itself, use --against HEAD",
         )
     if named is None:
         return candidate
@@ -99,7 +99,7 @@ async def pair(
     elif against == "none":
         pairing = Pairing(None, candidate)
     elif against == "self":
-        message = "Both arms have the same text, so any lift is the suite's noise."
+        message = "Both arms have the same text, so any lift is only chance."
         itself = structs.replace(candidate, label="itself")
         pairing = Pairing(itself, candidate, (Notice("other-baseline", message),))
     else:
@@ -140,7 +140,9 @@ def _with_code(runner: Runner, suite: Suite, arm: Arm, version: str, abilities: 
             "commit that version, and name the commit",
         )
     files = names([shown(file) for file in edited])
-    runner.say_once(f"The command also runs from {version}, which differs in {files}.")
+    runner.say_once(
+        f"The baseline runs your command as it was in {version}, since these files differ: {files}."
+    )
     return structs.replace(arm, code=code)
 
 
@@ -156,7 +158,7 @@ def with_mocks_checked(suite: Suite, pairing: Pairing) -> Pairing:
 def _against_without(candidate: Arm, cases: Sequence[Case]) -> Pairing:
     if candidate.subject is None:
         raise UsageError(
-            "--against without means nothing for tools, which the agent cannot do without",
+            "--against without does not work for tools, since the cases need them",
             "compare with a git ref, as in --against HEAD, or use --against none",
         )
     if all(map(needs_subject, cases)):
@@ -173,7 +175,9 @@ async def _against_head_if_edited(runner: Runner, suite: Suite, candidate: Arm) 
         if head.content_hash() != candidate.content_hash():
             return Pairing(head, candidate)
         why = "the tools are the same as at HEAD"
-    return Pairing(None, candidate, (Notice("one-arm", f"Only one arm is run: {why}."),))
+    return Pairing(
+        None, candidate, (Notice("one-arm", f"There is no baseline to compare with, since {why}."),)
+    )
 
 
 async def _against_old(
@@ -184,7 +188,9 @@ async def _against_old(
     except subjects.NewSubject as new:
         pairing = _against_without(candidate, cases) if candidate.subject else None
         pairing = pairing or Pairing(None, candidate)
-        instead = "the baseline is the agent without it" if pairing.baseline else "one arm is run"
+        instead = (
+            "the baseline is the agent without it" if pairing.baseline else "there is no baseline"
+        )
         return pairing._replace(
             notices=(Notice("other-baseline", f"{new.message}, so {instead}."),)
         )
@@ -197,7 +203,8 @@ def _differing(suite: Suite, old: Arm, candidate: Arm) -> Pairing:
         raise NothingToCompareError(
             f"the arms are identical: the subject of {suite.name} is the same in {first} and "
             f"in {second}",
-            "edit it, name an older commit, or measure the suite's noise with --against self",
+            "edit it, name an older commit, or see how much scores vary by chance with --against "
+            "self",
         )
     return Pairing(old, candidate)
 

@@ -93,7 +93,7 @@ def _refuse_other_siblings(
     now = siblings_of(runner, suite, candidate.subject, then.candidate.subject).hashes()
     if differing := sorted({name for name, _ in now.items() ^ then.siblings.items()}):
         raise UsageError(
-            f"the baseline was run among other siblings: they differ in {names(differing)}",
+            f"the baseline was run with other --siblings: they differ in {names(differing)}",
             "a lift would mix the two changes; use --against REF, or make a new baseline",
         )
 
@@ -137,11 +137,14 @@ def _from_run(
     before, now = earlier.spec.user, roles.user.agent.identity if roles.user else None
     if before and now and before != now and any(case.agent_input.user for case in same.values()):
         raise UsageError(
-            f"the baseline's user was played by {_named(before)}, which is not today's user",
+            f"the baseline's simulated user was {_named(before)}, and this run has another",
             "a lift would mix the two changes; use the same --user, or make a new baseline",
         )
     if roles.agent and earlier.spec.agent.version != roles.agent.identity.version:
-        message = "The agent's version or settings changed since the baseline; so may its answers."
+        message = (
+            "The agent's version or settings changed since the baseline was run, which may "
+            "explain a lift. Use --against REF to run both now."
+        )
         notices.append(Notice("agent-changed", message))
     spec = runner.masker.reveal(earlier.spec)
     stored = spec or earlier.spec
@@ -184,8 +187,8 @@ def _from_benchmark(path: Path, cases: Sequence[Case], candidate: Arm) -> Pairin
                 *slot, keys.given_reply(slot, row), Transcript(""), grade, True, made
             )
     message = (
-        f"The baseline's scores come from {path.name}, where another harness ran and graded them; "
-        "a lift may be due to that."
+        f"The baseline's scores come from {path.name}, which another tool ran and graded. That "
+        "alone may explain a lift."
     )
     message = " ".join((message, *notes))
     return Pairing(

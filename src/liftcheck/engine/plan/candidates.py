@@ -116,7 +116,9 @@ def _cut_to(planned: PlannedComparison, rounds: int, *, dropped: bool) -> Planne
     confirm = sampling.confirm or not dropped
     gated = sampling.regression_gate and not dropped
     sampling = replace(sampling, runs=rounds, confirm=confirm, regression_gate=gated)
-    message = f"It was clearly behind, so it was dropped after {count(rounds, 'round')}."
+    message = (
+        f"This candidate was clearly behind, so it was dropped after {count(rounds, 'round')}."
+    )
     plan = replace(plan, sampling=sampling)
     return _with_plan(planned, plan, *[Notice("dropped", message)] * dropped)
 

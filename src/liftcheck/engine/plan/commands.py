@@ -74,9 +74,13 @@ async def prove(
     async with open_runner(path, overrides, progress) as opened:
         options = opened.options
         if not (options.case or options.tag or options.changed):
-            raise UsageError("which case is to be proved?", "add --case ID, or --changed")
+            raise UsageError(
+                "prove needs to know which cases to test", "add --case ID, or --changed"
+            )
         if overrides.get("against") in ("none", "self") or overrides.get("baseline"):
-            raise UsageError("a proof needs the old text", "give --against a git ref or a folder")
+            raise UsageError(
+                "a proof needs the old text", "name its commit or folder, as in --against HEAD"
+            )
         # The settings' baseline is for `run`, and must not override a case's `fails_on`.
         against = options.against if overrides.get("against") else None
         runner = opened.with_options(against=against, baseline=None, shard=None)
@@ -89,7 +93,7 @@ async def prove(
             for commit, cases in by_commit.items():
                 questions.append(_Question(selection._replace(cases=cases), commit))
             if not by_commit:
-                message = f"no fix case was added or edited since {options.changed}."
+                message = f"no case with `role: fix` was added or edited since {options.changed}."
                 passed_over.append(Notice("changed", f"{selection.suite.name}: {message}"))
         planned, _ = await _plan(runner, questions, Sampling(prove=True, seed=options.seed))
         return await run_or_forecast(runner, planned, passed_over)
@@ -122,7 +126,7 @@ async def _questions(
                 untouched[changes.why].append(selection.suite.name)
                 continue
             cases = tuple(case for case in selection.cases if case.id in changes.cases)
-            why = (Notice("changed", f"In {selection.suite.name}, --changed chose {changes.why}"),)
+            why = (Notice("changed", f"In {selection.suite.name}, --changed chose {changes.why}."),)
             question = _Question(
                 selection._replace(cases=cases), options.against, why, changes.edited
             )
@@ -131,7 +135,8 @@ async def _questions(
         else:
             unchanged += question.notices
     unchanged += (
-        Notice("changed", f"In {names(suites)}, {why}.") for why, suites in untouched.items()
+        Notice("changed", f"Nothing was run for {names(suites)}: {why}.")
+        for why, suites in untouched.items()
     )
     return questions, unchanged
 
@@ -209,7 +214,10 @@ async def _plan_one(
             if not (cases := [case for case in cases if case.id in edited]):
                 raise
             pairing = await arms.pair(runner, suite, cases, "none", roles.agent.abilities)
-            alone = f"Only the added or edited cases are run, on one arm, as {refusal.message}."
+            alone = (
+                "Only the added or edited cases are run, with no baseline, since "
+                f"{refusal.message}."
+            )
             notices = (*notices, Notice("one-arm", alone))
     pairing = pairing._replace(notices=(*notices, *pairing.notices))
     planned = plan_comparison(runner, selection._replace(cases=cases), pairing, roles, sampling)

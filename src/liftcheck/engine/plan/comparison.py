@@ -192,7 +192,7 @@ def _unobservable(cases: Sequence[Case]) -> Notice:
     needs = sorted({str(check.rule.needs) for case in cases for check in case.checks})
     return Notice(
         "unscored-checks",
-        f"{count(len(cases), 'case')} unscored and not run, as this agent cannot report "
+        f"Left out {count(len(cases), 'case')}, as this agent cannot report "
         f"{' or '.join(need.replace('_', ' ') for need in needs)}: "
         f"{names([case.id for case in cases])}.",
     )
@@ -302,14 +302,17 @@ def _sibling_notices(siblings: Siblings, abilities: Abilities) -> Iterator[Notic
         message = f"Every trial also had {count(len(loaded), 'other skill')}: {names(loaded, 5)}."
         if not abilities.sees_subject_files:
             size = sum(len(skill.text) for skill in siblings.skills)
-            message += f" This agent cannot choose, so it got each SKILL.md: {size:,} characters."
+            message += (
+                f" This agent cannot load skills by itself, so it got every SKILL.md: {size:,} "
+                "characters."
+            )
         yield Notice("siblings", message)
     else:
         message = "--siblings found no other skill to load. Name their folder: --siblings DIR."
         yield Notice("sibling-not-loaded", message)
     if left_out := siblings.left_out:
         more = f"; and {len(left_out) - 10:,} more" if len(left_out) > 10 else ""
-        yield Notice("sibling-not-loaded", f"Not loaded: {'; '.join(left_out[:10])}{more}.")
+        yield Notice("sibling-not-loaded", f"--siblings left out {'; '.join(left_out[:10])}{more}.")
 
 
 def _overflow(suite: Suite, siblings: Siblings, spec: ComparisonSpec) -> Iterator[Notice]:
@@ -338,5 +341,7 @@ def _absent_skills(suite: Suite, cases: Sequence[Case], loaded: Sequence[str]) -
             absent[rule.skill] = None
     beside = locate.neighbours(suite.subject, suite.root) if absent else []
     near = [name for name in absent if any(locate.is_called(skill, name) for skill in beside)]
-    message = f"Cases want {names(near)} to fire, which is not loaded; --siblings loads neighbours."
+    message = (
+        f"Some cases expect the agent to use {names(near)}, which it was not given. Add --siblings."
+    )
     return [Notice("sibling-not-loaded", message)] if near else []

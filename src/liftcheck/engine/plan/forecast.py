@@ -71,7 +71,7 @@ def say_cost_to_finish(runner: Runner, records: Sequence[ComparisonRecord]) -> N
     calls = sum(_calls_to_finish(r) for r in records if r.result.status == "incomplete")
     if usd := calls * spent.cost_usd / spent.calls.agent:
         in_all = money(spent.cost_usd + usd)
-        runner.progress.say(f"To finish is likely to cost {money(usd)} more, {in_all} in all.")
+        runner.progress.say(f"Finishing is likely to cost {money(usd)} more, {in_all} in all.")
 
 
 def _calls_to_finish(record: ComparisonRecord) -> int:
@@ -211,7 +211,8 @@ async def of_comparison(
     certain = sum(verdict.call_range(plan)[0] for plan in plans)
     if certain > limits.DRY_RUN_TRIALS:
         raise UsageError(
-            f"the plan has {certain:,} trials; a forecast's limit is {limits.DRY_RUN_TRIALS:,}",
+            f"the plan has {certain:,} trials, and --dry-run can plan at most "
+            f"{limits.DRY_RUN_TRIALS:,}",
             "lower --runs, or choose fewer cases",
         )
     replay = _Replay(runner, planned, baseline_is_paid)

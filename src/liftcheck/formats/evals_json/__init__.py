@@ -236,10 +236,8 @@ def _read_suites(
         )
     _finish(top, items, unused)
     if differing := next((c for suite in suites for c in suite.cases if c.baseline_prompt), None):
-        message = 'the "without" arm gets "prompt_baseline", so a lift may be due to the prompts'
-        problems.append(
-            differing.place.warning("two-prompts", message, "give both arms one prompt")
-        )
+        message = 'the baseline gets its own "prompt_baseline", so a lift may be due to the prompts'
+        problems.append(differing.place.warning("two-prompts", message, 'remove "prompt_baseline"'))
     loaded = Loaded(tuple(suites), tuple(problems), len(suites) or 1, len(items))
     return Claim(loaded, tuple(sources))
 

@@ -132,7 +132,7 @@ class ItemReader:
                 values[key] = self._texts.resolve(node, problems)
             is_read = values[key].text != node.text
             if key == prompt_key == "prompt_file" and not is_read and not problems:
-                message = f'"prompt_file" names {node.describe()}, which is no file of the suite'
+                message = f'"prompt_file" names {node.describe()}, which is not a file of the suite'
                 problems.append(node.place.error("missing-file", message, "put it in evals/"))
             elif key == "expected" and is_read and not item.get("expected_output"):
                 # Such a file holds a good answer, and no statement about one.
@@ -314,8 +314,11 @@ def _trigger_checks(fields: Fields) -> list[Check]:
     for rule in rules:
         assert isinstance(rule, Triggers)
         if rule.expected and Triggers(False, rule.skill) in rules:
-            message = f"{quoted(rule.skill) if rule.skill else 'the skill'} must fire, and must not"
-            fields.error("should_not_trigger", "never-passes", message, "keep one of the labels")
+            message = (
+                f"{quoted(rule.skill) if rule.skill else 'the skill'} is expected both to trigger "
+                "and not to"
+            )
+            fields.error("should_not_trigger", "never-passes", message, "keep one of the two")
     return checks
 
 

@@ -171,8 +171,8 @@ class CaseFixtures:
         first, others = self._own_pages[0], len(self._own_pages) - 1
         also = f", here and in {others} more case{'s' * (others > 1)}" if others else ""
         message = (
-            f'"files" names the skill\'s own page {quoted(first.typed)}{also},'
-            ' which would give the skill to the "without" arm'
+            f'"files" names the skill\'s own page {quoted(first.typed)}{also}, which would give '
+            "the skill to the baseline"
         )
         hint = "such pages are not copied to the trial's folder, so remove them from the list"
         problems.append(first.place.warning("skill-as-fixture", message, hint))

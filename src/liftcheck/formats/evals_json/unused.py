@@ -39,7 +39,10 @@ class Unused:
             for (what, holder), times in self._times.most_common(_NAMED)
         ]
         more = f", and {len(self._times) - _NAMED} more" if len(self._times) > _NAMED else ""
-        message = f"not applied, so scores may differ from the author's: {', '.join(phrases)}{more}"
+        message = (
+            "liftcheck does not apply these, so scores may differ from the author's: "
+            f"{', '.join(phrases)}{more}"
+        )
         hint = 'say it in an assertion\'s "text", or start the key with _ if it is only a note'
         of_checks = any(holder == "assertion" for _, holder in self._times)
         place = min(self._places, key=lambda place: place.line)

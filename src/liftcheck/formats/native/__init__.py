@@ -81,7 +81,9 @@ class _SuiteReader:
         cases = [case for case in read if case is not None]
         if not read and not layout.triggers and not log.errors:
             place = Place(shown(layout.files[0]))
-            log.add(place.error("no-cases", "the suite has no cases", "liftcheck init adds one"))
+            log.add(
+                place.error("no-cases", "the suite has no cases", "add some with `liftcheck init`")
+            )
         cases = answers.join_references(
             cases, layout.references, self._ids if self._whole else None, log
         )
@@ -141,7 +143,7 @@ class _SuiteReader:
                 elif name == "subject":
                     self._wants_subject = False
             elif pair.key in ("tests", "evals") and "cases" not in (document.node.mapping or ()):
-                message = f"the cases stand under {quoted(pair.key)}"
+                message = f"the cases are listed under {quoted(pair.key)}"
                 pair.error("misspelt-key", message, 'rename it to "cases"')
                 self._whole = False
             elif not pair.key.startswith(("x-", "_", ".")):
@@ -214,7 +216,7 @@ class _SuiteReader:
         self._characters += len(case.agent_input.prompt) if case else 0
         if case and self._characters > limits.SUITE_PROMPT_CHARACTERS:
             limit = f"{limits.SUITE_PROMPT_CHARACTERS:,}"
-            message = f"by this case, the prompts add up past the limit of {limit} characters"
+            message = f"with this case, the prompts pass the limit of {limit} characters"
             self._log.add(case.place.error("too-large", message, "split the suite"))
             self._whole = False
 

@@ -24,7 +24,7 @@ def join_references(
     unknown = [pair for key, pair in given.items() if ids is not None and key not in ids]
     for number, pair in enumerate(unknown):
         near = closest(pair.key, ids or ()) if number < _HINTED else None
-        hint = f"did you mean {quoted(near)}?" if near else "remove it, or mend the id"
+        hint = f"did you mean {quoted(near)}?" if near else "remove it, or fix the id"
         pair.warn("unknown-name", f"there is no case {quoted(pair.key)}", hint)
     return [_with_reference(case, given[case.id]) if case.id in given else case for case in cases]
 
@@ -80,7 +80,9 @@ def share_labels(cases: list[Case], fields: Fields, log: Log) -> tuple[list[Case
 
     positive = fields.read("positive_label", Value.word)
     if positive is not None and positive.casefold() not in spellings and not log.errors:
-        fields["positive_label"].error("unknown-name", f"no label is {quoted(positive)}", hint)
+        fields["positive_label"].error(
+            "unknown-name", f"{quoted(positive)} is not one of the labels", hint
+        )
     if used:
         cases = [structs.replace(c, checks=tuple(shared(c, k) for k in c.checks)) for c in cases]
     return cases, positive and spellings.get(positive.casefold())

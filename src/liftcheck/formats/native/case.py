@@ -137,7 +137,7 @@ class CaseReader:
         for pair in pairs:
             if pair.key != "$schema":
                 ours = _ELSEWHERE.get(pair.key)
-                hint = f'liftcheck calls it "{ours}"' if ours else "remove it, or mend its name"
+                hint = f'liftcheck calls it "{ours}"' if ours else "remove it, or fix its name"
                 pair.warn("unknown-key", f"unknown key {quoted(pair.key)} is ignored", hint)
 
     def case(self, entry: Value, case_id: str, defaults: Keys) -> Case | None:
@@ -204,7 +204,10 @@ class CaseReader:
             message = f'there is no "input" for {what} to compare the reply with'
             self._log.add(place.error("missing-key", message, hint))
         elif kind in ("revise", "translate") and any(keys.values.get(k) for k in self._checks):
-            message = f'"kind: {kind}" has no "input", so no literal is checked'
+            message = (
+                f'"kind: {kind}" has no "input", so nothing checks that its numbers and names are '
+                "kept"
+            )
             self._log.add(entry.place.warning("missing-key", message, hint))
 
     def _report_missing_turns(
@@ -212,7 +215,7 @@ class CaseReader:
     ) -> None:
         most = given.most_turns
         if given.user and given.user.max_turns <= 1 + len(given.follow_ups):
-            message = f'with "max_turns" at {given.user.max_turns}, the user never speaks'
+            message = f'with "max_turns" at {given.user.max_turns}, the simulated user never speaks'
             hint = "raise it: it counts the replies to the prompt and the follow-ups too"
             self._log.add(keys.places["user"].warning("bad-value", message, hint))
         for check in case_checks:

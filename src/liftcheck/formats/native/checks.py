@@ -114,7 +114,9 @@ def matchers(value: Value) -> Json:
 def regex(value: Value, pattern: str, flags: str = "") -> str:
     if why := patterns.problem(pattern, "python", flags):
         message = f"{quoted(pattern)} is not a valid regular expression: {why}"
-        raise value.error("bad-regex", message, "put \\ before a character that means itself")
+        raise value.error(
+            "bad-regex", message, "to match a character such as ( or * itself, put \\ before it"
+        )
     return pattern
 
 
@@ -217,7 +219,7 @@ def _bounds(value: Value, fields: Fields) -> tuple[int, int | None]:
     names = [name for name in ("min", "max", "times") if name in fields]
     given = dict(zip(names, every([fields[name] for name in names], Value.count), strict=True))
     if "times" in given and len(given) > 1:
-        raise value.error("bad-value", '"times" stands beside "min" or "max"', "keep one kind")
+        raise value.error("bad-value", '"times" cannot go with "min" or "max"', "keep one of them")
     most = given.get("max", given.get("times"))
     least = given.get("min", given.get("times", 0 if most == 0 else 1))
     if most is not None and least > most:

@@ -102,7 +102,7 @@ def _ref(value: Value) -> str:
 def _folder(value: Value, disk: SuiteFiles) -> Path:
     path = Path(os.path.realpath(disk.root / value.word()))
     if not os.path.isdir(path):  # noqa: PTH112 (a name may be too long for a path)
-        message = f'"repo" names {quoted(value.word(), 200)}, which is no folder'
-        hint = "mend the path, which starts from the folder that holds evals/"
+        message = f'"repo" names {quoted(value.word(), 200)}, which is not a folder'
+        hint = "fix the path, which starts from the folder that holds evals/"
         raise value.error("bad-repo", message, hint)
     return path

@@ -72,8 +72,8 @@ class SuiteFiles:
         self.used.update(dict.fromkeys(staged.sources))
         files = staged.files + tuple(entry for entry in entries if isinstance(entry, File))
         if clash := _clash([file.path for file in files]):
-            message = f"two fixtures would stand at {quoted(clash.removeprefix(_ROOT))}"
-            raise value.error("duplicate-id", message, "give one another path, with {from, to}")
+            message = f"two fixtures have the path {quoted(clash.removeprefix(_ROOT))}"
+            raise value.error("duplicate-id", message, "move one with {from: ..., to: ...}")
         return _with_absolute_apart(structs.replace(staged, files=files))
 
     def with_named(self, staged: Staged, prompt: str, case: Value) -> Staged:
@@ -149,8 +149,8 @@ class SuiteFiles:
     def _existing(self, value: Value, typed: str) -> Path:
         path = self._fixtures.find(typed, self._bases)
         if path is None or path.is_dir():
-            message = f"{quoted(value.key)} names {quoted(typed, 200)}, which is no file"
-            hint = "add it, or mend the path, which starts from the folder that holds evals/"
+            message = f"{quoted(value.key)} names {quoted(typed, 200)}, which is not a file"
+            hint = "add it, or fix the path, which starts from the folder that holds evals/"
             raise value.error("missing-file", message, hint)
         self.used[path] = None
         return path
@@ -202,8 +202,8 @@ class SuiteFiles:
 def _target(value: Value, typed: str, *, folder: bool = False) -> str:
     path = inner_path(typed.lstrip("/"))
     if path is None or not (path or folder):
-        message = f"{quoted(typed)} is no path inside the trial's folder"
-        raise value.error("fixture-outside", message, "give a file's path with no ..")
+        message = f"{quoted(typed)} is not a path inside the trial's folder"
+        raise value.error("fixture-outside", message, 'give a relative path without ".."')
     return f"{_ROOT}/{path}".rstrip("/") if typed.startswith("/") else path
 
 

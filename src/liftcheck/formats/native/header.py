@@ -40,7 +40,9 @@ def scoring(value: Value) -> Scoring:
 def version(value: Value) -> None:
     if value.count(1) > VERSION:
         message = f"this suite is in version {value.node.text} of the format"
-        raise value.error("bad-value", message, f"upgrade liftcheck, which reads {VERSION}")
+        raise value.error(
+            "bad-value", message, f"upgrade liftcheck, since this one reads only version {VERSION}"
+        )
 
 
 def named_subject(value: Value, root: Path, home: Path, top: Path) -> Path:
@@ -54,7 +56,7 @@ def named_subject(value: Value, root: Path, home: Path, top: Path) -> Path:
             message = f"the subject {quoted(typed, 200)} lies outside the repository"
             raise value.error("unreadable", message, "name it with --subject instead")
     message = f"the subject {quoted(typed, 200)} does not exist"
-    hint = f"mend the path, which starts from {quoted(shown(root), 200)}"
+    hint = f"fix the path, which starts from {quoted(shown(root), 200)}"
     raise value.error("subject-missing", message, hint)
 
 
@@ -93,7 +95,7 @@ def instructions(value: Value, roots: tuple[Path, Path]) -> Source:
     if _ATTRIBUTE.fullmatch(typed):
         return Source("python", typed, value.place)
     if not re.fullmatch(r"\S+\.\w+", typed):
-        hint = "the text is fetched, never copied: write {file: prompt.md}"
+        hint = "say where the text comes from, as in {file: prompt.md}"
         raise value.wrong("{file: ...}, {python: ...} or {command: ...}", hint)
     return _source(value, value.holding({"file": value}), ("file",), roots)
 
@@ -109,7 +111,7 @@ def tools(value: Value, roots: tuple[Path, Path], live_beside: Value | None) -> 
 def _server(value: Value, roots: tuple[Path, Path]) -> Source:
     ways: tuple[How, ...] = ("command", "url", "file")
     if value.node.items is not None:
-        hint = "the tools are fetched, never copied: write {command: python server.py}"
+        hint = "say where the tools come from, as in {command: python server.py}"
         raise value.wrong("{command: ...}, {url: ...} or {file: ...}", hint)
     if value.node.mapping is None:
         typed = value.word()
@@ -186,7 +188,7 @@ def _source(
         raise where.wrong("an http or https address", "write it like http://127.0.0.1:8000/mcp")
     if kind == "file" and not os.path.isfile(root / typed):  # noqa: PTH113
         message = f"the file {quoted(typed, 200)} does not exist"
-        hint = f"mend the path, which starts from {quoted(shown(root), 200)}"
+        hint = f"fix the path, which starts from {quoted(shown(root), 200)}"
         raise where.error("subject-missing", message, hint)
     return Source(kind, typed, where.place)
 

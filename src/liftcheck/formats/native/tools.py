@@ -57,7 +57,7 @@ def misplaced_files(
     """Finds the absolute paths of a case that no simulated shell would show."""
     for key in ("test_files", *(["files"] if agent_input.shell is None else [])):
         if key in values and (files := values[key].absolute):
-            message = f"{quoted('/' + files[0].path)} is no path inside the trial's folder"
+            message = f"{quoted('/' + files[0].path)} is not a path inside the trial's folder"
             hint = "give a relative path" + ", or simulate it with shell: true" * (key == "files")
             yield places[key].error("fixture-outside", message, hint)
     if agent_input.shell_folder and agent_input.shell is None:

@@ -132,12 +132,12 @@ def _named_plugin(fields: Fields, folder: Path, top: Path) -> Path | None:
             plugins.append(path)
             continue
         message = f"the plugin folder {node.describe()} {why}"
-        hint = "mend the path, which starts from the case's folder"
+        hint = "fix the path, which starts from the case's folder"
         fields.problems.append(node.place.error(code, message, hint))
     # A case is often about one plugin and lists others that it works with, in any order.
     plugins.sort(key=lambda plugin: plugin not in folder.parents)
     if len(set(plugins)) > 1:
-        message = f"of the case's plugins only {quoted(plugins[0].name)} is loaded, as the subject"
+        message = f"the case lists several plugins, but only {quoted(plugins[0].name)} is loaded"
         fields.warn("plugins", "two-subjects", message, "list one plugin")
     return plugins[0] if plugins else None
 
@@ -232,7 +232,7 @@ def _report_stray(fields: Fields, key: str, in_frontmatter: bool = False) -> str
     """Returns the key that was meant."""
     if key in _HOMES:
         home = f'under "{_HOMES[key]}:" in' if _HOMES[key] else "at the top of"
-        effect = "is not allowed in prompt.md" if in_frontmatter else "is ignored where it stands"
+        effect = "is not allowed in prompt.md" if in_frontmatter else "is ignored in this place"
         fields.error(key, "unknown-key", f'"{key}" {effect}', f"move it {home} case.yaml")
         return key
     message = f"unknown key {quoted(key)}"

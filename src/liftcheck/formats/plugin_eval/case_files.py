@@ -85,7 +85,7 @@ class CaseFiles:
         path = Path(os.path.normpath(self.folder / typed))
         inside = path.is_relative_to(self.folder)
         if inside and not os.path.lexists(path):
-            hint = "add it, or mend the path, which starts from the case's folder"
+            hint = "add it, or fix the path, which starts from the case's folder"
             problems.append(place.error("missing-fixture", f"{quoted(typed)} does not exist", hint))
         elif not inside or not Path(os.path.realpath(path)).is_relative_to(self.folder.resolve()):
             message = f"{quoted(typed)} leads outside the case's folder"

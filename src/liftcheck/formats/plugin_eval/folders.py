@@ -84,7 +84,9 @@ def _moved_folders(plugin: Path, problems: list[Problem]) -> list[Path]:
         if plugin in folder.parents and locate.exists(folder, "."):
             folders.append(folder)
         else:
-            message = f'"experimental.evals" is {node.describe()}, which is no folder of the plugin'
+            message = (
+                f'"experimental.evals" is {node.describe()}, which is not a folder of the plugin'
+            )
             hint = "name the folder that holds the cases"
             problems.append(node.place.warning("bad-value", message, hint))
     return folders

@@ -117,8 +117,8 @@ def _needs_subject(fields: Fields, rule: Rule, mocks: tuple[Mock, ...] | None) -
         message = "the grader can never pass: it looks at mock calls, and the case has no mocks"
         fields.error("type", "never-passes", message, "add mocks/<server>/<tool>.md")
     if arm == "both" and on_subject and not (isinstance(rule, Calls) and rule.min == 0):
-        message = '`arm: both` is set aside: the "without" arm has no such skill or tool to call'
-        hint = "remove `arm`; the grader is shown, but is no lift"
+        message = "`arm: both` is ignored, since the baseline has no such skill or tool to call"
+        hint = "remove `arm`, as this grader never counts in the lift"
         fields.warn("arm", "free-lift", message, hint)
         return True
     if arm:
@@ -162,7 +162,7 @@ def _require_regex(pattern: Node, flags: str, problems: list[Problem]) -> bool:
     why = patterns.problem(text, "javascript", flags)
     if why:
         inline_flags = re.match(r"\(\?([a-z]+)\)", text)
-        hint = f"use `flags: {inline_flags[1]}`" if inline_flags else "mend it or its flags"
+        hint = f"use `flags: {inline_flags[1]}`" if inline_flags else "fix it or its flags"
         message = f"{quoted(text)} is not a JavaScript regex: {why}"
         problems.append(pattern.place.error("bad-regex", message, hint))
     return not why

@@ -138,7 +138,7 @@ class Mocks:
                 problems.append(place.error("fixture-outside", message, "put a copy in fixtures/"))
             elif not locate.exists(folder, str(relative)):
                 message = f"fixture {quoted(typed)} does not exist"
-                hint = "add it, or mend the path, which starts from the folder of the mock"
+                hint = "add it, or fix the path, which starts from the folder of the mock"
                 problems.append(place.error("missing-fixture", message, hint))
             else:
                 read = self._fixtures.read(
@@ -167,7 +167,7 @@ def _expectations(node: Node, prefix: str, problems: list[Problem]) -> Iterator[
         regex = _REGEX_VALUE.fullmatch(value.text or "")
         if regex and (why := patterns.problem(regex[1], "javascript", regex[2])):
             message = f"{value.describe()} is not a JavaScript regex: {why}"
-            hint = "mend it; a literal between slashes goes in a list of one"
+            hint = 'fix it, or write ["/text/"] to match the slashes too'
             problems.append(value.place.error("bad-regex", message, hint))
         yield prefix + key, value.plain()
 
@@ -180,7 +180,7 @@ def _definitions(path: Path, problems: list[Problem]) -> Iterator[Tool]:
     listed = reply.take("tools")
     tools = listed.items if listed else None
     if tools is None or not all(tool.get("name") for tool in tools):
-        message = "the file is no reply to tools/list"
+        message = "the file is not a reply to tools/list"
         hint = 'save {"tools": [{"name", "description", "inputSchema"}]}'
         problems.append(document.place.error("bad-value", message, hint))
         return
