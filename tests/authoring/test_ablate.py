@@ -101,6 +101,9 @@ def test_the_command_prints_a_patch_that_applies_to_a_file_saved_on_windows(proj
     assert done.code == 0
     assert "2 help, 1 harms and 1 is unnoticed by every case" in done.text
     assert "useless" not in done.text
+    assert len(done.out.partition("\n--- a/")[0].splitlines()) <= 24
+    dry = project.liftcheck("ablate", "--agent", "python:bot:reply", "--dry-run").text
+    assert "against the text with sections cut" in dry
     trimmed = json.loads((project.root / "out/result.json").read_bytes())["trimmed"]
     assert (trimmed["cut"], trimmed["comparison"]["evidence"]) == (
         ["history", "shouting"],

@@ -97,6 +97,56 @@ def test_a_run_to_repeat_does_not_get_the_editor_of_the_settings(project):
     assert text.splitlines()[-2] == "liftcheck run . --max-trials 1"
 
 
+def last_line(run):
+    return run.report("md").splitlines()[-2]
+
+
+def test_among_several_suites_init_gets_the_skill_and_a_stopped_run_goes_on_whole(project):
+    for name in ("one", "two"):
+        project.skill(cases(2), name=name)
+
+    drafting = last_line(liftcheck.run("skills", cmd="head -1", against="none", runs=1))
+    stopped = last_line(liftcheck.run("skills", cmd="head -2", max_trials=2))
+
+    assert drafting == "liftcheck init skills/one --cmd 'head -1' --pilot"
+    assert stopped == "liftcheck run skills --cmd 'head -2' --max-trials 2"
+
+
+def test_the_next_command_works_from_where_the_report_is_read(project, monkeypatch):
+    skill = project.skill(cases(4), body=RULE)
+    liftcheck.run("skills/tidy", cmd="cat", max_trials=2)
+    monkeypatch.chdir(skill)
+
+    assert last_line(liftcheck.load_run()) == (
+        "(cd ../.. && liftcheck run skills/tidy --cmd cat --max-trials 2)"
+    )
+
+
+def test_a_run_to_repeat_gets_what_it_lacked_and_keeps_its_baseline(project):
+    project.skill(cases(2), body=RULE)
+
+    slow = liftcheck.run(cmd="sleep 60", against="none", runs=1, timeout=0.2)
+    first = liftcheck.run(cmd="cat", against="none", runs=1)
+    project.skill(body="Another text.")
+    stopped = liftcheck.run(cmd="cat", baseline="latest", max_trials=1)
+
+    assert last_line(slow).endswith("--timeout 0.4")
+    assert last_line(stopped).endswith(f"--baseline {first.id}")
+
+
+def test_no_next_command_is_one_that_cannot_work(project, monkeypatch):
+    project.skill(cases(8))
+    monkeypatch.setenv("ACME_API_KEY", key := "dummy-key-0123456789")
+    one_arm = {"against": "none", "runs": 1}
+
+    with_key = liftcheck.run(cmd=f"echo {key}", **one_arm)
+    narrowed = liftcheck.run(cmd="cat", case="case-1", **one_arm)
+    unstored = liftcheck.run(cmd="cat", case="case-1", store=":memory:", **one_arm)
+
+    assert last_line(with_key) == last_line(narrowed) == "liftcheck report --open"
+    assert "Next" not in unstored.report("md")
+
+
 def test_a_case_that_the_agent_cannot_run_stands_below_those_that_fail(project):
     project.skill([{"id": "fires", "prompt": "Tidy this.", "triggers": True}, *cases(1)])
 

@@ -135,7 +135,9 @@ class _Ablater:
             test = await forecast.of_comparison(self._runner, self._trim_test(WHOLE, RISK))
             likely += test.likely.agent_calls
             most += test.calls.agent.most * len(_TRIM_RISKS)
-        return await forecast.of_comparison(self._runner, self._opening, then=(likely, most))
+        whole = await forecast.of_comparison(self._runner, self._opening, then=(likely, most))
+        change = "hunks undone" if isinstance(self._parts, Hunks) else "sections cut"
+        return replace(whole, baseline=f"the text with {change}")
 
     async def likely_usd(self, *, trim: bool) -> float | None:
         return (await self.forecast(trim=trim)).likely.cost_usd

@@ -126,7 +126,8 @@ def ablate(path: str, trim: bool, **options: Any) -> None:
     elif isinstance(outcome, Forecast):
         output.show(summary.of(Run(forecasts=[outcome]), verbose=verbose))
     else:
-        output.show(ablation.summary(outcome.result))
+        report = output.report_command(path, options["store"])
+        output.show(ablation.summary(outcome.result, verbose=verbose, report=report))
         if trimmed := outcome.result.trimmed:
             output.patch(trimmed.patch)
     if opening and not isinstance(outcome, Forecast):

@@ -1,6 +1,7 @@
 """Results go to stdout, everything else to stderr."""
 
 import os
+import shlex
 import sys
 from itertools import chain, count
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import msgspec
 
-from liftcheck.diagnostics import CutShortError, LiftcheckError, SuiteError, UsageError
+from liftcheck.diagnostics import CutShortError, LiftcheckError, SuiteError, UsageError, shown
 from liftcheck.display.wording import visible
 
 if TYPE_CHECKING:
@@ -83,6 +84,18 @@ def show(renderable: "RenderableType") -> None:
     console = Console(width=_UNWRAPPED, highlight=False, color_system=None)
     for segments in console.render_lines(renderable, pad=False):
         line("".join(segment.text for segment in segments).rstrip())
+
+
+def report_command(path: str, chosen: str | None, run: str | None = None) -> str | None:
+    """The command that shows a result again, unless its store was only in memory."""
+    from liftcheck.project import Project
+
+    project = Project(path)
+    if (folder := project.store(chosen).folder) is None:
+        return None
+    is_named = chosen or project.settings.options.get("store")
+    store = ("--store", shown(folder)) if is_named else ()
+    return shlex.join(["liftcheck", "report", *([run] if run else []), *store])
 
 
 def patch(text: str) -> None:

@@ -1,6 +1,7 @@
 """`liftcheck review`."""
 
 import os
+import shlex
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -74,12 +75,12 @@ def review(
     if draft is not None:
         _print_draft(blind_review.draft(draft, project.top))
     elif counting:
-        _show_tally(blind_review, json)
+        _show_tally(blind_review, json, options.get("store"))
     elif out:
         _write(blind_review, out, browser)
     else:
         _serve(blind_review, port, browser)
-        _show_tally(blind_review, as_json=False)
+        _show_tally(blind_review, False, options.get("store"))
 
 
 def _run_and_files(arguments: list[str], imports: list[Path]) -> tuple[str | None, list[Path]]:
@@ -176,7 +177,7 @@ def _warn_of_masking(blind_review: "BlindReview") -> None:
         )
 
 
-def _show_tally(blind_review: "BlindReview", as_json: bool) -> None:
+def _show_tally(blind_review: "BlindReview", as_json: bool, store: str | None) -> None:
     from liftcheck.display.wording import names
     from liftcheck.model.review import TALLY_SCHEMA, Tally
     from liftcheck.review import tally
@@ -194,4 +195,11 @@ def _show_tally(blind_review: "BlindReview", as_json: bool) -> None:
     if not any(counted.reviewers for counted in tallies) and (
         others := blind_review.other_runs_answered()
     ):
-        output.say(f"Other runs have answers: {names(others)}. See `liftcheck review RUN --tally`.")
+        words = [
+            "liftcheck",
+            "review",
+            others[-1],
+            "--tally",
+            *(["--store", store] if store else []),
+        ]
+        output.say(f"Other runs have answers: {names(others)}. See: {shlex.join(words)}")

@@ -1,7 +1,6 @@
 """The commands that end in a result: run, demo, prove, grade and merge."""
 
 import os
-import shlex
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -175,18 +174,6 @@ def _settle_changed(path: str, options: dict[str, Any]) -> str:
     return path
 
 
-def _report_command(path: str, chosen: str | None) -> str | None:
-    """The command that shows the latest run again, unless its store was only in memory."""
-    from liftcheck.diagnostics import shown
-    from liftcheck.project import Project
-
-    project = Project(path)
-    if (folder := project.store(chosen).folder) is None:
-        return None
-    is_named = chosen or project.settings.options.get("store")
-    return shlex.join(["liftcheck", "report", *(("--store", shown(folder)) if is_named else ())])
-
-
 def _show(done: "Run", options: dict[str, Any], path: str = ".") -> None:
     from liftcheck.model import gates
 
@@ -197,7 +184,7 @@ def _show(done: "Run", options: dict[str, Any], path: str = ".") -> None:
     else:
         from liftcheck.reports import summary
 
-        report = _report_command(path, options["store"])
+        report = output.report_command(path, options["store"])
         output.show(summary.of(done, verbose=options["verbose"], report=report))
     if options["open"] and done.records:
         from liftcheck.cli.runs import open_report

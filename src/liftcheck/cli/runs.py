@@ -84,10 +84,9 @@ def report(run: str | None, format: str | None, out: Path | None, **options: Any
     from liftcheck.project import Project
 
     store = Project().store(options["store"])
+    verbose, again = options["verbose"], output.report_command(".", options["store"], run)
     # A page of HTML is of no use on a terminal.
-    in_words = not (format or out or options["open"]) and (
-        options["verbose"] or sys.stdout.isatty()
-    )
+    in_words = not (format or out or options["open"]) and (verbose or sys.stdout.isatty())
     format = format or _BY_ENDING.get(out.suffix.lower() if out else "", "html")
     opens_only = options["open"] and not out
     if run in (None, "latest") and (record := store.latest_ablation()):
@@ -95,7 +94,7 @@ def report(run: str | None, format: str | None, out: Path | None, **options: Any
             from liftcheck.reports import ablation
 
             if in_words:
-                output.show(ablation.summary(record.result))
+                output.show(ablation.summary(record.result, verbose=verbose, report=again))
             elif opens_only:
                 output.open_page(ablation.html(record), store.folder, "ablation.html")
             else:
@@ -112,7 +111,7 @@ def report(run: str | None, format: str | None, out: Path | None, **options: Any
         from liftcheck.model.record import Run
         from liftcheck.reports import summary
 
-        output.show(summary.of(Run(records), verbose=options["verbose"]))
+        output.show(summary.of(Run(records), verbose=verbose, report=again))
         return
     for notice in records[0].result.warnings if records else ():
         if notice.code == "unfinished":

@@ -94,6 +94,16 @@ class CaseInfo(Struct, frozen=True, omit_defaults=True):
     fixtures: tuple[FixtureInfo, ...] = ()
 
 
+class Typed(Struct, frozen=True):
+    """Where a run was typed, from the repository's top, and its paths as seen from there."""
+
+    folder: str
+    # Of all its suites.
+    path: str
+    # What `init` takes to add cases to this suite, if anything.
+    subject: str | None = None
+
+
 class ComparisonSpec(Struct, frozen=True, kw_only=True):
     """What one comparison set out to compare."""
 
@@ -127,6 +137,7 @@ class ComparisonSpec(Struct, frozen=True, kw_only=True):
     user: AgentIdentity | None = None
     # How to run it again: the path, then each flag with its value. Empty where no command could.
     command: tuple[tuple[str, ...], ...] = ()
+    typed: Typed | None = None
     masked: Masked = None
     # The candidate is not the working tree's: `--candidate`, `ablate` or `improve` gave it.
     proposed: bool = False

@@ -13,11 +13,14 @@ from rich.style import Style
 from rich.text import Text
 
 from liftcheck.display.wording import count, one_line, visible
+from liftcheck.model.result import Notice
 
 WIDTH = 80
 # Of a screen's 24 lines, three are left for what goes to stderr, such as the report's path.
 ROOM = 21
 _LEAST_COLUMN = 12
+# Without these warnings, a result would be misread.
+LOUD = ("contaminated", "subject-in-baseline", "empty-replies", "stopped", "unfinished")
 _console = cache(Console)
 
 
@@ -86,6 +89,17 @@ def prose(text: str) -> str:
     return one_line(text, 2000)
 
 
+def warnings(notices: Iterable[Notice]) -> Paragraph:
+    """Gives each warning a line, of which the first of each loud kind is always shown."""
+    lines, unheard = list[Line](), set(LOUD)
+    for index, notice in enumerate(notices):
+        style, rank = ("bold red", 0) if notice.code in unheard else ("yellow", 1.5 + index)
+        unheard.discard(notice.code)
+        tail = f" [{one_line(notice.code, 30)}]"
+        lines.append(Line(prose(notice.message), style, 3, rank, "note", tail=tail))
+    return Paragraph(lines)
+
+
 def aligned(rows: Sequence[Sequence[str]], left: int, width: int = WIDTH) -> list[str]:
     """Lays out a table with one line a row. Of its first `left` columns, the widest are cut."""
     columns = [[prose(cell) for cell in column] for column in zip(*rows, strict=True)]
@@ -111,14 +125,14 @@ def _padded(cell: str, width: int, *, right: bool) -> str:
     return gap + cell if right else cell + gap
 
 
-def fitted(paragraphs: Sequence[Paragraph], room: int, whole: str | None = None) -> Group:
-    """Shows as much as fits the room, and counts the rest. The command `whole` shows it all."""
+def fitted(paragraphs: Sequence[Paragraph], room: int, report: str | None = None) -> Group:
+    """Shows as much as fits the room, and counts the rest. `report` is the command for that."""
     lines = [(line, index) for index, part in enumerate(paragraphs) for line in part.lines]
     omitted = sum((part.omits for part in paragraphs), Counter[str]())
     shown: dict[Line, Line] = {}
     opened: set[int] = set()
     # The first paragraph has no empty line above it.
-    room += 1 - _not_shown(omitted + Counter(line.noun for line, _ in lines), whole).height
+    room += 1 - _not_shown(omitted + Counter(line.noun for line, _ in lines), report).height
     kept = [(line, index, 1) for line, index in lines if not line.rank]
     wanted = [(line, index, line.most) for line, index in sorted(lines, key=lambda x: x[0].rank)]
     for line, index, most in kept + wanted:
@@ -130,7 +144,7 @@ def fitted(paragraphs: Sequence[Paragraph], room: int, whole: str | None = None)
             opened.add(index)
     omitted += Counter(line.noun for line, _ in lines if line.noun and line not in shown)
     is_cut = any(shown.get(line) is not line for line, _ in lines)
-    note = [_not_shown(omitted, whole)] if omitted or is_cut else []
+    note = [_not_shown(omitted, report)] if omitted or is_cut else []
     parts = (
         replace(part, lines=[shown[x] for x in part.lines if x in shown] + note * part.is_foot)
         for part in paragraphs
@@ -139,11 +153,11 @@ def fitted(paragraphs: Sequence[Paragraph], room: int, whole: str | None = None)
     return spaced(parts, gap=room >= 0)
 
 
-def _not_shown(counts: Counter[str], whole: str | None) -> Line:
-    counted = ", ".join(count(number, noun) for noun, number in counts.items() if noun)
+def _not_shown(counts: Counter[str], report: str | None) -> Line:
+    counted = ", ".join(count(number, noun) for noun, number in counts.items() if noun and number)
     opening = f"Not shown: {counted}." if counted else "Some of this is cut."
-    if whole and cell_len(whole) <= WIDTH:
-        return Line(f"{opening} See: {whole}", "dim", is_command=True)
+    if report and cell_len(report) <= WIDTH:
+        return Line(f"{opening} See: {report} --verbose", "dim", is_command=True)
     return Line(f"{opening} Add --verbose to see it all.", "dim")
 
 

@@ -1,7 +1,7 @@
 """The summary that a run ends with: what most users will ever see."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -24,8 +24,6 @@ _LINES_OF_A_COMMAND = 6
 _NEED_A_LOOK = ("regressed", "suspect", "declined", "failing", "flaky", "partial")
 # Only an error of the baseline alone needs its arm named.
 _PLAIN = ("candidate", findings.BOTH)
-# Without these, the result would be misread.
-_LOUD = ("contaminated", "subject-in-baseline", "empty-replies", "stopped", "unfinished")
 # These repeat other lines, or would come on every run of a suite. They are only counted.
 _ROUTINE = (
     *("suspects", "errors", "not-run", "dropped", "reused", "siblings"),
@@ -47,26 +45,18 @@ def of(run: Run, *, verbose: bool = False, report: str | None = None) -> Rendera
         paragraphs, room = _many(records, notices)
     else:
         notices += dict.fromkeys(chain(*(forecast.warnings for forecast in run.forecasts)))
+        warnings = screen.warnings(notices) if verbose else _warnings(notices)
         opening = terminal.dry_run(run.forecasts)
-        paragraphs = [*opening, replace(warnings(notices, verbose=verbose), is_foot=True)]
+        paragraphs = [*opening, replace(warnings, is_foot=True)]
         room, report = screen.ROOM + max(0, len(run.forecasts) - 10), None
     if verbose:
         return screen.spaced(paragraphs)
-    whole = report and f"{report} --verbose"
-    return screen.fitted([*paragraphs, _next(run, _LINES_OF_A_COMMAND)], room, whole)
+    return screen.fitted([*paragraphs, _next(run, _LINES_OF_A_COMMAND)], room, report)
 
 
-def warnings(notices: Iterable[Notice], *, verbose: bool = False) -> Paragraph:
-    lines, omitted = list[Line](), Counter[str]()
-    for notice in notices:
-        if notice.code in _ROUTINE and not verbose:
-            omitted["note"] += 1
-            continue
-        line = Line(prose(notice.message), "yellow", 3, 2 + len(lines), "note")
-        is_loud = notice.code in _LOUD and all(notice.code not in other.tail for other in lines)
-        line = replace(line, style="bold red", rank=0) if is_loud else line
-        lines.append(replace(line, tail=f" [{one_line(notice.code, 30)}]"))
-    return Paragraph(lines, omits=omitted)
+def _warnings(notices: Sequence[Notice]) -> Paragraph:
+    shown = [notice for notice in notices if notice.code not in _ROUTINE]
+    return replace(screen.warnings(shown), omits=Counter(note=len(notices) - len(shown)))
 
 
 def _next(run: Run, most: int | None) -> Paragraph:
@@ -95,7 +85,7 @@ def _one(record: ComparisonRecord, passed_over: Sequence[Notice]) -> list[Paragr
         Paragraph([*_verdict(record), *_trouble(record)]),
         cases,
         *reasons,
-        warnings([*result.warnings, *passed_over]),
+        _warnings([*result.warnings, *passed_over]),
         Paragraph([Line(total, "dim", 2)], is_foot=True),
     ]
 
@@ -226,8 +216,8 @@ def _many(
     details, omitted = [], Counter[str]()
     for record in records:
         result = record.result
-        loud = [n for n in result.warnings if n.code in _LOUD and n not in stops]
-        omitted["note"] += sum(notice.code not in _LOUD for notice in result.warnings)
+        loud = [n for n in result.warnings if n.code in screen.LOUD and n not in stops]
+        omitted["note"] += sum(notice.code not in screen.LOUD for notice in result.warnings)
         has_errors = any(arm.errors for arm in tables.arms(result).values())
         is_broken = result.status == "incomplete" and (has_errors or not stops)
         if loud or is_broken or gates.failed(result, record.spec):
@@ -243,7 +233,7 @@ def _many(
     if incomplete := sum(result.status == "incomplete" for result in results):
         total += f"; {count(incomplete, 'is', 'are')} incomplete"
     totals = [Line(f"{total}.", "bold", 2), Line(wording.spent(Spent.on(results)), "", 2)]
-    notices = warnings([*stops, *passed_over])
+    notices = _warnings([*stops, *passed_over])
     paragraphs = [
         Paragraph(_overview(records)),
         *details,
@@ -258,7 +248,7 @@ def _many(
 def _in_brief(record: ComparisonRecord, loud: Sequence[Notice]) -> Paragraph:
     """What is wrong with one comparison of many."""
     result, cases, reasons = record.result, _cases(record), _reasons(record)
-    lines = [*_trouble(record), *warnings(loud).lines, *cases.lines]
+    lines = [*_trouble(record), *_warnings(loud).lines, *cases.lines]
     lines += [line for part in reasons for line in part.lines]
     if result.arms.baseline and not result.verdict:
         lines.insert(0, Line(prose(result.headline), most=2))

@@ -16,6 +16,7 @@ from liftcheck.engine import forcing
 from liftcheck.engine.budget import Bill
 from liftcheck.engine.compare import PlannedComparison, compare
 from liftcheck.engine.plan import arms, forecast
+from liftcheck.engine.plan.commands import as_flags
 from liftcheck.engine.plan.comparison import plan_comparison
 from liftcheck.engine.plan.selection import Selection
 from liftcheck.engine.progress import Progress
@@ -31,6 +32,7 @@ from liftcheck.model.sampling import Sampling, Slot
 from liftcheck.model.totals import Spent
 from liftcheck.options import AnyPath, Options, flag
 from liftcheck.reports import audit as reports
+from liftcheck.reports.next_step import FOR_INIT
 from liftcheck.subjects.parts import CHARACTERS_A_TOKEN
 from liftcheck.verdict import audit as findings
 from liftcheck.verdict.loading import LoadCount, lone_skill
@@ -80,7 +82,7 @@ async def audit(
         runner.results.begin()
         records = await _compare(runner, [comparison for comparison, _ in planned])
         rows = [_row(record, skill) for record, (_, skill) in zip(records, planned, strict=True)]
-        rows += (_row_without_cases(runner, skill) for skill in untested)
+        rows += (_row_without_cases(runner, overrides, skill) for skill in untested)
         record = _gathered(runner, rows, records, notices)
         runner.results.write_out(lambda: reports.files(record))
         return record
@@ -193,9 +195,14 @@ def _row(record: ComparisonRecord, folder: Path) -> AuditRow:
     )
 
 
-def _row_without_cases(runner: Runner, skill: Path) -> AuditRow:
-    named = [agent for agent in runner.options.agent[:1] if isinstance(agent, str)]
-    init = shlex.join(["liftcheck", "init", shown(skill), *(["--agent", *named] if named else [])])
+def _row_without_cases(runner: Runner, overrides: Mapping[str, Any], skill: Path) -> AuditRow:
+    options = runner.options
+    # `init` takes one agent, and drafts with that of the settings only where it is named.
+    named = [agent for agent in options.agent[:1] if isinstance(agent, str)]
+    given = {name: value for name, value in overrides.items() if not callable(value)}
+    flags = as_flags(given | {"agent": named, "model": options.model[:1], "cmd": options.cmd})
+    words = [word for flagged in flags if flagged[0] in FOR_INIT for word in flagged]
+    init = shlex.join(["liftcheck", "init", shown(skill), *words])
     return AuditRow(
         name=locate.skill_name(skill),
         path=shown(skill),

@@ -17,7 +17,7 @@ from liftcheck.engine.plan.selection import Selection, select_suites
 from liftcheck.engine.progress import Progress
 from liftcheck.engine.roles import Roles, new_agent, roles_for
 from liftcheck.engine.runner import Runner, open_runner
-from liftcheck.model.record import ComparisonSpec, Run
+from liftcheck.model.record import ComparisonSpec, Run, Typed
 from liftcheck.model.result import Notice
 from liftcheck.model.sampling import Sampling
 from liftcheck.model.suite import Case, Suite
@@ -61,9 +61,10 @@ async def run(
             return await candidates.run_candidates(runner, planned, passed_over)
         is_typed = not any(map(callable, overrides.values()))
         if runner.project.path != DEMO and is_typed and not options.candidate:
-            # With several suites, the next command is about one of them.
-            several = suites or len({question.selection.suite.path for question in questions}) > 1
-            planned = _with_commands(runner, planned, None if several else str(path), overrides)
+            ran = [question.selection.suite for question in questions]
+            planned = _with_commands(
+                runner, planned, ran, str(path), overrides, one_by_one=bool(suites)
+            )
         return await run_or_forecast(runner, planned, passed_over)
 
 
@@ -233,15 +234,31 @@ async def _plan_one(
 def _with_commands(
     runner: Runner,
     planned: Sequence[PlannedComparison],
-    typed_path: str | None,
+    suites: Sequence[Suite],
+    path: str,
     overrides: Mapping[str, Any],
+    *,
+    one_by_one: bool,
 ) -> list[PlannedComparison]:
-    """Gives each the command that repeats it, with `typed_path` or else its suite's path."""
+    """Gives each the command that repeats it: for one of several suites, by that suite's path."""
     # Only the settings can name an editor here, and the next command may need it.
     editor = {"editor": runner.options.editor, "editor_cmd": runner.options.editor_cmd}
     flags = list(as_flags({**overrides, **editor}))
-    paths = (typed_path or shown(runner.project.top / c.spec.suite_path) for c in planned)
-    return [c.with_spec(command=((path,), *flags)) for c, path in zip(planned, paths, strict=True)]
+    by_path = {runner.project.relative(suite.path): suite for suite in suites}
+    here = Path.cwd()
+    folder = here.relative_to(subjects.repository_top(here) or here).as_posix()
+
+    def with_command(comparison: PlannedComparison) -> PlannedComparison:
+        suite = by_path[comparison.spec.suite_path]
+        own = shown(suite.path) if one_by_one or len(by_path) > 1 else path
+        subject = suite.subject
+        # `init` writes beside the subject, which is not where every suite lies.
+        is_beside = subject and suite.root == (subject if subject.is_dir() else subject.parent)
+        for_init = shown(subject) if subject and is_beside else None
+        typed = Typed(folder, own if one_by_one else path, for_init)
+        return comparison.with_spec(command=((own,), *flags), typed=typed)
+
+    return list(map(with_command, planned))
 
 
 def as_flags(overrides: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:

@@ -51,7 +51,7 @@ def _say_unfilled(runner: Runner, cases: Sequence[Case]) -> None:
         where = f"{blank[0].place.file}:{blank[0].place.line}"
         raise UsageError(
             f"nothing was run: every case still holds a TODO from `init`, as at {where}",
-            "fill them in, or have a model draft cases: liftcheck init PATH --agent NAME",
+            "fill them in, or repeat your `init` with --agent, so that a model drafts the cases",
         )
     if blank:
         runner.progress.say(lint.unfilled_notice(blank).message)

@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from rich.console import Group, RenderableType
-from rich.text import Text
+from rich.console import RenderableType
 
 from liftcheck.display import wording
 from liftcheck.model.authoring import AblationRecord, AblationResult, SectionResult, Trimmed
-from liftcheck.reports import json_text
-from liftcheck.reports.terminal import line, table_of
+from liftcheck.reports import json_text, screen
+from liftcheck.reports.screen import Line, Paragraph, prose
 
 OUT_FILES = ("report.html", "trim.patch")
 MEANINGS = {
@@ -28,6 +27,8 @@ _COLOURS = {
     **dict.fromkeys(("mixed", "unsettled"), "yellow"),
     "unnoticed": "dim",
 }
+# Of more sections than fit the screen, those to act on are shown.
+_RANKS = {**dict.fromkeys(("harms", "wastes", "mixed"), 1), "unnoticed": 4}
 _VERBS = {
     "helps": ("helps", "help"),
     "harms": ("harms", "harm"),
@@ -102,48 +103,51 @@ def spent(result: AblationResult) -> str:
     return f"{', '.join(calls)}, cost {wording.money(result.cost_usd)}."
 
 
-def summary(result: AblationResult) -> RenderableType:
-    rows = [
-        (
-            line(label(section), _COLOURS[section.finding]),
-            section.heading,
-            place(section).rpartition("/")[2],
-            "; ".join(
-                f"{effect} {wording.case_ids(cases, 4)}".strip()
-                for effect, cases in cases_by_effect(section).items()
-            ),
-            f"{section.tokens:,}",
+def summary(
+    result: AblationResult, *, verbose: bool = False, report: str | None = None
+) -> RenderableType:
+    def row(section: SectionResult) -> tuple[str, ...]:
+        effects = cases_by_effect(section).items()
+        cases = (
+            f"{effect} {wording.case_ids(ids, 999 if verbose else 1)}" for effect, ids in effects
         )
-        for section in result.sections
-    ]
+        where = place(section).rpartition("/")[2]
+        return label(section), section.heading, where, "; ".join(cases), f"{section.tokens:,}"
+
     header = ("finding", "hunk" if result.against else "section", "where", "cases", "tokens")
-    shown = {section.finding for section in result.sections}
-    blocks: list[RenderableType] = [
-        line(result.headline, "bold"),
-        table_of(header, rows, left=4),
-        Group(
-            *(
-                line(f"{name}: {meaning}.", "dim")
-                for name, meaning in MEANINGS.items()
-                if name in shown
-            )
-        ),
+    rows = [header, *map(row, result.sections)]
+    title, *texts = screen.aligned(rows, 4, 10_000 if verbose else screen.WIDTH)
+    table = [
+        Line(text, _COLOURS[section.finding], 1, _RANKS.get(section.finding, 2), header[1])
+        for section, text in zip(result.sections, texts, strict=True)
     ]
-    if result.rules:
-        by_rules: dict[tuple[str, ...], list[str]] = {}
-        for case, rules in result.rules.items():
-            by_rules.setdefault(rules, []).append(case)
-        advice = (
-            line(f"`rules: [{', '.join(rules)}]` on {wording.names(cases)}")
-            for rules, cases in by_rules.items()
-        )
-        blocks.append(Group(line("For --changed, put", "bold"), *advice))
+    found = {section.finding for section in result.sections}
+    legend = [
+        Line(f"{name}: {meaning}.", "dim", 2, 3, "note")
+        for name, meaning in MEANINGS.items()
+        if name in found and (verbose or name not in ("helps", "harms"))
+    ]
+    by_rules: dict[tuple[str, ...], list[str]] = {}
+    for case, rules in result.rules.items():
+        by_rules.setdefault(rules, []).append(case)
+    advice = [
+        Line(prose(f"`rules: [{', '.join(rules)}]` on {wording.names(cases)}"))
+        for rules, cases in by_rules.items()
+    ]
+    opening = [Line(prose(result.headline), "bold", 3)]
+    if result.status == "incomplete":
+        opening.append(Line("Incomplete: the search did not finish.", "bold yellow"))
     if result.trimmed:
-        blocks.append(line(trim_summary(result.trimmed)))
-    if result.warnings:
-        blocks.append(Group(*(line(notice.message, "yellow") for notice in result.warnings)))
-    blocks.append(line(spent(result)))
-    return Group(*[part for block in blocks for part in (Text(), block)][1:])
+        opening.append(Line(prose(trim_summary(result.trimmed)), most=5))
+    paragraphs = [
+        Paragraph(opening),
+        Paragraph(table, title),
+        Paragraph(legend),
+        Paragraph(advice if verbose else [], "For --changed, put", Counter(note=len(advice))),
+        screen.warnings(result.warnings),
+        Paragraph([Line(spent(result), "dim", 2)], is_foot=True),
+    ]
+    return screen.spaced(paragraphs) if verbose else screen.fitted(paragraphs, screen.ROOM, report)
 
 
 def html(record: AblationRecord) -> str:
