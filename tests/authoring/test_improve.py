@@ -287,7 +287,7 @@ def test_a_reply_that_would_damage_the_file_is_not_tried(project, improve, reply
     result = improve(reply, edits=1, store=":memory:")
 
     assert why in result["tried"][0]["reason"]
-    assert result["calls"]["agent"] == 12
+    assert result["calls"]["agent"] == 2 * 10
 
 
 def test_a_long_file_is_not_replaced_by_a_snippet(project, improve):
@@ -357,7 +357,11 @@ def test_a_trigger_set_tunes_the_description_among_its_siblings(project, model_s
     project.skill()
     project.skill(name="title", description="Capitalises titles.")
     queries = [
-        {"query": f"Ask {n}: {'NEATEN' * (n == 0)}", "should_trigger": n == 0, "split": side}
+        {
+            "query": f"Ask {n}: {'NEATEN' * (n in (0, 3))}",
+            "should_trigger": n in (0, 3),
+            "split": side,
+        }
         for n, side in enumerate(["train"] * 3 + ["test"] * 4)
     ]
     project.write("skills/tidy/evals/triggers.json", queries)
@@ -371,7 +375,7 @@ def test_a_trigger_set_tunes_the_description_among_its_siblings(project, model_s
         return "Done."
 
     model_server.script = model
-    typed = ("--agent", "claude", "--editor-cmd", project.command(source), "--max-trials", 15)
+    typed = ("--agent", "claude", "--editor-cmd", project.command(source), "--max-trials", 22)
 
     result = project.liftcheck("improve", *typed, "--json", env=agent_env("claude")).json
 

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
+from liftcheck.model.content import Json
 from liftcheck.model.result import SCHEMA, CallCounts, Comparison, Notice
 
 # `unnoticed`: no case moved without it, which may be a gap in the suite.
@@ -118,6 +119,11 @@ class ImprovementCalls(Struct, frozen=True):
     user: int | UnsetType = UNSET
 
 
+class SuggestedCommand(Struct, frozen=True):
+    command: str
+    purpose: str
+
+
 class Improvement(Struct, frozen=True, kw_only=True):
     schema: int = SCHEMA
     status: Literal["complete", "incomplete"]
@@ -126,12 +132,18 @@ class Improvement(Struct, frozen=True, kw_only=True):
     agent: str
     model: str | None
     editor: str
+    # Those that the best edit changes. `file` is the first of them, or else the main page.
     file: str
+    files: tuple[str, ...]
     accepted: bool
     written: bool
     # For `git apply`, from the repository's top. Null unless it was accepted.
     patch: str | None
+    # The best edit, where it was not accepted.
+    unproven_patch: str | None
     split: CaseSplit
+    # Test cases that the editor wrote before any edit, as they would stand in the suite.
+    drafted: tuple[Json, ...]
     # The original's score on the training cases.
     train_score: float | None
     tried: tuple[TriedEdit, ...]
@@ -142,3 +154,4 @@ class Improvement(Struct, frozen=True, kw_only=True):
     calls: ImprovementCalls
     cost_usd: float | None
     warnings: tuple[Notice, ...]
+    next: SuggestedCommand | None = None

@@ -7,9 +7,10 @@ from liftcheck.display import wording
 from liftcheck.model.authoring import Improvement
 from liftcheck.model.result import Comparison, Notice
 from liftcheck.reports import json_text, markdown
-from liftcheck.reports.terminal import line, table_of
+from liftcheck.reports.terminal import PasteableLine, line, table_of
 
 OUT_FILES = ("improve.patch",)
+_UNPROVEN = "The best edit is unproven, and was not written:"
 _COLOURS = {"kept": "green", "regressed": "red", "copies": "red"}
 # Of the test's warnings, those that bear on whether to take the edit.
 _NOT_ABOUT_THE_EDIT = ("no-source", "unexercised-rules", "revised-against-cases")
@@ -42,18 +43,25 @@ def summary(result: Improvement) -> RenderableType:
     if notices := _warnings(result):
         blocks.append(Group(*(line(notice.message, "yellow") for notice in notices)))
     blocks.append(Group(*map(line, _closing(result))))
+    if patch := result.unproven_patch:
+        # The bar keeps it from `git apply`, to which the output may be piped.
+        barred = (Text(wording.visible(f"| {text}")) for text in patch.splitlines())
+        blocks.append(Group(line(_UNPROVEN, "bold yellow"), *barred))
+    if step := result.next:
+        blocks.append(Group(line(f"Next: {step.purpose}."), PasteableLine(step.command)))
     return Group(*[part for block in blocks for part in (Text(), block)][1:])
 
 
 def files(result: Improvement) -> dict[str, str]:
     """The files of `--out`, by name."""
-    inert = markdown.inert
+    inert, patch = markdown.inert, result.patch or result.unproven_patch
     blocks = [
         f"## liftcheck improve: {inert(result.suite)}",
         f"**{inert(result.headline, 600)}**",
         "\n".join(f"{edit.number}. {edit.outcome}: {inert(edit.reason)}" for edit in result.tried),
         *(inert(notice.message, 500) for notice in _warnings(result)),
-        markdown.fenced("diff", result.patch.rstrip()) if result.patch else "",
+        _UNPROVEN if result.unproven_patch else "",
+        markdown.fenced("diff", patch.rstrip()) if patch else "",
         *map(inert, _closing(result)),
     ]
     return {
@@ -72,7 +80,7 @@ def _warnings(result: Improvement) -> list[Notice]:
 
 
 def _closing(result: Improvement) -> list[str]:
-    calls, test = result.calls, result.held_out
+    calls = result.calls
     by_role = {
         "agent": calls.agent,
         "judge": calls.judge,
@@ -85,14 +93,11 @@ def _closing(result: Improvement) -> list[str]:
         if number or who == "agent"
     ]
     lines = [f"{', '.join(counts)}, cost {wording.money(result.cost_usd)}."]
-    if test:
-        lines.append(f"For every reply of the test: liftcheck report {test.id} --open")
-    if test and test.lift and test.lift.estimate > 0 and "--runs" in (test.advice or ""):
-        lines.append(str(test.advice))
+    if drafted := [str(case["id"]) for case in result.drafted]:
+        lines.append(
+            f"The editor drafted {wording.count(len(drafted), 'held-out case')} before any edit: "
+            f"{wording.names(drafted, 3)}. The suite is unchanged, and --json has them."
+        )
     if result.written:
-        lines.append(f"Wrote {result.file}.")
-    elif result.status == "incomplete":
-        lines += [] if result.accepted else ["The same command resumes from what was paid for."]
-    elif result.accepted:
-        lines.append(f"To change {result.file}, apply the patch, or add --write.")
+        lines.append(f"Wrote {', '.join(result.files)}.")
     return lines

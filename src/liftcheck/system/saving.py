@@ -43,6 +43,16 @@ def replace_all(chunks_by_file: Mapping[Path, Iterable[bytes]]) -> None:
             _put_in_place(draft, named)
 
 
+def replace_together(contents: Mapping[Path, bytes]) -> None:
+    """Replaces files that exist. If one cannot be, those before it get their old content back."""
+    old = {file: file.read_bytes() for file in contents}
+    try:
+        replace_all({file: [content] for file, content in contents.items()})
+    except BaseException:
+        replace_all({file: [was] for file, was in old.items() if file.read_bytes() != was})
+        raise
+
+
 def require_writable(file: Path) -> None:
     """Raises PermissionError if the file, or the folder that it lies in, is read-only."""
     for path in (file, Path(os.path.realpath(file)).parent):

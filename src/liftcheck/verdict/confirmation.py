@@ -33,7 +33,7 @@ _MANY_CLAIMS = 3
 # "Always", but for one slip in five: a longer run must not make a fix harder to notice.
 _SLIP = 0.2
 # A partial score must move this far to be worth fresh pairs: more than one check in three.
-_LARGE_MOVE = 0.39
+LARGE_MOVE = 0.39
 
 
 def _support(pairs: int, against: int) -> float:
@@ -184,7 +184,7 @@ def proofs(plan: SamplingPlan) -> list[FlipConfirmation]:
 
 def suspects(plan: SamplingPlan, table: ScoreTable) -> list[str]:
     return _cases_where(
-        plan, table, lambda old, new: old > 0.5 >= new, lambda rise: rise <= -_LARGE_MOVE
+        plan, table, lambda old, new: old > 0.5 >= new, lambda rise: rise <= -LARGE_MOVE
     )
 
 
@@ -198,7 +198,7 @@ def mended(plan: SamplingPlan, table: ScoreTable) -> list[str]:
         plan,
         table,
         lambda old, new: old <= _SLIP and new >= 1 - _SLIP,
-        lambda rise: rise >= _LARGE_MOVE,
+        lambda rise: rise >= LARGE_MOVE,
     )
 
 

@@ -24,6 +24,8 @@ _MOST_UNEVEN = 3
 # How many standard errors of luck a verdict may need and still be worth paying for. A round of many
 # passes and fails is dear, and its flips get fresh pairs anyway.
 _LUCK, _LUCK_IN_DEAR_ROUNDS = 1.5, 0.5
+# A patient run is one that costs more to give up, so it also sits out an unlucky start.
+_LUCK_A_PATIENCE = 1 / 3
 # `same` is not worth more than twice the usual rounds.
 _MOST_ROUNDS_FOR_SAME = 2 * USUAL_ROUNDS
 # How far past the score's own stop a ratio of tokens that leans may take a run.
@@ -161,7 +163,10 @@ def _may_differ(schedule: Schedule, lift: Lift, last: Rounds) -> bool:
     lead = _leading(lift)
     level = schedule.better_level if lead is lift.least else schedule.worse_level
     dear = schedule.is_large and not schedule.plan.partial_credit
-    like = projection.with_luck(lead, _LUCK_IN_DEAR_ROUNDS if dear else _LUCK)
+    luck = _LUCK_IN_DEAR_ROUNDS if dear else _LUCK
+    like = projection.with_luck(
+        lead, luck + _LUCK_A_PATIENCE * (schedule.plan.sampling.patience - 1)
+    )
     grown = projection.continued(lead, *_trials(schedule, lift, last), like)
     return schedule.bets.show(grown, 0, level)
 

@@ -1,7 +1,7 @@
-"""Reads an editor's reply: the whole file in a code fence, or edits to it."""
+"""Reads an editor's reply: whole files in code fences, or edits to them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from textwrap import dedent
 from typing import NamedTuple
@@ -24,8 +24,22 @@ _ELISION = re.compile(
     re.I | re.M,
 )
 
-# The text to find, and what takes its place.
-Edit = tuple[str, str]
+_PATH_KEYS = ("path", "file", "file_path", "filename")
+# A line that holds only a file's name, with any markup around it.
+_FILE_LINE = re.compile(
+    r"""[\s#*_`]*+(?:<file (?:path|name)=|(?:file|path)[*_]*+:)?[\s*`"']*+"""
+    r"""(?P<name>[^*`"<>]{1,300}?)[\s*`"':>]*+""",
+    re.I,
+)
+_LIKE_A_PATH = re.compile(r"\S*(\.[a-z]\w*|/\w+)|LICEN[CS]E", re.I)
+_DIFF_HEADER = re.compile(r"^(?:(?:diff|index) .*\n)*--- .*\n\+\+\+ ([^\t\n]*).*\n(?=@@ )", re.M)
+
+
+class _Edit(NamedTuple):
+    old: str
+    new: str
+    # As the reply spells it, if it does.
+    file: str = ""
 
 
 class UnreadableError(ValueError):
@@ -42,25 +56,85 @@ class _Fence(NamedTuple):
         return not self.info and self.marks.startswith(opening.marks)
 
 
-def read(reply: str, current: str) -> str:
-    """The file as the reply would have it. Both have line feeds alone."""
-    if edits := _marked_edits(reply, current):
-        return _applied(edits, current)
-    text = _whole_file(reply, current)
-    if edits := _json_edits(text or reply) or _diff_edits(text or reply, current):
-        return _applied(edits, current)
+def read(reply: str, editable: Mapping[str, str], read_only: Mapping[str, str]) -> dict[str, str]:
+    """The new text of each file that the reply changes, whether or not that may be edited.
+
+    All texts have line feeds alone.
+    """
+    pages = {**editable, **read_only}
+    texts = dict(pages)
+    parts = _by_file(reply, pages)
+    for name, part in parts:
+        if name and name not in pages:
+            return {name: part}
+        # What opens a reply with named files may be talk, or show a line of them.
+        is_talk = not name and len(parts) > 1
+        if not is_talk or _marked_edits(part, "\n".join(pages.values())):
+            texts |= _read_part(part, {name: texts[name]} if name else texts)
+    return {
+        name: text for name, text in texts.items() if text.strip() != pages.get(name, "").strip()
+    }
+
+
+def _by_file(reply: str, pages: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Splits the reply at each line that names the file of the fence or the edit after it."""
+    parts: list[tuple[str, list[str]]] = [("", [])]
+    open_fences: list[_Fence] = []
+    is_in_edit, before = False, ""
+    for line in reply.split("\n"):
+        fence = None if is_in_edit else _fence(0, line)
+        opens = fence or _SEARCH.fullmatch(line) or line.startswith("<search>")
+        if opens and not (open_fences or is_in_edit) and (name := _file_named(before, pages)):
+            parts.append((name, []))
+        if fence and open_fences and fence.closes(open_fences[-1]):
+            open_fences.pop()
+        elif fence:
+            open_fences.append(fence)
+        is_in_edit = not _REPLACE.fullmatch(line) if is_in_edit else bool(_SEARCH.fullmatch(line))
+        parts[-1][1].append(line)
+        before = line if line.strip() else before
+    return [(name, "\n".join(lines)) for name, lines in parts]
+
+
+def _file_named(line: str, pages: Mapping[str, str]) -> str | None:
+    match = _FILE_LINE.fullmatch(line)
+    # In a file that came without its fence, such a line would open one of its examples.
+    if not match or any(line in text.split("\n") for text in pages.values()):
+        return None
+    spelt = match["name"]
+    return _page_named(spelt, pages) or (spelt if _LIKE_A_PATH.fullmatch(spelt) else None)
+
+
+def _page_named(spelt: str, pages: Mapping[str, str]) -> str | None:
+    """The page of this name, which may have more of its folders before it, or fewer."""
+    if spelt in pages or ".." in spelt.split("/"):
+        return spelt if spelt in pages else None
+    within = [name for name in pages if spelt.endswith(f"/{name}")]
+    around = [name for name in pages if name.endswith(f"/{spelt}")]
+    return max(within, key=len, default=around[0] if len(around) == 1 else None)
+
+
+def _read_part(reply: str, pages: Mapping[str, str]) -> dict[str, str]:
+    every_page = "\n".join(pages.values())
+    if edits := _marked_edits(reply, every_page):
+        return _applied(edits, pages)
+    lines = set(filter(str.strip, reply.split("\n")))
+    name = max(pages, key=lambda name: len(lines.intersection(pages[name].split("\n"))))
+    text = _whole_file(reply, pages[name])
+    if edits := _json_edits(text or reply) or _diff_edits(text or reply, every_page):
+        return _applied(edits, pages)
     if text is None:
         raise UnreadableError(
             "it has no closed code fence around the file, and no search-and-replace edit"
         )
     if not text.strip():
         raise UnreadableError("its code fence is empty")
-    if (gap := _ELISION.search(text)) and gap[0] not in current:
+    if (gap := _ELISION.search(text)) and gap[0] not in pages[name]:
         raise UnreadableError("it leaves part of the file out")
-    return text
+    return {name: text}
 
 
-def _marked_edits(reply: str, current: str) -> list[Edit]:
+def _marked_edits(reply: str, current: str) -> list[_Edit]:
     """The reply's search-and-replace edits, but for those that the file itself shows."""
     explained = set(_all_marked(current))
     edits = [edit for edit in _all_marked(reply) if edit not in explained]
@@ -69,8 +143,8 @@ def _marked_edits(reply: str, current: str) -> list[Edit]:
     return edits
 
 
-def _all_marked(text: str) -> list[Edit]:
-    edits = [(m[2].removesuffix("\n"), m[4].removesuffix("\n")) for m in _TAGS.finditer(text)]
+def _all_marked(text: str) -> list[_Edit]:
+    edits = [_Edit(m[2].removesuffix("\n"), m[4].removesuffix("\n")) for m in _TAGS.finditer(text)]
     block: list[str] | None = None
     for line in text.split("\n"):
         if _SEARCH.fullmatch(line):
@@ -84,14 +158,14 @@ def _all_marked(text: str) -> list[Edit]:
             if dividers:
                 # A heading may be underlined with the same sign.
                 index = min(dividers, key=lambda index: len(dividers[index]) != 7)
-                edits.append(("\n".join(block[:index]), "\n".join(block[index + 1 :])))
+                edits.append(_Edit("\n".join(block[:index]), "\n".join(block[index + 1 :])))
             block = None
         elif block is not None:
             block.append(line)
     return edits
 
 
-def _json_edits(text: str) -> list[Edit]:
+def _json_edits(text: str) -> list[_Edit]:
     data = None
     with suppress(msgspec.DecodeError, RecursionError):
         data = msgspec.json.decode(text)
@@ -99,19 +173,18 @@ def _json_edits(text: str) -> list[Edit]:
     edits = []
     for item in items if isinstance(items, list) else ():
         fields = item if isinstance(item, dict) else {}
-        old, new = (
+        old, new, file = (
             next((fields[key] for key in keys if key in fields), None)
-            for keys in (_OLD_KEYS, _NEW_KEYS)
+            for keys in (_OLD_KEYS, _NEW_KEYS, _PATH_KEYS)
         )
         if not (isinstance(old, str) and isinstance(new, str)):
             return []
-        edits.append((old, new))
+        edits.append(_Edit(old, new, str(file or "")))
     return edits
 
 
-def _diff_edits(text: str, current: str) -> list[Edit]:
+def _diff_edits(text: str, current: str) -> list[_Edit]:
     """The hunks of a unified diff. Models miscount lines, so only their text is used."""
-    _, *hunks = re.split(r"^@@ .*\n", text, flags=re.M)
     if re.search(r"^@@ ", current, re.M) and not re.match(r"diff |--- \S|@@ ", text):
         return []
 
@@ -119,27 +192,42 @@ def _diff_edits(text: str, current: str) -> list[Edit]:
         lines = hunk.rstrip("\n").split("\n")
         return "\n".join(line[1:] for line in lines if line[:1] in signs)
 
-    return [(side(hunk, " -"), side(hunk, " +")) for hunk in hunks]
+    pieces = ["", *_DIFF_HEADER.split(text)]
+    return [
+        _Edit(side(hunk, " -"), side(hunk, " +"), file)
+        for file, diff in zip(pieces[::2], pieces[1::2], strict=True)
+        for hunk in re.split(r"^@@ .*\n", diff, flags=re.M)[1:]
+    ]
 
 
-def _applied(edits: list[Edit], text: str) -> str:
-    for old, new in edits:
+def _applied(edits: list[_Edit], pages: Mapping[str, str]) -> dict[str, str]:
+    """Makes each edit in the page that it names, or else in the one that holds its old text."""
+    texts = dict(pages)
+    for old, new, file in edits:
+        named = _page_named(file, pages)
         if not old.strip():
-            text = f"{text.rstrip()}\n\n{new.strip()}\n"
+            name = named or file or next(iter(pages))
+            texts[name] = f"{texts.get(name, '').rstrip()}\n\n{new.strip()}\n"
             continue
-        places = list(re.finditer(re.escape(old), text))
+        searched = {named: texts[named]} if named else texts
+        places = _places(re.escape(old), searched)
         if len(places) > 1:
-            places = list(re.finditer(f"^{re.escape(old)}$", text, re.M)) or places
+            places = _places(f"(?m)^{re.escape(old)}$", searched) or places
         if not places:
-            places = list(re.finditer(r"\s+".join(map(re.escape, old.split())), text))
+            places = _places(r"\s+".join(map(re.escape, old.split())), searched)
             new = new.strip()
         if len(places) != 1:
             where = f"in {len(places)} places" if places else "nowhere"
             raise UnreadableError(f'the text to replace, "{old.strip()[:60]}", stands {where}')
-        start, end = places[0].span()
+        ((name, start, end),) = places
+        text = texts[name]
         whole_lines = text[start - 1 : start] in ("", "\n") and text[end : end + 1] == "\n"
-        text = text[:start] + new + text[end + (whole_lines and not new) :]
-    return text
+        texts[name] = text[:start] + new + text[end + (whole_lines and not new) :]
+    return texts
+
+
+def _places(pattern: str, pages: Mapping[str, str]) -> list[tuple[str, int, int]]:
+    return [(name, *m.span()) for name, text in pages.items() for m in re.finditer(pattern, text)]
 
 
 def _whole_file(reply: str, current: str) -> str | None:
@@ -168,11 +256,7 @@ def _fenced(reply: str) -> list[str]:
     """Each text that a fence may hold. None at all where one stays open, as in a cut-off reply."""
     # The last fence may share its line with the text.
     lines = re.sub(r"(?<=[^`\s])(`{3,})\Z", r"\n\1", reply.rstrip()).split("\n")
-    fences = [
-        _Fence(line_number, len(match[1]), match[2], match[3].strip())
-        for line_number, line in enumerate(lines)
-        if (match := _FENCE.fullmatch(line))
-    ]
+    fences = [fence for number, line in enumerate(lines) if (fence := _fence(number, line))]
     if len(fences) > _MOST_FENCES:
         raise UnreadableError(f"it has over {_MOST_FENCES:,} code fences")
     after, texts = 0, []
@@ -187,6 +271,11 @@ def _fenced(reply: str) -> list[str]:
             text = "\n".join(lines[opening.line + 1 : end])
             texts.append(dedent(text) if opening.indent else text)
     return texts
+
+
+def _fence(number: int, line: str) -> _Fence | None:
+    match = _FENCE.fullmatch(line)
+    return _Fence(number, len(match[1]), match[2], match[3].strip()) if match else None
 
 
 def _ends(opening: _Fence, later: list[_Fence]) -> Iterator[int]:

@@ -1,173 +1,188 @@
-"""The one file that is edited: which it is, what of it may change, and how it is saved."""
+"""The subject's pages: which the editor sees, which it may edit, and how an edit is saved."""
 
-import json
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from liftcheck import subjects
 from liftcheck.authoring.experiment import Experiment, patch
+from liftcheck.authoring.improve.page import EditablePage, RefusedError
 from liftcheck.checks import Triggers
 from liftcheck.diagnostics import UsageError, shown
 from liftcheck.display.wording import names
-from liftcheck.formats.documents import parse_markdown
 from liftcheck.model.subject import Arm, Subject
 from liftcheck.model.suite import Case
-from liftcheck.subjects.reading import pages_of, skill_name
+from liftcheck.subjects.reading import pages_of, skill_name, text_path
 from liftcheck.system import saving
-from liftcheck.text import split_frontmatter, well_formed
+from liftcheck.text import frontmatter_fields
 
-# The Agent Skills specification's limit.
-DESCRIPTION_CHARACTERS = 1024
-# An edit that takes away this much, and half of the file, has more likely lost it than cut it.
-_LARGE_CUT = 1000
-_DESCRIPTION = re.compile(r"^description:(.*(?:\n+[ \t].*)*)", re.MULTILINE)
+# One version of the pages, by their names in the subject.
+Texts = Mapping[str, str]
+
+# A page of data can be a plugin's hooks or servers, and a model's words are never executed.
+_PROSE = (".md", ".markdown", ".mdx", ".txt", ".rst")
+_LICENCE = re.compile(
+    r"(?i:(un)?licen[cs]es?([-_.].*)?)|(COPYING|COPYRIGHT|NOTICE|THIRD.PARTY.NOTICES)([-_.].*)?"
+)
 
 
-class RefusedError(ValueError):
-    """Says why an edit is not tried."""
-
-
-class EditedFile:
-    """The file that `improve` edits.
-
-    Its texts have line feeds alone. What is saved gets the file's own endings again.
-    """
+class EditedSubject:
+    """The pages that the agent is given. With `file`, only that one may be edited."""
 
     def __init__(self, experiment: Experiment, cases: Sequence[Case], file: str | None) -> None:
-        runner, self._suite, _, _, self._original, _ = experiment
+        self._runner, self._suite, _, _, self._original, _ = experiment
         subject = self._original.subject
-        paths = subjects.source_files(self._suite, subject) if subject else {}
-        if not (subject and paths):
+        self._paths = subjects.source_files(self._suite, subject) if subject else {}
+        if not (subject and self._paths):
             raise UsageError(
                 f"improve needs a text that is in a file, and that of {self._suite.name} is not",
                 "edit it yourself, and compare with `liftcheck run --against HEAD`",
             )
         self._subject = subject
-        self._key = _named(file, paths) if file else _main_file(subject, cases)
-        self.path = paths[self._key].resolve()
-        self.name = runner.project.relative(self.path)
-        self._on_disk = self.path.read_bytes()
-        try:
-            self._saved = self._on_disk.decode()
-        except UnicodeDecodeError:
-            raise UsageError(f"{self.name} is not UTF-8 text", "name another --file") from None
-        if runner.masker.mask(self._saved) != self._saved:
-            message = f"{self.name} holds a key, which must not reach the editor or a patch"
-            raise UsageError(message, "take the key out of it")
-        self.text = well_formed(self._saved).replace("\r\n", "\n")
-        self._front = split_frontmatter(self.text)[0] if subject.kind in ("skill", "plugin") else ""
-        # What no case could test stays as it is.
-        self.may_edit_body = not all(case.only_triggers for case in cases)
-        self.may_edit_description = bool(_DESCRIPTION.search(self._front) and _triggers(cases))
-        if not (self.may_edit_body or self.may_edit_description):
-            message = f"a trigger set tunes a skill's description, and {self.name} has none"
-            raise UsageError(message, "add `description:` to its frontmatter")
+        self._tests_body = not all(case.only_triggers for case in cases)
+        self._triggered = _triggered_pages(subject, cases)
+        texts = {subject.name: subject.text} | {file.path: file.text for file in subject.files}
+        given = _given_pages(subject) if self._tests_body else []
+        given = list(dict.fromkeys([*self._triggered, *given]))
+        self.editable: dict[str, EditablePage] = {}
+        obstacles = []
+        for name in [self._named(file)] if file else [n for n in given if self._is_prose(n)]:
+            if isinstance(page := self._page(name), EditablePage):
+                self.editable[name] = page
+            else:
+                obstacles.append(page)
+        if not self.editable:
+            raise obstacles[0] if obstacles else UsageError(f"{subject.name} has no page to edit")
+        # The first is the one that a reply means where it names none.
+        self.texts: Texts = {name: page.text for name, page in self.editable.items()}
+        self.read_only = {name: texts[name] for name in given if name not in self.editable}
 
-    @property
-    def has_frontmatter(self) -> bool:
-        return bool(self._front)
+    def allowed(self, proposed: Texts, current: Texts) -> Texts:
+        """`current` with those parts of the proposed pages that may change."""
+        if others := [name for name in proposed if name not in self.editable]:
+            raise RefusedError(f"it changes {names(others, 3)}, which may not be edited")
+        edited = {n: self.editable[n].allowed(text, current[n]) for n, text in proposed.items()}
+        return {**current, **edited}
 
-    def allowed(self, proposed: str, current: str) -> str:
-        """`current` with those parts of the proposal that may change."""
-        proposed = well_formed(proposed)
-        if "\0" in proposed:
-            raise RefusedError("it holds a NUL character")
-        front, body = self._divided(current)
-        new_front, new_body = self._divided(proposed)
-        # For a description alone, an editor may send only its line.
-        description = _DESCRIPTION.search(new_front if self.may_edit_body else proposed)
-        if description and self.may_edit_description:
-            entry = _valid_description(description[0])
-            front = _DESCRIPTION.sub(lambda _: entry, front, count=1)
-        if self.may_edit_body and new_body.strip() != body.strip():
-            size = len(self.text) - len(self._front)
-            if size - len(new_body) > max(_LARGE_CUT, size // 2) or not new_body.strip():
-                raise RefusedError("it deletes most of the file")
-            blank_lines = body[: len(body) - len(body.lstrip("\n"))]
-            ending = self.text[len(self.text.rstrip("\n")) :]
-            body = blank_lines + new_body.lstrip("\n").rstrip() + ending
-        return front + body
+    def subject(self, texts: Texts) -> Subject:
+        return subjects.with_contents(self._suite, self._subject, self._edited(texts))
 
-    def subject(self, text: str) -> Subject:
-        return subjects.with_contents(self._suite, self._subject, {self._key: self._as_saved(text)})
+    def arm(self, texts: Texts, label: str) -> Arm:
+        return replace(self._original, label=label, subject=self.subject(texts))
 
-    def arm(self, text: str, label: str) -> Arm:
-        return replace(self._original, label=label, subject=self.subject(text))
+    def files(self, texts: Texts | None = None) -> list[str]:
+        """The paths, from the repository's top, of the pages that `texts` edits, or else of all."""
+        return [
+            self._relative(n) for n in (self.editable if texts is None else self._edited(texts))
+        ]
 
-    def patch(self, text: str) -> str:
-        return patch(self.name, self._saved, self._as_saved(text))
+    def patch(self, texts: Texts) -> str:
+        return "".join(
+            patch(self._relative(name), self.editable[name].saved, saved)
+            for name, saved in self._edited(texts).items()
+        )
 
     def require_writable(self) -> None:
         try:
-            saving.require_writable(self.path)
+            for page in self.editable.values():
+                saving.require_writable(page.path)
         except OSError as error:
             hint = "make it writable, or leave out --write and apply the patch yourself"
             raise UsageError(f"cannot write {error.filename}: {error.strerror}", hint) from None
 
-    def write(self, text: str) -> str | None:
-        """Replaces the file whole, or returns why it did not."""
+    def write(self, texts: Texts) -> str | None:
+        """Replaces all of the edited files, or none of them and returns why."""
+        edited = self._edited(texts)
         try:
-            if self.path.read_bytes() != self._on_disk:
-                return "it was edited meanwhile"
-            saving.replace(self.path, self._as_saved(text).encode())
+            if touched := [name for name in edited if not self.editable[name].is_untouched()]:
+                return f"{names(touched, 3)} changed meanwhile"
+            saving.replace_together({self.editable[n].path: t.encode() for n, t in edited.items()})
         except OSError as error:
             return error.strerror
         return None
 
-    def _divided(self, text: str) -> tuple[str, str]:
-        return split_frontmatter(text) if self._front else ("", text)
+    def _edited(self, texts: Texts) -> dict[str, str]:
+        """The pages that differ from the original, as they would be saved."""
+        return {n: self.editable[n].as_saved(t) for n, t in texts.items() if t != self.texts[n]}
 
-    def _as_saved(self, text: str) -> str:
-        if 2 * self._saved.count("\r\n") > self._saved.count("\n"):
-            text = text.replace("\n", "\r\n")
-        byte_order_mark = self._saved.removesuffix(well_formed(self._saved))
-        return byte_order_mark + text
+    def _relative(self, name: str) -> str:
+        return self._runner.project.relative(self.editable[name].path)
+
+    def _is_prose(self, name: str) -> bool:
+        return name == self._subject.name or name.lower().endswith(_PROSE)
+
+    def _named(self, file: str) -> str:
+        """The subject's name for the file that `--file` gives."""
+        typed = Path(file).expanduser().resolve()
+        same = (name for name, path in self._paths.items() if path.resolve() == typed)
+        if (name := min(same, key=self._is_linked, default=file)) not in self._paths:
+            theirs = names([shown(path) for path in self._paths.values()])
+            raise UsageError(f"--file {file} is no file of the subject", f"name one of {theirs}")
+        return name
+
+    def _page(self, name: str) -> EditablePage | UsageError:
+        """Reads the page for editing, or says why it may not be edited."""
+        path, another = self._paths[name].resolve(), "name another with --file"
+        if self._is_linked(name):
+            message = f"{name} is a link, or lies outside the subject, so others may depend on it"
+            return UsageError(message, f"put a copy in its place, or {another}")
+        if self._is_licence(name):
+            return UsageError(f"{name} is a licence, which improve never edits", another)
+        try:
+            saved = path.read_bytes().decode()
+        except UnicodeDecodeError:
+            return UsageError(f"{shown(path)} is not UTF-8 text", another)
+        if self._runner.masker.mask(saved) != saved:
+            message = f"{shown(path)} holds a key, which must not reach the editor or a patch"
+            return UsageError(message, "take the key out of it")
+        page = EditablePage(
+            path,
+            saved,
+            keeps_frontmatter=self._subject.kind in ("skill", "plugin"),
+            body=self._tests_body,
+            description=name in self._triggered,
+        )
+        if page.may_edit_body or page.may_edit_description:
+            return page
+        message = f"a trigger set tunes a skill's description, and {shown(path)} has none"
+        return UsageError(message, "add `description:` to its frontmatter")
+
+    def _is_linked(self, name: str) -> bool:
+        """Whether the page is reached by a link, or by a path that leaves the subject's folder."""
+        folder = text_path(self._suite)
+        if self._subject.kind in ("file", "prompt"):
+            # The user chose the file itself, as where CLAUDE.md is a link to AGENTS.md.
+            if name == self._subject.name:
+                return False
+            folder = self._paths[self._subject.name].resolve().parent
+        return os.path.realpath(folder / name) != str(folder / name)
+
+    def _is_licence(self, name: str) -> bool:
+        skills = (file for file in self._subject.files if file.path.endswith("SKILL.md"))
+        terms = " ".join(str(frontmatter_fields(file.text).get("license")) for file in skills)
+        own = Path(name).name
+        return bool(_LICENCE.fullmatch(own)) or own in re.findall(r"[\w.-]*\w", terms)
 
 
-def description_of(text: str) -> str | None:
-    page = parse_markdown(text, "", [])
-    node = page and page.front and page.front.get("description")
-    return node.text if node else None
+def _given_pages(subject: Subject) -> list[str]:
+    """The names of the pages that an agent is led to, the main ones first."""
+    if subject.kind == "prompt":
+        return [subject.name]
+    if subject.kind == "file":
+        return [page.path for page in subject.instruction_pages]
+    main, named, too_long = pages_of(subject)
+    return [page.path for page in (*main, *named) if not page.is_binary and page not in too_long]
 
 
-def _triggers(cases: Sequence[Case]) -> list[Triggers]:
-    return [c.rule for case in cases for c in case.checks if isinstance(c.rule, Triggers)]
-
-
-def _named(file: str, paths: dict[str, Path]) -> str:
-    """The subject's key for the file that `--file` names."""
-    typed = Path(file).expanduser().resolve()
-    matching_key = next((key for key, path in paths.items() if path.resolve() == typed), file)
-    if matching_key not in paths:
-        theirs = names([shown(path) for path in paths.values()])
-        raise UsageError(f"--file {file} is no file of the subject", f"name one of {theirs}")
-    return matching_key
-
-
-def _main_file(subject: Subject, cases: Sequence[Case]) -> str:
-    if subject.kind in ("file", "prompt"):
-        return subject.name
-    pages = pages_of(subject).main
-    skills = {rule.skill.rpartition(":")[2] for rule in _triggers(cases) if rule.skill}
-    tested = [
-        page for page in pages if skill_name(page.text, Path(page.path).parent.name) in skills
-    ]
-    if len(pages := tested or pages) != 1:
-        choice = names([page.path for page in pages or subject.files])
-        message = f"improve edits one file, and which of {subject.name} is not clear"
-        raise UsageError(message, f"name one with --file: {choice}")
-    return pages[0].path
-
-
-def _valid_description(entry: str) -> str:
-    """The entry, in quotes if a model wrote a colon into plain YAML. Refuses a wrong length."""
-    description = description_of(f"---\n{entry}\n---\n")
-    if description is None:
-        description = " ".join(entry.removeprefix("description:").split())
-        entry = f"description: {json.dumps(description, ensure_ascii=False)}"
-    if not 0 < len(description.strip()) <= DESCRIPTION_CHARACTERS:
-        raise RefusedError(f"a description has from 1 to {DESCRIPTION_CHARACTERS:,} characters")
-    return entry
+def _triggered_pages(subject: Subject, cases: Sequence[Case]) -> list[str]:
+    """The names of the pages whose descriptions the cases test."""
+    rules = [c.rule for case in cases for c in case.checks if isinstance(c.rule, Triggers)]
+    if not rules or subject.kind not in ("skill", "plugin"):
+        return []
+    skills = {rule.skill.rpartition(":")[2] for rule in rules if rule.skill}
+    pages = [page for page in pages_of(subject).main if page.path.endswith("SKILL.md")]
+    named = [p for p in pages if skill_name(p.text, Path(p.path).parent.name) in skills]
+    return [page.path for page in named or pages]

@@ -1,0 +1,230 @@
+"""The held-out cases: whether they can show a fix, fresh ones if not, and the test of an edit."""
+
+from collections.abc import Sequence
+from math import ceil
+
+from msgspec.structs import replace
+
+from liftcheck.authoring.experiment import Experiment
+from liftcheck.authoring.improve.editor import Editor, failed_statements
+from liftcheck.authoring.improve.versions import Sampler, StoppedError, Version
+from liftcheck.authoring.init import rules
+from liftcheck.authoring.init.held_out import draft_held_out
+from liftcheck.diagnostics import UsageError
+from liftcheck.display import wording
+from liftcheck.engine import keys
+from liftcheck.engine.compare import PlannedComparison, compare
+from liftcheck.engine.plan.comparison import checks_hash
+from liftcheck.engine.roles import roles_for
+from liftcheck.engine.side import live_side
+from liftcheck.lint.copying import copied_case
+from liftcheck.model import gates
+from liftcheck.model.content import Json, digest
+from liftcheck.model.record import Trial
+from liftcheck.model.result import Comparison
+from liftcheck.model.sampling import RISK, Sampling
+from liftcheck.model.subject import Arm
+from liftcheck.model.suite import Case
+from liftcheck.reports import tables
+from liftcheck.subjects.sections import rule_key
+from liftcheck.verdict import call_range, likely_calls, losses
+
+# Cases that pass in both arms dilute a lift, so this share has to fail, or this many.
+_FAILING_SHARE, _ENOUGH_FAILING = 1 / 3, 6
+_SCREENING_SAMPLES = 2
+_MOST_TOPICS, _MOST_DRAFTS, _DRAFTS_A_TOPIC = 4, 8, 4
+# Each topic takes one call, and one more for repairs.
+MOST_DRAFTING_CALLS = 2 * _MOST_TOPICS
+# To give up on a good edit wastes the whole search, and a few flaky cases need many rounds.
+_PATIENCE, _PATIENCE_WITH_MANY, _MANY_CASES = 4, 2, 16
+
+Failures = Sequence[tuple[Case, Trial]]
+
+
+def sampling_of(options: Sampling, cases: int, try_number: int = 1) -> Sampling:
+    """How a try is sampled.
+
+    A false `better` takes half of its risk, so all tries together accept falsely at most RISK.
+    There is no margin, since to show `same` would cost many calls and change nothing.
+    """
+    risk = 2 * RISK / (try_number * (try_number + 1))
+    patience = _PATIENCE if cases < _MANY_CASES else _PATIENCE_WITH_MANY
+    return replace(options, risk=risk, confirm=True, quick=False, margin=0.0, patience=patience)
+
+
+class FinalTest:
+    def __init__(self, held_out: Experiment, sampler: Sampler) -> None:
+        self._experiment, self._runner, self._sampler = held_out, held_out.runner, sampler
+        # The series whose trials chose the cases, and so cannot be evidence.
+        self._avoid: list[str] = []
+        # The fresh cases, as they would stand in a suite, and why there are no more of them.
+        self.drafted: list[Json] = []
+        self.drafting_notes: list[str] = []
+        self.result: Comparison | None = None
+        self.try_number: int | None = None
+
+    def calls(self) -> tuple[int, int]:
+        """The likely and the most agent calls."""
+        plan = self._plan(self._experiment.original).spec.plan
+        most_cases = len(plan.cases) + _MOST_DRAFTS
+        grown = (
+            replace(plan, cases=tuple(map(str, range(size))))
+            for size in range(len(plan.cases), most_cases + 1)
+        )
+        beside = most_cases * (_SCREENING_SAMPLES + 2 * losses.MOST_SAMPLES)
+        most = beside + max(call_range(sized)[1] for sized in grown)
+        return likely_calls(plan) + _SCREENING_SAMPLES * len(plan.cases), most
+
+    async def prepare(self, original: Version, failures: Failures, editor: Editor) -> bool:
+        """Has cases drafted if too few fail as the training cases do. Returns whether any does."""
+        cases = self._experiment.cases
+        alike = [case.id for case in cases if _shares_a_rule(case, failures)]
+        screened = Version(original.texts, original.arm, original.side)
+        self._avoid = original.side.series_names
+        await self._sampler.sample([screened], alike, 1)
+        await self._sampler.sample([screened], list(screened.failures), _SCREENING_SAMPLES)
+        steady = sum(not any(s and s.passed for s in screened.scores[c]) for c in screened.failures)
+        if steady < min(_ENOUGH_FAILING, ceil(_FAILING_SHARE * len(cases))):
+            await self._add_fresh_cases(original, failures, editor)
+        if not (self.drafted or screened.failures):
+            await self._sampler.sample([screened], alike, _SCREENING_SAMPLES)
+        return bool(self.drafted or screened.failures)
+
+    async def run(self, original: Version, edit: Version) -> str | None:
+        """Tests the edit, and returns why it is refused, if it is."""
+        # The editor may know a test case from elsewhere. This can only refuse, and never choose.
+        old, new = original.arm.subject, edit.arm.subject
+        if old and new and (copied := copied_case(self._experiment.suite, old, new)):
+            return f"the best edit copies from case {copied[0]}"
+        self.try_number = self._count_try(edit.arm)
+        planned = self._plan(edit.arm, self.try_number)
+        (record,) = await compare(self._runner, planned)
+        self.result = record.result
+        if why_not := _why_refused(record.result):
+            return why_not
+        # On the test's own sides, whose trials are paid for.
+        original = Version(original.texts, original.arm, planned.sides["baseline"])
+        edit = Version(edit.texts, edit.arm, planned.sides["candidate"])
+        await self._sampler.sample([original, edit], planned.spec.plan.cases, 1)
+        lost = await self._sampler.lost(original, edit, planned.spec.plan.cases)
+        return f"the best edit breaks {wording.names(lost, 3)}" if lost else None
+
+    async def _add_fresh_cases(self, original: Version, failures: Failures, editor: Editor) -> None:
+        """Adds, for this command only, those drafts that the original fails."""
+        runner, suite, cases, roles, arm, _ = self._experiment
+        drafts = await self._drafts(failures, editor)
+        fresh = [case for case, _ in drafts]
+        lacks_role = [
+            case
+            for case in fresh
+            if (case.judged and not roles.judge) or (case.agent_input.user and not roles.user)
+        ]
+        try:
+            roles = roles_for(runner, roles.agent, [*cases, *fresh]) if lacks_role else roles
+        except UsageError as error:
+            self.drafting_notes.append(f"A draft was left out: {error.message}.")
+            fresh = [case for case in fresh if case not in lacks_role]
+        grown = replace(suite, cases=(*suite.cases, *fresh))
+        side = live_side(runner, roles, grown, arm, original.side.grading)
+        screened = Version(original.texts, arm, side)
+        await self._sampler.sample([screened], [case.id for case in fresh], _SCREENING_SAMPLES)
+        failing = [case for case in fresh if case.id in screened.failures]
+        if fresh and not failing:
+            self.drafting_notes.append("The original fails none of the drafts.")
+        self.drafted = [entry for case, entry in drafts if case in failing]
+        self._avoid = side.series_names
+        self._experiment = self._experiment._replace(
+            suite=replace(suite, cases=(*suite.cases, *failing)),
+            cases=[*cases, *failing],
+            roles=roles,
+        )
+
+    async def _drafts(self, failures: Failures, editor: Editor) -> list[tuple[Case, Json]]:
+        runner, suite, _, roles, arm, _ = self._experiment
+        assert roles.agent
+        if not (topics := _topics(arm, failures)):
+            return []
+        runner.progress.say("Too few held-out cases could show a fix, so the editor drafts some.")
+        try:
+            held_out = await draft_held_out(
+                runner,
+                editor.model,
+                # The editor is shown no held-out case, even as it drafts.
+                replace(suite, cases=tuple(case for case, _ in failures)),
+                arm,
+                topics,
+                editor.bill,
+                agent=roles.agent,
+                each=min(_DRAFTS_A_TOPIC, _MOST_DRAFTS // len(topics)),
+            )
+        except UsageError as error:
+            self.drafting_notes.append(f"No draft could be checked: {error.message}.")
+            return []
+        if editor.bill.stopped:
+            raise StoppedError(editor.bill.stopped)
+        self.drafting_notes += held_out.notes
+        taken = {key for case in suite.cases for key in (case.id, case.agent_input.prompt)}
+        drafts = zip(held_out.cases, held_out.entries, strict=True)
+        return [(c, entry) for c, entry in drafts if taken.isdisjoint((c.id, c.agent_input.prompt))]
+
+    def _count_try(self, edit: Arm) -> int:
+        runner, suite, cases, *_ = self._experiment
+        spec, sides, *_ = self._plan(edit)
+        called = [identity for identity in (spec.agent, spec.judge, spec.user) if identity]
+        called += spec.judges.values()
+        inputs = [digest(case.agent_input) for case in cases]
+        grading = checks_hash(suite, cases), runner.options.judge_together
+        return runner.store.tries.number(
+            spec.suite_path,
+            keys.held_out_test(spec, sides["candidate"].grading.isolation, inputs, grading),
+            inputs,
+            anew=runner.options.fresh or any(identity.version is None for identity in called),
+        )
+
+    def _plan(self, edit: Arm, try_number: int = 1) -> PlannedComparison:
+        original = replace(self._experiment.original, label="the original")
+        sampling = sampling_of(
+            self._runner.options.sampling, len(self._experiment.cases), try_number
+        )
+        return self._experiment.plan(original, edit, sampling, avoid=self._avoid)
+
+
+def _shares_a_rule(case: Case, failures: Failures) -> bool:
+    """Whether the case may test what a failing case does. One that names no rule may test any."""
+    own = set(map(rule_key, case.rules))
+    return not own or any(
+        not failed.rules or own.intersection(map(rule_key, failed.rules)) for failed, _ in failures
+    )
+
+
+def _topics(arm: Arm, failures: Failures) -> list[str]:
+    """What the drafts are to test: each rule, or else each check, that training cases fail."""
+    topics: dict[object, str] = {}
+    for case, trial in failures:
+        # The drafter writes no triggers, and no coding tasks.
+        if case.only_triggers or case.repo or not arm.subject:
+            continue
+        sentences = {rule_key(r.id): r.text for r in rules.found_in(arm.subject, case.rules)}
+        named = [sentences.get(rule_key(rule), f'The rule "{rule}".') for rule in case.rules]
+        failed = failed_statements(trial) or tables.reasons(trial)
+        request = wording.one_line(case.agent_input.prompt, 300)
+        example = f'Asked "{request}", the agent failed this: {" ".join(failed)}'
+        topics.setdefault(case.rules or tuple(failed), " ".join([*named, example]))
+    return [wording.one_line(topic, 1000) for topic in topics.values()][:_MOST_TOPICS]
+
+
+def _why_refused(test: Comparison) -> str | None:
+    if test.regressions:
+        return f"the best edit breaks {wording.names(test.regressions, 3)}"
+    if test.status == "incomplete":
+        return "errors or a limit kept the test of the best edit from finishing"
+    if test.verdict == "worse":
+        return "the best edit is worse than the original"
+    if test.verdict == "better":
+        return None
+    if gates.too_dear(test):
+        return f"the best edit is no better, and takes {wording.takes(test.usage)}"
+    if test.usage.finding != "cheaper":
+        return "the best edit was not shown to be better"
+    lost = [case.id for case in test.cases if case.standing in ("suspect", "declined")]
+    return f"the best edit is cheaper, but loses on {wording.names(lost, 3)}" if lost else None
