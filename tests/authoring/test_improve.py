@@ -1,4 +1,7 @@
 import json
+import os
+import re
+import shlex
 import subprocess
 from random import Random
 
@@ -102,6 +105,7 @@ def test_an_edit_that_fits_only_the_training_cases_is_not_accepted(project, impr
 
     assert (outcomes(result)[0], result["held_out"]["verdict"]) == ("kept", "unclear")
     assert (result["accepted"], result["patch"], result["status"]) == (False, None, "complete")
+    assert f"+{RULE}" in result["unproven_patch"]
     assert file.read_text() == TEXT
 
 
@@ -325,6 +329,157 @@ def test_an_instruction_file_or_a_named_page_can_be_edited(project, improve):
         improve(reply, file="skills/tidy/evals/cases.json")
 
 
+STYLE = "Keep bullets short.\nUse plain words.\n"
+BOTH = {"SKILL.md": f"{TEXT}See LICENSE.txt, TERMS.md, shared.md.\n", "references/style.md": STYLE}
+
+
+@pytest.fixture
+def pages(project):
+    """A skill with a page to edit, and with files that are not to be edited."""
+    skill = project.skill(halves(10))
+    main = BOTH["SKILL.md"].replace("\n---", "\nlicense: See TERMS.md.\n---")
+    others = {"LICENSE.txt": "Copy it.\n", "TERMS.md": "Pay us.\n", "references/hooks.json": "{}\n"}
+    for name, text in (BOTH | others | {"SKILL.md": main}).items():
+        project.write(f"skills/tidy/{name}", text.encode())
+    (skill / "shared.md").symlink_to(project.write("docs/shared.md", b"Shared rule.\n"))
+    project.commit()
+    return skill
+
+
+def replacing(old, new):
+    return f"<<<<<<< SEARCH\n{old}\n=======\n{new}\n>>>>>>> REPLACE\n"
+
+
+NEW_STYLE = f"{STYLE}{RULE}\n"
+TWO_FILES = replacing("Be brief.", "Be terse.") + replacing("words.", f"words.\n{RULE}")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        TWO_FILES,
+        f"I moved it.\nFile: SKILL.md\n{replacing('brief', 'terse')}"
+        f"### `skills/tidy/references/style.md`\n\n{fenced(NEW_STYLE)}\nDone.",
+        "```diff\n--- a/SKILL.md\n+++ b/SKILL.md\n@@ -1 +1 @@\n-Be brief.\n+Be terse.\n"
+        f"--- a/style.md\n+++ b/style.md\n@@ -1 +1 @@\n Use plain words.\n+{RULE}\n```",
+    ],
+    ids=["unnamed", "named", "diff"],
+)
+def test_one_edit_may_change_several_pages(project, improve, pages, reply):
+    editor = Editor(reply)
+
+    result = improve(editor=editor, write=True, edits=1)
+
+    assert STYLE in editor.prompts[0] and "You cannot edit shared.md" in editor.prompts[0]
+    assert result["files"] == [f"skills/tidy/{name}" for name in BOTH]
+    assert (pages / "references/style.md").read_text() == NEW_STYLE
+    assert "Be terse." in (pages / "SKILL.md").read_text()
+    undo = ["git", "apply", "--reverse"]
+    subprocess.run(undo, cwd=project.root, input=result["patch"].encode(), check=True)
+    assert not project.git("status", "--porcelain")
+
+
+def test_nothing_but_the_subjects_own_pages_is_edited(project, improve, pages):
+    forbidden = ["../../README.md", "/etc/motd.txt", "evals/cases.json", "references/new.md"]
+    forbidden += ["LICENSE.txt", "TERMS.md", "shared.md", "references/hooks.json"]
+    replies = [f"{TWO_FILES}File: {name}\n{fenced(NEW_STYLE)}" for name in forbidden]
+    replies += [replacing("Shared rule.", RULE), fenced(f"Shared rule.\n{RULE}\n")]
+
+    for five in (replies[:5], replies[5:]):
+        assert outcomes(improve(*five, write=True)) == ["refused"] * 5
+    for name, why in (("LICENSE.txt", "licence"), ("shared.md", "link")):
+        with pytest.raises(liftcheck.UsageError, match=why):
+            improve(TWO_FILES, file=name)
+    assert outcomes(improve(TWO_FILES, file="SKILL.md", edits=1)) == ["refused"]
+    assert not project.git("status", "--porcelain")
+
+
+def test_a_write_that_fails_half_way_leaves_every_page_as_it_was(
+    project, improve, pages, monkeypatch
+):
+    rename = os.replace
+
+    def failing_on_the_page(source, target):
+        if str(target).endswith("style.md"):
+            raise OSError(5, "Input/output error")
+        rename(source, target)
+
+    monkeypatch.setattr(os, "replace", failing_on_the_page)
+
+    result = improve(TWO_FILES, write=True, edits=1)
+
+    assert (result["accepted"], result["written"]) == (True, False)
+    assert "not-written" in codes(result) and not project.git("status", "--porcelain")
+
+
+def test_the_editor_is_shown_the_statements_that_failed(project, improve):
+    project.skill([{**case, "judge": ["It is kind.", "It rhymes."]} for case in halves(10)])
+    editor = Editor("No.")
+
+    def judge(request):
+        return f"VERDICT: {'FAIL' if 'rhymes' in request.prompt else 'PASS'}"
+
+    improve(editor=editor, agent=lambda request: "good", judge=judge, edits=1)
+
+    assert set(re.findall("<failed_statement>(.*?)<", editor.prompts[0])) == {"It rhymes."}
+
+
+def one_case_a_rule(project):
+    """Only `case-1` fails for want of RULE. A held-out case fails too, but by another rule."""
+    suite = [case | {"rules": [f"rule-{n}"]} for n, case in enumerate(halves(12))]
+    suite[-1]["must_keep"] = ["never said"]
+    project.skill(suite)
+
+    async def agent(request):
+        is_hard = request.prompt == "Question 1" or request.prompt.startswith("Hard")
+        return "bad" if is_hard and RULE not in request.instructions else "good"
+
+    return agent
+
+
+def test_fresh_cases_are_drafted_before_any_edit_where_none_could_show_it(project, improve):
+    agent = one_case_a_rule(project)
+    project.commit()
+    requests = ["Hard one", "Hard two", "Hard three", "Easy one"]
+    drafts = json.dumps([{"id": text, "prompt": text, "must_keep": ["good"]} for text in requests])
+    editor = Editor(drafts, fenced(MENDED))
+
+    result = improve(agent=agent, editor=editor)
+
+    drafted = [case["id"] for case in result["drafted"]]
+    assert result["accepted"] and drafted == ["hard-one", "hard-two", "hard-three"]
+    assert [case["id"] for case in result["held_out"]["cases"]] == result["split"]["test"] + drafted
+    assert result["calls"]["editor"] == len(editor.prompts)
+    drafting, *editing = editor.prompts
+    assert "rule-0" in drafting and RULE not in drafting and "Question 12" not in drafting
+    assert not any("Hard" in prompt for prompt in editing)
+    assert not project.git("status", "--porcelain")
+
+
+def test_no_edit_is_asked_for_where_none_could_be_proved(project, improve):
+    agent, editor = one_case_a_rule(project), Editor(fenced(MENDED))
+
+    result = improve(agent=agent, editor=editor)
+
+    assert "none could be proved" in result["headline"] and "case-1" in result["headline"]
+    assert (result["tried"], result["held_out"], result["status"]) == ([], None, "complete")
+    assert not any("Make one small edit" in prompt for prompt in editor.prompts)
+
+
+def test_an_unproven_edit_is_shown_but_cannot_be_piped_into_the_file(project):
+    hopeless = [case | {"must_keep": ["never said"]} for case in halves(10)[6:]]
+    file = project.skill([*halves(3), *hopeless]) / "SKILL.md"
+    project.write("bot.py", f"def reply(r): return 'good' * ({RULE!r} in r.instructions) or 'bad'")
+    editor = project.command(f"print({fenced(MENDED)!r})", "editor.py")
+    typed = ("--agent", "python:bot:reply", "--editor-cmd", editor, "--edits", 1, "--out", "out")
+
+    done = project.liftcheck("improve", *typed, "--write")
+
+    assert "unproven" in done.out and f"| +{RULE}" in done.out and len(done.out.splitlines()) < 32
+    subprocess.run(["git", "apply"], cwd=project.root, input=done.out.encode(), check=False)
+    assert file.read_text() == TEXT and not list(project.root.glob("out/*.patch"))
+
+
 def test_the_command_prints_a_patch_and_fills_its_folder(project):
     project.skill(halves(10))
     editor = project.command(f"print({fenced(MENDED)!r})", "editor.py")
@@ -339,6 +494,8 @@ def test_the_command_prints_a_patch_and_fills_its_folder(project):
     assert done.out.endswith(patch) and f"+{RULE}" in patch
     assert json.loads((project.root / "out/result.json").read_text())["patch"] == patch
     assert "edit 1" in project.liftcheck("runs").out
+    pasted = shlex.split(done.out.partition("Next: ")[2].splitlines()[1])
+    assert "Wrote skills/tidy/SKILL.md." in project.liftcheck(*pasted[1:]).out
 
 
 def test_siblings_are_in_every_trial(project, improve):

@@ -137,8 +137,8 @@ def ablate(path: str, trim: bool, **options: Any) -> None:
 
 @click.command(cls=Panelled)
 @path_argument
-@click.option("--write", is_flag=True, help="Change the file, if the edit is accepted.")
-@click.option("--file", metavar="PATH", help="The file to edit (default: the main one).")
+@click.option("--write", is_flag=True, help="Change the files, if the edit is accepted.")
+@click.option("--file", metavar="PATH", help="Edit only this file (default: any page).")
 @takes(
     *("Agent", "Editor", "Judge", "Simulated user", "Sampling", "Limits", "Results"),
     *("Isolation and scale", "subject", "case", "tag", "siblings"),
@@ -174,7 +174,7 @@ def improve(path: str, write: bool, file: str | None, **options: Any) -> None:
     elif isinstance(outcome, Forecast):
         output.show(summary.of(Run(forecasts=[outcome]), verbose=verbose))
     else:
-        output.show(improvement.summary(outcome))
+        output.show(improvement.summary(outcome, verbose=verbose))
         if outcome.patch:
             output.patch(outcome.patch)
     sys.exit(result.exit_code)

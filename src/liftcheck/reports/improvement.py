@@ -1,18 +1,18 @@
 """What `improve` found: in a sentence, in the terminal, and in the files of `--out`."""
 
 from rich.console import Group, RenderableType
-from rich.text import Text
 
 from liftcheck.display import wording
 from liftcheck.model.authoring import Improvement
 from liftcheck.model.result import Comparison, Notice
 from liftcheck.reports import json_text, markdown
-from liftcheck.reports.terminal import PasteableLine, line, table_of
+from liftcheck.reports.screen import Line
+from liftcheck.reports.summary import warnings
+from liftcheck.reports.terminal import line, spaced, table_of
 
 OUT_FILES = ("improve.patch",)
 _UNPROVEN = "The best edit is unproven, and was not written:"
 _COLOURS = {"kept": "green", "regressed": "red", "copies": "red"}
-# Of the test's warnings, those that bear on whether to take the edit.
 _NOT_ABOUT_THE_EDIT = ("no-source", "unexercised-rules", "revised-against-cases")
 
 
@@ -30,7 +30,7 @@ def headline(test: Comparison | None, why_not: str | None) -> str:
     )
 
 
-def summary(result: Improvement) -> RenderableType:
+def summary(result: Improvement, *, verbose: bool = False) -> RenderableType:
     blocks: list[RenderableType] = [
         line(result.headline, "bold green" if result.accepted else "bold")
     ]
@@ -40,16 +40,19 @@ def summary(result: Improvement) -> RenderableType:
             for e in result.tried
         ]
         blocks.append(table_of(("edit", "outcome", "why"), rows, left=3))
-    if notices := _warnings(result):
-        blocks.append(Group(*(line(notice.message, "yellow") for notice in notices)))
+    notes = warnings(result.warnings, verbose=True).lines
+    notes += warnings(_warnings_of_test(result), verbose=verbose).lines
+    blocks += [Group(*notes)] * bool(notes)
     blocks.append(Group(*map(line, _closing(result))))
     if patch := result.unproven_patch:
         # The bar keeps it from `git apply`, to which the output may be piped.
-        barred = (Text(wording.visible(f"| {text}")) for text in patch.splitlines())
+        barred = (Line(f"| {text}", is_command=True) for text in patch.splitlines())
         blocks.append(Group(line(_UNPROVEN, "bold yellow"), *barred))
     if step := result.next:
-        blocks.append(Group(line(f"Next: {step.purpose}."), PasteableLine(step.command)))
-    return Group(*[part for block in blocks for part in (Text(), block)][1:])
+        blocks.append(
+            Group(line(f"Next: {step.purpose}."), Line(step.command, "bold", is_command=True))
+        )
+    return spaced(blocks)
 
 
 def files(result: Improvement) -> dict[str, str]:
@@ -59,7 +62,7 @@ def files(result: Improvement) -> dict[str, str]:
         f"## liftcheck improve: {inert(result.suite)}",
         f"**{inert(result.headline, 600)}**",
         "\n".join(f"{edit.number}. {edit.outcome}: {inert(edit.reason)}" for edit in result.tried),
-        *(inert(notice.message, 500) for notice in _warnings(result)),
+        *(inert(notice.message, 500) for notice in (*result.warnings, *_warnings_of_test(result))),
         _UNPROVEN if result.unproven_patch else "",
         markdown.fenced("diff", patch.rstrip()) if patch else "",
         *map(inert, _closing(result)),
@@ -71,12 +74,9 @@ def files(result: Improvement) -> dict[str, str]:
     }
 
 
-def _warnings(result: Improvement) -> list[Notice]:
+def _warnings_of_test(result: Improvement) -> list[Notice]:
     of_test = result.held_out.warnings if result.held_out else ()
-    return [
-        *result.warnings,
-        *(notice for notice in of_test if notice.code not in _NOT_ABOUT_THE_EDIT),
-    ]
+    return [notice for notice in of_test if notice.code not in _NOT_ABOUT_THE_EDIT]
 
 
 def _closing(result: Improvement) -> list[str]:

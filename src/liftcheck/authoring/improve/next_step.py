@@ -13,7 +13,7 @@ from liftcheck.model.suite import Suite
 from liftcheck.options import DECLARED, AnyPath
 
 _MORE_CASES = 8
-_RUNS = r"--runs (\d+)"
+_RUNS = r"--runs (\d+) would settle"
 
 
 def after(
