@@ -40,8 +40,8 @@ def summary(result: Improvement, *, verbose: bool = False) -> RenderableType:
             for e in result.tried
         ]
         blocks.append(table_of(("edit", "outcome", "why"), rows, left=3))
-    notes = warnings(result.warnings, verbose=True).lines
-    notes += warnings(_warnings_of_test(result), verbose=verbose).lines
+    of_test = warnings(_warnings_of_test(result), verbose=verbose)
+    notes = [*warnings(result.warnings, verbose=True).lines, *of_test.lines]
     blocks += [Group(*notes)] * bool(notes)
     blocks.append(Group(*map(line, _closing(result))))
     if patch := result.unproven_patch:

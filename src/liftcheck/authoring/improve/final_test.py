@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from liftcheck.authoring.experiment import Experiment
 from liftcheck.authoring.improve.editor import Editor, failed_statements
 from liftcheck.authoring.improve.versions import Sampler, StoppedError, Version
-from liftcheck.authoring.init import rules
 from liftcheck.authoring.init.held_out import draft_held_out
+from liftcheck.authoring.init.rules import cited_by
 from liftcheck.diagnostics import UsageError
 from liftcheck.display import wording
 from liftcheck.engine import keys
@@ -78,14 +78,22 @@ class FinalTest:
     async def prepare(self, original: Version, failures: Failures, editor: Editor) -> bool:
         """Has cases drafted if too few fail as the training cases do. Returns whether any does."""
         cases = self._experiment.cases
-        alike = [case.id for case in cases if _shares_a_rule(case, failures)]
-        screened = Version(original.texts, original.arm, original.side)
+
+        def testing_alike(failed: Failures) -> list[str]:
+            return [c.id for c in cases if any(_may_test_alike(c, other) for other, _ in failed)]
+
+        alike, screened = (
+            testing_alike(failures),
+            Version(original.texts, original.arm, original.side),
+        )
         self._avoid = original.side.series_names
         await self._sampler.sample([screened], alike, 1)
         await self._sampler.sample([screened], list(screened.failures), _SCREENING_SAMPLES)
-        steady = sum(not any(s and s.passed for s in screened.scores[c]) for c in screened.failures)
-        if steady < min(_ENOUGH_FAILING, ceil(_FAILING_SHARE * len(cases))):
-            await self._add_fresh_cases(original, failures, editor)
+        # A single slip says little about what an edit will mend.
+        steady = [pair for pair in failures if original.never_passes(pair[0].id)] or failures
+        showing = sum(map(screened.never_passes, testing_alike(steady)))
+        if showing < min(_ENOUGH_FAILING, ceil(_FAILING_SHARE * len(cases))):
+            await self._add_fresh_cases(original, steady, editor)
         if not (self.drafted or screened.failures):
             await self._sampler.sample([screened], alike, _SCREENING_SAMPLES)
         return bool(self.drafted or screened.failures)
@@ -142,7 +150,7 @@ class FinalTest:
     async def _drafts(self, failures: Failures, editor: Editor) -> list[tuple[Case, Json]]:
         runner, suite, _, roles, arm, _ = self._experiment
         assert roles.agent
-        if not (topics := _topics(arm, failures)):
+        if not (topics := _topics(failures)):
             return []
         runner.progress.say("Too few held-out cases could show a fix, so the editor drafts some.")
         try:
@@ -189,28 +197,27 @@ class FinalTest:
         return self._experiment.plan(original, edit, sampling, avoid=self._avoid)
 
 
-def _shares_a_rule(case: Case, failures: Failures) -> bool:
-    """Whether the case may test what a failing case does. One that names no rule may test any."""
-    own = set(map(rule_key, case.rules))
-    return not own or any(
-        not failed.rules or own.intersection(map(rule_key, failed.rules)) for failed, _ in failures
-    )
+def _may_test_alike(first: Case, second: Case) -> bool:
+    """Whether the two may test one rule. A case that names none may test any."""
+    if cited_by(first) and cited_by(second):
+        return cited_by(first) == cited_by(second)
+    ours, theirs = (set(map(rule_key, case.rules)) for case in (first, second))
+    return not (ours and theirs) or bool(ours & theirs)
 
 
-def _topics(arm: Arm, failures: Failures) -> list[str]:
+def _topics(failures: Failures) -> list[str]:
     """What the drafts are to test: each rule, or else each check, that training cases fail."""
     topics: dict[object, str] = {}
     for case, trial in failures:
-        # The drafter writes no triggers, and no coding tasks.
-        if case.only_triggers or case.repo or not arm.subject:
+        # The drafter writes no triggers, and no hidden tests.
+        if case.only_triggers or case.test_sources:
             continue
-        sentences = {rule_key(r.id): r.text for r in rules.found_in(arm.subject, case.rules)}
-        named = [sentences.get(rule_key(rule), f'The rule "{rule}".') for rule in case.rules]
-        failed = failed_statements(trial) or tables.reasons(trial)
+        rule = cited_by(case) or " ".join(f'The rule "{name}".' for name in case.rules)
+        failed = " ".join(failed_statements(trial) or tables.reasons(trial))
         request = wording.one_line(case.agent_input.prompt, 300)
-        example = f'Asked "{request}", the agent failed this: {" ".join(failed)}'
-        topics.setdefault(case.rules or tuple(failed), " ".join([*named, example]))
-    return [wording.one_line(topic, 1000) for topic in topics.values()][:_MOST_TOPICS]
+        topic = f'{rule} Asked "{request}", the agent failed this: {failed}'
+        topics.setdefault(rule or failed, wording.one_line(topic, 1000))
+    return list(topics.values())[:_MOST_TOPICS]
 
 
 def _why_refused(test: Comparison) -> str | None:

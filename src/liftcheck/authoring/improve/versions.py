@@ -15,7 +15,7 @@ from liftcheck.model.subject import Arm
 from liftcheck.model.transcript import Transcript
 from liftcheck.reports import tables
 from liftcheck.verdict.losses import lost_cases
-from liftcheck.verdict.schedule import Samples, mean_score
+from liftcheck.verdict.schedule import Samples, mean_score, pass_rate
 from liftcheck.verdict.summary import observed
 
 
@@ -33,6 +33,9 @@ class Version:
     @property
     def length(self) -> int:
         return sum(map(len, self.texts.values()))
+
+    def never_passes(self, case: str) -> bool:
+        return case in self.failures and not pass_rate(self.scores[case])
 
     def mean(self, case: str) -> float:
         """The case's mean score. With only errors it is 0, since the edit may be their cause."""

@@ -104,6 +104,7 @@ class Drafter:
         result: SuiteResult,
         *,
         piloting: bool,
+        may_judge: bool = True,
     ) -> None:
         self.rules: list[TextRule] = rules.of_tools(destination.arm)
         self.answers = 0
@@ -125,7 +126,8 @@ class Drafter:
         subject, options = destination.arm.subject, runner.options
         self._pages = {page.path: page for page in rules.pages(subject)}
         # The embedded model is too weak to judge, and has no room for a repository.
-        self._judged = agent.identity.name != "local" or bool(options.judge or options.judge_cmd)
+        judges_itself = may_judge and agent.identity.name != "local"
+        self._judged = judges_itself or bool(options.judge or options.judge_cmd)
         has_room = "local" not in (agent.identity.name, model.agent.identity.name)
         self._repository = Repository.of(runner, destination.suite, subject) if has_room else None
         self._prompts = Prompts(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from liftcheck import registry
 from liftcheck.authoring.init.destination import Destination
 from liftcheck.authoring.init.drafting import Drafter
 from liftcheck.authoring.init.result import SuiteResult
@@ -51,7 +52,11 @@ async def draft_held_out(
     destination.arm, destination.cases = arm, [case for case in suite.cases if not case.unfilled]
     destination.suite = replace(destination.suite, subject=suite.subject)
     result = SuiteResult("")
-    writer = Drafter(runner, drafter, agent, destination, None, bill, result, piloting=False)
+    # The cases run at once, so the user cannot name a judge for them later.
+    may_judge = agent.spec.name in registry.CODING_AGENTS
+    writer = Drafter(
+        runner, drafter, agent, destination, None, bill, result, piloting=False, may_judge=may_judge
+    )
     drafts = await writer.for_topics(topics, each)
     notes = [f"{dropped.id} was dropped: {dropped.reason}." for dropped in result.dropped]
     cases = [replace(draft.case, split="test") for draft in drafts if draft.case]

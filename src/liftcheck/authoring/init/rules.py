@@ -45,6 +45,11 @@ class TextRule(Struct, frozen=True):
         return sections.rule_key(self.id) in map(sections.rule_key, case.rules)
 
 
+def cited_by(case: Case) -> str:
+    """The sentence that a drafted case was written to test. Empty for any other case."""
+    return (case.source or "").partition(_TO_TEST)[2]
+
+
 def of_tools(arm: Arm) -> list[TextRule]:
     """A rule for each tool, under the tool's name, by which `--changed` knows it."""
     return [
