@@ -6,14 +6,17 @@ from liftcheck.display import wording
 from liftcheck.model.authoring import Improvement
 from liftcheck.model.result import Comparison, Notice
 from liftcheck.reports import json_text, markdown
-from liftcheck.reports.screen import Line
-from liftcheck.reports.summary import warnings
+from liftcheck.reports.screen import Line, warnings
 from liftcheck.reports.terminal import line, spaced, table_of
 
 OUT_FILES = ("improve.patch",)
 _UNPROVEN = "The best edit is unproven, and was not written:"
+_MOST_WARNINGS = 2
 _COLOURS = {"kept": "green", "regressed": "red", "copies": "red"}
-_NOT_ABOUT_THE_EDIT = ("no-source", "unexercised-rules", "revised-against-cases")
+_NOT_ABOUT_THE_EDIT = (
+    *("no-source", "no-controls", "unexercised-rules", "revised-against-cases"),
+    *("reused", "siblings", "dropped"),
+)
 
 
 def headline(test: Comparison | None, why_not: str | None) -> str:
@@ -40,8 +43,8 @@ def summary(result: Improvement, *, verbose: bool = False) -> RenderableType:
             for e in result.tried
         ]
         blocks.append(table_of(("edit", "outcome", "why"), rows, left=3))
-    of_test = warnings(_warnings_of_test(result), verbose=verbose)
-    notes = [*warnings(result.warnings, verbose=True).lines, *of_test.lines]
+    of_test = _warnings_of_test(result)[: None if verbose else _MOST_WARNINGS]
+    notes = warnings([*result.warnings, *of_test]).lines
     blocks += [Group(*notes)] * bool(notes)
     blocks.append(Group(*map(line, _closing(result))))
     if patch := result.unproven_patch:
