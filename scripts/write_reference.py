@@ -63,7 +63,8 @@ def _commands() -> Iterator[str]:
         yield _flags(each for each in command.params if type(each) is click.Option)
     groups = by_heading(each for command in app.commands.values() for each in command.params)
     shared = [each for group in groups.values() for each in group]
-    yield SHARED.format(" and ".join(f"`{f.opts[0]}`" for f in shared if f.name not in DECLARED))
+    *others, last = (f"`{each.opts[0]}`" for each in shared if each.name not in DECLARED)
+    yield SHARED.format(f"{', '.join(others)} and {last}")
     for heading, group in groups.items():
         yield f"### {heading}"
         yield _flags(group)
