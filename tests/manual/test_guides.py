@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 from manual.reader import TOP, follow, lint_workflows, page
 from support import tutorial_model
-from support.model_server import COUNTED, Call, Say
+from support.model_server import COUNTED, Call, Say, Tokens
 from support.tutorial_model import DETAILS, OPENING, TONE
 
 
@@ -46,7 +46,9 @@ def test_the_skill_guide_leads_from_no_cases_to_a_verdict_on_claude_code(
         if not request.tools:
             return tutorial_model.answer(request).text
         if not re.search("our users|customers", request.text):
-            return "They are major, minor and patch."
+            # The skill's description costs tokens too. A tie would buy a second round.
+            tokens = Tokens(fresh=11 if "- release-notes: " in request.text else 10)
+            return Say("They are major, minor and patch.", usage=tokens)
         note = "Changed: the app." if TONE in request.text else "We are excited (APP-1)!"
         return skill_to_load(request, "release-notes") or note
 
