@@ -15,7 +15,7 @@ import liftcheck
 @pytest.mark.parametrize(
     ("options", "idle"),
     [
-        ({"against": "none"}, "worse and regression cannot fail a run with one arm"),
+        ({"against": "none"}, "worse and regression cannot fail a run with no baseline"),
         ({"runs": 3}, ""),
         ({"runs": 1, "case": "case-1"}, "worse cannot fail a run"),
         ({}, ""),

@@ -81,7 +81,8 @@ class Sections:
             tools = (replace(t, description="") if t.name in silent else t for t in toolset.tools)
             instructions = None if _INSTRUCTIONS in silent else toolset.instructions
             toolset = replace(toolset, tools=tuple(tools), instructions=instructions)
-        return Arm("trimmed" if cut else self._arm.label, subject, toolset)
+        label = "an empty text" if len(cut) == len(self.parts) else "trimmed"
+        return Arm(label if cut else self._arm.label, subject, toolset)
 
     def edited(self, cut: Collection[int]) -> dict[str, str]:
         """Gives the new text of each file that loses something."""

@@ -72,7 +72,7 @@ def idle_gates(fail_on: Sequence[str], plan: SamplingPlan) -> list[Notice]:
         remedy = "Raise --runs, or add cases"
         if "regression" in asked and not plan.baseline_runnable:
             remedy = "Compare with a text that can be run again, as in --against HEAD"
-    why = "with these options" if plan.two_arms else "with one arm"
+    why = "with these options" if plan.two_arms else "with no baseline"
     message = (
         f"--fail-on {' and '.join(asked)} cannot fail a run {why}, even if every case breaks. "
         f"{remedy}."
