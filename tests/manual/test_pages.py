@@ -51,6 +51,10 @@ def test_the_readme_leads_to_every_page():
     assert {page.relative_to(TOP).as_posix() for page in DOCS} - set(links("README.md")) == set()
 
 
+def test_the_manual_has_at_most_30_000_words():
+    assert sum(len(read(page).split()) for page in ("README.md", *DOCS)) <= 30_000
+
+
 def test_the_glossary_defines_each_term_once():
     _, glossary = read("docs/reference/verdicts.md").split("## Terms")
     terms = Counter(re.findall(r"\*\*(.+?)\*\*", " ".join(glossary.split())))
