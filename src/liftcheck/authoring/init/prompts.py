@@ -23,8 +23,9 @@ line that starts with "Purpose:": who comes with what job, and what makes the re
 {read}
 List the rules next that matter most to that result, the most important first, and at most \
 {most}. Prefer those that a capable agent would get wrong without the text. Pass over any whose \
-keeping does not show in the work. {pages}For each rule, copy the one sentence of the text that \
-states it best. Write one rule a line, starting with "- ", and nothing else."""
+keeping does not show in the work, or takes an account or a service. {pages}For each rule, copy \
+the one sentence of the text that states it best. Write one rule a line, starting with "- ", \
+and nothing else."""
 _READ = """\
 On a line that starts with "Read:", name up to eight files of the repository that you need to see \
 in order to write realistic tasks for these rules.
@@ -34,7 +35,7 @@ _PAGES = "Then add the most important rule of each of these pages that has none 
 _FORMAT = """\
 A test case is a whole job that a real user would hand to the agent, with checks on whether the \
 result is good. It is never a question about the rules, nor a request made up to trip one. \
-{setting} It gets each case with the text and without it.
+The agent gets each case with the text and without it. {setting}
 
 A case is a JSON object with these keys:
 - "id": a few words with hyphens
@@ -43,9 +44,10 @@ text, its name, its rules or its examples, and it does not hint at how to answer
 - "input": the draft, code or data to work on, if there is any, as untidy as real material is
 - "reference": a good reply, if a short one exists
 
-Check that the job was done, and done well: an agent that does nothing, or keeps the rules and \
-botches the job, must fail. Every good result must pass every check, however it is worded, so \
-check strings only where one spelling alone is right.
+First check that the job was done, and is correct: an agent that does nothing, or keeps the rules \
+and botches the job, must fail. Then check what the user gains from the rules. Do not check for \
+the text's own headings, terms or order of steps, unless the user would miss them. Every good \
+result must pass every check, so check strings only where one spelling alone is right.
 {checks}
 
 Only where the job needs them:
@@ -57,7 +59,9 @@ have seen."""
 _READS_REPOSITORY = """\
 The agent can read the repository but not change it, so ask for work on its real files that can \
 be given in the reply, such as a patch or a review. Rely only on code that you have seen."""
-_IN_FOLDER = 'The agent works in a folder that holds only the case\'s "files".'
+_IN_FOLDER = """\
+The agent works in a folder that holds only the case's "files". It may put its work in a file or \
+in its reply, so have the user say which if a check depends on that."""
 _IN_REPLY = "The agent's reply is its work, so put all that it needs into the request."
 
 _STRING_CHECKS = """\
@@ -145,7 +149,6 @@ _BARE_PATTERN = re.compile(r'("matches": ?)(?:/(.+)/|r"(.+)")(?=,?$)', re.MULTIL
 _EMPTY: tuple[object, ...] = (None, "", [], {}, "...", ["..."])
 _MOST_ENTRIES = 300
 _PAGE_CHARACTERS = 100_000
-_CLAUDES_TOOLS = ["Read", "Write", "Edit", "Grep", "Glob"]
 
 
 class Prompts:
@@ -156,7 +159,6 @@ class Prompts:
         self.rule_ids: Sequence[str] = ()
         self._text, self._judged = _text(arm), judged
         tools = [tool.name for tool in arm.toolset.tools] if arm.toolset else []
-        tools = tools or (_CLAUDES_TOOLS if agent.identity.name == "claude" else [])
         # A command or a function may only reply, but one that is given a repository works in it.
         writes = ("files" if in_repo else "trace") in agent.abilities.reports
         checks = (
@@ -192,6 +194,9 @@ class Prompts:
     ) -> str:
         """The prompt for a rule's cases. `known` are the requests of the cases so far."""
         words = rule.text if rule else ""
+        words += (
+            f"\nIt stands in {rule.file}, under {rule.id}." if rule and page and rule.id else ""
+        )
         if page and page.text.strip() not in self._text:
             words += f'\n\n<file path="{page.path}">\n{page.text[:_PAGE_CHARACTERS]}\n</file>'
         return self._asking(_FOR_RULE if rule else _FOR_TEXT, number, known, rule=words)

@@ -41,11 +41,10 @@ class Repository:
         ignored = set(os.fsdecode(listed).split("\0"))
         self._entries = {
             entry.name: entry
-            for entry in sorted(files.entries, key=lambda entry: entry.name.count("/"))
+            for entry in sorted(files.entries, key=lambda e: (e.name[0] == ".", e.name.count("/")))
             if entry.mode.startswith("100")
             and not (entry.name in ignored or _SECRET_FILE.search(entry.name))
         }
-        self._overview = [*self.named_in(subject.text), *filter(_OVERVIEW.fullmatch, self._entries)]
 
     @classmethod
     def of(cls, runner: Runner, suite: Suite, subject: Subject | None) -> "Repository | None":
@@ -63,11 +62,11 @@ class Repository:
         return File(name, self._git.content(self._entries[name]))
 
     def view(self, wanted: Sequence[str] = ()) -> str:
-        """Lists the files, and quotes the wanted ones and those that give an overview."""
+        """Lists the files, and quotes the wanted ones and the README and manifests."""
         names = list(self._entries)
         more = [f"and {len(names) - _NAMES_SHOWN:,} more"] if names[_NAMES_SHOWN:] else []
         parts, room = ["\n".join(sorted(names[:_NAMES_SHOWN]) + more)], _CHARACTERS_SHOWN
-        for name in dict.fromkeys((*wanted, *self._overview)):
+        for name in dict.fromkeys((*wanted, *filter(_OVERVIEW.fullmatch, names))):
             if room > 0 and not (file := self.file(name)).is_binary:
                 # Before it is cut, since half of a key is not recognised.
                 text = self._runner.masker.mask(file.text)
