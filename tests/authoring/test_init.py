@@ -150,7 +150,7 @@ def test_drafts_are_marked_and_those_that_fail_check_or_run_code_are_dropped(pro
     init(skill, cmd=agent)
 
     text = (skill / "evals/cases.yaml").read_text(encoding="utf-8")
-    assert "2 of 3 drafts" in first.out and "script" not in text
+    assert "2 of 3 drafts" in first.out and "script" not in text and "agent.py" not in text
     assert ids(skill) == ["good"]
     assert len(run_once(skill, cmd="cat", tag="model-written").trials()) == 1
     assert problems(skill) == []

@@ -139,7 +139,7 @@ class Drafter:
             reads_only = "files" not in agent.abilities.reports
             self._setting = {"repo": repository.repo, **({"shell": True} if reads_only else {})}
         elif subject and subject.kind == "file" and has_room:
-            result.notes.append("The cases run in an empty folder, as no commit has other files.")
+            result.notes.append("The cases run in an empty folder, as git gave no committed files.")
 
     async def draft(self) -> list[Draft]:
         """Drafts sound cases for what the suite does not cover yet."""
@@ -312,9 +312,9 @@ class Drafter:
 
     def _check(self, draft: Draft) -> Draft:
         """Completes the draft's keys, gives it its case or its fault, and returns it."""
-        data, agent = draft.data, self._model.agent.identity
-        # A command's "model" is its command line, which may hold a private path.
-        author = "a command" if agent.name == "cmd" else agent.model or agent.name
+        data, agent = draft.data, self._model.agent
+        # A command's name is its command line, which may hold a private path.
+        author = "a command" if agent.spec.command else agent.identity.model or agent.identity.name
         rule = draft.rule
         listed = [rule and rule.id, *_listed(data, "rules")]
         tested = dict.fromkeys(name for name in listed if name in self._prompts.rule_ids)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -42,7 +43,7 @@ A case is a JSON object with these keys:
 - "prompt": what the user types, with all the facts that the job needs. It never mentions the \
 text, its name, its rules or its examples, and it does not hint at how to answer
 - "input": the draft, code or data to work on, if there is any, as untidy as real material is
-- "reference": a good reply, if a short one exists
+- "reference": a good reply, if a short one exists{rules}
 
 First check that the job was done, and is correct: an agent that does nothing, or keeps the rules \
 and botches the job, must fail. Then check what the user gains from the rules. Do not check for \
@@ -86,7 +87,7 @@ _USER = """\
 - "user": if the agent should ask questions first, {"goal": "...", "knows": ["a fact that the \
 user tells when asked"], "max_turns": 4}. Checks see the last reply, but a judge entry such as \
 {"statement": "...", "turn": 1} sees the first"""
-_OTHER_RULES = '- "rules": the other parts of the text that its checks rest on, out of: {ids}'
+_RULES = '\n- "rules": a list of each part of the text that any of its checks rests on, out of: '
 # Without a shape at the very end, a small model copies the prompt or makes up a format.
 _AS_JSON = """\
 Reply with a JSON list of {cases} and nothing else. Use this shape, with the checks that fit:
@@ -168,7 +169,8 @@ class Prompts:
             _TOOL_CHECKS.format(tools=", ".join(tools)) if tools else "",
         )
         settings = (_READS_REPOSITORY, _IN_REPOSITORY) if in_repo else (_IN_REPLY, _IN_FOLDER)
-        self._format = _FORMAT.format(
+        self._format = partial(
+            _FORMAT.format,
             setting=settings[writes],
             checks="\n".join(filter(None, checks)),
             extras="\n".join((_FILES, _USER) if judged else (_FILES,)),
@@ -218,7 +220,7 @@ class Prompts:
 
     def _asking(self, task: str, number: int, known: Sequence[str], **words: str) -> str:
         cases, ids = count(number, "test case"), ", ".join(self.rule_ids)
-        parts = [f"{self._format}\n{_OTHER_RULES.format(ids=ids)}" if ids else self._format]
+        parts = [self._format(rules=_RULES + ids if ids else "")]
         if known:
             listed = "\n".join(f"- {one_line(text, 240)}" for text in known[-_REQUESTS_SHOWN:])
             parts.append(f"These are the cases so far, so write other jobs:\n{listed}")
