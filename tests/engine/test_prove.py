@@ -20,6 +20,7 @@ def test_a_fix_is_proved_by_more_than_one_lucky_sample(project):
     assert done.code == 0
     assert done.out.startswith("Proved: case-1 fails on HEAD and passes now.")
     assert 6 <= agent.calls <= 18
+    assert len(done.out.splitlines()) <= 5
 
 
 @pytest.mark.parametrize("reply", ["good", "bad"])

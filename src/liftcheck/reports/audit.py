@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from math import ceil
 
 from rich.console import Group, RenderableType
-from rich.padding import Padding
 
 from liftcheck.diagnostics import UsageError
 from liftcheck.display import wording
@@ -12,8 +11,9 @@ from liftcheck.model.audit import Audit, AuditRecord, AuditRow
 from liftcheck.model.record import Run
 from liftcheck.model.sampling import RISK
 from liftcheck.model.totals import Spent
-from liftcheck.reports import json_text, markdown
-from liftcheck.reports.terminal import foretold, line, spaced, table_of
+from liftcheck.reports import json_text, markdown, screen, terminal
+from liftcheck.reports.screen import Line, Paragraph, prose
+from liftcheck.reports.terminal import line, spaced, table_of
 
 PAGE_FILE = "audit.html"
 
@@ -66,24 +66,19 @@ def summary(audit: Audit) -> RenderableType:
 
 
 def dry_run(run: Run) -> RenderableType:
-    rows = [
-        (
-            forecast.suite,
-            forecast.model or forecast.agent,
-            f"{len(forecast.cases):,}",
-            f"{forecast.likely.agent_calls:,}",
-            wording.money(forecast.likely.cost_usd),
-        )
-        for forecast in run.forecasts
-    ]
-    table = table_of(("skill", "agent", "cases", "likely calls", "likely cost"), rows, left=2)
-    in_all = Group(*foretold("Dry run of the audit, in all.", run.forecasts).lines)
-    notices = [line(notice.message) for notice in run.passed_over]
-    return spaced([*[table] * bool(rows), *notices, in_all])
+    notices = Paragraph([Line(prose(notice.message)) for notice in run.passed_over])
+    return screen.spaced([*terminal.dry_run(run.forecasts), notices])
 
 
-def _listed(title: str, lines: Sequence[str]) -> Group:
-    return Group(line(title, "bold"), Padding(Group(*map(line, lines)), (0, 0, 0, 2), expand=False))
+def _listed(title: str, sentences: Sequence[str]) -> RenderableType:
+    lines = []
+    for sentence in sentences:
+        # Wrapped within its sentence, a command could not be pasted.
+        opening, found, command = sentence.partition(": `liftcheck init ")
+        lines.append(Line(prose(opening + ":" * bool(found)), indent=2))
+        if found:
+            lines.append(Line(f"liftcheck init {command.rpartition('`')[0]}", is_command=True))
+    return screen.spaced([Paragraph(lines, title)])
 
 
 def _markdown(audit: Audit) -> str:

@@ -72,7 +72,7 @@ def _run(trial: Trial, transcript: Transcript, grade: Grade, configuration: str)
             "failed": len(checks) - passed,
             "total": len(checks),
             "time_seconds": round(transcript.seconds, 3),
-            "tokens": tables.total_tokens(transcript.usage),
+            "tokens": transcript.usage.tokens,
             "tool_calls": None if transcript.tool_calls is None else len(transcript.tool_calls),
         },
         "expectations": [

@@ -63,7 +63,7 @@ class Findings(NamedTuple):
 
 
 def of(record: ComparisonRecord) -> Findings:
-    """Sums up the trials, but for fresh ones that confirm a flip, which no rate counts."""
+    """Sums up the trials, but for fresh ones that confirm a flip, which only a proof counts."""
     failures: dict[str, Failure] = {}
     errors: dict[str, Failure] = {}
     judged: dict[tuple[str, str], Counter[tuple[str, str]]] = defaultdict(Counter)
@@ -77,7 +77,7 @@ def of(record: ComparisonRecord) -> Findings:
         group.cases.add(example.case)
 
     for trial in record.trials() if _has_findings(record) else ():
-        if trial.confirming:
+        if trial.confirming and not record.spec.plan.sampling.prove:
             continue
         if cause := _error(trial):
             # Causes that differ only in a number, such as a request's id, are one cause.

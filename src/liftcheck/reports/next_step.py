@@ -215,5 +215,5 @@ def _editor(spec: ComparisonSpec, flags: Flags) -> Sequence[str]:
     # A command from the settings is its own name.
     if agent.partition(":")[0] not in ("python", "acp", *registry.agent_names()):
         return ["--editor-cmd", agent]
-    has_model = "--model" in typed and not agent.startswith("acp:")
+    has_model = "--model" in typed and ":" not in agent
     return ["--editor", f"{agent}:{typed['--model']}" if has_model else agent]

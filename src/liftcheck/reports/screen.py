@@ -18,7 +18,7 @@ from liftcheck.model.result import Notice
 WIDTH = 80
 # Of a screen's 24 lines, three are left for what goes to stderr, such as the report's path.
 ROOM = 21
-_LEAST_COLUMN = 12
+_LEAST_COLUMN = 10
 # Without these warnings, a result would be misread.
 LOUD = ("contaminated", "subject-in-baseline", "empty-replies", "stopped", "unfinished")
 _console = cache(Console)

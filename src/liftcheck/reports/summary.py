@@ -212,14 +212,17 @@ def _many(
     """A line for each comparison, more for those that fail, and the room that they may take."""
     results = [record.result for record in records]
     orders = [Line(prose(order.headline), "bold", 2) for order in ranking.of(results)]
-    stops = dict.fromkeys(n for result in results for n in result.warnings if n.code == "stopped")
+    notes = (notice for result in results for notice in result.warnings)
+    # These are about the command, so they are said once.
+    stops = dict.fromkeys(notice for notice in notes if notice.code in ("stopped", "unfinished"))
     details, omitted = [], Counter[str]()
     for record in records:
         result = record.result
         loud = [n for n in result.warnings if n.code in screen.LOUD and n not in stops]
         omitted["note"] += sum(notice.code not in screen.LOUD for notice in result.warnings)
         has_errors = any(arm.errors for arm in tables.arms(result).values())
-        is_broken = result.status == "incomplete" and (has_errors or not stops)
+        is_stopped = any(notice.code == "stopped" for notice in result.warnings)
+        is_broken = result.status == "incomplete" and (has_errors or not is_stopped)
         if loud or is_broken or gates.failed(result, record.spec):
             details.append(_in_brief(record, loud))
         else:

@@ -10,7 +10,7 @@ from liftcheck.model.agent import AgentIdentity
 from liftcheck.model.checks import ANY_SKILL, GATES
 from liftcheck.model.record import ComparisonSpec, Trial
 from liftcheck.model.result import ArmResult, CaseResult, CaseTally, Comparison, Routing, Standing
-from liftcheck.model.transcript import Transcript, TrialError, Usage
+from liftcheck.model.transcript import Transcript, TrialError
 
 Row = tuple[str, ...]
 
@@ -230,12 +230,6 @@ def ending(transcript: Transcript) -> str | None:
     """How a trial ended that the agent did not finish."""
     cause = {"turn_limit": "Used up the turn limit", "aborted": "Aborted"}.get(transcript.ending)
     return f"{cause}: {transcript.ending_reason}" if cause and transcript.ending_reason else cause
-
-
-def total_tokens(usage: Usage) -> int | None:
-    if usage.input_tokens is None or usage.output_tokens is None:
-        return None
-    return usage.input_tokens + usage.output_tokens
 
 
 def fair_share(sizes: Sequence[int], room: int) -> int:

@@ -116,7 +116,7 @@ def dry_run(forecasts: Sequence[Forecast]) -> list[Paragraph]:
             f"Dry run of {suites[0]}: {wording.count(len(forecast.cases), 'case')}"
             f"{wording.against(forecast.baseline)}, on {forecast.model or forecast.agent}."
         )
-        return [foretold(plan, forecasts)]
+        return [_foretold(plan, forecasts)]
     rows = [
         (
             suite,
@@ -133,11 +133,11 @@ def dry_run(forecasts: Sequence[Forecast]) -> list[Paragraph]:
     )
     return [
         Paragraph(list(map(Line, texts)), header),
-        foretold(f"Dry run of {len(forecasts):,} comparisons, in all.", forecasts),
+        _foretold(f"Dry run of {len(forecasts):,} comparisons, in all.", forecasts),
     ]
 
 
-def foretold(title: str, forecasts: Sequence[Forecast]) -> Paragraph:
+def _foretold(title: str, forecasts: Sequence[Forecast]) -> Paragraph:
     """What the forecasts come to together."""
 
     def figures(likely: str, high: str) -> str:

@@ -98,8 +98,8 @@ def _facts(trial: Trial) -> str:
         facts.append(f"score {wording.percent(trial.grade.score)}")
     if isinstance(trial.outcome, Transcript) and trial.outcome.seconds:
         facts.append(wording.seconds(trial.outcome.seconds))
-    if (tokens := tables.total_tokens(usage)) is not None:
-        facts.append(wording.count(tokens, "token"))
+    if usage.tokens is not None:
+        facts.append(wording.count(usage.tokens, "token"))
     if usage.cost_usd:
         facts.append(wording.money(usage.cost_usd))
     if trial.reused:
