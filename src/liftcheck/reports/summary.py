@@ -77,16 +77,15 @@ def _one(record: ComparisonRecord, passed_over: Sequence[Notice]) -> list[Paragr
         "not run" if case.id in not_run else tables.standing(case) for case in result.cases
     )
     counted = ", ".join(f"{number:,} {standing}" for standing, number in standings.most_common())
-    total = (
-        f"{count(len(result.cases), 'case')}{counted and ': '}{counted}. {wording.calls(result)}, "
-        f"{wording.seconds(result.seconds)}, cost {wording.money(result.cost_usd)}."
-    )
+    total = f"{count(len(result.cases), 'case')}{counted and ': '}{counted}."
+    seconds, cost = wording.seconds(result.seconds), wording.money(result.cost_usd)
+    spent = f" {wording.calls(result)}, {seconds}, cost {cost}."
     return [
         Paragraph([*_verdict(record), *_trouble(record)]),
         cases,
         *reasons,
         _warnings([*result.warnings, *passed_over]),
-        Paragraph([Line(total, "dim", 2)], is_foot=True),
+        Paragraph([Line(total, "dim", 2, tail=spent)], is_foot=True),
     ]
 
 
