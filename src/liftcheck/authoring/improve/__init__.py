@@ -57,6 +57,8 @@ async def improve(
         await forecast.ask_if_dear(runner, command.likely_usd)
         result = await command.run()
         step = next_step.after(result, experiment.suite, path, overrides, file)
+        # With a key in it masked, the command would not run.
+        step = step if runner.masker.mask(step) == step else None
         result = runner.masker.mask(replace(result, next=step))
         runner.results.write_out(lambda: reports.files(result))
         return result

@@ -10,7 +10,8 @@ from liftcheck.diagnostics import shown
 from liftcheck.engine.plan.commands import as_flags
 from liftcheck.model.authoring import Improvement, SuggestedCommand
 from liftcheck.model.suite import Suite
-from liftcheck.options import DECLARED, AnyPath
+from liftcheck.options import IN_MEMORY, AnyPath, flag
+from liftcheck.reports.next_step import FOR_INIT
 
 _MORE_CASES = 8
 _RUNS = r"--runs (\d+) would settle"
@@ -37,12 +38,14 @@ def after(
     leans = test and test.lift and test.lift.estimate > 0 and not test.regressions
     if test and leans and not result.accepted and (runs := re.search(_RUNS, test.advice or "")):
         return step("more runs should settle it", {**typed, "runs": runs[1]}, *again)
-    if test:
+    if test and typed.get("store") != IN_MEMORY:
         store = {"store": typed.get("store")}
         return step("read the replies of the test", store, "report", test.id, "--open")
-    if not result.tried and result.train_score is not None:
-        kept = {name for name, option in DECLARED.items() if option.panel in ("Agent", "Judge")}
-        flags = {name: value for name, value in typed.items() if name in (*kept, "store")}
+    # `init` writes beside the subject, and adds no triggers to a set of them.
+    can_grow = suite.subject and suite.root in (suite.subject, suite.subject.parent)
+    can_grow = can_grow and not all(case.only_triggers for case in suite.cases)
+    if can_grow and not result.tried and result.train_score is not None:
+        flags = {name: value for name, value in typed.items() if flag(name) in FOR_INIT}
         size = str(len(suite.cases) + _MORE_CASES)
         return step("draft more cases", flags, "init", shown(suite.root), "--cases", size)
     return None
