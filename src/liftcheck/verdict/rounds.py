@@ -183,7 +183,9 @@ def _may_be_same(schedule: Schedule, lift: Lift, last: Rounds) -> bool:
 def _hangs_on_one_flip(schedule: Schedule, table: ScoreTable, lift: Lift) -> bool:
     """Whether, after the usual rounds, all of the lean comes from one case among many."""
     cases, lead = len(table.cases), lift.least
-    if not schedule.confirms("fix") or cases < _LONE_FLIP_AMONG:
+    # A patient run needs the verdict itself, for which a confirmed fix cannot stand in.
+    is_patient = schedule.plan.sampling.patience > 1
+    if is_patient or not schedule.confirms("fix") or cases < _LONE_FLIP_AMONG:
         return False
     if size_of(lead.leader) + size_of(lead.other) < 2 * USUAL_ROUNDS * cases:
         return False
