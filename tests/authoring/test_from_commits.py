@@ -20,7 +20,6 @@ def own_cache(project, tmp_path, monkeypatch):
     monkeypatch.chdir(project.root)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
 
 
 def commit(project, message, files):
@@ -76,6 +75,7 @@ def test_a_python_commit_becomes_a_task_that_only_its_change_passes(project):
     first = {
         "pager.py": "def pages(items):\n    return items // 10\n",
         "tests/test_old.py": "from pager import pages\ndef test_old(): assert pages(11) == 1\n",
+        "pytest.ini": "[pytest]\naddopts = --disable-plugin-autoload\n",
         "CLAUDE.md": old_rules,
     }
     parent = commit(project, "Start", first)
@@ -310,54 +310,70 @@ def test_a_node_package_in_a_subfolder_gets_tasks_from_its_own_commits(project):
     assert scores(project, fixing, path="web") == [1]
 
 
-@pytest.mark.parametrize(
-    ("files", "test_file", "expected"),
-    [
-        (
-            {
-                "pyproject.toml": """
-                    [project.optional-dependencies]
-                    test = ["hypothesis"]
-                    [dependency-groups]
-                    dev = ["freezegun>=1", {include-group = "lint"}]
-                    lint = ["ruff"]
-                    [tool.pytest.ini_options]
-                    addopts = "--cov --cov-fail-under=100"
-                    """,
-                "requirements/test.txt": "mock",
+@pytest.mark.skipif(not shutil.which("cargo"), reason="needs Cargo")
+def test_a_rust_commit_is_proven_with_its_own_test_target(app):
+    manifest = '[package]\nname = "half"\nversion = "0.1.0"\nedition = "2021"\n'
+    code = "pub fn of(n: u8) -> u8 { %s }\n"
+    commit(app, "Halve", {"Cargo.toml": manifest, "src/lib.rs": code % "n / 2"})
+    test = "#[test]\nfn odd() { assert_eq!(half::of(3), 2) }\n"
+    commit(app, "Round a half up", {"src/lib.rs": code % "(n + 1) / 2", "tests/odd.rs": test})
+
+    liftcheck.init(from_commits=True)
+
+    (task,) = tasks(app.root)
+    assert task["setup"] == {"command": ["cargo fetch"]}
+    assert task["test"]["command"] == ["cargo test --workspace --test odd"]
+
+
+# A project's files, a test file, and what `init` then says.
+PROPOSALS = [
+    (
+        {
+            "pyproject.toml": """
+                [project.optional-dependencies]
+                test = ["hypothesis"]
+                [dependency-groups]
+                dev = ["freezegun>=1", {include-group = "lint"}]
+                lint = ["ruff"]
+                [tool.pytest.ini_options]
+                addopts = "--cov --cov-fail-under=100"
+                """,
+            "requirements/test.txt": "mock",
+        },
+        "tests/test_a.py",
+        [
+            "pytest -e '.[test]' 'freezegun>=1' ruff -r requirements/test.txt",
+            "run python3 -m pytest -q --no-cov tests/test_a.py",
+        ],
+    ),
+    (
+        {
+            "package-lock.json": {},
+            "package.json": {
+                "devDependencies": {"jest": "29"},
+                "scripts": {"test": "npm run test:js", "test:js": "TZ=UTC jest src --coverage"},
             },
-            "tests/test_a.py",
-            [
-                "pytest -e '.[test]' 'freezegun>=1' ruff -r requirements/test.txt",
-                "run python3 -m pytest -q --no-cov tests/test_a.py",
-            ],
-        ),
-        (
-            {
-                "package-lock.json": {},
-                "package.json": {
-                    "devDependencies": {"jest": "29"},
-                    "scripts": {"test": "npm run test:js", "test:js": "TZ=UTC jest src --coverage"},
-                },
-            },
-            "src/a.test.ts",
-            ["npm ci", "run TZ=UTC jest --coverage=false --runTestsByPath src/a.test.ts"],
-        ),
-        (
-            {"package.json": {"scripts": {"test": "nyc mocha -r test/env.js --exit test/"}}},
-            "test/a.js",
-            ["run mocha -r test/env.js --exit test/a.js"],
-        ),
-        ({"go.mod": "module a"}, "a/a_test.go", ["go mod download", "-count=1 ./a"]),
-        ({"Cargo.toml": ""}, "tests/a.rs", ["cargo fetch", "run cargo test --workspace --test a"]),
-    ],
-)
-def test_a_dry_run_says_what_it_would_run_and_runs_nothing(app, files, test_file, expected):
-    commit(app, "Declare the project", files)
-    tests = "def test_a():\n    it('works')\n"
-    commit(app, "Make the thing work well", {test_file: tests, f"lib{Path(test_file).suffix}": "1"})
+        },
+        "src/a.test.ts",
+        ["npm ci", "run TZ=UTC jest --coverage=false --runTestsByPath src/a.test.ts"],
+    ),
+    (
+        {"package.json": {"scripts": {"test": "nyc mocha -r test/env.js --exit test/"}}},
+        "test/a.js",
+        ["run mocha -r test/env.js --exit test/a.js"],
+    ),
+    ({"go.mod": "module a"}, "a/a_test.go", ["go mod download", "-count=1 ./a"]),
+]
+
+
+def test_a_dry_run_says_what_it_would_run_and_runs_nothing(app):
+    for index, (files, test_file, _) in enumerate(PROPOSALS):
+        commit(app, "Declare the project", files)
+        change = {test_file: "def test_a():\n    it('works')\n", "lib.js": f"{index}"}
+        commit(app, "Make the thing work well", change)
 
     done = app.liftcheck("init", "--from-commits", "--dry-run")
 
+    expected = [words for _, _, printed in PROPOSALS for words in printed]
     assert [words for words in expected if words not in done.text] == [], done.text
     assert app.git("status", "--short") == ""

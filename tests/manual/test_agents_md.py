@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from manual.reader import follow, page
+from manual.reader import follow, page, steps
 from support.model_server import Call, Say, Tokens
 
 RULE = "Each unit lives in a file of its own under units/, and exports its name."
@@ -39,11 +39,12 @@ def test_two_commands_lead_from_a_history_to_a_verdict_on_score_and_cost(
     project.write("AGENTS.md", f"{RULE}\n")
     project.commit("Tell agents where units live")
     model_server.script = script
-    second_path = page("tutorial.md").partition("## A second path")[2]
-    env = agent_env("claude")
+    guide, env = page("guides/agents-md.md"), agent_env("claude")
 
-    # The second page finds the tasks and the trials of the first, which spares their time.
-    for text in (page("guides/agents-md.md"), second_path):
-        printed = follow(text, tmp_path / "home", model_server, folder=project.root, env=env)
+    printed = follow(guide, tmp_path / "home", model_server, folder=project.root, env=env)
 
-        assert " --allow-tools Bash" in printed[0]
+    assert " --allow-tools Bash" in printed[0]
+    # The tutorial's commands and output are among those that have just been run and seen.
+    (second_path,) = steps(page("tutorial.md").partition("## A second path")[2])
+    lines = (second_path.commands + second_path.shown).splitlines()
+    assert set(lines) <= set(guide.splitlines())

@@ -43,6 +43,7 @@ from liftcheck.diagnostics import UsageError, shown
 from liftcheck.display.wording import count, names, one_line, visible
 from liftcheck.engine import keys
 from liftcheck.engine.budget import Bill
+from liftcheck.engine.model import Model
 from liftcheck.engine.plan import prices
 from liftcheck.engine.roles import ask_writer
 from liftcheck.engine.runner import Runner
@@ -99,9 +100,8 @@ class FromCommits:
         self._result = InitResult(dry_run=options.dry_run, suites=[self._outcome])
         self._bill = Bill()
         # An agent in the settings is for runs, so that a bare `init` never spends.
-        self._model = None
-        if any(map(overrides.get, MODEL_FLAGS)):
-            self._model = new_drafter(runner, overrides)
+        is_named = any(map(overrides.get, MODEL_FLAGS))
+        self._model = new_drafter(runner, overrides) if is_named else None
         self._failed_installs: set[str] = set()
         self._failures: list[UnfitError] = []
 
@@ -115,10 +115,21 @@ class FromCommits:
         sources = (case.source or "" for case in destination.suite.cases)
         taken = {source[7:19] for source in sources if source.startswith("commit ")}
         had = len(taken)
+        await self._add_until_enough(taken)
+        self._conclude(len(taken), had)
+        if self._model and result.dry_run:
+            calls, agent = len(taken) - had, self._model.agent
+            usd = await prices.guessed_price(runner, agent, _USUAL_PROMPT, trial=False)
+            cost = None if usd is None else Range(0.0, calls * usd)
+            result.forecast = InitForecast(Range(0, calls), cost)
+        return runner.masker.mask(result)
+
+    async def _add_until_enough(self, taken: set[str]) -> None:
+        """Adds tasks to the suite, and their commits to `taken`."""
         for candidate in self._candidates(taken):
             commit = candidate.commit
             status = f"{len(taken)} of {count(self._size, 'task')}"
-            runner.progress.step(f"{status}; trying {commit.hash[:7]}")
+            self._runner.progress.step(f"{status}; trying {commit.hash[:7]}")
             try:
                 await self._add(candidate)
             except UnfitError as unfit:
@@ -141,13 +152,6 @@ class FromCommits:
                     " made to pass. --setup and --test give other commands."
                 )
                 break
-        self._conclude(len(taken), had)
-        if self._model and result.dry_run:
-            calls, agent = len(taken) - had, self._model.agent
-            usd = await prices.guessed_price(runner, agent, _USUAL_PROMPT, trial=False)
-            cost = None if usd is None else Range(0.0, calls * usd)
-            result.forecast = InitForecast(Range(0, calls), cost)
-        return runner.masker.mask(result)
 
     def _candidates(self, taken: set[str]) -> Iterator[_Candidate]:
         """Yields the commits that are worth running, the newest first, until enough are `taken`."""
@@ -190,12 +194,14 @@ class FromCommits:
         try:
             case = await self._proven(candidate, case, tests)
         except UnfitError as unfit:
+            # Remembered, so that a second try does not take a flaky test for a sound one.
             if unfit.reason not in MENDABLE:
                 with suppress(OSError):
                     note.parent.mkdir(exist_ok=True)
                     note.write_text(unfit.reason, encoding="utf-8")
             raise
-        request = await self._rewritten(writer) if self._model else writer.from_message()
+        model = self._model
+        request = await self._rewritten(model, writer) if model else writer.from_message()
         self._write(case | {"prompt": self._runner.masker.mask(request)}, tests)
         self._say(commit, "kept")
 
@@ -237,21 +243,18 @@ class FromCommits:
         destination = self._destination
         read = destination.read(destination.fitted(case), strict=False)
         if isinstance(read, str):
-            raise UnfitError("`check` refuses the task", read)
-        subject = destination.arm.subject
+            raise UnfitError(CANNOT_RUN, read)
+        subject, commit = destination.arm.subject, candidate.commit
         proof = Proof(self._runner, self._history, destination.suite, subject, read, tests)
         try:
-            await proof.run(candidate.commit, candidate.writer.added)
+            await proof.run(commit, candidate.writer.added)
         except UnfitError as unfit:
-            if unfit.reason == FAILS_AFTER and self._proposer.changes_dependencies(
-                candidate.commit
-            ):
+            if unfit.reason == FAILS_AFTER and self._proposer.changes_dependencies(commit):
                 raise UnfitError(NEEDS_PACKAGES, unfit.detail) from None
             raise
 
-    async def _rewritten(self, writer: RequestWriter) -> str:
-        runner, model = self._runner, self._model
-        assert model
+    async def _rewritten(self, model: Model, writer: RequestWriter) -> str:
+        runner = self._runner
         prompt = runner.masker.mask(writer.question())
         key = keys.reply(model.agent.identity, "drafter", prompt)
         answer = await ask_writer(runner, model, prompt, key, self._bill, readable=request_in)
@@ -273,7 +276,7 @@ class FromCommits:
         try:
             folders.write(copies, folder)
             if isinstance(fault := destination.read(case, strict=False), str):
-                raise UnfitError("`check` refuses the task", fault)
+                raise UnfitError(CANNOT_RUN, fault)
             written = destination.write([case], _INTRODUCTION, replacing=True)
         except (OSError, UnfitError, UsageError) as error:
             shutil.rmtree(folder, ignore_errors=True)

@@ -141,6 +141,11 @@ def _table(data: Any, *keys: str) -> Json:
     return data if isinstance(data, dict) else {}
 
 
+def _ignoring(folder: str) -> str:
+    """The command that keeps an agent's `git add` and `git clean` away from an install."""
+    return f"echo '*' > {folder}/.gitignore"
+
+
 def _python(tree: _Tree, files: list[str], has: Callable[[str], bool]) -> _Proposal:
     manifest, wanted = tree.data("pyproject.toml"), ["pytest"]
     if "setup.py" in tree.entries or {"project", "build-system"} & manifest.keys():
@@ -159,9 +164,10 @@ def _python(tree: _Tree, files: list[str], has: Callable[[str], bool]) -> _Propo
         wanted += [flag, name] * (name in tree.entries)
     wanted += ["-r", for_tests[0]] if for_tests else []
     packages = shlex.join(wanted)
-    setup = ["python3 -m venv .venv", f".venv/bin/pip install -q {packages}"]
+    install = f"python3 -m venv .venv && .venv/bin/pip install -q {packages}"
     if has("uv"):
-        setup = ["uv venv -q .venv", f"uv pip install -q -p .venv {packages}"]
+        install = f"uv venv -q .venv && uv pip install -q -p .venv {packages}"
+    setup = [f"{install} && {_ignoring('.venv')}"]
     settings = "".join(map(tree.text, ("pyproject.toml", "setup.cfg", "tox.ini", "pytest.ini")))
     # A part of the tests would miss a least coverage.
     flags = " --no-cov" if re.search(r"addopts[^\]]*?--cov", settings) else ""
@@ -214,7 +220,7 @@ def _go(tree: _Tree, files: list[str], has: Callable[[str], bool]) -> _Proposal:
     setup = [
         f"{caches} && go mod download -modcacherw",
         "go test -trimpath -run '^$' ./... || :",
-        "mkdir -p .go && echo '*' > .go/.gitignore",
+        f"mkdir -p .go; {_ignoring('.go')}",
     ]
     hidden = shlex.join(f":!{name}" for name in files)
     # A package's tests are compiled together, so one of the agent's could clash with a hidden one.
@@ -223,7 +229,9 @@ def _go(tree: _Tree, files: list[str], has: Callable[[str], bool]) -> _Proposal:
         f" -- '*_test.go' {hidden} 2>/dev/null || :"
     )
     packages = dict.fromkeys(f"./{posixpath.dirname(name)}" for name in files)
-    return _Proposal(setup, [caches], [undo, f"go test -trimpath -count=1 {shlex.join(packages)}"])
+    return _Proposal(
+        setup, [caches], [undo, f"go test -trimpath -count=1 {shlex.join(packages)}"]
+    )
 
 
 def _rust(tree: _Tree, files: list[str], has: Callable[[str], bool]) -> _Proposal:
