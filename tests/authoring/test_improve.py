@@ -456,6 +456,22 @@ def test_fresh_cases_are_drafted_before_any_edit_where_none_could_show_it(projec
     assert not project.git("status", "--porcelain")
 
 
+def test_an_imported_page_is_edited_and_a_key_reaches_no_prompt(project, improve, monkeypatch):
+    agent, key = one_case_a_rule(project), "sk-ant-" + "k3y" * 12
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key)
+    project.write("AGENTS.md", "See @docs/tone.md and @docs/setup.md.\n")
+    project.write("docs/setup.md", f"Log in with {key}.\n")
+    page = project.write("docs/tone.md", "Be kind.\n")
+    project.commit()
+    drafts = json.dumps([{"prompt": f"Hard {n}", "must_keep": ["good"]} for n in range(4)])
+    editor = Editor(drafts, replacing("Be kind.", RULE))
+
+    result = improve(agent=agent, editor=editor, subject="AGENTS.md", write=True, edits=1)
+
+    assert (result["files"], page.read_text()) == (["docs/tone.md"], f"{RULE}\n")
+    assert all("Log in with" in prompt and key not in prompt for prompt in editor.prompts)
+
+
 def test_no_edit_is_asked_for_where_none_could_be_proved(project, improve):
     agent, editor = one_case_a_rule(project), Editor(fenced(MENDED))
 

@@ -67,7 +67,8 @@ async def ask_writer(
     isolation: Isolation | None = None,
     shared_prefix: int = 0,
 ) -> Answer:
-    """Asks the drafter or the editor, under a permit of its own, and masks keys in its reply."""
+    """Asks the drafter or the editor, under a permit of its own, and masks keys both ways."""
+    prompt = runner.masker.mask(prompt)
     runner.results.begin()
     async with runner.pool.permit(bill) as permit:
         async with permit.queue:

@@ -119,7 +119,7 @@ class Editor:
             parts.append(_AS_EDITS)
         else:
             parts.append(_AS_FILES if len(brief.texts) > 1 else _AS_A_FILE)
-        return self._runner.masker.mask("\n\n".join(parts))
+        return "\n\n".join(parts)
 
 
 def _task(target: EditedSubject, siblings: Sequence[Subject]) -> str:

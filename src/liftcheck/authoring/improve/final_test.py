@@ -82,10 +82,8 @@ class FinalTest:
         def testing_alike(failed: Failures) -> list[str]:
             return [c.id for c in cases if any(_may_test_alike(c, other) for other, _ in failed)]
 
-        alike, screened = (
-            testing_alike(failures),
-            Version(original.texts, original.arm, original.side),
-        )
+        alike = testing_alike(failures)
+        screened = Version(original.texts, original.arm, original.side)
         self._avoid = original.side.series_names
         await self._sampler.sample([screened], alike, 1)
         await self._sampler.sample([screened], list(screened.failures), _SCREENING_SAMPLES)

@@ -97,12 +97,13 @@ def _by_file(reply: str, pages: Mapping[str, str]) -> list[tuple[str, str]]:
 
 
 def _file_named(line: str, pages: Mapping[str, str]) -> str | None:
-    match = _FILE_LINE.fullmatch(line)
-    # In a file that came without its fence, such a line would open one of its examples.
-    if not match or any(line in text.split("\n") for text in pages.values()):
+    """The file that the line names, if it holds nothing else."""
+    if not (match := _FILE_LINE.fullmatch(line)):
         return None
     spelt = match["name"]
-    return _page_named(spelt, pages) or (spelt if _LIKE_A_PATH.fullmatch(spelt) else None)
+    name = _page_named(spelt, pages) or (spelt if _LIKE_A_PATH.fullmatch(spelt) else None)
+    # In a file that came without its fence, such a line would open one of its examples.
+    return name if name and not any(f"\n{line}\n" in text for text in pages.values()) else None
 
 
 def _page_named(spelt: str, pages: Mapping[str, str]) -> str | None:

@@ -35,6 +35,7 @@ _PATIENCE = (5, 2)
 _ROUNDING = 1e-9
 # An edit that mends nothing is kept if it takes at most this share of the tokens.
 _SAVING = 0.8
+# An edit that passes a case more often than this has mended it.
 _MOSTLY = 2 / 3
 
 
