@@ -103,7 +103,7 @@ def test_any_one_suite_fits_and_names_what_fails_it(project, seed):
             codes = [notice.code for notice in record.result.warnings]
             assert all(f"[{code}]" in text for code in CODES[:-1] if code in codes)
             wanted = re.search(r"(\d+) cases? needs? a look", text)
-            rows = sum(bool(re.search(r"  \d+/\d+", line)) for line in lines)
+            rows = sum(bool(re.match(r"  \S+ {2,}[a-z]+ {2,}\S", line)) for line in lines)
             hidden = re.search(r"Not shown: [^.]*?(\d+) case", text)
             if wanted:
                 assert int(wanted[1]) == rows + int(hidden[1] if hidden else 0), text
