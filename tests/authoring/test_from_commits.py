@@ -187,7 +187,8 @@ def test_tasks_with_the_same_dependencies_share_an_install_that_holds_no_later_c
     feature(app, "first")
     commit(app, "Release", {"package.json": {"version": "2", "dependencies": {"a": "1"}}})
     feature(app, "second", test="sh second.sh && test $(cat lib/home) = $PWD\n")
-    feature(app, "third")
+    # What was built from an earlier commit has to look stale.
+    feature(app, "third", test="sh third.sh && ! test lib/home -nt second.sh\n")
     commit(app, "Depend on two", {"package.json": {"version": "2", "dependencies": {"a": "2"}}})
     feature(app, "fourth", test='sh fourth.sh && grep \'"a": "2"\' lib/package.json\n')
     manifest = {"package.json": {"version": "2", "dependencies": {"a": "3"}}}

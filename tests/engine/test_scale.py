@@ -250,12 +250,17 @@ def test_a_scheduler_that_is_not_there_is_named(project):
 @pytest.mark.loopback_only
 def test_a_worker_makes_a_tasks_checkout_once_and_confines_its_trials(project, cluster, tmp_path):
     setups = tmp_path / "setups"
+    project.write("app.txt", "fixed once\n")
+    earlier = project.commit()
     project.write("app.txt", "broken\n")
     project.write("AGENTS.md", "Mend the cause.\n")
     project.write("evals/hidden/check.sh", "grep fixed app.txt && git log | grep Mend\n")
     task = {
         "repo": {"path": "."},
-        "setup": f"echo ${{WORKER_NAME:-command}} >> {setups}; echo ready > installed",
+        "setup": {
+            "command": f"echo ${{WORKER_NAME:-command}} >> {setups}; echo ready > installed",
+            "ref": earlier,
+        },
         "test": "sh check.sh",
         "test_files": [{"from": "evals/hidden/check.sh", "to": "check.sh"}],
         "must_keep": ["ready"],
