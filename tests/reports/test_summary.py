@@ -47,8 +47,8 @@ def test_a_usual_suite_fits_one_screen_and_says_what_moved(project):
         (["good"] * 8, {"runs": 2, "tag": "a"}, "ablate", "--timeout 9"),
         (["good"] * 12 + ["never"], {"runs": 2}, "improve", "--timeout 9 --editor-cmd AGENT"),
         (["bad"] * 8, {"runs": 2}, "ablate", "--timeout 9"),
-        (["never"] * 4, {"runs": 1}, "init", "--timeout 9 --pilot"),
-        (["d"] * 4, {"runs": 1}, "init", "--timeout 9 --pilot"),
+        (["never"] * 4, {"runs": 1}, "init", "--timeout 9 --cases 12 --pilot"),
+        (["d"] * 4, {"runs": 1}, "init", "--timeout 9 --cases 12 --pilot"),
         (["good"] * 2, {"runs": 1}, "run", "--timeout 9 --runs "),
         (["good"] * 4, {"max_trials": 2}, "run", "--timeout 9 --max-trials 2"),
     ],
@@ -108,7 +108,7 @@ def test_among_several_suites_init_gets_the_skill_and_a_stopped_run_goes_on_whol
     drafting = last_line(liftcheck.run("skills", cmd="head -1", against="none", runs=1))
     stopped = last_line(liftcheck.run("skills", cmd="head -2", max_trials=2))
 
-    assert drafting == "liftcheck init skills/one --cmd 'head -1' --pilot"
+    assert drafting == "liftcheck init skills/one --cmd 'head -1' --cases 10 --pilot"
     assert stopped == "liftcheck run skills --cmd 'head -2' --max-trials 2"
 
 

@@ -6,10 +6,9 @@ from typing import Any
 
 import click
 
+from liftcheck import limits
 from liftcheck.cli import output
 from liftcheck.cli.flags import Panelled, path_argument, takes
-
-_MOST_CASES = 200
 
 
 @click.command(cls=Panelled)
@@ -17,7 +16,7 @@ _MOST_CASES = 200
 @click.option(
     "--cases",
     metavar="N",
-    type=click.IntRange(1, _MOST_CASES),
+    type=click.IntRange(1, limits.DRAFTED_CASES),
     help="How many cases to write, triggers aside (default: 12).",
 )
 @click.option("--pilot", is_flag=True, help="Keep only drafts that fail without the text.")

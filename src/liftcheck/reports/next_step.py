@@ -34,6 +34,7 @@ def _flags(*panels: str) -> set[str]:
 FOR_INIT = _flags("Agent", "Judge", "Simulated user", "Limits")
 FOR_INIT |= {"--store", "--sandbox", "--no-sandbox", "--no-network"}
 _FOR_EDITING = FOR_INIT | {"--subject", "--siblings", "--cluster"}
+MORE_CASES = 8
 _EDITORS = ("--editor", "--editor-cmd")
 _MASKED = "*" * 8
 _FREE = "Finished trials are reused"
@@ -175,8 +176,11 @@ def _step_to_draft(why: str, spec: ComparisonSpec, flags: Flags) -> NextStep | N
     # The cases that were not chosen may be all that is needed.
     if not (spec.typed and spec.typed.subject) or _only(flags, "--case", "--tag", "--changed"):
         return None
-    command = _command("init", spec.typed.subject, *_only(flags, *FOR_INIT), ["--pilot"])
-    return NextStep(why, command)
+    # Without a size, `init` would find that a suite which covers its rules lacks nothing.
+    if (size := len(spec.plan.cases) + MORE_CASES) > limits.DRAFTED_CASES:
+        return None
+    asked = ("--cases", str(size), "--pilot")
+    return NextStep(why, _command("init", spec.typed.subject, *_only(flags, *FOR_INIT), asked))
 
 
 def _only(flags: Flags, *names: str) -> list[Sequence[str]]:

@@ -51,7 +51,7 @@ async def improve(
                 locate.neighbours(experiment.suite.subject, experiment.suite.root)[1:]
             )
         tuned = experiment._replace(runner=runner.with_options(siblings=siblings, shard=None))
-        command = _Improver(tuned, file, write=write)
+        command = _Improver(tuned, file, next_step.to_draft(tuned.suite, overrides), write=write)
         if runner.options.dry_run:
             return await command.forecast()
         await forecast.ask_if_dear(runner, command.likely_usd)
@@ -65,7 +65,9 @@ async def improve(
 
 
 class _Improver:
-    def __init__(self, experiment: Experiment, file: str | None, *, write: bool) -> None:
+    def __init__(
+        self, experiment: Experiment, file: str | None, to_draft: str, *, write: bool
+    ) -> None:
         self._experiment, self._runner, self._write = experiment, experiment.runner, write
         runner, suite, cases, _, original, _ = experiment
         editor = registry.editor_spec(runner.options, registry.agent_specs(runner.options)[0])
@@ -75,7 +77,7 @@ class _Improver:
         for notice in () if self._spec.plan.cases else self._spec.notices:
             if notice.code == "unscored-checks":
                 raise UsageError(notice.message, "use a coding agent, such as claude")
-        self._split = halves.split(suite, self._spec.plan.cases)
+        self._split = halves.split(suite, self._spec.plan.cases, to_draft)
         train, test = (
             [case for case in cases if case.id in side]
             for side in map(set, (self._split.train, self._split.test))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from liftcheck import limits
-from liftcheck.diagnostics import UsageError, shown
+from liftcheck.diagnostics import UsageError
 from liftcheck.display.wording import count
 from liftcheck.model.authoring import CaseSplit
 from liftcheck.model.content import digest
@@ -17,7 +17,7 @@ _FEWEST: dict[Split, int] = {
 _NUMBERED = re.compile(r"(.*?)([0-9]{1,9})", re.DOTALL)
 
 
-def split(suite: Suite, usable: Sequence[str]) -> CaseSplit:
+def split(suite: Suite, usable: Sequence[str], to_draft: str) -> CaseSplit:
     """Divides the usable cases into training and test cases.
 
     The whole suite is divided, so that choosing some cases moves none to the other side.
@@ -29,7 +29,7 @@ def split(suite: Suite, usable: Sequence[str]) -> CaseSplit:
             f"{suite.name} has too few cases to improve on: {count(len(train), 'training case')} "
             f"and {count(len(test), 'test case')} can be scored, and it takes at least "
             f"{_FEWEST['train']} and {_FEWEST['test']} with different prompts",
-            f"draft more with `liftcheck init {shown(suite.root)} --cases 20 --agent NAME`; "
+            f"draft more with `{to_draft}`; "
             "`split: train` or `split: test` on a case chooses its side",
         )
     return CaseSplit(train, test)

@@ -11,9 +11,8 @@ from liftcheck.engine.plan.commands import as_flags
 from liftcheck.model.authoring import Improvement, SuggestedCommand
 from liftcheck.model.suite import Suite
 from liftcheck.options import IN_MEMORY, AnyPath, flag
-from liftcheck.reports.next_step import FOR_INIT
+from liftcheck.reports.next_step import FOR_INIT, MORE_CASES
 
-_MORE_CASES = 8
 _RUNS = r"--runs (\d+) would settle"
 
 
@@ -45,7 +44,12 @@ def after(
     can_grow = suite.subject and suite.root in (suite.subject, suite.subject.parent)
     can_grow = can_grow and not all(case.only_triggers for case in suite.cases)
     if can_grow and not result.tried and result.train_score is not None:
-        flags = {name: value for name, value in typed.items() if flag(name) in FOR_INIT}
-        size = str(len(suite.cases) + _MORE_CASES)
-        return step("draft more cases", flags, "init", shown(suite.root), "--cases", size)
+        return SuggestedCommand(to_draft(suite, typed), "draft more cases")
     return None
+
+
+def to_draft(suite: Suite, typed: Mapping[str, Any]) -> str:
+    """The command that adds cases to the suite."""
+    flags = {n: value for n, value in typed.items() if flag(n) in FOR_INIT and not callable(value)}
+    words = ("init", shown(suite.root), "--cases", str(len(suite.cases) + MORE_CASES))
+    return shlex.join(["liftcheck", *words, *chain(*as_flags(flags))])
