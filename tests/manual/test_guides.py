@@ -102,8 +102,9 @@ def test_the_mcp_guide_finds_a_misleading_description_and_proves_its_fix(project
 def test_the_pull_request_guide_catches_a_bad_edit_and_has_a_sound_workflow(project, read_guide):
     release_notes(project)
 
-    read_guide("pull-request", tutorial_model.answer)
+    printed = read_guide("pull-request", tutorial_model.answer)
 
+    assert "would settle it" not in "".join(printed), "a confirmed regression needs no more runs"
     lint_workflows(project.root)
 
 

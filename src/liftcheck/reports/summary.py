@@ -99,7 +99,7 @@ def _verdict(record: ComparisonRecord) -> list[Line]:
         sentences.append(f"{level} takes {takes}.")
     if result.judges:
         sentences.append(wording.judges(result.judges))
-    if result.advice and result.status == "complete":
+    if result.advice and result.status == "complete" and not result.regressions:
         sentences.append(result.advice)
     arm = result.arms.candidate
     sentences += [
