@@ -19,6 +19,7 @@ WIDTH = 80
 # Of a screen's 24 lines, three are left for what goes to stderr, such as the report's path.
 ROOM = 21
 _LEAST_COLUMN = 10
+_LONGEST_WORD = 12
 # Without these warnings, a result would be misread.
 LOUD = ("contaminated", "subject-in-baseline", "empty-replies", "stopped", "unfinished")
 _console = cache(Console)
@@ -64,9 +65,9 @@ class Line:
         if self.is_command or (len(self.text) <= lines * WIDTH and self.height <= lines):
             return self
         lengths = range(min(len(self.text), lines * WIDTH))
-        return ending_at(
-            max(0, bisect_right(lengths, lines, key=lambda n: ending_at(n).height) - 1)
-        )
+        most = max(0, bisect_right(lengths, lines, key=lambda n: ending_at(n).height) - 1)
+        word_end = self.text.rfind(" ", max(1, most - _LONGEST_WORD), most + 1)
+        return ending_at(most if word_end < 0 else word_end)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for row in self._wrapped(options.max_width):

@@ -229,9 +229,7 @@ def _go(tree: _Tree, files: list[str], has: Callable[[str], bool]) -> _Proposal:
         f" -- '*_test.go' {hidden} 2>/dev/null || :"
     )
     packages = dict.fromkeys(f"./{posixpath.dirname(name)}" for name in files)
-    return _Proposal(
-        setup, [caches], [undo, f"go test -trimpath -count=1 {shlex.join(packages)}"]
-    )
+    return _Proposal(setup, [caches], [undo, f"go test -trimpath -count=1 {shlex.join(packages)}"])
 
 
 def _rust(tree: _Tree, files: list[str], has: Callable[[str], bool]) -> _Proposal:
