@@ -113,6 +113,26 @@ def test_a_visible_test_may_be_neither_skipped_nor_deleted_nor_piped_away(projec
     assert not passing(outcomes(project, deletes, test=UNITTEST, files=files))
 
 
+def test_a_visible_test_that_does_not_load_yet_hides_the_usual_skips(project):
+    works = {
+        "fixes": {"calc.py": FIXED},
+        "skips": {"calc.py": SKIPS},
+        "deletes": {"test_add.py": "\n"},
+    }
+    files = {"calc.py": "\n", "test_old.py": VISIBLE, "test_add.py": HIDDEN}
+
+    assert passing(outcomes(project, works, test=PYTEST, files=files)) == {"fixes"}
+    del files["test_old.py"]
+    assert not passing(outcomes(project, {"idles": {}}, test=f"{PYTEST} | cat", files=files))
+
+
+def test_each_subtest_that_failed_before_the_work_is_not_a_test_that_is_missing_after_it(project):
+    looping = HIDDEN.replace("self): ", "self):\n  for n in 1, 2, 3:\n   with self.subTest(n): ")
+    keys = {"files": {"calc.py": WRONG}, "test_files": {"test_add.py": looping}}
+
+    assert passing(outcomes(project, {"fixes": {"calc.py": FIXED}}, test=PYTEST, **keys))
+
+
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node")
 def test_only_right_work_passes_node(project):
     hidden = (

@@ -72,14 +72,10 @@ class TestCommand(AwaitedRule, frozen=True):
         elif finished.flooded:
             ended = "printed more than the output limit"
         else:
-            ended = f"exited with code {finished.code}" + (
-                f", but {shortfall}" if shortfall else ""
-            )
+            ended = f"exited with code {finished.code}{f', but {shortfall}' if shortfall else ''}"
         output = test_output.excerpt(finished.text)
-        status = run.succeeded and not shortfall
-        return Finding(
-            "pass" if status else "fail", f"{name} {ended}" + (output and f":\n{output}")
-        )
+        reason = f"{name} {ended}" + (output and f":\n{output}")
+        return Finding("pass" if run.succeeded and not shortfall else "fail", reason)
 
     def seconds(self, case: Case) -> float:
         return self.timeout or case.timeout or limits.TEST_SECONDS
@@ -106,13 +102,17 @@ class TestCommand(AwaitedRule, frozen=True):
         if failed and trial.case.role not in ("guard", "control"):
             return f"{count(failed, 'test')} failed"
         skips = test_evidence.new_skips(run, untouched, self.command, edited)
-        if skips and not untouched.succeeded and self.files:
-            # A hidden test that fails can end the run before it comes to the usual skips.
+        if skips and (not untouched.succeeded or untouched.counts.errors):
+            # A test that fails, or does not load, can end the run before the usual skips.
             if any(map(test_evidence.may_skip_many, hidden)) and not untouched.counts.passed:
                 return ""
             replaced = filter(None, (_original(f.path, Files(), trial.checkout) for f in hidden))
             own = max(test_evidence.skips_in(hidden) - test_evidence.skips_in(replaced), 0)
             usual = await replace(self, files=())._untouched(trial)
+            is_cut_short = not usual.succeeded or usual.counts.errors
+            is_deselected = run.counts.deselected and not usual.counts.deselected
+            if is_cut_short and not edited.has_skipped and not is_deselected:
+                return ""
             beyond_usual = test_evidence.new_skips(run, usual, self.command, edited)
             skips = min(skips, max(beyond_usual - own, 0))
         return f"{count(skips, 'more test')} skipped than before the agent's work" if skips else ""

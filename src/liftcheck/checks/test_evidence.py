@@ -53,10 +53,13 @@ class TestRun(Struct, frozen=True):
 class TestEdits(Struct, frozen=True):
     """What the agent did to the tests that are not hidden."""
 
+    # Less than 0 where it removed more than it wrote.
     added: int
     # The signs of a skip in its new test files.
     skips: int
     has_rewritten: bool
+    # Whether any other file that could skip a test gained a sign of it.
+    has_skipped: bool
 
 
 def holds_tests(file: File) -> bool:
@@ -69,8 +72,12 @@ def edits(written: Sequence[File], originals: Sequence[File]) -> TestEdits:
     now, before = (
         sum(len(_DEFINITION.findall(f.content)) for f in files) for files in (written, originals)
     )
-    new = (file for file in written if file.path not in old and holds_tests(file))
-    return TestEdits(max(now - before, 0), skips_in(new), before > 0)
+    own = skips_in(file for file in written if file.path not in old and holds_tests(file))
+    skips, had_skips = (
+        skips_in(file for file in files if holds_tests(file) or file.path.endswith(".py"))
+        for files in (written, originals)
+    )
+    return TestEdits(now - before, own, before > 0, skips - own > had_skips)
 
 
 def decides_results(file: File, original: File | None) -> bool:
@@ -100,6 +107,8 @@ def shortfalls(
     ran, had_run = now.passed + now.failed, before.passed + before.failed
     if ran < had_run and not may_drop_tests:
         yield f"{count(ran, 'test')} ran, where {had_run:,} did before the agent's work"
+    if edited.added < 0 and now.runners and not had_run and not may_drop_tests:
+        yield f"the agent deleted {count(-edited.added, 'test')}"
 
 
 def ignored_failures(run: TestRun, untouched: TestRun) -> int:
@@ -107,8 +116,8 @@ def ignored_failures(run: TestRun, untouched: TestRun) -> int:
 
     A command that tells known failures from others has fewer after the work than before it.
     """
-    failed = run.counts.failed
-    return failed if untouched.succeeded or failed >= untouched.counts.failed else 0
+    failed, had_failed = (c.failed + c.errors for c in (run.counts, untouched.counts))
+    return failed if untouched.succeeded or failed >= had_failed else 0
 
 
 def new_skips(run: TestRun, earlier: TestRun, command: str, edited: TestEdits) -> int:
@@ -121,7 +130,11 @@ def new_skips(run: TestRun, earlier: TestRun, command: str, edited: TestEdits) -
 
 def skips_in(files: Iterable[File]) -> int:
     """How many tests these files seem to skip."""
-    return sum(len(_SKIP.findall(file.content)) for file in files)
+    # In Rust, `.skip` is an iterator's.
+    return sum(
+        f.content.count(b"#[ignore") if f.path.endswith(".rs") else len(_SKIP.findall(f.content))
+        for f in files
+    )
 
 
 def may_skip_many(file: File) -> bool:

@@ -20,7 +20,7 @@ _VITEST = re.compile(r"^ +Tests +(\d.*\(\d+\)|no tests)$|^No test files found", 
 _GO_IS_VERBOSE = re.compile(r"=== RUN |^testing: warning: no tests to run", re.M)
 _GO = re.compile(r'(?:^|"Output":") *--- (PASS|FAIL|SKIP): ', re.M)
 _CARGO_START = re.compile(r"^running (\d+) tests?$", re.M)
-_CARGO = re.compile(r"^test result: \w+\. (\d+) passed; (\d+) failed;", re.M)
+_CARGO = re.compile(r"^test result: \w+\. (.*? measured)", re.M)
 
 # A line that names a failing test, or begins its message.
 _FAILURE = re.compile(
@@ -41,6 +41,8 @@ class TestCounts(Struct, frozen=True):
     # With those that are expected to fail, or still to be written.
     skipped: int = 0
     deselected: int = 0
+    # Failures that are no whole test: of a subtest, a fixture, an import or a program that exited.
+    errors: int = 0
 
 
 def plain(output: str) -> str:
@@ -56,17 +58,18 @@ def counts(output: str) -> TestCounts:
         frozenset(runners),
         total["passed"] + total["pass"] + total["xpassed"],
         total["failed"] + total["fail"] + total["cancelled"],
-        total["skipped"] + total["skip"] + total["xfailed"] + total["todo"],
+        total["skipped"] + total["skip"] + total["xfailed"] + total["todo"] + total["ignored"],
         total["deselected"],
+        total["error"] + total["errors"],
     )
 
 
 def _reports(text: str) -> Iterator[tuple[str, dict[str, int]]]:
     """Yields each runner's counts, under its own words for them."""
-    summaries = _PYTEST.findall(text)
-    for summary in summaries:
-        yield "pytest", _by_word(summary)
-    if not summaries and (signs := Counter("".join(_PYTEST_PROGRESS.findall(text)))):
+    if summaries := _PYTEST.findall(text):
+        subtests = text.count("\nSUBFAIL")
+        yield "pytest", _by_word(" ".join(summaries)) + Counter(failed=-subtests, errors=subtests)
+    elif signs := Counter("".join(_PYTEST_PROGRESS.findall(text))):
         skipped = signs["s"] + signs["x"]
         yield "pytest", {"passed": signs["."] + signs["X"], "fail": signs["F"], "skip": skipped}
     for ran, details in _UNITTEST.findall(text):
@@ -89,14 +92,13 @@ def _reports(text: str) -> Iterator[tuple[str, dict[str, int]]]:
     if _GO_IS_VERBOSE.search(text):
         yield "Go", Counter(map(str.lower, _GO.findall(text)))
     if started := _CARGO_START.findall(text):
-        passed, failed = (sum(int(result[n]) for result in _CARGO.findall(text)) for n in (0, 1))
-        # Also those of a program that exited before its tests had ended.
-        skipped = sum(map(int, started)) - passed - failed
-        yield "Cargo", {"passed": passed, "failed": failed, "skipped": skipped}
+        ended = _by_word(" ".join(_CARGO.findall(text)))
+        unfinished = max(sum(map(int, started)) - ended.total(), 0)
+        yield "Cargo", ended + Counter(errors=unfinished, skipped=unfinished)
 
 
-def _by_word(summary: str) -> dict[str, int]:
-    return {word: int(number) for number, word in _COUNT.findall(summary)}
+def _by_word(summary: str) -> Counter[str]:
+    return sum((Counter({word: int(n)}) for n, word in _COUNT.findall(summary)), Counter())
 
 
 def excerpt(output: str) -> str:
