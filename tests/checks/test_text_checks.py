@@ -23,6 +23,7 @@ SLOW = "a" * 60 + "!"
         ({"must_have_any": [["İstanbul"]]}, "i\u0307stanbul"),
         ({"unchanged": True, "input": "a\r\nb"}, "\n a\nb \n"),
         ({"max_change": 0.3, "input": TEN_WORDS}, "1 2 3 four five six seven eight nine ten"),
+        ({"max_change": 0.2, "input": "请在周五之前提交报告。"}, "请在周五前提交报告。"),
         ({"max_change": 0, "input": "a b"}, "a\n  b"),
         ({"max_len_ratio": 1.5, "input": "çççç"}, "c\u0327" * 6 + "\n"),
         ({"max_first_line": 5}, "\nshort\r\nand then a long line"),

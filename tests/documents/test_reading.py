@@ -93,6 +93,29 @@ def test_text_in_fields_boxes_and_tracked_changes_is_found_once(made):
     assert statuses(checks) == ["pass"] * 4
 
 
+def test_a_redline_a_styled_table_and_a_filled_form_read_as_they_look(made):
+    redline = f"""<w:p {nsdecls("w")}><w:r><w:t>Within-</w:t></w:r>
+      <w:del><w:r><w:delText>30</w:delText></w:r></w:del><w:ins><w:r><w:t>60</w:t></w:r></w:ins>
+      </w:p>"""
+    document = docx.Document()
+    document.element.body.insert(0, parse_xml(redline))
+    for cell, text in zip(document.add_table(1, 2).rows[0].cells, ("Total", "120"), strict=True):
+        cell.paragraphs[0].add_run(text).bold = True
+    form = b"""%PDF-1.7
+    1 0 obj <</Type/Catalog/Pages 2 0 R/AcroForm<</Fields[4 0 R]>>>> endobj
+    2 0 obj <</Type/Pages/Kids[3 0 R]/Count 1>> endobj
+    3 0 obj <</Type/Page/Parent 2 0 R/MediaBox[0 0 200 200]/Annots[4 0 R 5 0 R]>> endobj
+    4 0 obj <</Type/Annot/Subtype/Widget/FT/Tx/T(name)/V(Ann Lee)/Rect[9 9 99 29]>> endobj
+    5 0 obj <</Type/Annot/Subtype/FreeText/Contents(Mill Lane)/Rect[9 39 99 59]>> endobj
+    trailer <</Root 1 0 R>>"""
+
+    _, (prompt,) = made({"a.docx": saved(document), "b.pdf": form}, judge="It is complete.")
+
+    assert "Within-60\n" in prompt
+    assert "[tracked deletion] 30\n| Total | 120 |\n  {cell 1: bold; cell 2: bold}" in prompt
+    assert "[field name] Ann Lee\n[note] Mill Lane" in prompt
+
+
 def test_a_pattern_has_no_score_where_a_formulas_missing_value_could_change_it(made):
     placeholders = io.BytesIO()
     with xlsxwriter.Workbook(placeholders) as book:

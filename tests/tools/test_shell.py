@@ -34,6 +34,7 @@ READ_ONLY = [
     'grep -E "pear|fig" notes.txt',
     "grep -rn TODO . | sort",
     "grep -rl --include='*.py' TODO src | sort",
+    "grep -ri -e APPLE -e todo --include='*.py' --include='*.txt' . | sort",
     "grep -vc apple notes.txt",
     "grep absent notes.txt || echo 'none; at all'",
     "grep -q fig notes.txt && echo found",

@@ -26,6 +26,8 @@ from liftcheck.text import code_fences, well_formed
 
 _EXCERPT = 40
 
+# Chinese and Japanese have no spaces, so there each character counts.
+_WORD = re.compile(r"[^\s\u3000-\u30ff\u3400-\u9fff]+|\S")
 _NOT_A_WORD = re.compile(r"[\W_]+")
 _ANSWER = "(?:label|answer|verdict|class|category|result|etiket)"
 _LEAD_IN = re.compile(rf"^(?:final )?{_ANSWER} ")
@@ -129,7 +131,7 @@ class MaxChange(LocalRule, frozen=True):
     def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
         from rapidfuzz.distance import Levenshtein
 
-        before, after = context.original.split(), context.reply.split()
+        before, after = _WORD.findall(context.original), _WORD.findall(context.reply)
         words = max(len(before), len(after))
         # The hint makes the work grow with the distance, not with the square of the length.
         edits = Levenshtein.distance(before, after, score_hint=64)

@@ -1,10 +1,12 @@
 """Writes a paragraph or a table of any document as text. Styles stand in braces, apart from it."""
 
+import re
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import filterfalse, groupby
 from typing import Any
 
 Traits = tuple[str, ...]
+_STYLES = re.compile(r"  \{(.*)\}")
 
 
 def font_traits(font: Any, colour: str | None) -> Traits:
@@ -20,9 +22,8 @@ def colour_name(colour: Any) -> str | None:
         return None
     if colour.type.name == "RGB":
         return f"#{colour.rgb}"
-    return str(
-        (colour.theme_color if colour.type.name in ("THEME", "SCHEME") else colour.type).name
-    )
+    is_of_theme = colour.type.name in ("THEME", "SCHEME")
+    return str((colour.theme_color if is_of_theme else colour.type).name)
 
 
 def paragraph(runs: Sequence[tuple[str, Traits]], traits: Iterable[str | None]) -> list[str]:
@@ -48,5 +49,10 @@ def paragraph(runs: Sequence[tuple[str, Traits]], traits: Iterable[str | None]) 
 
 
 def table_row(cells: Iterable[Iterable[str]]) -> str:
-    """One row on one line, from the lines of each cell."""
-    return f"| {' | '.join(' '.join(' '.join(cell).split()) for cell in cells)} |"
+    """One row on one line, from the lines of each cell, and below it their styles."""
+    texts, notes = [], list[str]()
+    for number, cell in enumerate(cells, start=1):
+        lines = "\n".join(cell).split("\n")
+        texts.append(" ".join(" ".join(filterfalse(_STYLES.fullmatch, lines)).split()))
+        notes += (f"cell {number}: {note[1]}" for note in map(_STYLES.fullmatch, lines) if note)
+    return f"| {' | '.join(texts)} |" + (f"\n  {{{'; '.join(notes)}}}" if notes else "")

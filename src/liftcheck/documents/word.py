@@ -6,7 +6,7 @@ from typing import Any
 
 import docx
 from docx.oxml import parse_xml
-from docx.oxml.ns import nsmap, qn
+from docx.oxml.ns import qn
 from docx.text.paragraph import Paragraph
 from docx.text.run import Run
 
@@ -61,7 +61,7 @@ class _WordReader:
         runs = [
             self._run(run)
             for run in element.iter(qn("w:r"), qn("m:t"))
-            if next(run.iterancestors(qn("w:p"))) is element
+            if next(run.iterancestors(qn("w:p"), qn("w:del"), qn("w:moveFrom"))) is element
         ]
         alignment = "".join(element.xpath("./w:pPr/w:jc/@w:val"))
         traits = (
@@ -70,6 +70,9 @@ class _WordReader:
             f"align {alignment}" if alignment not in ("", "left", "start") else None,
         )
         yield from styles.paragraph(runs, traits)
+        for removed in element.xpath("./w:del | ./w:moveFrom | ./*[not(self::w:pPr)]/w:del"):
+            texts = (text.text or "" for text in removed.iter(qn("w:delText"), qn("w:t")))
+            yield f"[tracked deletion] {''.join(texts)}"
         for picture in element.xpath(".//wp:docPr[..//pic:pic]"):
             yield f"[picture] {picture.get('descr', '')}".strip()
         for run in element.xpath("./w:r"):
@@ -78,13 +81,8 @@ class _WordReader:
     def _run(self, element: Any) -> tuple[str, styles.Traits]:
         if element.tag == qn("m:t"):
             return element.text or "", ("equation",)
-        run, parent = (
-            Run(element, Paragraph(element.getparent(), self._document)),
-            element.getparent(),
-        )
-        if parent.tag in (qn("w:del"), qn("w:moveFrom")):
-            removed = element.iterfind("w:delText", nsmap)
-            return run.text + "".join(text.text or "" for text in removed), ("tracked deletion",)
+        parent = element.getparent()
+        run = Run(element, Paragraph(parent, self._document))
         traits = (
             self._style_name(element.style),
             *_font_traits(run.font),

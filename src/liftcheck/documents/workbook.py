@@ -147,7 +147,10 @@ def _features(sheet: Any) -> Iterator[str]:
     for rule in sheet.data_validations.dataValidation:
         yield f"validation on {rule.sqref}: {rule.type} {rule.formula1}"
     for letter, column in sheet.column_dimensions.items():
-        yield f"column {letter}: {'hidden' if column.hidden else f'width {column.width:.0f}'}"
+        # Neighbours that are alike are saved as one entry.
+        is_span = (column.max or 0) > (column.min or 0)
+        span = f"{letter} to {get_column_letter(column.max)}" if is_span else letter
+        yield f"column {span}: {'hidden' if column.hidden else f'width {column.width:.0f}'}"
     yield from (
         f"row {number}: hidden" for number, row in sheet.row_dimensions.items() if row.hidden
     )

@@ -1,11 +1,14 @@
 """The child process that takes the text out of documents, under a cap on memory and time."""
 
+import ctypes
 import io
 import marshal
 import signal
 import sys
 import warnings
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from typing import Any
 from zipfile import ZipFile
 
 from liftcheck import limits
@@ -16,18 +19,12 @@ from liftcheck.text import well_formed
 _PARSER_NO_MEMORY = (("ParseError", 1), ("XMLSyntaxError", 2))
 
 
-class _PastLimitError(Exception):
-    pass
-
-
 def extract(suffix: str, content: bytes, calculated: bytes | None) -> tuple[str, str, str]:
     """Gives the fields of a `Reading`."""
     try:
         if suffix == ".pdf":
             return _pdf(content)
         return _office(suffix, content, calculated)
-    except _PastLimitError as error:
-        return "", "unread", str(error)
     except ImportError as error:
         return "", "unread", f"{error}; install liftcheck again"
     except Exception as error:  # Each library has many ways to refuse a file.
@@ -47,22 +44,43 @@ def _pdf(content: bytes) -> tuple[str, str, str]:
 
     with closing(pypdfium2.PdfDocument(content)) as pdf:
         if len(pdf) > limits.DOCUMENT_PAGES:
-            raise _PastLimitError(
-                f"it has {len(pdf):,} pages; the limit is {limits.DOCUMENT_PAGES}"
-            )
-        pages = [page.get_textpage().get_text_bounded() for page in pdf]
-        is_scan = not "".join(pages).strip() and any(any(page.get_objects()) for page in pdf)
-    text = "\n".join(f"[page {number}]\n{page}" for number, page in enumerate(pages, start=1))
+            return "", "unread", f"it has {len(pdf):,} pages; the limit is {limits.DOCUMENT_PAGES}"
+        pdf.init_forms()
+        printed, pages = [], list[str]()
+        for number, page in enumerate(pdf, start=1):
+            printed.append(page.get_textpage().get_text_bounded())
+            pages += (f"[page {number}]", printed[-1], *_annotations(page))
+        is_scan = not "".join(printed).strip() and any(any(page.get_objects()) for page in pdf)
     # PDFium writes U+0002 for a hyphen that breaks a word at the end of a line.
-    text = well_formed(text.replace("\r\n", "\n").replace("\x02", ""))
+    text = well_formed("\n".join(pages).replace("\r\n", "\n").replace("\x02", ""))
     return (text, "partial", "its pages hold only pictures") if is_scan else (text, "whole", "")
+
+
+def _annotations(page: Any) -> Iterator[str]:
+    """Yields what was filled into a page's form or written over it, which its text leaves out."""
+    from pypdfium2 import raw
+
+    def text(read: Callable[..., int], *arguments: object) -> str:
+        buffer = (ctypes.c_ushort * (read(*arguments, None, 0) // 2))()
+        read(*arguments, buffer, ctypes.sizeof(buffer))
+        return bytes(buffer)[:-2].decode("utf-16-le", "replace")
+
+    form, not_notes = page.pdf.formenv, (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP)
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, index)
+        is_note = raw.FPDFAnnot_GetSubtype(annotation) not in not_notes
+        if form and (value := text(raw.FPDFAnnot_GetFormFieldValue, form, annotation)):
+            yield f"[field {text(raw.FPDFAnnot_GetFormFieldName, form, annotation)}] {value}"
+        elif is_note and (note := text(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")):
+            yield f"[note] {note}"
+        raw.FPDFPage_CloseAnnot(annotation)
 
 
 def _office(suffix: str, content: bytes, calculated: bytes | None) -> tuple[str, str, str]:
     with ZipFile(io.BytesIO(content)) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > limits.DOCUMENT_UNPACKED_BYTES:
             most = limits.DOCUMENT_UNPACKED_BYTES // limits.MIB
-            raise _PastLimitError(f"it unpacks to more than {most} MiB")
+            return "", "unread", f"it unpacks to more than {most} MiB"
     if suffix in kinds.WORKBOOKS:
         from liftcheck.documents.workbook import WorkbookText
 

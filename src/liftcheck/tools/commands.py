@@ -64,7 +64,8 @@ class SimulatedDisk:
 
 def _parsed(arguments: list[str], short: str, *long: str) -> tuple[dict[str, str], list[str]]:
     options, rest = gnu_getopt(arguments, short, list(long))
-    return dict(options), rest
+    # Options that are repeated, as `-e` and `--include` may be, have one value a line.
+    return {name: "\n".join(v for n, v in options if n == name) for name, _ in options}, rest
 
 
 def _input(names: list[str], piped: str, disk: SimulatedDisk) -> str:
@@ -174,10 +175,12 @@ def _find(arguments: list[str], _piped: str, disk: SimulatedDisk) -> str:
 
 def _grep(arguments: list[str], piped: str, disk: SimulatedDisk) -> str:
     options, names = _parsed(arguments, "cEe:FHhIilnqRrsvw", "include=")
-    pattern = _as_regex(options["-e"] if "-e" in options else names.pop(0), options)
+    wanted = (options["-e"] if "-e" in options else names.pop(0)).split("\n")
+    pattern = "(?i)" * ("-i" in options) + "|".join(_as_regex(one, options) for one in wanted)
     recursive = bool(options.keys() & {"-r", "-R"}) and not piped
     names = _files_in(names, disk) if recursive else names
-    names = [n for n in names if fnmatchcase(posixpath.basename(n), options.get("--include", "*"))]
+    globs = options.get("--include", "*").split("\n")
+    names = [n for n in names if any(fnmatchcase(posixpath.basename(n), glob) for glob in globs)]
     labelled = (recursive or len(names) > 1 or "-H" in options) and "-h" not in options
     shown = []
     for name in names or [""]:
@@ -207,8 +210,7 @@ def _as_regex(pattern: str, options: dict[str, str]) -> str:
         swapped = {sign: f"\\{sign}" for sign in "|+?(){}"}
         swapped |= {escaped: sign for sign, escaped in swapped.items()}
         pattern = re.sub(r"\\?.", lambda part: swapped.get(part[0], part[0]), pattern)
-    pattern = rf"\b(?:{pattern})\b" if "-w" in options else pattern
-    return f"(?i){pattern}" if "-i" in options else pattern
+    return rf"\b(?:{pattern})\b" if "-w" in options else pattern
 
 
 def _files_in(names: list[str], disk: SimulatedDisk) -> list[str]:
