@@ -226,10 +226,8 @@ def _undecidable(wanted: Sequence[CallPattern], calls: Sequence[ToolCall]) -> Fi
 
 def _same_skill(wanted: str, activated: str) -> bool:
     """Whether two names mean one skill. Either may leave out the plugin of `plugin:skill`."""
-    return wanted == activated.rpartition(":")[2] or activated in (
-        wanted,
-        wanted.rpartition(":")[2],
-    )
+    own_name = wanted.rpartition(":")[2]
+    return activated in (wanted, own_name) or wanted == activated.rpartition(":")[2]
 
 
 def _named(pattern: CallPattern, call: ToolCall) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from math import fsum
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from liftcheck.checks import turns
 from liftcheck.checks.base import AwaitedRule, CheckContext, Finding, Grading, LocalRule
@@ -60,15 +60,7 @@ async def judge_again(case: Case, transcript: Transcript, grading: Grading, grad
     if transcript.ending in _UNFINISHED:
         return graded
     findings = {
-        position: Finding(
-            earlier.status,
-            earlier.reason,
-            earlier.marks,
-            earlier.judge_reply,
-            earlier.expected,
-            earlier.observed,
-            earlier.route,
-        )
+        position: Finding(*(getattr(earlier, name) for name in Finding.__struct_fields__))
         for position, (check, earlier) in enumerate(zip(case.checks, graded.checks, strict=True))
         if not check.rule.asks_judge or earlier.status == "unknown"
     }
@@ -104,11 +96,9 @@ def _most_telling(results: Sequence[CheckGrade], judges: Sequence[str]) -> Check
         return replace(result, reason=f"{judge}: {result.reason}")
     if result.judge_reply is None:
         return result
-    by_judge = tuple(result_by_judge.status == "pass" for result_by_judge in results)
+    by_judge = tuple(own.status == "pass" for own in results)
     split = f"the judges split; {judge} says: " if len(set(by_judge)) > 1 else ""
-    replies = "\n\n".join(
-        f"{name}:\n{result_by_judge.judge_reply}" for name, result_by_judge in named
-    )
+    replies = "\n\n".join(f"{name}:\n{own.judge_reply}" for name, own in named)
     return replace(result, reason=split + result.reason, judge_reply=replies, by_judge=by_judge)
 
 
@@ -243,16 +233,5 @@ def possible_scores(case: Case, grading: Grading) -> list[Score]:
 
 
 def _result(check: Check, gate: Gate, finding: Finding, counts: bool) -> CheckGrade:
-    return CheckGrade(
-        check.name,
-        gate,
-        finding.status,
-        finding.reason,
-        finding.marks,
-        counts,
-        finding.judge_reply,
-        finding.expected,
-        finding.observed,
-        check.rule.statement if isinstance(check.rule, Judged) else "",
-        route=finding.route,
-    )
+    statement = check.rule.statement if isinstance(check.rule, Judged) else ""
+    return CheckGrade(check.name, gate, counted=counts, statement=statement, **asdict(finding))

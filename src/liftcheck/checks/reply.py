@@ -15,7 +15,7 @@ from liftcheck.checks.base import (
     quoted,
     shortened,
 )
-from liftcheck.checks.text import Caseless, fold, normal
+from liftcheck.checks.text import Caseless, fold, merge_i, normal
 from liftcheck.checks.turns import follow_ups
 from liftcheck.display.wording import count
 from liftcheck.model.checks import Mark
@@ -176,8 +176,8 @@ class MinLines(LocalRule, frozen=True):
     lines: int
 
     def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
-        reply = context.reply
-        lines = reply.strip().count("\n") + 1 if reply.strip() else 0
+        reply = context.reply.strip()
+        lines = reply.count("\n") + 1 if reply else 0
         if lines >= self.lines:
             return PASSED
         return Finding(
@@ -297,5 +297,5 @@ def _words(text: str) -> str:
 
     `Low-signal`, `LOW_SIGNAL` and `**low signal**` are one label; `C` and `C++` are two.
     """
-    spelt = fold(text).replace("I", "i").replace("ı", "i").replace("+", "plus")
+    spelt = merge_i(fold(text)).replace("+", "plus")
     return _NOT_A_WORD.sub(" ", re.sub(r"(?<=\w)#", "sharp", spelt)).strip()

@@ -55,17 +55,8 @@ class Script(AwaitedRule, frozen=True):
         command = self.target
         if function := script_function(self.target):
             path = [self.root, str(Path(self.root, "evals")), *map(os.path.realpath, sys.path)]
-            command = shlex.join(
-                [
-                    "exec",
-                    sys.executable,
-                    "-P",
-                    python_host.__file__,
-                    "check",
-                    ":".join(function),
-                    *path,
-                ]
-            )
+            host = [sys.executable, "-P", python_host.__file__]
+            command = shlex.join(["exec", *host, "check", ":".join(function), *path])
         try:
             finished = await _start(command, self.root, case, transcript, files, grading)
         except TimeoutError:
@@ -110,11 +101,7 @@ async def _start(
     ):
         folder = str(workspace.folder)
         # A __pycache__ folder would turn up in the user's skill.
-        env = {
-            **isolation.env,
-            "LIFTCHECK_FILES": folder,
-            "PYTHONDONTWRITEBYTECODE": "1",
-        }
+        env = {**isolation.env, "LIFTCHECK_FILES": folder, "PYTHONDONTWRITEBYTECODE": "1"}
         return await workspace.run(
             [platform.shell(env), "-c", f"cd {shlex.quote(root)} || exit 126\n{command}"],
             stdin=_as_json(case, transcript, folder),
@@ -174,8 +161,6 @@ def _ruled(name: str, passed: bool | None, reason: str) -> Finding:
     reason = well_formed(shortened(reason, _REASON))
     if passed is None:
         return Finding("error", f"{name} broke: {reason}")
-    return (
-        Finding("pass", reason)
-        if passed
-        else Finding("fail", reason or f"{name} failed, and gave no reason")
-    )
+    if passed:
+        return Finding("pass", reason)
+    return Finding("fail", reason or f"{name} failed, and gave no reason")

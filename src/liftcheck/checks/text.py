@@ -30,7 +30,7 @@ def fold(text: str) -> str:
     return "I".join(part.casefold() for part in parts)
 
 
-def _merge_i(folded: str) -> str:
+def merge_i(folded: str) -> str:
     return folded.replace("I", "i").replace("ı", "i")
 
 
@@ -42,7 +42,7 @@ def _single_dot(text: str) -> str:
 @functools.lru_cache(maxsize=16384)
 def _needle(string: str) -> tuple[str, str]:
     folded = fold(_single_dot(normal(string)))
-    return folded, _merge_i(folded)
+    return folded, merge_i(folded)
 
 
 class Caseless:
@@ -51,7 +51,7 @@ class Caseless:
     def __init__(self, text: str) -> None:
         self._text = _single_dot(text)
         self._folded = fold(self._text)
-        self._merged = _merge_i(self._folded)
+        self._merged = merge_i(self._folded)
 
     def find(self, string: str) -> str | None:
         """The first occurrence, as the text spells it."""

@@ -81,15 +81,8 @@ def office_job(file: File, wanted: str, folder: Path) -> tuple[list[File], list[
     is_workbook = kinds.NEWER_FORMAT.get(suffix, suffix) in kinds.WORKBOOKS
     target = _WHOLE_SHEETS if is_workbook and wanted == ".pdf" else wanted.removeprefix(".")
     profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
-    return files, [
-        profile,
-        f"-env:OSL_SOCKET_PATH={folder}",
-        "--headless",
-        "--norestore",
-        "--convert-to",
-        target,
-        files[0].path,
-    ]
+    flags = (profile, f"-env:OSL_SOCKET_PATH={folder}", "--headless", "--norestore")
+    return files, [*flags, "--convert-to", target, files[0].path]
 
 
 def browser_job(file: File, beside: tuple[File, ...], folder: Path) -> tuple[list[File], list[str]]:
@@ -97,9 +90,7 @@ def browser_job(file: File, beside: tuple[File, ...], folder: Path) -> tuple[lis
     files = [File(f"given/{other.path}", other.content) for other in beside]
     page = File(f"given/{file.path}", file.content + _LIKE_A_SCREEN)
     if kinds.suffix(file.path) == ".svg":
-        files, page = (
-            [File("image.svg", file.content)],
-            File("svg.html", _SVG_PAGE + _LIKE_A_SCREEN),
-        )
+        files = [File("image.svg", file.content)]
+        page = File("svg.html", _SVG_PAGE + _LIKE_A_SCREEN)
     places = (f"--user-data-dir={folder}/profile", f"--print-to-pdf={folder}/made.pdf")
     return [*files, page], [*_BROWSER_FLAGS, *places, (folder / page.path).as_uri()]

@@ -12,6 +12,7 @@ from liftcheck.formats import evals_json, locate, native, other_tools, plugin_ev
 from liftcheck.formats.fixtures import FIXTURE_FOLDERS
 from liftcheck.formats.reader import DATA_SUFFIXES, Reader, Search
 from liftcheck.formats.tables import TABLE_SUFFIXES
+from liftcheck.formats.values import has_errors
 from liftcheck.model.record import MADE_FILES_RECEIPT
 from liftcheck.model.subject import INSTRUCTION_FILES
 from liftcheck.model.suite import Loaded, Suite
@@ -39,17 +40,13 @@ def load(
             # Paths that overlap find the same suite.
             identity = [(s.path, s.format, *(c.id for c in s.cases)) for s in loaded.suites]
             by_identity.setdefault((*identity, loaded.problems), loaded)
+    distinct = by_identity.values()
+    suites = [_noting_no_subject(suite) for loaded in distinct for suite in loaded.suites]
     return Loaded(
-        _sharing_private_files(
-            [
-                _noting_no_subject(suite)
-                for loaded in by_identity.values()
-                for suite in loaded.suites
-            ]
-        ),
-        _in_order(problem for loaded in by_identity.values() for problem in loaded.problems),
-        sum(loaded.suite_count for loaded in by_identity.values()),
-        sum(loaded.case_count for loaded in by_identity.values()),
+        _sharing_private_files(suites),
+        _in_order(problem for loaded in distinct for problem in loaded.problems),
+        sum(loaded.suite_count for loaded in distinct),
+        sum(loaded.case_count for loaded in distinct),
     )
 
 
@@ -73,7 +70,7 @@ def _at(given: Path, readers: Sequence[Reader], search: Search) -> list[Loaded]:
             loaded for loaded in everywhere if any(suite.subject == path for suite in loaded.suites)
         ]
     unread = [_of_another_tool(tool, files) for tool, files in walk.other_tools.items()]
-    if any(loaded.suite_count or _has_error(loaded) for loaded in results):
+    if any(loaded.suite_count or has_errors(loaded.problems) for loaded in results):
         return [*results, Loaded(problems=tuple(unread))]
     if unread:
         errors = (structs.replace(problem, code="no-suite", severity="error") for problem in unread)
@@ -193,10 +190,6 @@ class _Walk:
             self.results.append(claim.loaded)
             self._taken.update(claim.taken)
         return claim is not None
-
-
-def _has_error(loaded: Loaded) -> bool:
-    return any(problem.severity == "error" for problem in loaded.problems)
 
 
 def _about(loaded: Loaded, file: Path) -> Loaded:

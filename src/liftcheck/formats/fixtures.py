@@ -235,11 +235,8 @@ def inner_path(typed: str) -> str | None:
 def _moves(path: Path, typed: str, destination: str) -> dict[str, str]:
     """Maps each tail of the old path that the new one lacks, and of its folders, to the new."""
     old, new = list(path.parts), list(PurePosixPath(destination).parts)
-    moves = (
-        {typed.removeprefix("./").rstrip("/"): destination or "."}
-        if "/" in typed.strip("/")
-        else {}
-    )
+    as_typed = typed.removeprefix("./").rstrip("/")
+    moves = {as_typed: destination or "."} if "/" in typed.strip("/") else {}
     while True:
         for start in range(len(old) - 1):
             moves.setdefault(str(PurePosixPath(*old[start:])), "/".join(new) or ".")
@@ -260,10 +257,5 @@ def _too_large(path: Path, place: Place) -> SuiteError:
         f"fixture {quoted(shown(path), 200)} is past the limit of {limits.KEPT_FILES:,} files or"
         f" {limits.FIXTURE_BYTES // limits.MIB} MiB ({_SUITE_BYTES // limits.MIB} MiB a suite)"
     )
-    return SuiteError(
-        [
-            place.error(
-                "too-large", message, "make it smaller, or create it with a `scaffold` script"
-            )
-        ]
-    )
+    hint = "make it smaller, or create it with a `scaffold` script"
+    return SuiteError([place.error("too-large", message, hint)])

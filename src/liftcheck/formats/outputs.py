@@ -5,16 +5,9 @@ from pathlib import Path
 from statistics import fmean
 
 from liftcheck import limits
-from liftcheck.diagnostics import Place, Problem, SuiteError, shown
+from liftcheck.diagnostics import Problem, SuiteError, shown
 from liftcheck.display.wording import names
-from liftcheck.formats.documents import (
-    Node,
-    parse_data,
-    parse_json,
-    quoted,
-    read_data,
-    read_text,
-)
+from liftcheck.formats.documents import Node, parse_data, parse_json, quoted, read_data, read_text
 from liftcheck.formats.tables import TABLE_SUFFIXES, column_name, parse_table
 from liftcheck.formats.values import Log, Value, has_errors, id_text
 from liftcheck.model.record import RecordedScore
@@ -33,10 +26,7 @@ _MOST_RUNS = 1_000
 def read_outputs(path: Path) -> dict[str, list[str | None]]:
     """Reads each case's replies, with None for a null. An id with no reply is left out."""
     path, log = path.absolute(), Log()
-    problems: list[Problem] = []
-    text = read_text(path, problems, limits.OUTPUTS_FILE_BYTES)
-    node = None if text is None else _parse_outputs(text, path, problems)
-    log.extend(problems)
+    node = log.run(_read_document, path)
     outputs: dict[str, list[str | None]] = {}
     if node is not None and node.value is None:
         log.add(node.place.error("bad-value", "the file is empty", _EXAMPLE))
@@ -55,7 +45,9 @@ def read_outputs(path: Path) -> dict[str, list[str | None]]:
     return outputs
 
 
-def _parse_outputs(text: str, path: Path, problems: list[Problem]) -> Node | None:
+def _read_document(path: Path, problems: list[Problem]) -> Node | None:
+    if (text := read_text(path, problems, limits.OUTPUTS_FILE_BYTES)) is None:
+        return None
     suffix = path.suffix.lower()
     if suffix in TABLE_SUFFIXES:
         return _parse_table(text, shown(path), problems)
@@ -70,15 +62,10 @@ def _parse_table(text: str, file: str, problems: list[Problem]) -> Node | None:
         return Node(None, file, 1)
     if (table := parse_table(text, file, _ID_COLUMNS, problems)) is None:
         return None
-    line, columns = table.header
-    if twice := [name for name in columns if name and columns.count(name) > 1]:
-        message = f"the column {quoted(twice[0])} is there twice"
-        problems.append(Place(file, line).error("duplicate-key", message, "keep one of them"))
-        return None
     rows = []
     for line, cells in table.rows:
         nodes = (Node(cell or None, file, line, cell or None) for cell in cells)
-        rows.append(Node(dict(zip(columns, nodes, strict=True)), file, line))
+        rows.append(Node(dict(zip(table.columns, nodes, strict=True)), file, line))
     return Node(rows or None, file, 1)
 
 

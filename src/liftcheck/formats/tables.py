@@ -26,7 +26,7 @@ class Row(NamedTuple):
 class Table(NamedTuple):
     """The columns' names, as `column_name` spells them, and rows with a cell for each."""
 
-    header: Row
+    columns: list[str]
     rows: list[Row]
 
 
@@ -39,7 +39,11 @@ def column_name(typed: str) -> str:
 
 
 def parse_table(
-    text: str, file: str, id_columns: Collection[str], problems: list[Problem]
+    text: str,
+    file: str,
+    id_columns: Collection[str],
+    problems: list[Problem],
+    may_repeat: Collection[str] = (),
 ) -> Table | None:
     """Parses the rows below the first that names one of `id_columns`. Above it may be a title."""
     # Spreadsheets write semicolons where the comma is the decimal sign.
@@ -68,9 +72,12 @@ def parse_table(
         hint = 'put a cell that holds the separator in double quotes, with each " in it doubled'
         problems.append(Place(file, line).error("syntax", f"not valid CSV: {cause}", hint))
         return None
+    if twice := [name for name in names if name not in ("", *may_repeat) and names.count(name) > 1]:
+        message, hint = f"the column {quoted(twice[0])} is there twice", "keep one of them"
+        problems.append(Place(file, header.line).error("duplicate-key", message, hint))
+        return None
     # Where two sheets were joined, the header is there twice.
-    rows = [row for row in rows if row.cells != header.cells]
-    return Table(Row(header.line, names), rows)
+    return Table(names, [row for row in rows if row.cells != header.cells])
 
 
 def _header(text: str, separator: str, id_columns: Collection[str]) -> Row | None:

@@ -3,7 +3,10 @@
 import math
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
 from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from liftcheck.diagnostics import Place, Problem, closest, did_you_mean
 from liftcheck.formats.documents import Node, parse_json, quoted
@@ -41,14 +44,25 @@ class Log:
             if (id(node), problem.message) in self._reported:
                 return
             self._reported[id(node), problem.message] = node
-        file, line, code, severity = problem.file, problem.line, problem.code, problem.severity
-        message = self.about + problem.message
-        self.problems.append(Problem(file, line, code, severity, message, problem.hint))
+        self.problems.append(replace(problem, message=self.about + problem.message))
 
     def extend(self, problems: list[Problem]) -> None:
         """Adds problems as they are, from a reader that names what they are about."""
         self.errors += sum(problem.severity == "error" for problem in problems)
         self.problems.extend(problems)
+
+    def run(self, read: Callable[..., T], *arguments: object) -> T:
+        """Calls such a reader, whose last argument is a list for its problems, and adds those."""
+        problems: list[Problem] = []
+        result = read(*arguments, problems)
+        self.extend(problems)
+        return result
+
+    def require(self, read: Callable[..., T | None], *arguments: object) -> T:
+        """Runs the reader, and raises InvalidError where it gives None."""
+        if (result := self.run(read, *arguments)) is None:
+            raise InvalidError
+        return result
 
 
 class Value:
@@ -160,11 +174,8 @@ class Value:
 
     def json_inside(self) -> "Value":
         """Parses the JSON that this text holds."""
-        problems: list[Problem] = []
-        node = parse_json(self.text(), self.place.file, problems, self.node.line)
-        self.log.extend(problems)
-        if node is None:
-            raise InvalidError
+        parse = partial(parse_json, first_line=self.node.line)
+        node: Node = self.log.require(parse, self.text(), self.place.file)
         return Value(node, self.key, self.log, self.place)
 
     def items(self) -> list["Value"]:

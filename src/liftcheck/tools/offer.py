@@ -156,9 +156,7 @@ def _arguments(schema: Any, root: Json, followed: set[str]) -> tuple[Json, set[s
         of_branches = [_arguments(branch, root, followed) for branch in branches]
         combined = set.intersection if key in ("anyOf", "oneOf") else set.union
         required |= combined(*(names for _, names in of_branches))
-        for name, form in (
-            variants for properties, _ in of_branches for variants in properties.items()
-        ):
+        for name, form in (pair for properties, _ in of_branches for pair in properties.items()):
             if form not in forms[name]:
                 forms[name].append(form)
     merged = {

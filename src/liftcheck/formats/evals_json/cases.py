@@ -157,7 +157,7 @@ class ItemReader:
             naming_files(staged.rewrite(prompt), staged),
             fixtures=staged.files,
             follow_ups=tuple(map(staged.rewrite, follow_ups)),
-            allowed_tools=_tools(fields),
+            allowed_tools=fields.read("allowed_tools", Value.words) or (),
             system_suffix=fields.text(fields.first(*_SYSTEM_KEYS)),
             max_turns=fields.read("max_turns", Value.count, 1),
         )
@@ -251,10 +251,6 @@ def _timeout(fields: Fields) -> float | None:
     in_seconds = bare and isinstance(bare.value, int) and 0 < bare.value < 1000
     key = "timeout" if in_seconds and "timeout_seconds" not in fields else "timeout_seconds"
     return fields.read(key, Value.positive)
-
-
-def _tools(fields: Fields) -> tuple[str, ...]:
-    return fields.read("allowed_tools", Value.words) or ()
 
 
 def _report_typos(fields: Fields, case_id: str) -> bool:

@@ -6,9 +6,10 @@ from pathlib import Path
 from msgspec import structs
 
 from liftcheck.diagnostics import Problem
+from liftcheck.display.wording import count
 from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.evals_json.unused import Unused
-from liftcheck.formats.fixtures import FIXTURE_FOLDERS, Fixtures, NamedFixture, Staged, inner_path
+from liftcheck.formats.fixtures import Fixtures, NamedFixture, Staged, fixture_folders, inner_path
 from liftcheck.formats.reader import children
 from liftcheck.formats.values import Fields, Value
 from liftcheck.model.content import File
@@ -30,15 +31,8 @@ class CaseFixtures:
     ) -> None:
         self._suite_file = suite_file
         self._fixtures = fixtures
-        self._bases = (
-            *bases,
-            *(
-                base / name
-                for base in bases
-                for name in FIXTURE_FOLDERS
-                if "evals" in base.parts[-2:]
-            ),
-        )
+        in_evals = (base for base in bases if "evals" in base.parts[-2:])
+        self._bases = (*bases, *(folder for base in in_evals for folder in fixture_folders(base)))
         self._subject = subject
         self._unused = unused
         self._folder: Path | None = None
@@ -65,10 +59,7 @@ class CaseFixtures:
 
     def stage(self, fields: Fields, prompt: str) -> Staged | None:
         entries = [*self._of_setup(fields), *self._listed(fields)]
-        wanted = [
-            *self._for_every_case,
-            *(fixture for fixture in entries if isinstance(fixture, NamedFixture)),
-        ]
+        wanted = self._for_every_case + [e for e in entries if isinstance(e, NamedFixture)]
         own = [fixture for fixture in wanted if self._is_own_page(fixture)]
         self._own_pages += own[:1]
         wanted = [fixture for fixture in wanted if fixture not in own]
@@ -169,7 +160,7 @@ class CaseFixtures:
         if not self._own_pages:
             return
         first, others = self._own_pages[0], len(self._own_pages) - 1
-        also = f", here and in {others} more case{'s' * (others > 1)}" if others else ""
+        also = f", here and in {count(others, 'more case')}" if others else ""
         message = (
             f'"files" names the skill\'s own page {quoted(first.typed)}{also}, which would give '
             "the skill to the baseline"

@@ -53,13 +53,8 @@ class _SuiteReader:
         self._log = Log()
         reach = layout.outer_root or layout.root
         self._top = top = search.top if reach.is_relative_to(search.top) else reach
-        self._disk = SuiteFiles(
-            layout.root,
-            layout.home,
-            top,
-            (*layout.files, layout.home / "evals.json"),
-            layout.outer_root,
-        )
+        suite_files = (*layout.files, layout.home / "evals.json")
+        self._disk = SuiteFiles(layout.root, layout.home, top, suite_files, layout.outer_root)
         self._cases = CaseReader(self._disk, self._log, search.custom_keys)
         self._ids: dict[str, Place] = {}
         self._count = 0
@@ -106,9 +101,7 @@ class _SuiteReader:
         return Claim(loaded, (*layout.files, *(p for p in self._disk.used if p != layout.root)))
 
     def _document(self, file: Path, key: str) -> Value | None:
-        problems: list[Problem] = []
-        node = read_document(file, problems)
-        self._log.extend(problems)
+        node = self._log.run(read_document, file)
         self._whole = self._whole and node is not None
         return None if node is None else Value(node, key, self._log)
 
@@ -221,17 +214,12 @@ class _SuiteReader:
             self._whole = False
 
     def _register(self, case_id: str, place: Place) -> bool:
-        problems: list[Problem] = []
-        is_new = claim_id(case_id, place, self._ids, problems)
-        self._log.extend(problems)
-        return is_new
+        return self._log.run(claim_id, case_id, place, self._ids)
 
     def _triggers(self) -> list[Case]:
         joined: list[Case] = []
         for file in self._layout.triggers:
-            problems: list[Problem] = []
-            cases, count = read_trigger_cases(file, problems)
-            self._log.extend(problems)
+            cases, count = self._log.run(read_trigger_cases, file)
             self._count += count
             joined += [case for case in cases if self._register(case.id, case.place)]
         return joined
@@ -260,11 +248,7 @@ class _SuiteReader:
         if (live := fields.get("live")) and "tools" not in fields:
             live.error("missing-key", '"live" needs a server to call', 'add "tools"')
         named = subject if subject is not None and subject.is_dir() else root
-        name = (
-            Path(named.name, root.name)
-            if layout.outer_root and named.name != root.name
-            else Path(named.name)
-        )
+        name = Path(named.name, root.name if layout.outer_root and named.name != root.name else "")
         roots = (root, layout.outer_root or root)
         return Suite(
             fields.read("name", Value.word) or shown(name),

@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import structs
 
 from liftcheck.checks import Label
-from liftcheck.diagnostics import Problem, closest
+from liftcheck.diagnostics import closest
 from liftcheck.formats.documents import quoted, read_data
 from liftcheck.formats.values import Fields, Log, Value
 from liftcheck.model.checks import Check
@@ -30,9 +30,7 @@ def join_references(
 
 
 def _references_in(file: Path, log: Log) -> list[Value]:
-    problems: list[Problem] = []
-    node = read_data(file, problems)
-    log.extend(problems)
+    node = log.run(read_data, file)
     if node is None or node.value is None:
         return []
     document = Value(node, file.name, log)

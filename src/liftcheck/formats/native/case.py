@@ -148,10 +148,8 @@ class CaseReader:
         case_checks = self._all_checks(entry, keys, own)
         if "/" in (prompt := keys.values.get("prompt", "")) and not keys.faulty:
             staged = self._disk.with_named(keys.values.get("files", Staged()), prompt, entry)
-            keys.values["files"], keys.places["files"] = (
-                staged,
-                keys.places.get("files", entry.place),
-            )
+            keys.values["files"] = staged
+            keys.places.setdefault("files", entry.place)
         agent_input = _agent_input(
             entry, keys, reworded=not any(c.rule.gate != "target" for c in case_checks)
         )

@@ -122,12 +122,9 @@ def regex(value: Value, pattern: str, flags: str = "") -> str:
 
 def _one(read: Callable[[Value], Rule | None]) -> ReadChecks:
     def checks(value: Value) -> Checks:
-        rule = read(value)
-        return (
-            ()
-            if rule is None
-            else (Check(value.key, rule, value.place, 1, calls_the_subject(rule)),)
-        )
+        if (rule := read(value)) is None:
+            return ()
+        return (Check(value.key, rule, value.place, 1, calls_the_subject(rule)),)
 
     return checks
 

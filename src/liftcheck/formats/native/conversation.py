@@ -3,7 +3,6 @@
 from msgspec import structs
 
 from liftcheck import matching
-from liftcheck.diagnostics import Problem
 from liftcheck.formats.claude_session import read_session
 from liftcheck.formats.documents import quoted
 from liftcheck.formats.native.files import SuiteFiles
@@ -30,11 +29,8 @@ def read(value: Value, disk: SuiteFiles) -> tuple[tuple[Message, ...], str | Non
         if not value.node.text.endswith((".jsonl", ".json", ".yaml", ".yml")):
             raise value.wrong("a list of turns", "write [{user: Hello}, {assistant: Hi}]")
         if value.node.text.endswith(".jsonl"):
-            problems: list[Problem] = []
             session, file = disk.text(value)
-            turns = read_session(session, file, problems)
-            value.log.extend(problems)
-            return turns or (), session
+            return value.log.run(read_session, session, file), session
         value = disk.document(value)
     conversation = _History()
     value.each(conversation.add)
@@ -59,11 +55,10 @@ class _History:
             for name in sorted(set(fields) - {"role", "calls", "id", *spoken}):
                 message = f"{quoted(fields[name].key)} is ignored in this turn"
                 fields[name].warn("unknown-key", message, "remove it, or give it a turn of its own")
-        if role:
-            if role == "tool":
-                self._tool_turn(turn, fields)
-            else:
-                self._say(role, fields.get("content"))
+        if role == "tool":
+            self._tool_turn(turn, fields)
+        elif role:
+            self._say(role, fields.get("content"))
         else:
             for speaker in [name for name in fields if name in ("user", "assistant")]:
                 self._say(speaker, fields[speaker])

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from msgspec import structs
 
-from liftcheck.diagnostics import Problem, not_utf8, shown
+from liftcheck.diagnostics import not_utf8, shown
 from liftcheck.formats.documents import quoted, read_data, read_text
 from liftcheck.formats.fixtures import Fixtures, NamedFixture, Staged, inner_path
 from liftcheck.formats.scaffolds import ScaffoldReader
@@ -51,9 +51,7 @@ class SuiteFiles:
 
     def with_texts(self, value: Value) -> Value:
         """Puts a file's text in place of a value that is only the path of one beside the suite."""
-        problems: list[Problem] = []
-        node = self._texts.resolve(value.node, problems)
-        value.log.extend(problems)
+        node = value.log.run(self._texts.resolve, value.node)
         self.used.update(self._texts.paths)
         return Value(node, value.key, value.log, value.place) if self._texts.paths else value
 
@@ -63,12 +61,8 @@ class SuiteFiles:
     def files(self, value: Value) -> Staged:
         as_one_entry = value.node.mapping is None or value.node.mapping.keys() <= set(_ENTRY_KEYS)
         entries = value.each(self._entry) if as_one_entry else every(value.pairs(), self._named)
-        problems: list[Problem] = []
         wanted = [entry for entry in entries if isinstance(entry, NamedFixture)]
-        staged = self._fixtures.stage(wanted, self._bases, problems)
-        value.log.extend(problems)
-        if staged is None:
-            raise InvalidError
+        staged: Staged = value.log.require(self._fixtures.stage, wanted, self._bases)
         self.used.update(dict.fromkeys(staged.sources))
         files = staged.files + tuple(entry for entry in entries if isinstance(entry, File))
         if clash := _clash([file.path for file in files]):
@@ -79,9 +73,7 @@ class SuiteFiles:
     def with_named(self, staged: Staged, prompt: str, case: Value) -> Staged:
         """Adds the fixtures that only the prompt names."""
         named = self._fixtures.named_in(staged.rewrite(prompt), case.place, self._bases)
-        problems: list[Problem] = []
-        more = self._fixtures.stage(named, self._bases, problems)
-        case.log.extend(problems)
+        more = case.log.run(self._fixtures.stage, named, self._bases)
         if not named or more is None:
             return staged
         self.used.update(dict.fromkeys(more.sources))
@@ -94,14 +86,10 @@ class SuiteFiles:
         if named is None and not self._fixtures.find(script, self._bases):
             return Scaffold(File("scaffold.sh", f"{script}\n".encode(), executable=True))
         path = self._existing(value, named[1] if named else script)
-        problems: list[Problem] = []
         reader = ScaffoldReader(
             self._fixtures, self.root, self.root / "evals", self._suite_files.__contains__
         )
-        scaffold = reader.read(path, value.place, problems)
-        value.log.extend(problems)
-        if scaffold is None:
-            raise InvalidError
+        scaffold: Scaffold = value.log.require(reader.read, path, value.place)
         self._scaffold_folders.add((self.root / (scaffold.base or "")).resolve())
         return scaffold
 
@@ -117,7 +105,7 @@ class SuiteFiles:
     def text(self, value: Value) -> tuple[str, str]:
         """Reads the text of the file that `value` names, and that file's name."""
         path = self._existing(value, value.word())
-        (file,) = self._read(value, path, path.name)
+        (file,) = self._read(value, path)
         try:
             return decode_strict(file.content), shown(path)
         except UnicodeDecodeError as error:
@@ -127,13 +115,8 @@ class SuiteFiles:
     def document(self, value: Value) -> Value:
         """Reads the YAML or JSON in the file that `value` names."""
         path = self._existing(value, value.word())
-        self._read(value, path, path.name)
-        problems: list[Problem] = []
-        node = read_data(path, problems)
-        value.log.extend(problems)
-        if node is None:
-            raise InvalidError
-        return Value(node, value.key, value.log)
+        self._read(value, path)
+        return Value(value.log.require(read_data, path), value.key, value.log)
 
     def script_root(self, script: str) -> Path:
         """Finds the folder that a script check runs in, and hides its files from the arms."""
@@ -155,13 +138,8 @@ class SuiteFiles:
         self.used[path] = None
         return path
 
-    def _read(self, value: Value, path: Path, destination: str) -> tuple[File, ...]:
-        problems: list[Problem] = []
-        files = self._fixtures.read(path, destination, value.place, problems)
-        value.log.extend(problems)
-        if files is None:
-            raise InvalidError
-        return files
+    def _read(self, value: Value, path: Path) -> tuple[File, ...]:
+        return value.log.require(self._fixtures.read, path, path.name, value.place)
 
     def _entry(self, value: Value) -> NamedFixture | File:
         if value.node.mapping is None:

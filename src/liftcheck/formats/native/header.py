@@ -1,5 +1,6 @@
 """The keys of a suite that stand beside `cases`."""
 
+import itertools
 import os
 import re
 import shlex
@@ -11,7 +12,7 @@ from msgspec import structs
 from liftcheck.diagnostics import Place, shown
 from liftcheck.formats import locate
 from liftcheck.formats.documents import quoted, read_text
-from liftcheck.formats.values import Fields, Log, Value, every
+from liftcheck.formats.values import Fields, Log, Value
 from liftcheck.model.suite import ReviewQuestion, Scoring, Source
 
 How = Literal["file", "python", "command", "url"]
@@ -103,9 +104,7 @@ def instructions(value: Value, roots: tuple[Path, Path]) -> Source:
 def tools(value: Value, roots: tuple[Path, Path], live_beside: Value | None) -> Source:
     """Reads the server. `live` may stand under `tools` or beside it."""
     source = _server(value, roots)
-    if live_beside is None:
-        return source
-    return structs.replace(source, live=(*source.live, *_live(live_beside)))
+    return structs.replace(source, live=source.live + (_live(live_beside) if live_beside else ()))
 
 
 def _server(value: Value, roots: tuple[Path, Path]) -> Source:
@@ -135,8 +134,8 @@ def review(value: Value) -> tuple[ReviewQuestion, ...]:
     if value.node.mapping is not None and "questions" in value.node.mapping:
         inner = value.fields(("questions",)).get("questions")
         return review(inner) if inner else ()
-    numbered = {id(item.node): number for number, item in enumerate(value.items(), 1)}
-    questions = every(value.items(), lambda item: _question(item, f"q{numbered[id(item.node)]}"))
+    numbers = itertools.count(1)
+    questions = value.each(lambda item: _question(item, f"q{next(numbers)}"))
     ids = [question.id for question in questions]
     if len(set(ids)) < len(ids):
         raise value.error("duplicate-id", "two review questions have one id", "rename one")

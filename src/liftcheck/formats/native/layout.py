@@ -118,11 +118,8 @@ def _case_keys(path: Path) -> set[str]:
     if node is None:
         return set()
     cases = node.get("cases") or node.get("evals") or node
-    lists = (
-        [cases]
-        if cases is not node or node.get("prompt")
-        else [node, *(node.mapping or {}).values()]
-    )
+    is_known = cases is not node or node.get("prompt")
+    lists = [cases] if is_known else [node, *(node.mapping or {}).values()]
     parts = (node, node.get("defaults") or node, *(i for part in lists for i in part.items or ()))
     return {key for part in parts for key in part.mapping or ()}
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from liftcheck.diagnostics import Place, Problem, shown
-from liftcheck.formats.documents import Node, parse_yaml, quoted, read_text
+from liftcheck.formats.documents import Node, parse_yaml, read_text
 from liftcheck.formats.tables import Row, column_name, parse_table
 
 _TEXTS = ("id", "prompt", "input", "reference", "context", "system", "source", "equals", "label")
@@ -33,23 +33,17 @@ def read_sheet(path: Path, problems: list[Problem]) -> Node | None:
     text, file = read_text(path, problems), shown(path)
     if text is None or not text.strip():
         return None if text is None else Node([], file, 1)
-    if (table := parse_table(text, file, ("id",), problems)) is None:
+    if (table := parse_table(text, file, ("id",), problems, _LISTS)) is None:
         return None
-    line, names = table.header
-    for name in names:
-        if name and name not in _LISTS and names.count(name) > 1:
-            message = f"the column {quoted(name)} is there twice"
-            problems.append(Place(file, line).error("duplicate-key", message, "keep one of them"))
-            return None
     before = len(problems)
-    cases = [_case(row, table.header, file, problems) for row in table.rows]
+    cases = [_case(row, table.columns, file, problems) for row in table.rows]
     return Node(cases, file, 1) if len(problems) == before else None
 
 
-def _case(row: Row, header: Row, file: str, problems: list[Problem]) -> Node:
+def _case(row: Row, columns: list[str], file: str, problems: list[Problem]) -> Node:
     """Builds a case. An empty cell is no key, so that the suite's default holds."""
     values: dict[str, Node] = {}
-    for key, cell in zip(header.cells, row.cells, strict=True):
+    for key, cell in zip(columns, row.cells, strict=True):
         if key and cell.strip() and not key.startswith(("_", "x_")):
             value = _value(key, cell.strip(), Place(file, row.line), problems)
             if first := values.get(key):

@@ -205,11 +205,8 @@ def _call(fields: Fields) -> CallPattern | None:
 
 def _tool_used(grader: _Grader, files: CaseFiles) -> Rule | None:
     fields, before = grader.fields, len(grader.fields.problems)
-    call, least, most = (
-        _call(fields),
-        fields.read("min", Value.count, 0),
-        fields.read("max", Value.count, 0),
-    )
+    call = _call(fields)
+    least, most = fields.read("min", Value.count), fields.read("max", Value.count)
     if call is None or len(fields.problems) > before:
         return None
     rule = Calls(call, 1 if least is None else least, most)

@@ -102,7 +102,8 @@ class Mocks:
         kind = fields.read("type", Value.choice, ("agent",) if whole_server else ("fixed", "agent"))
         played = kind == "agent" or whole_server
         keys = ("type", "expect", "abort_when" if played else "error", *["tools"] * whole_server)
-        if ("type" in fields and kind is None) or not fields.only(keys, _a_mock(played)):
+        what = "an agent mock" if played else "a fixed mock"
+        if ("type" in fields and kind is None) or not fields.only(keys, what):
             return []
         body = markdown.body.strip()
         mock = Mock(
@@ -153,10 +154,6 @@ class Mocks:
                 if not file.is_binary or file.path in markdown.body:
                     problems.append(not_utf8(shown(folder / file.path), error))
         return tuple(files.values())
-
-
-def _a_mock(played: bool) -> str:
-    return "an agent mock" if played else "a fixed mock"
 
 
 def _expectations(node: Node, prefix: str, problems: list[Problem]) -> Iterator[tuple[str, Any]]:
