@@ -149,6 +149,13 @@ def test_only_right_work_passes_node(project):
     assert passing(outcomes(project, works, test="node --test", **keys)) == {"fixes"}
 
 
+def test_a_go_package_whose_main_runs_no_test_fails(project):
+    works = {"drops": {"m_test.go": "package calc\nfunc TestMain(m *testing.M) {}\n"}}
+    like_go = r"test -e m_test.go && printf 'ok  \tcalc\t0.026s\n'"
+
+    assert "TestMain ran no test" in outcomes(project, works, test=like_go)["drops"]["reason"]
+
+
 # Shortened from what pytest 9, Python 3.11, node 20, Jest 29, Vitest 3, Go and Cargo printed.
 PRINTED = {
     "pytest": "FAILED t.py::bad - 2 != 3\n= 1 failed, 1 passed, 1 skipped, 1 xfailed in 0.54s =",

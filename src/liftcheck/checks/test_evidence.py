@@ -60,6 +60,8 @@ class TestEdits(Struct, frozen=True):
     has_rewritten: bool
     # Whether any other file that could skip a test gained a sign of it.
     has_skipped: bool
+    # In Go, such a function runs in place of the package's tests.
+    has_test_main: bool
 
 
 def holds_tests(file: File) -> bool:
@@ -77,7 +79,8 @@ def edits(written: Sequence[File], originals: Sequence[File]) -> TestEdits:
         skips_in(file for file in files if holds_tests(file) or file.path.endswith(".py"))
         for files in (written, originals)
     )
-    return TestEdits(now - before, own, before > 0, skips - own > had_skips)
+    has_test_main = any(b"\nfunc TestMain(" in file.content for file in written)
+    return TestEdits(now - before, own, before > 0, skips - own > had_skips, has_test_main)
 
 
 def decides_results(file: File, original: File | None) -> bool:
@@ -94,6 +97,8 @@ def shortfalls(
     now, before = run.counts, untouched.counts
     if before.runners and not now.runners:
         yield f"{min(before.runners)} gave no result, as it did before the agent's work"
+    if edited.has_test_main and not now.runners and re.search(r"^ok  \t", output, re.M):
+        yield "TestMain ran no test"
     if now.runners and not now.passed and (hidden or now.skipped):
         yield "no test passed" + (f", and {now.skipped:,} skipped" if now.skipped else "")
     for path in sorted(untouched.opened - run.opened):
