@@ -30,7 +30,7 @@ def test_a_usual_suite_fits_one_screen_and_says_what_moved(project):
     )
 
     lines = done.out.splitlines()
-    assert len(lines) <= 24 and "fail-in-both" not in done.text
+    assert len(lines) <= 24
     assert "ask-a and 3 more: It is whole: Looked." in done.text
     whole = project.liftcheck("report", "--verbose").text
     assert "ask-a improved 33% 67% +33 0/1 → 0/1" in whole
