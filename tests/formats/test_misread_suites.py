@@ -108,7 +108,7 @@ def test_a_run_names_the_instruction_file_that_it_sends_and_null_sends_none(proj
     cases = "cases: [{id: a, prompt: Go., must_not: HOUSE}]"
     project.write("evals/titles/cases.yaml", cases)
     done = project.liftcheck("run", "--cmd", "cat", "--against", "none", "--runs", 1)
-    assert "titles: 1 case of AGENTS.md" in done.err
+    assert "titles on cat: 1 case of AGENTS.md" in done.err
 
     project.write("evals/titles/cases.yaml", f"subject: null\n{cases}")
 
