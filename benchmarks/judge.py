@@ -97,8 +97,6 @@ def false_verdicts(skill, profile, runs):
     return f"{seen['false']}/{runs} false, {seen['judged'] / seen['statements']:.0%} of the calls"
 
 
-# Nothing is stored, so reading this file for the functions' identity would only take time.
-@mock.patch("liftcheck.agents.python_identity.version", lambda *_, **__: None)
 def luck(runs, folder):
     for name, profile in PROFILES.items():
         skill = write_skill(folder / "tidy", *profile[:2])

@@ -10,6 +10,10 @@ from liftcheck.model.transcript import Event, Outcome, TrialError
 from liftcheck.system.workspace import Workspace
 
 
+class NotLoadableError(Exception):
+    """Raised by `Agent.open` where the agent would run without the subject, and measure nothing."""
+
+
 class Conversation(Protocol):
     """One trial's exchange with an agent. `engine/conversation.py` decides what is sent."""
 

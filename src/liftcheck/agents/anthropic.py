@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from liftcheck.agents import Agent, anthropic_stream
+from liftcheck.agents import Agent, anthropic_stream, failures
 from liftcheck.agents.chat import (
     Call,
     Chat,
@@ -19,7 +19,7 @@ from liftcheck.agents.chat import (
     UserTurn,
     image_in,
 )
-from liftcheck.agents.hosted import Endpoint, HostedAgent, HostedModel, Vendor, given_up, unfinished
+from liftcheck.agents.hosted import Endpoint, HostedAgent, HostedModel, Vendor
 from liftcheck.agents.prices import PricedUsage
 from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json
@@ -167,9 +167,9 @@ def _reply(body: bytes, model: HostedModel) -> ModelTurn | TrialError:
     message = msgspec.json.decode(body, type=_MessageBody)
     bill = _bill(message.usage or _MessageTokens(), model)
     if message.stop_reason not in _FINISHED:
-        return unfinished(str(message.stop_reason), bill.usage)
+        return failures.cut_short(str(message.stop_reason), bill.usage)
     if not (message.stop_reason or message.content):
-        return given_up(bill.usage)
+        return failures.given_up(bill.usage)
     blocks = msgspec.convert(message.content, list[_ContentBlock])
     calls = tuple(
         Call(b.id, b.name, b.input if isinstance(b.input, dict) else str(b.input or "") or {})

@@ -41,7 +41,6 @@ _THINKING = re.compile(
     r"\s*(?:<think>.*?(?:</think>|\Z)|\[THINK].*?(?:\[/THINK]|\Z)|(?:(?!<think>).)*?^</think>$)\s*",
     re.S | re.M,
 )
-# The kinds that both vendors take.
 
 
 class Image(Struct, frozen=True):

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, structs
 
+from liftcheck.agents import failures
 from liftcheck.agents.chat import Call, Chat, ModelTurn, ResultsTurn, UserTurn, images_in
-from liftcheck.agents.hosted import Endpoint, HostedModel, given_up, unfinished
+from liftcheck.agents.hosted import Endpoint, HostedModel
 from liftcheck.agents.prices import PricedUsage
 from liftcheck.model.content import Json
 from liftcheck.model.subject import Tool
@@ -190,15 +191,15 @@ def _reply(body: bytes, model: HostedModel) -> ModelTurn | TrialError:
     billed = bill(model, *structs.astuple(completion.usage or _CompletionTokens()))
     message, reason = completion.choices[0].message, completion.choices[0].finish_reason or ""
     if not (reason in _GIVEN_UP or _FINISHED.fullmatch(reason)):
-        return unfinished(reason, billed.usage)
+        return failures.cut_short(reason, billed.usage)
     if reason in _GIVEN_UP or message is None:
-        return given_up(billed.usage)
+        return failures.given_up(billed.usage)
     content = message.content or message.refusal or ""
     parts = [_ContentPart(text=content)] if isinstance(content, str) else content
     answer = [part.text for part in parts if part.type not in ("thinking", "reasoning")]
     text = "".join(answer)
     if not (reason or text or message.tool_calls):
-        return given_up(billed.usage)
+        return failures.given_up(billed.usage)
     calls, signatures = [], {}
     for index, call in enumerate(message.tool_calls or ()):
         call_id = call.id or f"call_{index}"

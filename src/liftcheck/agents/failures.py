@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from liftcheck.model.transcript import ErrorKind, TrialError
+from liftcheck.model.transcript import ErrorKind, TrialError, Usage
 from liftcheck.text import decode_lossy, well_formed
 
 _SHOWN = 500
@@ -125,6 +125,15 @@ def _kind(status: int | None, message: str) -> ErrorKind:
 def _short(message: str, length: int = _SHOWN) -> str:
     line = " ".join(message.split())
     return line if len(line) <= length else f"{line[:length]}…"
+
+
+def cut_short(reason: str, usage: Usage = Usage()) -> TrialError:  # noqa: B008 (it is frozen)
+    """Makes the error for a part of a reply, which could pass checks that the whole would not."""
+    return TrialError("agent", f"the provider cut the reply short ({reason})", usage=usage)
+
+
+def given_up(usage: Usage) -> TrialError:
+    return TrialError("provider", "the server gave up on the reply", usage=usage)
 
 
 def unanswered(waited: float, seconds: float) -> TrialError | None:

@@ -202,15 +202,6 @@ class HostedAgent:
         return structs.replace(failure, cause=f"{failure.cause}; {remedy}") if remedy else failure
 
 
-def unfinished(reason: str, usage: Usage) -> TrialError:
-    """Makes the error for a part of a reply, which could pass checks that the whole would not."""
-    return TrialError("agent", f"the provider cut the reply short ({reason})", usage=usage)
-
-
-def given_up(usage: Usage) -> TrialError:
-    return TrialError("provider", "the server gave up on the reply", usage=usage)
-
-
 def _cut_prompt_error(
     chat: Chat, usage: Usage, model: HostedModel, body: bytes
 ) -> TrialError | None:
@@ -254,18 +245,14 @@ def _http_client(sdk: ModuleType, url: str, env: Mapping[str, str]) -> Any:
         return sdk.DefaultAsyncHttpxClient()
     bypass = urllib.request.proxy_bypass_environment  # type: ignore[attr-defined]
     exempt = [name.strip().removeprefix("*.") for name in (variable("no_proxy") or "").split(",")]
-    if "*" in exempt or any(bypass(host, {"no": ",".join(exempt)}) for host in _hosts(url)):
+    hosts = parts.hostname or "", parts.netloc.rpartition("@")[2]
+    if "*" in exempt or any(bypass(host, {"no": ",".join(exempt)}) for host in hosts):
         proxy = None
     return sdk.DefaultAsyncHttpxClient(
         proxy=proxy and (proxy if "://" in proxy else f"http://{proxy}"),
         verify=ssl.create_default_context(cafile=file, capath=folder) if file or folder else True,
         trust_env=False,
     )
-
-
-def _hosts(url: str) -> tuple[str, str]:
-    parts = urlsplit(url)
-    return parts.hostname or "", parts.netloc.rpartition("@")[2]
 
 
 def _checked(url: str | None) -> str | None:

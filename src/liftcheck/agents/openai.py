@@ -10,7 +10,7 @@ from msgspec import Struct, structs
 
 from liftcheck.agents import Agent, completions, failures
 from liftcheck.agents.chat import Chat, Image, ModelTurn, ResultsTurn, Turn, UserTurn, images_in
-from liftcheck.agents.hosted import Endpoint, HostedAgent, HostedModel, Vendor, given_up, unfinished
+from liftcheck.agents.hosted import Endpoint, HostedAgent, HostedModel, Vendor
 from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import TrialError
@@ -131,9 +131,11 @@ def _reply(body: bytes, model: HostedModel) -> ModelTurn | TrialError:
         message = f"{response.error.get('message')} (code {response.error.get('code')})"
         return structs.replace(failures.from_message(message), usage=bill.usage)
     if response.status == "incomplete":
-        return unfinished(str((response.incomplete_details or {}).get("reason")), bill.usage)
+        return failures.cut_short(
+            str((response.incomplete_details or {}).get("reason")), bill.usage
+        )
     if response.status not in ("completed", None):
-        return given_up(bill.usage)
+        return failures.given_up(bill.usage)
     items = msgspec.convert(response.output, list[_OutputItem])
     messages = [item for item in items if item.type == "message"]
     answers = [item for item in messages if item.phase != "commentary"] or messages

@@ -16,7 +16,6 @@ from liftcheck.engine.conversation import LONGEST_RETRY_AFTER, OtherParties
 from liftcheck.masking import Masker
 from liftcheck.model.agent import AgentSpec, Isolation, Task
 from liftcheck.model.transcript import Outcome, Transcript, TrialError
-from liftcheck.system.checkouts import ReadyCheckouts
 
 # How many errors in a row end a run: before any answer, and after one.
 _Tolerance = tuple[int, int]
@@ -39,25 +38,6 @@ class Executor(Protocol):
 
     async def close(self) -> None:
         """Leaves no process behind."""
-
-
-class LocalExecutor:
-    def __init__(self, agent: Agent, checkouts: ReadyCheckouts) -> None:
-        self._agent = agent
-        self._checkouts = checkouts
-
-    async def start(self) -> None:
-        await self._agent.start()
-
-    async def close(self) -> None:
-        await self._agent.close()
-
-    async def attempt(
-        self, task: Task, isolation: Isolation, timeout: float, parties: OtherParties
-    ) -> Outcome:
-        return await conversation.attempt(
-            self._agent, task, isolation, timeout, parties, self._checkouts
-        )
 
 
 class RetryingAgent:

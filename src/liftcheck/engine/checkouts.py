@@ -58,7 +58,7 @@ class Recipe(NamedTuple):
 
 
 class _Made(Struct):
-    """Written last, so that a checkout which has it is whole."""
+    """Describes a checkout. It is written last, so that one which has it is whole."""
 
     made_in: str
     naming_itself: tuple[str, ...]
@@ -85,12 +85,14 @@ class Checkouts:
             return suite, tuple(cases)
         platform.require_posix(f'case "{tasks[0].id}", which has `repo` or `setup`,')
         subject = subjects.read_subject(suite, self._env)
-        found: dict[object, repos.RepoFiles] = {}
+        by_commit: dict[object, repos.RepoFiles] = {}
 
         def files_of(repo: Repo) -> repos.RepoFiles:
-            if (where := (repo.path, repo.url, repo.ref)) not in found:
-                found[where] = repos.repo_files(repo, suite, subject, self._made(), self._env)
-            return found[where]
+            if (where := (repo.path, repo.url, repo.ref)) not in by_commit:
+                by_commit[where] = repos.repo_files(
+                    repo, suite, subject, self._create_cache(), self._env
+                )
+            return by_commit[where]
 
         resolved = {}
         for case in tasks:
@@ -118,7 +120,7 @@ class Checkouts:
         return (*tops, self.cache) if tasks else ()
 
     async def prepare(self, cases: Iterable[Case], isolation: Isolation) -> list[Notice]:
-        """Before any call, so that a `setup` or a `test` that cannot work costs nothing."""
+        """Makes the cases' checkouts, and tries each `test` on the untouched files."""
         left_out: dict[str, None] = {}
         passing = []
         for case in cases:
@@ -163,7 +165,7 @@ class Checkouts:
         if failure := (await process.run(argv, env=path, stdin=stdin)).failure:
             raise OSError(f"{argv[0]} {failure}")
 
-    def _made(self) -> Path:
+    def _create_cache(self) -> Path:
         try:
             self.cache.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
@@ -178,7 +180,7 @@ class Checkouts:
 
         # Paths inside it are rewritten in place, which takes trial folders of one length.
         length = len(environment.trial_environment(isolation).base)
-        home = self._made() / digest(_FORMAT, str(self._top), key, length)
+        home = self._create_cache() / digest(_FORMAT, str(self._top), key, length)
         if isolation.is_dry_run and recipe.setup and _stored(home) is None:
             # What `setup` makes without the user's keys and home must not serve a real run.
             home = home.with_name(f"{home.name}-dry")
@@ -339,8 +341,10 @@ def _holds(path: str, sought: bytes) -> bool:
 
 def _notices(left_out: list[str], passing: list[str]) -> Iterator[Notice]:
     if left_out:
-        said = "These files were left out of the trials, as they hold your text or are submodules"
-        yield Notice("left-out-of-repo", f"{said}: {names(left_out)}.")
+        opening = (
+            "These files were left out of the trials, as they hold your text or are submodules"
+        )
+        yield Notice("left-out-of-repo", f"{opening}: {names(left_out)}.")
     if passing:
         yield Notice(
             "never-fails",

@@ -54,6 +54,10 @@ class PlannedComparison(NamedTuple):
     def with_spec(self, **changes: Any) -> "PlannedComparison":
         return self._replace(spec=replace(self.spec, **changes))
 
+    def with_sampling(self, **changes: Any) -> "PlannedComparison":
+        plan = self.spec.plan
+        return self.with_spec(plan=replace(plan, sampling=replace(plan.sampling, **changes)))
+
 
 async def compare(runner: Runner, *planned: PlannedComparison) -> list[ComparisonRecord]:
     """Runs the comparisons together, and saves their results in this order."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from liftcheck.agents import Agent, Conversation
+from liftcheck.agents import Agent, Conversation, NotLoadableError
 from liftcheck.model.agent import Ask, CallTool, Isolation, Task
 from liftcheck.model.transcript import Event, Files, Outcome, Transcript, TrialError, TurnEnd
 from liftcheck.system.checkouts import ReadyCheckouts
@@ -41,33 +41,41 @@ class OtherParties(NamedTuple):
     live_tools: CallTool | None = None
 
 
-async def attempt(
-    agent: Agent,
-    task: Task,
-    isolation: Isolation,
-    timeout: float,
-    parties: OtherParties,
-    checkouts: ReadyCheckouts,
-) -> Outcome:
-    """Tries the task once, on this machine, in a fresh folder."""
-    try:
-        async with Workspace(
-            task, isolation, parties.mock, checkouts, parties.live_tools
-        ) as workspace:
-            outcome = await converse(agent, task, workspace, timeout, parties.user)
-            if workspace.is_disk_full():
-                cause = f"the disk that holds {workspace.folder.parent} is full"
-                return TrialError("setup", cause, usage=outcome.usage, events=outcome.events)
-            if not isinstance(outcome, Transcript):
+class LocalExecutor:
+    def __init__(self, agent: Agent, checkouts: ReadyCheckouts) -> None:
+        self._agent = agent
+        self._checkouts = checkouts
+
+    async def start(self) -> None:
+        await self._agent.start()
+
+    async def close(self) -> None:
+        await self._agent.close()
+
+    async def attempt(
+        self, task: Task, isolation: Isolation, timeout: float, parties: OtherParties
+    ) -> Outcome:
+        """Tries the task once, on this machine, in a fresh folder."""
+        try:
+            async with Workspace(
+                task, isolation, parties.mock, self._checkouts, parties.live_tools
+            ) as workspace:
+                outcome = await converse(self._agent, task, workspace, timeout, parties.user)
+                if workspace.is_disk_full():
+                    cause = f"the disk that holds {workspace.folder.parent} is full"
+                    return TrialError("setup", cause, usage=outcome.usage, events=outcome.events)
+                if not isinstance(outcome, Transcript):
+                    return outcome
+                if workspace.copies:
+                    leak = f"the subject from its folder, where {workspace.copies[0]} holds it"
+                    outcome = replace(outcome, leaks=(*outcome.leaks, leak))
+                if "files" in self._agent.abilities.reports:
+                    return replace(outcome, files=await workspace.finish())
                 return outcome
-            if workspace.copies:
-                leak = f"the subject from its folder, where {workspace.copies[0]} holds it"
-                outcome = replace(outcome, leaks=(*outcome.leaks, leak))
-            if "files" in agent.abilities.reports:
-                return replace(outcome, files=await workspace.finish())
-            return outcome
-    except OSError as error:
-        return TrialError("harness", f"the trial could not be set up: {error}")
+        except NotLoadableError as reason:
+            return TrialError("setup", str(reason))
+        except OSError as error:
+            return TrialError("harness", f"the trial could not be set up: {error}")
 
 
 async def converse(

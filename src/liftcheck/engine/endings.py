@@ -3,9 +3,10 @@
 import re
 
 from liftcheck.checks.text import fold
+from liftcheck.text import without_code_fences
 
 _QUESTION = re.compile(r"""[^.!?？。\n]{1,300}+[?？](?=[*_)"”]*+(?:\s|$))""")
-_CODE = re.compile(r"```.*?```|`[^`\n]*`", re.S)
+_INLINE_CODE = re.compile(r"`[^`\n]*`")
 _COURTESY = re.compile(
     r"(?:any|some)thing else|(?:other|more|further|any) questions|(?:that|this|it) help"
     r"|make sense|başka bir|noch (?:etwas|fragen)|autre chose|algo más",
@@ -40,9 +41,9 @@ _FILLER = re.compile(
 
 def waits_for_answer(reply: str) -> bool:
     """Whether the reply asks what the work depends on, and does not merely offer more."""
-    prose = _CODE.sub(lambda code: "_" * len(code[0]), reply)
+    prose = _INLINE_CODE.sub(lambda code: "_" * len(code[0]), without_code_fences(reply))
     questions = [q for q in _QUESTION.findall(prose[-_TAIL:]) if not _COURTESY.search(q)]
-    rest = len(prose.strip()) - sum(len(question.strip()) for question in questions)
+    rest = len(reply.strip()) - sum(len(question.strip()) for question in questions)
     if rest > _PREAMBLE:
         return False
     is_alone = rest <= len(questions)

@@ -11,6 +11,7 @@ from liftcheck.diagnostics import UsageError
 from liftcheck.model.content import File
 from liftcheck.model.subject import OldCode
 from liftcheck.programs import is_dotenv
+from liftcheck.system.folders import write
 
 
 class PackedCode(NamedTuple):
@@ -53,9 +54,7 @@ def unpack(packed: PackedCode, code: OldCode, working: Path, into: Path) -> OldC
         (into / name).parent.mkdir(parents=True, exist_ok=True)
         return into / name
 
-    for file in packed.edited:
-        place(file.path).write_bytes(file.content)
-        place(file.path).chmod(0o700 if file.executable else 0o600)
+    write(packed.edited, into)
     for name in packed.borrowed:
         if (working / name).is_file():
             shutil.copy2(working / name, place(name))

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class Pool:
-    """Its members are pieces of work that go on together, each asking for batch after batch.
+    """Shares the jobs among its members: pieces of work that each ask for batch after batch.
 
     Jobs go to whichever trial asked first. Near a limit, members take turns to start a batch: first
     batches in plan order, then second batches, and so on. So it cuts alike whatever the timing.

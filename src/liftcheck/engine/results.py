@@ -1,14 +1,17 @@
 """Where a command's results go: the store, and `--out`."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
-from liftcheck.engine import out_folder
+from liftcheck import reports
+from liftcheck.diagnostics import CutShortError, LiftcheckError, UsageError
 from liftcheck.model.record import ComparisonRecord, Run
 from liftcheck.model.result import Notice
 from liftcheck.options import Options
 from liftcheck.store import Store, exported
+
+_NAME_ANOTHER = "name a folder that can be written"
 
 
 class Results:
@@ -30,14 +33,17 @@ class Results:
         """Reserves these files of `--out` in place of a run's, and refuses any of the user's."""
         self._out_files = names
         if self.out:
-            out_folder.require_replaceable(self.out, names)
+            with self._failing_as(UsageError, _NAME_ANOTHER):
+                exported.require_replaceable(self.out, names)
 
     def begin(self) -> None:
-        """Opens both places, once, before the first call."""
+        """Opens both places, once, before the first call, so that a bad one costs nothing."""
         if self._has_begun:
             return
         if self.out and not self._options.dry_run:
-            out_folder.begin(self.out, self._run_id, self._out_files)
+            with self._failing_as(UsageError, _NAME_ANOTHER):
+                self.out.mkdir(parents=True, exist_ok=True)
+                exported.begin(self.out, self._run_id, self._out_files)
         self._closing.enter_context(self._store.database.connected())
         if not self._options.dry_run:
             self._store.begin(self._run_id)
@@ -60,11 +66,23 @@ class Results:
                 for record in records
                 for judgement in self._store.outcomes.judgements(record.result.id)
             ]
-            out_folder.write_run(self.out, run, judgements, self._options.shard)
+            hint = f"the run is in the store: see `liftcheck report {run.id}`"
+            with self._failing_as(CutShortError, hint):
+                summary = reports.render("md", records)
+                exported.write_run(self.out, run, summary, judgements, self._options.shard)
         return run
 
     def write_out(self, files: Callable[[], Mapping[str, str]]) -> None:
         """Writes the files of a result that is no comparison to `--out`, if that was given."""
         if self.out:
             self.begin()
-            out_folder.write_files(self.out, files())
+            hint = "the trials are in the store, so the same command need not pay again"
+            with self._failing_as(CutShortError, hint):
+                exported.write_files(self.out, files())
+
+    @contextmanager
+    def _failing_as(self, kind: type[LiftcheckError], hint: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise kind(f"cannot write to --out {self.out}: {error.strerror}", hint) from error

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from liftcheck import limits, registry
 from liftcheck.diagnostics import UsageError
 from liftcheck.engine.budget import GIVE_A_PRICE, Bill
-from liftcheck.engine.calls import Executor, LocalExecutor, RetryingAgent
+from liftcheck.engine.calls import Executor, RetryingAgent
+from liftcheck.engine.conversation import LocalExecutor
 from liftcheck.engine.judge import Judge, Jury
 from liftcheck.engine.model import Model
 from liftcheck.engine.runner import Runner
@@ -42,7 +43,7 @@ def roles_for(runner: Runner, agent: RetryingAgent | None, cases: Sequence[Case]
     cases = [case for case in cases if not case.unfilled]
     judged = (c for c in cases if c.judged or (agent and c.agent_input.has_played_tools))
     jury = _jury(runner, agent, case) if (case := next(judged, None)) else Jury()
-    judge = Roles(jury=jury).judge
+    judge = jury.judges[0].model.agent if jury.judges else None
     mock = _model(runner, "mock", judge, _TRIES_IN_A_TRIAL) if judge else None
     if not (agent and (talking := [case for case in cases if case.agent_input.user])):
         return Roles(agent, jury, mock)

@@ -35,7 +35,7 @@ class Series(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Side:
-    """`run`, `grade`, `merge` and `--baseline` differ only in what their sides hold."""
+    """One arm's trials. `run`, `grade`, `merge` and `--baseline` differ only in their sides."""
 
     runner: Runner
     roles: Roles

@@ -21,15 +21,14 @@ from msgspec.structs import replace
 from liftcheck.agents import Agent
 from liftcheck.diagnostics import LiftcheckError, UsageError
 from liftcheck.engine import old_code
-from liftcheck.engine.calls import LocalExecutor
 from liftcheck.engine.checkouts import Checkouts
-from liftcheck.engine.conversation import OtherParties
+from liftcheck.engine.conversation import LocalExecutor, OtherParties
 from liftcheck.masking import Masker
 from liftcheck.model.agent import AgentIdentity, AgentSpec, Isolation, Task
 from liftcheck.model.content import File
 from liftcheck.model.subject import OldCode, Subject
 from liftcheck.model.transcript import Outcome, TrialError
-from liftcheck.system import sandbox, workspace
+from liftcheck.system import folders, sandbox
 
 T = TypeVar("T")
 Party = Literal["mock", "user", "live_tools", "checkout", "old_code"]
@@ -152,7 +151,7 @@ class _RunOnWorker:
         async with self._making_old_code:
             if code not in self._old_code:
                 working = self._root / Path(code.working).relative_to("/")
-                into = self.closing.enter_context(workspace.temporary_folder())
+                into = self.closing.enter_context(folders.temporary_folder())
                 self._old_code[code] = await asyncio.to_thread(
                     old_code.unpack, await fetch(code), code, working, into
                 )
@@ -172,7 +171,7 @@ class _RunOnWorker:
         return reply
 
     async def _start(self, recipe: AgentRecipe, isolation: Isolation) -> LocalExecutor:
-        workspace.sweep()
+        folders.sweep()
         if isolation.confinement == "all":
             sandbox.require(isolation.network, isolation.env)
         spec = replace(self._spec_here(recipe), env=isolation.env)
@@ -196,13 +195,10 @@ class _RunOnWorker:
         start = Path(recipe.spec.folder or "")
         paths = [Path("/", file.path) for file in recipe.program]
         if not (start.is_dir() and all(map(_holds, paths, recipe.program))):
-            self._root = self.closing.enter_context(workspace.temporary_folder())
+            self._root = self.closing.enter_context(folders.temporary_folder())
             start, *paths = (self._root / path.relative_to("/") for path in (start, *paths))
             start.mkdir(parents=True, exist_ok=True)
-            for path, file in zip(paths, recipe.program, strict=True):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(file.content)
-                path.chmod(0o700 if file.executable else 0o600)
+            folders.write(recipe.program, self._root)
         self.closing.callback(_unload_modules, set(map(str, paths)))
         return replace(recipe.spec, folder=str(start))
 

@@ -4,13 +4,15 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct, structs
 
 from liftcheck.checks import Script
 from liftcheck.diagnostics import Place, UsageError
+from liftcheck.display.wording import names
 from liftcheck.model.checks import Check
 from liftcheck.model.content import File, digest
 from liftcheck.model.subject import INSTRUCTION_FILES, Arm
@@ -26,6 +28,7 @@ from liftcheck.text import opens_frontmatter
 
 # To read this many old suites costs about what it does to list all changes of a large repository.
 _FEW_SUITES = 5
+_listed = partial(names, most=8)
 _NOWHERE = Place("")
 _ITEM = re.compile(r"(?:[-*+]|\d+[.)])\s")
 # A label that opens a line, as in `- **Links**: keep them` or `links: keep them`.
@@ -225,10 +228,10 @@ async def _touched_cases(
         then, plugin = before.subject, now.subject
         if not (then and plugin and plugin.kind == "plugin" and before.toolset == now.toolset):
             raise
-        names, ids = components.affected(suite, then, plugin) or ((), set())
-        if not names:
+        changed, ids = components.affected(suite, then, plugin) or ((), set())
+        if not changed:
             raise
-        return ids, f"for the change to {_listed(sorted(names))}"
+        return ids, f"for the change to {_listed(sorted(changed))}"
     ids = {case.id for case in suite.cases if not rules.isdisjoint(case.rules)}
     return ids, f"for the changed rules {_listed(sorted(rules))}"
 
@@ -315,8 +318,3 @@ def _other_parts(arm: Arm) -> dict[str, str]:
         parts["the server's instructions"] = digest(arm.toolset.name, arm.toolset.instructions)
         parts["code that a live tool may run"] = digest(arm.toolset.code_version)
     return parts
-
-
-def _listed(names: Iterable[str]) -> str:
-    names = list(names)
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")

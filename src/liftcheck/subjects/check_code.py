@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 from liftcheck.checks import Custom, Script, script_function
@@ -36,11 +37,7 @@ def affected_cases(suite: Suite, old: Tree, differences: TreeDiff) -> set[str]:
         own = (file for path in suite.private for file in path.resolve().rglob("*"))
         index = Mentions({*index.files, *own}, old.working)
     root = suite.root.resolve()
-    starts = {
-        command: _started_by(command, root)
-        for own_commands in commands.values()
-        for command in own_commands
-    }
+    starts = {command: _started_by(command, root) for command in chain(*commands.values())}
     runs = {command: index.reached(files, written) for command, files in starts.items()}
     # A file that git ignores has no old version to be compared with.
     named = {file.resolve() for files in starts.values() for file in files}
@@ -49,19 +46,16 @@ def affected_cases(suite: Suite, old: Tree, differences: TreeDiff) -> set[str]:
     unexplained = code.difference(*filter(None, runs.values()), _fixtures(suite, code))
     home = suite.path.resolve() if suite.path.is_dir() else suite.path.resolve().parent
     general = any(
-        file.is_relative_to(home) or (_SETTINGS.fullmatch(file.name) and file.parent in around)
-        for around in [(root, *root.parents)]
+        file.is_relative_to(home)
+        or (_SETTINGS.fullmatch(file.name) and root.is_relative_to(file.parent))
         for file in unexplained
     )
 
     def affected(files: set[Path] | None) -> bool:
         return bool(code) if files is None else general or not changed.isdisjoint(files)
 
-    return {
-        case
-        for case, own_commands in commands.items()
-        if any(affected(runs[command]) for command in own_commands)
-    }
+    stale = {command for command, files in runs.items() if affected(files)}
+    return {case for case, own_commands in commands.items() if stale.intersection(own_commands)}
 
 
 def _started_by(command: str, root: Path) -> list[Path]:

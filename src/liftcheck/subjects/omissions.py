@@ -8,6 +8,7 @@ from msgspec import structs
 
 from liftcheck import limits
 from liftcheck.diagnostics import Place, Problem, shown
+from liftcheck.display.wording import names
 from liftcheck.model.content import File
 from liftcheck.model.subject import Subject
 from liftcheck.model.suite import Suite
@@ -47,14 +48,13 @@ def _garbled_or_too_long(subject: Subject, folder: Path) -> Iterator[Problem]:
     for page in pages.named:
         if problem := reading.encoding_problem(page, shown(folder / page.path)):
             yield structs.replace(problem, severity="warning")
-    if names := [page.path for page in pages.too_long if not is_for_people(page.path)]:
-        more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    if paths := [page.path for page in pages.too_long if not is_for_people(page.path)]:
         message = (
-            f"an agent that cannot open files does not get {', '.join(names[:5])}{more}, as its"
+            f"an agent that cannot open files does not get {names(paths, 5)}, as its"
             f" pages may add only {limits.PAGES_IN_PROMPT_BYTES // 1024} KiB to the prompt"
         )
         hint = "shorten or split them, or use a coding agent or --point-to-skill"
-        yield Place(shown(folder / names[0])).warning("page-left-out", message, hint)
+        yield Place(shown(folder / paths[0])).warning("page-left-out", message, hint)
 
 
 def _absent(subject: Subject, folder: Path, tree: Tree) -> dict[Path, Place]:

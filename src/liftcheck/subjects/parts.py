@@ -187,13 +187,9 @@ def _page(name: str, text: str) -> list[Part]:
 
 def _sections(name: str, text: str) -> Iterator[Part]:
     lines = lines_of(text)
-    body_sections = [
-        candidate for candidate in sections.markdown_sections(text) if not candidate.frontmatter
-    ]
+    body = [section for section in sections.markdown_sections(text) if not section.frontmatter]
     blocks = sections.markdown_blocks(text)
-    filled = [
-        (candidate, own) for candidate in body_sections if (own := _blocks_in(candidate, blocks))
-    ]
+    filled = [(section, own) for section in body if (own := _blocks_in(section, blocks))]
     for section, own in filled:
         title = sections.rule_key(section.heading)
         # A heading stays while other text stands under it.

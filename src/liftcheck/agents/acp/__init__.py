@@ -9,9 +9,7 @@ from pathlib import Path
 from liftcheck.agents import Agent, Conversation, identity
 from liftcheck.agents.acp.launch import AcpLaunch
 from liftcheck.agents.coding.account import Account, matching, referenced
-from liftcheck.agents.coding.agent import Refused
 from liftcheck.agents.coding.grants import Grants
-from liftcheck.agents.coding.launch import NotLoadableError
 from liftcheck.agents.command import parse_command
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, Task
@@ -65,16 +63,12 @@ class AcpAgent:
         async with AsyncExitStack() as stack:
             box = await stack.enter_async_context(Toolbox(task, workspace))
             commands = await stack.enter_async_context(box.serve())
-            urls = await stack.enter_async_context(box.serve_over_http())
             launch = AcpLaunch(self._spec, self._account, task, workspace, commands, self._line)
-            try:
-                launch.stage()
-            except NotLoadableError as reason:
-                yield Refused(str(reason))
-            else:
-                session = AcpSession(launch, box, urls)
-                stack.push_async_callback(session.close)
-                yield session
+            launch.stage()
+            urls = await stack.enter_async_context(box.serve_over_http())
+            session = AcpSession(launch, box, urls)
+            stack.push_async_callback(session.close)
+            yield session
 
     async def close(self) -> None:
         pass

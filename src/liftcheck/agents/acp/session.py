@@ -18,10 +18,9 @@ from liftcheck.agents import Conversation, failures, prompting
 from liftcheck.agents.acp.calls import CallReader, ReportedCall, Update
 from liftcheck.agents.acp.channel import Channel
 from liftcheck.agents.acp.launch import AcpLaunch
-from liftcheck.agents.coding.recording import cut_short
 from liftcheck.display.wording import names, one_line
 from liftcheck.documents.kinds import IMAGE_TYPES
-from liftcheck.model.transcript import Event, Outcome, Transcript, TrialError
+from liftcheck.model.transcript import Event, Outcome, TrialError
 from liftcheck.text import well_formed
 from liftcheck.tools import Toolbox
 
@@ -77,24 +76,7 @@ class AcpSession(Conversation):
             self._seconds += time.monotonic() - began
             self._silence = time.monotonic() - self._last_heard
         self._record.calls = self._reader.tool_calls(self._calls, self._box.calls)
-        record, box = self._record, self._box
-        if error := box.fault or record.error:
-            return error
-        ending: Literal["finished", "turn_limit", "aborted"] = "finished"
-        reason = ""
-        if box.aborted:
-            ending, reason = "aborted", box.aborted
-        elif record.out_of_turns:
-            ending, reason = "turn_limit", "the agent used up its turns"
-        return Transcript(
-            record.reply or "",
-            record.tool_calls(box.calls),
-            trace="\n".join(record.lines),
-            ending=ending,
-            ending_reason=reason,
-            leaks=tuple(dict.fromkeys(record.leaks)),
-            not_loaded=tuple(dict.fromkeys(record.not_loaded)),
-        )
+        return self._record.outcome(self._box)
 
     def conclude(self, last: Outcome) -> Outcome:
         self._record.calls = self._reader.tool_calls(self._calls, self._box.calls)
@@ -203,7 +185,7 @@ class AcpSession(Conversation):
         if self._is_copilot and last.startswith(_COPILOT_ERROR):
             record.error = self._failure(f"failed: API {last}")
         elif reason in ("max_tokens", "refusal") or (reason == "cancelled" and not record.error):
-            record.error = cut_short(reason)
+            record.error = failures.cut_short(reason)
         elif not (record.reply or record.out_of_turns or len(self._calls) > calls_before):
             record.error = record.error or self._failure("ended without an answer")
         elif page := self._reader.unreadable_page(self._calls.values()):
@@ -274,7 +256,7 @@ class AcpSession(Conversation):
             text = getattr(update.content, "text", "")
             is_notice = self._is_copilot and text.startswith(_COPILOT_NOTICES)
             if text and not is_notice and notification.session_id == self._launch.session_id:
-                self._record.said(text, continues=bool(self._pieces))
+                self._record.add_remark(text, continues=bool(self._pieces))
                 self._pieces.append(text)
 
     def _call(self, update: Update, *, is_request: bool = False) -> ReportedCall:

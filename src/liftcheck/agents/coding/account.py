@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
+from dotenv import dotenv_values
 from msgspec import Struct
 
 from liftcheck.agents.coding.login import Login
@@ -160,6 +161,16 @@ def read_settings(file: Path, parse: Callable[[str], Any] = msgspec.json.decode)
         hint = "liftcheck takes the login and the provider from it; fix it or move it away"
         raise UsageError(f"{file} cannot be read: {error}", hint) from None
     return settings if isinstance(settings, dict) else {}
+
+
+def read_dotenv(file: Path) -> dict[str, str]:
+    """Reads the variables that a program's own `.env` sets, if it has one."""
+    listed = dotenv_values(file, encoding="utf-8-sig")
+    return {name: value for name, value in listed.items() if value}
+
+
+def is_exported(spec: AgentSpec, name: str, from_dotenv: Collection[str]) -> bool:
+    return bool(spec.env.get(name)) and name not in from_dotenv
 
 
 def only(settings: Mapping[str, Any], *keys: str) -> Json:

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, Literal
+from typing import Any, Generic
 
 from msgspec import Struct, structs
 
@@ -17,13 +17,13 @@ from liftcheck.agents import Conversation, failures, prices
 from liftcheck.agents.coding.account import Account, referenced, refuse_unconfirmed_address
 from liftcheck.agents.coding.events import Events, L
 from liftcheck.agents.coding.grants import SHELL, Grants
-from liftcheck.agents.coding.launch import Launch, NotLoadableError
+from liftcheck.agents.coding.launch import Launch
 from liftcheck.agents.coding.recording import decoded
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, Isolation, Task
 from liftcheck.model.content import digest
 from liftcheck.model.suite import CaseInput
-from liftcheck.model.transcript import FIRST_SKILL_FIRED, Event, Outcome, Transcript, TrialError
+from liftcheck.model.transcript import FIRST_SKILL_FIRED, Event, Outcome, TrialError
 from liftcheck.system.workspace import Workspace, temporary_folder
 from liftcheck.text import decode_lossy
 from liftcheck.tools import Toolbox
@@ -69,9 +69,7 @@ class CodingAgent:
         settings = json.dumps([account.base_url, account.settings, self._spec.model], default=str)
         tuning = account.tuning | ({"--effort": self._spec.effort} if self._spec.effort else {})
         tuning |= referenced(self._spec.env, self._spec.pass_env)
-        # Left out when empty, so that trials stored without it keep their keys.
-        parts = (settings, granted, *([sorted(tuning.items())] if tuning else []))
-        version = release and f"{release}+{digest(*parts)}"
+        version = release and f"{release}+{digest(settings, granted, sorted(tuning.items()))}"
         return AgentIdentity(self.program.command, self._spec.model or account.model, version)
 
     @cached_property
@@ -124,23 +122,11 @@ class CodingAgent:
     async def open(self, task: Task, workspace: Workspace) -> AsyncIterator[Conversation]:
         async with Toolbox(task, workspace) as box, box.serve() as served:
             launch = self.program.launch(self._spec, self._account, task, workspace, served)
-            try:
-                launch.stage()
-            except NotLoadableError as reason:
-                yield Refused(str(reason))
-            else:
-                yield _CodingConversation(launch, self.program.events(launch), box)
+            launch.stage()
+            yield _CodingConversation(launch, self.program.events(launch), box)
 
     async def close(self) -> None:
         pass
-
-
-class Refused(Conversation):
-    def __init__(self, reason: str) -> None:
-        self._reason = reason
-
-    async def send(self, text: str) -> Outcome:
-        return TrialError("setup", self._reason)
 
 
 class _CodingConversation(Conversation):
@@ -177,8 +163,6 @@ class _CodingConversation(Conversation):
             prices.billed(outcome, record.bills),
             subagents=tuple(record.subagents.values()),
             hooks=None if record.hooks is None else tuple(record.hooks),
-            leaks=tuple(dict.fromkeys(record.leaks)),
-            not_loaded=tuple(dict.fromkeys(record.not_loaded)),
             **record.models(),
         )
 
@@ -192,23 +176,11 @@ class _CodingConversation(Conversation):
         return failures.unanswered(waited, self._seconds)
 
     def _outcome(self) -> Outcome:
-        record, box = self._record, self._box
-        if error := box.fault or record.error:
-            return error
-        ending: Literal["finished", "stopped_early", "turn_limit", "aborted"] = "finished"
-        reason = ""
-        if box.aborted:
-            ending, reason = "aborted", box.aborted
-        elif self._has_fired():
-            first = self._launch.task.stop_on_first
-            ending, reason = "stopped_early", FIRST_SKILL_FIRED if first else "the skill had fired"
-        elif record.out_of_turns:
-            ending, reason = "turn_limit", "the agent used up its turns"
-        calls = record.tool_calls(box.calls)
-        skills, trace = tuple(dict.fromkeys(record.skills)), "\n".join(record.lines)
-        return Transcript(
-            record.reply or "", calls, skills, trace=trace, ending=ending, ending_reason=reason
-        )
+        reason = FIRST_SKILL_FIRED if self._launch.task.stop_on_first else "the skill had fired"
+        outcome = self._record.outcome(self._box, reason if self._has_fired() else "")
+        if isinstance(outcome, TrialError):
+            return outcome
+        return structs.replace(outcome, skills=tuple(dict.fromkeys(self._record.skills)))
 
     async def _turn(self, typed: str) -> None:
         launch, title, record = self._launch, self._launch.title, self._record

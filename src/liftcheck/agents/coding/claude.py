@@ -383,10 +383,7 @@ class ClaudeLaunch(Launch):
         return allowed
 
     def _server_options(self) -> list[str]:
-        servers: Json = {
-            name: {"command": command, "args": arguments}
-            for name, (command, *arguments) in self.served.items()
-        }
+        servers = self.mocked_servers()
         # Strictness drops all of the plugin's servers, so those without a mock are put back.
         strict = not self.parts.plugin or not servers.keys().isdisjoint(self.parts.servers())
         if strict:

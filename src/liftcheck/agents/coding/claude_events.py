@@ -170,7 +170,7 @@ class ClaudeEvents(Events[Launch]):
         if text and in_subagent:
             self._subagent_text(event.get("agent_id", ""), text)
         elif text:
-            self._record.said(text)
+            self._record.add_remark(text)
             self._last_text = text
         for block in content:
             if block.get("type") == "tool_use":
@@ -184,7 +184,7 @@ class ClaudeEvents(Events[Launch]):
         return any("model" in page.fields for page in (*invoked, *parts.pages("commands")))
 
     def _subagent_text(self, agent_id: str, text: str) -> None:
-        self._record.subagent_said(agent_id, text)
+        self._record.set_subagent_result(agent_id, text)
         subagent = self._record.subagents.get(agent_id)
         if subagent and self._is_the_subjects(subagent.name) and self._is_forked(subagent.name):
             self._fork_results[agent_id] = text

@@ -11,7 +11,6 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 import tomli_w
-from dotenv import dotenv_values
 
 from liftcheck.agents.coding import grants, shell_gate
 from liftcheck.agents.coding.account import (
@@ -20,10 +19,12 @@ from liftcheck.agents.coding.account import (
     dotenv_only,
     expanded_home,
     home_folder,
+    is_exported,
     kept_from_shell,
     matching,
     only,
     only_for_shell,
+    read_dotenv,
     read_settings,
     referenced,
     with_version,
@@ -88,12 +89,12 @@ def read_account(spec: AgentSpec) -> Account:
     config |= config.get("profiles", {}).get(config.get("profile"), {})
     stored = read_settings(folder / "auth.json")
     # Codex reads this file too, but not in a trial's home.
-    listed = dotenv_values(folder / ".env", encoding="utf-8-sig").items()
-    env = {name: value for name, value in listed if value and not name.startswith("CODEX_")}
+    listed = read_dotenv(folder / ".env").items()
+    env = {name: value for name, value in listed if not name.startswith("CODEX_")}
     # With "auto", Codex deletes the file once the keyring has taken the login.
     in_keyring = not stored and config.get("cli_auth_credentials_store") in ("keyring", "auto")
     unused = dotenv_only(spec, _BILLING_VARIABLES)
-    if not (stored or in_keyring) or _has_exported_key(spec, unused):
+    if not (stored or in_keyring) or is_exported(spec, "CODEX_API_KEY", unused):
         unused = ()
     variables = without(spec.env, unused) | env
     name = config.get("model_provider", "openai")
@@ -148,10 +149,6 @@ def read_account(spec: AgentSpec) -> Account:
 
 def _config_folder(spec: AgentSpec) -> Path:
     return Path(spec.env.get("CODEX_HOME") or home_folder(spec) / ".codex").absolute()
-
-
-def _has_exported_key(spec: AgentSpec, from_dotenv: tuple[str, ...]) -> bool:
-    return bool(spec.env.get("CODEX_API_KEY")) and "CODEX_API_KEY" not in from_dotenv
 
 
 def _openai(variables: Mapping[str, str], elsewhere: bool, logged_in: bool) -> Json:
@@ -332,16 +329,12 @@ class CodexLaunch(PortableLaunch):
         }
 
     def _tools(self) -> Json:
-        served = {
-            name: {
-                "command": command,
-                "args": arguments,
-                "required": True,
-                "default_tools_approval_mode": "approve",
-                "tool_timeout_sec": _TOOL_SECONDS,
-            }
-            for name, (command, *arguments) in self.served.items()
+        mocked = {
+            "required": True,
+            "default_tools_approval_mode": "approve",
+            "tool_timeout_sec": _TOOL_SECONDS,
         }
+        served = {name: server | mocked for name, server in self.mocked_servers().items()}
         real = {name: self._server(name, entry) for name, entry in self.real_servers().items()}
         sandboxed = self.is_confined
         return {

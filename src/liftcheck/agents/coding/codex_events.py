@@ -12,7 +12,7 @@ from liftcheck.agents.coding import shell_gate
 from liftcheck.agents.coding.events import Events
 from liftcheck.agents.coding.launch import PortableLaunch
 from liftcheck.agents.coding.parts import Page
-from liftcheck.agents.coding.recording import Tail, cut_short, decoded, text_of, time_of
+from liftcheck.agents.coding.recording import Tail, decoded, text_of, time_of
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import Subagent, ToolCall, TrialError
 from liftcheck.system.process import Finished
@@ -30,7 +30,7 @@ _EXIT_CODE = re.compile(r"^Process exited with code (\d+)$", re.MULTILINE)
 
 
 class CodexEvents(Events[PortableLaunch]):
-    """The events lack sub-agents and stopped commands, so they serve only where no log does."""
+    """Reads the logs. The events lack sub-agents and stopped commands, and only fill in."""
 
     def __init__(self, launch: PortableLaunch) -> None:
         super().__init__(launch)
@@ -57,7 +57,7 @@ class CodexEvents(Events[PortableLaunch]):
                 self._launch.cannot_load("all of AGENTS.md", [f"only {int(cut[1]):,} bytes"])
             case "item.completed":
                 key = str(len(self._record.lines))
-                self._streamed_calls |= self._calls(key, event["item"], in_subagent=False)
+                self._streamed_calls |= self._take_calls(key, event["item"], in_subagent=False)
                 self._record.call_began(f"{key}/0")
                 self.read_logs()
             case "turn.completed":
@@ -92,7 +92,7 @@ class CodexEvents(Events[PortableLaunch]):
         if not self._logs_items:
             record.calls = self._streamed_calls
             for text, moment in self._streamed_remarks:
-                record.said(text, moment)
+                record.add_remark(text, moment)
         if not record.bills and self._streamed_usage:
             self._spent(self._launch.model, self._streamed_usage)
         self._launch.read_hook_log()
@@ -110,7 +110,7 @@ class CodexEvents(Events[PortableLaunch]):
         if not self._launch.is_confined and (broken := _BROKEN_SANDBOX.search(output)):
             self._sandbox_complaint = broken[0]
 
-    def _calls(self, key: str, item: Json, in_subagent: bool) -> dict[str, ToolCall]:
+    def _take_calls(self, key: str, item: Json, in_subagent: bool) -> dict[str, ToolCall]:
         launch = self._launch
         calls = [structs.replace(call, in_subagent=in_subagent) for call in _item_calls(item)]
         for skill in launch.parts.every_skill if calls else ():
@@ -139,7 +139,7 @@ class CodexEvents(Events[PortableLaunch]):
         elif payload.get("type") == "item_completed":
             self._logged_item(thread, payload["item"], moment)
         elif payload.get("type") == "task_complete" and in_subagent:
-            self._record.subagent_said(thread, payload.get("last_agent_message"))
+            self._record.set_subagent_result(thread, payload.get("last_agent_message"))
             if error := payload.get("error"):
                 self._record.error = _failure(error["message"])
         elif "call_id" in payload and kind == "response_item":
@@ -154,9 +154,9 @@ class CodexEvents(Events[PortableLaunch]):
         if subagent and item["type"] == "UserMessage":
             self._record.subagents[thread] = Subagent(subagent.name, text_of(item["content"]))
         if not subagent and item["type"] == "AgentMessage":
-            self._record.said(text_of(item["content"]), moment)
+            self._record.add_remark(text_of(item["content"]), moment)
         self._record.call_began(f"{item.get('id', '')}/0", moment)
-        self._record.calls |= self._calls(item.get("id", ""), item, subagent is not None)
+        self._record.calls |= self._take_calls(item.get("id", ""), item, subagent is not None)
 
     def _logged_call(self, payload: Json, in_subagent: bool) -> None:
         record, key = self._record, f"{payload['call_id']}/0"
@@ -195,7 +195,7 @@ def _spends_credits(limits: Json | None) -> bool:
 def _failure(message: str) -> TrialError:
     # Codex words this as a broken stream, which would be paid for again and again.
     incomplete = re.search(r"Incomplete response returned, reason: (\w+)", message)
-    return cut_short(incomplete[1]) if incomplete else failures.from_message(message)
+    return failures.cut_short(incomplete[1]) if incomplete else failures.from_message(message)
 
 
 def _item_calls(item: Json) -> list[ToolCall]:

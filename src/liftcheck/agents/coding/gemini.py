@@ -8,9 +8,8 @@ from pathlib import Path
 
 import json5
 import tomli_w
-from dotenv import dotenv_values
 
-from liftcheck.agents import failures, prompting
+from liftcheck.agents import NotLoadableError, failures, prompting
 from liftcheck.agents.coding import grants
 from liftcheck.agents.coding.account import (
     Account,
@@ -18,17 +17,19 @@ from liftcheck.agents.coding.account import (
     dotenv_only,
     existing,
     home_folder,
+    is_exported,
     matching,
     only,
+    read_dotenv,
     read_settings,
     without,
 )
 from liftcheck.agents.coding.agent import CodingAgent, Program
 from liftcheck.agents.coding.events import Events, ToolNames
-from liftcheck.agents.coding.launch import BARE_PROMPT, NotLoadableError, PortableLaunch
+from liftcheck.agents.coding.launch import BARE_PROMPT, PortableLaunch
 from liftcheck.agents.coding.login import Login
 from liftcheck.agents.coding.parts import GEMINI_MANIFEST, markdown
-from liftcheck.agents.coding.recording import cut_short, decoded, logged, text_of, time_of
+from liftcheck.agents.coding.recording import decoded, logged, text_of, time_of
 from liftcheck.agents.prices import key_payer
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import AgentSpec
@@ -83,16 +84,17 @@ def read_account(spec: AgentSpec) -> Account:
     listed = {
         name: value
         for file in (home / ".env", folder / ".env")
-        for name, value in dotenv_values(file, encoding="utf-8-sig").items()
-        if value and _PROVIDER_VARIABLE.fullmatch(name)
+        for name, value in read_dotenv(file).items()
+        if _PROVIDER_VARIABLE.fullmatch(name)
     }
     unused = dotenv_only(spec, _BILLING_VARIABLES)
+    has_exported_key = is_exported(spec, "GEMINI_API_KEY", unused)
     has_login = (folder / "oauth_creds.json").exists()
-    if unused and has_login and not auth.get("selectedType") and not _exported_key(spec, unused):
+    if unused and has_login and not auth.get("selectedType") and not has_exported_key:
         auth = auth | {"selectedType": "oauth-personal"}
     has_key = "GEMINI_API_KEY" in listed or (folder / _ENCRYPTED_LOGIN).exists()
     pays_by_key = auth.get("selectedType") in (None, "gemini-api-key")
-    if pays_by_key and (not has_key or _exported_key(spec, unused)):
+    if pays_by_key and (not has_key or has_exported_key):
         unused = ()
     elif auth.get("selectedType") == "vertex-ai":
         # The project and the place say where the cloud's login is used, and do not replace it.
@@ -130,10 +132,6 @@ def read_account(spec: AgentSpec) -> Account:
         cloud="Google Cloud" if chosen == "vertex-ai" else None,
         linked_files=existing(folder / "google_accounts.json", folder / _ENCRYPTED_LOGIN),
     )
-
-
-def _exported_key(spec: AgentSpec, from_dotenv: tuple[str, ...]) -> bool:
-    return bool(spec.env.get("GEMINI_API_KEY")) and "GEMINI_API_KEY" not in from_dotenv
 
 
 def _kind_in_variables(variables: Mapping[str, str]) -> str | None:
@@ -248,11 +246,7 @@ class GeminiLaunch(PortableLaunch):
         # Of an extension, Gemini CLI lets the model read only an activated skill's own folder.
         if self.parts.plugin and any(_REACHES_OUT.search(s.body) for s in self.parts.skills):
             readable.append(self.root)
-        served = {
-            name: {"command": command, "args": arguments}
-            for name, (command, *arguments) in self.served.items()
-        }
-        real = {
+        servers = self.mocked_servers() | {
             name: only(entry, "command", "args", "env", "cwd", "url", "httpUrl", "headers")
             for name, entry in self.real_servers().items()
         }
@@ -273,7 +267,7 @@ class GeminiLaunch(PortableLaunch):
             "advanced": {"ignoreLocalEnv": True},
             "privacy": {"usageStatisticsEnabled": False},
             "model": {"maxSessionTurns": self.agent_input.max_turns or -1},
-            "mcpServers": {alias(name): server for name, server in (served | real).items()},
+            "mcpServers": {alias(name): server for name, server in servers.items()},
             "hooks": self._hooks(),
         }
 
@@ -338,7 +332,7 @@ class GeminiEvents(Events[GeminiLaunch]):
             case "init":
                 self._launch.session_id = event["session_id"]
             case "message" if event.get("role") == "assistant":
-                self._record.said(
+                self._record.add_remark(
                     event["content"], time_of(event), continues=bool(self._reply_parts)
                 )
                 self._reply_parts.append(event["content"])
@@ -366,7 +360,7 @@ class GeminiEvents(Events[GeminiLaunch]):
         responses = [r for r in _responses(self._launch.telemetry_file) if r.get("role") == "main"]
         reasons = responses[-1].get("finish_reasons", ()) if responses else ()
         if cut := next((r for r in reasons if r in ("length", "content_filter")), None):
-            self._record.error = cut_short(cut)
+            self._record.error = failures.cut_short(cut)
         elif self._failed:
             self._record.error = _failure(self._complaint or finished.failure or "", stderr)
         elif finished.code == _NO_LOGIN_EXIT:

@@ -16,7 +16,7 @@ import msgspec
 from msgspec import structs
 
 from liftcheck import limits
-from liftcheck.agents import prompting
+from liftcheck.agents import NotLoadableError, prompting
 from liftcheck.agents.coding import grants
 from liftcheck.agents.coding.account import (
     CLOUD_FOLDERS,
@@ -54,10 +54,6 @@ _LOADED_ALONG = (".claude", "CLAUDE.local.md")
 _CLAUDE_ONLY = ("bin", "output-styles", "monitors", ".lsp.json", "settings.json")
 
 
-class NotLoadableError(Exception):
-    """The program would run, but without the subject, and so measure nothing."""
-
-
 class Launch(ABC):
     """One trial's configuration. `served` holds the command of each of the toolbox's servers."""
 
@@ -89,7 +85,7 @@ class Launch(ABC):
             for rule in grants.rules(spec.allow_tools)
             if rule[0] not in self.withheld
         )
-        self.model = self._chosen_model(spec.model)
+        self.model = self._choose_model(spec.model)
         self.scratch = workspace.scratch
         self.temporary = workspace.temporary
         inherited = without(workspace.environment(), unneeded(spec, account))
@@ -330,6 +326,10 @@ class Launch(ABC):
         tops = dict.fromkeys(file.path.partition("/")[0] for file in self.agent_input.added_files)
         return [self.workspace.added_folder / top for top in tops]
 
+    def mocked_servers(self) -> dict[str, Json]:
+        """The toolbox's servers, as entries of an `.mcp.json`."""
+        return {name: {"command": argv[0], "args": argv[1:]} for name, argv in self.served.items()}
+
     def real_servers(self) -> dict[str, Json]:
         """The plugin's MCP servers that no mock replaces. Calling one needs a grant."""
         variables = without(self.env, kept_from_shell(self.spec, self.env))
@@ -413,8 +413,8 @@ class Launch(ABC):
     def accepts_model(self, model: str) -> bool:
         return not CLAUDE_MODEL.search(model)
 
-    def _chosen_model(self, flag: str | None) -> str | None:
-        """The model of the flag, else of the case, else the user's usual one."""
+    def _choose_model(self, flag: str | None) -> str | None:
+        """Takes the flag's model, else the case's or the user's. Notes one that it cannot take."""
         named = self.agent_input.model
         if flag or not named:
             return self.account.model

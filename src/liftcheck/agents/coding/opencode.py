@@ -32,7 +32,7 @@ from liftcheck.agents.coding.agent import CodingAgent, Program
 from liftcheck.agents.coding.events import Events, ToolNames
 from liftcheck.agents.coding.launch import BARE_PROMPT, PortableLaunch
 from liftcheck.agents.coding.login import Login
-from liftcheck.agents.coding.recording import Tail, cut_short, decoded
+from liftcheck.agents.coding.recording import Tail, decoded
 from liftcheck.agents.prices import PricedUsage, key_payer
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import AgentSpec
@@ -422,7 +422,7 @@ class OpenCodeEvents(Events[OpenCodeLaunch]):
                 self._record.reply = None
             case "text":
                 self._reply_parts.append(part["text"])
-                self._record.said(part["text"], _began(part))
+                self._record.add_remark(part["text"], _began(part))
             case "tool_use":
                 self._tool(part, in_subagent=False)
             case "step_finish":
@@ -466,7 +466,7 @@ class OpenCodeEvents(Events[OpenCodeLaunch]):
             limit = self._launch.agent_input.max_turns
             self._record.out_of_turns = limit is not None and self._steps >= limit
         elif part.get("reason") in ("length", "content-filter"):
-            self._record.error = cut_short(part["reason"])
+            self._record.error = failures.cut_short(part["reason"])
         elif part.get("reason") == "stop" or self._reply_parts:
             self._record.reply = "\n".join(self._reply_parts)
 

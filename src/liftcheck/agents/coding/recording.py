@@ -15,8 +15,18 @@ from msgspec import structs
 from liftcheck.agents.coding.parts import server_name
 from liftcheck.agents.prices import PricedUsage, PriceList
 from liftcheck.model.content import Json
-from liftcheck.model.transcript import Event, HookEvent, Subagent, ToolCall, TrialError, Usage
+from liftcheck.model.transcript import (
+    Event,
+    HookEvent,
+    Outcome,
+    Subagent,
+    ToolCall,
+    Transcript,
+    TrialError,
+    Usage,
+)
 from liftcheck.text import decode_lossy
+from liftcheck.tools import Toolbox
 
 
 class Recording:
@@ -64,7 +74,9 @@ class Recording:
     def call_began(self, call_id: str, timestamp: float | None = None) -> None:
         self._calls_began.setdefault(call_id, timestamp or time.time())
 
-    def said(self, text: str, timestamp: float | None = None, *, continues: bool = False) -> None:
+    def add_remark(
+        self, text: str, timestamp: float | None = None, *, continues: bool = False
+    ) -> None:
         """Records what the agent itself wrote, between its calls or at the end."""
         if continues and self._remarks:
             self._remarks[-1][1].append(text)
@@ -75,6 +87,28 @@ class Recording:
         self.hooks = self.hooks or []
         self.hooks.append(hook)
         self._hooks_ran.append((timestamp or time.time(), Event("hook", hook=hook)))
+
+    def outcome(self, box: Toolbox, stopped_because: str = "") -> Outcome:
+        """Gives the trial as it stands. `stopped_because` is set if it was ended early."""
+        if error := box.fault or self.error:
+            return error
+        transcript = Transcript(
+            self.reply or "",
+            self.tool_calls(box.calls),
+            trace="\n".join(self.lines),
+            leaks=tuple(dict.fromkeys(self.leaks)),
+            not_loaded=tuple(dict.fromkeys(self.not_loaded)),
+        )
+        if box.aborted:
+            return structs.replace(transcript, ending="aborted", ending_reason=box.aborted)
+        if stopped_because:
+            return structs.replace(
+                transcript, ending="stopped_early", ending_reason=stopped_because
+            )
+        if self.out_of_turns:
+            reason = "the agent used up its turns"
+            return structs.replace(transcript, ending="turn_limit", ending_reason=reason)
+        return transcript
 
     def steps(self, served: Sequence[ToolCall]) -> list[list[Event]]:
         """Lists the events of each turn by the clock, as output, logs and hooks report apart."""
@@ -96,7 +130,7 @@ class Recording:
         if call_id in self.calls:
             self.calls[call_id] = structs.replace(self.calls[call_id], **changes)
 
-    def subagent_said(self, subagent_id: str, text: str | None) -> None:
+    def set_subagent_result(self, subagent_id: str, text: str | None) -> None:
         if subagent_id in self.subagents:
             self.subagents[subagent_id] = structs.replace(self.subagents[subagent_id], result=text)
 
@@ -144,11 +178,6 @@ def _same(served: ToolCall, seen: ToolCall) -> bool:
     return served.arguments == seen.arguments and (
         name == wanted or (name.startswith("mcp__") and name.endswith(f"__{wanted}"))
     )
-
-
-def cut_short(reason: str) -> TrialError:
-    """The error for a part of a reply, which might pass checks that the whole would not."""
-    return TrialError("agent", f"the provider cut the reply short ({reason})")
 
 
 def time_of(entry: Json) -> float | None:

@@ -33,7 +33,7 @@ from liftcheck.model.totals import Spent
 from liftcheck.options import AnyPath, Options, flag
 from liftcheck.reports import audit as reports
 from liftcheck.reports.next_step import FOR_INIT
-from liftcheck.subjects.parts import CHARACTERS_A_TOKEN
+from liftcheck.subjects.parts import tokens
 from liftcheck.verdict import audit as findings
 from liftcheck.verdict.loading import LoadCount, lone_skill
 
@@ -57,26 +57,15 @@ async def audit(
         runner.results.claim([reports.PAGE_FILE])
         tested, untested, other_suites = find_skills(runner)
         suites = [runner.project.relative(suite.path) for suite in other_suites]
-        notices = (
-            [
-                Notice(
-                    "passed-over", f"These suites test no skill, and were not run: {names(suites)}."
-                )
-            ]
-            if suites
-            else []
-        )
+        message = f"These suites test no skill, and were not run: {names(suites)}."
+        notices = [Notice("passed-over", message)] if suites else []
         planned = await _plan(runner, tested)
         groups = [[comparison] for comparison, _ in planned]
         if runner.options.dry_run:
             if untested:
                 lacking = names([skill.name for skill in untested])
-                notices.append(
-                    Notice(
-                        "passed-over",
-                        f"These skills have no cases, and so cost nothing: {lacking}.",
-                    )
-                )
+                message = f"These skills have no cases, and so cost nothing: {lacking}."
+                notices.append(Notice("passed-over", message))
             return Run(forecasts=await forecast.of_groups(runner, groups), passed_over=notices)
         await forecast.ask_before_comparing(runner, groups)
         runner.results.begin()
@@ -119,7 +108,7 @@ async def _compare(runner: Runner, planned: Sequence[PlannedComparison]) -> list
         return []
     runner.progress.say(f"A first round for each of {count(len(planned), 'comparison')}")
     planned = [comparison._replace(paid=Bill()) for comparison in planned]
-    loads = await runner.pool.together(_first_round(runner, each) for each in planned)
+    loads = await runner.pool.together(_first_round(runner, comparison) for comparison in planned)
     planned = await runner.pool.together(
         _ended_if_not_loaded(runner, comparison, counted)
         for comparison, counted in zip(planned, loads, strict=True)
@@ -130,9 +119,8 @@ async def _compare(runner: Runner, planned: Sequence[PlannedComparison]) -> list
 
 
 async def _first_round(runner: Runner, planned: PlannedComparison) -> LoadCount:
-    loads, plan = LoadCount(planned.spec), planned.spec.plan
-    once = replace(plan, sampling=replace(plan.sampling, runs=1))
-    await _draw(runner, planned, verdict.first_slots(once) if plan.cases else [], loads)
+    loads, once = LoadCount(planned.spec), planned.with_sampling(runs=1).spec.plan
+    await _draw(runner, planned, verdict.first_slots(once) if once.cases else [], loads)
     return loads
 
 
@@ -148,7 +136,7 @@ async def _ended_if_not_loaded(
     await _draw(runner, planned, further, loads)
     if not ((loading := loads.result()) and loading.is_rare):
         return planned
-    return planned.with_spec(plan=replace(plan, sampling=replace(plan.sampling, runs=rounds)))
+    return planned.with_sampling(runs=rounds)
 
 
 async def _draw(
@@ -188,7 +176,7 @@ def _row(record: ComparisonRecord, folder: Path) -> AuditRow:
         lift=result.lift,
         usage=result.usage,
         loading=result.loading,
-        size_tokens=_tokens(subject.page if subject.kind == "skill" else subject.text),
+        size_tokens=tokens(subject.page if subject.kind == "skill" else subject.text),
         action=findings.action(result, record.spec) if is_unsettled else str(result.advice),
         was=findings.change(result, [past.result for past in record.earlier()]),
         id=result.id,
@@ -207,13 +195,9 @@ def _row_without_cases(runner: Runner, overrides: Mapping[str, Any], skill: Path
         name=locate.skill_name(skill),
         path=shown(skill),
         finding="no-cases",
-        size_tokens=_tokens(read_text(skill / "SKILL.md", []) or ""),
+        size_tokens=tokens(read_text(skill / "SKILL.md", []) or ""),
         action=f"Get cases for it: `{init}`",
     )
-
-
-def _tokens(text: str) -> int:
-    return ceil(len(text) / CHARACTERS_A_TOKEN)
 
 
 def _gathered(

@@ -1,6 +1,7 @@
 """`run --candidate`, repeated: a race, and then one comparison each over the race's trials."""
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 from random import Random
@@ -16,7 +17,7 @@ from liftcheck.engine.side import Side
 from liftcheck.engine.trial import run_trials
 from liftcheck.model.record import ComparisonRecord, Run
 from liftcheck.model.result import Notice
-from liftcheck.model.sampling import SamplingPlan, Slot
+from liftcheck.model.sampling import Slot
 from liftcheck.verdict.ranking import ArmScores, Race, ranks
 
 # The candidates of one suite on one model.
@@ -49,17 +50,13 @@ async def run_candidates(
 
 def _sharing_risk(planned: Sequence[PlannedComparison]) -> list[Group]:
     """Groups the candidates. Each verdict gets a share of the risk, and so does each ranking."""
-    groups: dict[object, Group] = {}
+    groups: defaultdict[object, Group] = defaultdict(list)
     for comparison in planned:
-        groups.setdefault((comparison.spec.suite_path, comparison.spec.agent), []).append(
-            comparison
-        )
+        groups[comparison.spec.suite_path, comparison.spec.agent].append(comparison)
 
     def sharing(comparison: PlannedComparison) -> PlannedComparison:
-        plan = comparison.spec.plan
-        risk = plan.sampling.risk / (len(planned) + len(groups))
-        sampling = replace(plan.sampling, risk=risk, comparisons=1, quick=False)
-        return _with_plan(comparison, replace(plan, sampling=sampling))
+        risk = comparison.spec.plan.sampling.risk / (len(planned) + len(groups))
+        return comparison.with_sampling(risk=risk, comparisons=1, quick=False)
 
     return [list(map(sharing, group)) for group in groups.values()]
 
@@ -109,21 +106,11 @@ async def _race(runner: Runner, group: Group) -> tuple[Group, set[int]]:
 
 
 def _cut_to(planned: PlannedComparison, rounds: int, *, dropped: bool) -> PlannedComparison:
-    plan = planned.spec.plan
-    sampling = plan.sampling
-    if sampling.runs != "auto" and not dropped:
-        return planned
-    confirm = sampling.confirm or not dropped
-    gated = sampling.regression_gate and not dropped
-    sampling = replace(sampling, runs=rounds, confirm=confirm, regression_gate=gated)
+    if not dropped:
+        is_open = planned.spec.plan.sampling.runs == "auto"
+        return planned.with_sampling(runs=rounds, confirm=True) if is_open else planned
     message = (
         f"This candidate was clearly behind, so it was dropped after {count(rounds, 'round')}."
     )
-    plan = replace(plan, sampling=sampling)
-    return _with_plan(planned, plan, *[Notice("dropped", message)] * dropped)
-
-
-def _with_plan(
-    planned: PlannedComparison, plan: SamplingPlan, *notices: Notice
-) -> PlannedComparison:
-    return planned.with_spec(plan=plan, notices=(*notices, *planned.spec.notices))
+    cut = planned.with_sampling(runs=rounds, regression_gate=False)
+    return cut.with_spec(notices=(Notice("dropped", message), *planned.spec.notices))

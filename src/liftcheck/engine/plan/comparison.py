@@ -77,12 +77,7 @@ def share_risk(planned: Sequence[PlannedComparison]) -> list[PlannedComparison]:
     """Has all the comparisons of one command risk one false alarm together."""
     plans = [comparison.spec.plan for comparison in planned]
     sharers = max(1, sum(bool(plan.two_arms and plan.cases) for plan in plans))
-    return [
-        comparison.with_spec(
-            plan=replace(plan, sampling=replace(plan.sampling, comparisons=sharers))
-        )
-        for comparison, plan in zip(planned, plans, strict=True)
-    ]
+    return [comparison.with_sampling(comparisons=sharers) for comparison in planned]
 
 
 def _live_sides(

@@ -127,7 +127,7 @@ class _CallNeededError(Exception):
 
 
 class _Replay:
-    """Its bill is a dry one, so each call that a trial needs is refused, and counted."""
+    """Looks up a comparison's trials in the store, and counts the calls that they still need."""
 
     def __init__(self, runner: Runner, planned: PlannedComparison, baseline_is_paid: bool) -> None:
         self._runner = runner

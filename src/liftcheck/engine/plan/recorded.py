@@ -212,13 +212,6 @@ def _likeness(spec: ComparisonSpec) -> dict[str, object]:
 
 def _joined(runner: Runner, parts: Sequence[ComparisonRecord], *, gated: bool) -> PlannedComparison:
     spec = replace(parts[0].spec, shard=None)
-    if gated:
-        fail_on = gates.resolve(runner.options.fail_on, two_arms=spec.plan.two_arms)
-        kept = (notice for notice in spec.notices if notice.code != "idle-gate")
-        notices = (*kept, *idle_gates(runner.options.fail_on, spec.plan))
-        sampling = replace(spec.plan.sampling, dearer_gate="dearer" in fail_on)
-        plan = replace(spec.plan, sampling=sampling)
-        spec = replace(spec, plan=plan, fail_on=fail_on, notices=notices)
     trials = {Slot(t.case, t.arm, t.sample): t for part in parts for t in part.trials()}
     paid = Bill()
     for result in (part.result for part in parts):
@@ -228,4 +221,11 @@ def _joined(runner: Runner, parts: Sequence[ComparisonRecord], *, gated: bool) -
         paid.charges.add(Charge("judge", judge_usd, calls.judge))
         paid.charges.add(Charge("user", 0.0, calls.user or 0))
     graded = Side(runner, Roles(), {}, Grading("all"), recorded=trials)
-    return PlannedComparison(spec, {"baseline": graded, "candidate": graded}, paid=paid)
+    planned = PlannedComparison(spec, {"baseline": graded, "candidate": graded}, paid=paid)
+    if not gated:
+        return planned
+    fail_on = gates.resolve(runner.options.fail_on, two_arms=spec.plan.two_arms)
+    kept = (notice for notice in spec.notices if notice.code != "idle-gate")
+    notices = (*kept, *idle_gates(runner.options.fail_on, spec.plan))
+    planned = planned.with_sampling(dearer_gate="dearer" in fail_on)
+    return planned.with_spec(fail_on=fail_on, notices=notices)
