@@ -255,6 +255,8 @@ def program(project, method, action):
         ("session/prompt", "say('good'); say(5)", "setup", "broke the protocol in session/update"),
         ("session/prompt", "fail_to_read(text.split()[1])", "setup", "could not read .agents/"),
         ("session/prompt", "continue", "provider", "the provider gave no answer"),
+        ("session/prompt", "say('[API Error: 401 bad key]')", "setup", "401 bad key"),
+        ("session/prompt", "say('Ran into this error: Too long.')", "agent", "Too long"),
         ("session/prompt", "pass", "agent", "ended without an answer"),
         (
             "session/prompt",

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -35,6 +36,8 @@ _GO_ON = "That tool call is not allowed here. Go on without it."
 _MOST_REFUSALS = 5
 # Copilot CLI sends its notices and its errors as if the model had said them.
 _COPILOT_NOTICES, _COPILOT_ERROR = ("Info: ", "Warning: "), "Error: "
+# So do Goose and the forks of Gemini CLI with their errors.
+_ERROR_AS_REPLY = re.compile(r"\s*(Ran into this error|\[API Error): ")
 _NO_ANSWER = (
     "gave no answer in the Agent Client Protocol; check that its command has the flag for that, "
     "such as --acp"
@@ -184,6 +187,8 @@ class AcpSession(Conversation):
         record.out_of_turns = reason == "max_turn_requests"
         if self._is_copilot and last.startswith(_COPILOT_ERROR):
             record.error = self._failure(f"failed: API {last}")
+        elif _ERROR_AS_REPLY.match(last):
+            record.error = self._failure(f"failed: {last}")
         elif reason in ("max_tokens", "refusal") or (reason == "cancelled" and not record.error):
             record.error = failures.cut_short(reason)
         elif not (record.reply or record.out_of_turns or len(self._calls) > calls_before):
