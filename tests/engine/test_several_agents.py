@@ -49,6 +49,17 @@ def test_a_list_in_python_or_the_settings_shares_one_budget(project, apis):
     assert len(apis.requests) == 40
 
 
+def test_an_edit_that_one_agent_cannot_see_is_still_compared_on_the_other(project, apis):
+    project.write("skills/tidy/scripts/tidy.sh", "echo old")
+    project.commit()
+    project.write("skills/tidy/scripts/tidy.sh", "echo new")
+    agents = ("--agent", "anthropic:m", "--agent", "acp:true")
+
+    done = project.liftcheck("run", *agents, "--changed", "HEAD", "--against", "HEAD", "--dry-run")
+
+    assert "acp:true" in done.text and "Not run on anthropic: the arms are" in done.text
+
+
 def test_the_agents_share_one_risk_of_a_false_alarm(project):
     def contrary(request):
         return "bad" if request.instructions else "good"

@@ -169,18 +169,23 @@ async def _plan(
     roles = roles_for(runner, agents[0], cases)
     planned: list[PlannedComparison] = []
     refusals: list[arms.NothingToCompareError] = []
+    reasons = []
     for question in questions:
-        try:
-            planned += [
-                await _plan_one(runner, question, roles._replace(agent=agent), sampling)
-                for agent in agents
-            ]
-        except arms.NothingToCompareError as refusal:
-            refusals.append(refusal)
+        # An edit to a script is none to an agent that gets only text, but is one to the others.
+        refused = []
+        for agent in agents:
+            own_roles = roles._replace(agent=agent)
+            try:
+                planned.append(await _plan_one(runner, question, own_roles, sampling))
+            except arms.NothingToCompareError as refusal:
+                refusals.append(refusal)
+                refused.append(agent.identity.name)
+        if refused:
+            where = f" on {names(refused)}" if len(refused) < len(agents) else ""
+            reasons.append(f"Not run{where}: {refusals[-1].message}.")
     # Passing over a proof would let the build pass without it.
     if refusals and (sampling.prove or not (planned or runner.options.changed)):
         raise refusals[0]
-    reasons = [f"Not run: {refusal.message}." for refusal in refusals]
     if any(comparison.spec.plan.cases for comparison in planned) and not sampling.prove:
         # A trigger set beside other suites does not fail a run whose agent cannot report skills.
         empty = [comparison.spec for comparison in planned if _has_no_trials(comparison.spec)]
