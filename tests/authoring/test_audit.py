@@ -111,6 +111,23 @@ def test_a_new_model_shows_what_has_changed(audit):
     assert f"helpful: from helps on {AGENT} (old) to idle on {AGENT} (new)." in result.report("md")
 
 
+def test_a_stored_baseline_does_not_make_a_skill_look_idle_on_a_changed_agent(
+    project, audit, tmp_path
+):
+    # What the agent can do unaided is in no file of the repository.
+    (unaided := tmp_path / "unaided.txt").write_text("good")
+    reply = f"'good' if request.instructions else open({str(unaided)!r}).read()"
+    project.write("remote.py", f"def reply(request):\n    return {reply}\n")
+
+    def after_edit(body):
+        project.skill(own_cases("tidy"), body)
+        return audit(agent="python:remote:reply")
+
+    assert by_name(after_edit("First.")) == by_name(after_edit("Second.")) == {"tidy": "idle"}
+    unaided.write_text("bad")
+    assert by_name(after_edit("Third.")) == {"tidy": "helps"}
+
+
 def test_a_skill_has_one_row_however_its_cases_are_kept(project, audit, tmp_path):
     project.write("liftcheck.toml", 'against = "HEAD"\nfail-on = ["not-better"]')
     project.skill(own_cases("helpful", 4), "ROLE helpful", "helpful")

@@ -36,8 +36,8 @@ _LEAD = 3
 _MOST_PAIRS = 6
 # A resumed run has a few pairs from two runs, and its verdict does not rest on those.
 _SHARE_OF_THE_LIFT = 0.25
-# A smaller fall of one case is one statement in several, which often flips by chance.
-_NOTABLE_FALL = 0.2
+# A smaller change in one case is one statement in several, which often flips by chance.
+_NOTABLE_MOVE = 0.2
 
 
 class StaleTrials(NamedTuple):
@@ -100,8 +100,12 @@ class Origins:
         if not has_verdict and not (yield from self._ratio_holds(spec, pairs, apart)):
             return _all_stale("showed a difference in tokens that new ones did not")
         is_red = conclusion.verdict == "worse" or conclusion.regressions
-        if spec.guards_against_harm and not is_red and (yield from self._hides_harm(spec, apart)):
+        if spec.guards_against_harm and not is_red and (yield from self._hides(spec, apart, -1)):
             return _all_stale("hid a harm that new ones showed")
+        # An audit advises to remove a skill that shows no gain.
+        is_idle = spec.plan.sampling.audit and conclusion.complete and not has_verdict
+        if is_idle and (yield from self._hides(spec, apart, 1)):
+            return _all_stale("hid a gain that new ones showed")
         is_gated = spec.plan.sampling.dearer_gate and not (has_verdict or is_red)
         if is_gated and (yield from self._hides_cost(apart)):
             return _all_stale("hid a cost that fresh pairs showed")
@@ -150,20 +154,20 @@ class Origins:
         )
         return (yield from self._fresh_pairs_agree(cases, side, beyond_halfway)) is True
 
-    def _hides_harm(self, spec: ComparisonSpec, apart: Sequence[_Pair]) -> Asking[bool]:
-        """Runs the older arm once more, in each case where it could show the candidate behind."""
+    def _hides(self, spec: ComparisonSpec, apart: Sequence[_Pair], side: int) -> Asking[bool]:
+        """Runs the older arm once more, in each case where it could move the lift to this side."""
         scores: defaultdict[tuple[str, ArmName], list[float]] = defaultdict(list)
         for slot, origin in self._trials.items():
             scores[slot.case, slot.arm] += [] if origin.score is None else [origin.score]
         means = {key: fmean(values) for key, values in scores.items() if values}
 
-        def fall(slot: Slot, score: float) -> float:
-            """How much further behind the candidate would be, were this the score of the arm."""
-            old = means.get((slot.case, "baseline"), 0.0)
-            new = means.get((slot.case, "candidate"), 1.0)
-            then = score - new if slot.arm == "baseline" else old - score
+        def move(slot: Slot, score: float) -> float:
+            """How much further to that side the lift would be, were this the score of the arm."""
+            old = means.get((slot.case, "baseline"), float(side > 0))
+            new = means.get((slot.case, "candidate"), float(side < 0))
+            lift = new - score if slot.arm == "baseline" else score - old
             # The stopping rule has weighed what the stored trials show.
-            return then - max(0.0, old - new)
+            return side * lift - max(0.0, side * (new - old))
 
         older: dict[str, ArmName] = {
             case: "baseline" if old.made < new.made else "candidate"
@@ -172,17 +176,17 @@ class Origins:
         slots = [
             Slot(case, older[case], RECHECK_SAMPLE) for case in spec.plan.cases if case in older
         ]
-        slots = [slot for slot in slots if fall(slot, slot.arm == "baseline") >= _NOTABLE_FALL]
+        slots = [slot for slot in slots if max(move(slot, 0), move(slot, 1)) >= _NOTABLE_MOVE]
         observations = (yield slots) if slots else []
-        falls = {
-            slot.case: fall(slot, seen.value)
+        moves = {
+            slot.case: move(slot, seen.value)
             for slot, seen in zip(slots, observations, strict=True)
-            if isinstance(seen, Score) and fall(slot, seen.value) >= _NOTABLE_FALL
+            if isinstance(seen, Score) and move(slot, seen.value) >= _NOTABLE_MOVE
         }
-        fallen = sorted(falls, key=lambda case: (-falls[case], case))
+        moved = sorted(moves, key=lambda case: (-moves[case], case))
         if "skipped" in observations:
             return True
-        return bool(fallen) and (yield from self._fresh_pairs_agree(fallen, -1)) is not False
+        return bool(moved) and (yield from self._fresh_pairs_agree(moved, side)) is not False
 
     def _hides_cost(self, apart: Sequence[_Pair]) -> Asking[bool]:
         """Runs the older arm once more in one case, in case it then makes the edit look dear."""
