@@ -58,20 +58,28 @@ def test_the_judge_reads_each_kind_of_document_as_a_person_does(made):
     (check,), (prompt,) = made(files, counting, judge="It is complete.")
 
     for passage in (
-        "[sheet Rent]\nA1: Item | B1: Due | C1: Sum\nA2: Flat | B2: 2026-03-01 | C2: 900\n",
-        "[note on C2] Paid late\n{A1, B1, C1: bold, fill #FFFF00}",
-        "{C2: font color #0000FF}",
-        "Notice\n  {Heading 1}\nFlat 12\n3 Mill Lane\n",
-        "Pay by Friday\n  {words 2-3: bold, color #FF0000}",
-        "| Name | Spring | Autumn |\n| Ann |  | 777 |\nYours\n[footer]\nAcme Ltd",
-        "[comments]\nToo soon?",
-        "[slide 1]\nSales\nUp\nagain\n  {bold}\n[notes]\nSmile\n[slide 2]",
+        "⟦sheet Rent⟧\nA1: Item | B1: Due | C1: Sum\nA2: Flat | B2: 2026-03-01 | C2: 900\n",
+        "⟦note on C2⟧ Paid late\n⟨A1, B1, C1: bold, fill #FFFF00⟩",
+        "⟨C2: font color #0000FF⟩",
+        "Notice\n  ⟨Heading 1⟩\nFlat 12\n3 Mill Lane\n",
+        "Pay by Friday\n  ⟨words 2-3: bold, color #FF0000⟩",
+        "| Name | Spring | Autumn |\n| Ann |  | 777 |\nYours\n⟦footer⟧\nAcme Ltd",
+        "⟦comments⟧\nToo soon?",
+        "⟦slide 1⟧\nSales\nUp\nagain\n  ⟨bold⟩\n⟦notes⟧\nSmile\n⟦slide 2⟧",
         "|  | East | West |\n| Units | 3 | 4.5 |",
-        "[page 1]\nOne\n[page 2]\nTwo",
+        "⟦page 1⟧\nOne\n⟦page 2⟧\nTwo",
         "image-2.png: page 2 of d.PDF",
     ):
         assert passage in prompt
     assert check["reason"].startswith("2 images. (the judge was not shown the look of a.xlsx")
+
+
+def test_our_own_marks_do_not_look_like_a_leftover_placeholder(made):
+    files = {"b.docx": letter(), "c.pptx": deck(), "d.pdf": pdf("One", "Two")}
+
+    checks, _ = made(files, matches=[forbidding(r"\[.*\]|\{.*\}|<.*>", name) for name in files])
+
+    assert statuses(checks) == ["pass"] * 3
 
 
 def test_text_in_fields_boxes_and_tracked_changes_is_found_once(made):
@@ -112,8 +120,8 @@ def test_a_redline_a_styled_table_and_a_filled_form_read_as_they_look(made):
     _, (prompt,) = made({"a.docx": saved(document), "b.pdf": form}, judge="It is complete.")
 
     assert "Within-60\n" in prompt
-    assert "[tracked deletion] 30\n| Total | 120 |\n  {cell 1: bold; cell 2: bold}" in prompt
-    assert "[field name] Ann Lee\n[note] Mill Lane" in prompt
+    assert "⟦tracked deletion⟧ 30\n| Total | 120 |\n  ⟨cell 1: bold; cell 2: bold⟩" in prompt
+    assert "⟦field name⟧ Ann Lee\n⟦note⟧ Mill Lane" in prompt
 
 
 def test_a_pattern_has_no_score_where_a_formulas_missing_value_could_change_it(made):

@@ -15,12 +15,12 @@ from liftcheck.documents import styles
 
 def lines(content: bytes) -> Iterator[str]:
     for number, slide in enumerate(pptx.Presentation(io.BytesIO(content)).slides, start=1):
-        yield f"[slide {number}{', hidden' if slide.element.get('show') == '0' else ''}]"
+        yield f"⟦slide {number}{', hidden' if slide.element.get('show') == '0' else ''}⟧"
         title = slide.shapes.title
         yield from _shapes(sorted(slide.shapes, key=lambda shape: shape != title))
         notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
         if notes is not None and notes.text.strip():
-            yield from ("[notes]", *_frame(notes))
+            yield from ("⟦notes⟧", *_frame(notes))
 
 
 def _shapes(shapes: Iterable[Any]) -> Iterator[str]:
@@ -28,7 +28,7 @@ def _shapes(shapes: Iterable[Any]) -> Iterator[str]:
         if isinstance(shape, GroupShape):
             yield from _shapes(shape.shapes)
         elif isinstance(shape, Picture):
-            yield f"[picture] {''.join(shape.element.xpath('.//p:cNvPr/@descr'))}".strip()
+            yield f"⟦picture⟧ {''.join(shape.element.xpath('.//p:cNvPr/@descr'))}".strip()
         elif shape.has_text_frame:
             yield from _frame(shape.text_frame)
         elif getattr(shape, "has_table", False):
@@ -57,14 +57,14 @@ def _traits(font: Any) -> styles.Traits:
 
 
 def _chart(chart: Any) -> Iterator[str]:
-    yield f"[chart] {chart.chart_title.text_frame.text if chart.has_title else ''}".strip()
+    yield f"⟦chart⟧ {chart.chart_title.text_frame.text if chart.has_title else ''}".strip()
     try:
         for plot in chart.plots:
-            yield f"  {{{type(plot).__name__}}}"
+            yield f"  ⟨{type(plot).__name__}⟩"
             yield styles.table_row([str(label)] for label in ("", *plot.categories))
             for series in plot.series:
                 values = ("" if value is None else f"{value:.15g}" for value in series.values)
                 yield styles.table_row([text] for text in (series.name, *values))
     except (ValueError, NotImplementedError):
         # python-pptx does not know every kind of chart, such as those in three dimensions.
-        yield "  {its figures cannot be read}"
+        yield "  ⟨its figures cannot be read⟩"

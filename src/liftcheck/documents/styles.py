@@ -1,4 +1,8 @@
-"""Writes a paragraph or a table of any document as text. Styles stand in braces, apart from it."""
+"""Writes a paragraph or a table of any document as text, with its styles apart from it.
+
+Our own marks are ⟦labels⟧ and ⟨styles⟩, since a check for a leftover placeholder looks for
+ordinary brackets and braces.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,7 +10,7 @@ from itertools import filterfalse, groupby
 from typing import Any
 
 Traits = tuple[str, ...]
-_STYLES = re.compile(r"  \{(.*)\}")
+_STYLES = re.compile("  ⟨(.*)⟩")
 
 
 def font_traits(font: Any, colour: str | None) -> Traits:
@@ -45,7 +49,7 @@ def paragraph(runs: Sequence[tuple[str, Traits]], traits: Iterable[str | None]) 
             notes.append((place if len(spans) > 1 else "") + ", ".join(style))
     if not text.strip():
         return []
-    return [text, f"  {{{'; '.join(notes)}}}"] if notes else [text]
+    return [text, f"  ⟨{'; '.join(notes)}⟩"] if notes else [text]
 
 
 def table_row(cells: Iterable[Iterable[str]]) -> str:
@@ -55,4 +59,4 @@ def table_row(cells: Iterable[Iterable[str]]) -> str:
         lines = "\n".join(cell).split("\n")
         texts.append(" ".join(" ".join(filterfalse(_STYLES.fullmatch, lines)).split()))
         notes += (f"cell {number}: {note[1]}" for note in map(_STYLES.fullmatch, lines) if note)
-    return f"| {' | '.join(texts)} |" + (f"\n  {{{'; '.join(notes)}}}" if notes else "")
+    return f"| {' | '.join(texts)} |" + (f"\n  ⟨{'; '.join(notes)}⟩" if notes else "")

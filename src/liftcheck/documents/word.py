@@ -25,7 +25,7 @@ def lines(content: bytes) -> Iterator[str]:
         for link in document.part.rels.values():
             is_wanted = link.reltype.endswith(f"/{kind}") and not link.is_external
             if is_wanted and (text := list(reader.blocks(parse_xml(link.target_part.blob)))):
-                yield from (f"[{kind}]", *text)
+                yield from (f"⟦{kind}⟧", *text)
     yield from reader.style_definitions()
 
 
@@ -49,7 +49,7 @@ class _WordReader:
     def style_definitions(self) -> Iterator[str]:
         for style in {"Normal": self._styles.get("Normal"), **self._used}.values():
             if style is not None and (traits := _font_traits(style.font)):
-                yield f"{{style {style.name}: {', '.join(traits)}}}"
+                yield f"⟨style {style.name}: {', '.join(traits)}⟩"
 
     def _cells(self, row: Any) -> Iterator[list[str]]:
         yield from [[]] * row.grid_before
@@ -72,9 +72,9 @@ class _WordReader:
         yield from styles.paragraph(runs, traits)
         for removed in element.xpath("./w:del | ./w:moveFrom | ./*[not(self::w:pPr)]/w:del"):
             texts = (text.text or "" for text in removed.iter(qn("w:delText"), qn("w:t")))
-            yield f"[tracked deletion] {''.join(texts)}"
+            yield f"⟦tracked deletion⟧ {''.join(texts)}"
         for picture in element.xpath(".//wp:docPr[..//pic:pic]"):
-            yield f"[picture] {picture.get('descr', '')}".strip()
+            yield f"⟦picture⟧ {picture.get('descr', '')}".strip()
         for run in element.xpath("./w:r"):
             yield from self.blocks(run)
 

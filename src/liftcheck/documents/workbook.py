@@ -27,12 +27,12 @@ class WorkbookText:
         book = openpyxl.load_workbook(io.BytesIO(self._content))
         for sheet in book.worksheets:
             state = "" if sheet.sheet_state == "visible" else ", hidden"
-            yield f"[sheet {sheet.title}{state}]"
+            yield f"⟦sheet {sheet.title}{state}⟧"
             yield from self._cells(sheet)
-            yield from (f"{{{feature}}}" for feature in _features(sheet))
-        yield from (f"[chart sheet {sheet.title}]" for sheet in book.chartsheets)
+            yield from (f"⟨{feature}⟩" for feature in _features(sheet))
+        yield from (f"⟦chart sheet {sheet.title}⟧" for sheet in book.chartsheets)
         for name, defined in book.defined_names.items():
-            yield f"{{name {name}: {defined.attr_text}}}"
+            yield f"⟨name {name}: {defined.attr_text}⟩"
 
     def _cells(self, sheet: Any) -> Iterator[str]:
         rows, notes = defaultdict(list), []
@@ -46,12 +46,12 @@ class WorkbookText:
             if cell.has_style:
                 by_style[cell.style_id].append(cell)
             if cell.comment:
-                notes.append(f"[note on {cell.coordinate}] {cell.comment.text}")
+                notes.append(f"⟦note on {cell.coordinate}⟧ {cell.comment.text}")
         yield from map(" | ".join, rows.values())
         yield from notes
         for cells in by_style.values():
             if traits := ", ".join(_traits(cells[0], sheet.parent._fonts[0])):
-                yield f"{{{', '.join(_ranges(cells))}: {traits}}}"
+                yield f"⟨{', '.join(_ranges(cells))}: {traits}⟩"
 
     def _formula(self, sheet: str, cell: Any) -> str:
         formula = getattr(cell.value, "text", cell.value)

@@ -49,7 +49,7 @@ def _pdf(content: bytes) -> tuple[str, str, str]:
         printed, pages = [], list[str]()
         for number, page in enumerate(pdf, start=1):
             printed.append(page.get_textpage().get_text_bounded())
-            pages += (f"[page {number}]", printed[-1], *_annotations(page))
+            pages += (f"⟦page {number}⟧", printed[-1], *_annotations(page))
         is_scan = not "".join(printed).strip() and any(any(page.get_objects()) for page in pdf)
     # PDFium writes U+0002 for a hyphen that breaks a word at the end of a line.
     text = well_formed("\n".join(pages).replace("\r\n", "\n").replace("\x02", ""))
@@ -70,9 +70,9 @@ def _annotations(page: Any) -> Iterator[str]:
         annotation = raw.FPDFPage_GetAnnot(page, index)
         is_note = raw.FPDFAnnot_GetSubtype(annotation) not in not_notes
         if form and (value := text(raw.FPDFAnnot_GetFormFieldValue, form, annotation)):
-            yield f"[field {text(raw.FPDFAnnot_GetFormFieldName, form, annotation)}] {value}"
+            yield f"⟦field {text(raw.FPDFAnnot_GetFormFieldName, form, annotation)}⟧ {value}"
         elif is_note and (note := text(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")):
-            yield f"[note] {note}"
+            yield f"⟦note⟧ {note}"
         raw.FPDFPage_CloseAnnot(annotation)
 
 
