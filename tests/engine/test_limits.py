@@ -70,6 +70,20 @@ def test_a_dry_run_spends_nothing_and_prices_from_earlier_trials(
     assert forecast["cost_from"] == "earlier-runs"
 
 
+def test_a_dry_run_does_not_price_one_judge_as_another(project, run):
+    project.skill(cases(2, judge=["It is kind."]))
+    for name, reply, usd in (("bot", "good", 0), ("cheap", "VERDICT: PASS", 0.25)):
+        answer = {"reply": reply, "usage": {"cost_usd": usd}}
+        project.write(f"{name}.py", f"def reply(request): return {answer}")
+    options = {"agent": "python:bot:reply", "runs": 1, "fresh": True}
+    run(judge="python:cheap:reply", **options)
+
+    same = run(judge="python:cheap:reply", dry_run=True, **options)
+    other = run(judge="anthropic", dry_run=True, **options)
+
+    assert (same["cost_from"], other["cost_from"]) == ("earlier-runs", "prompt-sizes")
+
+
 def test_an_adaptive_run_stays_within_its_dry_run(project, run):
     project.skill(cases(4), body=RULE)
 

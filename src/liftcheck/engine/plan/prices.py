@@ -14,6 +14,8 @@ from liftcheck.registry import CODING_AGENTS
 from liftcheck.subjects.parts import CHARACTERS_A_TOKEN
 
 _RUNS_CONSULTED = 200
+# A result does not name its judge, so each of these is loaded with its subject.
+_JUDGED_RUNS_CONSULTED = 10
 # What a cost is guessed from, until a run has measured it.
 _SKILL_LIST_CHARACTERS = 8000
 _REPLY_TOKENS = 1000
@@ -36,14 +38,15 @@ class CallPrices(NamedTuple):
     async def of(cls, runner: Runner, planned: PlannedComparison) -> "CallPrices":
         spec, runs, roles = planned.spec, runner.store.runs, planned.sides["candidate"].roles
         earlier = runs.results(_RUNS_CONSULTED, spec.suite_path) + runs.results(_RUNS_CONSULTED)
-        trial, judge = _trial_prices(spec, earlier), _judge_price(earlier)
+        trial, judge = _trial_prices(spec, earlier), _judge_price(runner, spec, earlier)
         rough = False
         if not trial:
             trial = await _guessed_trial_prices(runner, planned)
             rough = bool(trial)
         read = _JUDGE_PROMPT_TOKENS + _prompt_tokens(planned) + _REPLY_TOKENS
         if judge is None and roles.judge:
-            judge, rough = await _guess(runner, roles.judge, read, _JUDGE_REPLY_TOKENS), True
+            judge = await _guess(runner, roles.judge, read, _JUDGE_REPLY_TOKENS)
+            rough |= spec.judge is not None
         user: float | None = 0.0
         if spec.user and roles.user:
             user, rough = await _guess(runner, roles.user.agent, read, _JUDGE_REPLY_TOKENS), True
@@ -77,9 +80,13 @@ def _trial_prices(spec: ComparisonSpec, earlier: list[Comparison]) -> list[float
     return []
 
 
-def _judge_price(earlier: list[Comparison]) -> float | None:
-    for result in earlier:
-        if result.calls.judge and result.judge_cost_usd is not None:
+def _judge_price(runner: Runner, spec: ComparisonSpec, earlier: list[Comparison]) -> float | None:
+    """Finds the price of a call in the nearest earlier run that had the same judge."""
+    judged = [result for result in earlier if result.calls.judge and spec.judge]
+    for result in judged[:_JUDGED_RUNS_CONSULTED]:
+        then, now = runner.store.runs.load(result.id)[0].spec.judge, spec.judge
+        is_same = then and now and (then.name, then.model) == (now.name, now.model)
+        if is_same and result.judge_cost_usd is not None:
             return result.judge_cost_usd / result.calls.judge
     return None
 
