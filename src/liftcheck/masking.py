@@ -15,7 +15,9 @@ T = TypeVar("T")
 
 _SECRET_NAME = re.compile(
     r"API_?KEY|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|TOKEN_|WEBHOOK|CUSTOM_HEADERS"
-    r"|(KEY|KEY_ID|TOKEN|_PWD)$|(^|[_-])(PAT|PASS|AUTH|AUTHORIZATION|BEARER|DSN|COOKIE)$",
+    r"|(KEY|KEY_ID|TOKEN|_PWD)$|(^|[_-])(PAT|PASS|AUTH|AUTHORIZATION|BEARER|DSN|COOKIE)$"
+    # Bundler names a login after its host, as in BUNDLE_GITHUB__COM.
+    r"|AUTH_(TOKENS|IDENT)$|^BUNDLE_(?!(BUILD|LOCAL|MIRROR|GEM)__)\w+__",
     re.I,
 )
 # These hold where a secret is, or a key of another kind, and replies may well say their values.
@@ -26,6 +28,8 @@ _PUBLIC_NAME = re.compile(
 )
 # A long name before the host, with no password, is a token.
 _URL_PASSWORD = re.compile(r"://(?:[^/\s:@]*:|(?=[^/\s:@]{16}[^/\s:@]*@))([^/\s@]+)@")
+# Such a part of a secret outlasts a diff or JSON, which change the lines and quotes around it.
+_LONG_PART = re.compile(r"(?<!\\)[\w+/=-]{32,}|(?<=\\n)[\w+/=-]{32,}")
 # Masking a word such as "postgres", a number, a path or the placeholder that a local server takes
 # for a key would only make reports hard to read.
 _ORDINARY = re.compile(
@@ -54,8 +58,10 @@ class Masker:
     def __init__(self, environment: Mapping[str, str], passed: Collection[str] = ()) -> None:
         keys: dict[str, bytes] = {}
         for name, value in environment.items():
-            passwords = enumerate(_URL_PASSWORD.findall(value))
-            secrets = {f"{name} {index}": password for index, password in passwords}
+            parts = _URL_PASSWORD.findall(value)
+            if _has_secret_name(name) and re.search(r'[\s"]', value.strip()):
+                parts += _LONG_PART.findall(value)
+            secrets = {f"{name} {index}": part for index, part in enumerate(parts)}
             if name in passed or _has_secret_name(name):
                 secrets[name] = value.strip()
             is_certain = name in passed and is_secret(name, value)

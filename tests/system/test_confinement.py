@@ -144,6 +144,70 @@ def test_an_active_environment_is_not_changed_and_imports_the_trials_code(
     assert trial["passed"]
 
 
+def test_a_setup_keeps_my_rights_but_cannot_change_my_active_environment(
+    project, home, monkeypatch
+):
+    installed = project.write("../home/envs/app/lib/app.pth", "mine").resolve()
+    monkeypatch.setenv("VIRTUAL_ENV", str(installed.parents[1]))
+    script = attempts(
+        environment=f"pwd > {installed}", home="echo > ~/.ssh/made", temporary='cat "$(mktemp)"'
+    )
+    project.write("setup.sh", script)
+    task(project, setup="sh setup.sh > reached", test="cat reached")
+
+    trial = only_trial(project.root, cmd="true")
+
+    assert trial["grade"]["checks"][0]["reason"].split("\n")[1:] == ["home", "temporary"]
+    assert installed.read_text() == "mine"
+
+
+def test_java_and_maven_are_found_in_my_home_and_write_in_the_trials(project, home, monkeypatch):
+    for name in ("jdk/conf/security", "maven/bin/m2.conf", "maven/boot/launcher.jar"):
+        project.write(f"../home/{name}", "")
+    monkeypatch.setenv("JAVA_HOME", f"{home}/jdk")
+    monkeypatch.setenv("PATH", f"{home}/maven/bin", prepend=os.pathsep)
+    options = '-Duser.home=\\"$HOME\\" -Djava.io.tmpdir=\\"$TMPDIR\\"'
+    read = f"cat $JAVA_HOME/conf/security {home}/maven/boot/launcher.jar"
+    task(project, test=f'{read} && test "$JAVA_TOOL_OPTIONS" = "{options}"')
+
+    assert only_trial(project.root, cmd="true")["passed"]
+
+
+@pytest.mark.parametrize("home", ["Landlock"], indirect=True)
+def test_the_subjects_name_takes_no_variable_that_the_work_needs(project, home, monkeypatch):
+    names = ("uv", "jira", "aws", "home")
+    needed = {"UV_INDEX_URL": "index", "JIRA_URL": "https://jira.example", "AWS_REGION": "west"}
+    for name, value in {**needed, "JIRA_SKILL_VERSION": "2"}.items():
+        monkeypatch.setenv(name, value)
+    command = f"touch ~/made && printenv {' '.join(needed)} JIRA_SKILL_VERSION; true"
+    for name in names:
+        skill = project.skill([{"id": "a", "prompt": "Hi", "must_keep": ["x"]}], name=name)
+
+        trial = only_trial(skill, cmd=command, pass_env=["JIRA_URL"], sandbox=True)
+
+        telling = [] if name == "jira" else ["2"]
+        masked = "*" * len(needed["JIRA_URL"])
+        assert trial["outcome"]["reply"].split() == ["index", masked, "west", *telling]
+
+
+def test_logins_of_package_managers_stay_out_and_a_key_of_many_lines_is_masked(
+    project, monkeypatch, tmp_path
+):
+    monkeypatch.chdir(project.root)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    for name in ("BUNDLE_GEMS__ACME__COM", "DENO_AUTH_TOKENS", "YARN_NPM_AUTH_IDENT"):
+        monkeypatch.setenv(name, "user:decoy")
+    monkeypatch.setenv("BUNDLE_BUILD__PG", "--with-pg")
+    line = "Decoy0" * 10
+    monkeypatch.setenv("PRIVATE_KEY", f"-----BEGIN KEY-----\n{line}\n-----END KEY-----")
+    task(project, test="! env | grep user:decoy && printenv BUNDLE_BUILD__PG && grep -q y0D key")
+
+    trial = only_trial(project.root, cmd="printenv PRIVATE_KEY > key")
+
+    assert trial["passed"]
+    assert f"+{'*' * len(line)}" in str(trial) and line not in str(trial)
+
+
 def test_the_network_can_be_switched_off(project, home, model_server):
     port = int(model_server.url.rpartition(":")[2])
     skill = project.skill([{"id": "a", "prompt": "Hi", "must_keep": ["online"]}])

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from liftcheck.model.agent import Isolation
 from liftcheck.system import folders
+from liftcheck.system.variables import is_ordinary
 
 # Git's are set inside a hook, and would turn an agent's `git commit` on the user's repository.
 _DROPPED = re.compile(
@@ -21,6 +22,8 @@ _DROPPED = re.compile(
 _LOGIN = re.compile(
     r"(.*_)?(KEY|KEY_ID|TOKEN|SECRET|PASSWORD|BASE_URL|PROXY|USER|LOGNAME|LANG|LC_\w+)", re.I
 )
+# A skill may be called "aws" or "uv", and the variables of that name tell nothing of it.
+_CLOUDS = ("AWS_", "AZURE_", "GOOGLE_")
 _SEARCHED = re.compile(r".*PATH|HOME")
 # No variable can hold these, so they can stand for a trial's folders until those are made.
 _LINKS = "\0links"
@@ -32,6 +35,7 @@ class _Setting(NamedTuple):
     """All that a trial's variables depend on."""
 
     variables: tuple[tuple[str, str], ...]
+    passed: frozenset[str]
     hidden_names: tuple[str, ...]
     hidden_paths: tuple[str, ...]
     bases: tuple[str, ...]
@@ -59,7 +63,7 @@ class TrialEnvironment:
         self._plain: dict[str, str] = {}
         self._templates: dict[str, str] = {}
         for name, value in setting.variables:
-            self._sort(name, value)
+            self._sort(name, value, is_passed=name in setting.passed)
 
     def variables(self, work: str, links: str) -> dict[str, str]:
         return self._plain | {
@@ -75,21 +79,22 @@ class TrialEnvironment:
         }
         return self._plain | {name: v.replace(_WORK, work) for name, v in kept.items() if v}
 
-    def _sort(self, name: str, value: str) -> None:
+    def _sort(self, name: str, value: str, *, is_passed: bool) -> None:
         if _DROPPED.fullmatch(name):
             return
         searched = _SEARCHED.fullmatch(name)
         if name in ("PATH", "PYTHONPATH"):
             value = os.pathsep.join(_anchored(value))
-        login = _LOGIN.fullmatch(name)
-        if not searched and not login and self._tells(name):
+        is_needed = is_passed or _LOGIN.fullmatch(name)
+        is_common = searched or is_ordinary(name) or name.startswith(_CLOUDS)
+        if not (is_needed or is_common) and self._tells(name):
             return
         if not self._tells(value):
             (self._templates if _WORK in value else self._plain)[name] = value
         elif value.startswith(("/", _WORK)) and (searched or value.rstrip("/") not in self._paths):
             entries = (e for e in value.split(":") if not (_WORK in e and self._tells(e)))
             self._templates[name] = ":".join(map(self._disguise, entries))
-        elif login:
+        elif is_needed:
             self._plain[name] = value
 
     def _tells(self, text: str) -> bool:
@@ -116,10 +121,9 @@ _remembered = lru_cache(maxsize=64)(TrialEnvironment)
 
 def trial_environment(isolation: Isolation) -> TrialEnvironment:
     """Gives the environment that all trials with this isolation have."""
-    variables, bases = tuple(isolation.env.items()), tuple(folders.bases())
-    return _remembered(
-        _Setting(variables, isolation.hidden_names, isolation.hidden_paths, bases, Path.cwd())
-    )
+    variables = tuple(isolation.env.items()), isolation.passed_variables
+    hidden = isolation.hidden_names, isolation.hidden_paths
+    return _remembered(_Setting(*variables, *hidden, folders.bases(), Path.cwd()))
 
 
 def redirected_imports(working: Path, copy: Path, env: Mapping[str, str]) -> dict[str, str]:

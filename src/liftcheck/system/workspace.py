@@ -33,8 +33,9 @@ __all__ = ["Workspace", "folders", "moved_to", "sweep", "temporary_folder"]
 
 StrPath = str | Path
 # `untrusted` is a coding agent, or code that an agent wrote. `command` is the user's program in
-# the agent's place. `own` is the user's other code, which only `--sandbox` confines.
-Trust = Literal["untrusted", "command", "own"]
+# the agent's place. `own` is the user's other code, which only `--sandbox` confines. `setup` is
+# such code too, but cannot change the active Python environment.
+Trust = Literal["untrusted", "command", "own", "setup"]
 
 _SCAFFOLD_VARIABLES = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TMPDIR", "TZ", "USER", "PWD")
 
@@ -209,7 +210,7 @@ class Workspace:
         return {**self._environment.lasting_variables(self._work()), "PWD": self._work()}
 
     async def run_shell(
-        self, command: str, env: Mapping[str, str], seconds: float, trust: Trust = "own"
+        self, command: str, env: Mapping[str, str], seconds: float, trust: Trust = "setup"
     ) -> process.Finished:
         """Runs a `setup` or a `test`. Its errors are in `stdout`; `stopped` means out of time."""
         shell = shutil.which("bash", path=env.get("PATH", "")) or platform.shell(env)
@@ -292,15 +293,23 @@ class Workspace:
         isolation = self.isolation
         if self.confines(trust):
             return sandbox.require(isolation.network, isolation.env, "a trial")
-        has_secrets = isolation.answer_paths or self.checkout
-        if trust == "command" and isolation.confinement != "off" and has_secrets:
-            return sandbox.find(isolation.network, isolation.env)
-        return None
+        is_wanted = (trust == "command" and (isolation.answer_paths or self.checkout)) or (
+            trust == "setup" and policy.active_environments(self.lasting_environment())
+        )
+        is_on = isolation.confinement != "off"
+        return sandbox.find(isolation.network, isolation.env) if is_on and is_wanted else None
 
     def _environment_inside(self, env: Mapping[str, str], trust: Trust) -> Mapping[str, str]:
         if self.confines(trust):
-            has_home = env.get("HOME", "").startswith(tuple(self._made.values()))
-            return {**(env if has_home else self.with_own_home(env)), "TMPDIR": str(self.temporary)}
+            own = tuple(folder for use, folder in self._made.items() if use != "links")
+            env = env if env.get("HOME", "").startswith(own) else self.with_own_home(env)
+            # Java heeds neither HOME nor TMPDIR.
+            java = f'-Duser.home="{env["HOME"]}" -Djava.io.tmpdir="{self.temporary}"'
+            java = f"{java} {env.get('JAVA_TOOL_OPTIONS', '')}".strip()
+            return {**env, "TMPDIR": str(self.temporary), "JAVA_TOOL_OPTIONS": java}
+        if trust == "setup":
+            # Where pip cannot write to a Conda environment, it would install in the user's home.
+            return {**env, "TMPDIR": str(self.temporary), "PIP_USER": "0"}
         # Under Landlock, new files cannot be read in a folder that holds a hidden one.
         shared = f"{folders.bases()[0]}{os.sep}"
         if any(path.startswith(shared) for path in self.isolation.hidden_paths):
@@ -321,6 +330,9 @@ class Workspace:
         places = (self.isolation, folder, env, shown, [*own, *map(str, writable)])
         if self.confines(trust):
             return policy.confined(*places)
+        if trust == "setup":
+            # `pip install -e .` would leave them leading to a folder that is soon gone.
+            return Policy(folder, policy.active_environments(env), keeps_rights=True)
         return policy.without_answers(*places, is_coding_task=self.checkout is not None)
 
     def _work(self) -> str:

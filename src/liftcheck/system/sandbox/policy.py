@@ -102,6 +102,12 @@ def without_answers(
     return Policy(folder, places, tuple(named), keeps_rights=True)
 
 
+def active_environments(env: Mapping[str, str]) -> dict[Path, Access]:
+    """The Python environments into which pip, uv and Poetry would install, as read-only places."""
+    named = filter(None, map(env.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
+    return dict.fromkeys(real(named), "readable")
+
+
 def access_at(path: Path, places: Mapping[Path, Access]) -> Access | None:
     """What the innermost of the places that hold `path` allows."""
     return next((places[top] for top in (path, *path.parents) if top in places), None)

@@ -22,7 +22,9 @@ _INSTALLATIONS = {
     "UV_PYTHON_INSTALL_DIR": ".local/share/uv/python",
     "PLAYWRIGHT_BROWSERS_PATH": ".cache/ms-playwright",
 }
-_CERTIFICATES = (
+# These name certificates, and toolchains that need not be on PATH.
+_READ_PLACES = (
+    *("JAVA_HOME", "ANDROID_HOME", "GOROOT", "DOTNET_ROOT"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"),
     *("NODE_EXTRA_CA_CERTS", "CARGO_HTTP_CAINFO", "GIT_SSL_CAINFO"),
 )
@@ -47,8 +49,8 @@ _CREDENTIALS = (
     *(".env", ".netrc", ".npmrc", "etc/npmrc", ".condarc", "pip.conf"),
     *("credentials", "credentials.toml"),
 )
-# A folder with one of these holds an installation and nothing else: of Python, Go or Java.
-_INSTALLATION_MARKS = ("pyvenv.cfg", "conda-meta", "go.env", "jmods")
+# A folder with one of these holds an installation and nothing else: of Python, Go, Java or Maven.
+_INSTALLATION_MARKS = ("pyvenv.cfg", "conda-meta", "go.env", "lib/jvm.cfg", "bin/m2.conf")
 _INSTALLED_PARTS = ("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg")
 _LOCK_FILE_BYTES = 8 * limits.MIB
 _LOCKED_CRATE = re.compile(r'^name = "([\w-]+)"\s+version = "([\w.+-]+)"\s+source', re.M)
@@ -58,7 +60,7 @@ def find(search: Sequence[Path], programs: Iterable[Path], env: Mapping[str, str
     """The folders on PATH, and the installations that they and the programs are part of."""
     tools = [*map(Path, (sys.executable, sys.prefix, sys.base_prefix)), *search]
     tools += map(Path, _installation_variables(env).values())
-    tools += [Path(env[name]) for name in _CERTIFICATES if env.get(name)]
+    tools += [Path(env[name]) for name in _READ_PLACES if env.get(name)]
     tools += _user_packages(_home(env))
     program_folders = set(search)
     for program in programs:
