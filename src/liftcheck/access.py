@@ -67,7 +67,7 @@ class Access:
         self._refuse_unset()
         self._refuse_held_back(spec)
         if spec.name in CODING_AGENTS:
-            for name in sorted(filter(self._is_taken_unasked, variables.passed)):
+            for name in sorted(variables.passed - variables.agreed()):
                 raise _needs_flag(
                     f"the repository's settings ask to hand your {name} to the agent", name
                 )
@@ -111,16 +111,10 @@ class Access:
         if whole_host and "://" in variables.exported.get(whole_host[1], ""):
             return
         for name in _REFERENCE.findall(" ".join((source.value, *source.headers.values()))):
-            agreed = name in variables.passed and not self._is_taken_unasked(name)
-            if name in variables.env and not agreed:
+            if name in variables.env and name not in variables.agreed():
                 message = f"your {name} would be sent to an address that the suite names"
                 hint = f"if you trust it, add --pass-env {name}"
                 raise SuiteError([source.place.error("server-failed", message, hint)])
-
-    def _is_taken_unasked(self, name: str) -> bool:
-        """Whether this is a secret of the environment that no flag has passed."""
-        value = self._variables.exported.get(name)
-        return bool(value and is_secret(name, value)) and name not in self._variables.typed
 
     def _refuse_unset(self) -> None:
         # A cluster's workers have variables of their own.

@@ -50,8 +50,10 @@ def find_program(project: Project, options: Options, named: Sequence[Path]) -> P
     # The agent hashes those that it names by itself, less any keys in them.
     own = {path.as_posix() for path in named}
     for top in (top for top in tops if any(place.is_relative_to(top) for place in places)):
+        by_git = None
         try:
-            by_git = _hashes_by_git_if_possible(top, project.env)
+            with suppress(UsageError):  # Git is missing, or refuses this repository.
+                by_git = _hashes_by_git(top, project.env) if (top / ".git").exists() else None
             hashes = _read(_walk(top)) if by_git is None else by_git
         except _TooManyFilesError:
             return ProgramFiles(None)
@@ -78,12 +80,6 @@ def _walk(top: Path) -> Iterator[str]:
     for folder, folders, files in os.walk(top):
         folders[:] = set(folders) - SKIPPED_FOLDERS
         yield from (Path(folder, name).as_posix() for name in files)
-
-
-def _hashes_by_git_if_possible(top: Path, env: Mapping[str, str]) -> dict[str, str] | None:
-    with suppress(UsageError):  # Git is missing, or refuses this repository.
-        return _hashes_by_git(top, env) if (top / ".git").exists() else None
-    return None
 
 
 def _hashes_by_git(top: Path, env: Mapping[str, str]) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """A run as a folder of plain files: what `--out` writes, and `--baseline` and `merge` read."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -201,9 +201,7 @@ def read(folder: Path) -> StoredRun:
             "upgrade liftcheck",
         )
     run = _decode(content, _RunFile, place)
-    trials: Callable[[_ExportedComparison], Iterator[Trial]] = partial(
-        _trials, folder / TRIALS_FILE
-    )
+    trials = partial(_trials, folder / TRIALS_FILE)
     records = [ComparisonRecord(e.result, e.spec, partial(trials, e)) for e in run.comparisons]
     return StoredRun(records, run.judgements, run.shard)
 

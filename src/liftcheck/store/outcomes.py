@@ -120,22 +120,15 @@ def unpack(connection: sqlite3.Connection, body: bytes) -> Outcome:
 
 
 def _swap_contents(outcome: Outcome, swap: Callable[[bytes], bytes]) -> Outcome:
-    if not isinstance(outcome, Transcript) or outcome.files is None:
-        return outcome
-
-    if not (outcome.files.present or outcome.files.originals):
+    files = outcome.files if isinstance(outcome, Transcript) else None
+    if files is None or not (files.present or files.originals):
         return outcome
 
     def swapped(files: tuple[File, ...]) -> tuple[File, ...]:
         return tuple(replace(file, content=swap(file.content)) for file in files)
 
-    files = replace(
-        outcome.files,
-        created=swapped(outcome.files.created),
-        changed=swapped(outcome.files.changed),
-        untouched=swapped(outcome.files.untouched),
-        originals=swapped(outcome.files.originals),
-    )
+    groups = ("created", "changed", "untouched", "originals")
+    files = replace(files, **{group: swapped(getattr(files, group)) for group in groups})
     if files.layout and files.layout.git_objects:
         layout = replace(files.layout, git_objects=swapped(files.layout.git_objects))
         files = replace(files, layout=layout)

@@ -16,6 +16,7 @@ from liftcheck.store.uses import Uses
 _encode = msgspec.msgpack.Encoder().encode
 _grade: Callable[[bytes], Grade | None] = msgspec.msgpack.Decoder(Grade | None).decode
 _result = msgspec.msgpack.Decoder(Comparison).decode
+_spec = msgspec.msgpack.Decoder(ComparisonSpec).decode
 _EARLIER_SHOWN = 50
 _TRIALS_A_READ = 200
 
@@ -32,23 +33,15 @@ class Runs:
 
     def add_trials(self, comparison: str, trials: Iterable[tuple[int, Trial]]) -> None:
         """Adds graded trials, each with its place in the plan. Their outcomes are saved already."""
+        rows = (
+            (comparison, position, t.case, t.arm, t.sample, t.reused, _encode(t.grade), *t.origin)
+            for position, t in trials
+        )
         with self._database.transaction() as connection:
             connection.executemany(
                 "INSERT INTO trials SELECT ?, ?, ?, ?, ?, id, ?, ? FROM outcomes "
                 "WHERE key = ? AND made = ?",
-                (
-                    (
-                        comparison,
-                        position,
-                        t.case,
-                        t.arm,
-                        t.sample,
-                        t.reused,
-                        _encode(t.grade),
-                        *t.origin,
-                    )
-                    for position, t in trials
-                ),
+                rows,
             )
 
     def drop_trials(self, comparison: str) -> None:
@@ -58,18 +51,11 @@ class Runs:
 
     def finish(self, result: Comparison, spec: ComparisonSpec) -> ComparisonRecord:
         """Saves a comparison's result, and returns its record."""
+        version = spec.suite_path, spec.cases_hash, spec.candidate.content_hash()
         with self._database.transaction() as connection:
             saved = connection.execute(
                 "INSERT INTO comparisons VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-                (
-                    result.id,
-                    result.id.partition(".")[0],
-                    spec.suite_path,
-                    spec.cases_hash,
-                    spec.candidate.content_hash(),
-                    _encode(result),
-                    _encode(spec),
-                ),
+                (result.id, result.id.partition(".")[0], *version, _encode(result), _encode(spec)),
             )
         return self._record(saved.lastrowid or 0, result, spec)
 
@@ -92,12 +78,7 @@ class Runs:
                 "ORDER BY number",
                 (wanted,),
             )
-            return [
-                self._record(
-                    number, _result(result), msgspec.msgpack.decode(spec, type=ComparisonSpec)
-                )
-                for number, result, spec in rows
-            ]
+            return [self._record(n, _result(result), _spec(spec)) for n, result, spec in rows]
 
     def results(self, limit: int = -1, suite_path: str | None = None) -> list[Comparison]:
         """The results of the stored comparisons, the newest first."""
@@ -167,10 +148,10 @@ class Runs:
         # In pages, so that no connection stays open while the reader takes its time.
         after = -1
         while page := self._page(comparison, after):
-            after = page[-1][0]
-            yield from (trial for _, trial in page)
+            after = max(page)
+            yield from page.values()
 
-    def _page(self, comparison: str, after: int) -> list[tuple[int, Trial]]:
+    def _page(self, comparison: str, after: int) -> dict[int, Trial]:
         with self._database.connected() as db:
             rows = db.execute(
                 "SELECT position, case_id, arm, sample, key, body, grade, reused, made, run "
@@ -178,22 +159,12 @@ class Runs:
                 "WHERE comparison = ? AND position > ? ORDER BY position LIMIT ?",
                 (comparison, after, _TRIALS_A_READ),
             )
-            return [
-                (
-                    position,
-                    Trial(
-                        case,
-                        arm,
-                        sample,
-                        key,
-                        unpack(db, body),
-                        _grade(grade),
-                        bool(reused),
-                        *origin,
-                    ),
+            return {
+                position: Trial(
+                    case, arm, sample, key, unpack(db, body), _grade(grade), bool(reused), *origin
                 )
                 for position, case, arm, sample, key, body, grade, reused, *origin in rows
-            ]
+            }
 
 
 class Tries:

@@ -67,13 +67,9 @@ def is_full(folder: str) -> bool:
 def write(files: Iterable[File], folder: Path) -> None:
     top = folder.resolve()
     for file in files:
-        path = (top / file.path).resolve()
-        if not path.is_relative_to(top):
-            raise PermissionError(f"{file.path} leads out of the trial's folder")
+        path = inside(top, file.path)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(file.content)
-        if file.executable:
-            path.chmod(0o755)
+        _write_at(path, file)
 
 
 def inside(folder: Path, name: str) -> Path:
@@ -104,7 +100,10 @@ def cleared(folder: Path, name: str) -> Path:
 
 def put(file: File, folder: Path) -> None:
     """Writes the file in place of whatever is there, and never through a link."""
-    path = cleared(folder, file.path)
+    _write_at(cleared(folder, file.path), file)
+
+
+def _write_at(path: Path, file: File) -> None:
     path.write_bytes(file.content)
     if file.executable:
         path.chmod(0o755)

@@ -1,7 +1,6 @@
 """Where a scaffold runs, and what it leaves in a trial's folder that leads back there."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from liftcheck.model.agent import Isolation
@@ -44,7 +43,3 @@ def redirect(folder: Path, names: list[str], base: str, copy: str) -> None:
             # It may be a hard link to one of the user's files.
             folders.cleared(folder, name).write_bytes(content)
             path.chmod(mode)
-
-
-def broken_links(folder: Path, names: list[str]) -> Iterator[str]:
-    return (name for name in names if not (folder / name).exists())

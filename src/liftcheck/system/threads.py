@@ -61,13 +61,10 @@ class Threads:
 
 def complete(work: Coroutine[Any, Any, T]) -> T:
     """Runs a coroutine to its end from ordinary code, in a notebook too."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        return _on_another_thread(work)
-    return asyncio.run(work)
+    running = None
+    with suppress(RuntimeError):
+        running = asyncio.get_running_loop()
+    return _on_another_thread(work) if running else asyncio.run(work)
 
 
 def _on_another_thread(work: Coroutine[Any, Any, T]) -> T:

@@ -122,8 +122,8 @@ class Variables:
 
     def agreed(self) -> frozenset[str]:
         """The passed variables, less the exported secrets that only the settings ask for."""
-        unasked = (n for n, v in self.exported.items() if n not in self.typed and is_secret(n, v))
-        return self.passed.difference(unasked)
+        secrets = (name for name, v in self.exported.items() if v and is_secret(name, v))
+        return self.typed | self.passed.difference(secrets)
 
     def routes(self) -> dict[str, str]:
         """The proxies and certificates that only `.env` names, and that no flag has passed."""

@@ -124,9 +124,8 @@ class Workspace:
     @property
     def added_folder(self) -> Path:
         """The folder that holds the case's `added_files`."""
-        return Path(
-            self._made.get("added") or self._make("added", self.task.agent_input.added_files)
-        )
+        files = self.task.agent_input.added_files
+        return Path(self._made.get("added") or self._make("added", files))
 
     async def prepare(self) -> TrialError | None:
         scaffold, subject = self.task.agent_input.scaffold, self.task.subject
@@ -267,9 +266,8 @@ class Workspace:
         files = snapshot.compare(before, after, self.placed, folder, origin)
         if origin is None:
             return files
-        return replace(
-            files, diff=snapshot.unified(files, before, after, origin, self.isolation.env)
-        )
+        diff = snapshot.unified(files, before, after, origin, self.isolation.env)
+        return replace(files, diff=diff)
 
     async def finish(self) -> Files:
         """Reads the files as the trial ends. A checkout's copy is left for the test to run in."""
@@ -403,7 +401,7 @@ class Workspace:
         stubs = scaffolds.naming(base, self._before)
         if stubs and place:
             scaffolds.redirect(self.folder, stubs, place, self._make("scaffold", files))
-            if link := next(scaffolds.broken_links(self.folder, stubs), None):
+            if link := next((stub for stub in stubs if not (self.folder / stub).exists()), None):
                 cause = f"{name} left the link {link}, which a trial cannot follow; copy the file"
                 return TrialError("scaffold", cause)
             self._before = await asyncio.to_thread(take)

@@ -65,9 +65,7 @@ def confined(
         places.setdefault(path, "hidden")
     tools = _show_toolchains(places, isolation, folder, env, readable)
     places.update(dict.fromkeys(real([*_SYSTEM, *readable]), "readable"))
-    places.update(
-        dict.fromkeys((Path(os.path.realpath(p)) for p in (folder, *writable)), "writable")
-    )
+    places.update({Path(os.path.realpath(path)): "writable" for path in (folder, *writable)})
     named = (*tools, *map(Path, (*_SYSTEM, *readable, *writable)))
     return Policy(folder, places, named, isolation.network)
 
