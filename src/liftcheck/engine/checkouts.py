@@ -242,7 +242,8 @@ class Checkouts:
         elif done.code:
             ended = f"exited with code {done.code}"
             hint = (
-                "it runs in a fresh copy of the commit, without the suite or your installed files"
+                "it runs in a fresh copy of the commit, without the suite or your installed files, "
+                "and cannot change your active Python environment"
             )
         else:
             return
