@@ -2,7 +2,8 @@ import json
 
 import pytest
 from support.model_server import Call, Say
-from support.tools import CLOSE, SEARCH, answers, run_with_tools, tool
+from support.simple import warning
+from support.tools import CLOSE, SEARCH, answers, in_turn, run_with_tools, tool
 
 import liftcheck
 
@@ -208,3 +209,16 @@ def test_a_shell_that_is_not_there_and_a_mock_that_is_meant_to_be_live_are_point
 
     assert "live: [close_thread]" in live.hint
     assert shell.message == 'case "one" checks calls to "shell", but simulates no shell'
+
+
+def test_a_misspelt_tool_and_one_with_no_mock_are_named(project, model_server):
+    project.write("tools.json", {"tools": [CLOSE, SEARCH]})
+    case = {"id": "one", "prompt": "Go.", "calls": ["serch"]}
+    project.write("evals/cases.json", {"tools": {"file": "tools.json"}, "cases": [case]})
+    model_server.script = in_turn(("search", {}))
+
+    hints = [problem.hint for problem in liftcheck.check(project.root).problems]
+    result = run_with_tools(project, model_server).to_dict()
+
+    assert 'did you mean "search"?' in hints
+    assert "no mock fitted a call to search" in warning(result, "unexpected-calls")

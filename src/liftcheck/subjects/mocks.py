@@ -80,7 +80,7 @@ def _case_problems(case: Case, tools: list[Tool]) -> Iterator[Problem]:
                 message = f'case "{case.id}" checks calls to "shell", but simulates no shell'
                 hint = "add shell: true; a coding agent's real shell is called Bash"
                 yield check.place.warning("unknown-tool", message, hint)
-            elif near := closest(name, [tool.name for tool in tools], slips=len(name) // 6):
+            elif near := closest(name, [tool.name for tool in tools], slips=(len(name) + 1) // 6):
                 message = f'case "{case.id}" checks calls to "{name}", but there is no such tool'
                 yield check.place.warning("unknown-tool", message, f'did you mean "{near}"?')
 

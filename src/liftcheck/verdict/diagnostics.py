@@ -65,6 +65,7 @@ class TrialDiagnostics:
         self.not_loaded: set[str] = set()
         self.denied_tools: set[str] = set()
         self.unexpected_calls: set[str] = set()
+        self.unmocked_tools: set[str] = set()
         # By arm, the trials that earned a score with no word, no call and no file.
         self.scored_silent: Counter[str] = Counter()
         self.graded: Counter[str] = Counter()
@@ -118,6 +119,7 @@ class TrialDiagnostics:
                 self.denied_tools.add(call.name)
             if call.unexpected:
                 self.unexpected_calls.add(trial.case)
+                self.unmocked_tools.add(call.name)
         for check in trial.grade.checks if trial.grade else ():
             if check.status == "unknown":
                 self.unscored_checks[check.reason].add(trial.case)

@@ -161,8 +161,9 @@ def _trials(context: Context) -> Warnings:
     if cases_met := sorted(seen.unexpected_calls):
         yield (
             "unexpected-calls",
-            f"In {case_ids(cases_met, _NAMED)}, a call fitted no mock or shell pattern, so the "
-            "agent got an error. Find it with `liftcheck report`, and add a mock.",
+            f"In {case_ids(cases_met, _NAMED)}, no mock fitted a call to "
+            f"{names(sorted(seen.unmocked_tools), _NAMED)}, so the agent got an error. Add one; "
+            "`liftcheck report --open` shows the arguments.",
         )
     if seen.fired and not seen.fired[True] and not context.result.arms.candidate.triggers:
         instead = [name for name, _ in seen.fired_instead.most_common()]
