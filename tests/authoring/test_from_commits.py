@@ -270,6 +270,8 @@ def test_what_cannot_work_gets_a_clear_message_and_leaves_no_suite(app, tmp_path
     feature(app, "word")
     assert "--test 'make test'" in refusal(from_commits=True)
     assert "code 7: no such package" in refusal(**SHELL, setup="echo no such package; exit 7")
+    noisy = refusal(**SHELL, setup="seq 30; echo ERROR: no wheel; seq 30; exit 1")
+    assert "\nERROR: no wheel" in noisy and noisy.count("\n") < 10
     assert 'no command "no-runner"' in refusal(from_commits=True, test="no-runner")
     assert "the agent wrote nothing" in refusal(**SHELL, cmd="false")
     assert "add --from-commits" in refusal(test="true")

@@ -57,6 +57,11 @@ _DEFAULT_TASKS = 20
 _USUAL_PROMPT = 8_000
 _FAILURES_IN_A_ROW = 5
 _WORDS_IN_AN_ID = 3
+_LINES_OF_OUTPUT = 4
+# pip's own "error:" only says that a subprocess failed.
+_NAMES_AN_ERROR = re.compile(
+    r"\s*(ERROR\b|FAILED |E  |[\w.]+Error\b|npm error |error(?!: subproc))"
+)
 _INTRODUCTION = """\
 # Each task is a past commit: the agent starts from its parent, and the commit's tests judge the
 # work. Read the requests, and mend or delete any that asks for less than its tests check.
@@ -135,8 +140,8 @@ class FromCommits:
             except UnfitError as unfit:
                 self._drop(commit.hash, unfit)
                 self._failures += [unfit] if unfit.reason in MENDABLE else []
-                last_line = one_line(unfit.detail.rpartition("\n")[2], 100)
-                self._say(commit, f"dropped, as {unfit.reason}" + (last_line and f" ({last_line})"))
+                cause = one_line(_telling_lines(unfit.detail)[-1], 100)
+                self._say(commit, f"dropped, as {unfit.reason}" + (cause and f" ({cause})"))
             except UsageError as error:
                 if self._outcome.written or self._bill.charges:
                     self._stop(error.message)
@@ -180,7 +185,9 @@ class FromCommits:
         """Proves the task and writes it. Raises UnfitError if it is none."""
         commit, commands, writer = candidate
         if commands.setup:
-            self._runner.say_once(f"Setup, with your rights: {visible('; '.join(commands.setup))}")
+            self._runner.say_once(
+                f"Installing, outside the sandbox: {visible('; '.join(commands.setup))}"
+            )
         case = self._case(commit, commands)
         if self._result.dry_run:
             self._say(commit, f"would run {visible(commands.test[-1])}")
@@ -332,7 +339,8 @@ class FromCommits:
         hint = "only a commit that changes code, and tests in files of their own, can be a task"
         if self._failures:
             last = self._failures[-1]
-            table += f"\nIn the last one, {visible(last.detail)}"
+            lines = dict.fromkeys([last.detail.partition("\n")[0], *_telling_lines(last.detail)])
+            table += "\nIn the last one, " + "\n".join(one_line(line, 240) for line in lines)
             hint = "give commands that work in a fresh clone, with --setup and --test"
         elif self._history.is_shallow:
             hint = f"this is a shallow clone, so {_UNSHALLOW}"
@@ -341,6 +349,12 @@ class FromCommits:
         elif SAYS_TOO_LITTLE in reasons:
             hint = "add --agent, and a model writes the requests"
         return UsageError(f"no task could be made. {table}", hint)
+
+
+def _telling_lines(output: str) -> list[str]:
+    """Picks the last few lines that name an error, or else simply the last few."""
+    lines = output.split("\n")
+    return (list(filter(_NAMES_AN_ERROR.match, lines)) or lines)[-_LINES_OF_OUTPUT:]
 
 
 def _for_coding(runner: Runner, overrides: Mapping[str, Any]) -> tuple[Runner, Mapping[str, Any]]:
