@@ -229,3 +229,19 @@ def test_two_suites_of_one_name_are_told_apart_wherever_they_are_listed(project)
     for arguments in (("run", "--cmd", "cat", "--runs", 1), ("runs",), ("review", "--tally")):
         said = project.liftcheck(*arguments).text
         assert all(f"twin (skills/{folder}/evals/cases.json)" in said for folder in "ab")
+
+
+def test_a_trial_with_no_price_does_not_hide_what_the_others_cost(project):
+    project.skill(cases(3))
+    project.write(
+        "bot.py",
+        """
+        def reply(request):
+            priced = {"reply": "good", "usage": {"cost_usd": 0.25}}
+            return "good" if "3" in request.prompt else priced
+        """,
+    )
+
+    done = project.liftcheck("run", "--agent", "python:bot:reply", "--runs", 1)
+
+    assert "cost over $1.00." in done.text

@@ -5,6 +5,7 @@ import dataclasses
 import time
 from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
 from functools import partial
+from math import fsum
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -254,6 +255,7 @@ async def _run(runner: Runner, name: str, planned: PlannedComparison) -> _Finish
 def _saved(runner: Runner, finished: _Finished) -> ComparisonRecord:
     """Stores the result. Of comparisons that share a trial, the first to be saved pays for it."""
     counts, conclusion, notices, span = finished
+    priced_usd = fsum(charge.usd or 0 for charge in counts.bill.charges if not charge.billed)
     calls, usd, judge_usd = counts.bill.settle()
     result = counts.summary.comparison(
         counts.name,
@@ -269,7 +271,7 @@ def _saved(runner: Runner, finished: _Finished) -> ComparisonRecord:
     # What keeps the run from a verdict, such as contamination, holds for each judge too.
     is_withheld = conclusion.verdict and not result.verdict
     result = replace(result, judges=None if is_withheld else counts.panel.result())
-    spec = replace(counts.spec, missing_grants=counts.denials.missing_grants)
+    spec = replace(counts.spec, missing_grants=counts.denials.missing_grants, priced_usd=priced_usd)
     return runner.store.runs.finish(runner.masker.mask(result), runner.masker.conceal(spec))
 
 

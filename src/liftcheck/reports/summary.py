@@ -79,6 +79,8 @@ def _one(record: ComparisonRecord, passed_over: Sequence[Notice]) -> list[Paragr
     counted = ", ".join(f"{number:,} {standing}" for standing, number in standings.most_common())
     total = f"{count(len(result.cases), 'case')}{counted and ': '}{counted}."
     seconds, cost = wording.seconds(result.seconds), wording.money(result.cost_usd)
+    if result.cost_usd is None and record.spec.priced_usd:
+        cost = f"over {wording.money(record.spec.priced_usd)}"
     spent = f" {wording.calls(result)}, {seconds}, cost {cost}."
     return [
         Paragraph([*_verdict(record), *_trouble(record)]),
@@ -95,19 +97,24 @@ def _verdict(record: ComparisonRecord) -> list[Line]:
     sentences = []
     takes = wording.takes(result.usage)
     if result.usage.lead and result.usage.lead.high and takes not in result.headline:
-        level = "No clear change in cost: it" if result.usage.finding == "unclear" else "It"
-        sentences.append(f"{level} takes {takes}.")
+        doubt = ", which could be luck" if result.usage.finding == "unclear" else ""
+        is_level = result.usage.lead.low == result.usage.lead.high == 1
+        sentences.append(f"It takes {takes}{'' if is_level else doubt}.")
     if result.judges:
         sentences.append(wording.judges(result.judges))
     if result.advice and result.status == "complete" and not result.regressions:
         sentences.append(result.advice)
     arm = result.arms.candidate
-    sentences += [
-        f"{kind}: precision {wording.percent(matrix.precision)}, recall "
-        f'{wording.percent(matrix.recall)} for "{matrix.positive}".'
-        for kind, matrix in (("Triggers", arm.triggers), ("Labels", arm.labels))
-        if matrix
-    ]
+    if loads := arm.triggers:
+        sentences.append(
+            f"The skill was loaded for {wording.percent(loads.recall)} of the requests that need "
+            f"it, and {wording.percent(loads.precision)} of its loads were right."
+        )
+    if labels := arm.labels:
+        sentences.append(
+            f"Labels: precision {wording.percent(labels.precision)}, recall "
+            f'{wording.percent(labels.recall)} for "{labels.positive}".'
+        )
     rest = (Line(prose(text), "", 3, 0.5 + index) for index, text in enumerate(sentences))
     return [Line(prose(result.headline), f"bold {colour}", 4), *rest]
 
