@@ -90,8 +90,10 @@ class Access:
         """Sentences that say what the agent under test may use, for a run's first lines."""
         variables = self._variables
         if spec.name in CODING_AGENTS:
-            granted = ", ".join(spec.allow_tools) or "nothing"
-            yield f"Beyond its folder, {spec.name} is granted {granted}."
+            if granted := ", ".join(spec.allow_tools):
+                yield f"Beside reading and writing in its folder, {spec.name} is granted {granted}."
+            else:
+                yield f"{spec.name} may only read and write in a temporary folder."
         if spec.name in (*_HOSTED, "local"):
             return
         if variables.passed:

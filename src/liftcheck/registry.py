@@ -190,6 +190,9 @@ def formats() -> list[Any]:
 
 
 def _agent_hint(name: str) -> str:
+    for start, vendor in (("claude-", "anthropic"), ("gpt-", "openai"), ("gemini-", "gemini")):
+        if name.startswith(start) and any(map(str.isdigit, name)):
+            return f"that is a model, which follows its agent's name, as in {vendor}:{name}"
     if guess := did_you_mean(name, agent_names()):
         return guess
     known = ", ".join(agent_names())

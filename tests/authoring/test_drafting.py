@@ -212,7 +212,7 @@ def test_drafts_replace_an_untouched_template_in_each_skill_of_a_folder(project,
 
     result = init(project.root / "skills", good_drafter, cases=3)
 
-    assert problems(skill) == [] and result.next[0].command.startswith("liftcheck run skills ")
+    assert problems(skill) == [] and result.next[0].command.startswith("liftcheck audit skills ")
     assert "# Mine." in (edited / "evals/cases.yaml").read_text(encoding="utf-8")
     assert len(written(edited)) == 5 + len(written(skill))
 

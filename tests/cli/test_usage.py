@@ -53,6 +53,13 @@ def test_a_paid_agent_or_judge_is_never_picked_silently(project):
     assert "add --judge" in no_judge.text
 
 
+def test_a_models_name_in_place_of_the_agent_gets_the_right_spelling(project, run):
+    project.skill(cases(1))
+
+    with pytest.raises(liftcheck.UsageError, match="as in anthropic:claude-haiku-4-5"):
+        run(agent="claude-haiku-4-5")
+
+
 def test_an_invalid_suite_stops_the_run_before_any_call(project):
     project.skill("- id: a\n  prompt: Hi\n  must_kep: [x]\n")
     agent = Logged(project)

@@ -342,10 +342,11 @@ def _holds(path: str, sought: bytes) -> bool:
 
 def _notices(left_out: list[str], passing: list[str]) -> Iterator[Notice]:
     if left_out:
-        opening = (
-            "These files were left out of the trials, as they hold your text or are submodules"
+        yield Notice(
+            "left-out-of-repo",
+            f"A task starts without submodules or its commit's copy of your text: {names(left_out)}"
+            ". The text under test is added afterwards.",
         )
-        yield Notice("left-out-of-repo", f"{opening}: {names(left_out)}.")
     if passing:
         yield Notice(
             "never-fails",

@@ -94,7 +94,7 @@ def _comparison(record: ComparisonRecord) -> Iterator[RenderableType]:
         if rows:
             table = table_of(header, rows, left=len(header))
             yield Group(line(title, "bold"), table) if title else table
-    failed = "".join(f" The gate {gate} failed." for gate in gates.failed(result, record.spec))
+    failed = "".join(f" It fails --fail-on {gate}." for gate in gates.failed(result, record.spec))
     yield line(
         f"Run {result.id}: {wording.calls(result)}, {wording.seconds(result.seconds)}, cost "
         f"{wording.money(result.cost_usd)}.{failed}",

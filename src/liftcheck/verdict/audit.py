@@ -44,7 +44,7 @@ def action(result: Comparison, spec: ComparisonSpec) -> str:
     """Says what to do about the skill, in a sentence or two."""
     match finding(result):
         case "harms":
-            return "Remove it, or find the part that does the harm with `liftcheck ablate`."
+            return "Remove it, or have `ablate` find the part that does the harm."
         case "not-loaded" if result.loading and spec.candidate.subject:
             return f"{loading.diagnosis(result.loading, spec.candidate.subject)}."
         case "idle" if result.lift:

@@ -77,6 +77,8 @@ def after(
         ]
     if not any(suite.subject or suite.instructions for suite in suites):
         return [_step(run, "the pass rate; once a committed tool is edited, the verdict on that")]
+    if suites[1:] and all(s.subject and (s.subject / "SKILL.md").is_file() for s in suites):
+        return [_step(["audit", *run[1:]], "which skills to keep")]
     return [_step(run, "the verdict")]
 
 
