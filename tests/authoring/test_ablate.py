@@ -235,7 +235,7 @@ def test_against_a_ref_names_the_hunk_that_broke_a_case(project, ablate):
 def test_a_limit_claims_nothing_and_the_same_command_resumes(project, ablate):
     project.skill(CASES, body=BODY)
     forecast = ablate(dry_run=True)
-    assert forecast["baseline"] == "an empty text"
+    assert forecast["baseline"] == "the text with sections cut"
 
     cut = liftcheck.ablate(agent=parrot, max_trials=25, trim=True)
     rest = ablate()
