@@ -14,7 +14,7 @@ test: .venv/.dev .venv/.model $(PROGRAMS)/node_modules/.installed bytecode
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
 quick: .venv/.dev bytecode
-	$(BIN)/pytest --numprocesses auto --dist worksteal --warm-start -m 'not loopback_only' $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal -m 'not loopback_only' $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

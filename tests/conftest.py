@@ -22,12 +22,7 @@ _OUTSIDE_PROGRAM_FIXTURES = {"agent_env", "browser"}
 pytest_plugins = ["support.model_server"]
 
 
-def pytest_addoption(parser):
-    parser.addoption("--warm-start", action="store_true", help="fork the command line; see support")
-
-
 def pytest_configure(config):
-    Project.starts_warm = config.getoption("--warm-start")
     network.keep_only_loopback()
     for name in list(os.environ):
         if name.startswith(_PROVIDER_PREFIXES) or name.lower().endswith("_proxy"):

@@ -9,8 +9,6 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import warm_start
-
 LIFTCHECK = str(Path(sys.executable).with_name("liftcheck"))
 
 
@@ -32,8 +30,6 @@ class Finished:
 
 
 class Project:
-    starts_warm = False
-
     def __init__(self, root):
         self.root = root
         root.mkdir(parents=True)
@@ -89,14 +85,8 @@ class Project:
             **options,
         )
 
-    def liftcheck(self, *arguments, env=None, cwd=None, **options):
-        variables = {**os.environ, **(env or {})}
-        if self.starts_warm and not options and warm_start.is_possible(variables):
-            argv = [LIFTCHECK, *map(str, arguments)]
-            done = Finished(*warm_start.run(argv, variables, cwd or self.root))
-        else:
-            process = self.start(*arguments, env=env, cwd=cwd, **options)
-            out, err = process.communicate()
-            done = Finished(process.returncode, out, err)
-        assert "Traceback (most recent call last)" not in done.err, done.err
-        return done
+    def liftcheck(self, *arguments, **options):
+        process = self.start(*arguments, **options)
+        out, err = process.communicate()
+        assert "Traceback (most recent call last)" not in err, err
+        return Finished(process.returncode, out, err)
