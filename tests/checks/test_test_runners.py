@@ -52,6 +52,14 @@ def passing(results):
     return {name for name, result in results.items() if result["status"] == "pass"}
 
 
+def test_a_failure_opens_with_the_runners_command_and_the_failing_test(project):
+    works = {"wrong": {"calc.py": WRONG, "test_add.py": HIDDEN}}
+
+    reason = outcomes(project, works, test=["true", UNITTEST])["wrong"]["reason"]
+
+    assert reason.startswith(f"`{UNITTEST}` exited with code 1 (FAIL: test_add ")
+
+
 def test_only_right_work_passes_unittest(project):
     works = {
         "fixes": {"calc.py": FIXED},

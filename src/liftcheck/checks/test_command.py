@@ -59,7 +59,8 @@ class TestCommand(AwaitedRule, frozen=True):
         files = context.stored_files or Files()
         if incomplete := files.incomplete:
             return Finding("error", f"the test cannot run, as {incomplete}")
-        name = f"`{self.command.splitlines()[0]}`"
+        # Earlier lines mostly prepare for the last.
+        name = "`" + self.command.strip().rpartition("\n")[2] + "`"
         trial = _Trial(context.case, context.grading.isolation, context.grading.checkouts)
         try:
             finished, run = await self._run(trial, files)
@@ -74,6 +75,9 @@ class TestCommand(AwaitedRule, frozen=True):
         else:
             ended = f"exited with code {finished.code}{f', but {shortfall}' if shortfall else ''}"
         output = test_output.excerpt(finished.text)
+        # A summary has room for little more than the first line, and runners open with dots.
+        if finished.code and (failure := test_output.first_failing_line(output)):
+            ended += f" ({failure})"
         reason = f"{name} {ended}" + (output and f":\n{output}")
         return Finding("pass" if run.succeeded and not shortfall else "fail", reason)
 

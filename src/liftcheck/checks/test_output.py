@@ -101,6 +101,12 @@ def _by_word(summary: str) -> Counter[str]:
     return sum((Counter({word: int(n)}) for n, word in _COUNT.findall(summary)), Counter())
 
 
+def first_failing_line(output: str) -> str:
+    """Gives the first line that names a failure, less its decoration, or else nothing."""
+    lines = (line[:_LINE] for line in output.split("\n"))
+    return next(filter(_FAILURE.match, lines), "").strip(" _-:")
+
+
 def excerpt(output: str) -> str:
     """Keeps both ends of long output, and from between them each failure's name and message."""
     text = plain(output).strip()
