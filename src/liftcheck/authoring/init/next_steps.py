@@ -9,10 +9,10 @@ from typing import Any
 
 from liftcheck import registry
 from liftcheck.agents.coding.grants import SHELL, Grants
-from liftcheck.authoring.init.result import NextCommand
 from liftcheck.diagnostics import shown
 from liftcheck.engine.plan.commands import as_flags
 from liftcheck.engine.runner import Runner
+from liftcheck.model.authoring import SuggestedCommand
 from liftcheck.model.suite import Suite
 from liftcheck.options import Options
 
@@ -36,7 +36,7 @@ def with_judge(options: Options) -> Options:
 
 def after(
     runner: Runner, overrides: Mapping[str, Any], suites: Sequence[Suite], case_id: str | None
-) -> list[NextCommand]:
+) -> list[SuggestedCommand]:
     """The commands that follow `init`, given the suites as they now stand on the disk."""
     options = runner.options
     place = suites[0].root if len(suites) == 1 else runner.project.path
@@ -109,5 +109,5 @@ def _typed(flags: Mapping[str, Any]) -> list[str]:
     return [word for words in as_flags(flags) for word in words]
 
 
-def _step(words: list[str], purpose: str) -> NextCommand:
-    return NextCommand(shlex.join(["liftcheck", *words]), purpose)
+def _step(words: list[str], purpose: str) -> SuggestedCommand:
+    return SuggestedCommand(shlex.join(["liftcheck", *words]), purpose)

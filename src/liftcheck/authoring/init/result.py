@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from liftcheck.display.wording import count, money, names, one_line
 from liftcheck.model import gates
+from liftcheck.model.authoring import SuggestedCommand
 from liftcheck.model.result import SCHEMA, Range, plain
 
 _RULES_SHOWN = 30
@@ -51,11 +52,6 @@ class InitForecast(Struct, frozen=True):
     cost_usd: Range[float] | None
 
 
-class NextCommand(Struct, frozen=True):
-    command: str
-    purpose: str
-
-
 class InitResult(Struct, kw_only=True):
     """What `init` returns."""
 
@@ -68,7 +64,7 @@ class InitResult(Struct, kw_only=True):
     calls: InitCalls | None = None
     cost_usd: float | None = 0.0
     forecast: InitForecast | None = None
-    next: list[NextCommand] = []
+    next: list[SuggestedCommand] = []
 
     @property
     def exit_code(self) -> int:
