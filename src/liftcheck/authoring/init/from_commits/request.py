@@ -66,8 +66,8 @@ class RequestWriter:
     def __init__(self, history: History, commit: Commit) -> None:
         self._history, self._commit = history, commit
         patch = history.patch(commit, commit.code)
-        self._removed = _lines(patch, "-")
-        self.added = [line for line in _lines(patch, "+") if line not in self._removed]
+        removed = set(_lines(patch, "-"))
+        self.added = [line for line in _lines(patch, "+") if line not in removed]
         self._tests = "\n".join(_lines(history.patch(commit, commit.tests), "+"))
         lines = (line.rstrip() for line in _POINTERS.sub("", commit.message).split("\n"))
         self._message = re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
