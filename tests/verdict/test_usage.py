@@ -278,6 +278,7 @@ def test_improve_accepts_a_cheaper_edit_that_loses_no_case(project, edit, accept
 
 async def as_wordy_as_today(request):
     tokens = int(Path(os.environ["TOKENS_FILE"]).read_text())
+    tokens *= 5 if "Ponder" in (request.instructions or "") else 1
     return {"reply": "good", "usage": {"input_tokens": tokens, "output_tokens": 0}}
 
 
@@ -294,19 +295,13 @@ def test_an_agent_that_grew_dearer_since_the_stored_baseline_fails_no_gate(proje
     assert "stale-trials" in [warning["code"] for warning in result.to_dict()["warnings"]]
 
 
-async def wordier_with_the_edit(request):
-    tokens = int(Path(os.environ["TOKENS_FILE"]).read_text())
-    tokens *= 5 if "Ponder" in (request.instructions or "") else 1
-    return {"reply": "good", "usage": {"input_tokens": tokens, "output_tokens": 0}}
-
-
 def test_a_stored_baseline_of_a_dearer_agent_hides_no_dear_edit(project, monkeypatch):
     path = edited(project)
     monkeypatch.setenv("TOKENS_FILE", str(project.write("../tokens", "5000")))
-    liftcheck.run(path, agent=wordier_with_the_edit, against="HEAD")
+    liftcheck.run(path, agent=as_wordy_as_today, against="HEAD")
     project.write("../tokens", "1000")
     project.skill(body="Ponder.")
 
-    result = liftcheck.run(path, agent=wordier_with_the_edit, against="HEAD")
+    result = liftcheck.run(path, agent=as_wordy_as_today, against="HEAD")
 
     assert (result.exit_code, result.to_dict()["usage"]["tokens"]["ratio"]) == (1, 5)
