@@ -14,21 +14,8 @@ from msgspec import Struct, structs
 
 from liftcheck import limits
 from liftcheck.diagnostics import Place, Problem, SuiteError, not_utf8, shown
-from liftcheck.formats.nodes import Node, Scalar, TreeBuilder, pasted, quoted
+from liftcheck.formats.nodes import Node, Scalar, TreeBuilder, pasted
 from liftcheck.text import decode_strict, find_frontmatter, opens_frontmatter
-
-__all__ = [
-    "Markdown",
-    "Node",
-    "parse_data",
-    "parse_json",
-    "parse_markdown",
-    "parse_yaml",
-    "quoted",
-    "read_data",
-    "read_markdown",
-    "read_text",
-]
 
 # The closing quote is optional, so that a string left open is scanned once.
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]|[^\s,:\[\]{}"]++', re.DOTALL)

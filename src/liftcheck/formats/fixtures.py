@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from liftcheck import limits
 from liftcheck.diagnostics import Place, Problem, SuiteError, shown
-from liftcheck.formats.documents import quoted
 from liftcheck.formats.locate import is_skill_or_plugin
+from liftcheck.formats.nodes import quoted
 from liftcheck.model.content import File
 from liftcheck.text import decode_lossy
 

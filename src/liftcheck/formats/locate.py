@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from liftcheck.diagnostics import Place, Problem, shown
-from liftcheck.formats.documents import Node, read_data, read_text
+from liftcheck.formats.documents import read_data, read_text
+from liftcheck.formats.nodes import Node
 from liftcheck.formats.reader import Search
 from liftcheck.model.subject import INSTRUCTION_FILES
 from liftcheck.text import folded, frontmatter_fields

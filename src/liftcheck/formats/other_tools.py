@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 from liftcheck.formats import locate
-from liftcheck.formats.documents import Node, parse_data, read_text
+from liftcheck.formats.documents import parse_data, read_text
+from liftcheck.formats.nodes import Node
 
 # Spares the parsing of files that can be none of these.
 _MARKER = re.compile(

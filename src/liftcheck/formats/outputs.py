@@ -7,7 +7,8 @@ from statistics import fmean
 from liftcheck import limits
 from liftcheck.diagnostics import Problem, SuiteError, shown
 from liftcheck.display.wording import names
-from liftcheck.formats.documents import Node, parse_data, parse_json, quoted, read_data, read_text
+from liftcheck.formats.documents import parse_data, parse_json, read_data, read_text
+from liftcheck.formats.nodes import Node, quoted
 from liftcheck.formats.tables import TABLE_SUFFIXES, column_name, parse_table
 from liftcheck.formats.values import Log, Value, has_errors, id_text
 from liftcheck.model.record import RecordedScore

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 
 from liftcheck import limits
 from liftcheck.diagnostics import Place, Problem, SuiteError, shown
-from liftcheck.formats.documents import Node, quoted, read_text
-from liftcheck.formats.nodes import pasted
+from liftcheck.formats.documents import read_text
+from liftcheck.formats.nodes import Node, pasted, quoted
 from liftcheck.formats.values import Log, Value
 from liftcheck.options import ALTERNATIVES, DECLARED, IN_MEMORY, BadValueError
 from liftcheck.system.variables import DotEnv

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from liftcheck.diagnostics import Problem
 from liftcheck.formats import locate
-from liftcheck.formats.documents import Node, quoted, read_text
+from liftcheck.formats.documents import read_text
 from liftcheck.formats.fixtures import FIXTURE_FOLDERS
+from liftcheck.formats.nodes import Node, quoted
 
 _PATH = re.compile(r"[\w./\\-]{1,250}\.\w+")
 

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from liftcheck.diagnostics import Place, Problem, closest, did_you_mean
-from liftcheck.formats.documents import Node, parse_json, quoted
+from liftcheck.formats.documents import parse_json
+from liftcheck.formats.nodes import Node, quoted
 from liftcheck.options import SWITCHES, BadValueError, read_seconds
 
 T = TypeVar("T")

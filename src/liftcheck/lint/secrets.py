@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from liftcheck.diagnostics import Place, Problem, shown
-from liftcheck.formats.documents import quoted
+from liftcheck.formats.nodes import quoted
 from liftcheck.model.content import File
 from liftcheck.model.suite import Case, CaseInput, Suite
 from liftcheck.text import decode_lossy, encode_lossy

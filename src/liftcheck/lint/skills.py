@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from liftcheck.diagnostics import Place, Problem, closest, shown
 from liftcheck.formats import locate
-from liftcheck.formats.documents import Node, quoted, read_markdown
+from liftcheck.formats.documents import read_markdown
+from liftcheck.formats.nodes import Node, quoted
 from liftcheck.model.agent import AgentIdentity
 from liftcheck.subjects import Siblings
 

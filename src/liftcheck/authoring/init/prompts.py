@@ -10,7 +10,8 @@ from typing import Any
 from liftcheck.authoring.init.rules import TextRule
 from liftcheck.display.wording import count, one_line
 from liftcheck.engine.calls import RetryingAgent
-from liftcheck.formats.documents import Node, parse_json, parse_yaml
+from liftcheck.formats.documents import parse_json, parse_yaml
+from liftcheck.formats.nodes import Node
 from liftcheck.model.content import File, Json
 from liftcheck.model.subject import Arm
 from liftcheck.text import code_fences

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from liftcheck.diagnostics import Place, Problem, shown
 from liftcheck.formats import locate
-from liftcheck.formats.documents import Node, parse_data, read_data, read_text
+from liftcheck.formats.documents import parse_data, read_data, read_text
 from liftcheck.formats.evals_json.assertions import holds_assertions
 from liftcheck.formats.evals_json.cases import (
     LABELS,
@@ -22,6 +22,7 @@ from liftcheck.formats.evals_json.files import CaseFixtures
 from liftcheck.formats.evals_json.spelling import respelt
 from liftcheck.formats.evals_json.unused import Unused
 from liftcheck.formats.fixtures import Fixtures, fixture_folders
+from liftcheck.formats.nodes import Node
 from liftcheck.formats.reader import DATA_SUFFIXES, Claim, Search
 from liftcheck.formats.text_files import TextFiles
 from liftcheck.formats.values import Fields

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from liftcheck import checks
 from liftcheck.checks.calls import calls_the_subject
 from liftcheck.diagnostics import Problem
-from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.evals_json.unused import Unused
 from liftcheck.formats.fixtures import Staged
+from liftcheck.formats.nodes import Node, quoted
 from liftcheck.formats.values import Fields, Value
 from liftcheck.model.checks import Check, Focus, Rule
 from liftcheck.system import patterns

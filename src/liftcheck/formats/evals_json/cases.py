@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from liftcheck.checks import Judged, Triggers
 from liftcheck.diagnostics import Place, Problem, closest
 from liftcheck.formats import locate
-from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.evals_json.assertions import (
     USUAL_LISTS,
     AssertionReader,
@@ -18,6 +17,7 @@ from liftcheck.formats.evals_json.assertions import (
 from liftcheck.formats.evals_json.files import CaseFixtures, naming_files
 from liftcheck.formats.evals_json.unused import Unused
 from liftcheck.formats.fixtures import Staged
+from liftcheck.formats.nodes import Node, quoted
 from liftcheck.formats.text_files import TextFiles
 from liftcheck.formats.values import Fields, Value, claim_id, has_errors, id_text
 from liftcheck.matching import compact

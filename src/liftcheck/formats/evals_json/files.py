@@ -7,9 +7,9 @@ from msgspec import structs
 
 from liftcheck.diagnostics import Problem
 from liftcheck.display.wording import count
-from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.evals_json.unused import Unused
 from liftcheck.formats.fixtures import Fixtures, NamedFixture, Staged, fixture_folders, inner_path
+from liftcheck.formats.nodes import Node, quoted
 from liftcheck.formats.reader import children
 from liftcheck.formats.values import Fields, Value
 from liftcheck.model.content import File

@@ -4,9 +4,9 @@ import re
 
 from msgspec import structs
 
-from liftcheck.formats.documents import Node
 from liftcheck.formats.evals_json.assertions import holds_assertions, snake_case
 from liftcheck.formats.evals_json.cases import OUTCOME_KEYS
+from liftcheck.formats.nodes import Node
 
 # Any other key keeps its spelling, since it may be an id, and a message may have to name it.
 _READ = re.compile(

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from liftcheck.diagnostics import Place, Problem
-from liftcheck.formats.documents import quoted
+from liftcheck.formats.nodes import quoted
 from liftcheck.formats.values import Fields
 
 # Keys that are written for people, and so could change no score.

@@ -9,7 +9,7 @@ from msgspec import structs
 from liftcheck import limits
 from liftcheck.diagnostics import Place, Problem, closest, shown
 from liftcheck.formats import locate
-from liftcheck.formats.documents import Node, quoted, read_text
+from liftcheck.formats.documents import read_text
 from liftcheck.formats.evals_json import read_trigger_cases
 from liftcheck.formats.fixtures import fixture_folders
 from liftcheck.formats.native import answers, header
@@ -24,6 +24,7 @@ from liftcheck.formats.native.layout import (
     read_document,
 )
 from liftcheck.formats.native.sheet import likely_columns
+from liftcheck.formats.nodes import Node, quoted
 from liftcheck.formats.reader import Claim, Search
 from liftcheck.formats.values import Fields, Log, Value, claim_id
 from liftcheck.model.suite import Case, Loaded, Suite

@@ -7,7 +7,8 @@ from msgspec import structs
 
 from liftcheck.checks import Label
 from liftcheck.diagnostics import closest
-from liftcheck.formats.documents import quoted, read_data
+from liftcheck.formats.documents import read_data
+from liftcheck.formats.nodes import quoted
 from liftcheck.formats.values import Fields, Log, Value
 from liftcheck.model.checks import Check
 from liftcheck.model.suite import Case

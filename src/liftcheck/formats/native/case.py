@@ -8,10 +8,10 @@ from msgspec import Struct, structs
 from liftcheck import checks as rules
 from liftcheck import limits
 from liftcheck.diagnostics import Place
-from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.fixtures import Staged
 from liftcheck.formats.native import checks, coding, conversation, tools
 from liftcheck.formats.native.files import SuiteFiles
+from liftcheck.formats.nodes import Node, quoted
 from liftcheck.formats.values import Log, Value
 from liftcheck.model.checks import Check
 from liftcheck.model.suite import (

@@ -10,8 +10,8 @@ from liftcheck import checks as rules
 from liftcheck import matching
 from liftcheck.checks.calls import calls_the_subject
 from liftcheck.diagnostics import closest
-from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.native.files import SuiteFiles
+from liftcheck.formats.nodes import Node, quoted
 from liftcheck.formats.values import Fields, Value, every
 from liftcheck.model.checks import Check, Focus, Rule
 from liftcheck.model.content import Json

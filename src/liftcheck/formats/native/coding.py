@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from liftcheck.checks import TestCommand
 from liftcheck.diagnostics import Place
 from liftcheck.formats import locate
-from liftcheck.formats.documents import quoted
 from liftcheck.formats.native.files import SuiteFiles
+from liftcheck.formats.nodes import quoted
 from liftcheck.formats.values import Log, Value
 from liftcheck.model.checks import Check
 from liftcheck.model.suite import Repo, Setup

@@ -4,8 +4,8 @@ from msgspec import structs
 
 from liftcheck import matching
 from liftcheck.formats.claude_session import read_session
-from liftcheck.formats.documents import quoted
 from liftcheck.formats.native.files import SuiteFiles
+from liftcheck.formats.nodes import quoted
 from liftcheck.formats.values import Fields, InvalidError, Value
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import Message, ToolCall

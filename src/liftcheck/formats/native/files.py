@@ -8,8 +8,9 @@ from pathlib import Path, PurePosixPath
 from msgspec import structs
 
 from liftcheck.diagnostics import not_utf8, shown
-from liftcheck.formats.documents import quoted, read_data, read_text
+from liftcheck.formats.documents import read_data, read_text
 from liftcheck.formats.fixtures import Fixtures, NamedFixture, Staged, inner_path
+from liftcheck.formats.nodes import quoted
 from liftcheck.formats.scaffolds import ScaffoldReader
 from liftcheck.formats.text_files import TextFiles
 from liftcheck.formats.values import InvalidError, Value, every

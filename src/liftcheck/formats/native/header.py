@@ -11,7 +11,8 @@ from msgspec import structs
 
 from liftcheck.diagnostics import Place, shown
 from liftcheck.formats import locate
-from liftcheck.formats.documents import quoted, read_text
+from liftcheck.formats.documents import read_text
+from liftcheck.formats.nodes import quoted
 from liftcheck.formats.values import Fields, Log, Value
 from liftcheck.model.suite import ReviewQuestion, Scoring, Source
 

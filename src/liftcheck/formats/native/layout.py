@@ -8,11 +8,12 @@ from msgspec import Struct, structs
 from liftcheck import limits
 from liftcheck.diagnostics import Problem
 from liftcheck.formats import locate, other_tools
-from liftcheck.formats.documents import Node, read_data, read_text
+from liftcheck.formats.documents import read_data, read_text
 from liftcheck.formats.evals_json.assertions import snake_case
 from liftcheck.formats.evals_json.spelling import is_graded_key
 from liftcheck.formats.fixtures import FIXTURE_FOLDERS
 from liftcheck.formats.native.sheet import likely_columns, read_sheet
+from liftcheck.formats.nodes import Node
 from liftcheck.formats.reader import DATA_SUFFIXES, Search, children
 from liftcheck.formats.tables import TABLE_SUFFIXES
 

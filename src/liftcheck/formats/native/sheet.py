@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 
 from liftcheck.diagnostics import Place, Problem, shown
-from liftcheck.formats.documents import Node, parse_yaml, read_text
+from liftcheck.formats.documents import parse_yaml, read_text
+from liftcheck.formats.nodes import Node
 from liftcheck.formats.tables import Row, column_name, parse_table
 
 _TEXTS = ("id", "prompt", "input", "reference", "context", "system", "source", "equals", "label")

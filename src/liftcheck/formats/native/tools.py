@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from liftcheck.diagnostics import Place, Problem, closest
-from liftcheck.formats.documents import Node, quoted
 from liftcheck.formats.native.checks import matchers, regex
+from liftcheck.formats.nodes import Node, quoted
 from liftcheck.formats.values import Fields, Value, every
 from liftcheck.model.content import Json
 from liftcheck.model.subject import Mock, MockReply, ShellRule

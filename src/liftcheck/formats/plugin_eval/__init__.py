@@ -8,8 +8,8 @@ from msgspec import structs
 
 from liftcheck.diagnostics import Place, Problem, shown
 from liftcheck.formats import locate
-from liftcheck.formats.documents import quoted
 from liftcheck.formats.fixtures import Fixtures
+from liftcheck.formats.nodes import quoted
 from liftcheck.formats.plugin_eval import folders
 from liftcheck.formats.plugin_eval.case import CaseFolder, read_case
 from liftcheck.formats.plugin_eval.case_files import CaseFiles

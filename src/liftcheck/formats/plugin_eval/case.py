@@ -9,7 +9,8 @@ from msgspec import Struct, structs
 from liftcheck.diagnostics import Place, Problem, closest, shown
 from liftcheck.formats import locate
 from liftcheck.formats.claude_session import read_session
-from liftcheck.formats.documents import Node, quoted, read_data, read_markdown
+from liftcheck.formats.documents import read_data, read_markdown
+from liftcheck.formats.nodes import Node, quoted
 from liftcheck.formats.plugin_eval.case_files import CaseFiles
 from liftcheck.formats.plugin_eval.folders import CASE_FILES, require_inside
 from liftcheck.formats.plugin_eval.graders import read_checks

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from liftcheck.diagnostics import Place, Problem, shown
 from liftcheck.formats import locate
-from liftcheck.formats.documents import quoted, read_text
+from liftcheck.formats.documents import read_text
 from liftcheck.formats.fixtures import Fixtures
+from liftcheck.formats.nodes import quoted
 from liftcheck.formats.plugin_eval.folders import CASE_FILES
 from liftcheck.formats.scaffolds import ScaffoldReader
 from liftcheck.formats.values import Fields

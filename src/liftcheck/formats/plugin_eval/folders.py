@@ -7,8 +7,9 @@ from pathlib import Path
 from liftcheck import limits
 from liftcheck.diagnostics import Place, Problem, shown
 from liftcheck.formats import locate
-from liftcheck.formats.documents import quoted, read_text
+from liftcheck.formats.documents import read_text
 from liftcheck.formats.fixtures import FIXTURE_FOLDERS
+from liftcheck.formats.nodes import quoted
 from liftcheck.formats.reader import Search
 
 CASE_FILES = ("prompt.md", "case.yaml")

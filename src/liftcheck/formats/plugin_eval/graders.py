@@ -10,7 +10,8 @@ from liftcheck.checks import CallOrder, CallPattern, Calls, FileExists, Judged, 
 from liftcheck.checks.calls import calls_the_subject
 from liftcheck.diagnostics import Place, Problem, did_you_mean, shown
 from liftcheck.formats import locate
-from liftcheck.formats.documents import Node, quoted, read_markdown
+from liftcheck.formats.documents import read_markdown
+from liftcheck.formats.nodes import Node, quoted
 from liftcheck.formats.plugin_eval.case_files import CaseFiles
 from liftcheck.formats.values import Fields, Value, has_errors
 from liftcheck.model.checks import Check, Focus, Rule

@@ -9,8 +9,9 @@ from msgspec import Struct, structs
 
 from liftcheck.diagnostics import Place, Problem, not_utf8, shown
 from liftcheck.formats import locate
-from liftcheck.formats.documents import Markdown, Node, quoted, read_data, read_markdown
+from liftcheck.formats.documents import Markdown, read_data, read_markdown
 from liftcheck.formats.fixtures import Fixtures
+from liftcheck.formats.nodes import Node, quoted
 from liftcheck.formats.plugin_eval.folders import require_inside
 from liftcheck.formats.values import Fields, Value, has_errors
 from liftcheck.model.content import File
