@@ -1,8 +1,11 @@
 """Agents, checks and formats by name: our own and installed ones, and which the options choose."""
 
+import os
+import sys
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -162,7 +165,7 @@ def runs_in_process(spec: AgentSpec) -> bool:
 def agent(spec: AgentSpec) -> "Agent":
     """Creates the agent. An installed package's is a Python agent under a name of its own."""
     if spec.name not in _AGENT_MODULES:
-        installed = _entry_points().get("agents", {})
+        installed = _installed("agents")
         if spec.name not in installed:
             raise UsageError(f'there is no agent "{spec.name}"', _agent_hint(spec.name))
         spec = replace(spec, name="python", function=_load(installed[spec.name]))
@@ -174,19 +177,19 @@ def agent(spec: AgentSpec) -> "Agent":
 
 def agent_names() -> list[str]:
     own = [name for name in _AGENT_MODULES if name not in ("cmd", "python", "acp")]
-    return [*own, *_entry_points().get("agents", {})]
+    return [*own, *_installed("agents")]
 
 
 def check_keys() -> frozenset[str]:
-    return frozenset(_entry_points().get("checks", {}))
+    return frozenset(_installed("checks"))
 
 
 def checks() -> dict[str, Callable[..., Any]]:
-    return {name: _load(point) for name, point in _entry_points().get("checks", {}).items()}
+    return {name: _load(point) for name, point in _installed("checks").items()}
 
 
 def formats() -> list[Any]:
-    return [_load(point) for point in _entry_points().get("formats", {}).values()]
+    return [_load(point) for point in _installed("formats").values()]
 
 
 def _agent_hint(name: str) -> str:
@@ -200,14 +203,27 @@ def _agent_hint(name: str) -> str:
 
 
 @cache
-def _entry_points() -> dict[str, dict[str, "EntryPoint"]]:
+def _installed(kind: str) -> dict[str, "EntryPoint"]:
+    """Finds the agents, checks or formats that other packages add."""
+    if not _may_have_plugins():
+        return {}
     from importlib.metadata import entry_points
 
-    every = entry_points()
-    return {
-        kind: {point.name: point for point in every.select(group=f"liftcheck.{kind}")}
-        for kind in ("agents", "checks", "formats")
-    }
+    return {point.name: point for point in entry_points(group=f"liftcheck.{kind}")}
+
+
+@cache
+def _may_have_plugins() -> bool:
+    """Looks quickly for any plugin, since importlib.metadata would slow down every start."""
+    homes = list(map(Path, sys.path))
+    finders = [finder for finder in sys.meta_path if hasattr(finder, "find_distributions")]
+    if len(finders) > 1 or any(home.is_file() for home in homes):
+        # Not every package is in a plain folder.
+        return True
+    declarations = (file for home in homes for file in home.glob("*/entry_points.txt"))
+    return any(
+        os.access(file, os.R_OK) and b"[liftcheck." in file.read_bytes() for file in declarations
+    )
 
 
 def _load(entry_point: "EntryPoint") -> Any:
