@@ -97,7 +97,7 @@ def _hashes_by_git(top: Path, env: Mapping[str, str]) -> dict[str, str]:
         elif (top / name / ".git").exists():
             hashes |= _hashes_by_git(top / name, env)
     skipped = [f"--exclude={name}/" for name in SKIPPED_FOLDERS]
-    changed = [*listed("--modified"), *listed("--others", "--exclude-standard", *skipped)]
+    changed = listed("--modified", "--others", "--exclude-standard", *skipped)
     for name in changed:
         hashes.pop(f"{prefix}/{name}", None)
         if name.endswith("/") and (top / name / ".git").is_dir():  # A clone, and no work tree.

@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from liftcheck.checks import Script
-from liftcheck.diagnostics import Place, UsageError
+from liftcheck.diagnostics import LiftcheckError, Place, UsageError
 from liftcheck.display.wording import names
 from liftcheck.model.checks import Check
 from liftcheck.model.content import File, digest
@@ -43,7 +43,7 @@ class Changes(Struct, frozen=True):
     why: str
 
 
-class _CannotTellError(Exception):
+class _CannotTellError(LiftcheckError):
     """Any case may be affected, for the reason given."""
 
 
@@ -59,17 +59,13 @@ async def changes(
     edited = every
     since = ref
     git = versions.git(top) if (top := repository_top(suite.root)) else None
-    _refuse_unclear(ref, git, suite)
+    _refuse_path(ref, git, suite)
     # What others changed on `ref` in the meantime is not this branch's to pay or to answer for.
     if git and (fork := git.fork_point(ref)):
         ref, since = fork, f"this branch left {ref}"
     unchanged = Changes((), (), f"neither the text nor a case has changed since {since}")
-    if (
-        suite_count > _FEW_SUITES
-        and git
-        and git.lookup(ref)
-        and _is_untouched(suite, ref, versions)
-    ):
+    is_one_of_many = suite_count > _FEW_SUITES
+    if is_one_of_many and git and git.lookup(ref) and _is_untouched(suite, ref, versions):
         return unchanged
     try:
         old, tree = _old(suite, ref, since, old_suite, versions)
@@ -77,8 +73,8 @@ async def changes(
         if old.scoring != suite.scoring:
             raise _CannotTellError("its scoring changed")
         touched, cause = await _touched_cases(suite, old, ref, versions)
-    except _CannotTellError as reason:
-        return Changes(every, edited, f"the whole suite, because {reason}")
+    except (_CannotTellError, NoOldVersion) as reason:
+        return Changes(every, edited, f"the whole suite, because {reason.message}")
     if not edited and not touched:
         return unchanged
     ruled = [c.id for c in suite.cases if c.id not in edited and c.id in touched]
@@ -95,17 +91,17 @@ async def changes(
     return Changes(cases, edited, f"{len(cases)} of {len(every)} cases: {why}")
 
 
-def _refuse_unclear(name: str, git: Git | None, suite: Suite) -> None:
+def _refuse_path(name: str, git: Git | None, suite: Suite) -> None:
     """Refuses a word after `--changed` that may have been meant as the path to run."""
-    folder = Path(name)
-    if not name or not os.path.isdir(folder):  # noqa: PTH112 (a ref may be too long for a path)
+    if not os.path.exists(os.path.expanduser(name)):  # noqa: PTH110, PTH111 (a ref may be too long)
         return
-    as_path = f"to run only the suites in it, put it first: `{name} --changed`"
+    hint = f"to run only the suites in it, put it first: `{name} --changed`"
     if git and git.lookup(name):
-        hint = f'write "{name}^0" for the ref, or "./{name}" for an old copy; {as_path}'
+        hint = f'write "{name}^0" for the ref; {hint}'
         raise UsageError(f'--changed "{name}" is both a folder and a git ref', hint)
-    if suite.path.resolve().is_relative_to(folder.resolve()):
-        raise UsageError(f'--changed "{name}" is the working tree, not an old version', as_path)
+    is_own = suite.path.resolve().is_relative_to(Path(name).resolve())
+    what = "the working tree" if is_own else "a path"
+    raise UsageError(f'--changed "{name}" is {what}, not a commit, branch or tag', hint)
 
 
 def _is_untouched(suite: Suite, ref: str, versions: Versions) -> bool:
@@ -130,19 +126,17 @@ def _old(
     old_suite: Callable[[Path], Suite | None],
     versions: Versions,
 ) -> tuple[Suite, Tree]:
+    """Reads the suite as it was at `ref`, and gives that version's files."""
     path = suite.path.resolve()
-    try:
-        tree = versions.old_tree(suite, ref, path)
-        if tree.commit and suite.subject and not suite.instructions:
-            with_subject = versions.subject_tree(suite, ref)
-            tree = with_subject if with_subject.working == tree.working else tree
-    except NoOldVersion as absent:
-        raise _CannotTellError(absent.message) from None
+    tree = versions.old_tree(suite, ref, path)
+    if suite.subject and not suite.instructions:
+        with_subject = versions.subject_tree(suite, ref)
+        tree = with_subject if with_subject.working == tree.working else tree
     tree.fetch(*map(tree.at, _likely_read(suite, tree.working)))
     if not tree.at(path).exists():
         raise _CannotTellError(f"it is new since {since}")
     old = old_suite(tree.at(path))
-    if tree.commit and (old is None or _scaffold_files(suite) - _scaffold_files(old)):
+    if old is None or _scaffold_files(suite) - _scaffold_files(old):
         # It reads files from further away.
         tree.fetch(tree.folder)
         old = old_suite(tree.at(path))
@@ -215,22 +209,15 @@ async def _touched_cases(
         return set(), ""
     if suite.tools and suite.tools.how == "url":
         raise _CannotTellError("a server at an address has no old version to compare with")
-    now = await versions.working(suite)
-    try:
-        before = await versions.at(suite, ref)
-    except NoOldVersion as absent:
-        raise _CannotTellError(absent.message) from None
+    now, before = await versions.working(suite), await versions.at(suite, ref)
     if before.content_hash() == now.content_hash():
         return set(), ""
     try:
         rules = _touched_rules(suite, before, now)
     except _CannotTellError:
-        then, plugin = before.subject, now.subject
-        if not (then and plugin and plugin.kind == "plugin" and before.toolset == now.toolset):
+        if not (affected := components.affected(suite, before, now)):
             raise
-        changed, ids = components.affected(suite, then, plugin) or ((), set())
-        if not changed:
-            raise
+        changed, ids = affected
         return ids, f"for the change to {_listed(sorted(changed))}"
     ids = {case.id for case in suite.cases if not rules.isdisjoint(case.rules)}
     return ids, f"for the changed rules {_listed(sorted(rules))}"

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from liftcheck.checks import Custom, Script, script_function
 from liftcheck.model.suite import Case, Suite
-from liftcheck.subjects.differences import TreeDiff, same_file
-from liftcheck.subjects.mentions import PROSE, Mentions
+from liftcheck.subjects.differences import TreeDiff
+from liftcheck.subjects.mentions import PROSE
 from liftcheck.subjects.repos import COMMIT_HASH
 from liftcheck.subjects.sources import named_files
 from liftcheck.subjects.tree import Tree, is_excluded
@@ -31,17 +31,17 @@ def affected_cases(suite: Suite, old: Tree, differences: TreeDiff) -> set[str]:
     if not commands:
         return set()
     written = {suite.path.resolve(), *(Path(case.place.file).resolve() for case in suite.cases)}
-    changed = {file for file in differences.files if _differs(file, old)} - written
-    index = differences.mentions
-    if not old.commit:
-        own = (file for path in suite.private for file in path.resolve().rglob("*"))
-        index = Mentions({*index.files, *own}, old.working)
-    root = suite.root.resolve()
+    root, index = suite.root.resolve(), differences.mentions
     starts = {command: _started_by(command, root) for command in chain(*commands.values())}
     runs = {command: index.reached(files, written) for command, files in starts.items()}
-    # A file that git ignores has no old version to be compared with.
-    named = {file.resolve() for files in starts.values() for file in files}
-    changed |= {file for file in named - index.files - written if _differs(file, old, fetch=True)}
+    # Git is silent on the files that it does not track, and calls all of a moved skill's new.
+    doubtful = {file.resolve() for file in chain(*starts.values())} - index.files
+    doubtful |= {f for f in differences.files if any(map(f.is_relative_to, old.moved or ()))}
+    changed = {
+        file
+        for file in (differences.files | doubtful) - written
+        if not _is_installed(file, old) and (file not in doubtful or _differs(file, old))
+    }
     code = {file for file in changed if file.suffix not in PROSE}
     unexplained = code.difference(*filter(None, runs.values()), _fixtures(suite, code))
     home = suite.path.resolve() if suite.path.is_dir() else suite.path.resolve().parent
@@ -82,16 +82,12 @@ def _commands(case: Case) -> Iterator[str]:
         yield ""
 
 
-def _differs(file: Path, old: Tree, *, fetch: bool = False) -> bool:
-    """Tells whether a file changed. To git, each file of a moved skill is new, and deleted."""
-    if _is_installed(file, old):
-        return False
+def _differs(file: Path, old: Tree) -> bool:
+    """Compares a file's content in the two versions. It may be named as it was before a move."""
     if old.moved and file.is_relative_to(old.moved[1]) and not file.is_relative_to(old.moved[0]):
         file = old.moved[0] / file.relative_to(old.moved[1])
-    if not fetch and not (old.moved and file.is_relative_to(old.moved[0])):
-        return True
-    old.fetch(old.at(file))
-    return not same_file(file, old.at(file))
+    old.fetch(before := old.at(file))
+    return not (file.is_file() and before.is_file() and file.read_bytes() == before.read_bytes())
 
 
 def _is_installed(file: Path, old: Tree) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from liftcheck.checks import CallOrder, Calls, Triggers
 from liftcheck.model.content import File
-from liftcheck.model.subject import Subject
+from liftcheck.model.subject import Arm, Subject
 from liftcheck.model.suite import Case, Suite
 from liftcheck.text import split_frontmatter
 
@@ -14,19 +14,21 @@ from liftcheck.text import split_frontmatter
 _ON_DEMAND = ("skills", "agents", "commands")
 
 
-def affected(suite: Suite, old: Subject, new: Subject) -> tuple[set[str], set[str]] | None:
+def affected(suite: Suite, old_arm: Arm, new_arm: Arm) -> tuple[set[str], set[str]] | None:
     """Finds the components that changed, and the ids of the cases that they can bear on.
 
     Returns None where the change may bear on any case.
     """
+    old, new = old_arm.subject, new_arm.subject
+    if not (old and new and new.kind == "plugin" and old_arm.toolset == new_arm.toolset):
+        return None
     before, after = ({file.path: file for file in subject.files} for subject in (old, new))
     changed = set()
     for path in before.keys() | after.keys():
         if before.get(path) != after.get(path):
             name = _component(path, new)
-            if not name or not _is_on_demand(path, new):
-                return None
-            if _listing(path, before.get(path)) != _listing(path, after.get(path)):
+            is_relisted = _listing(path, before.get(path)) != _listing(path, after.get(path))
+            if not name or not _is_on_demand(path, new) or is_relisted:
                 return None
             changed.add(name)
     if not changed:

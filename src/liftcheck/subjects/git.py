@@ -1,4 +1,4 @@
-"""What liftcheck asks of git. None of it writes to the working tree, the index or .git."""
+"""What liftcheck asks of git. Only `fetch` and `run` can write to the repository."""
 
 import os
 import subprocess
@@ -19,6 +19,7 @@ _SETTINGS = (
     "core.sparseCheckout=false",
     f"core.hooksPath={os.devnull}",
 )
+_VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1", "GIT_LFS_SKIP_SMUDGE": "1"}
 
 
 class NoOldVersion(UsageError):  # noqa: N818
@@ -40,11 +41,15 @@ def repository_top(path: Path) -> Path | None:
 
 
 class Git:
-    """Runs git in one folder, with a run's variables."""
+    """Runs git in one folder, with a run's variables.
+
+    It looks each ref up once, so that all suites of a command get the same commit.
+    """
 
     def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
         self.folder = folder
-        self._env = env
+        self._env = {name: value for name, value in env.items() if name not in _LOCATING}
+        self._answers: dict[tuple[str, ...], str | None] = {}
 
     def ignored(self) -> frozenset[Path]:
         """Lists the untracked files and folders here that git is told to ignore."""
@@ -57,11 +62,18 @@ class Git:
             return frozenset()
         return frozenset(self.folder / name for name in _names(listed)) - {self.folder}
 
+    def lookup(self, ref: str) -> str | None:
+        """Finds the hash of the commit that `ref` names."""
+        if ref.startswith("-") or "\0" in ref:
+            return None
+        return self._ask_once("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+
     def commit_of(self, ref: str) -> str:
-        # Refused here with git's own words if the repository cannot be read at all.
-        shallow = self.run("rev-parse", "--is-shallow-repository").strip() == b"true"
+        """Looks `ref` up, or raises a UsageError that says why there is no such commit."""
         if commit := self.lookup(ref):
             return commit
+        # Refused here with git's own words if the repository cannot be read at all.
+        shallow = self.run("rev-parse", "--is-shallow-repository").strip() == b"true"
         if not self.lookup("HEAD"):
             raise NoOldVersion(
                 f"this repository has no commit yet, so there is no {ref} to compare with",
@@ -82,12 +94,10 @@ class Git:
 
     def fork_point(self, ref: str) -> str | None:
         """Finds where HEAD left `ref`, if that has gone on since and the history reaches back."""
-        if not (commit := self.lookup(ref)):
+        commit = self.lookup(ref)
+        if commit is None or commit == self.lookup("HEAD"):
             return None
-        try:
-            shared = self.run("merge-base", commit, "HEAD").decode("ascii").strip()
-        except UsageError:
-            return None
+        shared = self._ask_once("merge-base", commit, "HEAD")
         return None if shared == commit else shared
 
     def entries(self, commit: str, names: Iterable[str] = (), *, deep: bool = True) -> list[Entry]:
@@ -136,21 +146,14 @@ class Git:
         return [*(line.split("\t", 2)[2] for line in _names(compared)), *_names(untracked)]
 
     def tracks_modes(self) -> bool:
-        return (
-            self.run("config", "--type=bool", "--default=true", "core.fileMode").strip() == b"true"
-        )
+        return self._ask_once("config", "--type=bool", "core.fileMode") != "false"
 
-    def lookup(self, ref: str) -> str | None:
-        if ref.startswith("-") or "\0" in ref:
-            return None
-        try:
-            printed = self.run("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
-        except UsageError:
-            return None
-        return printed.decode("ascii").strip()
+    def fetch(self, url: str, *refspecs: str, depth: int) -> None:
+        self._answers.clear()
+        self.run("fetch", "-q", f"--depth={depth}", "--", url, *refspecs)
 
     def run(self, *arguments: str, stdin: bytes = b"", **variables: str) -> bytes:
-        inherited = {name: value for name, value in self._env.items() if name not in _LOCATING}
+        """Returns what the command prints. Raises UsageError if it fails."""
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
         try:
             done = subprocess.run(
@@ -158,13 +161,7 @@ class Git:
                 cwd=self.folder,
                 input=stdin,
                 capture_output=True,
-                env={
-                    **inherited,
-                    "GIT_OPTIONAL_LOCKS": "0",
-                    "GIT_LITERAL_PATHSPECS": "1",
-                    "GIT_LFS_SKIP_SMUDGE": "1",
-                    **variables,
-                },
+                env=self._env | _VARIABLES | variables,
             )
         except FileNotFoundError:
             raise UsageError(
@@ -175,19 +172,13 @@ class Git:
             raise UsageError(f"git {arguments[0]} failed in {self.folder}: {cause}")
         return done.stdout
 
-
-class RememberingGit(Git):
-    """Asks each question about commits once, so that all suites of a command get one answer."""
-
-    def __init__(self, folder: Path, env: Mapping[str, str]) -> None:
-        super().__init__(folder, env)
-        self._answers: dict[tuple[str, ...], bytes] = {}
-
-    def run(self, *arguments: str, stdin: bytes = b"", **variables: str) -> bytes:
-        if arguments[0] not in ("rev-parse", "merge-base"):
-            return super().run(*arguments, stdin=stdin, **variables)
+    def _ask_once(self, *arguments: str) -> str | None:
+        """Returns the word that the command prints, or None if it fails."""
         if arguments not in self._answers:
-            self._answers[arguments] = super().run(*arguments)
+            try:
+                self._answers[arguments] = decode_lossy(self.run(*arguments)).strip()
+            except UsageError:
+                self._answers[arguments] = None
         return self._answers[arguments]
 
 

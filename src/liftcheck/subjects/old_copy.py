@@ -32,7 +32,6 @@ class _PartialCheckout:
         self._asked: set[PurePosixPath] = set()
         self._written: set[str] = set()
         self._every_entry: list[Entry] | None = None
-        self._modes_count = git.tracks_modes()
 
     def fetch(self, *paths: Path) -> None:
         """Writes these files or folders, and whatever the links in and above them lead to."""
@@ -87,9 +86,10 @@ class _PartialCheckout:
                 old.rmdir()
                 old.symlink_to(now)
             elif entry.mode.startswith("100") and now.is_file() and not now.is_symlink():
-                if not self._modes_count:
+                before, after = old.stat(), now.stat()
+                if before.st_mode != after.st_mode and not self._git.tracks_modes():
                     shutil.copymode(now, old)
-                if old.stat().st_size != now.stat().st_size:
+                if before.st_size != after.st_size:
                     resized.append(entry)
         # A checkout may convert line ends or leave LFS pointers where the working tree has not.
         for entry in self._git.same_as_committed(resized) if resized else ():
@@ -121,10 +121,12 @@ def from_folder(
     copy = Tree(given.working, into, (into, *given.bounds))
     # What the old copy has installed for itself comes first.
     lend_dependencies(Tree(given.folder, into, copy.bounds))
+    lend_dependencies(copy)
     return copy
 
 
 def lend_dependencies(tree: Tree) -> None:
+    """Links the working tree's installed packages into a copy that lacks them."""
     for folder, names, _ in os.walk(tree.folder):
         names[:] = [name for name in names if name not in DEPENDENCY_FOLDERS]
         lender = tree.working / Path(folder).relative_to(tree.folder)

@@ -26,7 +26,6 @@ def runnable_copy(
         return path not in needed and any(map(path.is_relative_to, answers))
 
     copy = old_copy.from_folder(old, into, is_answer)
-    old_copy.lend_dependencies(copy)
     for path in ignored:
         if not (path.name in _BUILT or is_answer(path) or os.path.lexists(copy.at(path))):
             lend(copy, path, as_link=True)

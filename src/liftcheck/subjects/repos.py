@@ -27,14 +27,20 @@ _SUITE_OR_RUN = re.compile(
 _RUN_FILES = ("run.json", "results.jsonl", "result.json", "summary.md")
 _COMPONENTS = ("skills", "commands", "agents", "hooks", "output-styles", "references", ".mcp.json")
 _CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
-_OWN_REPOSITORY = {
-    "user.name": "Developer",
-    "user.email": "dev@example.com",
-    "gc.auto": "0",
-    # A copy has new inodes, and git would otherwise read every file again in every trial.
-    "core.checkStat": "minimal",
-    "core.trustctime": "false",
-}
+# A copy has new inodes, and without those of `core` git would read every file in every trial.
+_OWN_SETTINGS = """
+[user]
+    name = Developer
+    email = dev@example.com
+[gc]
+    auto = 0
+[maintenance]
+    auto = false
+[core]
+    checkStat = minimal
+    trustctime = false
+"""
+_WHOLE_HISTORY = 2**31 - 1
 _AN_HOUR = 3600
 
 
@@ -111,8 +117,8 @@ def write_repository(files: RepoFiles, folder: Path, env: Mapping[str, str]) -> 
     plain |= dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2024-01-01T12:00:00Z")
     git = Git(folder, {"PATH": env.get("PATH", os.defpath), **plain})
     git.run("init", "-q", "--template=", "--initial-branch=main")
-    for name, value in _OWN_REPOSITORY.items():
-        git.run("config", name, value)
+    with (folder / ".git/config").open("a") as settings:
+        settings.write(_OWN_SETTINGS)
     git.run("add", "--all", "--force")
     git.run("commit", "-q", "-m", "Initial commit")
     git.run("repack", "-adq", "--window=0")
@@ -151,12 +157,12 @@ def _fetched(repo: Repo, cache: Path, env: Mapping[str, str]) -> tuple[Git, str]
         if COMMIT_HASH.fullmatch(repo.ref) and (commit := git.lookup(repo.ref)):
             return git, commit
         with suppress(UsageError):
-            git.run("fetch", "-q", "--depth=1", "--", f"{repo.url}", f"+{repo.ref}:refs/last")
+            git.fetch(str(repo.url), f"+{repo.ref}:refs/last", depth=1)
             return git, git.commit_of("refs/last")
         try:
             # A server takes no short hash.
             everything = ("+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
-            git.run("fetch", "-q", "--depth=2147483647", "--", f"{repo.url}", *everything)
+            git.fetch(str(repo.url), *everything, depth=_WHOLE_HISTORY)
         except UsageError as error:
             cause = _CREDENTIALS.sub("", error.message.partition(f"{folder}: ")[2] or error.message)
             message, hint = f"{_name(repo)} cannot be fetched: {cause}", "try `git ls-remote` on it"

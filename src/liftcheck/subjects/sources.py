@@ -5,11 +5,8 @@ import json
 import os
 import re
 import shlex
-import shutil
-import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +21,13 @@ from liftcheck.model.subject import Server, Subject, Tool, Toolset
 from liftcheck.model.suite import Source, Suite
 from liftcheck.subjects import reading
 from liftcheck.subjects.git import Git
+from liftcheck.subjects.launch import SourceLaunch
 from liftcheck.subjects.tree import Tree
-from liftcheck.system import environment, platform, python_host
-from liftcheck.system.folders import temporary_folder
+from liftcheck.system import python_host
 from liftcheck.text import decode_strict, well_formed
 
-_PROGRAM_FOLDERS = (".venv/bin", "venv/bin", "node_modules/.bin")
-# pipx and `uv tool` leave these in an environment that holds none of the user's packages.
-_TOOL_RECEIPTS = ("pipx_metadata.json", "uv-receipt.toml")
 _NOT_CODE = re.compile(r"(README|CHANGELOG|LICENSE)(\.(md|rst|txt))?|.*\.log")
+_IMPORTABLE = "write module:attribute, importable from the folder that holds evals/ or its src/"
 
 
 class _Listed(Struct):
@@ -51,157 +46,112 @@ class _Listing(Struct):
     name: str | None = None
 
 
-async def fetch_instructions(
-    suite: Suite, source: Source, tree: Tree, seconds: float, isolation: Isolation
-) -> Subject:
-    if source.how == "file":
-        return reading.read_prompt_file(suite, source, tree)
-    # Here, so that `check` does not wait for asyncio.
-    import asyncio
+class SourceReader:
+    """Fetches each source once for each version, as that may start the user's code."""
 
-    from liftcheck.system import process
+    def __init__(self, timeout: float | None, env: Mapping[str, str], isolation: Isolation) -> None:
+        self._env, self._isolation = env, isolation
+        # The limit is meant for trials, which may be far shorter or longer than a start-up.
+        least, most = limits.FETCH_SECONDS_RANGE
+        self._seconds = min(max(timeout or limits.FETCH_SECONDS, least), most)
+        self._texts: dict[tuple[Path, Tree], Subject] = {}
+        self._toolsets: dict[tuple[Path, Tree], Toolset] = {}
 
-    root, env = suite.root.resolve(), isolation.env
-    variables = _variables(root, tree, source.env, env)
-
-    def command() -> list[str]:
-        if source.how != "python":
-            return [platform.shell(env), "-c", _relocated(source.value, tree)]
-        python = shutil.which("python3", path=variables["PATH"]) or sys.executable
-        return [python, python_host.__file__, "text", source.value, *import_folders(root, tree)]
-
-    def failure(what: str, hint: str, code: str = "instructions-failed") -> SuiteError:
-        return SuiteError([source.place.error(code, f"`{source.value}` {what}", hint)])
-
-    by_hand = _by_hand(root, isolation)
-    try:
-        with _started(command(), variables, root, tree, isolation) as (argv, added):
-            async with asyncio.timeout(seconds):
-                finished = await process.run(argv, cwd=tree.at(root), env={**env, **added})
-    except TimeoutError:
-        raise failure(
-            f"did not end within {seconds:g} s", f"{by_hand}, or raise --timeout"
-        ) from None
-    except OSError as error:
-        raise failure(f"could not be started: {error}", by_hand) from None
-    if finished.failure:
-        raise failure(finished.failure, by_hand)
-    text = finished.text
-    if source.how == "python":
-        answer = python_host.answer(finished.stdout) or {
-            "error": "it ended early",
-            "missing": False,
-        }
-        if answer.get("missing"):
-            hint = (
-                "write module:attribute, importable from the folder that holds evals/ or its src/"
+    async def instructions(self, suite: Suite, source: Source, tree: Tree) -> Subject:
+        if (suite.path, tree) not in self._texts:
+            self._texts[suite.path, tree] = (
+                reading.read_prompt_file(suite, source, tree)
+                if source.how == "file"
+                else await self._printed_text(suite, source, tree)
             )
-            raise failure(f"was not found: {answer['error']}", hint, "subject-missing")
-        if "error" in answer:
-            raise failure(f"failed: {answer['error']}", by_hand)
-        text = well_formed(answer["value"])
-    subject = reading.prompt("instructions", text)
-    if not subject.text and not tree.is_old:
-        raise failure("gave no text", "a command has to print the instructions on stdout")
-    return subject
+        return self._texts[suite.path, tree]
+
+    async def tools(self, suite: Suite, source: Source, tree: Tree) -> Toolset:
+        if (suite.path, tree) not in self._toolsets:
+            self._toolsets[suite.path, tree] = (
+                _from_file(suite, source, tree)
+                if source.how == "file"
+                else await self._served_tools(suite, source, tree)
+            )
+        return self._toolsets[suite.path, tree]
+
+    async def _printed_text(self, suite: Suite, source: Source, tree: Tree) -> Subject:
+        # Here, so that `check` does not wait for asyncio.
+        import asyncio
+
+        from liftcheck.system import process
+
+        launch = SourceLaunch(source, suite.root.resolve(), tree, self._isolation)
+
+        def failure(what: str, hint: str = "", code: str = "instructions-failed") -> SuiteError:
+            message = f"`{source.value}` {what}"
+            return SuiteError([source.place.error(code, message, hint or launch.hint)])
+
+        try:
+            with launch.prepared() as (argv, added):
+                env = {**self._isolation.env, **added}
+                async with asyncio.timeout(self._seconds):
+                    finished = await process.run(argv, cwd=launch.folder, env=env)
+        except TimeoutError:
+            hint = f"{launch.hint}, or raise --timeout"
+            raise failure(f"did not end within {self._seconds:g} s", hint) from None
+        except OSError as error:
+            raise failure(f"could not be started: {error}") from None
+        if finished.failure:
+            raise failure(finished.failure)
+        text = finished.text
+        if source.how == "python":
+            answer = python_host.answer(finished.stdout) or {"error": "it ended early"}
+            if answer.get("missing"):
+                raise failure(f"was not found: {answer['error']}", _IMPORTABLE, "subject-missing")
+            if "error" in answer:
+                raise failure(f"failed: {answer['error']}")
+            text = well_formed(answer["value"])
+        if not text.strip() and not tree.is_old:
+            raise failure("gave no text", "a command has to print the instructions on stdout")
+        return reading.prompt("instructions", text)
+
+    async def _served_tools(self, suite: Suite, source: Source, tree: Tree) -> Toolset:
+        if source.how == "url":
+            server = Server(url=source.value, headers=source.headers)
+            hint = "start the server first, and check its address and `headers`"
+            toolset = await self._list_tools(server, source, self._env, hint)
+        else:
+            launch = SourceLaunch(source, suite.root.resolve(), tree, self._isolation)
+            server = Server(launch.command(), folder=str(launch.folder), env=launch.variables)
+            with launch.prepared() as (argv, added):
+                stand_in = structs.replace(server, command=shlex.join(argv), env=added)
+                started = stand_in if self._isolation.is_dry_run else server
+                toolset = await self._list_tools(started, source, self._isolation.env, launch.hint)
+        live = tuple(
+            tool.name
+            for tool in toolset.tools
+            if any(matching.same_tool(name, tool.name) for name in source.live)
+        )
+        if not live:
+            return toolset
+        version = digest(source.value, source.env, _code(suite, source, tree, self._env))
+        return structs.replace(toolset, live=live, server=server, code_version=version)
+
+    async def _list_tools(
+        self, server: Server, source: Source, env: Mapping[str, str], hint: str
+    ) -> Toolset:
+        from liftcheck.tools.client import Connection, ServerError
+
+        connection = Connection(server, env, self._seconds)
+        try:
+            return _toolset(await connection.listing(), source, source.place)
+        except ServerError as failure:
+            raise SuiteError([source.place.error("server-failed", str(failure), hint)]) from None
+        finally:
+            await connection.close()
 
 
 def read_toolset(suite: Suite) -> Toolset | None:
-    """The working tree's tools, where they can be had without starting a server."""
+    """Reads the working tree's tools, if that needs no server to start."""
     if suite.tools is None or suite.tools.how != "file":
         return None
     return _from_file(suite, suite.tools, reading.working_tree(suite, suite.root))
-
-
-async def fetch_tools(
-    suite: Suite,
-    source: Source,
-    tree: Tree,
-    seconds: float,
-    env: Mapping[str, str],
-    isolation: Isolation,
-) -> Toolset:
-    if source.how == "file":
-        return _from_file(suite, source, tree)
-    root = suite.root.resolve()
-    if source.how == "url":
-        server = Server(url=source.value, headers=source.headers)
-        hint = "start the server first, and check its address and `headers`"
-        listing = await _listing(server, source, env, seconds, hint)
-    else:
-        variables = _variables(root, tree, source.env, env)
-        server = Server(_relocated(source.value, tree), folder=str(tree.at(root)), env=variables)
-        hint = _by_hand(root, isolation)
-        if isolation.is_dry_run:
-            argv = [platform.shell(env), "-c", str(server.command)]
-            variables = {name: _without_secrets(v, isolation.env) for name, v in variables.items()}
-            with _started(argv, variables, root, tree, isolation) as (argv, added):
-                stand_in = structs.replace(server, command=shlex.join(argv), env=added)
-                listing = await _listing(stand_in, source, isolation.env, seconds, hint)
-        else:
-            listing = await _listing(server, source, env, seconds, hint)
-    toolset = _toolset(listing, source, source.place)
-    live = tuple(
-        tool.name
-        for tool in toolset.tools
-        if any(matching.same_tool(name, tool.name) for name in source.live)
-    )
-    if not live:
-        return toolset
-    version = digest(source.value, source.env, _code(suite, source, tree, env))
-    return structs.replace(toolset, live=live, server=server, code_version=version)
-
-
-async def _listing(
-    server: Server, source: Source, env: Mapping[str, str], seconds: float, hint: str
-) -> Json:
-    from liftcheck.tools.client import Connection, ServerError
-
-    connection = Connection(server, env, seconds)
-    try:
-        return await connection.listing()
-    except ServerError as failure:
-        raise SuiteError([source.place.error("server-failed", str(failure), hint)]) from None
-    finally:
-        await connection.close()
-
-
-@contextmanager
-def _started(
-    argv: list[str], variables: dict[str, str], root: Path, tree: Tree, isolation: Isolation
-) -> Iterator[tuple[list[str], dict[str, str]]]:
-    """Gives the command that starts a source, and the variables to add. A dry run confines it."""
-    if not (isolation.is_dry_run and isolation.confines_own_code):
-        yield argv, variables
-        return
-    from liftcheck.system import sandbox
-    from liftcheck.system.sandbox import policy, toolchains
-
-    env = isolation.env
-    confining = sandbox.require(isolation.network, env, "a dry run of the repository's code")
-    # A sandbox shows what the programs on PATH link to, so none that a clone brings may count.
-    ignored = Git(tree.working, env).ignored()
-    candidates = (folder / name for folder in _upwards(root, tree) for name in _PROGRAM_FOLDERS)
-    installed = [str(folder) for folder in candidates if not ignored.isdisjoint(folder.parents)]
-    search = {"PATH": os.pathsep.join([*installed, *os.get_exec_path(env)])}
-    readable = (tree.folder, tree.working, sys.executable, Path(python_host.__file__).parent)
-    with temporary_folder() as home:
-        places = policy.confined(isolation, str(home), search, list(map(str, readable)))
-        inside = toolchains.with_home(env, home, env) | {"TMPDIR": str(home)} | variables
-        # The suite's variables, such as LD_PRELOAD, must not reach what sets up the sandbox.
-        setting = ["/usr/bin/env", "-i", *(f"{name}={value}" for name, value in inside.items())]
-        moving = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', str(tree.at(root))]
-        yield confining.wrap([*setting, *moving, *argv], places), {}
-
-
-def _without_secrets(value: str, env: Mapping[str, str]) -> str:
-    """Fills in each `${NAME}`, with a placeholder for one that a dry run keeps back."""
-    return re.sub(r"\$\{(\w+)\}", lambda match: env.get(match[1], "not-in-a-dry-run"), value)
-
-
-def _by_hand(root: Path, isolation: Isolation) -> str:
-    limit = "; a dry run gives it no key, and no right to write" if isolation.is_dry_run else ""
-    return f"try it by hand in {shown(root)}{limit}"
 
 
 def _from_file(suite: Suite, source: Source, tree: Tree) -> Toolset:
@@ -253,7 +203,7 @@ def _invalid(place: Place, message: str) -> SuiteError:
 def _code(
     suite: Suite, source: Source, tree: Tree, env: Mapping[str, str]
 ) -> list[tuple[bytes, bytes]]:
-    """The name and hash of each file of the repository, since a live tool may read any."""
+    """Lists the name and hash of each file of the repository, since a live tool may read any."""
     left_out = [*reading.private_paths(suite), *Git(tree.working, env).ignored()]
     named = named_files(source.value, suite.root.resolve())
     files = {*tree.files(tree.folder, left_out), *map(tree.at, named)}
@@ -271,61 +221,9 @@ def _hash(file: Path) -> bytes:
         return hashlib.file_digest(opened, "sha256").digest()
 
 
-def _variables(
-    root: Path, tree: Tree, declared: Mapping[str, str], env: Mapping[str, str]
-) -> dict[str, str]:
-    """What to add to the environment of a program that starts in this version's `root`."""
-    added = {"PATH": os.pathsep.join(_search_path(root, tree, env)), "PYTHONDONTWRITEBYTECODE": "1"}
-    added |= declared
-    if not tree.is_old:
-        return added
-    redirected = environment.redirected_imports(tree.working, tree.folder, {**env, **declared})
-    # Else `uv run` would install the old code into the working tree's environment.
-    return added | redirected | {"UV_NO_SYNC": "1"}
-
-
-def import_folders(root: Path, tree: Tree) -> list[str]:
-    folders = (folder for folder in _upwards(root, tree) if folder.is_relative_to(tree.working))
-    return [str(tree.at(path)) for folder in folders for path in (folder, folder / "src")]
-
-
-def _relocated(command: str, tree: Tree) -> str:
-    """The command with its absolute paths into the working tree leading into this version."""
-
-    def moved(match: re.Match[str]) -> str:
-        there = tree.at(Path(match[0]))
-        return str(there) if there.exists() else match[0]
-
-    return re.sub(re.escape(f"{tree.working}/") + r"""[^\s'";&|]*""", moved, command)
-
-
 def named_files(target: str, root: Path) -> list[Path]:
-    """The files that a command names, or the source of a `module:attribute`."""
+    """Lists the files that a command names, or the source of a `module:attribute`."""
     words = re.findall(r"""[^\s'";&|=:<>]+""", target)
     modules = (f"{folder}{word.replace('.', '/')}.py" for word in words for folder in ("", "src/"))
     paths = (Path(os.path.normpath(root / name)) for name in (*words, *modules))
     return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113 (a word may be too long)
-
-
-def _search_path(root: Path, tree: Tree, env: Mapping[str, str]) -> list[str]:
-    candidates = (
-        version / name
-        for folder in _upwards(root, tree)
-        for version in dict.fromkeys((tree.at(folder), folder))
-        for name in _PROGRAM_FOLDERS
-    )
-    project = [str(folder) for folder in candidates if folder.is_dir()]
-    search = os.get_exec_path(env)
-    ours = str(Path(sys.executable).parent)
-    # `.venv/bin/liftcheck`, with nothing activated, means that environment's Python.
-    ours_first = (
-        ours not in search
-        and "VIRTUAL_ENV" not in env
-        and not any(Path(sys.prefix, name).exists() for name in _TOOL_RECEIPTS)
-    )
-    return [*project, *([ours, *search] if ours_first else [*search, ours])]
-
-
-def _upwards(root: Path, tree: Tree) -> list[Path]:
-    edges = (tree.working, *tree.bounds)
-    return [folder for folder in (root, *root.parents) if any(map(folder.is_relative_to, edges))]

@@ -1,36 +1,34 @@
 """The arms of a comparison: the working tree, a commit, or a folder that holds an old copy."""
 
 import os
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from msgspec import structs
 
-from liftcheck import limits
 from liftcheck.diagnostics import SuiteError, UsageError, shown
 from liftcheck.model.agent import Abilities, Isolation
 from liftcheck.model.content import digest
-from liftcheck.model.subject import INSTRUCTION_FILES, Arm, OldCode, Subject, Toolset
+from liftcheck.model.subject import INSTRUCTION_FILES, Arm, OldCode, Toolset
 from liftcheck.model.suite import Source, Suite
-from liftcheck.subjects import old_copy, old_program, reading, sources
+from liftcheck.subjects import old_copy, old_program, reading
 from liftcheck.subjects.differences import TreeDiff
-from liftcheck.subjects.git import Git, NoOldVersion, RememberingGit, repository_top
+from liftcheck.subjects.git import Git, NoOldVersion, repository_top
+from liftcheck.subjects.old_places import as_old_copy, moved_from
+from liftcheck.subjects.sources import SourceReader, named_files
 from liftcheck.subjects.tree import DEPENDENCY_FOLDERS, Tree
 from liftcheck.system.folders import temporary_folder
-from liftcheck.text import decode_lossy
-
-if TYPE_CHECKING:
-    import asyncio
-
-# As git has it for a renamed file.
-_LEAST_LIKENESS = 0.5
 
 
 class NewSubject(NoOldVersion):
     """The subject did not exist in the old version."""
+
+    def __init__(self, what: str, against: str, instead: str = "without") -> None:
+        hint = f"use --against {instead}, or name a commit that has it"
+        super().__init__(f"{what} is new: it did not exist in {against}", hint)
 
 
 def without(candidate: Arm) -> Arm:
@@ -42,20 +40,14 @@ class Versions:
     """Keeps old checkouts until it is left, since live tools run from them."""
 
     def __init__(self, timeout: float | None, env: Mapping[str, str], isolation: Isolation) -> None:
-        self.env = env
-        self._isolation = isolation
-        # The limit is meant for trials, which may be far shorter or longer than a start-up.
-        least, most = limits.FETCH_SECONDS_RANGE
-        self._seconds = min(max(timeout or limits.FETCH_SECONDS, least), most)
+        self._env = env
+        self._sources = SourceReader(timeout, env, isolation)
         self._folders = ExitStack()
-        self._copies: dict[tuple[Path, str | Path], Tree] = {}
-        self._subject_trees: dict[tuple[Path, str], Tree] = {}
-        self._differences: dict[Tree, TreeDiff] = {}
         self._repositories: dict[Path, Git] = {}
-        self._runnable: set[Tree] = set()
-        self._toolsets: dict[tuple[Path, Tree], Toolset] = {}
-        self._prompts: dict[tuple[Path, Tree], Subject] = {}
-        self._locks: dict[tuple[Path, Tree], asyncio.Lock] = {}
+        self._commits: dict[tuple[Path, str], Tree] = {}
+        self._subject_trees: dict[tuple[Path, str], Tree] = {}
+        self._runnable: dict[Tree, Tree] = {}
+        self._differences: dict[Path, TreeDiff] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -64,28 +56,39 @@ class Versions:
         self._folders.close()
 
     async def working(self, suite: Suite) -> Arm:
-        subject = await self._subject(suite, reading.working_tree(suite, reading.text_path(suite)))
-        toolset = await self._toolset(suite, reading.working_tree(suite, suite.root))
+        tree = reading.working_tree(suite, suite.root)
+        subject = (
+            await self._sources.instructions(suite, suite.instructions, tree)
+            if suite.instructions
+            else reading.read_subject(suite, self._env)
+        )
+        toolset = await self._sources.tools(suite, suite.tools, tree) if suite.tools else None
         return Arm("working tree", subject, toolset)
 
-    async def at(self, suite: Suite, ref_or_folder: str) -> Arm:
-        has_text = bool(suite.subject or suite.instructions)
-        if not has_text and not suite.tools:
+    async def at(self, suite: Suite, against: str) -> Arm:
+        """Reads the version that a git ref or a folder holds. Raises NoOldVersion."""
+        label, subject = against, None
+        if suite.instructions:
+            with self._old_source(suite, suite.instructions, against) as tree:
+                subject = await self._sources.instructions(suite, suite.instructions, tree)
+        elif suite.subject:
+            path, tree = reading.text_path(suite), self.subject_tree(suite, against)
+            if not reading.is_version_of(tree.at(path), path):
+                raise NewSubject(shown(path), against)
+            subject = reading.read_files(suite, tree, self._env)
+            label += f" ({shown(tree.moved[1])})" if tree.moved else ""
+        elif not suite.tools:
             raise NoOldVersion(
-                f'the suite has no text under test to look for in "{ref_or_folder}"',
+                f'the suite has no text under test to look for in "{against}"',
                 "name one with --subject, or in the suite: `subject`, `instructions` or `tools`",
             )
-        subject = await self._old_subject(suite, ref_or_folder) if has_text else None
         try:
-            toolset = await self._old_toolset(suite, ref_or_folder)
+            return Arm(label, subject, await self._old_tools(suite, against))
         except NoOldVersion:
-            if not has_text:
+            if subject is None:
                 raise
             # It is the text that is compared; the old one may have the same tools.
-            toolset = (await self.working(suite)).toolset
-        moved = self.subject_tree(suite, ref_or_folder).moved if subject and subject.files else None
-        label = f"{ref_or_folder} ({shown(moved[1])})" if moved else ref_or_folder
-        return Arm(label, subject, toolset)
+            return Arm(label, subject, (await self.working(suite)).toolset)
 
     def code_at(
         self, suite: Suite, against: str, abilities: Abilities
@@ -98,7 +101,7 @@ class Versions:
         old = self.old_tree(suite, against, *entry_files or [suite.root.resolve()])
         old.fetch(old.folder)
         program = _inside(old, abilities.program.files)
-        ignored = _inside(old, Git(old.working, self.env).ignored())
+        ignored = _inside(old, self.git(old.working).ignored())
         copy = old_program.runnable_copy(
             old, self._new_folder(old), program, suite.private, ignored
         )
@@ -126,21 +129,23 @@ class Versions:
             tree = self.old_tree(suite, against, path)
             _fetch_subject(tree, path)
             if tree.commit and not reading.is_version_of(tree.at(path), path):
-                earlier = _moved_from(path, suite, self.git(tree.working), tree.commit)
+                earlier = moved_from(path, suite, self.git(tree.working), tree.commit)
                 tree = replace(tree, moved=(path, earlier) if earlier else None)
                 _fetch_subject(tree, path)
             self._subject_trees[path, against] = tree
         return self._subject_trees[path, against]
 
     def differences(self, old: Tree) -> TreeDiff:
-        if old not in self._differences:
-            self._differences[old] = TreeDiff(old, self.env)
-        return self._differences[old]
+        """Compares the working tree with `old`, which has to be a commit's."""
+        assert old.commit
+        if old.folder not in self._differences:
+            self._differences[old.folder] = TreeDiff(self.git(old.working), old.commit)
+        return self._differences[old.folder]
 
     def git(self, top: Path) -> Git:
         """Gives one Git for each repository, so that a ref is looked up once for all suites."""
         if top not in self._repositories:
-            self._repositories[top] = RememberingGit(top, self.env)
+            self._repositories[top] = Git(top, self._env)
         return self._repositories[top]
 
     def old_tree(self, suite: Suite, against: str, *landmarks: Path) -> Tree:
@@ -152,7 +157,7 @@ class Versions:
         working = reading.working_tree(suite, sought if sought.exists() else suite.root)
         given = Path(os.path.expanduser(against))  # noqa: PTH111 (no error for an unknown user)
         on_disk = bool(against) and os.path.exists(given)  # noqa: PTH110 (a ref may be too long)
-        copies = (_as_old_copy(given.resolve(), path, working) for path in landmarks if on_disk)
+        copies = (as_old_copy(given.resolve(), path, working) for path in landmarks if on_disk)
         copy = next(filter(None, copies), None)
         try:
             commit = self._commit(working, against)
@@ -170,12 +175,10 @@ class Versions:
                 f'"{against}" is both a folder and a git ref',
                 f'write "./{against}" for the folder, or "{against}^0" for the ref',
             )
-        key = (working.working, commit)
-        if key not in self._copies:
-            self._copies[key] = old_copy.from_commit(
-                self.git(working.working), commit, self._new_folder(working)
-            )
-        return self._copies[key]
+        if (key := (working.working, commit)) not in self._commits:
+            git, into = self.git(working.working), self._new_folder(working)
+            self._commits[key] = old_copy.from_commit(git, commit, into)
+        return self._commits[key]
 
     def _commit(self, working: Tree, ref: str) -> str:
         if repository_top(working.working) is None:
@@ -186,80 +189,57 @@ class Versions:
         return self.git(working.working).commit_of(ref)
 
     def _new_folder(self, tree: Tree) -> Path:
-        return Path(self._folders.enter_context(temporary_folder())).resolve() / (
-            tree.working.name or "root"
+        scratch = self._folders.enter_context(temporary_folder())
+        return scratch.resolve() / (tree.working.name or "root")
+
+    async def _old_tools(self, suite: Suite, against: str) -> Toolset | None:
+        if suite.tools is None:
+            return None
+        with self._old_source(suite, suite.tools, against) as tree:
+            if suite.tools.how != "url":
+                return await self._sources.tools(suite, suite.tools, tree)
+        # A server at an address has only one version.
+        return await self._sources.tools(
+            suite, suite.tools, reading.working_tree(suite, suite.root)
         )
 
-    async def _old_subject(self, suite: Suite, against: str) -> Subject | None:
-        if suite.instructions:
-            tree = self._tree_for(suite, suite.instructions, against)
-            try:
-                return await self._subject(suite, tree)
-            except SuiteError as error:
-                raise _in_old_version(
-                    error, suite, suite.instructions, tree, against, self.env
-                ) from None
-        path = reading.text_path(suite)
-        tree = self.subject_tree(suite, against)
-        if not reading.is_version_of(tree.at(path), path):
-            raise _new(shown(path), against, "without")
-        return await self._subject(suite, tree)
-
-    async def _old_toolset(self, suite: Suite, against: str) -> Toolset | None:
-        if suite.tools is None:
-            return None
-        tree = self._tree_for(suite, suite.tools, against)
-        if suite.tools.how == "url":
-            return await self._toolset(suite, reading.working_tree(suite, suite.root))
+    @contextmanager
+    def _old_source(self, suite: Suite, source: Source, against: str) -> Iterator[Tree]:
+        """Gives the old version that a source is fetched from, and explains a failure there."""
+        root, entry_files = suite.root.resolve(), _entry_files(suite, source)
+        tree = self.old_tree(suite, against, *entry_files or [root])
+        if source.how in ("command", "python"):
+            tree = self._made_runnable(tree)
+            tree.at(root).mkdir(parents=True, exist_ok=True)
         try:
-            return await self._toolset(suite, tree)
+            yield tree
         except SuiteError as error:
-            raise _in_old_version(error, suite, suite.tools, tree, against, self.env) from None
+            absent = [file for file in entry_files if not tree.at(file).exists()]
+            ignored = self.git(reading.working_tree(suite, root).working).ignored()
+            if built := [file for file in absent if not ignored.isdisjoint((file, *file.parents))]:
+                raise NoOldVersion(
+                    f"git ignores {shown(built[0])}, so {against} does not have it",
+                    "run the source instead, or build first, as in `npm run build >&2 && node ...`",
+                ) from None
+            if absent or error.problems[0].code == "subject-missing":
+                what = shown(absent[0]) if absent else source.value
+                instead = "none" if source is suite.tools else "without"
+                raise NewSubject(what, against, instead) from None
+            raise SuiteError(
+                structs.replace(problem, message=f"in {against}, {problem.message}")
+                for problem in error.problems
+            ) from None
 
-    def _tree_for(self, suite: Suite, source: Source, against: str) -> Tree:
-        root = suite.root.resolve()
-        tree = self.old_tree(suite, against, *_entry_files(suite, source) or [root])
-        if source.how in ("file", "url"):
-            return tree
-        tree.fetch(tree.folder)
-        if tree not in self._copies.values():
-            key = (tree.working, tree.folder)
-            if key not in self._copies:
-                self._copies[key] = old_copy.from_folder(tree, self._new_folder(tree))
-            tree = self._copies[key]
-        if tree not in self._runnable:
-            old_copy.lend_dependencies(tree)
-            self._runnable.add(tree)
-        tree.at(root).mkdir(parents=True, exist_ok=True)
-        return tree
-
-    async def _subject(self, suite: Suite, tree: Tree) -> Subject | None:
-        if suite.instructions is None:
-            return reading.read_files(suite, tree, self.env)
-        async with self._fetching(suite, tree):
-            key = (suite.path, tree)
-            if key not in self._prompts:
-                self._prompts[key] = await sources.fetch_instructions(
-                    suite, suite.instructions, tree, self._seconds, self._isolation
-                )
-            return self._prompts[key]
-
-    async def _toolset(self, suite: Suite, tree: Tree) -> Toolset | None:
-        if suite.tools is None:
-            return None
-        async with self._fetching(suite, tree):
-            key = (suite.path, tree)
-            if key not in self._toolsets:
-                self._toolsets[key] = await sources.fetch_tools(
-                    suite, suite.tools, tree, self._seconds, self.env, self._isolation
-                )
-            return self._toolsets[key]
-
-    def _fetching(self, suite: Suite, tree: Tree) -> "asyncio.Lock":
-        """Gives the lock by which overlapping comparisons start the user's code only once."""
-        import asyncio
-
-        return self._locks.setdefault((suite.path, tree), asyncio.Lock())
+    def _made_runnable(self, old: Tree) -> Tree:
+        """Writes all of an old version, with today's installed packages."""
+        if old not in self._runnable:
+            if old.commit:
+                old.fetch(old.folder)
+                old_copy.lend_dependencies(old)
+                self._runnable[old] = old
+            else:
+                self._runnable[old] = old_copy.from_folder(old, self._new_folder(old))
+        return self._runnable[old]
 
 
 def _inside(tree: Tree, paths: Iterable[str | Path]) -> list[Path]:
@@ -277,48 +257,6 @@ def _fetch_subject(tree: Tree, path: Path) -> None:
         tree.fetch(tree.at(path))
 
 
-def _moved_from(path: Path, suite: Suite, git: Git, commit: str) -> Path | None:
-    """Finds the subject that is gone since `commit` and had this one's name, text or suite.
-
-    Git's own search for renames would miss a move that is not yet staged.
-    """
-    main = reading.marker(path)
-    if main is None or not main.is_relative_to(git.folder):
-        return None
-    ending = main.relative_to(path).parts
-    entries = {git.folder / entry.name: entry for entry in git.entries(commit)}
-
-    def then(old: Path, file: Path) -> str:
-        entry = file.is_relative_to(path) and entries.get(old / file.relative_to(path))
-        return decode_lossy(git.content(entry)) if entry and entry.kind == "blob" else ""
-
-    def likeness(old: Path) -> float:
-        name = reading.skill_name(then(old, main), old.name)
-        named = bool(ending) and name == reading.skill_name(_text(main), path.name)
-        texts = (file for file in (main, suite.path.resolve()) if file.is_file())
-        return named + max(_shared_lines(then(old, file), _text(file)) for file in texts)
-
-    gone = (
-        file.parents[len(ending) - 1] if ending else file
-        for file in entries
-        if (file.parts[-len(ending) :] == ending if ending else file.suffix == main.suffix)
-        and not (file.exists() and file.resolve() == file)
-    )
-    best = max(((likeness(old), old) for old in gone), default=None)
-    return best[1] if best and best[0] >= _LEAST_LIKENESS else None
-
-
-def _text(file: Path) -> str:
-    return decode_lossy(file.read_bytes())
-
-
-def _shared_lines(old: str, new: str) -> float:
-    """Measures the share of the longer text that lies in lines which both have."""
-    before, after = ({line.strip() for line in text.splitlines()} for text in (old, new))
-    shared, *sizes = (sum(map(len, lines)) for lines in (before & after, before, after))
-    return shared / max(1, *sizes)
-
-
 def _entry_files(suite: Suite, source: Source) -> list[Path]:
     """Lists the repository's own files that the source names."""
     root = suite.root.resolve()
@@ -327,61 +265,6 @@ def _entry_files(suite: Suite, source: Source) -> list[Path]:
     top = reading.working_tree(suite, root).working
     return [
         file
-        for file in sources.named_files(source.value, root)
+        for file in named_files(source.value, root)
         if file.is_relative_to(top) and DEPENDENCY_FOLDERS.isdisjoint(file.relative_to(top).parts)
     ]
-
-
-def _as_old_copy(given: Path, sought: Path, working: Tree) -> Tree | None:
-    """Finds which of the folders around `sought` it is that `given` is an old copy of."""
-    edge = repository_top(given) or (given if given.is_dir() else given.parent)
-    bounds = (edge, working.working)
-    if given.is_file():
-        if given.name == "SKILL.md" and sought.is_dir():
-            return Tree(sought, given.parent, bounds)
-        return Tree(sought, given, bounds) if sought.is_file() else None
-    is_subject = sought.is_dir() and reading.marker(sought) is not None
-    # Outside a repository, nothing says how far up a copy may have started.
-    tops = [
-        folder
-        for folder in (*reversed(sought.parents), *([sought] if sought.is_dir() else []))
-        if folder.is_relative_to(working.working) or not (working.working / ".git").exists()
-    ]
-    for top in tops:
-        there = given / sought.relative_to(top)
-        if reading.is_version_of(there, sought) if is_subject else there.exists():
-            return Tree(top, given, bounds)
-    return None
-
-
-def _in_old_version(
-    error: SuiteError,
-    suite: Suite,
-    source: Source,
-    tree: Tree,
-    against: str,
-    env: Mapping[str, str],
-) -> UsageError:
-    instead = "none" if source is suite.tools else "without"
-    tree.fetch(*map(tree.at, _entry_files(suite, source)))
-    absent = [file for file in _entry_files(suite, source) if not tree.at(file).exists()]
-    ignored = Git(reading.working_tree(suite, suite.root).working, env).ignored() if absent else ()
-    for file in absent:
-        if any(path in ignored for path in (file, *file.parents)):
-            return NoOldVersion(
-                f"git ignores {shown(file)}, so {against} does not have it",
-                "run the source instead, or build first, as in `npm run build >&2 && node ...`",
-            )
-    if absent or error.problems[0].code == "subject-missing":
-        return _new(shown(absent[0]) if absent else source.value, against, instead)
-    return SuiteError(
-        structs.replace(problem, message=f"in {against}, {problem.message}")
-        for problem in error.problems
-    )
-
-
-def _new(what: str, against: str, instead: str) -> NewSubject:
-    return NewSubject(
-        f"{what} is new: it did not exist in {against}",
-        f"use --against {instead}, or name a commit that has it",
-    )
