@@ -37,20 +37,21 @@ _HALVINGS = 24
 def log_wealth(counts: Counts, mean: float, stakes: Stakes = STAKES) -> float:
     """The log of what betting on "above `mean`" has made of 1. It falls as `mean` rises."""
     returns = [((value - mean) / (1 + mean), times) for value, times in counts.items()]
-    return log_sum(
-        [
-            log(weight) + fsum([times * log(1 + stake * gain) for gain, times in returns])
-            for stake, weight in stakes
-        ]
-    )
+    logs = [
+        log(weight) + fsum([times * log(1 + stake * gain) for gain, times in returns])
+        for stake, weight in stakes
+    ]
+    return log_sum(logs)
 
 
 def log_sum(logs: Sequence[float]) -> float:
+    """The log of the sum of the numbers that have these logs."""
     most = max(logs)
     return most + log(fsum([exp(value - most) for value in logs]))
 
 
 def is_above(counts: Counts, mean: float, level: float = RISK / 2, stakes: Stakes = STAKES) -> bool:
+    """Whether the values' mean is shown to be above `mean`, with a chance `level` to be wrong."""
     return mean <= -1 or log_wealth(counts, mean, stakes) >= log(1 / level)
 
 

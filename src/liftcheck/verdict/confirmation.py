@@ -6,6 +6,7 @@ makes every trial a coin toss. So the chance of a false confirmation is a count 
 look at the data included.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -87,8 +88,8 @@ def flip_test(level: float, patience: int) -> FlipTest:
     """The most lenient test that confirms a false claim with a chance of at most `level`."""
     most = ceil(log(1 / level, 4)) + _SPARE_PAIRS
     supports = {_support(pairs, against) for pairs in range(most + 1) for against in range(pairs)}
-    tests = (FlipTest(most, needed, patience) for needed in sorted(supports))
-    return next(test for test in tests if test.false_alarm() <= level)
+    tests = [FlipTest(most, needed, patience) for needed in sorted(supports)]
+    return tests[bisect_left(tests, True, key=lambda test: test.false_alarm() <= level)]
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """From the table of scores to the lift, its interval and the verdict."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
@@ -8,6 +9,7 @@ from math import ceil, fsum
 from msgspec.structs import replace
 
 from liftcheck.model.sampling import Interval, Lean, Outlook, Score, Verdict
+from liftcheck.model.subject import ArmName
 from liftcheck.verdict import betting, projection
 from liftcheck.verdict.betting import Counts
 from liftcheck.verdict.schedule import Rounds, Samples, Schedule, ScoreTable, mean_score
@@ -15,6 +17,8 @@ from liftcheck.verdict.two_arms import Lead
 
 # The least and the most that a value can be, whichever way its unscored trials would have gone.
 Span = tuple[float, float]
+# Picks the value that a span is taken to have.
+Filling = Callable[[Span], float]
 
 # Past this many samples a case, other cases are the only sensible advice.
 _MOST_RUNS_ADVISED = 100
@@ -47,18 +51,21 @@ class Lift:
             if baseline is not None and candidate is not None:
                 self.by_case[case] = candidate - baseline
         self.estimate = fsum(self.by_case.values()) / len(self.by_case) if self.by_case else None
-        # The candidate's lead with every unscored trial going against it, and going for it.
-        self.least, self.most = self._lead(min, max), self._lead(max, min)
+        # Each arm's lead over the other, with every unscored trial going against it.
+        self.leads: dict[ArmName, Lead] = {
+            "candidate": self._candidates_lead(min, max).coarse(),
+            "baseline": self._candidates_lead(max, min).reversed().coarse(),
+        }
 
     @cached_property
     def interval(self) -> Interval | None:
         if self.estimate is None:
             return None
         risk = self._sampling.risk
-        low = self._bets.lower_bound(self.least, risk / 2)
-        high = 0.0 - self._bets.lower_bound(self.most.reversed(), risk / 2)
+        low = self._bets.lower_bound(self.leads["candidate"], risk / 2)
+        high = 0.0 - self._bets.lower_bound(self.leads["baseline"], risk / 2)
         # `worse` may have only a share of the risk, and the interval must not claim more than it.
-        if high < 0 and not self._is_worse(self.most):
+        if high < 0 and not self._shows_lead("baseline", self.leads["baseline"]):
             high = 0.0
         return betting.interval_around(self.estimate, low, high, risk)
 
@@ -76,7 +83,7 @@ class Lift:
     @property
     def settled(self) -> bool:
         # The first test is far cheaper than finding the interval.
-        return self._would_settle(self.least, self.most) and self.verdict not in ("unclear", None)
+        return self._would_settle(**self.leads) and self.verdict not in ("unclear", None)
 
     @property
     def beyond_suite(self) -> Interval | None:
@@ -91,10 +98,11 @@ class Lift:
     @cached_property
     def hangs_on_gaps(self) -> bool:
         """Whether the verdict is open, and the missing scores could have settled it."""
-        if self.verdict != "unclear" or self.least == self.most:
+        least, most = self.leads["candidate"], self.leads["baseline"].reversed()
+        if self.verdict != "unclear" or least == most:
             return False
-        fillings = (self.least, self.most, self._likely)
-        return any(self._would_settle(lead, lead) for lead in fillings)
+        fillings = (least, most, self._likely)
+        return any(self._would_settle(lead, lead.reversed()) for lead in fillings)
 
     @property
     def outlook(self) -> Outlook | None:
@@ -114,7 +122,7 @@ class Lift:
         if set(self._likely.gains) == {0}:
             return replace(outlook, cause="ties")
         shares = self._sampling.comparisons > 1
-        if shares and self._bets.show(self.most.reversed(), 0, self._sampling.risk / 2):
+        if shares and self._bets.show(self.leads["baseline"], 0, self._sampling.risk / 2):
             return replace(outlook, cause="shared-risk")
         return outlook
 
@@ -122,14 +130,15 @@ class Lift:
         """Whether these scores show that their leader is not behind by more than the margin."""
         return self._bets.show(lead, -self._sampling.margin, self._sampling.risk / 2)
 
-    def _is_worse(self, lead: Lead) -> bool:
-        return self._bets.show(lead.reversed(), 0, self._schedule.worse_level)
+    def _shows_lead(self, arm: ArmName, lead: Lead) -> bool:
+        return self._bets.show(lead, 0, self._schedule.levels[arm])
 
-    def _would_settle(self, least: Lead, most: Lead) -> bool:
+    def _would_settle(self, candidate: Lead, baseline: Lead) -> bool:
+        """Whether these leads of the two arms would be `better`, `worse` or `same`."""
         return (
-            self._bets.show(least, 0, self._schedule.better_level)
-            or self._is_worse(most)
-            or (self.is_within_margin(least) and self.is_within_margin(most.reversed()))
+            self._shows_lead("candidate", candidate)
+            or self._shows_lead("baseline", baseline)
+            or (self.is_within_margin(candidate) and self.is_within_margin(baseline))
         )
 
     def _runs_to_settle(self) -> int | None:
@@ -138,13 +147,17 @@ class Lift:
         done = Rounds(*(int(betting.size_of(arm) // cases) for arm in (lead.other, lead.leader)))
         # A recorded baseline counts in full, whatever the runs.
         runs = max(done.candidate if self._schedule.plan.recorded else max(done), min(done) + 1)
-        most = max(2 * runs, _MOST_RUNS_ADVISED)
+        most, choices = max(2 * runs, _MOST_RUNS_ADVISED), []
         while runs <= most:
-            grown = projection.continued(lead, runs * cases, runs * cases)
-            if self._would_settle(grown, grown):
-                return runs
+            choices.append(runs)
             runs = ceil(runs * 1.05)
-        return None
+
+        def settles(runs: int) -> bool:
+            grown = projection.continued(lead, runs * cases, runs * cases)
+            return self._would_settle(grown, grown.reversed())
+
+        fewest = bisect_left(choices, True, key=settles)
+        return choices[fewest] if fewest < len(choices) else None
 
     def _lean(self) -> Lean | None:
         ahead = sum(times for (least, _), times in self._pairs.items() if least > 0)
@@ -163,10 +176,9 @@ class Lift:
 
         return Lead(usual(self._candidate), usual(self._baseline), _filled(self._pairs, _tie))
 
-    def _lead(self, ours: Callable[[Span], float], theirs: Callable[[Span], float]) -> Lead:
+    def _candidates_lead(self, ours: Filling, theirs: Filling) -> Lead:
         candidate, baseline = _filled(self._candidate, ours), _filled(self._baseline, theirs)
-        lead = Lead(candidate, baseline, _filled(self._pairs, ours))
-        return lead.coarse() if ours is min else lead.reversed().coarse().reversed()
+        return Lead(candidate, baseline, _filled(self._pairs, ours))
 
     def _counted(self, samples: Samples) -> tuple[list[Span], list[Span]]:
         """One case's scores in the rounds that count: whole ones, so that cases weigh alike."""
@@ -211,7 +223,7 @@ def _tie(span: Span) -> float:
     return _nearest(0.0, span)
 
 
-def _filled(spans: Counter[Span], pick: Callable[[Span], float]) -> Counts:
+def _filled(spans: Counter[Span], pick: Filling) -> Counts:
     counts: Counter[float] = Counter()
     for span, times in spans.items():
         counts[pick(span)] += times

@@ -55,9 +55,11 @@ class Schedule:
         ).for_long_arm(self._recorded_rounds / USUAL_ROUNDS)
         if sampling.audit and not self.is_large:
             self.bets = self.bets.with_lone_arm()
-        # The most that may be risked on a false `better`, and on a false `worse`.
-        self.better_level = sampling.risk / 2
-        self.worse_level = self.better_level / sampling.comparisons
+        # The most that may be risked on a false claim that this arm leads: `better`, and `worse`.
+        self.levels: dict[ArmName, float] = {
+            "candidate": sampling.risk / 2,
+            "baseline": sampling.risk / 2 / sampling.comparisons,
+        }
         # Where an arm's supply is fixed: how many rounds it counts for.
         fixed = plan.two_arms and not self.can_run_both
         self.baseline_depth = self._depth(plan.recorded) if fixed else None

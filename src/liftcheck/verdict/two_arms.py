@@ -150,33 +150,38 @@ class Bets(NamedTuple):
         Each factor is log-convex in m, and so are products and sums of them. So the slope says on
         which side the minimum lies, and the tangent lies below it.
         """
-        shortfalls = {1 - value: times for value, times in lead.other.items()}
+        scores = sorted(lead.leader.items())
+        shortfalls = sorted((1 - value, times) for value, times in lead.other.items())
+        on_leader, on_other = {f for f, _, _ in self.on_arms}, {g for _, g, _ in self.on_arms}
         low, high = max(0.0, -lift), min(1.0, 1 - lift)
         for _ in range(_HALVINGS):
             middle = (low + high) / 2
             if not (low < middle < high and middle + lift > 0):
                 return
-            ups = {f: _growth(lead.leader, middle + lift, f) for f in {b[0] for b in self.on_arms}}
-            downs = {g: _growth(shortfalls, 1 - middle, g) for g in {b[1] for b in self.on_arms}}
-            logs = [log(weight) + ups[f][0] + downs[g][0] for f, g, weight in self.on_arms]
-            wealth = betting.log_sum(logs)
-            slope = sum(
-                exp(won - wealth) * (ups[f][1] - downs[g][1])
-                for won, (f, g, _) in zip(logs, self.on_arms, strict=True)
-            )
+            ups, up_slopes = _growth(scores, middle + lift, on_leader)
+            downs, down_slopes = _growth(shortfalls, 1 - middle, on_other)
+            logs = [log(weight) + ups[f] + downs[g] for f, g, weight in self.on_arms]
+            wealth, slope = betting.log_sum(logs), 0.0
+            for won, (f, g, _) in zip(logs, self.on_arms, strict=True):
+                slope += exp(won - wealth) * (up_slopes[f] - down_slopes[g])
             yield wealth - abs(slope) * (high - low) / 2, wealth
             low, high = (low, middle) if slope > 0 else (middle, high)
 
 
-def _growth(scores: Counts, mean: float, stake: float) -> tuple[float, float]:
-    """The log of what a stake on "above `mean`" has won, and its derivative by `mean`."""
-    kept, odds = 1 - stake, stake / mean
-    won = slope = 0.0
-    for score, times in sorted(scores.items()):
-        factor = kept + odds * score
-        won += times * log(factor)
-        slope -= times * score / factor
-    return won, slope * odds / mean
+def _growth(
+    scores: list[tuple[float, float]], mean: float, stakes: set[float]
+) -> tuple[dict[float, float], dict[float, float]]:
+    """By stake on "above `mean`": the log of what it has won, and the derivative by `mean`."""
+    logs, slopes = {}, {}
+    for stake in stakes:
+        kept, odds = 1 - stake, stake / mean
+        won = slope = 0.0
+        for score, times in scores:
+            factor = kept + odds * score
+            won += times * log(factor)
+            slope -= times * score / factor
+        logs[stake], slopes[stake] = won, slope * odds / mean
+    return logs, slopes
 
 
 def _rounded_down(counts: Counts) -> Counts:
