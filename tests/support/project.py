@@ -9,6 +9,8 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+from support import forked_cli
+
 LIFTCHECK = str(Path(sys.executable).with_name("liftcheck"))
 
 
@@ -85,8 +87,14 @@ class Project:
             **options,
         )
 
-    def liftcheck(self, *arguments, **options):
-        process = self.start(*arguments, **options)
-        out, err = process.communicate()
-        assert "Traceback (most recent call last)" not in err, err
-        return Finished(process.returncode, out, err)
+    def liftcheck(self, *arguments, env=None, cwd=None, **options):
+        variables = {**os.environ, **(env or {})}
+        if not options and forked_cli.is_possible(variables):
+            argv = [LIFTCHECK, *map(str, arguments)]
+            done = Finished(*forked_cli.run(argv, variables, cwd or self.root))
+        else:
+            process = self.start(*arguments, env=env, cwd=cwd, **options)
+            out, err = process.communicate()
+            done = Finished(process.returncode, out, err)
+        assert "Traceback (most recent call last)" not in done.err, done.err
+        return done
