@@ -11,6 +11,7 @@ import pytest
 from ruamel.yaml import YAML
 from support.github import TOKEN, GitHub
 from support.project import LIFTCHECK, Finished
+from support.simple import METERED, cases
 
 TOP = Path(__file__).parents[2]
 ACTION = YAML(typ="safe", pure=True).load(TOP / "action.yml")
@@ -87,6 +88,18 @@ def test_the_gate_compares_with_the_base_even_in_a_shallow_checkout(project, tmp
     assert Path(results, "result.json").is_file()
 
 
+def test_the_gate_fails_an_edit_that_only_makes_trials_dearer(project, tmp_path):
+    project.write("bot.py", METERED)
+    project.skill(cases(8), "Be brief.")
+    base = project.commit()
+    project.skill(body="Be brief. " * 50)
+
+    done = run_action(project.root, tmp_path, agent="python:bot:reply", against=base)
+
+    assert (done.code, "[dearer]" in done.out) == (1, True), done.out
+    assert "## liftcheck: dearer" in (tmp_path / "GITHUB_STEP_SUMMARY").read_text(encoding="utf-8")
+
+
 def test_a_pull_request_does_not_answer_for_what_its_base_branch_did_since(project, tmp_path):
     project.skill(CASES, "Say please.")
     base = project.commit()
@@ -129,8 +142,8 @@ def test_one_comment_is_posted_and_kept_up_to_date(project, tmp_path, github, us
     project.skill(CASES, "Say please.")
     gate = {"cmd": "cat", "against": project.commit(), "comment": "true"}
 
-    def push(cases, body, **more):
-        project.skill(cases, body)
+    def push(suite, body, **more):
+        project.skill(suite, body)
         project.commit()
         code = run_action(project.root, tmp_path, github, **gate, **more).code
         return code, [comment["body"] for comment in github.comments[100:]]

@@ -66,7 +66,7 @@ def test_each_skill_gets_its_finding_and_those_that_need_action_come_first(proje
     actions = by_name(result, "action")
     assert 0 < lifts["absorbed"]["high"] < 0.25
     assert f"at most {100 * lifts['absorbed']['high']:.0f} points" in actions["absorbed"]
-    assert f"liftcheck init skills/bare --agent {AGENT}" in actions["bare"]
+    assert f"liftcheck init skills/bare --agent {AGENT}" in by_name(result, "command")["bare"]
     assert 300 < by_name(result, "size_tokens")["bare"] < 320
     assert data["cost_usd"] == pytest.approx(0.01 * data["calls"]["agent"])
     trials = liftcheck.load_run().trials()

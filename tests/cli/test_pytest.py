@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from support.project import Finished
-from support.simple import RULE, Logged, cases
+from support.simple import METERED, RULE, Logged, cases
 
 import liftcheck
 
@@ -76,6 +76,16 @@ def test_the_suites_share_a_budget_and_one_that_is_not_selected_costs_nothing(pr
 
     by_name = run_pytest(project, "--liftcheck", "skills/helps/evals/cases.json::helps")
     assert (by_name.code, agent.calls) == (0, 6 + 32)
+
+
+def test_a_suite_fails_on_the_gates_that_the_flags_name(project):
+    project.write("bot.py", METERED)
+    project.skill(cases(8), "Be brief. " * 50)
+    flags = "--agent python:bot:reply --runs 1 --fail-on dearer"
+
+    done = run_pytest(project, "--liftcheck", f"--liftcheck-args={flags}")
+
+    assert (done.code, "[dearer]" in done.text) == (1, True), done.text
 
 
 @pytest.mark.parametrize(

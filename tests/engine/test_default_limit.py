@@ -99,8 +99,9 @@ def test_on_a_terminal_a_dearer_forecast_asks_first(project, dear, model_server)
     code, shown = on_a_terminal(project, dear, b"n\n", command="audit")
     assert (code, model_server.requests, "Spend up to $36.00?" in shown) == (2, [], True)
 
-    code, _ = on_a_terminal(project, dear, b"y\n")
+    code, shown = on_a_terminal(project, dear, b"y\n")
     assert (code, len(model_server.requests)) == (0, 24)
+    assert "24 of 24 trials" in shown, "the forecast's trials are no part of the progress"
 
     # What is in the store costs nothing.
     code, shown = on_a_terminal(project, dear, b"n\n")

@@ -245,3 +245,8 @@ def test_a_trial_with_no_price_does_not_hide_what_the_others_cost(project):
     done = project.liftcheck("run", "--agent", "python:bot:reply", "--runs", 1)
 
     assert "cost over $1.00." in done.text
+    for format in ("md", "html", "junit"):
+        assert "over $1.00" in liftcheck.load_run().report(format).replace("\\", "")
+    project.skill(cases(3, input="Other."), name="other")
+    both = liftcheck.run(agent="python:bot:reply", runs=1, fresh=True)
+    assert "In all: 12 agent calls, cost over $2.00." in both.report("md").replace("\\", "")

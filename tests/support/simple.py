@@ -3,6 +3,12 @@
 from pathlib import Path
 
 RULE = "Always say good."
+# The source of an agent that always passes, and whose tokens grow with its instructions.
+METERED = """
+    def reply(request):
+        tokens = 10 + len(request.instructions or "")
+        return {"reply": "good", "usage": {"input_tokens": tokens, "output_tokens": 1}}
+"""
 
 
 def cases(count=8, **keys):

@@ -1,7 +1,6 @@
 """Results go to stdout, everything else to stderr."""
 
 import os
-import shlex
 import sys
 from itertools import chain, count
 from pathlib import Path
@@ -89,13 +88,13 @@ def show(renderable: "RenderableType") -> None:
 def report_command(path: str, chosen: str | None, run: str | None = None) -> str | None:
     """The command that shows a result again, unless its store was only in memory."""
     from liftcheck.project import Project
+    from liftcheck.reports import command_line
 
     project = Project(path)
     if (folder := project.store(chosen).folder) is None:
         return None
     is_named = chosen or project.settings.options.get("store")
-    store = ("--store", shown(folder)) if is_named else ()
-    return shlex.join(["liftcheck", "report", *([run] if run else []), *store])
+    return command_line.build("report", run, {"store": shown(folder)} if is_named else {})
 
 
 def patch(text: str) -> None:

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 
@@ -21,7 +22,9 @@ _SECONDS_BETWEEN_LINES = 15
 class _Lines(Progress):
     def __init__(self) -> None:
         self.made = 0
-        self._wanted = self._done = self._passed = self._unscored = 0
+        # By name, since a command may come back to a trial, as an audit does to its first round.
+        self._trials: dict[str, str] = {}
+        self._states = Counter[str]()
         self._comparisons = self._compared = 0
         self._last_line = time.monotonic()
         self._downloaded_tenths = -1
@@ -56,20 +59,32 @@ class _Lines(Progress):
         self._compared += 1
         self._update()
 
-    def requested(self, trials: int) -> None:
-        self._wanted += trials
+    def requested(self, name: str) -> None:
+        if name not in self._trials:
+            self._trials[name] = "waiting"
+            self._states["waiting"] += 1
+            self._update()
+
+    def finished(self, name: str, trial: Trial, *, paid: bool) -> None:
+        self.made += paid
+        state = "unscored"
+        if trial.grade and trial.grade.score is not None:
+            state = "passed" if trial.grade.passed else "failed"
+        self._states[self._trials[name]] -= 1
+        self._states[state] += 1
+        self._trials[name] = state
         self._update()
 
-    def finished(self, trial: Trial, *, paid: bool) -> None:
-        self._done += 1
-        self.made += paid
-        self._passed += bool(trial.grade and trial.grade.passed)
-        self._unscored += trial.grade is None or trial.grade.score is None
-        self._update()
+    @property
+    def _done(self) -> int:
+        return len(self._trials) - self._states["waiting"]
 
     def _status(self) -> str:
-        unscored = f", {self._unscored:,} unscored" if self._unscored else ""
-        trials = f"{self._done:,} of {self._wanted:,} trials, {self._passed:,} passed{unscored}"
+        trials = (
+            f"{self._done:,} of {len(self._trials):,} trials, {self._states['passed']:,} passed"
+        )
+        if unscored := self._states["unscored"]:
+            trials += f", {unscored:,} unscored"
         if self._comparisons > 1:
             return f"{self._compared:,} of {self._comparisons:,} comparisons done; {trials}"
         return trials
@@ -128,7 +143,7 @@ class _Bar(_Lines):
 
     def _update(self) -> None:
         # Never quite full, which would stop the clock: the stopping rule may want another round.
-        total = self._wanted + 0.01
+        total = len(self._trials) + 0.01
         self._live.update(self._task, completed=self._done, total=total, description=self._status())
 
     def close(self) -> None:

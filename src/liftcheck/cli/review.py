@@ -1,7 +1,6 @@
 """`liftcheck review`."""
 
 import os
-import shlex
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -180,6 +179,7 @@ def _warn_of_masking(blind_review: "BlindReview") -> None:
 def _show_tally(blind_review: "BlindReview", as_json: bool, store: str | None) -> None:
     from liftcheck.display.wording import names
     from liftcheck.model.review import TALLY_SCHEMA, Tally
+    from liftcheck.reports import command_line
     from liftcheck.review import tally
 
     tallies = blind_review.tallies()
@@ -195,11 +195,5 @@ def _show_tally(blind_review: "BlindReview", as_json: bool, store: str | None) -
     if not any(counted.reviewers for counted in tallies) and (
         others := blind_review.other_runs_answered()
     ):
-        words = [
-            "liftcheck",
-            "review",
-            others[-1],
-            "--tally",
-            *(["--store", store] if store else []),
-        ]
-        output.say(f"Other runs have answers: {names(others)}. See: {shlex.join(words)}")
+        command = command_line.build("review", others[-1], {"tally": True, "store": store})
+        output.say(f"Other runs have answers: {names(others)}. See: {command}")

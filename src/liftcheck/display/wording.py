@@ -23,6 +23,7 @@ from liftcheck.model.sampling import RISK, Confirmation, Interval
 from liftcheck.model.totals import Spent
 
 UNKNOWN = "unknown"
+_LEAST_USD = 0.0001
 
 # Controls but for tab and line feed, direction overrides, and what UTF-8 or XML cannot hold.
 _HIDDEN = re.compile(
@@ -89,8 +90,8 @@ def interval(lift: Interval | None) -> str:
 def money(usd: float | None) -> str:
     if usd is None:
         return UNKNOWN
-    if 0 < usd < 0.0001:
-        return "<$0.0001"
+    if 0 < usd < _LEAST_USD:
+        return f"<${_LEAST_USD}"
     return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"
 
 
@@ -244,7 +245,14 @@ def runners(results: Sequence[Comparison | Rank]) -> list[str]:
 
 
 def spent(in_all: Spent) -> str:
-    return f"In all: {calls(in_all)}, cost {money(in_all.cost_usd)}."
+    return f"In all: {calls(in_all)}, cost {cost(in_all)}."
+
+
+def cost(result: Comparison | Spent) -> str:
+    """What was spent or, if some calls had no price, what the others cost, as in `over $1.00`."""
+    if result.cost_usd is None and result.priced_usd >= _LEAST_USD:
+        return f"over {money(result.priced_usd)}"
+    return money(result.cost_usd)
 
 
 def calls(result: Comparison | Spent) -> str:

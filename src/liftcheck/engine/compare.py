@@ -141,9 +141,7 @@ class _Pass:
         return [history[slot] for slot in slots]
 
     def _start(self, group: asyncio.TaskGroup, slots: Sequence[Slot]) -> None:
-        new = [slot for slot in slots if slot not in self._started]
-        self._runner.progress.requested(len(new))
-        for slot in new:
+        for slot in [slot for slot in slots if slot not in self._started]:
             permit = self._runner.pool.permit(self.bill)
             trial = self._trial(self.denials.start_trial(), slot, permit)
             self._started[slot] = group.create_task(trial)
@@ -270,8 +268,9 @@ def _saved(runner: Runner, finished: _Finished) -> ComparisonRecord:
     )
     # What keeps the run from a verdict, such as contamination, holds for each judge too.
     is_withheld = conclusion.verdict and not result.verdict
-    result = replace(result, judges=None if is_withheld else counts.panel.result())
-    spec = replace(counts.spec, missing_grants=counts.denials.missing_grants, priced_usd=priced_usd)
+    judges = None if is_withheld else counts.panel.result()
+    result = replace(result, judges=judges, priced_usd=priced_usd)
+    spec = replace(counts.spec, missing_grants=counts.denials.missing_grants)
     return runner.store.runs.finish(runner.masker.mask(result), runner.masker.conceal(spec))
 
 

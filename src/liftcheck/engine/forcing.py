@@ -66,6 +66,7 @@ async def _with_forced_round(
         loading=loading,
         calls=CallCounts.total([result.calls, calls, reused]),
         cost_usd=total([result.cost_usd, usd]),
+        priced_usd=result.priced_usd + (usd or 0.0),
         judge_cost_usd=total([result.judge_cost_usd, judge_usd]),
     )
     runner.store.runs.update(result)

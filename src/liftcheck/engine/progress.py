@@ -30,8 +30,8 @@ class Progress:
     def compared(self) -> None:
         """Tells that one comparison has all of its trials."""
 
-    def requested(self, trials: int) -> None:
-        """Tells that this many more trials are wanted."""
+    def requested(self, name: str) -> None:
+        """Tells that a trial is wanted. Several parts of a command may want the same one."""
 
-    def finished(self, trial: Trial, *, paid: bool) -> None:
+    def finished(self, name: str, trial: Trial, *, paid: bool) -> None:
         """Tells that a trial was graded, or ended in an error. A shared one is `paid` once."""

@@ -62,6 +62,12 @@ class Side:
             return keys.recheck(self.series[slot.case].name, self.partner[slot.case].name)
         return keys.trial(self.series[slot.case].name, slot.sample)
 
+    def name(self, slot: Slot) -> str:
+        """Tells the slot's trial from the command's others, even if this side cannot be run."""
+        if trial := self.recorded.get(slot):
+            return trial.key
+        return self.key(slot) if self.series else keys.given_reply(slot, None)
+
     def paired_with(self, other: "Side") -> "Side":
         return dataclasses.replace(self, partner=other.series)
 

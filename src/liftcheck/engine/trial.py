@@ -17,6 +17,7 @@ from liftcheck.engine.conversation import OtherParties
 from liftcheck.engine.judge import JudgedTrial, JudgeLog
 from liftcheck.engine.model import Model
 from liftcheck.engine.pool import first_failure
+from liftcheck.engine.progress import Progress
 from liftcheck.engine.runner import Runner
 from liftcheck.engine.side import Side, as_trial, time_limit
 from liftcheck.model.agent import Isolation
@@ -41,6 +42,9 @@ async def run_trial(side: Side, slot: Slot, permit: Permit, log: JudgeLog) -> Tr
     Gives None where a limit or a dead agent keeps it from starting.
     """
     answers, charge = side.runner.answers, None
+    # A forecast only looks trials up, and they are no part of the progress.
+    progress, name = Progress() if permit.bill.is_dry else side.runner.progress, side.name(slot)
+    progress.requested(name)
     async with permit:
         # One trial at a time gets this far, in plan order, so no two pay for the same key.
         async with permit.queue:
@@ -54,7 +58,7 @@ async def run_trial(side: Side, slot: Slot, permit: Permit, log: JudgeLog) -> Tr
         if charge:
             trial = await _make(side, slot, permit, charge)
         trial = await _graded(side, trial or await _shared(side, slot, permit.bill), permit, log)
-    side.runner.progress.finished(trial, paid=charge is not None)
+    progress.finished(name, trial, paid=charge is not None)
     return trial
 
 
@@ -66,7 +70,6 @@ async def run_trials(
     for side, case_id in dict.fromkeys((side, slot.case) for side, slot in wanted):
         await prepare_coding_tasks(side, [case_id])
     await runner.pool.wait_for_turn()
-    runner.progress.requested(len(wanted))
     log = JudgeLog()
     with first_failure():
         async with asyncio.TaskGroup() as group:

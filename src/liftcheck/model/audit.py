@@ -35,6 +35,8 @@ class AuditRow(Struct, frozen=True, kw_only=True):
     # Of its main pages, guessed from their length.
     size_tokens: int
     action: str
+    # What to type for that action, where one command does it.
+    command: str | None = None
     was: EarlierFinding | None = None
     # Of its comparison.
     id: str | None = None
@@ -48,6 +50,7 @@ class Audit(Struct, frozen=True, kw_only=True):
     skills: tuple[AuditRow, ...]
     calls: CallCounts
     cost_usd: float | None
+    priced_usd: float
     warnings: tuple[Notice, ...] = ()
 
 

@@ -147,8 +147,6 @@ class ComparisonSpec(Struct, frozen=True, kw_only=True):
     siblings_say: tuple[str, ...] = ()
     # The tools whose refusal came before most of the failures.
     missing_grants: tuple[str, ...] = ()
-    # What those of its calls cost that had a price.
-    priced_usd: float = 0.0
     # The commit that the candidate is or, for the working tree, that it stood on.
     commit: str | None = None
 

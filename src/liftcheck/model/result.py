@@ -301,6 +301,8 @@ class Comparison(Struct, frozen=True, kw_only=True):
     # The verdict in one plain sentence, and what would settle an open one.
     headline: str
     advice: str | None = None
+    # The `--runs` that the advice expects to settle it.
+    runs_to_settle: int | None = None
     # Only a run that an earlier release stored can have `randomisation`.
     evidence: Literal["bounded", "randomisation"] = "bounded"
     lift: Interval | None
@@ -329,6 +331,8 @@ class Comparison(Struct, frozen=True, kw_only=True):
     # What this invocation spent, judges included, and the judges' part of it.
     cost_usd: float | None
     judge_cost_usd: float | None = None
+    # What the calls cost that had a price: the least that a null `cost_usd` can be.
+    priced_usd: float = 0.0
     warnings: tuple[Notice, ...] = ()
     # Null unless the run had several candidates.
     rank: Rank | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from math import ceil
 
-from rich.console import Group, RenderableType
+from rich.console import RenderableType
 
 from liftcheck.diagnostics import UsageError
 from liftcheck.display import wording
@@ -52,17 +52,14 @@ def summary(audit: Audit) -> RenderableType:
     rows = [
         [*map(line, r[:2]), line(r[2], _COLOURS.get(r[2], "")), *map(line, r[3:])] for r in cells
     ]
-    blocks: list[RenderableType] = [line(audit.headline, "bold"), table_of(_HEADER, rows, left=3)]
-    if changes := list(_changes(audit)):
-        blocks.append(_listed("Since the last audit", changes))
-    by_action: dict[str, dict[str, None]] = {}
-    several_agents = len({(row.agent, row.model) for row in audit.skills if row.agent}) > 1
-    for row, (name, agent, *_) in zip(audit.skills, cells, strict=True):
-        title = f"{name} on {agent}" if several_agents and row.agent else name
-        by_action.setdefault(row.action, {})[title] = None
-    actions = [f"{wording.names(list(titles))}: {action}" for action, titles in by_action.items()]
-    blocks += [_listed("What to do", actions), Group(*map(line, _notes(audit)))]
-    return spaced(blocks)
+    changes = [Line(prose(change), indent=2) for change in _changes(audit)]
+    paragraphs = [
+        Paragraph(changes, "Since the last audit"),
+        Paragraph(list(_actions(audit.skills, cells)), "What to do"),
+        Paragraph([Line(prose(note)) for note in _notes(audit)]),
+    ]
+    table = table_of(_HEADER, rows, left=3)
+    return spaced([line(audit.headline, "bold"), table, screen.spaced(paragraphs)])
 
 
 def dry_run(run: Run) -> RenderableType:
@@ -70,15 +67,17 @@ def dry_run(run: Run) -> RenderableType:
     return screen.spaced([*terminal.dry_run(run.forecasts), notices])
 
 
-def _listed(title: str, sentences: Sequence[str]) -> RenderableType:
-    lines = []
-    for sentence in sentences:
-        # Wrapped within its sentence, a command could not be pasted.
-        opening, found, command = sentence.partition(": `liftcheck init ")
-        lines.append(Line(prose(opening + ":" * bool(found)), indent=2))
-        if found:
-            lines.append(Line(f"liftcheck init {command.rpartition('`')[0]}", is_command=True))
-    return screen.spaced([Paragraph(lines, title)])
+def _actions(rows: Sequence[AuditRow], cells: Sequence[Sequence[str]]) -> Iterator[Line]:
+    """Says what to do, once for all the skills that need the same."""
+    by_action: dict[tuple[str, str | None], dict[str, None]] = {}
+    several_agents = len({(row.agent, row.model) for row in rows if row.agent}) > 1
+    for row, (name, agent, *_) in zip(rows, cells, strict=True):
+        title = f"{name} on {agent}" if several_agents and row.agent else name
+        by_action.setdefault((row.action, row.command), {})[title] = None
+    for (action, command), titles in by_action.items():
+        yield Line(prose(f"{wording.names(list(titles))}: {action}"), indent=2)
+        if command:
+            yield Line(command, is_command=True)
 
 
 def _markdown(audit: Audit) -> str:
@@ -87,20 +86,17 @@ def _markdown(audit: Audit) -> str:
     if changes := [f"- {inert(change)}" for change in _changes(audit)]:
         blocks += ["**Since the last audit**", "\n".join(changes)]
     rows = [
-        (*map(inert, cells), _with_code(row.action))
+        (*map(inert, cells), _action_cell(row))
         for row, cells in zip(audit.skills, _cells(audit.skills), strict=True)
     ]
     blocks.append(markdown.table([*map(str.capitalize, _HEADER), "What to do"], rows))
     return "\n\n".join([*blocks, *(inert(note, 600) for note in _notes(audit))]) + "\n"
 
 
-def _with_code(sentence: str) -> str:
-    """Escapes a cell of a table, and keeps a command between backticks as code."""
-    before, _, rest = sentence.partition("`")
-    command, _, after = rest.rpartition("`")
-    if not command or "`" in command or "|" in command:
-        return markdown.inert(sentence, 600)
-    return f"{markdown.inert(before)} `{wording.one_line(command, 600)}`{markdown.inert(after)}"
+def _action_cell(row: AuditRow) -> str:
+    # Our own messages put commands and keys between backticks.
+    sentence = markdown.with_code(row.action)
+    return f"{sentence} {markdown.code(row.command)}" if row.command else sentence
 
 
 def _cells(rows: Sequence[AuditRow]) -> list[tuple[str, ...]]:
@@ -153,4 +149,4 @@ def _notes(audit: Audit) -> Iterator[str]:
             f"{wording.count(decided, 'finding')} may be wrong by chance. Lifts are in points, "
             "with their 95% intervals."
         )
-    yield wording.spent(Spent(audit.calls, audit.cost_usd))
+    yield wording.spent(Spent(audit.calls, audit.cost_usd, audit.priced_usd))

@@ -64,7 +64,7 @@ def _properties(result: Comparison) -> dict[str, str]:
         "verdict": wording.verdict(result),
         "lift": wording.interval(result.lift),
         "agent": wording.runner(result),
-        "cost": wording.money(result.cost_usd),
+        "cost": wording.cost(result),
     }
 
 

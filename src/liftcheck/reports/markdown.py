@@ -29,7 +29,7 @@ _WORD_JOINER = "&#8288;"
 
 def render(records: Sequence[ComparisonRecord]) -> str:
     step = next_step.after(records)
-    ending = [f"**Next:** {inert(step.reason)}.", fenced("sh", step.command)] if step else []
+    ending = [f"**Next:** {inert(step.purpose)}.", fenced("sh", step.command)] if step else []
     ending = _fitting(ending, _BYTES // 10)
     results = [record.result for record in records]
     blocks = _fitting(_overview(results), _BYTES // 2) if len(results) != 1 else []
@@ -42,6 +42,19 @@ def inert(text: str, limit: int = 300) -> str:
     """The text escaped, so that it reads the same but holds no markup, link or mention."""
     escaped = html.escape(wording.one_line(text, limit), quote=False)
     return _REFERENCE.sub(rf"\g<0>{_WORD_JOINER}", _MARKUP.sub(r"\\\g<0>", escaped))
+
+
+def code(text: str) -> str:
+    """The text as a span of code or, where it would end that span or a table's cell, escaped."""
+    return inert(text, 600) if re.search("[`|]", text) else f"`{wording.one_line(text, 600)}`"
+
+
+def with_code(message: str) -> str:
+    """The message escaped, but for the first span between backticks, which stays code."""
+    if parts := re.fullmatch("([^`]*) `([^`]+)`( ?)(.*)", message, re.DOTALL):
+        before, span, gap, after = parts.groups()
+        return f"{inert(before)} {code(span)}{gap}{inert(after)}"
+    return inert(message, 600)
 
 
 def fenced(language: str, text: str) -> str:
@@ -120,7 +133,7 @@ def _comparison(record: ComparisonRecord) -> Iterator[str]:
         yield _warnings(result)
     yield (
         f"Run {inert(result.id)} on {inert(wording.runner(result))}: {wording.graded(result)}, "
-        f"{wording.calls(result)}, cost {inert(wording.money(result.cost_usd))}."
+        f"{wording.calls(result)}, cost {inert(wording.cost(result))}."
     )
     yield from _listed(details.cases(result, names), _CASES)
     for listing in details.causes(record, names):

@@ -62,7 +62,7 @@ def _warnings(notices: Sequence[Notice]) -> Paragraph:
 def _next(run: Run, most: int | None) -> Paragraph:
     if not (step := next_step.after(run.records)):
         return Paragraph([])
-    reason = prose(f"Next: {step.reason}.")
+    reason = prose(f"Next: {step.purpose}.")
     command = Line(step.command, "bold", is_command=True)
     if most and command.height > most:
         return Paragraph([Line(reason, most=3, tail=" The command is long: --verbose has it.")])
@@ -78,10 +78,9 @@ def _one(record: ComparisonRecord, passed_over: Sequence[Notice]) -> list[Paragr
     )
     counted = ", ".join(f"{number:,} {standing}" for standing, number in standings.most_common())
     total = f"{count(len(result.cases), 'case')}{counted and ': '}{counted}."
-    seconds, cost = wording.seconds(result.seconds), wording.money(result.cost_usd)
-    if result.cost_usd is None and record.spec.priced_usd:
-        cost = f"over {wording.money(record.spec.priced_usd)}"
-    spent = f" {wording.calls(result)}, {seconds}, cost {cost}."
+    spent = (
+        f" {wording.calls(result)}, {wording.seconds(result.seconds)}, cost {wording.cost(result)}."
+    )
     return [
         Paragraph([*_verdict(record), *_trouble(record)]),
         cases,

@@ -35,6 +35,11 @@ def arms(result: Comparison) -> dict[str, ArmResult]:
     return {name: arm for name, arm in both.items() if arm}
 
 
+def errors(result: Comparison) -> int:
+    """Counts the trials of both arms that have no score."""
+    return sum(arm.errors for arm in arms(result).values())
+
+
 def standing(case: CaseResult) -> Standing:
     """The case's standing in today's words, whichever release stored it."""
     return "passing" if case.standing == "guard" else case.standing
@@ -118,8 +123,8 @@ def trials_passed(case: CaseResult) -> str:
     """The passes in each arm, as in `0/3 → 2/2, 1 error`."""
 
     def passed(tally: CaseTally) -> str:
-        errors = [wording.count(tally.errors, "error")] if tally.errors else []
-        return ", ".join([f"{tally.passed}/{tally.scored}"] * bool(tally.scored) + errors) or "-"
+        broken = [wording.count(tally.errors, "error")] if tally.errors else []
+        return ", ".join([f"{tally.passed}/{tally.scored}"] * bool(tally.scored) + broken) or "-"
 
     return " → ".join(passed(tally) for tally in (case.baseline, case.candidate) if tally)
 

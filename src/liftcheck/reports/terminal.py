@@ -56,7 +56,7 @@ def listing(results: Sequence[Comparison]) -> RenderableType:
             wording.percent(before.score) if before else "-",
             wording.percent(result.arms.candidate.score),
             wording.interval(lift) if lift else "-",
-            wording.money(result.cost_usd),
+            wording.cost(result),
         )
 
     header = ("run", "suite", "agent", "verdict", "baseline", "candidate", "lift", "cost")
@@ -97,7 +97,7 @@ def _comparison(record: ComparisonRecord) -> Iterator[RenderableType]:
     failed = "".join(f" It fails --fail-on {gate}." for gate in gates.failed(result, record.spec))
     yield line(
         f"Run {result.id}: {wording.calls(result)}, {wording.seconds(result.seconds)}, cost "
-        f"{wording.money(result.cost_usd)}.{failed}",
+        f"{wording.cost(result)}.{failed}",
         "dim",
     )
 

@@ -133,8 +133,7 @@ def advice(outlook: Outlook, result: Comparison, spec: ComparisonSpec) -> str | 
         return "Some cases have fewer replies than the rest. Supply as many for each, old and new."
     if outlook.cause == "judges":
         return "A verdict needs every judge. Reword the statements that they split on."
-    is_answered = result.usage.finding == "cheaper" or gates.too_dear(result)
-    if is_answered and _effort_leads(result, spec):
+    if _is_answered_by_effort(result, spec):
         return None
     if outlook.runs is None:
         return f"More trials are unlikely to settle it. Add {_OTHER_CASES}, or widen --margin."
@@ -155,6 +154,17 @@ def advice(outlook: Outlook, result: Comparison, spec: ComparisonSpec) -> str | 
             "the two apart."
         )
     return f"{settles} So might more {_OTHER_CASES}."
+
+
+def runs_to_settle(outlook: Outlook, result: Comparison, spec: ComparisonSpec) -> int | None:
+    """The `--runs` that the advice names, where it expects more trials alone to settle it."""
+    can_run_on = outlook.cause in ("noise", "shared-risk") and outlook.calls
+    return outlook.runs if can_run_on and not _is_answered_by_effort(result, spec) else None
+
+
+def _is_answered_by_effort(result: Comparison, spec: ComparisonSpec) -> bool:
+    is_decisive = result.usage.finding == "cheaper" or gates.too_dear(result)
+    return is_decisive and _effort_leads(result, spec)
 
 
 def _price(calls: int, result: Comparison, spec: ComparisonSpec) -> str:

@@ -24,7 +24,7 @@ from liftcheck.model.sampling import Asking, Conclusion, Observation, SamplingPl
 from liftcheck.model.subject import Arm, ArmName
 from liftcheck.verdict import decide, warnings
 from liftcheck.verdict.diagnostics import TrialDiagnostics
-from liftcheck.verdict.headline import advice, headline
+from liftcheck.verdict.headline import advice, headline, runs_to_settle
 from liftcheck.verdict.loading import LoadCount
 from liftcheck.verdict.tally import CaseCount, arm_result
 from liftcheck.verdict.usage import EffortTable
@@ -155,10 +155,12 @@ class Summary:
             loading=self._loads.result(),
         )
         context = warnings.Context(result, spec, diagnostics, stopped, versions_tried, notices)
+        outlook = conclusion.outlook
         return replace(
             result,
-            headline=headline(result, spec, conclusion.outlook, withheld=withheld),
-            advice=advice(conclusion.outlook, result, spec) if conclusion.outlook else None,
+            headline=headline(result, spec, outlook, withheld=withheld),
+            advice=advice(outlook, result, spec) if outlook else None,
+            runs_to_settle=runs_to_settle(outlook, result, spec) if outlook else None,
             warnings=warnings.of(context),
         )
 

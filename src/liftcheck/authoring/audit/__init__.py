@@ -1,6 +1,5 @@
 """`audit`: one comparison with and without for each skill, and one row to say what it is worth."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from math import ceil
 from pathlib import Path
@@ -16,7 +15,6 @@ from liftcheck.engine import forcing
 from liftcheck.engine.budget import Bill
 from liftcheck.engine.compare import PlannedComparison, compare
 from liftcheck.engine.plan import arms, forecast
-from liftcheck.engine.plan.commands import as_flags
 from liftcheck.engine.plan.comparison import plan_comparison
 from liftcheck.engine.plan.selection import Selection
 from liftcheck.engine.progress import Progress
@@ -32,7 +30,7 @@ from liftcheck.model.sampling import Sampling, Slot
 from liftcheck.model.totals import Spent
 from liftcheck.options import AnyPath, Options, flag
 from liftcheck.reports import audit as reports
-from liftcheck.reports.next_step import FOR_INIT
+from liftcheck.reports.command_line import FOR_INIT, build, only, to_repeat
 from liftcheck.subjects.parts import tokens
 from liftcheck.verdict import audit as findings
 from liftcheck.verdict.loading import LoadCount, lone_skill
@@ -187,16 +185,15 @@ def _row_without_cases(runner: Runner, overrides: Mapping[str, Any], skill: Path
     options = runner.options
     # `init` takes one agent, and drafts with that of the settings only where it is named.
     named = [agent for agent in options.agent[:1] if isinstance(agent, str)]
-    given = {name: value for name, value in overrides.items() if not callable(value)}
-    flags = as_flags(given | {"agent": named, "model": options.model[:1], "cmd": options.cmd})
-    words = [word for flagged in flags if flagged[0] in FOR_INIT for word in flagged]
-    init = shlex.join(["liftcheck", "init", shown(skill), *words])
+    one_agent = {"agent": named, "model": options.model[:1], "cmd": options.cmd}
+    flags = only(to_repeat({**overrides, **one_agent}), *FOR_INIT)
     return AuditRow(
         name=locate.skill_name(skill),
         path=shown(skill),
         finding="no-cases",
         size_tokens=tokens(read_text(skill / "SKILL.md", []) or ""),
-        action=f"Get cases for it: `{init}`",
+        action="Get cases for it.",
+        command=build("init", shown(skill), flags),
     )
 
 
@@ -215,6 +212,7 @@ def _gathered(
         skills=rows,
         calls=spent.calls,
         cost_usd=spent.cost_usd,
+        priced_usd=spent.priced_usd,
         warnings=(*dict.fromkeys(urgent), *notices),
     )
     by_id = {record.result.id: record for record in records}

@@ -1,45 +1,35 @@
 """The one command that best follows `improve`, with the user's own path and flags."""
 
-import re
-import shlex
-from collections.abc import Mapping
-from itertools import chain
-from typing import Any
-
 from liftcheck.diagnostics import shown
-from liftcheck.engine.plan.commands import as_flags
 from liftcheck.model.authoring import Improvement, SuggestedCommand
 from liftcheck.model.suite import Suite
-from liftcheck.options import IN_MEMORY, AnyPath, flag
-from liftcheck.reports.next_step import FOR_INIT, MORE_CASES
-
-_RUNS = r"--runs (\d+) would settle"
+from liftcheck.options import IN_MEMORY, AnyPath
+from liftcheck.reports import command_line
+from liftcheck.reports.command_line import FOR_INIT, MORE_CASES, Flags, only, suggest
 
 
 def after(
-    result: Improvement, suite: Suite, path: AnyPath, typed: Mapping[str, Any], file: str | None
+    result: Improvement, suite: Suite, path: AnyPath, typed: Flags, file: str | None
 ) -> SuggestedCommand | None:
-    """None where there is no step, or a function was given that no command could name."""
-    if any(map(callable, typed.values())):
+    """Chooses the step. There is none if a function was given, which no command could name."""
+    if any(map(command_line.has_function, typed.values())):
         return None
 
-    def step(purpose: str, flags: Mapping[str, Any], *words: str) -> SuggestedCommand:
-        command = ["liftcheck", *words, *chain(*as_flags(flags))]
-        return SuggestedCommand(shlex.join(command), purpose)
+    def again(purpose: str, **changes: object) -> SuggestedCommand:
+        flags = {"file": file, **command_line.to_repeat(typed), **changes}
+        return suggest(purpose, "improve", str(path), flags)
 
-    again = ("improve", str(path), *(("--file", file) if file else ()))
     test = result.held_out
     if result.status == "incomplete" and not result.accepted:
-        purpose = "mend the errors or raise the limit, and go on. What was paid for is reused"
-        return step(purpose, typed, *again)
+        return again("mend the errors or raise the limit, and go on. What was paid for is reused")
     if result.status == "complete" and result.accepted and not result.written:
-        return step("read the patch, and then write it", typed, *again, "--write")
+        return again("read the patch, and then write it", write=True)
     leans = test and test.lift and test.lift.estimate > 0 and not test.regressions
-    if test and leans and not result.accepted and (runs := re.search(_RUNS, test.advice or "")):
-        return step("more runs should settle it", {**typed, "runs": runs[1]}, *again)
+    if test and leans and test.runs_to_settle and not result.accepted:
+        return again("more runs should settle it", runs=test.runs_to_settle)
     if test and typed.get("store") != IN_MEMORY:
-        store = {"store": typed.get("store")}
-        return step("read the replies of the test", store, "report", test.id, "--open")
+        flags = {"open": True, **only(typed, "store")}
+        return suggest("read the replies of the test", "report", test.id, flags)
     # `init` writes beside the subject, and adds no triggers to a set of them.
     can_grow = suite.subject and suite.root in (suite.subject, suite.subject.parent)
     can_grow = can_grow and not all(case.only_triggers for case in suite.cases)
@@ -48,8 +38,8 @@ def after(
     return None
 
 
-def to_draft(suite: Suite, typed: Mapping[str, Any]) -> str:
-    """The command that adds cases to the suite."""
-    flags = {n: value for n, value in typed.items() if flag(n) in FOR_INIT and not callable(value)}
-    words = ("init", shown(suite.root), "--cases", str(len(suite.cases) + MORE_CASES))
-    return shlex.join(["liftcheck", *words, *chain(*as_flags(flags))])
+def to_draft(suite: Suite, typed: Flags) -> str:
+    """Builds the command that adds cases to the suite."""
+    carried = only(command_line.to_repeat(typed), *FOR_INIT)
+    size = len(suite.cases) + MORE_CASES
+    return command_line.build("init", shown(suite.root), {"cases": size, **carried})

@@ -1,6 +1,5 @@
 """The commands to go on with. Each works as it is printed."""
 
-import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,11 +9,11 @@ from typing import Any
 from liftcheck import registry
 from liftcheck.agents.coding.grants import SHELL, Grants
 from liftcheck.diagnostics import shown
-from liftcheck.engine.plan.commands import as_flags
 from liftcheck.engine.runner import Runner
 from liftcheck.model.authoring import SuggestedCommand
 from liftcheck.model.suite import Suite
 from liftcheck.options import Options
+from liftcheck.reports.command_line import suggest, to_repeat, without
 
 # A limit that was meant for drafting would cut the run short.
 _ONLY_FOR_INIT = ("max_cost", "max_trials")
@@ -46,11 +45,11 @@ def after(
         # The folder would stand for other suites too, such as those of a repository's skills.
         place = suites[0].path
     where = shown(place)
-    flags = {name: value for name, value in overrides.items() if name not in _ONLY_FOR_INIT}
+    flags = without(overrides, *_ONLY_FOR_INIT)
     if not (options.agent or options.cmd):
         flags["agent"] = _likely_agent(runner.project.env)
         options = replace(options, agent=(flags["agent"],))
-    drafting = _typed(flags)
+    drafting = to_repeat(flags)
     flags = {name: value for name, value in flags.items() if not name.startswith("editor")}
     cases = [case for suite in suites for case in suite.cases]
     filled = [case for case in cases if not case.unfilled and not case.only_triggers]
@@ -60,26 +59,26 @@ def after(
         flags |= {"judge": judging.judge, "judge_cmd": judging.judge_cmd}
     if grants := _lacking_grants(options, suites):
         flags["allow_tools"] = (*options.allow_tools, *grants)
-    run = ["run", where, *_typed(flags)]
-    check = _step(["check", where], "free")
+    flags = to_repeat(flags)
+    check = suggest("free", "check", where, {})
     if case_id is not None:
-        seen = [*run, "--runs", "1", "--case", case_id, "--against", "none"]
-        proof = ["prove", *run[1:], "--case", case_id]
-        return [check, _step(seen, "see it fail"), _step(proof, "after the fix")]
+        once = flags | {"runs": 1, "case": case_id, "against": "none"}
+        proof = suggest("after the fix", "prove", where, flags | {"case": case_id})
+        return [check, suggest("see it fail", "run", where, once), proof]
     if not filled and any(case.unfilled for case in cases):
         # An agent from the settings drafts only when it is asked to.
-        asked = [] if flags.get("agent") or flags.get("cmd") else ["--cases", "12"]
-        draft = _step(["init", where, *drafting, *asked], "have a model draft the cases")
-        return [draft, check, _step(run, "once you have filled in a TODO")]
+        asked = {} if flags.get("agent") or flags.get("cmd") else {"cases": 12}
+        draft = suggest("have a model draft the cases", "init", where, drafting | asked)
+        return [draft, check, suggest("once you have filled in a TODO", "run", where, flags)]
     if all(case.role == "control" for case in filled):
-        return [
-            _step(["init", where, "--case", "first-fix"], "no case can show a lift yet, so add one")
-        ]
+        purpose = "no case can show a lift yet, so add one"
+        return [suggest(purpose, "init", where, {"case": "first-fix"})]
     if not any(suite.subject or suite.instructions for suite in suites):
-        return [_step(run, "the pass rate; once a committed tool is edited, the verdict on that")]
+        purpose = "the pass rate; once a committed tool is edited, the verdict on that"
+        return [suggest(purpose, "run", where, flags)]
     if suites[1:] and all(s.subject and (s.subject / "SKILL.md").is_file() for s in suites):
-        return [_step(["audit", *run[1:]], "which skills to keep")]
-    return [_step(run, "the verdict")]
+        return [suggest("which skills to keep", "audit", where, flags)]
+    return [suggest("the verdict", "run", where, flags)]
 
 
 def _lacking_grants(options: Options, suites: Sequence[Suite]) -> list[str]:
@@ -103,11 +102,3 @@ def _likely_agent(env: Mapping[str, str]) -> str:
     installed = (name for name in registry.AGENT_CLIS if shutil.which(name, path=env.get("PATH")))
     keyed = (name for name in ("anthropic", "openai") if env.get(f"{name.upper()}_API_KEY"))
     return next(chain(installed, keyed), "local")
-
-
-def _typed(flags: Mapping[str, Any]) -> list[str]:
-    return [word for words in as_flags(flags) for word in words]
-
-
-def _step(words: list[str], purpose: str) -> SuggestedCommand:
-    return SuggestedCommand(shlex.join(["liftcheck", *words]), purpose)

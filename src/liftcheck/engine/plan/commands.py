@@ -1,8 +1,7 @@
 """`run` and `prove`: the commands that call an agent."""
 
-import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,10 +20,9 @@ from liftcheck.model.record import ComparisonSpec, Run, Typed
 from liftcheck.model.result import Notice
 from liftcheck.model.sampling import Sampling
 from liftcheck.model.suite import Case, Suite
-from liftcheck.options import DECLARED, AnyPath, flag
+from liftcheck.options import AnyPath
 from liftcheck.project import DEMO
-
-_NOT_TO_REPEAT = ("out", "fresh", "dry_run", "shard")
+from liftcheck.reports import command_line
 
 
 class _Question(NamedTuple):
@@ -59,7 +57,7 @@ async def run(
         passed_over = [*unchanged, *refused]
         if options.candidate[1:]:
             return await candidates.run_candidates(runner, planned, passed_over)
-        is_typed = not any(map(callable, overrides.values()))
+        is_typed = not any(map(command_line.has_function, overrides.values()))
         if runner.project.path != DEMO and is_typed and not options.candidate:
             ran = [question.selection.suite for question in questions]
             planned = _with_commands(
@@ -248,7 +246,7 @@ def _with_commands(
     """Gives each the command that repeats it: for one of several suites, by that suite's path."""
     # Only the settings can name an editor here, and the next command may need it.
     editor = {"editor": runner.options.editor, "editor_cmd": runner.options.editor_cmd}
-    flags = list(as_flags({**overrides, **editor}))
+    flags = list(command_line.to_words(command_line.to_repeat({**overrides, **editor})))
     by_path = {runner.project.relative(suite.path): suite for suite in suites}
     here = Path.cwd()
     folder = here.relative_to(subjects.repository_top(here) or here).as_posix()
@@ -264,14 +262,3 @@ def _with_commands(
         return comparison.with_spec(command=((own,), *flags), typed=typed)
 
     return list(map(with_command, planned))
-
-
-def as_flags(overrides: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
-    """Spells flags or keyword arguments as they are typed: each flag with its value, if any."""
-    for name in (name for name in DECLARED if name not in _NOT_TO_REPEAT):
-        given = overrides.get(name)
-        if isinstance(given, list | tuple) and not DECLARED[name].repeats:
-            given = shlex.join(map(str, given)) or None
-        for value in given if isinstance(given, list | tuple) else [given]:
-            if value is not None and value is not False:
-                yield (flag(name),) if value is True or value == "" else (flag(name), str(value))
