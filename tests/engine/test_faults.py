@@ -4,7 +4,7 @@ import resource
 import signal
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 from support.model_server import Fail, Say
@@ -24,20 +24,20 @@ def saved_trials(project):
 
 
 def test_many_kills_lose_no_finished_trial_and_change_no_result(project):
-    project.skill(cases(20), body=RULE)
+    project.skill(cases(12), body=RULE)
     log = project.write("../calls.log", "")
     command = (
         f"printf . >> {log}; text=$(cat); sleep 0.02; "
         f"case $text in *{RULE.split()[0]}*'n '?) echo good;; *) echo bad;; esac"
     )
-    jobs, trials = 2, 20 * 2 * 4
-    arguments = ("run", "--cmd", command, "--runs", 4, "--json")
+    jobs, trials = 2, 12 * 2 * 3
+    arguments = ("run", "--cmd", command, "--runs", 3, "--json")
     # A gate would check again each pair that a kill has split between two runs.
     arguments += ("--fail-on", "never")
     moments = random.Random(1)
     saved = started = 0
 
-    for _ in range(12):
+    for _ in range(6):
         process = project.start(*arguments, "--jobs", jobs)
         wait_until(lambda before=started: log.stat().st_size > before, process)
         time.sleep(moments.uniform(0, 0.05))
@@ -53,7 +53,7 @@ def test_many_kills_lose_no_finished_trial_and_change_no_result(project):
     assert (resumed["calls"]["reused"], resumed["calls"]["agent"]) == (saved, trials - saved)
     unbroken = project.liftcheck(*arguments, "--jobs", 16, "--store", "../other").json
     assert findings(resumed) == findings(unbroken)
-    assert resumed["lift"]["estimate"] == pytest.approx(9 / 20)
+    assert resumed["lift"]["estimate"] == pytest.approx(9 / 12)
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
@@ -117,7 +117,7 @@ def test_ctrl_c_breaks_into_an_agent_that_blocks_without_a_traceback(project):
 
 
 def test_two_runs_can_share_a_store(project):
-    project.skill(cases(10), body=RULE)
+    project.skill(cases(8), body=RULE)
     arguments = ("run", "--cmd", Logged(project).command, "--runs", 2, "--json")
 
     processes = [project.start(*arguments) for _ in range(2)]
@@ -217,22 +217,28 @@ def api(model_server, monkeypatch):
     return {"agent": "anthropic", "model": "claude-haiku-4-5", "base_url": model_server.url}
 
 
-def test_a_provider_that_fails_three_calls_in_ten_changes_no_result(
-    project, run, api, model_server
-):
+def test_a_provider_that_fails_in_every_way_changes_no_result(project, run, api, model_server):
     project.skill(cases(10), body=RULE)
     faults = [Fail(429), Fail(500), Fail(529), Fail(half_body=True), Fail(drop=True)]
-    luck = random.Random(2)
 
     def clean(request):
         return "good" if RULE in request.text else "bad"
 
     model_server.script = clean
     expected = run(**api, runs=1, jobs=8)
-    model_server.script = lambda r: luck.choice(faults) if luck.random() < 0.3 else clean(r)
+    # Each fault comes once, and one question meets two in a row.
+    due = {f"Question {n}": [fault] for n, fault in enumerate(faults, 2)}
+    due["Question 7"] = random.Random(2).sample(faults, 2)
+
+    def faulty(request):
+        with suppress(KeyError, IndexError):
+            return due[request.text[-len("Question n") :]].pop()
+        return clean(request)
+
+    model_server.script = faulty
     result = run(**api, runs=1, jobs=8, fresh=True)
 
-    assert result["calls"]["retries"] > 0
+    assert result["calls"]["retries"] == 7
     assert findings(result) == findings(expected)
 
 

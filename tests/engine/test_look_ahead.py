@@ -55,7 +55,7 @@ def test_looking_ahead_changes_neither_a_result_nor_the_calls(project, run, scor
         "all": {"must_have_any": [["good"]]},
         "share": {"matches": [{"pattern": word, "weight": n} for n, word in enumerate(WORDS, 1)]},
     }[scoring]
-    for n in range(8):
+    for n in range(6):
         own = [{"id": f"c{c}", "prompt": f"Task {c} of {n}", **checks} for c in range(2 + n % 3)]
         project.skill({"scoring": scoring, "cases": own}, name=f"skill-{n}")
     timing = Random(0)

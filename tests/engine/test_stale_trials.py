@@ -16,7 +16,7 @@ KEY = "sk-canary-0123456789abcdef"
 def hidden_switch(tmp_path):
     """A command whose answers depend on something that no key can hold."""
     switch = tmp_path / "upgraded"
-    return switch, f"cat >/dev/null; cd {tmp_path}; ls | grep -q upgraded && echo good || echo bad"
+    return switch, f"cat >/dev/null; cd {tmp_path}; test -e upgraded && echo good || echo bad"
 
 
 @pytest.mark.parametrize("options", [{}, {"baseline": "latest"}], ids=["without", "baseline"])
@@ -192,13 +192,11 @@ def test_a_weaker_agents_stored_baseline_hides_no_harm(project, run, tmp_path, b
     upgraded = tmp_path / "upgraded"
     project.skill(cases(12))
     project.commit()
-    command = project.command(f"""
-        import os, sys
-        text = sys.stdin.read()
-        number = int(text.split()[-1])
-        is_strong = os.path.exists({str(upgraded)!r}) and number in {list(broken)}
-        print("good" if number <= 4 or (is_strong and "HARM" not in text) else "bad")
-    """)
+    strong = "|".join(f"*' {number}'" for number in broken)
+    command = (
+        f"cd {tmp_path}; case $(cat) in *' '[1-4]) echo good;; *HARM*) echo bad;; "
+        f"{strong}) test -e upgraded && echo good || echo bad;; *) echo bad;; esac"
+    )
     run(cmd=command, against="none", runs=3)
     project.skill(body="Be brief,")
     harmless = run(cmd=command, against="HEAD")

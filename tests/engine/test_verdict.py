@@ -24,7 +24,8 @@ def test_one_command_says_that_my_skill_helps(project):
 
 def test_a_harmful_skill_fails_the_build_and_the_summary_says_why(project):
     project.skill(cases(must_have_any=[["bad"]]), body=RULE)
-    arguments = ("run", "--cmd", Logged(project).command, "--runs", 2)
+    project.write("bot.py", "def reply(request): return 'good' if request.instructions else 'bad'")
+    arguments = ("run", "--agent", "python:bot:reply", "--runs", 2)
 
     done = project.liftcheck(*arguments)
 

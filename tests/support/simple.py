@@ -1,5 +1,6 @@
 """A small suite, and agents whose answers a test can foresee."""
 
+import shlex
 from pathlib import Path
 
 RULE = "Always say good."
@@ -42,6 +43,11 @@ class Logged:
     def __init__(self, project, before=""):
         self.log = Path(project.root.parent, "calls.log")
         self.log.touch()
+        if not before:
+            # A shell starts in a tenth of Python's time.
+            script = f"printf . >> '{self.log}'\ngrep -qF '{RULE}' && echo good || echo bad\n"
+            self.command = shlex.join(["sh", str(project.write("../bin/agent.sh", script))])
+            return
         self.command = project.command(
             "import os, sys, time\n"
             "text = sys.stdin.read()\n"
