@@ -26,16 +26,12 @@ _NOT_AT_THE_TOP = ("allOf", "anyOf", "oneOf", "enum", "not")
 
 
 class Offered(Struct, frozen=True):
+    """A tool, the server that lists it, and what answers its calls."""
+
     server: str
     tool: Tool
     origin: Literal["toolset", "mock", "shell"]
     mocks: tuple[Mock, ...] = ()
-
-
-def wanted(task: Task) -> bool:
-    return (
-        task.toolset is not None or task.agent_input.shell is not None or bool(_plugin_mocks(task))
-    )
 
 
 def offered(task: Task) -> dict[str, Offered]:
@@ -48,18 +44,14 @@ def offered(task: Task) -> dict[str, Offered]:
         for tool in task.toolset.tools:
             mocks = tuple(mock for mock in native if matching.same_tool(mock.tool, tool.name))
             tools[tool.name] = Offered(task.toolset.name, tool, "toolset", mocks)
-    for mock in _plugin_mocks(task):
-        server = f"plugin_{mock.plugin}_{mock.server}" if mock.plugin else f"{mock.server}"
+    for mock in task.agent_input.mocks:
+        if not mock.server or (mock.plugin and not task.subject):
+            continue
+        server = f"plugin_{mock.plugin}_{mock.server}" if mock.plugin else mock.server
         server = re.sub(r"[^A-Za-z0-9_-]", "_", server)
         tool = mock.definition or Tool(mock.tool, "", _ANY_OBJECT)
         tools.setdefault(f"mcp__{server}__{mock.tool}", Offered(server, tool, "mock", (mock,)))
     return tools
-
-
-def _plugin_mocks(task: Task) -> list[Mock]:
-    return [
-        mock for mock in task.agent_input.mocks if mock.server and (task.subject or not mock.plugin)
-    ]
 
 
 def schema_violation(tool: Tool, arguments: Any) -> str | None:

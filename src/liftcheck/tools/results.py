@@ -27,14 +27,13 @@ class ToolResult(Struct, frozen=True):
     @property
     def text(self) -> str:
         """Gives all of it as text."""
-        parts = [block_text(block) for block in self.content]
-        return "\n".join([*parts, *filter(None, [self.structured_text])])
+        return "\n".join([*map(block_text, self.content), *filter(None, [self.structured_text])])
 
     @property
     def structured_text(self) -> str | None:
         """Gives the structured content as JSON, unless a text block already says the same."""
         texts = (block["text"] for block in self.content if block["type"] == "text")
-        if self.structured is None or any(_says(text, self.structured) for text in texts):
+        if self.structured is None or any(_is_json_of(text, self.structured) for text in texts):
             return None
         return _as_json(self.structured)
 
@@ -58,6 +57,7 @@ def from_value(value: Any, is_error: bool = False) -> ToolResult:
 
 
 def block_text(block: Json) -> str:
+    """Gives a content block's text, or else a note of what it holds."""
     match block:
         case {"type": "text", "text": str(text)} | {"resource": {"text": str(text)}}:
             return text
@@ -71,7 +71,7 @@ def _is_block(value: Any) -> bool:
     return bool(fields and all(isinstance(value.get(key), kind) for key, kind in fields.items()))
 
 
-def _says(text: str, structured: Any) -> bool:
+def _is_json_of(text: str, structured: Any) -> bool:
     # The Python SDK wraps whatever is not an object in `result`.
     if structured == {"result": text}:
         return True
