@@ -1,14 +1,13 @@
 """Anthropic's Messages API."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from types import ModuleType
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from liftcheck.agents import Agent, anthropic_stream, failures
+from liftcheck.agents import anthropic_stream, failures
 from liftcheck.agents.chat import (
     Call,
     Chat,
@@ -19,19 +18,16 @@ from liftcheck.agents.chat import (
     UserTurn,
     image_in,
 )
-from liftcheck.agents.hosted import Endpoint, HostedAgent, HostedModel, Vendor
+from liftcheck.agents.hosted import Endpoint, HostedAgent, HostedModel
 from liftcheck.agents.prices import PricedUsage
-from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import TrialError
 from liftcheck.tools import ToolResult, block_text
 
-DEFAULT_MODEL = "claude-sonnet-5-5"
 # The API demands an output limit, and refuses one above the model's own. Thinking counts in it.
 _PLAIN_TOKENS = 16_000
 _TOKENS_BY_EFFORT = {"high": 64_000, "xhigh": 128_000, "max": 128_000}
 _THINKS_UNASKED = re.compile(r"claude-[a-z]+-([5-9]|\d\d)\b")
-_EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _FINISHED = ("end_turn", "tool_use", "stop_sequence", "stop", None)
 
@@ -56,18 +52,6 @@ class _MessageBody(Struct):
     model: str | None = None
     stop_reason: str | None = None
     usage: _MessageTokens | None = None
-
-
-def _connect(sdk: ModuleType, options: Json, env: Mapping[str, str]) -> Any | None:
-    # The SDK adds /v1 itself, unlike OpenAI's.
-    options = options | {
-        "base_url": options["base_url"] and options["base_url"].removesuffix("/v1")
-    }
-    if not options["api_key"]:
-        logins = (("auth_token", "ANTHROPIC_AUTH_TOKEN"), ("profile", "ANTHROPIC_PROFILE"))
-        options |= next(({way: env[name]} for way, name in logins if env.get(name)), {})
-    client = sdk.AsyncAnthropic(**options)
-    return client if client.api_key or client.auth_token or client.credentials else None
 
 
 def _request(model: HostedModel, chat: Chat) -> Json:
@@ -195,15 +179,24 @@ def _bill(tokens: _MessageTokens, model: HostedModel) -> PricedUsage:
     )
 
 
-def create(spec: AgentSpec) -> Agent:
-    vendor = Vendor(
-        "anthropic",
-        "api.anthropic.com",
-        "AnthropicError",
-        DEFAULT_MODEL,
-        _EFFORTS,
-        _connect,
-        ("ANTHROPIC_AUTH_TOKEN",),
-    )
+class AnthropicAgent(HostedAgent):
+    vendor = "anthropic"
+    host = "api.anthropic.com"
+    sdk_error = "AnthropicError"
+    default_model = "claude-sonnet-5-5"
+    efforts = ("low", "medium", "high", "xhigh", "max")
+    other_keys = ("ANTHROPIC_AUTH_TOKEN",)
     endpoint = Endpoint("/v1/messages", _request, _reply, anthropic_stream.assembled)
-    return HostedAgent(vendor, endpoint, spec)
+
+    def _connect(self, options: Json) -> Any | None:
+        # The SDK adds /v1 itself, unlike OpenAI's.
+        url, env = options["base_url"], self._spec.env
+        options = options | {"base_url": url and url.removesuffix("/v1")}
+        if not options["api_key"]:
+            logins = (("auth_token", "ANTHROPIC_AUTH_TOKEN"), ("profile", "ANTHROPIC_PROFILE"))
+            options |= next(({way: env[name]} for way, name in logins if env.get(name)), {})
+        client = self._sdk.AsyncAnthropic(**options)
+        return client if client.api_key or client.auth_token or client.credentials else None
+
+
+create = AnthropicAgent

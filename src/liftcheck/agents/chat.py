@@ -17,7 +17,6 @@ from liftcheck.documents import IMAGE_TYPES
 from liftcheck.model.agent import Task
 from liftcheck.model.content import Json, digest
 from liftcheck.model.subject import Tool
-from liftcheck.model.suite import CaseInput
 from liftcheck.model.transcript import (
     Event,
     Message,
@@ -34,7 +33,7 @@ from liftcheck.tools.offer import object_schema
 from liftcheck.tools.results import text_result
 
 # Replies from the model to one message from the user, unless the case sets its own limit.
-TURN_LIMIT = 20
+_TURN_LIMIT = 20
 _NAME_LENGTH = 64
 # Some chat templates write the opening tag into the prompt, so that a reply has only the other.
 _THINKING = re.compile(
@@ -122,21 +121,16 @@ def images_in(result: ToolResult) -> tuple[Image, ...]:
 
 
 def _opening(task: Task, box: Toolbox) -> Chat:
-    agent_input = task.agent_input
+    """Makes the chat as it stands before the case's prompt."""
     subject = task.subject.text if task.subject else None
     system = prompting.paragraphs(
-        prompting.siblings(task), subject, box.instructions, agent_input.system_suffix
+        prompting.siblings(task), subject, box.instructions, task.agent_input.system_suffix
     )
-    tools = tuple(
-        Tool(wire_name(tool.name), tool.description, object_schema(tool.input_schema))
-        for tool in box.tools
+    tools = (
+        Tool(_wire_name(t.name), t.description, object_schema(t.input_schema)) for t in box.tools
     )
-    return Chat(
-        system,
-        tools,
-        list(_replayed(agent_input.history)),
-        task.shared_prefix if task.bare else None,
-    )
+    history = list(_replayed(task.agent_input.history))
+    return Chat(system, tuple(tools), history, task.shared_prefix if task.bare else None)
 
 
 def without_thinking(text: str) -> str:
@@ -146,7 +140,7 @@ def without_thinking(text: str) -> str:
     return text[thinking.end() :] if thinking else text
 
 
-def wire_name(name: str) -> str:
+def _wire_name(name: str) -> str:
     """Gives a tool a name that model APIs take. MCP also allows dots and long names."""
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     if len(plain) <= _NAME_LENGTH:
@@ -161,7 +155,7 @@ def _replayed(history: tuple[Message, ...]) -> Iterator[Turn]:
             continue
         results = tuple(
             (
-                Call(f"call_{number}_{index}", wire_name(call.name), call.arguments),
+                Call(f"call_{number}_{index}", _wire_name(call.name), call.arguments),
                 text_result(call.result or "", call.failed),
             )
             for index, call in enumerate(message.calls)
@@ -171,9 +165,9 @@ def _replayed(history: tuple[Message, ...]) -> Iterator[Turn]:
             yield ResultsTurn(results)
 
 
-def _with_fixtures(
-    text: str, agent_input: CaseInput, workspace: Workspace
-) -> UserTurn | TrialError:
+def _with_fixtures(text: str, workspace: Workspace) -> UserTurn | TrialError:
+    """Puts the text of the case's files before the prompt, and attaches its images."""
+    agent_input = workspace.task.agent_input
     files = workspace.files().present if agent_input.scaffold else agent_input.fixtures
     texts, images = [], []
     for file in files:
@@ -197,40 +191,39 @@ async def open_chat(
 ) -> AsyncIterator[Conversation]:
     """Opens a conversation with a model. A `remote` one has a provider, which may hang."""
     async with Toolbox(task, workspace) as box:
-        yield _ToolLoop(complete, task, workspace, box, remote)
+        yield _ToolLoop(complete, workspace, box, remote)
 
 
 class _ToolLoop(Conversation):
     """Asks the model and answers its tool calls, until it replies to the user."""
 
     def __init__(
-        self, complete: Complete, task: Task, workspace: Workspace, box: Toolbox, remote: bool
+        self, complete: Complete, workspace: Workspace, box: Toolbox, remote: bool
     ) -> None:
         self._remote = remote
         self._complete = complete
-        self._input = task.agent_input
         self._workspace = workspace
         self._box = box
-        self._chat = _opening(task, box)
-        self._names = {wire_name(tool.name): tool.name for tool in box.tools}
+        self._chat = _opening(workspace.task, box)
+        self._names = {_wire_name(tool.name): tool.name for tool in box.tools}
         self._bills: list[prices.PricedUsage] = []
         self._replies = 0
         # How long the model and the tools have taken, and when the request under way was sent.
         self._seconds = 0.0
         self._asked_at: float | None = None
         self._model: str | None = None
-        # For each message, how many calls had been made by then, and by each remark that followed.
-        self._remarks: list[list[tuple[int, str]]] = []
+        # For each of the user's messages, what the model said and called before it replied.
+        self._steps: list[list[Event]] = []
 
     async def send(self, text: str) -> Outcome:
         if len(self._names) < len(self._box.tools):
             cause = "two tools' names differ only in characters that the model's API does not allow"
             return TrialError("setup", cause)
-        first = not self._remarks
-        turn = _with_fixtures(text, self._input, self._workspace) if first else UserTurn(text)
+        first = not self._steps
+        turn = _with_fixtures(text, self._workspace) if first else UserTurn(text)
         if isinstance(turn, TrialError):
             return turn
-        self._remarks.append([(len(self._box.calls), "")])
+        self._steps.append([])
         self._chat.turns.append(turn)
         self._replies = 0
         return await self.resend()
@@ -252,18 +245,10 @@ class _ToolLoop(Conversation):
         return prices.billed(last, self._bills)
 
     def steps(self) -> list[list[Event]]:
-        steps: list[list[Event]] = []
-        calls = self._box.calls.copy()
-        for remarks in reversed(self._remarks):
-            steps.insert(0, [])
-            for start, text in reversed(remarks):
-                spoken = [Event("assistant", text)] if text.strip() else []
-                steps[0][:0] = spoken + [Event("call", call=call) for call in calls[start:]]
-                del calls[start:]
-        return steps
+        return self._steps
 
     async def _answer(self) -> Outcome:
-        limit = self._input.max_turns or TURN_LIMIT
+        limit = self._workspace.task.agent_input.max_turns or _TURN_LIMIT
         while self._replies < limit:
             turn = await self._ask()
             if isinstance(turn, TrialError):
@@ -273,13 +258,12 @@ class _ToolLoop(Conversation):
                 if not text.strip() and (turn.reasoned or text != turn.text):
                     return TrialError("agent", "the model reasoned, and then gave no answer")
                 return Transcript(text, ending_reason=turn.cut_short)
-            self._remarks[-1].append((len(self._box.calls), text))
-            results = await asyncio.gather(*map(self._call, turn.calls))
+            results = await self._call_all(text, turn.calls)
             if self._box.fault:
                 return self._box.fault
             if self._box.aborted:
                 return Transcript(text, ending="aborted", ending_reason=self._box.aborted)
-            self._chat.turns.append(ResultsTurn(tuple(results)))
+            self._chat.turns.append(results)
         reason = f"was still calling tools after {limit} turns"
         return Transcript("", ending="turn_limit", ending_reason=reason)
 
@@ -301,6 +285,15 @@ class _ToolLoop(Conversation):
         self._replies += 1
         self.paid_requests += 1
         return turn
+
+    async def _call_all(self, remark: str, calls: tuple[Call, ...]) -> ResultsTurn:
+        if remark.strip():
+            self._steps[-1].append(Event("assistant", remark))
+        first = len(self._box.calls)
+        try:
+            return ResultsTurn(tuple(await asyncio.gather(*map(self._call, calls))))
+        finally:
+            self._steps[-1] += (Event("call", call=call) for call in self._box.calls[first:])
 
     async def _call(self, call: Call) -> tuple[Call, ToolResult]:
         name = self._names.get(call.name, call.name)

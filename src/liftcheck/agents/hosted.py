@@ -7,6 +7,7 @@ because its typed layer costs more CPU than the request and accepts any malforme
 import importlib
 import json
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from types import ModuleType
@@ -61,43 +62,42 @@ class Endpoint(Struct, frozen=True):
     assemble: Callable[[bytes], bytes] | None = None
 
 
-class Vendor(Struct, frozen=True):
+class HostedAgent(ABC):
+    """All that does not differ by vendor. A subclass sets these attributes."""
+
     # Also the SDK's module, and the start of its environment variables.
-    name: str
+    vendor: str
     host: str
-    # The SDK's base class for errors.
-    error: str
+    # The name of the SDK's base class for errors.
+    sdk_error: str
     default_model: str
     efforts: tuple[str, ...]
-    # Given the SDK, the options for its client and the run's variables. None: no credentials.
-    connect: Callable[[ModuleType, Json, Mapping[str, str]], Any | None]
     # Variables that can pay in place of the API key's.
     other_keys: tuple[str, ...] = ()
 
-
-class HostedAgent:
-    def __init__(self, vendor: Vendor, endpoint: Endpoint, spec: AgentSpec) -> None:
-        if spec.effort and spec.effort not in vendor.efforts:
-            message = f'the {vendor.name} agent has no effort "{spec.effort}"'
-            raise UsageError(message, f"use {', '.join(vendor.efforts)}")
-        self._vendor = vendor
-        self._env = spec.env
-        self._prefix = vendor.name.upper()
-        self._url = _checked(spec.base_url or spec.env.get(f"{self._prefix}_BASE_URL"))
-        keys = (f"{self._prefix}_API_KEY", *vendor.other_keys)
-        self._payer = key_payer(spec, spec.env, *keys)
-        self._is_unconfirmed = bool(spec.unconfirmed)
+    def __init__(self, spec: AgentSpec) -> None:
+        if spec.effort and spec.effort not in self.efforts:
+            message = f'the {self.vendor} agent has no effort "{spec.effort}"'
+            raise UsageError(message, f"use {', '.join(self.efforts)}")
+        self._spec = spec
+        self._prefix = self.vendor.upper()
+        self._url = _checked_url(spec.base_url or spec.env.get(f"{self._prefix}_BASE_URL"))
+        self._payer = key_payer(spec, spec.env, f"{self._prefix}_API_KEY", *self.other_keys)
         self._client: Any = None
-        host = urlsplit(self._url or "").hostname or vendor.host
-        self.at_vendor = f".{host}".endswith(f".{vendor.host}")
-        self.endpoint = endpoint = self._first_endpoint(endpoint, spec)
-        name = spec.model or vendor.default_model
+        host = urlsplit(self._url or "").hostname or self.host
+        self._at_vendor = f".{host}".endswith(f".{self.host}")
+        name = spec.model or self.default_model
         self.model = HostedModel(name, spec.effort, PriceList(spec.prices, self._url))
-        version = digest(_REVISION, self._url, spec.effort, endpoint.path)
-        self.identity = AgentIdentity(vendor.name, name, version)
+        version = digest(_REVISION, self._url, spec.effort, self.endpoint.path)
+        self.identity = AgentIdentity(self.vendor, name, version)
 
-    def _first_endpoint(self, usual: Endpoint, spec: AgentSpec) -> Endpoint:
-        return usual
+    @property
+    @abstractmethod
+    def endpoint(self) -> Endpoint: ...
+
+    @abstractmethod
+    def _connect(self, options: Json) -> Any | None:
+        """Makes the SDK's client with these options. None if it has no credentials."""
 
     @property
     def abilities(self) -> Abilities:
@@ -105,26 +105,25 @@ class HostedAgent:
             frozenset({"tool_calls"}),
             self.model.prices.knows(self.model.name),
             # A vendor names the snapshot that answered. Another server may say anything.
-            identity_known=self.at_vendor and "latest" not in self.model.name,
+            identity_known=self._at_vendor and "latest" not in self.model.name,
             sees_subject_files=False,
             payer=through(self._payer, self._url),
         )
 
     async def start(self) -> None:
-        vendor, env, variable = self._vendor, self._env, f"{self._prefix}_API_KEY"
+        env, variable = self._spec.env, f"{self._prefix}_API_KEY"
         key = env.get(variable, "").strip()
         hint = f"set {variable} in the environment or in the repository's .env"
         if not (key.isascii() and key.isprintable()):
             raise UsageError(f"{variable} holds a character that cannot be part of a key", hint)
-        if self._is_unconfirmed and not self._payer:
+        if self._spec.unconfirmed and not self._payer:
             # With no key, the SDK would look for a login of the user's, and send that.
             key = _NO_KEY
-        self._sdk = importlib.import_module(vendor.name)
+        self._sdk = importlib.import_module(self.vendor)
         self._httpx = importlib.import_module("httpx2")
         # The SDK would add an endpoint's path after a query, such as Azure's `api-version`.
         base, _, query = (self._url or "").partition("?")
         try:
-            self._http = _http_client(self._sdk, self._url or f"https://{vendor.host}", env)
             options = {
                 "api_key": key or None,
                 "base_url": _ENDPOINT_PATH.sub("", base) or None,
@@ -133,28 +132,28 @@ class HostedAgent:
                 "max_retries": 0,
                 "timeout": self._httpx.Timeout(None, connect=_CONNECT_SECONDS),
                 "default_headers": _headers(env.get(f"{self._prefix}_CUSTOM_HEADERS", "")),
-                "http_client": self._http,
+                "http_client": _http_client(self._sdk, self._url or f"https://{self.host}", env),
             }
-            self._client = vendor.connect(self._sdk, options, env)
+            self._client = self._connect(options)
             if self._client is None and self._url:
-                self._client = vendor.connect(self._sdk, options | {"api_key": _NO_KEY}, env)
+                self._client = self._connect(options | {"api_key": _NO_KEY})
         except Exception as error:  # It reads profiles, proxies and certificates, each its own way.
             hint = f"check the {self._prefix}_, proxy and certificate variables"
-            raise UsageError(f"the {vendor.name} SDK cannot start: {error}", hint) from None
+            raise UsageError(f"the {self.vendor} SDK cannot start: {error}", hint) from None
         if self._client is None:
-            raise UsageError(f"the {vendor.name} agent has no API key", hint)
+            raise UsageError(f"the {self.vendor} agent has no API key", hint)
 
     def open(self, task: Task, workspace: Workspace) -> AbstractAsyncContextManager[Conversation]:
-        return open_chat(self.complete, task, workspace, remote=True)
+        return open_chat(self._complete, task, workspace, remote=True)
 
     async def close(self) -> None:
         if self._client:
             await self._client.close()
 
-    async def complete(
-        self, chat: Chat, endpoint: Endpoint | None = None
-    ) -> ModelTurn | TrialError:
-        endpoint = endpoint or self.endpoint
+    async def _complete(self, chat: Chat) -> ModelTurn | TrialError:
+        return await self._post(self.endpoint, chat)
+
+    async def _post(self, endpoint: Endpoint, chat: Chat) -> ModelTurn | TrialError:
         content = msgspec.json.encode(endpoint.request(self.model, chat))
         try:
             response = await self._client.post(
@@ -166,10 +165,10 @@ class HostedAgent:
             reason = str(error.__cause__ or "") or str(error) or type(error).__name__
             host = urlsplit(str(self._client.base_url)).netloc.rpartition("@")[2]
             return TrialError("provider", f"no complete answer from {host}: {reason}")
-        except getattr(self._sdk, self._vendor.error) as error:  # Such as a login that has lapsed.
+        except getattr(self._sdk, self.sdk_error) as error:  # Such as a login that has lapsed.
             return TrialError("setup", str(error))
         turn = self._read(endpoint, response)
-        if isinstance(turn, ModelTurn) and not self.at_vendor:
+        if isinstance(turn, ModelTurn) and not self._at_vendor:
             return _cut_prompt_error(chat, turn.bill.usage, self.model, response.content) or turn
         return turn
 
@@ -255,7 +254,7 @@ def _http_client(sdk: ModuleType, url: str, env: Mapping[str, str]) -> Any:
     )
 
 
-def _checked(url: str | None) -> str | None:
+def _checked_url(url: str | None) -> str | None:
     if not url:
         return None
     try:

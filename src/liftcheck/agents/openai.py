@@ -1,56 +1,50 @@
 """OpenAI, through its Responses API, and any server that speaks Chat Completions."""
 
 import re
-from collections.abc import Iterator, Mapping
-from types import ModuleType
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 from msgspec import Struct, structs
 
-from liftcheck.agents import Agent, completions, failures
+from liftcheck.agents import completions, failures
 from liftcheck.agents.chat import Chat, Image, ModelTurn, ResultsTurn, Turn, UserTurn, images_in
-from liftcheck.agents.hosted import Endpoint, HostedAgent, HostedModel, Vendor
-from liftcheck.model.agent import AgentSpec
+from liftcheck.agents.hosted import Endpoint, HostedAgent, HostedModel
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import TrialError
 
-DEFAULT_MODEL = "gpt-5.5"
-_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _DOES_NOT_REASON = re.compile(r"(ft:|openai/|chat)?gpt-[34]|.*-chat(-latest)?$")
 
 
 class OpenAIAgent(HostedAgent):
-    def __init__(self, spec: AgentSpec) -> None:
-        vendor = Vendor(
-            "openai", "api.openai.com", "OpenAIError", DEFAULT_MODEL, _EFFORTS, _connect
-        )
-        super().__init__(vendor, completions.ENDPOINT, spec)
-        self._may_switch = spec.openai_api is None
-        self._tools_need_responses = False
+    vendor = "openai"
+    host = "api.openai.com"
+    sdk_error = "OpenAIError"
+    default_model = "gpt-5.5"
+    efforts = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+    _tools_need_responses = False
 
-    def _first_endpoint(self, usual: Endpoint, spec: AgentSpec) -> Endpoint:
-        chosen = spec.openai_api or ("responses" if self.at_vendor else "chat")
-        return _RESPONSES if chosen == "responses" else usual
+    @property
+    def endpoint(self) -> Endpoint:
+        api = self._spec.openai_api or ("responses" if self._at_vendor else "chat")
+        return _RESPONSES if api == "responses" else completions.ENDPOINT
 
-    async def complete(
-        self, chat: Chat, endpoint: Endpoint | None = None
-    ) -> ModelTurn | TrialError:
+    def _connect(self, options: Json) -> Any | None:
+        env = self._spec.env
+        payer = {"organization": env.get("OPENAI_ORG_ID"), "project": env.get("OPENAI_PROJECT_ID")}
+        return self._sdk.AsyncOpenAI(**options, **payer) if options["api_key"] else None
+
+    async def _complete(self, chat: Chat) -> ModelTurn | TrialError:
         if chat.tools and self._tools_need_responses:
-            return await super().complete(chat, _RESPONSES)
-        turn = await super().complete(chat, endpoint)
+            return await self._post(_RESPONSES, chat)
+        turn = await self._post(self.endpoint, chat)
         # A proxy passes on OpenAI's word that this model takes tools only at the other endpoint.
         if isinstance(turn, TrialError) and chat.tools and "use /v1/responses" in turn.cause:
-            if not self._may_switch:
+            if self._spec.openai_api:
                 return TrialError("setup", f"{turn.cause}; use --openai-api responses")
             self._tools_need_responses = True
-            return await super().complete(chat, _RESPONSES)
+            return await self._post(_RESPONSES, chat)
         return turn
-
-
-def _connect(sdk: ModuleType, options: Json, env: Mapping[str, str]) -> Any | None:
-    payer = {"organization": env.get("OPENAI_ORG_ID"), "project": env.get("OPENAI_PROJECT_ID")}
-    return sdk.AsyncOpenAI(**options, **payer) if options["api_key"] else None
 
 
 def _request(model: HostedModel, chat: Chat) -> Json:
@@ -131,9 +125,8 @@ def _reply(body: bytes, model: HostedModel) -> ModelTurn | TrialError:
         message = f"{response.error.get('message')} (code {response.error.get('code')})"
         return structs.replace(failures.from_message(message), usage=bill.usage)
     if response.status == "incomplete":
-        return failures.cut_short(
-            str((response.incomplete_details or {}).get("reason")), bill.usage
-        )
+        reason = (response.incomplete_details or {}).get("reason")
+        return failures.cut_short(str(reason), bill.usage)
     if response.status not in ("completed", None):
         return failures.given_up(bill.usage)
     items = msgspec.convert(response.output, list[_OutputItem])
@@ -156,7 +149,4 @@ def _reply(body: bytes, model: HostedModel) -> ModelTurn | TrialError:
 
 
 _RESPONSES = Endpoint("/responses", _request, _reply)
-
-
-def create(spec: AgentSpec) -> Agent:
-    return OpenAIAgent(spec)
+create = OpenAIAgent

@@ -1,9 +1,9 @@
 """What a call costs, by the settings' prices or the list that genai-prices ships, and who pays."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from urllib.parse import urlsplit
 
 from msgspec import Struct, structs
@@ -47,14 +47,13 @@ class PriceList(Struct, frozen=True):
         written_tokens: int | None = None,
     ) -> PricedUsage:
         """Prices a request. `input_tokens` includes those read from or written to the cache."""
-        cost = uncached = None
-        if input_tokens is not None and output_tokens is not None:
-            cache_counts = (cached_tokens or 0, written_tokens or 0)
-            cost = self._cost(model, input_tokens, output_tokens, *cache_counts)
-            if any(cache_counts):
-                uncached = self._cost(model, input_tokens, output_tokens, 0, 0)
+        usage = Usage(input_tokens, cached_tokens, output_tokens)
+        if input_tokens is None or output_tokens is None:
+            return PricedUsage(usage)
+        cost_with = partial(self._cost, model, input_tokens, output_tokens)
+        cost, uncached = cost_with(cached_tokens or 0, written_tokens or 0), cost_with(0, 0)
         saved = 0.0 if cost is None or uncached is None else uncached - cost
-        return PricedUsage(Usage(input_tokens, cached_tokens, output_tokens, cost), saved)
+        return PricedUsage(structs.replace(usage, cost_usd=cost), saved)
 
     def _cost(
         self, model: str | None, input_tokens: int, output_tokens: int, cached: int, written: int
@@ -68,31 +67,19 @@ class PriceList(Struct, frozen=True):
         return listing and _listed_cost(listing, input_tokens, output_tokens, cached, written)
 
 
-def billed(outcome: Outcome, bills: Iterable[PricedUsage]) -> Outcome:
-    """Gives the outcome the usage of all of its requests."""
-    every = list(bills)
-    usage = _total(bill.usage for bill in every)
-    saved = sum(bill.saved_usd for bill in every)
+def billed(outcome: Outcome, bills: Collection[PricedUsage]) -> Outcome:
+    """Gives the outcome the usage of all of its requests. A sum with an unknown part is unknown."""
+    columns = zip(*(structs.astuple(bill.usage) for bill in bills), strict=True)
+    usage = Usage(*(None if None in column else sum(column) for column in columns))
+    saved = sum(bill.saved_usd for bill in bills)
     if saved and usage.cost_usd is not None and isinstance(outcome, Transcript):
         return structs.replace(outcome, usage=usage, uncached_cost_usd=usage.cost_usd + saved)
     return structs.replace(outcome, usage=usage)
 
 
-def _total(usages: Iterable[Usage]) -> Usage:
-    """Adds up usages. A sum with an unknown part is unknown."""
-    parts = list(usages)
-    if len(parts) <= 1:
-        return parts[0] if parts else Usage()
-    sums = {}
-    for field in Usage.__struct_fields__:
-        values = [getattr(part, field) for part in parts]
-        if None not in values:
-            sums[field] = sum(values)
-    return Usage(**sums)
-
-
 @cache
 def _listing(model: str | None, base_url: str | None) -> tuple[str, str] | None:
+    """Finds a model in genai-prices, and gives its provider and its name there."""
     if not model:
         return None
     from genai_prices.data_snapshot import get_snapshot
@@ -136,7 +123,6 @@ def key_payer(spec: AgentSpec, variables: Mapping[str, str], *names: str) -> str
 
 
 def through(payer: str | None, base_url: str | None) -> str | None:
+    """Adds to the payer's name the host through which requests go, if one was chosen."""
     host = urlsplit(base_url or "").netloc.rpartition("@")[2]
-    if not host:
-        return payer
-    return f"{payer}, through {host}" if payer else None
+    return f"{payer}, through {host}" if payer and host else payer
