@@ -2,7 +2,8 @@
 
 import os
 
-from liftcheck.agents.local import DEFAULT_MODEL, fetch_weights
+from liftcheck.agents.local import DEFAULT_MODEL
+from liftcheck.agents.weights import fetch_weights
 
 if __name__ == "__main__":
     fetch_weights(DEFAULT_MODEL, os.environ, None)

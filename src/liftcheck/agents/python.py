@@ -2,7 +2,6 @@
 
 import ast
 import asyncio
-import functools
 import importlib
 import importlib.util
 import inspect
@@ -10,7 +9,7 @@ import json
 import sys
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from functools import partial
+from functools import partial, reduce
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import MappingProxyType
@@ -20,14 +19,14 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from liftcheck import limits
-from liftcheck.agents import Agent, Conversation, identity, prices, prompting, refuse_effort
+from liftcheck.agents import Conversation, identity, prices, prompting, refuse_effort
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, ProgramFiles, Task
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import Outcome, ToolCall, Transcript, TrialError, Usage
 from liftcheck.system import python_host
 from liftcheck.system.python_host import described
-from liftcheck.system.threads import Threads
+from liftcheck.system.threads import in_own_thread
 from liftcheck.system.workspace import Workspace
 from liftcheck.text import encode_lossy, well_formed
 
@@ -47,8 +46,6 @@ class Request:
     earlier turns, each as `{"role": ..., "content": ...}`. `model` is what `--model` named.
     `env` holds the run's variables, those of `.env` included.
     """
-
-    __slots__ = ("_folder", "env", "history", "instructions", "model", "prompt")
 
     def __init__(
         self,
@@ -102,16 +99,13 @@ class PythonAgent:
     def __init__(self, spec: AgentSpec) -> None:
         refuse_effort(spec, "a Python function", "set the effort in the function")
         self._spec = spec
-        self._threads = Threads()
-        start = Path(spec.folder or "").absolute()
         if callable(spec.function):
-            self._place, self._function = None, spec.function
+            self._location, self._function = None, spec.function
         else:
-            self._place = _locate(spec.function or "", start)
-            self._function = (_stand_in if spec.is_dry_run else _load)(*self._place)
+            self._location = _locate(spec.function or "", Path(spec.folder or "").absolute())
+            self._function = (_stand_in if spec.is_dry_run else _load)(*self._location)
         _check_signature(self._function)
-        self._is_async = inspect.iscoroutinefunction(self._function)
-        name = ":".join(self._place[1:]) if self._place else _full_name(self._function)
+        name = ":".join(self._location[1:]) if self._location else _full_name(self._function)
         program, version = self._program_and_version()
         self.identity = AgentIdentity(f"python:{name}", spec.model, version)
         only_text = _returns_only_text(self._function)
@@ -123,8 +117,8 @@ class PythonAgent:
         )
 
     def _program_and_version(self) -> tuple[ProgramFiles, str | None]:
-        if self._place:
-            file = _module_file(*self._place[:2])
+        if self._location:
+            file = _module_file(*self._location[:2])
             values: str | None = ""  # Importing it makes its values, so its files hold them.
         else:
             function = _called(self._function)
@@ -146,16 +140,14 @@ class PythonAgent:
         return nullcontext(_FunctionConversation(call, self._spec, task, workspace))
 
     async def close(self) -> None:
-        self._threads.close()
+        pass
 
     async def _call(self, request: Request) -> object:
         try:
-            if self._is_async:
+            if inspect.iscoroutinefunction(self._function):
                 return await self._function(request)
-            result = await self._threads.call(partial(self._function, request))
-            if not isinstance(result, str) and inspect.isawaitable(result):
-                return await result
-            return result
+            result = await in_own_thread(self._function, request)
+            return await result if inspect.isawaitable(result) else result
         except (Exception, SystemExit) as error:
             return _raised(described(error))
         except asyncio.CancelledError as error:
@@ -164,9 +156,9 @@ class PythonAgent:
             return _raised(described(error))
 
     async def _call_confined(self, workspace: Workspace, request: Request) -> object:
-        if self._place is None:
+        if self._location is None:
             return TrialError("setup", _CANNOT_CONFINE)
-        folder, module, name = self._place
+        folder, module, name = self._location
         package = folder / module.partition(".")[0]
         fields = ("prompt", "instructions", "model", "history")
         finished = await workspace.run(
@@ -202,17 +194,15 @@ class _FunctionConversation(Conversation):
         self._model: str | None = None
 
     async def send(self, text: str) -> Outcome:
-        result = await self._call(
-            Request(
-                text,
-                self._instructions,
-                self._spec.model,
-                self._history.copy(),
-                lambda: self._workspace.folder,
-                self._env,
-            )
+        request = Request(
+            text,
+            self._instructions,
+            self._spec.model,
+            self._history.copy(),
+            lambda: self._workspace.folder,
+            self._env,
         )
-        answer = _read(result)
+        answer = _read(await self._call(request))
         if isinstance(answer, TrialError):
             return answer
         if answer.tool_calls is not None:
@@ -227,7 +217,7 @@ class _FunctionConversation(Conversation):
         return Transcript(answer.reply, self._calls, model=self._model)
 
     def conclude(self, last: Outcome) -> Outcome:
-        return prices.billed(last, self._bills) if self._bills else last
+        return prices.billed(last, self._bills)
 
     def _bill(self, usage: _Usage) -> prices.PricedUsage:
         if usage.cost_usd is not None:
@@ -241,26 +231,22 @@ class _FunctionConversation(Conversation):
 
 
 def _read(result: object) -> _Answer | TrialError:
-    if isinstance(result, str):
-        # This also mends a lone surrogate, which could be neither stored nor printed.
-        encoded = encode_lossy(result)
-        return _too_long() if len(encoded) > limits.REPLY_BYTES else _Answer(encoded.decode())
+    """Reads what the function returned."""
     if isinstance(result, TrialError):
         return result
-    if not isinstance(result, Mapping):
+    if not isinstance(result, str | Mapping):
         return TrialError("agent", f"the function returned {type(result).__name__}, not str")
     try:
-        encoded = python_host.encoded(result)
+        # Both mend a lone surrogate, which could be neither stored nor printed.
+        encoded = encode_lossy(result) if isinstance(result, str) else python_host.encoded(result)
         if len(encoded) > limits.REPLY_BYTES:
-            return _too_long()
+            size = limits.REPLY_BYTES // limits.MIB
+            return TrialError("agent", f"the function's reply is over the limit of {size} MiB")
+        if isinstance(result, str):
+            return _Answer(encoded.decode())
         return msgspec.json.decode(encoded, type=_Answer)
     except (ValueError, TypeError, RecursionError) as error:
         return TrialError("agent", f"the function's mapping cannot be read: {error}; {_SHAPE}")
-
-
-def _too_long() -> TrialError:
-    size = limits.REPLY_BYTES // limits.MIB
-    return TrialError("agent", f"the function's reply is over the limit of {size} MiB")
 
 
 def _raised(error: str) -> TrialError:
@@ -340,7 +326,7 @@ def _load(folder: Path, module: str, name: str) -> Callable[..., Any]:
     # Bytecode is matched to its source by the second, so a quick edit could run the old code.
     wrote, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
-        function: Any = functools.reduce(getattr, name.split("."), importlib.import_module(module))
+        function: Any = reduce(getattr, name.split("."), importlib.import_module(module))
     except (Exception, SystemExit) as error:
         raise UsageError(f"cannot load {module}:{name}: {described(error)}", _HINT) from None
     finally:
@@ -373,5 +359,4 @@ def _forget_namesake(folder: Path, module: str) -> None:
         del sys.modules[module]
 
 
-def create(spec: AgentSpec) -> Agent:
-    return PythonAgent(spec)
+create = PythonAgent

@@ -4,59 +4,33 @@ import asyncio
 import contextvars
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
-from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_Answer = asyncio.Future[tuple[Any, BaseException | None]]
 
 
-class Threads:
-    """Runs blocking calls in threads that never hold up exit, and never make a call wait its turn.
+async def in_own_thread(function: Callable[..., T], *arguments: object) -> T:
+    """Runs a blocking call in a thread that never holds up exit, and never waits for its turn.
 
     The standard executor does both, and a function that hangs past its time-out cannot be stopped.
     """
+    # The error travels as a value, since a future of asyncio cannot hold StopIteration.
+    outcome: Future[tuple[T] | BaseException] = Future()
+    outcome.set_running_or_notify_cancel()
 
-    def __init__(self) -> None:
-        self._jobs: SimpleQueue[tuple[Callable[[], Any], _Answer] | None] = SimpleQueue()
-        self._started = 0
-        self._busy = 0
+    def call() -> None:
+        try:
+            outcome.set_result((function(*arguments),))
+        except BaseException as error:
+            outcome.set_result(error)
 
-    async def call(self, function: Callable[[], T]) -> T:
-        answer: _Answer = asyncio.get_running_loop().create_future()
-        if self._busy == self._started:
-            threading.Thread(target=self._serve, daemon=True).start()
-            self._started += 1
-        self._busy += 1
-        self._jobs.put((partial(contextvars.copy_context().run, function), answer))
-        result: T
-        result, error = await answer
-        if error:
-            raise error
-        return result
-
-    def close(self) -> None:
-        for _ in range(self._started):
-            self._jobs.put(None)
-        self._started = 0
-
-    def _serve(self) -> None:
-        while job := self._jobs.get():
-            function, answer = job
-            try:
-                outcome: tuple[Any, BaseException | None] = (function(), None)
-            except BaseException as error:
-                outcome = (None, error)
-            with suppress(RuntimeError):  # The loop has closed.
-                answer.get_loop().call_soon_threadsafe(self._deliver, answer, outcome)
-
-    def _deliver(self, answer: _Answer, outcome: tuple[Any, BaseException | None]) -> None:
-        self._busy -= 1
-        if not answer.done():
-            answer.set_result(outcome)
+    threading.Thread(target=contextvars.copy_context().run, args=(call,), daemon=True).start()
+    result = await asyncio.wrap_future(outcome)
+    if isinstance(result, BaseException):
+        raise result
+    return result[0]
 
 
 def complete(work: Coroutine[Any, Any, T]) -> T:

@@ -10,7 +10,7 @@ from liftcheck.agents import Agent, Conversation, identity
 from liftcheck.agents.acp.launch import AcpLaunch
 from liftcheck.agents.coding.account import Account, matching, referenced
 from liftcheck.agents.coding.grants import Grants
-from liftcheck.agents.command import parse_command
+from liftcheck.agents.command_line import parse_command
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, Task
 from liftcheck.system.workspace import Workspace

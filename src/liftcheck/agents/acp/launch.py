@@ -11,7 +11,7 @@ from liftcheck.agents import prompting
 from liftcheck.agents.coding.account import Account
 from liftcheck.agents.coding.launch import BARE_PROMPT, PortableLaunch
 from liftcheck.agents.coding.parts import Page
-from liftcheck.agents.command import CommandLine
+from liftcheck.agents.command_line import CommandLine
 from liftcheck.model.agent import AgentSpec, Task
 from liftcheck.model.content import File
 from liftcheck.system.process import Finished, OnLine
