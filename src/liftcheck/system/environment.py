@@ -51,63 +51,62 @@ class TrialEnvironment:
             for name in setting.hidden_names
             if name
         ]
-        self._paths = {
-            spell(path)
-            for path in setting.hidden_paths
-            for spell in (os.path.abspath, os.path.realpath)
-        } - {"/"}
+        hidden = setting.hidden_paths
+        self._paths = {*map(os.path.abspath, hidden), *map(os.path.realpath, hidden)} - {"/"}
         bases = setting.bases
-        self.base = next((base for base in bases if not self._tells(base)), bases[0])
+        self.base = next((base for base in bases if not self._reveals(base)), bases[0])
         # What a trial's links lead to. Each link is named by its position here.
         self.link_targets: list[str] = []
-        self._plain: dict[str, str] = {}
         self._templates: dict[str, str] = {}
         for name, value in setting.variables:
-            self._sort(name, value, is_passed=name in setting.passed)
+            template = self._template(name, value, is_passed=name in setting.passed)
+            if template is not None:
+                self._templates[name] = template
 
     def variables(self, work: str, links: str) -> dict[str, str]:
-        return self._plain | {
-            name: value.replace(_LINKS, links).replace(_WORK, work)
-            for name, value in self._templates.items()
+        """The variables of a trial that has these folders."""
+        return {
+            name: template.replace(_LINKS, links).replace(_WORK, work)
+            for name, template in self._templates.items()
         }
 
     def lasting_variables(self, work: str) -> dict[str, str]:
         """The variables less all that leads into the repository, for work that outlives a trial."""
-        kept = {
-            name: ":".join(entry for entry in value.split(":") if _LINKS not in entry)
-            for name, value in self._templates.items()
+        return {
+            name: ":".join(entries).replace(_WORK, work)
+            for name, template in self._templates.items()
+            if (entries := [entry for entry in template.split(":") if _LINKS not in entry])
         }
-        return self._plain | {name: v.replace(_WORK, work) for name, v in kept.items() if v}
 
-    def _sort(self, name: str, value: str, *, is_passed: bool) -> None:
-        if _DROPPED.fullmatch(name):
-            return
+    def _template(self, name: str, value: str, *, is_passed: bool) -> str | None:
+        """The variable's value in a trial, with marks for its folders. None if it is left out."""
         searched = _SEARCHED.fullmatch(name)
-        if name in ("PATH", "PYTHONPATH"):
-            value = os.pathsep.join(_anchored(value))
         is_needed = is_passed or _LOGIN.fullmatch(name)
         is_common = searched or is_ordinary(name) or name.startswith(_CLOUDS)
-        if not (is_needed or is_common) and self._tells(name):
-            return
-        if not self._tells(value):
-            (self._templates if _WORK in value else self._plain)[name] = value
-        elif value.startswith(("/", _WORK)) and (searched or value.rstrip("/") not in self._paths):
-            entries = (e for e in value.split(":") if not (_WORK in e and self._tells(e)))
-            self._templates[name] = ":".join(map(self._disguise, entries))
-        elif is_needed:
-            self._plain[name] = value
+        if _DROPPED.fullmatch(name) or (not (is_needed or is_common) and self._reveals(name)):
+            return None
+        if name in ("PATH", "PYTHONPATH"):
+            value = os.pathsep.join(_anchored(value))
+        if not self._reveals(value):
+            return value
+        if value.startswith(("/", _WORK)) and (searched or value.rstrip("/") not in self._paths):
+            entries = (e for e in value.split(":") if not (_WORK in e and self._reveals(e)))
+            return ":".join(map(self._by_link, entries))
+        return value if is_needed else None
 
-    def _tells(self, text: str) -> bool:
+    def _reveals(self, text: str) -> bool:
+        """Whether the text holds a hidden name or path."""
         return any(name.search(text) for name in self._names) or any(
             re.search(rf"{re.escape(path)}(?![\w.-])", text) for path in self._paths
         )
 
-    def _disguise(self, entry: str) -> str:
-        if not self._tells(entry):
+    def _by_link(self, entry: str) -> str:
+        """Rewrites a path so that a link stands for the part which reveals the subject."""
+        if not self._reveals(entry):
             return entry
         path = Path(os.path.normpath(entry))
         for top in (path, *path.parents):
-            if str(top) in self._paths or self._tells(top.name):
+            if str(top) in self._paths or self._reveals(top.name):
                 if str(top) not in self.link_targets:
                     self.link_targets.append(str(top))
                 link = str(self.link_targets.index(str(top)))

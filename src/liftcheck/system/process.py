@@ -18,7 +18,7 @@ OnLine = Callable[[bytes], bool | None]
 # All of a child's input at once, or piece by piece as it runs.
 Input = bytes | AsyncIterable[bytes]
 
-_STDIN, _STDOUT = 0, 1
+_STDIN, _STDOUT, _STDERR = 0, 1, 2
 # Shells and bubblewrap add this to the number of the signal that ended their child.
 _AFTER_SIGNAL = 128
 _STDERR_KEPT = 16384
@@ -113,8 +113,7 @@ class _Child(asyncio.SubprocessProtocol):
         self._stderr = b""
         self._stderr_size = 0
         self._line_start = 0
-        self._open_outputs = 2
-        self._grace: asyncio.TimerHandle | None = None
+        self._open_outputs = {_STDOUT, _STDERR}
         self._flooded = self._stopped = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -160,33 +159,31 @@ class _Child(asyncio.SubprocessProtocol):
             self._stderr_size += len(data)
             self._flooded = self._stderr_size > max(self._limit, limits.EVENT_STREAM_BYTES)
         if self._flooded:
-            self._finish()
+            self.over.set_result(None)
         elif fd == _STDOUT and (newline := data.rfind(b"\n")) >= 0:
             self._pass_lines(len(self._stdout) - len(data) + newline)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
-        if fd == _STDIN:
-            return
-        self._open_outputs -= 1
+        self._open_outputs.discard(fd)
         if self._exited.is_set() and not self._open_outputs:
             self._end_output()
 
     def process_exited(self) -> None:
         self._exited.set()
-        if not self._open_outputs:
-            self._end_output()
-        elif not self.over.done():
+        if self._open_outputs:
             # On a busy loop, output that is already in the pipe has to be delivered first.
-            self._grace = self._loop.call_later(
-                _GRACE_SECONDS, self._loop.call_soon, self._end_output
-            )
+            self._loop.call_later(_GRACE_SECONDS, self._loop.call_soon, self._end_output)
+        else:
+            self._end_output()
 
     def _end_output(self) -> None:
         if self._line_start < len(self._stdout):
             self._pass_lines(len(self._stdout))
-        self._finish()
+        if not self.over.done():
+            self.over.set_result(None)
 
     def _pass_lines(self, end: int) -> None:
+        """Hands `on_line` the lines of stdout up to this offset that it has not had yet."""
         if not self._on_line or self.over.done():
             return
         lines = bytes(self._stdout[self._line_start : end]).split(b"\n")
@@ -196,10 +193,4 @@ class _Child(asyncio.SubprocessProtocol):
         except Exception as error:
             self.over.set_exception(error)
         if self._stopped:
-            self._finish()
-
-    def _finish(self) -> None:
-        if self._grace:
-            self._grace.cancel()
-        if not self.over.done():
             self.over.set_result(None)

@@ -20,7 +20,7 @@ from liftcheck.model.agent import Ask, CallTool, Checkout, Isolation, Task
 from liftcheck.model.content import File
 from liftcheck.model.suite import CaseInput, Scaffold
 from liftcheck.model.transcript import Files, TrialError
-from liftcheck.system import copies, folders, platform, process, sandbox, scaffolds, snapshot
+from liftcheck.system import copies, diff, folders, platform, process, sandbox, scaffolds, snapshot
 from liftcheck.system.checkouts import ReadyCheckouts
 from liftcheck.system.environment import IMPORT_REDIRECTION, TrialEnvironment, trial_environment
 from liftcheck.system.folders import sweep, temporary_folder
@@ -107,7 +107,7 @@ class Workspace:
     @property
     def scratch(self) -> Path:
         """A folder for homes and settings. A confined process can write here too."""
-        return Path(self._made.get("scratch") or self._make("scratch"))
+        return Path(self._folder_for("scratch"))
 
     @cached_property
     def temporary(self) -> Path:
@@ -124,10 +124,10 @@ class Workspace:
     @property
     def added_folder(self) -> Path:
         """The folder that holds the case's `added_files`."""
-        files = self.task.agent_input.added_files
-        return Path(self._made.get("added") or self._make("added", files))
+        return Path(self._folder_for("added", self.task.agent_input.added_files))
 
     async def prepare(self) -> TrialError | None:
+        """Runs the scaffold, looks for copies of the subject, and places an instruction file."""
         scaffold, subject = self.task.agent_input.scaffold, self.task.subject
         if scaffold and (error := await self._build(scaffold)):
             return error
@@ -168,18 +168,18 @@ class Workspace:
         self.place([file, File(".git/info/exclude", earlier + f"/{file.path}\n".encode())])
 
     def environment(self) -> dict[str, str]:
+        """The variables for the trial's processes."""
         work, targets = self._work(), self._environment.link_targets
         if targets and "links" not in self._made:
-            links = self._make("links")
+            links = self._folder_for("links")
             for index, target in enumerate(targets):
                 Path(links, str(index)).symlink_to(target)
         variables = self._environment.variables(work, self._made.get("links", ""))
         variables = {**variables, "PWD": work, **self.task.agent_input.env}
         if self.checkout and self.checkout.working_tree:
             # An editable install would have Python import the working tree's code.
-            redirection = self._made.get("imports") or self._make(
-                "imports", _import_redirection(self.checkout.working_tree, work)
-            )
+            files = _import_redirection(self.checkout.working_tree, work)
+            redirection = self._folder_for("imports", files)
             inherited = filter(None, [variables.get("PYTHONPATH")])
             variables["PYTHONPATH"] = os.pathsep.join([redirection, *inherited])
         return variables
@@ -206,6 +206,7 @@ class Workspace:
         return self.isolation.confines_own_code or (is_on and trust == "untrusted")
 
     def lasting_environment(self) -> dict[str, str]:
+        """The variables for a `setup`, whose work outlives this folder's links."""
         return {**self._environment.lasting_variables(self._work()), "PWD": self._work()}
 
     async def run_shell(
@@ -259,6 +260,7 @@ class Workspace:
         return finished
 
     def files(self) -> Files:
+        """Reads the folder, and says what the agent has done to it so far."""
         if "work" not in self._made:
             return Files(untouched=self.task.agent_input.fixtures)
         folder, before, origin = self._made["work"], self._before, self._origin
@@ -266,8 +268,7 @@ class Workspace:
         files = snapshot.compare(before, after, self.placed, folder, origin)
         if origin is None:
             return files
-        diff = snapshot.unified(files, before, after, origin, self.isolation.env)
-        return replace(files, diff=diff)
+        return replace(files, diff=diff.unified(files, before, after, origin, self.isolation.env))
 
     async def finish(self) -> Files:
         """Reads the files as the trial ends. A checkout's copy is left for the test to run in."""
@@ -336,24 +337,25 @@ class Workspace:
     def _work(self) -> str:
         if "work" not in self._made:
             fixtures = self.task.agent_input.fixtures
-            self._make("work", fixtures)
+            self._folder_for("work", fixtures)
             self._before.files = snapshot.states(fixtures)
         return self._made["work"]
 
-    def _make(self, use: str, files: tuple[File, ...] = ()) -> str:
+    def _folder_for(self, use: str, files: tuple[File, ...] = ()) -> str:
+        """Gives the folder for this use. At first it is made, and holds these files."""
         if self._closed:
             # A function that timed out runs on in its thread, and may ask only now.
             raise FileNotFoundError("the trial is over, and its folder is gone")
-        base = self._environment.base
-        # Programs make their sockets in the scratch folder.
-        folder = folders.make(folders.short_base(base) if use == "scratch" else base)
-        self._made[use] = folder
-        if files:
-            folders.write(files, Path(folder))
-        return folder
+        if use not in self._made:
+            base = self._environment.base
+            # Programs make their sockets in the scratch folder.
+            self._made[use] = folders.make(folders.short_base(base) if use == "scratch" else base)
+            if files:
+                folders.write(files, Path(self._made[use]))
+        return self._made[use]
 
     async def _copy(self, checkout: Checkout) -> None:
-        folder = self._make("work")
+        folder = self._folder_for("work")
         path = {"PATH": f"{os.defpath}:{self.isolation.env.get('PATH', '')}"}
         copied = await process.run(["cp", "-a", f"{checkout.folder}/.", folder], env=path)
         if copied.failure:
@@ -382,8 +384,8 @@ class Workspace:
         files, name = (*scaffold.beside, scaffold.script), f"the scaffold {scaffold.script.path}"
         place = await asyncio.to_thread(scaffolds.own_place, scaffold, self.isolation)
         try:
-            base = place or self._make("scaffold", files)
-            home = self._make("scaffold home")
+            base = place or self._folder_for("scaffold", files)
+            home = self._folder_for("scaffold home")
             inherited = self.environment()
             env = {name: inherited[name] for name in _SCAFFOLD_VARIABLES if name in inherited}
             finished = await self.run(
@@ -400,7 +402,7 @@ class Workspace:
         self._before = await asyncio.to_thread(take)
         stubs = scaffolds.naming(base, self._before)
         if stubs and place:
-            scaffolds.redirect(self.folder, stubs, place, self._make("scaffold", files))
+            scaffolds.redirect(self.folder, stubs, place, self._folder_for("scaffold", files))
             if link := next((stub for stub in stubs if not (self.folder / stub).exists()), None):
                 cause = f"{name} left the link {link}, which a trial cannot follow; copy the file"
                 return TrialError("scaffold", cause)
