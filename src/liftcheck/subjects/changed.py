@@ -152,7 +152,7 @@ def _likely_read(suite: Suite, top: Path) -> Iterator[Path]:
     yield root / "evals" if root == top else root
     yield from (path for path in suite.read_from or () if path != top)
     yield from (path for case in suite.cases for path in case.test_sources)
-    for folder in (root, *root.parents):
+    for folder in (above for above in (root, *root.parents) if above.is_relative_to(top)):
         yield from (folder / name for name in (*MANIFESTS, "plugin.json", "SKILL.md"))
     for source in (suite.instructions, suite.tools):
         if source and source.how == "file":

@@ -91,7 +91,7 @@ def _pages(start: Sequence[File], files: Sequence[File]) -> list[File]:
 
 def _mentions(text: str) -> list[str]:
     """Lists the last step of each path in the text: `a.md` for `docs/a.md`, `docs/` for `docs/`."""
-    paths = (path.rstrip(".") for path in PATH.findall(text))
+    paths = (path.rstrip(".") for path in dict.fromkeys(PATH.findall(text)))
     return [path[path.rfind("/", 0, -1) + 1 :] for path in paths]
 
 

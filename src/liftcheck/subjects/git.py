@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -27,12 +28,38 @@ class NoOldVersion(UsageError):  # noqa: N818
 
 
 class Entry(NamedTuple):
-    """A file, link, folder or submodule of a commit."""
+    """A file, link or submodule of a commit."""
 
     mode: str
     kind: str
     hash: str
     name: str
+
+
+class CommitListing:
+    """What a commit holds. It may be long, so only the lines that are asked for are parsed."""
+
+    def __init__(self, printed: bytes) -> None:
+        # Git sorts them by name.
+        self._lines = printed.split(b"\0")[:-1]
+
+    def at(self, name: str) -> list[Entry]:
+        """Lists the file, link or submodule of this name, if there is one."""
+        return self._between(os.fsencode(name), os.fsencode(name) + b"\0")
+
+    def under(self, folder: str) -> list[Entry]:
+        """Lists all that lies in the folder, at any depth. The top is called ""."""
+        if not folder:
+            return list(map(_entry, self._lines))
+        # "0" is the character after "/".
+        return self._between(os.fsencode(f"{folder}/"), os.fsencode(f"{folder}0"))
+
+    def _between(self, first: bytes, end: bytes) -> list[Entry]:
+        start, stop = (
+            bisect_left(self._lines, name, key=lambda line: line.partition(b"\t")[2])
+            for name in (first, end)
+        )
+        return list(map(_entry, self._lines[start:stop]))
 
 
 def repository_top(path: Path) -> Path | None:
@@ -100,11 +127,15 @@ class Git:
         shared = self._ask_once("merge-base", commit, "HEAD")
         return None if shared == commit else shared
 
-    def entries(self, commit: str, names: Iterable[str] = (), *, deep: bool = True) -> list[Entry]:
-        """Lists what the commit has at these paths, or everywhere."""
-        listed = self.run("ls-tree", "-rz" if deep else "-z", "--full-tree", commit, "--", *names)
-        parts = (line.partition("\t") for line in _names(listed))
-        return [Entry._make([*about.split(), name]) for about, _, name in parts]
+    def tree_of(self, commit: str, folder: str) -> str | None:
+        """Finds the hash of one of the commit's folders."""
+        return self._ask_once("rev-parse", "--verify", f"{commit}:{folder}/")
+
+    def listing(self, commit: str) -> CommitListing:
+        return CommitListing(self.run("ls-tree", "-rz", "--full-tree", commit))
+
+    def entries(self, commit: str) -> list[Entry]:
+        return self.listing(commit).under("")
 
     def content(self, entry: Entry) -> bytes:
         return self.run("cat-file", "blob", entry.hash)
@@ -180,6 +211,11 @@ class Git:
             except UsageError:
                 self._answers[arguments] = None
         return self._answers[arguments]
+
+
+def _entry(line: bytes) -> Entry:
+    about, _, name = os.fsdecode(line).partition("\t")
+    return Entry._make([*about.split(), name])
 
 
 def _names(listed: bytes) -> list[str]:

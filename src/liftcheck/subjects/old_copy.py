@@ -3,7 +3,8 @@
 import os
 import shutil
 from collections.abc import Callable, Iterable
-from pathlib import Path, PurePosixPath
+from itertools import accumulate
+from pathlib import Path
 
 from liftcheck.subjects.git import Entry, Git
 from liftcheck.subjects.tree import DEPENDENCY_FOLDERS, Tree
@@ -12,8 +13,6 @@ from liftcheck.text import folded
 # What installing a Python project leaves among its sources.
 _BUILT = ("_version.py", ".so", ".egg-info")
 _NOT_COPIED = DEPENDENCY_FOLDERS | {".git", ".liftcheck", "__pycache__"}
-# Past this many paths a command line may be too long, and to write everything costs little more.
-_MOST_PATHS = 1000
 
 
 def from_commit(git: Git, commit: str, into: Path) -> Tree:
@@ -26,57 +25,48 @@ def from_commit(git: Git, commit: str, into: Path) -> Tree:
 
 class _PartialCheckout:
     def __init__(self, git: Git, commit: str, into: Path) -> None:
-        self._git = git
-        self._commit = commit
-        self._into = into
-        self._asked: set[PurePosixPath] = set()
+        self._git, self._into = git, into
+        self._listing = git.listing(commit)
+        self._asked: set[str] = set()
         self._written: set[str] = set()
-        self._every_entry: list[Entry] | None = None
 
     def fetch(self, *paths: Path) -> None:
         """Writes these files or folders, and whatever the links in and above them lead to."""
-        while names := self._missing(paths):
-            if len(names) > _MOST_PATHS:
-                names = {PurePosixPath()}
+        while names := self._names(paths) - self._asked:
             self._asked |= names
-            entries = self._entries(names)
+            needed = {entry.name: entry for name in names for entry in self._needed_for(name)}
+            entries = [entry for entry in needed.values() if entry.name not in self._written]
+            if not entries:
+                return
             self._write(entries)
             paths += tuple(self._into / e.name for e in entries if e.mode == "120000")
 
-    def _missing(self, paths: Iterable[Path]) -> set[PurePosixPath]:
-        real = (Path(os.path.realpath(path)) for path in paths)
-        inside = (path.relative_to(self._into) for path in real if path.is_relative_to(self._into))
-        names = (PurePosixPath(path.as_posix()) for path in inside)
-        return {name for name in names if self._asked.isdisjoint(_steps(name))}
+    def _names(self, paths: Iterable[Path]) -> set[str]:
+        """Follows the links that are written so far, and gives the names in the commit."""
+        top = f"{self._into.as_posix()}/"
+        real = (f"{os.path.realpath(path).replace(os.sep, '/')}/" for path in paths)
+        return {path.removeprefix(top).rstrip("/") for path in real if path.startswith(top)}
 
-    def _entries(self, names: set[PurePosixPath]) -> list[Entry]:
+    def _needed_for(self, name: str) -> list[Entry]:
+        listing = self._listing
+        entries = listing.at(name) or listing.under(name) or self._spelt_otherwise(name)
         # A folder on the way may be a link or a submodule, and its attributes decide line ends.
-        above = {folder for name in names for folder in name.parents}
-        steps = {*above, *(folder / ".gitattributes" for folder in above)} - {PurePosixPath()}
-        entries = self._git.entries(self._commit, map(str, steps), deep=False) if steps else []
-        entries += self._git.entries(self._commit, map(str, names))
-        held = {str(step) for entry in entries for step in _steps(PurePosixPath(entry.name))}
-        for name in names:
-            if str(name) not in held and _ignores_case(self._git.folder, name):
-                entries += self._spelt_otherwise(name)
-        return [
-            e for e in dict.fromkeys(entries) if e.kind != "tree" and e.name not in self._written
-        ]
+        for folder in accumulate((f"{step}/" for step in name.split("/")[:-1]), initial=""):
+            entries += listing.at(folder.rstrip("/")) + listing.at(f"{folder}.gitattributes")
+        return entries
 
-    def _spelt_otherwise(self, name: PurePosixPath) -> list[Entry]:
-        """Finds what the commit has at this path in another letter case, and renames it."""
-        if self._every_entry is None:
-            self._every_entry = self._git.entries(self._commit)
-        depth, wanted = len(name.parts), folded(str(name))
+    def _spelt_otherwise(self, name: str) -> list[Entry]:
+        """Finds and renames what the commit has in another letter case, if the disk ignores it."""
+        if not all(os.path.lexists(self._git.folder / form) for form in (name, name.swapcase())):
+            return []
+        depth = name.count("/") + 1
         return [
-            entry._replace(name=str(name.joinpath(*steps[depth:])))
-            for entry in self._every_entry
-            if folded("/".join((steps := entry.name.split("/"))[:depth])) == wanted
+            entry._replace(name="/".join([name, *steps[depth:]]))
+            for entry in self._listing.under("")
+            if folded("/".join((steps := entry.name.split("/"))[:depth])) == folded(name)
         ]
 
     def _write(self, entries: list[Entry]) -> None:
-        if not entries:
-            return
         self._git.check_out(entries, self._into)
         self._written.update(entry.name for entry in entries)
         resized = []
@@ -94,15 +84,6 @@ class _PartialCheckout:
         # A checkout may convert line ends or leave LFS pointers where the working tree has not.
         for entry in self._git.same_as_committed(resized) if resized else ():
             shutil.copyfile(self._git.folder / entry.name, self._into / entry.name)
-
-
-def _steps(name: PurePosixPath) -> tuple[PurePosixPath, ...]:
-    return (name, *name.parents)
-
-
-def _ignores_case(top: Path, name: PurePosixPath) -> bool:
-    """Tells whether this path exists, on a disk that also finds it in another letter case."""
-    return os.path.lexists(top / name) and os.path.lexists(top / str(name).swapcase())
 
 
 def from_folder(

@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -21,6 +21,11 @@ from liftcheck.subjects.tree import Tree, is_excluded, reads_as_result
 from liftcheck.text import decode_lossy, decode_strict, frontmatter_fields, well_formed
 
 MANIFESTS = (".claude-plugin/plugin.json", ".codex-plugin/plugin.json", "gemini-extension.json")
+# The first of these that a folder has decides what kind of subject it is.
+_MARKERS = (
+    *(*MANIFESTS, "SKILL.md", "skills/*/SKILL.md", "hooks/hooks.json"),
+    *(*INSTRUCTION_FILES, "*/SKILL.md"),
+)
 _PLUGIN_MARKER = re.compile(r"(skills/[^/]+/)?SKILL\.md|hooks/hooks\.json")
 _PLUGIN_PARTS = (
     *("commands", "agents", "hooks", "output-styles", "monitors", "bin"),
@@ -47,7 +52,7 @@ def read_skill(suite: Suite, env: Mapping[str, str]) -> Subject:
     if not any(file.path == "SKILL.md" for file in subject.files):
         place = Place(shown(text_path(suite)))
         raise SuiteError([place.error("subject-missing", "SKILL.md cannot be read", "fix it")])
-    return subject if subject.kind == "skill" else _skill(subject.files, text_path(suite).name)
+    return subject if subject.kind == "skill" else _of_folder(suite, "skill", subject.files)
 
 
 def text_path(suite: Suite) -> Path:
@@ -61,9 +66,11 @@ def text_path(suite: Suite) -> Path:
 
 
 def working_tree(suite: Suite, path: Path) -> Tree:
+    """Finds the repository around `path`; without one, the suite's root or the path's folder."""
     folder = path.resolve() if path.is_dir() else path.parent
-    root = suite.root.resolve()
-    top = repository_top(folder) or (root if folder.is_relative_to(root) else folder)
+    if (top := repository_top(folder)) is None:
+        root = suite.root.resolve()
+        top = root if folder.is_relative_to(root) else folder
     return Tree(top, top, (top,))
 
 
@@ -71,13 +78,11 @@ def marker(path: Path) -> Path | None:
     """Finds the file that makes `path` a subject."""
     if not path.is_dir():
         return path if path.is_file() else None
-    files = (
-        *(path / name for name in (*MANIFESTS, "SKILL.md")),
-        *sorted(path.glob("skills/*/SKILL.md")),
-        *(path / name for name in ("hooks/hooks.json", *INSTRUCTION_FILES)),
-        *sorted(path.glob("*/SKILL.md")),
-    )
-    return next((file for file in files if file.is_file()), None)
+    for pattern in _MARKERS:
+        files = sorted(path.glob(pattern)) if "*" in pattern else [path / pattern]
+        if main := next(filter(Path.is_file, files), None):
+            return main
+    return None
 
 
 def is_version_of(old: Path, working: Path) -> bool:
@@ -335,14 +340,17 @@ def _instruction_file(files: Iterable[File]) -> Subject:
 
 
 def _of_folder(suite: Suite, kind: str, files: tuple[File, ...]) -> Subject:
+    """Builds a skill or a plugin from the files of its folder."""
     folder_name = text_path(suite).name
+    text = flattening.flattened(_pages(kind, files, folder_name))
     if kind == "skill":
-        return _skill(files, folder_name)
-    plugin = _plugin(files, folder_name)
+        name = skill_name(next(file.text for file in files if file.path == "SKILL.md"), folder_name)
+        return Subject("skill", name, text, files, (name,))
+    name, skills = str(_manifest(files).get("name") or folder_name), _skills(files, folder_name)
     # `claude plugin eval` loads any folder as a plugin, and its cases expect the prefix.
     is_plugin = _has_plugin_parts(files) or suite.format == "plugin-eval"
-    own_names = bool(plugin.skills) and (_holds_skills_itself(files) or not is_plugin)
-    return msgspec.structs.replace(plugin, own_names=own_names)
+    own_names = bool(skills) and (_holds_skills_itself(files) or not is_plugin)
+    return Subject("plugin", name, text, files, tuple(skills), own_names)
 
 
 def _has_plugin_parts(files: tuple[File, ...]) -> bool:
@@ -359,22 +367,14 @@ def _holds_skills_itself(files: tuple[File, ...]) -> bool:
     return not any(file.path in MANIFESTS or _PLUGIN_MARKER.fullmatch(file.path) for file in files)
 
 
-def _skill(files: tuple[File, ...], folder_name: str) -> Subject:
-    name = skill_name(next(file.text for file in files if file.path == "SKILL.md"), folder_name)
-    return Subject("skill", name, flattening.flattened(_pages("skill", files)), files, (name,))
-
-
-def _plugin(files: tuple[File, ...], folder_name: str) -> Subject:
-    name = str(_manifest(files).get("name") or folder_name)
-    text = flattening.flattened(_pages("plugin", files, folder_name))
-    return Subject("plugin", name, text, files, tuple(_skills(files, folder_name)))
-
-
 def pages_of(subject: Subject) -> flattening.Pages:
+    """Lists the pages of a skill or a plugin that an agent is given, or is led to."""
     return _pages(subject.kind, subject.files, subject.name)
 
 
-def _pages(kind: str, files: tuple[File, ...], folder_name: str = "") -> flattening.Pages:
+# Reading and each kind of check ask for the same subject's in turn.
+@lru_cache(maxsize=2)
+def _pages(kind: str, files: tuple[File, ...], folder_name: str) -> flattening.Pages:
     if kind == "skill":
         return flattening.of_skill(files)
     return flattening.of_plugin(files, list(_skills(files, folder_name).values()))

@@ -96,7 +96,7 @@ def repo_files(
     kept = tuple(e for e in entries.values() if e.kind == "blob" and not _under(e.name, hidden))
     if not kept:
         message = f"{repo.ref} has no files in {_name(repo)}, apart from the suite and the subject"
-        raise SuiteError([repo.place.error("bad-repo", message, "commit them, or fix the path")])
+        raise _bad_repo(repo, message, "commit them, or fix the path")
     present = {str(step) for name in entries if _under(name, own) for step in _steps(name)}
     left_out = sorted(name for name in own & present if not _under(posixpath.dirname(name), own))
     readmes = tuple(name for name in left_out if name.upper().startswith("README."))
@@ -129,19 +129,18 @@ def _local(repo: Repo, path: Path, env: Mapping[str, str]) -> tuple[Git, str]:
     top = repository_top(path)
     if top is None:
         message = f"{shown(path)} is not in a git repository"
-        raise SuiteError([repo.place.error("bad-repo", message, "run git init there, and commit")])
+        raise _bad_repo(repo, message, "run git init there, and commit")
     git = Git(top, env)
     try:
         commit = git.commit_of(repo.ref)
     except UsageError as error:
-        message = error.message.removesuffix(", nor a folder")
-        raise SuiteError([repo.place.error("bad-repo", message, error.hint)]) from None
+        raise _bad_repo(repo, error.message.removesuffix(", nor a folder"), error.hint) from None
+    if path == top:
+        return git, commit
     folder = path.relative_to(top).as_posix()
-    trees = [e.hash for e in git.entries(commit, [folder], deep=False) if e.kind == "tree"]
-    if path != top and not trees:
-        message = f"{repo.ref} has no folder {folder}"
-        raise SuiteError([repo.place.error("bad-repo", message, "commit it, or fix the path")])
-    return git, commit if path == top else trees[0]
+    if tree := git.tree_of(commit, folder):
+        return git, tree
+    raise _bad_repo(repo, f"{repo.ref} has no folder {folder}", "commit it, or fix the path")
 
 
 def _fetched(repo: Repo, cache: Path, env: Mapping[str, str]) -> tuple[Git, str]:
@@ -165,12 +164,16 @@ def _fetched(repo: Repo, cache: Path, env: Mapping[str, str]) -> tuple[Git, str]
             git.fetch(str(repo.url), *everything, depth=_WHOLE_HISTORY)
         except UsageError as error:
             cause = _CREDENTIALS.sub("", error.message.partition(f"{folder}: ")[2] or error.message)
-            message, hint = f"{_name(repo)} cannot be fetched: {cause}", "try `git ls-remote` on it"
-            raise SuiteError([repo.place.error("bad-repo", message, hint)]) from None
+            message = f"{_name(repo)} cannot be fetched: {cause}"
+            raise _bad_repo(repo, message, "try `git ls-remote` on it") from None
     if commit := git.lookup(repo.ref) or git.lookup(f"origin/{repo.ref}"):
         return git, commit
     message = f'"{repo.ref}" is not a commit, branch or tag of {_name(repo)}'
-    raise SuiteError([repo.place.error("bad-repo", message, "push it there, or fix the ref")])
+    raise _bad_repo(repo, message, "push it there, or fix the ref")
+
+
+def _bad_repo(repo: Repo, message: str, hint: str) -> SuiteError:
+    return SuiteError([repo.place.error("bad-repo", message, hint)])
 
 
 def _name(repo: Repo) -> str:
