@@ -5,7 +5,7 @@ import os
 import zipfile
 
 import pytest
-from support.documents import letter, needs
+from support.documents import letter, needs, read
 
 from liftcheck import documents, limits
 from liftcheck.documents import reading
@@ -39,10 +39,6 @@ End Sub
   <table:table-cell table:formula="of:=6*7"/>
   <table:table-cell office:value-type="string"><text:p>Untouched</text:p></table:table-cell>
 </table:table-row></table:table></office:spreadsheet></office:body></office:document>"""
-
-
-def read(path, content):
-    return documents.read(File(path, content), Isolation(env=os.environ))
 
 
 def with_paragraphs(number):

@@ -6,15 +6,21 @@ import zipfile
 from pathlib import Path
 
 import docx
+import openpyxl
+import pptx
 import pytest
 import xlsxwriter
+from docx.opc.constants import RELATIONSHIP_TYPE
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
-from support.documents import deck, letter, pdf, saved, workbook
+from openpyxl.worksheet.hyperlink import Hyperlink
+from support.documents import deck, letter, pdf, png, read, saved, workbook
 
 import liftcheck
 
 pytestmark = pytest.mark.usefixtures("no_converters")
+
+SITE = "https://acme.example"
 
 
 @pytest.fixture
@@ -122,6 +128,98 @@ def test_a_redline_a_styled_table_and_a_filled_form_read_as_they_look(made):
     assert "Within-60\n" in prompt
     assert "⟦tracked deletion⟧ 30\n| Total | 120 |\n  ⟨cell 1: bold; cell 2: bold⟩" in prompt
     assert "⟦field name⟧ Ann Lee\n⟦note⟧ Mill Lane" in prompt
+
+
+def test_a_word_document_says_where_each_kind_of_link_leads():
+    document = docx.Document()
+    footer = document.sections[0].footer
+    body_id, footer_id = (
+        part.relate_to(f"{SITE}/{page}", RELATIONSHIP_TYPE.HYPERLINK, is_external=True)
+        for part, page in ((document.part, "prices"), (footer.part, "terms"))
+    )
+
+    def words(text):
+        return f'<w:r><w:t xml:space="preserve">{text}</w:t></w:r>'
+
+    def mark(kind):
+        return f'<w:r><w:fldChar w:fldCharType="{kind}"/></w:r>'
+
+    def paragraph(content):
+        return parse_xml(f"<w:p {nsdecls('w', 'r')}>{content}</w:p>")
+
+    code = "".join(
+        f"<w:r><w:instrText>{piece}</w:instrText></w:r>"
+        for piece in ("HYPER", f'LINK "{SITE}/faq"')
+    )
+    for content in (
+        f'{words("See ")}<w:hyperlink r:id="{body_id}" w:anchor="pro">{words("our prices")}'
+        "</w:hyperlink>",
+        f'<w:hyperlink r:id="{body_id}">{words(SITE)}{words("/prices")}</w:hyperlink>',
+        f'<w:hyperlink r:id="unlisted">{words("Broken")}</w:hyperlink>',
+        f"{mark('begin')}{code}{mark('separate')}{words('Ask')}{mark('end')}{words(' us')}",
+        f"""<w:fldSimple w:instr='HYPERLINK \\l "top"'>{words("Up")}</w:fldSimple>""",
+    ):
+        document.element.body.sectPr.addprevious(paragraph(content))
+    picture = document.add_picture(io.BytesIO(png()))._inline.docPr
+    picture.append(parse_xml(f'<a:hlinkClick {nsdecls("a", "r")} r:id="{body_id}"/>'))
+    terms = f'<w:hyperlink r:id="{footer_id}">{words("Terms")}</w:hyperlink>'
+    footer._element.append(paragraph(terms))
+
+    assert read("a.docx", saved(document)).text.split("\n") == [
+        *("See our prices", f"  ⟨words 2-3: link to {SITE}/prices#pro⟩"),
+        *(f"{SITE}/prices", "  ⟨link⟩"),
+        *("Broken", "  ⟨link⟩"),
+        *("Ask us", f"  ⟨word 1: link to {SITE}/faq⟩"),
+        *("Up", "  ⟨link to #top⟩"),
+        *("⟦picture⟧", f"  ⟨link to {SITE}/prices⟩"),
+        *("⟦footer⟧", "Terms", f"  ⟨link to {SITE}/terms⟩"),
+    ]
+
+
+def test_a_pattern_finds_the_target_of_a_link_once_in_a_deck_a_workbook_and_a_pdf(made):
+    slides = pptx.Presentation(io.BytesIO(deck()))
+    first, second = slides.slides
+    title = first.shapes.title.text_frame.paragraphs[0]
+    title.runs[0].hyperlink.address = f"{SITE}/sales"
+    title.add_run().text = " rose"
+    first.placeholders[1].click_action.target_slide = second
+    book = openpyxl.Workbook()
+    book.active.append(["Sales", f"{SITE}/plain", "Top"])
+    book.active["A1"].hyperlink, book.active["B1"].hyperlink = f"{SITE}/sales", f"{SITE}/plain"
+    book.active["C1"].hyperlink = Hyperlink("C1", location="Sheet!A1")
+    linked = f"""%PDF-1.7
+    1 0 obj <</Type/Catalog/Pages 2 0 R>> endobj
+    2 0 obj <</Type/Pages/Kids[3 0 R]/Count 1>> endobj
+    3 0 obj <</Type/Page/Parent 2 0 R/MediaBox[0 0 200 200]/Contents 4 0 R/Annots[
+      <</Subtype/Link/Rect[9 158 40 170]/A<</S/URI/URI({SITE}/sales)>>>>
+      <</Subtype/Link/Rect[9 138 190 150]/A<</S/URI/URI({SITE}/plain)>>>>
+      <</Subtype/Link/Rect[9 9 40 20]/Dest[3 0 R/Fit]>>
+    ]/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>> endobj
+    4 0 obj <<>> stream
+    BT /F 10 Tf 20 TL 9 180 Td (Report) Tj (Sales) ' ({SITE}/plain) ' ET
+    endstream endobj
+    trailer <</Root 1 0 R>>"""
+    files = {"a.pptx": saved(slides), "b.xlsx": saved(book), "c.pdf": linked.encode()}
+    once = [{"pattern": f"{SITE}/sales", "file": name, "times": 1} for name in files]
+
+    checks, (prompt,) = made(files, matches=once, judge="It links to the sales.")
+
+    assert statuses(checks) == ["pass"] * 4
+    for passage in (
+        f"Sales rose\n  ⟨word 1: link to {SITE}/sales⟩",
+        "  ⟨link to slide2.xml⟩",
+        f"⟨A1: link to {SITE}/sales⟩\n⟨B1: link⟩\n⟨C1: link to #Sheet!A1⟩",
+        f"⟨line 2: link to {SITE}/sales⟩\n⟨line 3: link⟩\n⟨link to page 1⟩",
+    ):
+        assert passage in prompt
+
+
+def test_a_pdf_that_needs_a_password_is_not_taken_for_damaged():
+    locked = f"""%PDF-1.7
+    1 0 obj <</Type/Catalog/Pages<</Type/Pages/Kids[]/Count 0>>>> endobj
+    trailer <</Root 1 0 R/Encrypt<</Filter/Standard/V 1/R 2/P -4/O({"o" * 32})/U({"u" * 32})>>>>"""
+
+    assert read("a.pdf", locked.encode()) == ("", "unread", "it needs a password")
 
 
 def test_a_pattern_has_no_score_where_a_formulas_missing_value_could_change_it(made):

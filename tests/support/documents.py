@@ -1,6 +1,7 @@
 """Documents as the real libraries write them."""
 
 import io
+import os
 import shutil
 from datetime import date
 
@@ -11,9 +12,14 @@ import pytest
 from docx.shared import RGBColor
 from openpyxl.comments import Comment
 from openpyxl.styles import Font, PatternFill
+from PIL import Image
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 from pptx.util import Inches
+
+from liftcheck import documents
+from liftcheck.model.agent import Isolation
+from liftcheck.model.content import File
 
 
 def needs(*programs):
@@ -34,6 +40,15 @@ def no_converters(own_cache, tmp_path, monkeypatch):
     for name in filter(shutil.which, ("git", "bwrap", "sh", "cp")):
         (tmp_path / "bin" / name).symlink_to(shutil.which(name))
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+
+
+def read(path, content):
+    return documents.read(File(path, content), Isolation(env=os.environ))
+
+
+def png():
+    Image.new("RGB", (1, 1)).save(content := io.BytesIO(), "PNG")
+    return content.getvalue()
 
 
 def saved(document):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pptx
+from pptx.action import ActionSetting
 from pptx.enum.dml import MSO_FILL
 from pptx.shapes.group import GroupShape
 from pptx.shapes.picture import Picture
@@ -27,7 +28,8 @@ def _shapes(shapes: Iterable[Any]) -> Iterator[str]:
     for shape in shapes:
         if isinstance(shape, GroupShape):
             yield from _shapes(shape.shapes)
-        elif isinstance(shape, Picture):
+            continue
+        if isinstance(shape, Picture):
             yield f"⟦picture⟧ {''.join(shape.element.xpath('.//p:cNvPr/@descr'))}".strip()
         elif shape.has_text_frame:
             yield from _frame(shape.text_frame)
@@ -36,19 +38,33 @@ def _shapes(shapes: Iterable[Any]) -> Iterator[str]:
                 yield styles.table_row(_frame(cell.text_frame) for cell in row.cells)
         elif getattr(shape, "has_chart", False):
             yield from _chart(shape.chart)
+        if target := _target(shape.click_action):
+            yield f"  ⟨{styles.link('', target)}⟩"
 
 
 def _frame(frame: Any) -> Iterator[str]:
     for paragraph in frame.paragraphs:
         inherited = _traits(paragraph.font)
         # Unlike `runs`, these hold the line breaks and the fields too.
-        runs = [
-            (part.text.replace("\v", "\n"), _traits(Font(part.get_or_add_rPr())) or inherited)
-            if part.tag.endswith("}r")
-            else (part.text.replace("\v", "\n"), inherited)
-            for part in paragraph._p.content_children
-        ]
+        runs = [_run(part, inherited, frame) for part in paragraph._p.content_children]
         yield from styles.paragraph(runs, [paragraph.level and f"level {paragraph.level + 1}"])
+
+
+def _run(element: Any, inherited: styles.Traits, frame: Any) -> styles.TextRun:
+    text = element.text.replace("\v", "\n")
+    if not element.tag.endswith("}r"):
+        return styles.TextRun(text, inherited)
+    properties = element.get_or_add_rPr()
+    target = _target(ActionSetting(properties, frame))
+    return styles.TextRun(text, _traits(Font(properties)) or inherited, target)
+
+
+def _target(click: ActionSetting) -> str | None:
+    """Where a click leads: to an address, or to a slide such as `slide3.xml`."""
+    try:
+        return click.hyperlink.address
+    except KeyError:  # The slide does not list the target.
+        return ""
 
 
 def _traits(font: Any) -> styles.Traits:

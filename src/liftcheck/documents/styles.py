@@ -5,12 +5,23 @@ ordinary brackets and braces.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import filterfalse, groupby
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
+T = TypeVar("T")
 Traits = tuple[str, ...]
+
 _STYLES = re.compile("  ⟨(.*)⟩")
+
+
+class TextRun(NamedTuple):
+    """A piece of a paragraph that has one style."""
+
+    text: str
+    traits: Traits
+    # Where it leads, if it is a link. Empty where the document does not say.
+    target: str | None = None
 
 
 def font_traits(font: Any, colour: str | None) -> Traits:
@@ -30,26 +41,48 @@ def colour_name(colour: Any) -> str | None:
     return str((colour.theme_color if is_of_theme else colour.type).name)
 
 
-def paragraph(runs: Sequence[tuple[str, Traits]], traits: Iterable[str | None]) -> list[str]:
-    """The paragraph's text, and below it the styles.
+def address(file: str | None, bookmark: str | None) -> str:
+    """Joins the two halves of a link's target, which Word and Excel keep apart."""
+    return (file or "") + (f"#{bookmark}" if bookmark else "")
 
-    Styled words go by their place, so that a pattern finds each word once, and phrases whole.
+
+def link(words: str, target: str) -> str:
+    """Says where a link leads, unless its words do, so that a pattern finds an address once."""
+    is_spelt_out = words.strip(" \r\n.,;:()<>/") == target.rstrip("/")
+    return "link" if is_spelt_out or not target else f"link to {target}"
+
+
+def paragraph(runs: Sequence[TextRun], traits: Iterable[str | None]) -> list[str]:
+    """The paragraph's text, and below it the styles and the links.
+
+    These go by their place, so that a pattern finds each word once, and phrases whole.
     """
-    text, notes = "", [trait for trait in traits if trait]
-    spans = [
-        ("".join(words for words, _ in group), style)
-        for style, group in groupby((run for run in runs if run[0]), key=lambda run: run[1])
+    text, notes = "".join(run.text for run in runs), list(filter(None, traits))
+    if not text.strip():
+        return []
+    styled = _stretches(runs, lambda run: run.traits)
+    notes += (place + ", ".join(style) for place, _, style in styled if style)
+    linked = _stretches(runs, lambda run: run.target)
+    notes += (place + link(words, target) for place, words, target in linked if target is not None)
+    return [text, f"  ⟨{'; '.join(notes)}⟩"] if notes else [text]
+
+
+def _stretches(
+    runs: Sequence[TextRun], key: Callable[[TextRun], T]
+) -> Iterator[tuple[str, str, T]]:
+    """Yields the place, the words and the key of each stretch of runs that have the same key."""
+    stretches = [
+        ("".join(run.text for run in alike), shared)
+        for shared, alike in groupby((run for run in runs if run.text), key)
     ]
-    for words, style in spans:
+    text = ""
+    for words, shared in stretches:
         text += words
-        if style and words.strip():
+        if words.strip():
             last = len(text.split())
             first = last - len(words.split()) + 1
             place = f"word {last}: " if first == last else f"words {first}-{last}: "
-            notes.append((place if len(spans) > 1 else "") + ", ".join(style))
-    if not text.strip():
-        return []
-    return [text, f"  ⟨{'; '.join(notes)}⟩"] if notes else [text]
+            yield place if len(stretches) > 1 else "", words, shared
 
 
 def table_row(cells: Iterable[Iterable[str]]) -> str:

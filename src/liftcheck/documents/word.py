@@ -1,7 +1,9 @@
 """The text of a Word document."""
 
 import io
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import docx
@@ -15,17 +17,20 @@ from liftcheck.documents import styles
 _SIDE_PARTS = ("header", "footer", "footnotes", "endnotes", "comments")
 # Word saves a text box twice, the second time for older programs.
 _FALLBACK = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback"
+# The code of a field that is a link: an address, a bookmark, or both.
+_LINK_FIELD = re.compile(r'HYPERLINK\s+(?:"([^"]*)"|([^\s\\]+))?(?:.*\\l\s+"([^"]*)")?', re.I)
 
 
 def lines(content: bytes) -> Iterator[str]:
     document = docx.Document(io.BytesIO(content))
     reader = _WordReader(document)
-    yield from reader.blocks(document.element.body)
+    yield from reader.blocks(document.element.body, document.part)
     for kind in _SIDE_PARTS:
-        for link in document.part.rels.values():
-            is_wanted = link.reltype.endswith(f"/{kind}") and not link.is_external
-            if is_wanted and (text := list(reader.blocks(parse_xml(link.target_part.blob)))):
-                yield from (f"⟦{kind}⟧", *text)
+        for relation in document.part.rels.values():
+            if relation.reltype.endswith(f"/{kind}") and not relation.is_external:
+                part = relation.target_part
+                if text := list(reader.blocks(parse_xml(part.blob), part)):
+                    yield from (f"⟦{kind}⟧", *text)
     yield from reader.style_definitions()
 
 
@@ -37,32 +42,34 @@ class _WordReader:
         self._styles = {style.style_id: style for style in document.styles}
         self._used: dict[str, Any] = {}
 
-    def blocks(self, parent: Any) -> Iterator[str]:
+    def blocks(self, parent: Any, part: Any) -> Iterator[str]:
+        """Yields the lines of an element. `part` is the file in the document that holds it."""
         for element in parent:
             if element.tag == qn("w:p"):
-                yield from self._paragraph(element)
+                yield from self._paragraph(element, part)
             elif element.tag == qn("w:tr"):
-                yield styles.table_row(self._cells(element))
+                yield styles.table_row(self._cells(element, part))
             elif element.tag != _FALLBACK:
-                yield from self.blocks(element)
+                yield from self.blocks(element, part)
 
     def style_definitions(self) -> Iterator[str]:
         for style in {"Normal": self._styles.get("Normal"), **self._used}.values():
             if style is not None and (traits := _font_traits(style.font)):
                 yield f"⟨style {style.name}: {', '.join(traits)}⟩"
 
-    def _cells(self, row: Any) -> Iterator[list[str]]:
+    def _cells(self, row: Any, part: Any) -> Iterator[list[str]]:
         yield from [[]] * row.grid_before
         for cell in row.xpath("./w:tc | ./w:sdt/w:sdtContent/w:tc"):
-            yield list(self.blocks(cell))
+            yield list(self.blocks(cell, part))
             yield from [[]] * (cell.grid_span - 1)
 
-    def _paragraph(self, element: Any) -> Iterator[str]:
-        runs = [
-            self._run(run)
+    def _paragraph(self, element: Any, part: Any) -> Iterator[str]:
+        own = [
+            run
             for run in element.iter(qn("w:r"), qn("m:t"))
             if next(run.iterancestors(qn("w:p"), qn("w:del"), qn("w:moveFrom"))) is element
         ]
+        runs = list(map(self._run, own, _targets(own, part)))
         alignment = "".join(element.xpath("./w:pPr/w:jc/@w:val"))
         traits = (
             self._style_name(element.style),
@@ -75,21 +82,25 @@ class _WordReader:
             yield f"⟦tracked deletion⟧ {''.join(texts)}"
         for picture in element.xpath(".//wp:docPr[..//pic:pic]"):
             yield f"⟦picture⟧ {picture.get('descr', '')}".strip()
+            links = chain(
+                picture.iter(qn("a:hlinkClick")), picture.iterancestors(qn("w:hyperlink"))
+            )
+            if (link := next(links, None)) is not None:
+                yield f"  ⟨{styles.link('', _address(link, part))}⟩"
         for run in element.xpath("./w:r"):
-            yield from self.blocks(run)
+            yield from self.blocks(run, part)
 
-    def _run(self, element: Any) -> tuple[str, styles.Traits]:
+    def _run(self, element: Any, target: str | None) -> styles.TextRun:
         if element.tag == qn("m:t"):
-            return element.text or "", ("equation",)
+            return styles.TextRun(element.text or "", ("equation",))
         parent = element.getparent()
         run = Run(element, Paragraph(parent, self._document))
         traits = (
             self._style_name(element.style),
             *_font_traits(run.font),
             "tracked insertion" if parent.tag == qn("w:ins") else None,
-            "link" if parent.tag == qn("w:hyperlink") else None,
         )
-        return run.text, tuple(filter(None, traits))
+        return styles.TextRun(run.text, tuple(filter(None, traits)), target)
 
     def _style_name(self, style_id: str | None) -> str | None:
         style = self._styles.get(style_id)
@@ -97,6 +108,25 @@ class _WordReader:
             return None
         self._used[style.style_id] = style
         return str(style.name)
+
+
+def _targets(runs: Sequence[Any], part: Any) -> Iterator[str | None]:
+    """Yields where each run leads. A link is an element around its runs, or a field among them."""
+    code = ""
+    for run in runs:
+        code += "".join(piece.text or "" for piece in run.iterchildren(qn("w:instrText")))
+        field = _LINK_FIELD.search(run.getparent().get(qn("w:instr"), code))
+        if (link := next(run.iterancestors(qn("w:hyperlink")), None)) is not None:
+            yield _address(link, part)
+        else:
+            yield field and styles.address(field[1] or field[2], field[3])
+        if any(mark.get(qn("w:fldCharType")) == "end" for mark in run):
+            code = ""
+
+
+def _address(link: Any, part: Any) -> str:
+    relation = part.rels.get(link.get(qn("r:id")))
+    return styles.address(relation and relation.target_ref, link.get(qn("w:anchor")))
 
 
 def _font_traits(font: Any) -> styles.Traits:

@@ -12,6 +12,8 @@ import openpyxl
 from openpyxl.styles.colors import COLOR_INDEX
 from openpyxl.utils import get_column_letter
 
+from liftcheck.documents import styles
+
 _BLACK = ("#000000", "theme 1")
 _SIDES = ("top", "bottom", "left", "right")
 
@@ -47,6 +49,9 @@ class WorkbookText:
                 by_style[cell.style_id].append(cell)
             if cell.comment:
                 notes.append(f"⟦note on {cell.coordinate}⟧ {cell.comment.text}")
+            if link := cell.hyperlink:
+                target = styles.address(link.target, link.location)
+                notes.append(f"⟨{cell.coordinate}: {styles.link(str(cell.value), target)}⟩")
         yield from map(" | ".join, rows.values())
         yield from notes
         for cells in by_style.values():

@@ -1,14 +1,11 @@
 """The child process that takes the text out of documents, under a cap on memory and time."""
 
-import ctypes
 import io
 import marshal
 import signal
 import sys
 import warnings
-from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from typing import Any
 from zipfile import ZipFile
 
 from liftcheck import limits
@@ -42,38 +39,21 @@ def _is_out_of_memory(error: Exception) -> bool:
 def _pdf(content: bytes) -> tuple[str, str, str]:
     import pypdfium2
 
-    with closing(pypdfium2.PdfDocument(content)) as pdf:
+    from liftcheck.documents.pdf import is_scan, lines
+
+    try:
+        pdf = pypdfium2.PdfDocument(content)
+    except pypdfium2.PdfiumError as error:
+        if error.err_code == pypdfium2.raw.FPDF_ERR_PASSWORD:
+            return "", "unread", "it needs a password"
+        raise
+    with closing(pdf):
         if len(pdf) > limits.DOCUMENT_PAGES:
             return "", "unread", f"it has {len(pdf):,} pages; the limit is {limits.DOCUMENT_PAGES}"
-        pdf.init_forms()
-        printed, pages = [], list[str]()
-        for number, page in enumerate(pdf, start=1):
-            printed.append(page.get_textpage().get_text_bounded())
-            pages += (f"⟦page {number}⟧", printed[-1], *_annotations(page))
-        is_scan = not "".join(printed).strip() and any(any(page.get_objects()) for page in pdf)
-    # PDFium writes U+0002 for a hyphen that breaks a word at the end of a line.
-    text = well_formed("\n".join(pages).replace("\r\n", "\n").replace("\x02", ""))
-    return (text, "partial", "its pages hold only pictures") if is_scan else (text, "whole", "")
-
-
-def _annotations(page: Any) -> Iterator[str]:
-    """Yields what was filled into a page's form or written over it, which its text leaves out."""
-    from pypdfium2 import raw
-
-    def text(read: Callable[..., int], *arguments: object) -> str:
-        buffer = (ctypes.c_ushort * (read(*arguments, None, 0) // 2))()
-        read(*arguments, buffer, ctypes.sizeof(buffer))
-        return bytes(buffer)[:-2].decode("utf-16-le", "replace")
-
-    form, not_notes = page.pdf.formenv, (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP)
-    for index in range(raw.FPDFPage_GetAnnotCount(page)):
-        annotation = raw.FPDFPage_GetAnnot(page, index)
-        is_note = raw.FPDFAnnot_GetSubtype(annotation) not in not_notes
-        if form and (value := text(raw.FPDFAnnot_GetFormFieldValue, form, annotation)):
-            yield f"⟦field {text(raw.FPDFAnnot_GetFormFieldName, form, annotation)}⟧ {value}"
-        elif is_note and (note := text(raw.FPDFAnnot_GetStringValue, annotation, b"Contents")):
-            yield f"⟦note⟧ {note}"
-        raw.FPDFPage_CloseAnnot(annotation)
+        text = well_formed("\n".join(lines(pdf)).replace("\r\n", "\n"))
+        if is_scan(pdf):
+            return text, "partial", "its pages hold only pictures"
+        return text, "whole", ""
 
 
 def _office(suffix: str, content: bytes, calculated: bytes | None) -> tuple[str, str, str]:
