@@ -73,6 +73,8 @@ def test_a_reply_that_meets_the_check_passes(checked, case, reply):
         ),
         ({"json_schema": PERSON}, '{"age": "3"}', "$.age: '3' is not of type 'integer'"),
         ({"json_schema": PERSON}, 'Here: {"age": 3}', "not JSON"),
+        ({"json_schema": PERSON}, '```json\n{"age": 3}', "not JSON"),
+        ({"json_schema": PERSON}, '```json\n{"age": 3}\n```\nDone.', "not JSON"),
         ({"json_schema": {"type": "number"}}, "NaN", "not JSON"),
         ({"json_schema": {"type": "array"}}, "[" * 100_000, "nested too deeply"),
     ],

@@ -3,7 +3,7 @@
 from liftcheck.checks.base import Grading
 from liftcheck.checks.calls import CallOrder, CallPattern, Calls, MaxCalls, Triggers
 from liftcheck.checks.focus import FileExists, Judged, Matches
-from liftcheck.checks.grading import combined, grade, grade_text, judge_again, possible_scores
+from liftcheck.checks.grading import grade, grade_text, judge_again
 from liftcheck.checks.reply import (
     Equals,
     JsonSchema,
@@ -18,6 +18,7 @@ from liftcheck.checks.reply import (
     MustNot,
     Unchanged,
 )
+from liftcheck.checks.scoring import combined, possible_scores
 from liftcheck.checks.script import Custom, Script, script_function
 from liftcheck.checks.test_command import TestCommand
 

@@ -1,8 +1,9 @@
 """What every check is: its settings, and a `grade` method that gives a Finding."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 from msgspec import Struct, field
 
@@ -12,8 +13,10 @@ from liftcheck.model.checks import Mark, Route, Rule
 from liftcheck.model.content import File
 from liftcheck.model.subject import Subject
 from liftcheck.model.suite import Case, Scoring
-from liftcheck.model.transcript import Outcome, Transcript
+from liftcheck.model.transcript import Files, Outcome, Transcript
 from liftcheck.system.checkouts import ReadyCheckouts
+
+T = TypeVar("T")
 
 _LISTED = 5
 
@@ -64,6 +67,13 @@ def bounds(least: int, most: int | None) -> str:
     return f"{least} to {most}" if least else f"at most {most}"
 
 
+async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
+    """Awaits them all, and only then raises the first exception, so no paid call is cut off."""
+    tasks = list(map(asyncio.ensure_future, work))
+    await asyncio.gather(*tasks, return_exceptions=True)
+    return [task.result() for task in tasks]
+
+
 class AskJudge(Protocol):
     """Sends a prompt to the judge. Other prompts begin with the same `shared_prefix` characters."""
 
@@ -107,12 +117,12 @@ class Grading(Struct, frozen=True):
 class CheckContext:
     """What the checks of one trial share, or those that name one of its turns."""
 
-    def __init__(self, case: Case, transcript: Transcript, grading: Grading) -> None:
-        self.case = case
-        self.grading = grading
-        self.transcript = transcript
-        # As the trial left them, even if `transcript` is given some of its checkout's too.
-        self.stored_files = transcript.files
+    def __init__(
+        self, case: Case, transcript: Transcript, grading: Grading, stored: Files | None = None
+    ) -> None:
+        """`stored` is the folder as the trial left it, where `transcript` has been given more."""
+        self.case, self.transcript, self.grading = case, transcript, grading
+        self.stored_files = stored or transcript.files or Files()
 
     @cached_property
     def reply(self) -> str:

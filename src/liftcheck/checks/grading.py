@@ -1,21 +1,19 @@
-"""Applies a case's checks to a transcript, and makes a score of the findings."""
+"""Applies a case's checks to a transcript."""
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
-from math import fsum
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from liftcheck.checks import turns
-from liftcheck.checks.base import AwaitedRule, CheckContext, Finding, Grading, LocalRule
+from liftcheck.checks.base import AwaitedRule, CheckContext, Finding, Grading, LocalRule, all_of
+from liftcheck.checks.checkout_files import with_checkout_files
 from liftcheck.checks.focus import Judged, Matches
-from liftcheck.checks.reply import MustKeep
-from liftcheck.checks.test_command import with_checkout_files
+from liftcheck.checks.scoring import UNFINISHED, scored
 from liftcheck.documents import is_document
-from liftcheck.model.checks import Check, CheckGrade, Gate, Grade
-from liftcheck.model.sampling import Score
+from liftcheck.model.checks import Check, Grade, Rule
 from liftcheck.model.suite import Case
 from liftcheck.model.transcript import Transcript
 from liftcheck.system.patterns import PatternError
@@ -26,212 +24,115 @@ _SIGNALS = {
     "files": "the files that it wrote",
     "trace": "a trace",
 }
-_UNFINISHED = {
-    "turn_limit": "the agent used up its turn limit",
-    "aborted": "the trial was aborted",
-}
 _SLOW_SECONDS = 0.5
-_MOST_SUMS = 200
 
-# By the turn that checks name. A Finding where the trial has no such turn.
-_Contexts = dict[int | None, CheckContext | Finding]
+# A rule that has to wait for the judge or the suite's code, and what it is to be applied to.
+_Pending = tuple[Rule, CheckContext]
 
 
 async def grade(case: Case, transcript: Transcript, grading: Grading) -> Grade:
     """Applies all of the case's checks to the transcript."""
-    contexts = _contexts(case, transcript, grading)
     if case.place.file in grading.slow_files or any(map(_reads_document, case.checks)):
-        findings = await asyncio.to_thread(_local_findings, case.checks, contexts)
+        begun = await asyncio.to_thread(_begin, case.checks, case, transcript, grading)
     else:
         started = time.monotonic()
-        findings = _local_findings(case.checks, contexts)
+        begun = _begin(case.checks, case, transcript, grading)
         if time.monotonic() - started > _SLOW_SECONDS:
             grading.slow_files.add(case.place.file)
-    findings |= await _awaited_findings(case.checks, contexts, findings)
-    return _scored(case, case.checks, findings, transcript, grading)
+    return scored(case, await _finish(begun), transcript, grading)
+
+
+async def judge_again(case: Case, transcript: Transcript, grading: Grading, graded: Grade) -> Grade:
+    """Puts the judged statements to `grading.judge`. The other checks keep their results."""
+    if transcript.ending in UNFINISHED:
+        return graded
+    judged = [check for check in case.checks if check.rule.asks_judge]
+    judgements = iter(await _finish(_begin(judged, case, transcript, grading)))
+    findings = [
+        next(judgements)
+        if check.rule.asks_judge
+        else Finding(*(getattr(earlier, name) for name in Finding.__struct_fields__))
+        for check, earlier in zip(case.checks, graded.checks, strict=True)
+    ]
+    return scored(case, findings, transcript, grading)
+
+
+def grade_text(case: Case, reply: str) -> Grade:
+    """Applies only the checks that need no model, no suite code and nothing but the last reply."""
+    free = tuple(
+        check
+        for check in case.checks
+        if isinstance(check.rule, LocalRule) and not check.rule.needs and check.turn is None
+    )
+    case, transcript, grading = replace(case, checks=free), Transcript(reply), Grading("all")
+    return scored(
+        case, _findings_among(_begin(free, case, transcript, grading)), transcript, grading
+    )
 
 
 def _reads_document(check: Check) -> bool:
     return isinstance(check.rule, Matches) and is_document(check.rule.focus.path or "")
 
 
-async def judge_again(case: Case, transcript: Transcript, grading: Grading, graded: Grade) -> Grade:
-    """Puts the judged statements to `grading.judge`. The other checks keep their results."""
-    if transcript.ending in _UNFINISHED:
-        return graded
-    findings = {
-        position: Finding(*(getattr(earlier, name) for name in Finding.__struct_fields__))
-        for position, (check, earlier) in enumerate(zip(case.checks, graded.checks, strict=True))
-        if not check.rule.asks_judge or earlier.status == "unknown"
-    }
-    contexts = _contexts(case, transcript, grading)
-    findings |= await _awaited_findings(case.checks, contexts, findings)
-    return _scored(case, case.checks, findings, transcript, grading)
+def _begin(
+    checks: Sequence[Check], case: Case, transcript: Transcript, grading: Grading
+) -> list[Finding | _Pending]:
+    """Applies those of the checks that need no waiting."""
+    named = {check.turn for check in checks}
+    contexts = {turn: _context(turn, case, transcript, grading) for turn in named}
+    return [_apply(check.rule, contexts[check.turn]) for check in checks]
 
 
-def combined(grades: Sequence[Grade], judges: Sequence[str]) -> Grade:
-    """One trial's grade from each judge's. It scores their mean, and passes if all say so."""
-    results = [
-        _most_telling(of_one_check, judges)
-        for of_one_check in zip(*(g.checks for g in grades), strict=True)
-    ]
-    by_judge = tuple(None if g.score is None else (g.score, g.passed) for g in grades)
-    scores = [grade.score for grade in grades if grade.score is not None]
-    if len(scores) < len(grades):
-        return Grade(tuple(results), None, False, by_judge=(None,) * len(grades))
-    gates = {gate: all(g.gates.get(gate) for g in grades) for gate in grades[0].gates}
-    passed = all(grade.passed for grade in grades)
-    return Grade(tuple(results), fsum(scores) / len(scores), passed, gates, by_judge=by_judge)
+def _context(
+    turn: int | None, case: Case, transcript: Transcript, grading: Grading
+) -> CheckContext | Finding:
+    """What the checks that name this turn share, or a Finding if the trial has no such turn."""
+    seen = transcript if turn is None else turns.at(turn, transcript)
+    if isinstance(seen, Finding):
+        return seen
+    case = replace(case, checks=tuple(check for check in case.checks if check.turn == turn))
+    checkout = grading.checkouts.by_key.get(case.agent_input.checkout or "")
+    return CheckContext(case, with_checkout_files(case, seen, checkout), grading, seen.files)
 
 
-def _most_telling(results: Sequence[CheckGrade], judges: Sequence[str]) -> CheckGrade:
-    """The judges' result for one check that tells most: an error, or else a failure."""
-    if not results[0].statement:
-        return results[0]
-    named = list(zip(judges, results, strict=True))
-    judge, result = min(
-        named, key=lambda pair: (pair[1].status != "error", pair[1].status != "fail")
-    )
-    if result.status == "error":
-        return replace(result, reason=f"{judge}: {result.reason}")
-    if result.judge_reply is None:
-        return result
-    by_judge = tuple(own.status == "pass" for own in results)
-    split = f"the judges split; {judge} says: " if len(set(by_judge)) > 1 else ""
-    replies = "\n\n".join(f"{name}:\n{own.judge_reply}" for name, own in named)
-    return replace(result, reason=split + result.reason, judge_reply=replies, by_judge=by_judge)
+def _apply(rule: Rule, context: CheckContext | Finding) -> Finding | _Pending:
+    if isinstance(context, Finding):
+        return context
+    if rule.needs and getattr(context.transcript, rule.needs) is None:
+        return Finding("unknown", f"this agent cannot report {_SIGNALS[rule.needs]}")
+    if isinstance(rule, LocalRule):
+        try:
+            return rule.grade(context.transcript, context)
+        except PatternError as error:
+            return Finding("error", str(error))
+    if context.transcript.ending in UNFINISHED:
+        return Finding("unknown", "not run, as the trial has failed already")
+    return rule, context
 
 
-def grade_text(case: Case, reply: str) -> Grade:
-    """Applies only the checks that need no model, no suite code and nothing but the last reply."""
-    free = [
-        check
-        for check in case.checks
-        if isinstance(check.rule, LocalRule) and not check.rule.needs and check.turn is None
-    ]
-    transcript, grading = Transcript(reply), Grading("all")
-    findings = _local_findings(free, {None: CheckContext(case, transcript, grading)})
-    return _scored(case, free, findings, transcript, grading)
+def _findings_among(begun: Sequence[Finding | _Pending]) -> list[Finding]:
+    return [step for step in begun if isinstance(step, Finding)]
 
 
-def _contexts(case: Case, transcript: Transcript, grading: Grading) -> _Contexts:
-    named = {check.turn for check in case.checks}
-    if named == {None}:
-        return {None: _context(case, transcript, grading)}
-    contexts: _Contexts = {}
-    for turn in named:
-        seen = transcript if turn is None else turns.at(turn, transcript)
-        own = replace(case, checks=tuple(check for check in case.checks if check.turn == turn))
-        contexts[turn] = seen if isinstance(seen, Finding) else _context(own, seen, grading)
-    return contexts
-
-
-def _context(case: Case, transcript: Transcript, grading: Grading) -> CheckContext:
-    context = CheckContext(case, transcript, grading)
-    if checkout := grading.checkouts.by_key.get(case.agent_input.checkout or ""):
-        context.transcript = with_checkout_files(case, transcript, checkout)
-    return context
-
-
-def _local_findings(checks: Sequence[Check], contexts: _Contexts) -> dict[int, Finding]:
-    """By position, the findings that need no waiting."""
-    findings = {}
-    for position, check in enumerate(checks):
-        rule, needs, context = check.rule, check.rule.needs, contexts[check.turn]
-        if isinstance(context, Finding):
-            findings[position] = context
-        elif needs and getattr(context.transcript, needs) is None:
-            findings[position] = Finding("unknown", f"this agent cannot report {_SIGNALS[needs]}")
-        elif isinstance(rule, LocalRule):
-            try:
-                findings[position] = rule.grade(context.transcript, context)
-            except PatternError as error:
-                findings[position] = Finding("error", str(error))
-        elif context.transcript.ending in _UNFINISHED:
-            findings[position] = Finding("unknown", "not run, as the trial has failed already")
-    return findings
-
-
-async def _awaited_findings(
-    checks: Sequence[Check], contexts: _Contexts, known: Mapping[int, Finding]
-) -> dict[int, Finding]:
-    """By position, the findings that are not known yet: those of the judge and the suite's code."""
-    pending = [position for position in range(len(checks)) if position not in known]
-    if not pending:
-        return {}
-    from liftcheck.checks.judge import TrialJudge, all_of
+async def _finish(begun: Sequence[Finding | _Pending]) -> list[Finding]:
+    """Applies the rules that are pending, all at once."""
+    if len(findings := _findings_among(begun)) == len(begun):
+        return findings
+    from liftcheck.checks.judge import TrialJudge
 
     @cache
-    def judge_of(context: CheckContext) -> TrialJudge:
-        statements = [check.rule for check in context.case.checks if isinstance(check.rule, Judged)]
-        return TrialJudge(context.case, context.transcript, statements, context.grading)
+    def judge_of(context: CheckContext) -> TrialJudge | None:
+        return TrialJudge(context, context.grading.judge) if context.grading.judge else None
 
-    async def apply(check: Check) -> Finding:
-        context = contexts[check.turn]
-        if isinstance(context, Finding):
-            return context
-        if isinstance(check.rule, Judged):
-            return await judge_of(context).decide(check.rule)
-        assert isinstance(check.rule, AwaitedRule)
-        return await check.rule.grade(context.transcript, context)
+    async def finish(step: Finding | _Pending) -> Finding:
+        if isinstance(step, Finding):
+            return step
+        rule, context = step
+        if isinstance(rule, AwaitedRule):
+            return await rule.grade(context.transcript, context)
+        assert isinstance(rule, Judged)
+        if judge := judge_of(context):
+            return await judge.decide(rule)
+        return Finding("error", "there is no judge; name one with --judge or --judge-cmd")
 
-    results = await all_of(apply(checks[position]) for position in pending)
-    return dict(zip(pending, results, strict=True))
-
-
-def _scored(
-    case: Case,
-    checks: Sequence[Check],
-    findings: Mapping[int, Finding],
-    transcript: Transcript,
-    grading: Grading,
-) -> Grade:
-    all_count = not grading.against_without or all(check.needs_subject for check in checks)
-    results, gates, unsure = [], dict[Gate, bool](), set[Gate]()
-    earned = possible = 0.0
-    for position, check in enumerate(checks):
-        finding, gate = findings[position], check.rule.gate
-        # Without an input there is nothing to keep, so the strings are part of the job.
-        gate = "target" if isinstance(check.rule, MustKeep) and case.input is None else gate
-        counts = finding.status != "unknown" and (all_count or not check.needs_subject)
-        results.append(_result(check, gate, finding, counts))
-        if counts and finding.status == "error":
-            unsure.add(gate)
-        elif counts:
-            gates[gate] = gates.get(gate, True) and finding.status == "pass"
-            possible += check.weight
-            earned += check.weight if finding.status == "pass" else 0
-    gates = {gate: held for gate, held in gates.items() if not held or gate not in unsure}
-    if ending := _UNFINISHED.get(transcript.ending):
-        why = f"{ending}: {transcript.ending_reason}" if transcript.ending_reason else ending
-        results.insert(0, CheckGrade(transcript.ending, "target", "fail", why))
-        return Grade(tuple(results), 0.0, False, {**gates, "target": False})
-    if unsure or not possible:
-        return Grade(tuple(results), None, False, gates)
-    passed = all(gates.values())
-    score = earned / possible if grading.scoring == "share" else float(passed)
-    return Grade(tuple(results), score, passed, gates)
-
-
-def possible_scores(case: Case, grading: Grading) -> list[Score]:
-    """Every score that `_scored` can give a trial of this case. Empty where there are too many."""
-    scores = {Score(0.0, False), Score(1.0, True)}
-    if grading.scoring != "share":
-        return sorted(scores)
-    sums = {(0.0, 0.0, True)}
-    for weight in (check.weight for check in case.checks):
-        # A check passes, fails, or does not count.
-        sums |= {
-            (earned + weight * passes, possible + weight, passed and passes)
-            for earned, possible, passed in sums
-            for passes in (True, False)
-        }
-        if len(sums) > _MOST_SUMS:
-            return []
-    scores |= {Score(earned / possible, passed) for earned, possible, passed in sums if possible}
-    return sorted(scores)
-
-
-def _result(check: Check, gate: Gate, finding: Finding, counts: bool) -> CheckGrade:
-    statement = check.rule.statement if isinstance(check.rule, Judged) else ""
-    return CheckGrade(check.name, gate, counted=counts, statement=statement, **asdict(finding))
+    return await all_of(map(finish, begun))

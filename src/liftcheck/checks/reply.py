@@ -22,7 +22,7 @@ from liftcheck.model.checks import Mark
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import Transcript
 from liftcheck.system import patterns
-from liftcheck.text import code_fences, well_formed
+from liftcheck.text import markdown_tokens, well_formed
 
 _EXCERPT = 40
 
@@ -227,10 +227,11 @@ class JsonSchema(LocalRule, frozen=True):
 
 def _unfenced(reply: str) -> str:
     """Takes the code out of a reply that is one closed block of JSON and nothing else."""
-    marks = ("```", "~~~")
-    fences = code_fences(reply) if reply.startswith(marks) and reply.endswith(marks) else []
-    is_whole = fences and len(fences[0].lines) == reply.count("\n") + 1
-    return fences[0].code if is_whole and fences[0].info.lower() in ("", "json") else reply
+    # Most replies are plain JSON, which may be long.
+    blocks = [] if reply.startswith(("{", "[")) else markdown_tokens(reply)
+    if [block.type for block in blocks] != ["fence"] or not reply.endswith(blocks[0].markup):
+        return reply
+    return blocks[0].content if blocks[0].info.strip().lower() in ("", "json") else reply
 
 
 # Asking takes a child process, and many cases share a schema.

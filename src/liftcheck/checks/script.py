@@ -13,10 +13,9 @@ from typing import Any
 from msgspec import structs
 
 from liftcheck import limits
-from liftcheck.checks.base import AwaitedRule, CheckContext, Finding, Grading, shortened
+from liftcheck.checks.base import AwaitedRule, CheckContext, Finding, shortened
 from liftcheck.model.content import Json
-from liftcheck.model.suite import Case
-from liftcheck.model.transcript import Files, Transcript
+from liftcheck.model.transcript import Transcript
 from liftcheck.system import platform, python_host
 from liftcheck.system.process import Finished
 from liftcheck.system.workspace import Workspace
@@ -47,18 +46,16 @@ class Script(AwaitedRule, frozen=True):
     root: str
 
     async def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
-        case, grading = context.case, context.grading
-        files = context.stored_files or Files()
-        if files.incomplete:
+        if incomplete := context.stored_files.incomplete:
             hint = "for installed packages, use `setup` in place of `scaffold`"
-            return Finding("error", f"{self.target} was not run, as {files.incomplete}; {hint}")
+            return Finding("error", f"{self.target} was not run, as {incomplete}; {hint}")
         command = self.target
         if function := script_function(self.target):
             path = [self.root, str(Path(self.root, "evals")), *map(os.path.realpath, sys.path)]
             host = [sys.executable, "-P", python_host.__file__]
             command = shlex.join(["exec", *host, "check", ":".join(function), *path])
         try:
-            finished = await _start(command, self.root, case, transcript, files, grading)
+            finished = await _start(command, self.root, context)
         except TimeoutError:
             return Finding("error", f"{self.target} took more than {limits.SCRIPT_SECONDS:g} s")
         except (OSError, ValueError) as error:
@@ -73,10 +70,10 @@ class Custom(AwaitedRule, frozen=True):
     value: Any
 
     async def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
-        case, function = context.case, context.grading.custom.get(self.key)
+        function = context.grading.custom.get(self.key)
         if function is None:
             return Finding("error", f'no installed package provides the check "{self.key}"')
-        record = json.loads(_as_json(case, transcript, None), object_hook=python_host.Record)
+        record = json.loads(_as_json(context, None), object_hook=python_host.Record)
         try:
             result = function(self.value, record)
             if isinstance(result, Awaitable):
@@ -86,17 +83,16 @@ class Custom(AwaitedRule, frozen=True):
             return _ruled(self.key, None, f"{type(error).__name__}: {error}")
 
 
-async def _start(
-    command: str, root: str, case: Case, transcript: Transcript, files: Files, grading: Grading
-) -> Finished:
-    isolation = grading.isolation
+async def _start(command: str, root: str, context: CheckContext) -> Finished:
+    isolation, checkouts = context.grading.isolation, context.grading.checkouts
     if isolation.confines_own_code:
         # The suite's own files are hidden from agents, but the script is one of them.
         outside = [path for path in isolation.hidden_paths if not Path(path).is_relative_to(root)]
         secret = [str(Path(root, name)) for name in _NOT_THE_SUITES]
         isolation = structs.replace(isolation, hidden_paths=(*outside, *secret), answer_paths=())
+    agent_input, files = context.case.agent_input, context.stored_files
     async with (
-        Workspace.left_by(case.agent_input, files, isolation, grading.checkouts) as workspace,
+        Workspace.left_by(agent_input, files, isolation, checkouts) as workspace,
         asyncio.timeout(limits.SCRIPT_SECONDS),
     ):
         folder = str(workspace.folder)
@@ -104,17 +100,17 @@ async def _start(
         env = {**isolation.env, "LIFTCHECK_FILES": folder, "PYTHONDONTWRITEBYTECODE": "1"}
         return await workspace.run(
             [platform.shell(env), "-c", f"cd {shlex.quote(root)} || exit 126\n{command}"],
-            stdin=_as_json(case, transcript, folder),
+            stdin=_as_json(context, folder),
             env=env,
             readable=[root, python_host.__file__],
         )
 
 
-def _as_json(case: Case, transcript: Transcript, folder: str | None) -> bytes:
+def _as_json(context: CheckContext, folder: str | None) -> bytes:
     def plain(items: tuple[Any, ...] | None) -> list[Json] | None:
         return None if items is None else list(map(structs.asdict, items))
 
-    files = transcript.files
+    case, transcript, files = context.case, context.transcript, context.transcript.files
     written = files and {
         file.path: None if file.is_binary or file.path in files.not_kept else file.text
         for file in files.created + files.changed

@@ -1,22 +1,21 @@
-"""A coding task's test, and the files of its checkout that other checks ask about."""
+"""A coding task's test."""
 
 import asyncio
 import os
 import re
 import stat
 from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
+from pathlib import Path, PurePosixPath
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from liftcheck import limits
 from liftcheck.checks import test_evidence, test_output
 from liftcheck.checks.base import AwaitedRule, CheckContext, Finding
-from liftcheck.checks.focus import FileExists, Judged, glob_pattern
-from liftcheck.checks.test_evidence import TestRun
+from liftcheck.checks.test_evidence import TestEdits, TestRun
 from liftcheck.display.wording import count
-from liftcheck.model.agent import Checkout, Isolation, Task
+from liftcheck.model.agent import Isolation, Task
 from liftcheck.model.content import File, digest
 from liftcheck.model.suite import Case
 from liftcheck.model.transcript import Files, Transcript
@@ -26,25 +25,12 @@ from liftcheck.system.process import Finished
 from liftcheck.system.snapshot import BULKY
 from liftcheck.system.workspace import Workspace
 
-_PATH = re.compile(r"[\w.@/-]*\w")
 _PORT_TAKEN = re.compile(r"address already in use|EADDRINUSE", re.I)
 _DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded", re.I)
 
 
 class MissingProgramError(OSError):
     """The test needs a program that is not there."""
-
-
-class _Trial(NamedTuple):
-    """Whose test is run, and how."""
-
-    case: Case
-    isolation: Isolation
-    checkouts: ReadyCheckouts
-
-    @property
-    def checkout(self) -> Checkout | None:
-        return self.checkouts.by_key.get(self.case.agent_input.checkout or "")
 
 
 class TestCommand(AwaitedRule, frozen=True):
@@ -56,15 +42,15 @@ class TestCommand(AwaitedRule, frozen=True):
     files: tuple[File, ...] = ()
 
     async def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
-        files = context.stored_files or Files()
+        files = context.stored_files
         if incomplete := files.incomplete:
             return Finding("error", f"the test cannot run, as {incomplete}")
         # Earlier lines mostly prepare for the last.
         name = "`" + self.command.strip().rpartition("\n")[2] + "`"
-        trial = _Trial(context.case, context.grading.isolation, context.grading.checkouts)
+        tester = _Tester(self, context.case, context.grading.isolation, context.grading.checkouts)
         try:
-            finished, run = await self._run(trial, files)
-            shortfall = run.succeeded and await self._shortfall(trial, files, run, finished.text)
+            finished, run = await tester.run(files)
+            shortfall = run.succeeded and await tester.shortfall(files, run, finished.text)
         except OSError as error:
             return Finding("error", f"{name} could not be run: {error}")
         if finished.stopped:
@@ -88,105 +74,107 @@ class TestCommand(AwaitedRule, frozen=True):
         self, case: Case, isolation: Isolation, checkouts: ReadyCheckouts
     ) -> bool:
         """Whether an agent that does nothing would pass. Raises OSError if the test cannot run."""
-        trial = _Trial(case, isolation, checkouts)
-        run = await self._untouched(trial)
-        return run.succeeded and not await self._shortfall(trial, Files(), run, "")
+        tester = _Tester(self, case, isolation, checkouts)
+        run = await tester.untouched()
+        return run.succeeded and not await tester.shortfall(Files(), run, "")
+
+
+class _Tester(Struct, frozen=True):
+    """Runs one case's test on a trial's files, and on the folder as the agent was given it."""
+
+    test: TestCommand
+    case: Case
+    isolation: Isolation
+    checkouts: ReadyCheckouts
 
     @property
     def _hidden_tests(self) -> list[File]:
-        return list(filter(test_evidence.holds_tests, self.files))
+        return list(filter(test_evidence.holds_tests, self.test.files))
 
-    async def _shortfall(self, trial: _Trial, files: Files, run: TestRun, output: str) -> str:
+    async def shortfall(self, files: Files, run: TestRun, output: str) -> str:
         """Why a run that exited with 0 is no pass, or nothing."""
-        untouched, hidden = await self._untouched(trial), self._hidden_tests
-        edited = test_evidence.edits(*self._visible_work(trial, files))
-        for reason in test_evidence.shortfalls(run, untouched, output, hidden, edited):
+        untouched, edited = await self.untouched(), self._edits(files)
+        for reason in test_evidence.shortfalls(run, untouched, output, self._hidden_tests, edited):
             return reason
         failed = test_evidence.ignored_failures(run, untouched)
-        if failed and trial.case.role not in ("guard", "control"):
+        if failed and self.case.role not in ("guard", "control"):
             return f"{count(failed, 'test')} failed"
-        skips = test_evidence.new_skips(run, untouched, self.command, edited)
-        if skips and (not untouched.succeeded or untouched.counts.errors):
-            # A test that fails, or does not load, can end the run before the usual skips.
-            if any(map(test_evidence.may_skip_many, hidden)) and not untouched.counts.passed:
-                return ""
-            replaced = filter(None, (_original(f.path, Files(), trial.checkout) for f in hidden))
-            own = max(test_evidence.skips_in(hidden) - test_evidence.skips_in(replaced), 0)
-            usual = await replace(self, files=())._untouched(trial)
-            is_cut_short = not usual.succeeded or usual.counts.errors
-            is_deselected = run.counts.deselected and not usual.counts.deselected
-            if is_cut_short and not edited.has_skipped and not is_deselected:
-                return ""
-            beyond_usual = test_evidence.new_skips(run, usual, self.command, edited)
-            skips = min(skips, max(beyond_usual - own, 0))
+        skips = await self._new_skips(run, untouched, edited)
         return f"{count(skips, 'more test')} skipped than before the agent's work" if skips else ""
 
-    def _visible_work(self, trial: _Trial, files: Files) -> tuple[list[File], list[File]]:
-        """The files that the agent wrote, and the originals of those that it changed or deleted."""
-        hidden = {file.path for file in self.files}
+    async def _new_skips(self, run: TestRun, untouched: TestRun, edited: TestEdits) -> int:
+        """Counts the skipped tests that are the agent's doing."""
+        skips = test_evidence.new_skips(run, untouched, self.test.command, edited)
+        if not skips or not untouched.may_be_cut_short:
+            return skips
+        # The usual skips did not show, so they are counted in a run without the hidden tests.
+        hidden = self._hidden_tests
+        if any(map(test_evidence.may_skip_many, hidden)) and not untouched.counts.passed:
+            return 0
+        usual = await replace(self, test=replace(self.test, files=())).untouched()
+        is_deselected = run.counts.deselected and not usual.counts.deselected
+        if usual.may_be_cut_short and not edited.has_skipped and not is_deselected:
+            return 0
+        replaced = filter(None, (self._original(file.path, Files()) for file in hidden))
+        own = max(test_evidence.skips_in(hidden) - test_evidence.skips_in(replaced), 0)
+        beyond_usual = test_evidence.new_skips(run, usual, self.test.command, edited)
+        return min(skips, max(beyond_usual - own, 0))
 
-        def is_visible(name: str) -> bool:
-            return name not in hidden and BULKY.isdisjoint(name.split("/"))
+    def _edits(self, files: Files) -> TestEdits:
+        hidden = {file.path for file in self.test.files}
+        written = [file for file in _work(files) if file.path not in hidden]
+        touched = (*(file.path for file in files.changed), *files.deleted)
+        visible = (name for name in touched if name not in hidden and not _is_bulk(name))
+        originals = (self._original(name, files) for name in visible)
+        return test_evidence.edits(written, list(filter(None, originals)))
 
-        written = [file for file in (*files.created, *files.changed) if is_visible(file.path)]
-        names = filter(is_visible, (*(file.path for file in files.changed), *files.deleted))
-        originals = (_original(name, files, trial.checkout) for name in names)
-        return written, list(filter(None, originals))
-
-    async def _untouched(self, trial: _Trial) -> TestRun:
+    async def untouched(self) -> TestRun:
         """Runs the test on the folder that the agent is given. Each is tried once."""
-        case, isolation, checkouts = trial
-        start = replace(case.agent_input, prompt="", history=(), follow_ups=(), user=None)
-        name = digest(self, start)
+        start = replace(self.case.agent_input, prompt="", history=(), follow_ups=(), user=None)
+        name, checkouts = digest(self.test, start), self.checkouts
         async with checkouts.trying:
             if name not in checkouts.tried:
-                async with Workspace(Task(start), isolation, checkouts=checkouts) as workspace:
+                async with Workspace(Task(start), self.isolation, checkouts=checkouts) as workspace:
                     # A scaffold that fails is reported by the trials.
                     files = None if await workspace.prepare() else await workspace.finish()
                 if files is None or files.incomplete:
                     return TestRun()
-                _, checkouts.tried[name] = await self._run(trial, files, is_untouched=True)
+                _, checkouts.tried[name] = await self.run(files, is_untouched=True)
         run: TestRun = checkouts.tried[name]
         return run
 
-    async def _run(
-        self, trial: _Trial, files: Files, *, is_untouched: bool = False
-    ) -> tuple[Finished, TestRun]:
+    async def run(self, files: Files, *, is_untouched: bool = False) -> tuple[Finished, TestRun]:
         """Runs the command. Raises OSError where the machine, and not the work, made it fail."""
-        finished, run = await self._run_once(trial, files)
+        isolation, command = self.isolation, self.test.command
+        finished, run = await self._run_once(files, isolation)
         if run.succeeded:
             return finished, run
-        isolation, output = trial.isolation, test_output.plain(finished.text)
-        program = test_evidence.missing_program(self.command, finished.code, output)
+        output = test_output.plain(finished.text)
+        program = test_evidence.missing_program(command, finished.code, output)
         # The agent may have removed what `setup` installed, or called for something else.
-        if program and (is_untouched or (program in self.command and not files.deleted)):
+        if program and (is_untouched or (program in command and not files.deleted)):
             raise MissingProgramError(f'there is no command "{program}"')
         if self._reports(_DISK_FULL, output, files):
             raise OSError("the disk is full")
-        if not (isolation.network and _PORT_TAKEN.search(output)):
-            return finished, run
-        # Another trial's agent may hold the port, or the last test's closed connections.
-        apart = isolation.confinement != "off" and sandbox.find(False, isolation.env)
-        if apart and apart.name == "bubblewrap":
-            return await self._run_once(
-                trial._replace(isolation=replace(isolation, network=False)), files
-            )
-        if self._reports(_PORT_TAKEN, output, files):
-            raise OSError("a port that it needs is in use")
+        if isolation.network and _PORT_TAKEN.search(output):
+            # Another trial's agent may hold the port, or the last test's closed connections.
+            apart = isolation.confinement != "off" and sandbox.find(False, isolation.env)
+            if apart and apart.name == "bubblewrap":
+                return await self._run_once(files, replace(isolation, network=False))
+            if self._reports(_PORT_TAKEN, output, files):
+                raise OSError("a port that it needs is in use")
         return finished, run
 
     def _reports(self, fault: re.Pattern[str], output: str, files: Files) -> bool:
         """Whether the output has these words from the system, and not from a test or the agent."""
-        own = (*self.files, *files.created, *files.changed)
-        code = (file for file in own if BULKY.isdisjoint(file.path.split("/")))
+        code = (*self.test.files, *_work(files))
         return bool(fault.search(output)) and not any(fault.search(file.text) for file in code)
 
-    async def _run_once(self, trial: _Trial, files: Files) -> tuple[Finished, TestRun]:
-        case, isolation, checkouts = trial
-        async with Workspace.left_by(case.agent_input, files, isolation, checkouts) as workspace:
+    async def _run_once(self, files: Files, isolation: Isolation) -> tuple[Finished, TestRun]:
+        agent_input, checkouts = self.case.agent_input, self.checkouts
+        async with Workspace.left_by(agent_input, files, isolation, checkouts) as workspace:
             folder = workspace.folder
-            _undo_hooks(folder, files, trial.checkout)
-            for file in self.files:
+            for file in (*self._without_hooks(files), *self.test.files):
                 folders.put(file, folder)
             hidden = [folder / file.path for file in self._hidden_tests]
             for path in hidden:
@@ -197,17 +185,43 @@ class TestCommand(AwaitedRule, frozen=True):
             # Tests that run at once share ports, databases and the processor.
             async with checkouts.testing:
                 finished = await workspace.run_shell(
-                    self.command, env, self.seconds(case), "untrusted"
+                    self.test.command, env, self.test.seconds(self.case), "untrusted"
                 )
             succeeded = finished.code == 0 and not finished.stopped and not finished.flooded
             if not succeeded and workspace.is_disk_full():
                 raise OSError("the disk is full")
             opened = frozenset(p.relative_to(folder).as_posix() for p in filter(_was_read, hidden))
-        finished = replace(
-            finished, stdout=finished.stdout.replace(os.fsencode(folder) + b"/", b"")
-        )
+        stdout = finished.stdout.replace(os.fsencode(folder) + b"/", b"")
+        finished = replace(finished, stdout=stdout)
         counts = await asyncio.to_thread(test_output.counts, finished.text)
         return finished, TestRun(succeeded, counts, opened)
+
+    def _without_hooks(self, files: Files) -> Iterator[File]:
+        """Yields each conftest.py as it was, where the agent could now decide the results in it."""
+        for file in _work(files):
+            if PurePosixPath(file.path).name == "conftest.py":
+                original = self._original(file.path, files) or File(file.path, b"")
+                if test_evidence.deciding_hooks(file) > test_evidence.deciding_hooks(original):
+                    yield original
+
+    def _original(self, name: str, files: Files) -> File | None:
+        """The file as the agent found it."""
+        if own := next((file for file in files.originals if file.path == name), None):
+            return own
+        checkout = self.checkouts.by_key.get(self.case.agent_input.checkout or "")
+        mode, size, _ = checkout.entries.get(name, (0, 0, 0)) if checkout else (0, 0, 0)
+        if checkout and stat.S_ISREG(mode) and size <= limits.MIB:
+            return File(name, Path(checkout.folder, name).read_bytes())
+        return None
+
+
+def _work(files: Files) -> list[File]:
+    """The files that the agent wrote, less the packages that it installed."""
+    return [file for file in (*files.created, *files.changed) if not _is_bulk(file.path)]
+
+
+def _is_bulk(path: str) -> bool:
+    return not BULKY.isdisjoint(path.split("/"))
 
 
 def _was_read(path: Path) -> bool:
@@ -215,60 +229,3 @@ def _was_read(path: Path) -> bool:
         return path.stat().st_atime_ns > 0
     except OSError:
         return True
-
-
-def _undo_hooks(folder: Path, files: Files, checkout: Checkout | None) -> None:
-    """Puts back each conftest.py with which the agent could decide the results."""
-    for file in (*files.created, *files.changed):
-        if file.path.endswith("conftest.py") and BULKY.isdisjoint(file.path.split("/")):
-            original = _original(file.path, files, checkout)
-            if test_evidence.decides_results(file, original):
-                folders.put(original or File(file.path, b""), folder)
-
-
-def _original(name: str, files: Files, checkout: Checkout | None) -> File | None:
-    """The file as the agent found it."""
-    if own := next((file for file in files.originals if file.path == name), None):
-        return own
-    mode, size, _ = checkout.entries.get(name, (0, 0, 0)) if checkout else (0, 0, 0)
-    if checkout and stat.S_ISREG(mode) and size <= limits.MIB:
-        return File(name, Path(checkout.folder, name).read_bytes())
-    return None
-
-
-def with_checkout_files(case: Case, transcript: Transcript, checkout: Checkout) -> Transcript:
-    """Adds the checkout's files that checks name, as a stored trial holds only what changed."""
-    files = transcript.files
-    if files is None:
-        return transcript
-    removed = tuple(f"{name}/" for name in files.layout.removed) if files.layout else ()
-    known = {file.path for file in files.present}
-    added, not_kept = [], []
-    for name, needs_content in dict(_wanted(case, checkout)).items():
-        path = Path(checkout.folder, name)
-        is_inside = path.resolve().is_relative_to(checkout.folder) and path.is_file()
-        if name in known or f"{name}/".startswith(removed) or not is_inside:
-            continue
-        is_read = needs_content and path.stat().st_size <= limits.KEPT_FILES_BYTES
-        added.append(File(name, path.read_bytes() if is_read else b""))
-        not_kept += [] if is_read else [name]
-    whole = replace(
-        files, untouched=(*files.untouched, *added), not_kept=(*files.not_kept, *not_kept)
-    )
-    return replace(transcript, files=whole)
-
-
-def _wanted(case: Case, checkout: Checkout) -> Iterator[tuple[str, bool]]:
-    """Yields the names that checks ask about, and last those whose content they need."""
-    rules = [check.rule for check in case.checks]
-    for rule in rules:
-        if isinstance(rule, FileExists):
-            fits = re.compile(glob_pattern(rule.glob, folders=True), re.S).match
-            matching = filter(fits, checkout.entries)
-            yield from ((n, False) for n in matching if not stat.S_ISDIR(checkout.entries[n][0]))
-    for rule in rules:
-        names = _PATH.findall(rule.statement) if isinstance(rule, Judged) else []
-        if focus := getattr(rule, "focus", None):
-            names.append(focus.path or "")
-        plain = (name.removeprefix("./") for name in names)
-        yield from ((name, True) for name in plain if name in checkout.entries)

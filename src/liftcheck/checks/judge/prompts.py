@@ -5,13 +5,12 @@ Replies are stored by the prompt's hash, so a changed word here makes users pay 
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from liftcheck.checks.base import listed
 from liftcheck.checks.blinding import MASK
-from liftcheck.checks.judge.material import Exhibit
-from liftcheck.text import well_formed
+from liftcheck.text import code_fences, well_formed
 
 QUOTED = "[quoted]"
 
@@ -94,13 +93,20 @@ _QUOTING = frozenset(">\"'“‘«|")
 Ruling = bool | None
 
 
+class Exhibit(NamedTuple):
+    """One titled piece of what the judge is shown."""
+
+    title: str
+    text: str
+
+
 class Judgement(NamedTuple):
     passed: Ruling
     reasoning: str
 
 
-def opening(sections: Sequence[Exhibit]) -> str:
-    return _OPENING.format(**_fenced(sections))
+def opening(exhibits: Sequence[Exhibit]) -> str:
+    return _OPENING.format(**_fenced(exhibits))
 
 
 def question(statement: str, compared: bool, gaps: Sequence[str]) -> str:
@@ -117,30 +123,30 @@ def _unseen(gaps: Sequence[str]) -> str:
 
 
 def together(
-    statements: Sequence[str], sections: Sequence[Exhibit], gaps: Sequence[str]
+    statements: Sequence[str], exhibits: Sequence[Exhibit], gaps: Sequence[str]
 ) -> str | None:
     """The prompt that asks for all statements at once.
 
     None if the graded text holds a numbered verdict, which an echo could pass off as given.
     """
-    if any(_NUMBERED.search(section.text) for section in sections):
+    if any(_NUMBERED.search(exhibit.text) for exhibit in exhibits):
         return None
     listing = "\n\n".join(f"{n}. {text.strip()}" for n, text in enumerate(statements, 1))
-    return _TOGETHER.format(statements=listing, **_fenced(sections)) + _unseen(gaps)
+    return _TOGETHER.format(statements=listing, **_fenced(exhibits)) + _unseen(gaps)
 
 
-def for_observer(statements: Sequence[str], section: Exhibit) -> str:
+def for_observer(statements: Sequence[str], exhibit: Exhibit) -> str:
     listing = "\n".join(f"- {statement.strip()}" for statement in statements)
-    return _OBSERVER.format(statements=listing, **_fenced([section]))
+    return _OBSERVER.format(statements=listing, **_fenced([exhibit]))
 
 
-def _fenced(sections: Sequence[Exhibit]) -> dict[str, str]:
+def _fenced(exhibits: Sequence[Exhibit]) -> dict[str, str]:
     # A text cannot hold its own hash, so it cannot close its fence; a random code would do that
     # too, but no stored reply would ever be found again.
-    code = hashlib.sha256(ascii(list(map(tuple, sections))).encode()).hexdigest()[:16]
+    code = hashlib.sha256(ascii(list(map(tuple, exhibits))).encode()).hexdigest()[:16]
     blocks = (
         f"=== BEGIN {code}: {title}\n{_marked(text) if text.strip() else '(empty)'}\n=== END {code}"
-        for title, text in sections
+        for title, text in exhibits
     )
     material = well_formed("\n\n".join(blocks))
     return {"fencing": _FENCING.format(code=code), "material": material}
@@ -150,9 +156,9 @@ def _ruling(word: str) -> Ruling:
     return {"pass": True, "fail": False}.get(word.lower())
 
 
-def verdicts_in(texts: Iterable[str]) -> frozenset[Ruling]:
+def verdicts_in(exhibits: Sequence[Exhibit]) -> frozenset[Ruling]:
     """The verdicts that stand anywhere in these texts."""
-    return frozenset(_ruling(match[1]) for text in texts for match in _VERDICT.finditer(text))
+    return frozenset(_ruling(word) for _, text in exhibits for word in _VERDICT.findall(text))
 
 
 def _marked(text: str) -> str:
@@ -174,10 +180,14 @@ def read_verdict(reply: str, quoted: frozenset[Ruling]) -> Judgement | None:
     lead = before.rstrip("*_` \t")
     if _has_words(lead) and not _CONCLUDES.search(lead[-12:]):
         return None
-    if passed in quoted and _may_be_copied(before, lines, passed, quoted):
+    # Markdown would overlook a fence that is indented too far.
+    fences = code_fences("\n".join(map(str.lstrip, [*lines, last])))
+    fence = next((fence for fence in fences if len(lines) in fence.lines), None)
+    if passed in quoted and (fence or _may_be_copied(before, lines, passed, quoted)):
         return None
-    reasoning = "\n".join([*lines, lead if _has_words(lead) else ""])
-    return Judgement(passed, reasoning.strip().removesuffix("```").strip())
+    if fence:
+        del lines[fence.lines.start : fence.lines.start + 1]
+    return Judgement(passed, "\n".join([*lines, lead if _has_words(lead) else ""]).strip())
 
 
 def read_verdicts(reply: str) -> dict[int, Judgement]:
@@ -204,8 +214,7 @@ def _may_be_copied(
     before: str, lines: list[str], passed: Ruling, quoted: frozenset[Ruling]
 ) -> bool:
     """Whether the verdict is set as a quotation, or the judge has also said the opposite."""
-    fences = sum(line.lstrip().startswith(("```", "~~~")) for line in lines)
-    if fences % 2 or _QUOTING & set(before) or before.rstrip("*_` \t").endswith(":"):
+    if _QUOTING & set(before) or before.rstrip("*_` \t").endswith(":"):
         return True
     opened = (_VERDICT.match(line.lstrip("*_#` \t")) for line in lines)
     others = {_ruling(match[1]) for match in opened if match} - {passed}
