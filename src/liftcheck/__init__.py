@@ -54,8 +54,8 @@ def __getattr__(name: str) -> object:
     # On use, since the command line and the child processes import this package too.
     if name in __all__:
         for home in ("diagnostics", "api", "agents.python", "authoring.init.result"):
-            if found := getattr(import_module(f"liftcheck.{home}"), name, None):
-                return found
+            if public := getattr(import_module(f"liftcheck.{home}"), name, None):
+                return public
     raise AttributeError(f"module 'liftcheck' has no attribute {name!r}")
 
 

@@ -55,15 +55,18 @@ def _word(value: Any) -> str:
 
 
 def _version(value: Any) -> str:
-    """Git says what is wrong with a ref, whatever characters it holds."""
+    """Reads a ref or a path. Git says what is wrong with a ref, whatever characters it holds."""
     _text(value.replace("\0", "0") if isinstance(value, str) else value)
     return str(value).strip()
 
 
+def _listed(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, list | tuple) else [value]
+
+
 def _versions(value: Any) -> tuple[str, ...]:
-    """A path may hold a comma, so none splits."""
-    each = value if isinstance(value, list | tuple) else [value]
-    return tuple(dict.fromkeys(map(_version, each)))
+    """Reads refs and paths. A path may hold a comma, so none splits."""
+    return tuple(dict.fromkeys(map(_version, _listed(value))))
 
 
 def _agent(value: Any) -> AgentChoice:
@@ -71,9 +74,8 @@ def _agent(value: Any) -> AgentChoice:
 
 
 def _agents(value: Any) -> tuple[AgentChoice, ...]:
-    each = value if isinstance(value, list | tuple) else [value]
     named: list[AgentChoice] = []
-    for item in map(_agent, each):
+    for item in map(_agent, _listed(value)):
         # A command may hold a comma.
         named += [item] if callable(item) or item.lower().startswith("acp:") else _names(item)
     return tuple(name for index, name in enumerate(named) if name not in named[:index])
@@ -92,8 +94,8 @@ def _switch(value: Any) -> bool:
 
 
 def _names(value: Any) -> tuple[str, ...]:
-    """Repeats and commas add up. A comma within brackets, as in `Bash(a,b)`, splits nothing."""
-    found: list[str] = []
+    """Reads a list, or names between commas. A comma as in `Bash(a,b)` splits nothing."""
+    names: list[str] = []
     for item in [value] if isinstance(value, str | int | float | dict) else value:
         open_part = ""
         for piece in re.split("[,\n]", item if isinstance(item, str) else _text(item)):
@@ -101,12 +103,12 @@ def _names(value: Any) -> tuple[str, ...]:
             if open_part.count("(") > open_part.count(")"):
                 open_part += ","
             else:
-                found.append(open_part.strip())
+                names.append(open_part.strip())
                 open_part = ""
-        found.append(open_part.removesuffix(","))
-    if not any(found):
+        names.append(open_part.removesuffix(","))
+    if not any(names):
         raise BadValueError("give it a value, or leave it out")
-    return tuple(dict.fromkeys(filter(None, found)))
+    return tuple(dict.fromkeys(filter(None, names)))
 
 
 def _variable_names(value: Any) -> tuple[str, ...]:
@@ -155,23 +157,18 @@ def _prices(value: Any) -> tuple[tuple[str, Price], ...]:
         if isinstance(value, str) and value.startswith("{"):
             value = json.loads(value)
         if not isinstance(value, Mapping):
-            named = (each.rpartition("=") for each in _names(value))
-            value = {
-                model: dict(
-                    zip(
-                        Price.__struct_fields__[: rates.count("/") + 1],
-                        rates.split("/"),
-                        strict=True,
-                    )
-                )
-                for model, _, rates in named
-            }
+            named = (entry.rpartition("=") for entry in _names(value))
+            value = {model: _rates(rates.split("/")) for model, _, rates in named}
         prices = msgspec.convert(dict(value), dict[str, Price], strict=False)
     except ValueError:
         raise BadValueError(hint) from None
     if "" in prices:
         raise BadValueError(hint)
     return tuple(prices.items())
+
+
+def _rates(rates: list[str]) -> dict[str, str]:
+    return dict(zip(Price.__struct_fields__[: len(rates)], rates, strict=True))
 
 
 def _share(value: Any) -> float:
@@ -222,20 +219,20 @@ def _shard(value: Any) -> tuple[int, int]:
 
 
 def _ref(value: Any) -> str | bool | None:
-    """True stands for the default ref."""
+    """Reads a ref, or a switch, in which True stands for the default ref."""
     if str(value).lower() in ("true", "false"):
         return _switch(value) or None
     return _word(value)
 
 
 def _folder_or_switch(value: Any) -> str | bool | None:
-    """The flag alone gives an empty text."""
+    """Reads a folder or a switch. The flag alone gives an empty text, which means on."""
     on = SWITCHES.get(str(value).strip().lower() or "on")
     return _word(value) if on is None else on or None
 
 
 class Declaration(NamedTuple):
-    """`placeholder` is None for a switch, and in square brackets where the value is optional."""
+    """One option. `placeholder` is None for a switch, and in brackets for an optional value."""
 
     panel: str
     placeholder: str | None
@@ -451,7 +448,7 @@ class Options:
 
 
 DECLARED: dict[str, Declaration] = {
-    each.name: each.metadata["declared"] for each in fields(Options)
+    option.name: option.metadata["declared"] for option in fields(Options)
 }
 # Those of `run`.
 PANELS = tuple(dict.fromkeys(d.panel for d in DECLARED.values() if d.panel != _EDITOR.title))
@@ -472,7 +469,7 @@ def flag(name: str) -> str:
 
 
 def resolve(overrides: Mapping[str, Any], settings: Mapping[str, Any]) -> Options:
-    """`overrides` are flags or keyword arguments, which beat the settings. None means unset."""
+    """Lays flags or keyword arguments over the settings. In `overrides`, None means unset."""
     for name in overrides.keys() - DECLARED.keys():
         meant = closest(name, DECLARED, slips=len(name) // 2)
         hint = f"; did you mean {meant!r}?" if meant else ""
