@@ -13,7 +13,7 @@ from liftcheck.model.agent import Isolation
 from liftcheck.system import folders, platform
 from liftcheck.system.sandbox.bubblewrap import Bubblewrap
 from liftcheck.system.sandbox.landlock import Landlock
-from liftcheck.system.sandbox.policy import Access, Policy, Sandbox, homes, real
+from liftcheck.system.sandbox.policy import Access, Policy, Sandbox, homes, real, upwards
 from liftcheck.system.sandbox.seatbelt import Seatbelt
 from liftcheck.text import decode_lossy
 
@@ -49,11 +49,11 @@ def require(network: bool, env: Mapping[str, str], what: str = "--sandbox") -> S
 
 def hiders(path: Path, isolation: Isolation) -> int:
     """How many of the hidden places hold `path`."""
-    return sum(map(path.resolve().is_relative_to, set(real(isolation.hidden_paths))))
+    return len({*real(isolation.hidden_paths)} & {*upwards(os.path.realpath(path))})
 
 
 def in_home(path: Path, env: Mapping[str, str]) -> bool:
-    return any(map(path.resolve().is_relative_to, real(homes(env))))
+    return not {*real(homes(env))}.isdisjoint(upwards(os.path.realpath(path)))
 
 
 def _first_working(network: bool, env: Mapping[str, str]) -> tuple[Sandbox | None, str]:
@@ -84,7 +84,7 @@ def _probe(sandbox: Sandbox, network: bool) -> str | None:
         work.mkdir()
         hidden.mkdir()
         (hidden / "decoy").write_text("decoy\n")
-        places: dict[Path, Access] = {work: "writable", hidden: "hidden"}
+        places: dict[str, Access] = {str(work): "writable", str(hidden): "hidden"}
         argv = sandbox.wrap(
             ["/bin/sh", "-c", _PROBE, str(top)], Policy(str(work), places, network=network)
         )

@@ -20,7 +20,7 @@ class Landlock:
         if not policy.keeps_rights:
             places = {"/": "readable", "/dev": "hidden"}
             places |= {f"/dev/{device}": "writable" for device in _DEVICES}
-        places |= {str(path): access for path, access in policy.places.items()}
+        places |= policy.places
         return [
             *(os.path.realpath(sys.executable), "-IS", str(_ENTRANCE)),
             "online" if policy.network else "offline",

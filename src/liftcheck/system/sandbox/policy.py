@@ -1,5 +1,7 @@
 """What a confined process may reach, as plain data that every back end can enforce."""
 
+# This runs for every process of a trial, so paths are text: pathlib costs three times as much.
+
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -30,9 +32,9 @@ class Policy(Struct, frozen=True):
     # Where the process starts.
     folder: str
     # By real path. Of nested paths, the innermost decides.
-    places: Mapping[Path, Access]
+    places: Mapping[str, Access]
     # Places as they were named, which may be by way of links in hidden folders.
-    named: tuple[Path, ...] = ()
+    named: tuple[str, ...] = ()
     network: bool = True
     # Whether all else is the user's as usual. If not, other files are read-only, and other
     # processes are out of reach.
@@ -59,14 +61,14 @@ def confined(
     """Hides the user's files but for toolchains, and lets the process write only where named."""
     readable = _outside(folder, readable)
     temporary = (*_SHARED, *folders.bases(), str(Path(folder).parent))
-    places: dict[Path, Access] = dict.fromkeys(real(temporary), "private")
+    places: dict[str, Access] = dict.fromkeys(real(temporary), "private")
     personal = filter(None, map(isolation.env.get, _PERSONAL_VARIABLES))
     for path in real([*homes(isolation.env), *personal, *_repositories(isolation)]):
         places.setdefault(path, "hidden")
     tools = _show_toolchains(places, isolation, folder, env, readable)
     places.update(dict.fromkeys(real([*_SYSTEM, *readable]), "readable"))
-    places.update({Path(os.path.realpath(path)): "writable" for path in (folder, *writable)})
-    named = (*tools, *map(Path, (*_SYSTEM, *readable, *writable)))
+    places.update({os.path.realpath(path): "writable" for path in (folder, *writable)})
+    named = (*tools, *_SYSTEM, *readable, *writable)
     return Policy(folder, places, named, isolation.network)
 
 
@@ -80,9 +82,9 @@ def without_answers(
     is_coding_task: bool,
 ) -> Policy:
     """Leaves the user's own program its rights, but for what would spoil the trial."""
-    places: dict[Path, Access] = {}
+    places: dict[str, Access] = {}
     readable = _outside(folder, readable)
-    named = [*map(Path, readable), *_modules_beside(readable, isolation)]
+    named = [*readable, *_modules_beside(readable, isolation)]
     if is_coding_task:
         places.update(dict.fromkeys(real(_repositories(isolation)), "hidden"))
         tools = _show_toolchains(places, isolation, folder, env, readable)
@@ -100,18 +102,26 @@ def without_answers(
     return Policy(folder, places, tuple(named), keeps_rights=True)
 
 
-def active_environments(env: Mapping[str, str]) -> dict[Path, Access]:
+def active_environments(env: Mapping[str, str]) -> dict[str, Access]:
     """The Python environments into which pip, uv and Poetry would install, as read-only places."""
     named = filter(None, map(env.get, ("VIRTUAL_ENV", "CONDA_PREFIX")))
     return dict.fromkeys(real(named), "readable")
 
 
-def access_at(path: Path, places: Mapping[Path, Access]) -> Access | None:
+def access_at(path: str, places: Mapping[str, Access]) -> Access | None:
     """What the innermost of the places that hold `path` allows."""
-    return next((places[top] for top in (path, *path.parents) if top in places), None)
+    return next((places[top] for top in upwards(path) if top in places), None)
+
+
+def upwards(path: str) -> Iterator[str]:
+    """Yields an absolute path, and then each folder above it but the root."""
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
 
 
 def homes(env: Mapping[str, str]) -> Iterator[str]:
+    """Yields the home folder that the variables name, and that of the user's account."""
     import pwd
 
     yield env.get("HOME") or "/"
@@ -119,30 +129,30 @@ def homes(env: Mapping[str, str]) -> Iterator[str]:
         yield pwd.getpwuid(os.getuid()).pw_dir
 
 
-def real(paths: Iterable[str | Path]) -> list[Path]:
+def real(paths: Iterable[str | Path]) -> list[str]:
     """Those that exist, with their links followed. The root is never one of them."""
     existing = (os.path.realpath(path) for path in paths if os.access(path, os.F_OK))
-    return [Path(path) for path in existing if path != os.sep]
+    return [path for path in existing if path != os.sep]
 
 
 def _show_toolchains(
-    places: dict[Path, Access],
+    places: dict[str, Access],
     isolation: Isolation,
     folder: str,
     env: Mapping[str, str],
     named: Sequence[str],
-) -> list[Path]:
+) -> list[str]:
     """Makes the hidden toolchains readable, less their credentials, and returns all toolchains."""
-    repositories = real(isolation.hidden_paths)
+    repositories = set(real(isolation.hidden_paths))
     entries = (entry for entry in env.get("PATH", "").split(":") if entry.startswith("/"))
-    search = list(map(Path, _outside(folder, entries)))
+    search = _outside(folder, entries)
     hidden_search = [path for path in real(search) if access_at(path, places)]
     linked = [
         program
         for program in toolchains.linked_programs(hidden_search)
-        if not any(map(program.resolve().is_relative_to, repositories))
+        if repositories.isdisjoint(upwards(os.path.realpath(program)))
     ]
-    tools = toolchains.find(search, [*map(Path, named), *linked], isolation.env)
+    tools = toolchains.find(search, [*named, *linked], isolation.env)
     shown = [path for path in real(tools) if path not in places and access_at(path, places)]
     places.update(dict.fromkeys(shown, "readable"))
     places.update(dict.fromkeys(real(toolchains.credentials(shown)), "hidden"))
@@ -151,7 +161,7 @@ def _show_toolchains(
 
 def _outside(folder: str, paths: Iterable[str]) -> list[str]:
     """Leaves out those in the trial's folder, where an agent can put a link to any place."""
-    return [path for path in paths if not Path(path).is_relative_to(folder)]
+    return [path for path in map(str, map(Path, paths)) if folder not in upwards(path)]
 
 
 def _repositories(isolation: Isolation) -> list[str | Path]:
@@ -172,9 +182,9 @@ def _git_folders(tops: Iterable[str]) -> Iterator[Path]:
                 yield git
 
 
-def _modules_beside(named: Iterable[str], isolation: Isolation) -> Iterator[Path]:
+def _modules_beside(named: Iterable[str], isolation: Isolation) -> Iterator[str]:
     """What a script may import from its own folder, unless that is the project's top."""
     tops = {*isolation.hidden_paths} - {*isolation.answer_paths}
     for script in map(Path, named):
         if script.suffix in (".py", ".js", ".mjs", ".ts", ".rb") and str(script.parent) not in tops:
-            yield from script.parent.glob(f"*{script.suffix}")
+            yield from map(str, script.parent.glob(f"*{script.suffix}"))

@@ -45,5 +45,5 @@ def _rules(policy: Policy) -> Iterator[str]:
         yield f"(allow file-read-data (literal {_quoted(folder)}))"
 
 
-def _quoted(path: Path) -> str:
+def _quoted(path: str | Path) -> str:
     return json.dumps(str(path), ensure_ascii=False)

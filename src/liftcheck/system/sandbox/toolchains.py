@@ -1,5 +1,7 @@
 """Finds the user's compilers and package managers, and gives a trial a home in which they work."""
 
+# ruff: noqa: PTH113, PTH115, PTH118, PTH120 (as in policy.py, most paths are text)
+
 import os
 import re
 import shutil
@@ -52,44 +54,46 @@ _CREDENTIALS = (
 # A folder with one of these holds an installation and nothing else: of Python, Go, Java or Maven.
 _INSTALLATION_MARKS = ("pyvenv.cfg", "conda-meta", "go.env", "lib/jvm.cfg", "bin/m2.conf")
 _INSTALLED_PARTS = ("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg")
+_NODE_MODULES = re.compile("/node_modules(?=/)")
 _LOCK_FILE_BYTES = 8 * limits.MIB
 _LOCKED_CRATE = re.compile(r'^name = "([\w-]+)"\s+version = "([\w.+-]+)"\s+source', re.M)
 
 
-def find(search: Sequence[Path], programs: Iterable[Path], env: Mapping[str, str]) -> list[Path]:
+def find(search: Sequence[str], programs: Iterable[str], env: Mapping[str, str]) -> list[str]:
     """The folders on PATH, and the installations that they and the programs are part of."""
-    tools = [*map(Path, (sys.executable, sys.prefix, sys.base_prefix)), *search]
-    tools += map(Path, _installation_variables(env).values())
-    tools += [Path(env[name]) for name in _READ_PLACES if env.get(name)]
-    tools += _user_packages(_home(env))
+    home = _home(env)
+    tools: list[str | Path] = [sys.executable, sys.prefix, sys.base_prefix, *search]
+    tools += _installation_variables(env).values()
+    tools += filter(None, map(env.get, _READ_PLACES))
+    tools += _user_packages(home)
     program_folders = set(search)
     for program in programs:
-        if os.access(program, os.X_OK) and program.is_file():
+        if os.access(program, os.X_OK) and os.path.isfile(program):
             tools.append(program)
-            for executable in (program, program.resolve()):
-                program_folders.add(executable.parent)
-                tools += (top for top in executable.parents if top.name == "node_modules")
+            for executable in (program, os.path.realpath(program)):
+                program_folders.add(os.path.dirname(executable))
+                tools += (executable[: top.end()] for top in _NODE_MODULES.finditer(executable))
     for folder in program_folders:
-        tools += _installation(folder, _home(env))
-    return list(dict.fromkeys(tools))
+        tools += _installation(Path(folder), home)
+    return list(dict.fromkeys(map(str, tools)))
 
 
-def linked_programs(search: Iterable[Path]) -> Iterator[Path]:
+def linked_programs(search: Iterable[str]) -> Iterator[str]:
     """The links that lead out of these folders to another installation, as those of pipx do."""
     for folder in search:
-        if folder.name != ".bin":
+        if not folder.endswith("/.bin"):
             with suppress(OSError), os.scandir(folder) as entries:
-                links = [Path(entry) for entry in entries if entry.is_symlink()]
-                yield from (link for link in links if len(link.readlink().parts) > 1)
+                links = [entry.path for entry in entries if entry.is_symlink()]
+                yield from (link for link in links if "/" in os.readlink(link).removeprefix("./"))
 
 
-def credentials(tools: Iterable[Path]) -> list[str]:
+def credentials(tools: Iterable[str]) -> list[str]:
     """The files in which these folders may keep a login."""
     return [f"{tool}/{name}" for tool in tools for name in _CREDENTIALS]
 
 
-def is_python_environment(folder: Path) -> bool:
-    return any(os.access(folder / mark, os.F_OK) for mark in ("pyvenv.cfg", "conda-meta"))
+def is_python_environment(folder: str) -> bool:
+    return _holds_any(folder, "pyvenv.cfg", "conda-meta")
 
 
 def furnish_home(home: Path, work: Path, env: Mapping[str, str]) -> None:
@@ -133,25 +137,29 @@ def _user_packages(home: Path) -> list[Path]:
     return list(home.glob(".local/lib/python3*/site-packages"))
 
 
-def _installation(folder: Path, home: Path) -> list[Path]:
+def _installation(folder: Path, home: Path) -> Sequence[str | Path]:
     """What the programs in a folder need of the folders beside it."""
     top = folder.parent
     if folder.name == ".bin" and top.name == "node_modules":
         return [top]
     if folder.name == "shims":  # Of a version manager, such as pyenv or asdf.
-        return [top] if any(os.access(top / n, os.F_OK) for n in ("versions", "installs")) else []
+        return [top] if _holds_any(top, "versions", "installs") else []
     if folder.name != "bin":
         return []
-    if top in (home, home / ".local") or os.access(top / ".git", os.F_OK):
+    if top in (home, home / ".local") or _holds_any(top, ".git"):
         # The user's own data lies beside these.
         return [folder, top / "pyvenv.cfg", top / "lib/node_modules", *top.glob("lib/python3*")]
-    parts = [folder, *(top / part for part in _INSTALLED_PARTS)]
-    if any(os.access(top / mark, os.F_OK) for mark in _INSTALLATION_MARKS):
+    parts: list[str | Path] = [folder, *(os.path.join(top, part) for part in _INSTALLED_PARTS)]
+    if _holds_any(top, *_INSTALLATION_MARKS):
         parts.append(top)
     python = folder / "python"
-    if os.access(top / "pyvenv.cfg", os.F_OK) and python.resolve().parent != folder.resolve():
-        parts += [python, *_installation(python.resolve().parent, home)]
+    if _holds_any(top, "pyvenv.cfg") and (base := python.resolve().parent) != folder.resolve():
+        parts += [python, *_installation(base, home)]
     return [part for part in parts if os.access(part, os.F_OK)]
+
+
+def _holds_any(folder: str | Path, *names: str) -> bool:
+    return any(os.access(f"{folder}/{name}", os.F_OK) for name in names)
 
 
 def _copy_crates(lock_file: str, registry: Path, copy: Path) -> None:
