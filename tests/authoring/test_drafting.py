@@ -1,4 +1,3 @@
-import asyncio
 import json
 import random
 import shlex
@@ -12,12 +11,7 @@ from support.drafters import BODY, RULES, draft, init
 from support.model_server import Say, Tokens
 
 import liftcheck
-from liftcheck.authoring.experiment import Experiment
-from liftcheck.authoring.init.held_out import draft_held_out
 from liftcheck.diagnostics import UsageError
-from liftcheck.engine.budget import Bill
-from liftcheck.engine.roles import new_writer
-from liftcheck.engine.runner import open_runner
 
 SOUND = {"id": "sound", "prompt": "Announce version 2.", "must_not": ["excited"]}
 
@@ -396,28 +390,3 @@ def test_a_useless_text_gets_at_most_one_false_verdict_in_twenty_after_a_pilot(t
     assert sum(result["verdict"] in ("better", "worse") for result in results) <= 1
     assert not any(result["calls"]["reused"] for result in results)
     assert abs(sum(result["lift"]["estimate"] for result in results) / 20) < 0.06
-
-
-@pytest.mark.parametrize("file", ["cases.json", "evals.json"])
-def test_held_out_cases_are_new_and_sound_and_change_no_file(project, skill, file):
-    mine = {"id": "fix", "prompt": "Announce version 2.", "assertions": ["It is sober."]}
-    native = [{**SOUND, "id": "fix"}]
-    project.write(f"skills/tidy/evals/{file}", {"evals": [mine]} if "evals" in file else native)
-    project.commit()
-
-    async def held_out():
-        async with open_runner(skill, {"agent": good_drafter, "store": ":memory:"}) as runner:
-            _, suite, _, roles, arm, _ = await Experiment.of(
-                runner.with_options(judge=runner.options.agent), "improve"
-            )
-            drafter = new_writer(runner, roles.agent.spec, "editor")
-            topics = ["Sober words only.", "Exact versions."]
-            return await draft_held_out(
-                runner, drafter, suite, arm, topics, Bill(), agent=roles.agent, each=3
-            )
-
-    fresh = asyncio.run(held_out())
-
-    assert [case.split for case in fresh.cases] == ["test"] * 6 and fresh.notes == []
-    assert len({"fix", *(entry["id"] for entry in fresh.entries)}) == 7
-    assert not project.git("status", "--porcelain")

@@ -206,6 +206,24 @@ def test_tasks_with_the_same_dependencies_share_an_install_that_holds_no_later_c
         assert f"{trial['case'].rpartition('-')[2]}.sh" not in trial["outcome"]["reply"]
 
 
+def test_a_setup_that_fails_alike_on_two_commits_is_not_run_on_those_between(app, monkeypatch):
+    monkeypatch.setenv("ACME_TOKEN", "kept-from-the-screen")
+    log = app.root.parent / "installs"
+    commit(app, "Depend on one", {"package.json": {"dependencies": {"a": "1"}}})
+    for word in ("first", "second", "third", "fourth"):
+        feature(app, word)
+    failing = f"echo >> {log}; echo ERROR: $ACME_TOKEN, at $$ in $PWD; exit 1"
+
+    with pytest.raises(liftcheck.UsageError, match="4  the setup fails") as raised:
+        liftcheck.init(**SHELL, setup=f"true\n{failing}")
+    two_causes = "ls first.sh && ! ls third.sh"
+    result = liftcheck.init(**SHELL, setup=two_causes, cases=1)
+
+    assert len(log.read_text()) == 2
+    assert "ERROR: " in str(raised.value) and "kept-from" not in str(raised.value)
+    assert (len(reasons(result)), tasks(app.root)[0]["prompt"].split()[-1]) == (1, "third")
+
+
 def test_a_setup_that_installs_the_solution_makes_no_task(app):
     code = "echo 'a line of the true change, which is long enough to tell'\n"
     commit(

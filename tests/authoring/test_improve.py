@@ -456,6 +456,28 @@ def test_fresh_cases_are_drafted_before_any_edit_where_none_could_show_it(projec
     assert not project.git("status", "--porcelain")
 
 
+def test_fresh_cases_join_another_tools_suite_under_new_ids_and_change_no_file(project, improve):
+    evals = [{"id": f"fix-{n}", "prompt": f"Ask {n}", "assertions": ["Good."]} for n in range(8)]
+    project.skill()
+    project.write("skills/tidy/evals/evals.json", {"evals": evals})
+    project.commit()
+    train = improve("No.", judge=Editor("VERDICT: PASS"))["split"]["train"]
+    hard = [case["prompt"] for case in evals if case["id"] in train] + ["Hard"]
+    drafts = [{"id": "fix", "prompt": f"Hard {n}", "must_keep": ["good"]} for n in range(4)]
+
+    async def agent(request):
+        return "wrong" if request.prompt.startswith(tuple(hard)) else "good"
+
+    async def judge(request):
+        return f"VERDICT: {'FAIL' if 'wrong' in request.prompt.split() else 'PASS'}"
+
+    result = improve(json.dumps(drafts), agent=agent, judge=judge, edits=1)
+
+    assert [case["split"] for case in result["drafted"]] == ["test"] * 4
+    assert len({case["id"] for case in (*evals, *result["drafted"])}) == 12
+    assert not project.git("status", "--porcelain")
+
+
 def test_an_imported_page_is_edited_and_a_key_reaches_no_prompt(project, improve, monkeypatch):
     agent, key = one_case_a_rule(project), "sk-ant-" + "k3y" * 12
     monkeypatch.setenv("ANTHROPIC_API_KEY", key)

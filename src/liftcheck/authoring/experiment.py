@@ -7,6 +7,7 @@ from typing import NamedTuple
 from liftcheck import registry
 from liftcheck.diagnostics import Problem, UsageError, shown
 from liftcheck.display.wording import names
+from liftcheck.engine.calls import RetryingAgent
 from liftcheck.engine.compare import PlannedComparison
 from liftcheck.engine.plan import arms
 from liftcheck.engine.plan.comparison import plan_comparison
@@ -47,6 +48,11 @@ class Experiment(NamedTuple):
         original = await arms.candidate_of(runner, suite)
         roles = roles_for(runner, new_agent(runner, spec), cases)
         return cls(runner, suite, cases, roles, original, warnings)
+
+    @property
+    def agent(self) -> RetryingAgent:
+        assert self.roles.agent
+        return self.roles.agent
 
     def plan(
         self,

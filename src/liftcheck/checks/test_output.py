@@ -22,11 +22,12 @@ _GO = re.compile(r'(?:^|"Output":") *--- (PASS|FAIL|SKIP): ', re.M)
 _CARGO_START = re.compile(r"^running (\d+) tests?$", re.M)
 _CARGO = re.compile(r"^test result: \w+\. (.*? measured)", re.M)
 
-# A line that names a failing test, or begins its message.
+# A line that names a failing test or install, or begins its message.
 _FAILURE = re.compile(
     r"(?:FAILED|ERROR|FAIL):? |_{3,} \S|E {2,}\S|---- \S+ std|thread '.*panicked|panic: "
-    r"|\s*(?:not ok |[✖●×] |FAIL |--- FAIL|error(?:\[\w+\])?: |[\w.]*(?:Error|Exception)\b)"
-    r"|\s+\w+_test\.go:\d+: "
+    r"|\s*(?:not ok |[✖●×] |FAIL |--- FAIL|[\w.]*(?:Error|Exception)\b)|\s+\w+_test\.go:\d+: "
+    # pip's own "error:" only says that a subprocess failed.
+    r"|\s*(?:error(?:\[\w+\])?: (?!subprocess)|npm error )"
 )
 _LINES_OF_A_FAILURE, _LINE = 4, 300
 _HEAD, _MIDDLE, _TAIL = 1200, 6000, 1800
@@ -101,10 +102,14 @@ def _by_word(summary: str) -> Counter[str]:
     return sum((Counter({word: int(n)}) for n, word in _COUNT.findall(summary)), Counter())
 
 
-def first_failing_line(output: str) -> str:
-    """Gives the first line that names a failure, less its decoration, or else nothing."""
+def failing_lines(output: str) -> list[str]:
+    """Picks the lines that name a failure, less their decoration."""
     lines = (line[:_LINE] for line in output.split("\n"))
-    return next(filter(_FAILURE.match, lines), "").strip(" _-:")
+    return [line.strip(" _-:") for line in lines if _FAILURE.match(line)]
+
+
+def first_failing_line(output: str) -> str:
+    return next(iter(failing_lines(output)), "")
 
 
 def excerpt(output: str) -> str:

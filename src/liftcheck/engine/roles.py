@@ -1,6 +1,6 @@
-"""Who takes part in a command: the agent, its judges, its user, and a drafter or an editor."""
+"""Who takes part in a command: the agent, its judges and its user."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -8,14 +8,13 @@ from msgspec.structs import replace
 
 from liftcheck import limits, registry
 from liftcheck.diagnostics import UsageError
-from liftcheck.engine.budget import GIVE_A_PRICE, Bill
+from liftcheck.engine.budget import GIVE_A_PRICE
 from liftcheck.engine.calls import Executor, RetryingAgent
 from liftcheck.engine.conversation import LocalExecutor
 from liftcheck.engine.judge import Judge, Jury
 from liftcheck.engine.model import Model
 from liftcheck.engine.runner import Runner
-from liftcheck.model.agent import AgentSpec, Confinement, Isolation
-from liftcheck.model.record import Answer
+from liftcheck.model.agent import AgentSpec
 from liftcheck.model.suite import Case
 from liftcheck.programs import find_program
 
@@ -50,41 +49,6 @@ def roles_for(runner: Runner, agent: RetryingAgent | None, cases: Sequence[Case]
     spec = registry.user_spec(runner.options, agent.spec, talking[0].id)
     user = judge if judge and judge.spec == spec else new_agent(runner, spec, "user")
     return Roles(agent, jury, mock, _model(runner, "user", user, _TRIES_IN_A_TRIAL))
-
-
-def new_writer(runner: Runner, spec: AgentSpec, role: str) -> Model:
-    """Makes the drafter or the editor, which is asked once for each reply."""
-    return _model(runner, role, new_agent(runner, spec, role), tries=1)
-
-
-async def ask_writer(
-    runner: Runner,
-    writer: Model,
-    prompt: str,
-    key: str,
-    bill: Bill,
-    *,
-    readable: Callable[[str], object] = lambda reply: True,
-    isolation: Isolation | None = None,
-    shared_prefix: int = 0,
-) -> Answer:
-    """Asks the drafter or the editor, under a permit of its own, and masks keys both ways."""
-    prompt = runner.masker.mask(prompt)
-    runner.results.begin()
-    async with runner.pool.permit(bill) as permit:
-        async with permit.queue:
-            await permit.reserve_if_possible([writer.purpose])
-        confinement: Confinement = "off" if runner.options.no_sandbox else "default"
-        isolation = isolation or Isolation(confinement=confinement, env=runner.project.env)
-        answer = await writer.ask(
-            prompt,
-            key=key,
-            permit=permit,
-            readable=readable,
-            isolation=isolation,
-            shared_prefix=shared_prefix,
-        )
-    return replace(answer, outcome=runner.masker.mask(answer.outcome))
 
 
 def new_agent(runner: Runner, spec: AgentSpec, role: str = "agent") -> RetryingAgent:

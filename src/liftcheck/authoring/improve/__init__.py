@@ -9,16 +9,17 @@ from liftcheck import registry
 from liftcheck.authoring.experiment import Experiment
 from liftcheck.authoring.improve import halves, next_step
 from liftcheck.authoring.improve.editor import Editor
-from liftcheck.authoring.improve.final_test import MOST_DRAFTING_CALLS, FinalTest
+from liftcheck.authoring.improve.final_test import FinalTest
+from liftcheck.authoring.improve.fresh_cases import MOST_DRAFTING_CALLS
 from liftcheck.authoring.improve.search import EditSearch
 from liftcheck.authoring.improve.target import EditedSubject
 from liftcheck.authoring.improve.versions import Sampler, StoppedError
+from liftcheck.authoring.writer import Writer
 from liftcheck.diagnostics import UsageError
 from liftcheck.display import wording
 from liftcheck.engine.plan import forecast
 from liftcheck.engine.plan.prices import guessed_price
 from liftcheck.engine.progress import Progress
-from liftcheck.engine.roles import new_writer
 from liftcheck.engine.runner import open_runner
 from liftcheck.formats import locate
 from liftcheck.model.authoring import Improvement, ImprovementCalls
@@ -85,7 +86,8 @@ class _Improver:
         self._target = EditedSubject(experiment, train, file)
         if write:
             self._target.require_writable()
-        self._editor = Editor(runner, new_writer(runner, editor, "editor"), self._target, siblings)
+        self._writer = Writer(runner, editor, "editor")
+        self._editor = Editor(self._writer, self._target, siblings)
         self._sampler = Sampler(runner)
         training = experiment._replace(cases=train)
         self._search = EditSearch(training, self._target, self._editor, self._sampler)
@@ -100,7 +102,7 @@ class _Improver:
         then = likely_edits * train + likely_in_test, most_in_search + most_in_test
         of_trials = await forecast.of_comparison(runner, self._search.opening, then)
         characters = len(self._editor.prompt(self._search.brief())) + _FAILURES_CHARACTERS
-        price = await guessed_price(runner, self._editor.agent, characters, trial=False)
+        price = await guessed_price(runner, self._writer.agent, characters, trial=False)
         cost, usual, high = None, None, None
         if of_trials.cost_usd and price is not None:
             cost = Range(of_trials.cost_usd.least, of_trials.cost_usd.most + edits.most * price)
@@ -129,7 +131,7 @@ class _Improver:
     async def run(self) -> Improvement:
         search, final, target = self._search, self._final, self._target
         # An editor with no key should come to light before the agent is paid.
-        await self._editor.agent.start()
+        await self._writer.agent.start()
         self._runner.progress.say(
             f"{self._spec.suite}: editing {wording.names(target.files(), 3)}, with "
             f"{wording.count(len(self._split.train), 'training case')} and "
@@ -148,7 +150,7 @@ class _Improver:
             notices.insert(0, Notice("not-written", message))
             written = complete = False
         own, usd, _ = self._sampler.bill.settle()
-        edits, editor_usd, _ = self._editor.bill.settle()
+        edits, editor_usd, _ = self._writer.bill.settle()
         calls = CallCounts.total([own, *([test.calls] if test else [])])
         files, patch = target.files(search.best.texts), target.patch(search.best.texts)
         return Improvement(
@@ -183,7 +185,7 @@ class _Improver:
         if search.score(search.original) is None:
             return "no training case could be scored"
         failures = search.brief().failures
-        if failures and not await final.prepare(search.original, failures, self._editor):
+        if failures and not await final.prepare(search.original, failures, self._writer):
             failing = wording.names([case.id for case, _ in failures], 3)
             why_not = (
                 f"no edit was asked for, as none could be proved. The text fails {failing}, but no "

@@ -7,12 +7,9 @@ from typing import NamedTuple
 
 from liftcheck.authoring.improve.page import DESCRIPTION_CHARACTERS, description_of
 from liftcheck.authoring.improve.target import EditedSubject, Texts
+from liftcheck.authoring.writer import Writer
 from liftcheck.display import wording
 from liftcheck.engine import keys
-from liftcheck.engine.budget import Bill
-from liftcheck.engine.model import Model
-from liftcheck.engine.roles import ask_writer
-from liftcheck.engine.runner import Runner
 from liftcheck.model.agent import Isolation
 from liftcheck.model.record import Trial
 from liftcheck.model.subject import Subject
@@ -76,13 +73,8 @@ class Brief(NamedTuple):
 
 
 class Editor:
-    def __init__(
-        self, runner: Runner, model: Model, target: EditedSubject, siblings: Sequence[Subject]
-    ) -> None:
-        self.agent = model.agent
-        self.bill = Bill()
-        self.model = model
-        self._runner = runner
+    def __init__(self, writer: Writer, target: EditedSubject, siblings: Sequence[Subject]) -> None:
+        self.writer = writer
         self._task = _task(target, siblings)
         self._read_only = target.read_only
 
@@ -95,12 +87,11 @@ class Editor:
         # A reason may hold a time or a temporary path, so the key names the trials instead.
         trials = [(trial.origin, _failed_checks(case, trial)) for case, trial in brief.failures]
         without_failures = self.prompt(brief._replace(failures=()))
-        key = keys.reply(self.agent.identity, "editor", without_failures, trials)
+        key = keys.reply(self.writer.agent.identity, "editor", without_failures, trials)
         # An unreadable reply is stored too, or the same command would take another path.
-        answer = await ask_writer(
-            self._runner, self.model, self.prompt(brief), key, self.bill, isolation=isolation
+        return await self.writer.ask(
+            self.prompt(brief), lambda _: True, key=key, isolation=isolation
         )
-        return answer.outcome
 
     def prompt(self, brief: Brief) -> str:
         parts = [self._task, *(_quoted(f"File: {n}", text) for n, text in brief.texts.items())]

@@ -1,15 +1,14 @@
 """The held-out cases: whether they can show a fix, fresh ones if not, and the test of an edit."""
 
-from collections.abc import Sequence
 from math import ceil
 
 from msgspec.structs import replace
 
 from liftcheck.authoring.experiment import Experiment
-from liftcheck.authoring.improve.editor import Editor, failed_statements
-from liftcheck.authoring.improve.versions import Sampler, StoppedError, Version
-from liftcheck.authoring.init.held_out import draft_held_out
+from liftcheck.authoring.improve.fresh_cases import MOST_DRAFTS, Failures, draft_fresh_cases
+from liftcheck.authoring.improve.versions import Sampler, Version
 from liftcheck.authoring.init.rules import cited_by
+from liftcheck.authoring.writer import Writer
 from liftcheck.diagnostics import UsageError
 from liftcheck.display import wording
 from liftcheck.engine import keys
@@ -20,25 +19,18 @@ from liftcheck.engine.side import live_side
 from liftcheck.lint.copying import copied_case
 from liftcheck.model import gates
 from liftcheck.model.content import Json, digest
-from liftcheck.model.record import Trial
 from liftcheck.model.result import Comparison
 from liftcheck.model.sampling import RISK, Sampling
 from liftcheck.model.subject import Arm
 from liftcheck.model.suite import Case
-from liftcheck.reports import tables
 from liftcheck.subjects.sections import rule_key
 from liftcheck.verdict import call_range, likely_calls, losses
 
 # Cases that pass in both arms dilute a lift, so this share has to fail, or this many.
 _FAILING_SHARE, _ENOUGH_FAILING = 1 / 3, 6
 _SCREENING_SAMPLES = 2
-_MOST_TOPICS, _MOST_DRAFTS, _DRAFTS_A_TOPIC = 4, 8, 4
-# Each topic takes one call, and one more for repairs.
-MOST_DRAFTING_CALLS = 2 * _MOST_TOPICS
 # To give up on a good edit wastes the whole search, and a few flaky cases need many rounds.
 _PATIENCE, _PATIENCE_WITH_MANY, _MANY_CASES = 4, 2, 16
-
-Failures = Sequence[tuple[Case, Trial]]
 
 
 def sampling_of(options: Sampling, cases: int, try_number: int = 1) -> Sampling:
@@ -66,7 +58,7 @@ class FinalTest:
     def calls(self) -> tuple[int, int]:
         """The likely and the most agent calls."""
         plan = self._plan(self._experiment.original).spec.plan
-        most_cases = len(plan.cases) + _MOST_DRAFTS
+        most_cases = len(plan.cases) + MOST_DRAFTS
         grown = (
             replace(plan, cases=tuple(map(str, range(size))))
             for size in range(len(plan.cases), most_cases + 1)
@@ -75,7 +67,7 @@ class FinalTest:
         most = beside + max(call_range(sized)[1] for sized in grown)
         return likely_calls(plan) + _SCREENING_SAMPLES * len(plan.cases), most
 
-    async def prepare(self, original: Version, failures: Failures, editor: Editor) -> bool:
+    async def prepare(self, original: Version, failures: Failures, editor: Writer) -> bool:
         """Has cases drafted if too few fail as the training cases do. Returns whether any does."""
         cases = self._experiment.cases
 
@@ -115,10 +107,10 @@ class FinalTest:
         lost = await self._sampler.lost(original, edit, planned.spec.plan.cases)
         return f"the best edit breaks {wording.names(lost, 3)}" if lost else None
 
-    async def _add_fresh_cases(self, original: Version, failures: Failures, editor: Editor) -> None:
+    async def _add_fresh_cases(self, original: Version, failures: Failures, editor: Writer) -> None:
         """Adds, for this command only, those drafts that the original fails."""
         runner, suite, cases, roles, arm, _ = self._experiment
-        drafts = await self._drafts(failures, editor)
+        drafts = await draft_fresh_cases(self._experiment, failures, editor, self.drafting_notes)
         fresh = [case for case, _ in drafts]
         lacks_role = [
             case
@@ -144,34 +136,6 @@ class FinalTest:
             cases=[*cases, *failing],
             roles=roles,
         )
-
-    async def _drafts(self, failures: Failures, editor: Editor) -> list[tuple[Case, Json]]:
-        runner, suite, _, roles, arm, _ = self._experiment
-        assert roles.agent
-        if not (topics := _topics(failures)):
-            return []
-        runner.progress.say("Too few held-out cases could show a fix, so the editor drafts some.")
-        try:
-            held_out = await draft_held_out(
-                runner,
-                editor.model,
-                # The editor is shown no held-out case, even as it drafts.
-                replace(suite, cases=tuple(case for case, _ in failures)),
-                arm,
-                topics,
-                editor.bill,
-                agent=roles.agent,
-                each=min(_DRAFTS_A_TOPIC, _MOST_DRAFTS // len(topics)),
-            )
-        except UsageError as error:
-            self.drafting_notes.append(f"No draft could be checked: {error.message}.")
-            return []
-        if editor.bill.stopped:
-            raise StoppedError(editor.bill.stopped)
-        self.drafting_notes += held_out.notes
-        taken = {key for case in suite.cases for key in (case.id, case.agent_input.prompt)}
-        drafts = zip(held_out.cases, held_out.entries, strict=True)
-        return [(c, entry) for c, entry in drafts if taken.isdisjoint((c.id, c.agent_input.prompt))]
 
     def _count_try(self, edit: Arm) -> int:
         runner, suite, cases, *_ = self._experiment
@@ -201,21 +165,6 @@ def _may_test_alike(first: Case, second: Case) -> bool:
         return cited_by(first) == cited_by(second)
     ours, theirs = (set(map(rule_key, case.rules)) for case in (first, second))
     return not (ours and theirs) or bool(ours & theirs)
-
-
-def _topics(failures: Failures) -> list[str]:
-    """What the drafts are to test: each rule, or else each check, that training cases fail."""
-    topics: dict[object, str] = {}
-    for case, trial in failures:
-        # The drafter writes no triggers, and no hidden tests.
-        if case.only_triggers or case.test_sources:
-            continue
-        rule = cited_by(case) or " ".join(f'The rule "{name}".' for name in case.rules)
-        failed = " ".join(failed_statements(trial) or tables.reasons(trial))
-        request = wording.one_line(case.agent_input.prompt, 300)
-        topic = f'{rule} Asked "{request}", the agent failed this: {failed}'
-        topics.setdefault(rule or failed, wording.one_line(topic, 1000))
-    return list(topics.values())[:_MOST_TOPICS]
 
 
 def _why_refused(test: Comparison) -> str | None:

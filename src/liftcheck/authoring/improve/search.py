@@ -103,12 +103,11 @@ class EditSearch:
         self._runner.progress.step(f"Asking the editor for edit {number}")
         answer = await self._editor.ask(self.brief(), self.best.side.grading.isolation)
         if isinstance(answer, TrialError):
-            if self._editor.bill.stopped or self.best is self.original:
-                raise StoppedError(
-                    self._editor.bill.stopped or f"the editor failed: {answer.cause}"
-                )
+            stopped, reason = self._editor.writer.bill.stopped, f"the editor failed: {answer.cause}"
+            if stopped or self.best is self.original:
+                raise StoppedError(stopped or reason)
             # The best edit so far is still worth its test.
-            self.tried.append(TriedEdit(number, "error", f"the editor failed: {answer.cause}"))
+            self.tried.append(TriedEdit(number, "error", reason))
             return "error"
         texts, version = None, None
         try:

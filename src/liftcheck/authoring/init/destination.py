@@ -1,68 +1,70 @@
 """The suite that `init` writes or adds to. What a user has written in it is only ever added to."""
 
-import io
-import json
 import re
 import tempfile
-import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from msgspec import structs
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedSeq
-from ruamel.yaml.scalarstring import LiteralScalarString
+from msgspec.structs import replace
 
 from liftcheck import lint, subjects
-from liftcheck.authoring.init import templates
-from liftcheck.authoring.init.target import SuiteHome
-from liftcheck.diagnostics import Place, SuiteError, UsageError, shown
+from liftcheck.authoring.init import suite_text, target, templates
+from liftcheck.authoring.init.result import SuiteResult
+from liftcheck.diagnostics import SuiteError, UsageError, shown
+from liftcheck.engine.runner import Runner
 from liftcheck.formats import locate
-from liftcheck.formats.documents import parse_json, parse_yaml, read_data, read_text
+from liftcheck.formats.documents import read_data, read_text
 from liftcheck.model.content import Json
 from liftcheck.model.subject import Arm
-from liftcheck.model.suite import Case, Source, Suite
-from liftcheck.project import Project
+from liftcheck.model.suite import Case, Loaded
 from liftcheck.system import saving
-from liftcheck.text import encode_lossy, well_formed
+from liftcheck.text import encode_lossy
 
 # These say how any case of the suite runs. Other defaults were written for the author's cases.
 _INHERITED = ("tags", "mocks", "shell", "play_shell", "timeout", "allowed_tools", "system")
 
-# White space at either end of the text or at the end of a line is safer in quotes.
-_FITS_A_BLOCK = re.compile(r"(?!.*[^\S\n]$)\S[^\n]*\n.*\S\n?", re.DOTALL | re.MULTILINE)
-_ROLES = {
-    "fix": "A fix fails without the text, or on its old version, and passes with it.",
-    "guard": "A guard keeps a good result from getting lost.",
-    "control": "A control is ordinary work, which shows whether a fix overcorrects.",
-}
 
-
-def existing_suite(project: Project, root: Path) -> Suite | None:
-    if not (root / "evals").is_dir():
-        return None
-    loaded = project.load([root / "evals"])
-    suite = next((s for s in loaded.suites if s.format == "native" and s.root == root), None)
-    faults = [p for p in loaded.problems if p.severity == "error" and p.code != "no-cases"]
-    if suite and faults:
-        raise SuiteError(faults)
-    return suite
+def destinations(runner: Runner, tools: str | None) -> list["Destination"]:
+    """Finds the suite that the command's path has, or else one for each text under the path."""
+    path = runner.project.path
+    if (own := Destination(runner, target.SuiteHome(locate.root_of(path)))).exists:
+        target.refuse_other_text(path, own.suite)
+        return [own]
+    return [Destination(runner, home) for home in target.find(path, tools)]
 
 
 class Destination:
-    def __init__(self, project: Project, target: SuiteHome) -> None:
-        self._project = project
-        existing = existing_suite(project, target.root)
-        self.exists = existing is not None
-        self.suite = existing or _unwritten(target)
-        self.header = _header(existing.path) if existing else target.header
-        # The subject and tools as they are now. Whoever starts a server for that sets it.
+    """One suite, written or not. `result` tells what became of it."""
+
+    def __init__(self, runner: Runner, home: target.SuiteHome) -> None:
+        self.runner, self._home = runner, home
+        self._load()
+        self._header = _header_of(self.suite.path) if self.exists else home.header
+        self.result = SuiteResult(shown(self.suite.path))
+        # The subject and tools as they are now. Reading them may start a server, so that waits.
         self.arm = Arm("")
-        evals = target.root / "evals"
-        beside = project.load([evals]).suites if evals.is_dir() else ()
+
+    def _load(self) -> None:
+        root = self._home.root
+        loaded = (
+            self.runner.project.load([root / "evals"]) if (root / "evals").is_dir() else Loaded()
+        )
+        own = next((s for s in loaded.suites if s.format == "native" and s.root == root), None)
+        faults = [p for p in loaded.problems if p.severity == "error" and p.code != "no-cases"]
+        if own and faults:
+            raise SuiteError(faults)
+        self.exists = own is not None
+        self.suite = own or self._home.empty_suite()
         # Of any format, since `run` takes them all.
-        self.cases = [case for suite in beside for case in suite.cases if not case.unfilled]
+        self.cases = [case for suite in loaded.suites for case in suite.cases if not case.unfilled]
+
+    async def read_subject(self) -> None:
+        """Reads the subject and the tools. A new suite gets a mock for each tool."""
+        self.arm = await self.runner.versions.working(self.suite)
+        if self.arm.toolset and not self.exists:
+            mocks = {tool.name: {"ok": True} for tool in self.arm.toolset.tools}
+            self._header = self._header | {"mocks": mocks}
 
     def template(self) -> list[Json]:
         cases = templates.for_suite(self.suite, self.arm)
@@ -71,33 +73,26 @@ class Destination:
         return [self.fitted(case) for case in cases]
 
     def fitted(self, case: Json, page: str = "") -> Json:
-        """The case with the tag that the settings require, and free of defaults that change it."""
-        required = self._project.settings.require_tag
+        """Gives the case the tag that the settings require, and undoes defaults that change it."""
+        required = self.runner.project.settings.require_tag
         if required is True:
             skills = locate.skills_in(self.suite.subject) if self.suite.subject else ()
             required = tuple(skill.name for skill in skills) or (self.suite.name,)
         if required:
             tag = next((tag for tag in required if tag in page.split("/")), required[0])
             case = case | {"tags": list(dict.fromkeys((*case.get("tags", ()), tag)))}
-        defaults = self.header.get("defaults") or {}
+        defaults = self._header.get("defaults") or {}
         return case | {key: None for key in defaults if key not in (*case, *_INHERITED)}
 
     def read(self, case: Json, *, strict: bool = True) -> Case | str:
-        """The case as `run` will read it, or else what `check --strict` has against it."""
-        # Beside the suite's file, so that the paths in its header mean the same.
-        folder = self.suite.path.parent if self.exists else self.suite.root
-        text = _suite_text(self._full_header(), [case])
-        try:
-            with tempfile.NamedTemporaryFile(dir=folder, prefix=".draft-", suffix=".yaml") as file:
-                file.write(encode_lossy(text))
-                file.flush()
-                loaded = self._project.load([Path(file.name)])
-        except OSError as error:
-            message = f"cannot write in {shown(folder)}: {error.strerror}"
-            raise UsageError(message, "check the folder's permissions") from None
+        """Reads the case as `run` will, or else says what `check --strict` has against it."""
+        text = suite_text.whole(self._header, [case])
+        with self._scratch_file() as file:
+            file.write_bytes(encode_lossy(text))
+            loaded = self.runner.project.load([file])
         problems, cases = list(loaded.problems), loaded.suites[0].cases[:1] if loaded.suites else ()
         if cases:
-            alone = structs.replace(self.suite, cases=cases)
+            alone = replace(self.suite, cases=cases)
             problems += lint.problems(alone, self.arm.subject)
             problems += lint.free_lifts(alone, self.arm.subject) if self.arm.subject else ()
             problems += subjects.mock_problems(alone, self.arm)
@@ -105,7 +100,7 @@ class Destination:
         own = [
             problem
             for problem in problems
-            if Path(problem.file).name == Path(file.name).name
+            if Path(problem.file).name == file.name
             and (problem.line > first_line or not cases)
             and (problem.severity == "error" or (strict and problem.code != "unfilled"))
         ]
@@ -116,9 +111,8 @@ class Destination:
 
     def require_writable(self) -> None:
         """Refuses a suite that drafts could be neither checked beside nor added to."""
-        with _writing(self.suite.path):
+        with self._scratch_file(), writing(self.suite.path):
             saving.require_writable(self.suite.path)
-        self.read(templates.blank_fix("can-be-written", None))
 
     def free_id(self, wanted: str, taken: set[str]) -> str:
         """Takes an id like `wanted` that no case has, and adds it to `taken`."""
@@ -128,68 +122,65 @@ class Destination:
         taken.add(name := next(name for name in names if name not in used))
         return name
 
-    def write(
-        self, cases: list[Json], introduction: str, *, replacing: bool
-    ) -> dict[str, list[str]]:
-        """Saves the cases, and returns the ids that each file got.
-
-        With `replacing`, an untouched template gives way.
-        """
-        path = self.suite.path
+    def write(self, cases: list[Json], introduction: str, *, replacing: bool = True) -> None:
+        """Saves the cases, unless this is a dry run. An untouched template may give way to them."""
+        if self.runner.options.dry_run:
+            self._note_written(self.suite.path, cases)
+            return
         if self.exists and not (replacing and self._is_template()):
-            written: dict[str, list[str]] = {}
-            for case in cases:
-                written.setdefault(shown(_add(path, case)), []).append(case["id"])
-            return written
-        text = introduction + _suite_text(self._full_header(), cases)
-        _save(path, text, overwrite=self.exists)
-        return {shown(path): [case["id"] for case in cases]}
+            self._append(cases)
+        else:
+            text = introduction + suite_text.whole(self._header, cases)
+            self._save(self.suite.path, text, cases, overwrite=self.exists)
+        self._load()
+
+    def _append(self, cases: list[Json]) -> None:
+        """Adds the cases to the suite's file if its layout allows, or else gives each a file."""
+        path = self.suite.path
+        if path.is_file() and (text := suite_text.appended(path, cases)):
+            self._save(path, text, cases, overwrite=True)
+            return
+        folder = path if path.is_dir() else path.with_name("cases")
+        for case in cases:
+            name = re.sub(r"[^\w-]+", "-", case["id"])[:100]
+            self._save(folder / f"{name}.yaml", suite_text.as_yaml(case), [case], overwrite=False)
+
+    def _save(self, file: Path, text: str, cases: list[Json], *, overwrite: bool) -> None:
+        with writing(file):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            (saving.replace if overwrite else saving.create)(file, encode_lossy(text))
+        self._note_written(file, cases)
+
+    def _note_written(self, file: Path, cases: list[Json]) -> None:
+        self.result.written.setdefault(shown(file), []).extend(case["id"] for case in cases)
 
     def _is_template(self) -> bool:
-        untouched = templates.INTRODUCTION + _suite_text(self.header, self.template())
-        return self.suite.path.is_file() and read_text(self.suite.path, []) == untouched
+        text = (self.suite.path.is_file() and read_text(self.suite.path, [])) or ""
+        if not text.startswith(templates.INTRODUCTION):
+            return False
+        return text == templates.INTRODUCTION + suite_text.whole(self._header, self.template())
 
-    def _full_header(self) -> Json:
-        if self.exists or not self.arm.toolset:
-            return self.header
-        return self.header | {"mocks": templates.mocks(self.arm.toolset)}
+    @contextmanager
+    def _scratch_file(self) -> Iterator[Path]:
+        # Beside the suite's file, so that the paths in its header mean the same.
+        folder = self.suite.path.parent if self.exists else self.suite.root
+        with (
+            writing(folder),
+            tempfile.NamedTemporaryFile(dir=folder, prefix=".draft-", suffix=".yaml") as file,
+        ):
+            yield Path(file.name)
 
 
-def _header(path: Path) -> Json:
+def _header_of(path: Path) -> Json:
+    """Reads a suite's keys, but for its cases."""
     document = read_data(path, []) if path.is_file() else None
     keys = (document.mapping or {}) if document else {}
     return {} if "id" in keys else {key: keys[key].plain() for key in keys if key != "cases"}
 
 
-def _unwritten(home: SuiteHome) -> Suite:
-    """The suite as it will be once it has been written."""
-    root, place = home.root, Place(shown(home.root))
-    suite = Suite(root.name, "native", root / "evals/cases.yaml", root, (), root)
-    suite = structs.replace(suite, private=(root / "evals",))
-    if name := home.header.get("subject"):
-        return structs.replace(suite, subject=root / name)
-    if text := home.header.get("instructions"):
-        return structs.replace(
-            suite, subject=None, instructions=Source("file", text["file"], place)
-        )
-    if tools := home.header.get("tools"):
-        key, value = next(iter(tools.items()))
-        subject = root if locate.is_skill_or_plugin(root) else None
-        source = Source(key, value, place, tools.get("name"))
-        return structs.replace(suite, subject=subject, tools=source)
-    return suite
-
-
-def _suite_text(header: Json, cases: list[Json]) -> str:
-    first_of_role = {case.get("role"): case for case in reversed(cases)}
-    comments = {id(first_of_role.get(role)): f"# {comment}\n" for role, comment in _ROLES.items()}
-    entries = "\n".join(comments.get(id(case), "") + _yaml([case]) for case in cases)
-    opening = f"{_yaml(header)}\n" if header else ""
-    return f"\n{opening}cases:\n{textwrap.indent(entries, '  ')}"
-
-
 @contextmanager
-def _writing(file: Path) -> Iterator[None]:
+def writing(file: Path) -> Iterator[None]:
+    """Turns a failure to write the file or folder into a UsageError."""
     try:
         yield
     except OSError as error:
@@ -197,70 +188,3 @@ def _writing(file: Path) -> Iterator[None]:
         if isinstance(error, FileExistsError):
             hint = "init never overwrites a file, so move it"
         raise UsageError(f"cannot write {shown(file)}: {error.strerror}", hint) from None
-
-
-def _save(file: Path, text: str, *, overwrite: bool = False) -> Path:
-    with _writing(file):
-        file.parent.mkdir(parents=True, exist_ok=True)
-        (saving.replace if overwrite else saving.create)(file, encode_lossy(text))
-    return file
-
-
-def _add(suite_path: Path, case: Json) -> Path:
-    """Adds the case at the end of the suite's file if its layout allows, or else in a new file."""
-    if suite_path.is_file():
-        old = suite_path.read_bytes().decode()
-        newline = "\r\n" if "\r\n" in old else "\n"
-        new = (_with_json if suite_path.suffix == ".json" else _with_yaml)(old, case, newline)
-        if _cases(new, suite_path) == [*_cases(old, suite_path), case]:
-            return _save(suite_path, new, overwrite=True)
-    name = re.sub(r"[^\w-]+", "-", case["id"])[:100]
-    folder = suite_path if suite_path.is_dir() else suite_path.with_name("cases")
-    return _save(folder / f"{name}.yaml", _yaml(case))
-
-
-def _with_yaml(old: str, case: Json, newline: str) -> str:
-    indents = re.findall(r"^( *)- +(?:\{ *)?id:", old, re.MULTILINE)
-    entry = textwrap.indent(_yaml([case]), indents[0] if indents else "")
-    gap = "\n" if old.endswith("\n") else "\n\n"
-    return old + (gap + entry).replace("\n", newline)
-
-
-def _with_json(old: str, case: Json, newline: str) -> str:
-    before, _, after = old.rpartition("]")
-    entry = textwrap.indent(json.dumps(case, ensure_ascii=False, indent=2), "  ")
-    comma = "" if before.rstrip().endswith("[") else ","
-    return before.rstrip() + f"{comma}\n{entry}\n]".replace("\n", newline) + after
-
-
-def _cases(text: str, file: Path) -> list[object]:
-    parse = parse_json if file.suffix == ".json" else parse_yaml
-    document = parse(well_formed(text).replace("\r\n", "\n"), file.name, [])
-    listed = document and (document.get("cases") or document).items
-    return [node.plain() for node in listed or ()]
-
-
-def _yaml(data: object) -> str:
-    yaml = YAML()
-    yaml.width = 1_000_000
-    written = io.StringIO()
-    yaml.dump(_laid_out(data), written)
-    return written.getvalue()
-
-
-def _laid_out(data: object) -> object:
-    """The data styled for YAML: lists of words on one line, and long texts as blocks."""
-    if (
-        isinstance(data, str)
-        and _FITS_A_BLOCK.fullmatch(data)
-        and data.replace("\n", "").isprintable()
-    ):
-        return LiteralScalarString(data)
-    if isinstance(data, dict):
-        return {key: _laid_out(value) for key, value in data.items()}
-    if not isinstance(data, list):
-        return data
-    listed = CommentedSeq(map(_laid_out, data))
-    if all(isinstance(item, str) and "\n" not in item for item in data) and len(str(data)) < 70:
-        listed.fa.set_flow_style()
-    return listed

@@ -1,88 +1,84 @@
 """`--from-history`: chooses among the user's requests, and makes cases of them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from liftcheck.authoring.init import logs, rules, templates
 from liftcheck.authoring.init.destination import Destination
+from liftcheck.authoring.init.draft import Draft
 from liftcheck.authoring.init.logs import LoggedRequest
-from liftcheck.diagnostics import UsageError
+from liftcheck.diagnostics import UsageError, shown
 from liftcheck.display.wording import count
 from liftcheck.lint import secrets
 from liftcheck.model.content import Json
-from liftcheck.project import Project
 from liftcheck.subjects import repository_top
 
+INTRODUCTION = """\
+# These requests come from your own conversations. Read them before you commit this file.
+# `liftcheck run` leaves out a case that still holds a TODO.
+"""
 _EARLIER_CHARACTERS = 2_000
 # Fewer, as in "yes" or "go on", ask for nothing of their own.
 _LEAST_WORDS = 2
 
 
-def cases(
-    project: Project,
-    named: Path | None,
-    suites: Sequence[Destination],
-    most: int,
-    notes: list[str],
-    *,
-    again: bool,
-) -> list[list[Json]]:
-    """For each suite, at most `most` cases that have no checks yet.
+def requests(
+    suites: Sequence[Destination], folder: str, most: int, notes: list[str], *, again: bool
+) -> dict[Destination, list[Json]]:
+    """Finds for each suite at most `most` cases with no checks, and leaves out one that gets none.
 
     With `again`, they include requests that the suite holds in unfilled cases.
     """
+    project, named = suites[0].runner.project, Path(folder).expanduser() if folder else None
     if named and not named.exists():
         hint = "name a folder of logs, such as ~/.claude/projects, or give the flag alone"
         raise UsageError(f"--from-history {named} does not exist", hint)
-    places, counts = logs.folders(named, project.env), logs.Counts()
-    choices = [
-        _Choice(project, suite, most, alone=len(suites) == 1, again=again) for suite in suites
-    ]
+    # For a personal skill, the conversations that count are those of the current repository.
+    repository = repository_top(project.top) or repository_top(Path.cwd()) or project.top
+    places, counts = logs.folders(named, project.env), Counter[str]()
+    alone = len(suites) == 1
+    choices = {s: _Choice(s, repository, most, alone=alone, again=again) for s in suites}
     typed = headless = False
-    for request in logs.requests(places, _repository(project), counts):
+    for request in logs.requests(places, repository, counts):
         typed, headless = typed or not request.headless, headless or request.headless
-        for choice in choices:
+        for choice in choices.values():
             choice.offer(request)
-    notes += _reading_notes(counts, places, _repository(project))
+    conversations = count(counts.pop("conversation", 0), "conversation")
+    notes.append(f"Read {conversations} in {repository}, from {' and '.join(map(str, places))}.")
+    if counts:
+        notes.append(f"Skipped {', '.join(count(counts[noun], noun) for noun in sorted(counts))}.")
     if headless:
         notes.append(
             "Headless runs, as of `claude -p` or `codex exec`, were passed over."
             if typed
             else "There were only headless runs, as of `claude -p` or `codex exec`, so those count."
         )
-    return [choice.cases(notes, headless=not typed) for choice in choices]
+    chosen = {suite: choice.cases(notes, headless=not typed) for suite, choice in choices.items()}
+    return {suite: cases for suite, cases in chosen.items() if cases}
 
 
-def _repository(project: Project) -> Path:
-    """The repository whose conversations count: for a personal skill, the current one."""
-    return repository_top(project.top) or repository_top(Path.cwd()) or project.top
-
-
-def _reading_notes(counts: logs.Counts, places: Sequence[Path], repository: Path) -> Iterator[str]:
-    where = " and ".join(map(str, places))
-    yield f"Read {count(counts.conversations, 'conversation')} in {repository}, from {where}."
-    skipped = (
-        (counts.damaged_lines, "damaged line"),
-        (counts.long_lines, "overlong line"),
-        (counts.unreadable_files, "unreadable file"),
-    )
-    if counted := [count(number, noun) for number, noun in skipped if number]:
-        yield f"Skipped {', '.join(counted)}."
+def unfilled(request: Json, suite: Destination) -> Draft:
+    """Gives the request a check for the user to fill in."""
+    check = {"judge": [templates.todo("a statement that is true of a good reply")]}
+    return Draft(suite.fitted(request | check))
 
 
 class _Choice:
     """The best requests for one suite so far, and no others, so that memory has a bound."""
 
     def __init__(
-        self, project: Project, suite: Destination, most: int, *, alone: bool, again: bool
+        self, suite: Destination, repository: Path, most: int, *, alone: bool, again: bool
     ) -> None:
-        self._project, self._suite, self._most, self._alone = project, suite, most, alone
-        self._repository = _repository(project)
+        self._suite, self._repository, self._most, self._alone = suite, repository, most, alone
+        self._project = suite.runner.project
         subject = suite.arm.subject
         self._skills = {subject.name, *subject.skills} if subject and subject.skills else set()
         known = suite.cases if again else (*suite.cases, *suite.suite.cases)
         self._known = {rules.fingerprint(case.agent_input.prompt) for case in known}
+        # Those that were typed and those of headless runs, each by its fingerprint.
         self._best: dict[bool, dict[str, LoggedRequest]] = {True: {}, False: {}}
 
     def offer(self, request: LoggedRequest) -> None:
@@ -110,11 +106,14 @@ class _Choice:
         chosen = sorted(self._best[headless].values(), key=self._rank, reverse=True)
         readable = []
         for case in (self._case(request, taken) for request in chosen):
-            read = self._suite.read(self._suite.fitted(unfilled(case)), strict=False)
+            read = self._suite.read(unfilled(case, self._suite).data, strict=False)
             if isinstance(read, str):
                 notes.append(f"{case['id']} was left out: {read}")
             else:
                 readable.append(case)
+        if not readable:
+            note = "no new request used the skill, or had to be corrected."
+            self._suite.result.notes.append(f"{shown(self._suite.suite.root)}: {note}")
         return readable
 
     def _used(self, request: LoggedRequest) -> bool:
@@ -124,14 +123,14 @@ class _Choice:
         return self._used(request), bool(request.correction), request.time, request.text
 
     def _prompt(self, request: LoggedRequest) -> str:
-        """The request without `$tidy`, which the arm that lacks the skill could not follow."""
+        """Gives the request less `$tidy`, which the arm that lacks the skill could not follow."""
         text = request.text
         for name in map(re.escape, self._skills):
             text = re.sub(rf"(?<!\S)\$(?:[\w-]+:)?{name}(?![\w-]) ?", "", text)
         return self._redacted(text).strip()
 
     def _redacted(self, text: str) -> str:
-        """The text without keys, home paths and the repository's path."""
+        """Takes out keys, home paths and the repository's path."""
         top = re.escape(str(self._repository))
         text = re.sub(rf"{top}(?![\w.-])", ".", re.sub(rf"{top}/(?=\S)", "", text))
         return secrets.removed(self._project.masker.mask(text), self._project.env.get("HOME"))
@@ -149,21 +148,12 @@ class _Choice:
             "tags": ["from-history"],
         }
         # Whole exchanges, since agents want the two sides to take turns.
-        exchanges = [
-            ({"user": self._excerpt(asked)}, {"assistant": self._excerpt(answer)})
-            for (first, asked), (second, answer) in zip(
-                request.earlier, request.earlier[1:], strict=False
-            )
-            if (first, second) == ("user", "assistant") and asked
-        ]
-        if exchanges:
-            case["history"] = [turn for exchange in exchanges for turn in exchange]
+        for (first, asked), (second, answer) in pairwise(request.earlier):
+            if (first, second) == ("user", "assistant") and asked:
+                exchange = [{"user": self._excerpt(asked)}, {"assistant": self._excerpt(answer)}]
+                case.setdefault("history", []).extend(exchange)
         case["prompt"] = prompt
         if request.correction:
             correction = self._excerpt(request.correction)
             case["context"] = f"An agent once got this wrong, and the user answered: {correction}"
         return case
-
-
-def unfilled(case: Json) -> Json:
-    return case | {"judge": [templates.todo("a statement that is true of a good reply")]}

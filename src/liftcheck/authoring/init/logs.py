@@ -1,7 +1,7 @@
 """The user's own requests, streamed from the logs that Claude Code and Codex keep."""
 
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,7 +48,7 @@ _READS = re.compile(r"\b(?:cat|sed|head|less|nl|bat|type|Get-Content)\b")
 class LoggedRequest:
     """One message of the user, and what came of it."""
 
-    agent: Literal["Claude Code", "Codex"]
+    agent: str
     time: str
     text: str
     headless: bool
@@ -59,17 +59,20 @@ class LoggedRequest:
     correction: str | None = None
 
 
-@dataclass
-class Counts:
-    conversations: int = 0
-    damaged_lines: int = 0
-    long_lines: int = 0
-    unreadable_files: int = 0
+class _Beginning(NamedTuple):
+    """Where and how a conversation took place."""
+
+    agent: str
+    folder: str
+    headless: bool
+    # To a sub-agent, by the agent.
+    delegated: bool
 
 
 class _LogEvent(NamedTuple):
     kind: Literal["user", "assistant", "skill"]
     text: str
+    time: str = ""
 
 
 class _Line(Struct, rename="camel"):
@@ -127,7 +130,7 @@ _blocks = msgspec.json.Decoder(list[_Block]).decode
 
 
 def folders(named: Path | None, env: Mapping[str, str]) -> list[Path]:
-    """The folders that hold the logs. `named` may be a home folder, or any folder with logs."""
+    """Finds the folders of the logs. `named` may be a home folder, or any folder with logs."""
     if named:
         usual = (named / ".claude/projects", named / ".codex/sessions")
         return [folder for folder in usual if folder.is_dir()] or [named]
@@ -136,130 +139,127 @@ def folders(named: Path | None, env: Mapping[str, str]) -> list[Path]:
     return [claude / "projects", Path(env.get("CODEX_HOME") or home / ".codex") / "sessions"]
 
 
-def requests(places: Iterable[Path], repository: Path, counts: Counts) -> Iterator[LoggedRequest]:
-    """Yields the requests of the conversations that began in the repository."""
+def requests(
+    places: Iterable[Path], repository: Path, counts: Counter[str]
+) -> Iterator[LoggedRequest]:
+    """Yields the requests of the conversations that began in the repository.
+
+    `counts` gains, by noun, the conversations that were read and what had to be skipped.
+    """
     for place in places:
         for file in [place] if place.is_file() else filter(Path.is_file, place.rglob("*.jsonl")):
             try:
                 with file.open("rb") as opened:
-                    yield from _LogReader(repository, counts).read(opened)
+                    yield from _requests_in(opened, repository, counts)
             except OSError:
-                counts.unreadable_files += 1
+                counts["unreadable file"] += 1
 
 
 def is_correction(text: str) -> bool:
     return bool(_CORRECTION.search(text[:_OPENING]))
 
 
-class _LogReader:
-    def __init__(self, repository: Path, counts: Counts) -> None:
-        self._repository, self._counts = repository, counts
-        # None until a line says where the conversation took place.
-        self._is_wanted: bool | None = None
-        self._agent: Literal["Claude Code", "Codex"] = "Claude Code"
-        self._headless = False
-        self._messages: deque[tuple[str, str]] = deque(maxlen=_EARLIER_MESSAGES)
-        self._request: LoggedRequest | None = None
-        self._answered = False
-
-    def read(self, file: BinaryIO) -> Iterator[LoggedRequest]:
-        damaged = long = 0
-        while self._is_wanted is not False and (raw := file.readline(LINE_BYTES)):
-            if len(raw) == LINE_BYTES and not raw.endswith(b"\n"):
-                long += 1
-                while (rest := file.readline(LINE_BYTES)) and not rest.endswith(b"\n"):
-                    pass
-            elif not raw.isspace():
-                try:
-                    line = _line(decode_strict(raw))
-                    events = [*self._of_claude(line), *self._of_codex(line)]
-                except (msgspec.MsgspecError, ValueError, RecursionError):
-                    damaged += 1
-                    continue
-                for event in events if self._is_wanted else ():
-                    yield from self._take(event, str(line.timestamp or ""))
-        if self._is_wanted is not False:
-            self._counts.damaged_lines += damaged
-            self._counts.long_lines += long
-            self._counts.conversations += bool(self._is_wanted)
-        yield from filter(None, [self._request])
-
-    def _begin(self, folder: object, *, headless: bool, delegated: bool) -> None:
-        if self._is_wanted is None and isinstance(folder, str):
-            inside = Path(folder).is_absolute() and Path(folder).resolve().is_relative_to(
-                self._repository
-            )
-            self._is_wanted, self._headless = inside and not delegated, headless
-
-    def _of_claude(self, line: _Line) -> Iterator[_LogEvent]:
-        if line.type not in ("user", "assistant"):
+def _requests_in(file: BinaryIO, repository: Path, counts: Counter[str]) -> Iterator[LoggedRequest]:
+    skipped: Counter[str] = Counter()
+    events = _events(file, skipped)
+    if beginning := next((event for event in events if isinstance(event, _Beginning)), None):
+        folder = Path(beginning.folder)
+        is_inside = folder.is_absolute() and folder.resolve().is_relative_to(repository)
+        if beginning.delegated or not is_inside:
             return
+        counts["conversation"] += 1
+        yield from _followed(beginning, (e for e in events if isinstance(e, _LogEvent)))
+    counts.update(skipped)
+
+
+def _events(file: BinaryIO, skipped: Counter[str]) -> Iterator[_Beginning | _LogEvent]:
+    while raw := file.readline(LINE_BYTES):
+        if len(raw) == LINE_BYTES and not raw.endswith(b"\n"):
+            skipped["overlong line"] += 1
+            while (rest := file.readline(LINE_BYTES)) and not rest.endswith(b"\n"):
+                pass
+        elif not raw.isspace():
+            try:
+                line = _line(decode_strict(raw))
+                if line.type in ("user", "assistant"):
+                    yield from _of_claude(line)
+                elif line.type in ("session_meta", "event_msg", "response_item"):
+                    yield from _of_codex(line)
+            except (msgspec.MsgspecError, ValueError, RecursionError):
+                skipped["damaged line"] += 1
+
+
+def _of_claude(line: _Line) -> Iterator[_Beginning | _LogEvent]:
+    if line.cwd is not None:
         headless = (line.entrypoint or "").startswith("sdk")
-        self._begin(line.cwd, headless=headless, delegated=bool(line.is_sidechain))
-        if line.is_sidechain or line.is_meta or line.is_compact_summary:
-            return
-        content = _message(line.message).content
-        blocks = [_Block("text", content)] if isinstance(content, str) else content
-        texts = (block.text.strip() for block in blocks if block.type == "text")
-        text = "\n".join(piece for piece in texts if not _ADDED_CONTEXT.match(piece))
-        if line.type == "assistant":
-            yield _LogEvent("assistant", text)
-            for block in blocks:
-                if block.name == "Skill" and block.input:
-                    yield _LogEvent("skill", str(block.input.skill or block.input.command))
-        elif text.startswith("<command-") and (command := _COMMAND.search(text)):
-            # `/tidy the note` is a request for "the note", and a use of the skill.
-            arguments = _ARGUMENTS.search(text)
-            yield _LogEvent("user", arguments[1].strip() if arguments else "")
-            yield _LogEvent("skill", command[1])
-        elif text and not _NOT_TYPED.match(text) and _is_human(line.origin):
-            yield _LogEvent("user", text)
+        yield _Beginning("Claude Code", line.cwd, headless, bool(line.is_sidechain))
+    if line.is_sidechain or line.is_meta or line.is_compact_summary:
+        return
+    content, time = _message(line.message).content, str(line.timestamp or "")
+    blocks = [_Block("text", content)] if isinstance(content, str) else content
+    texts = (block.text.strip() for block in blocks if block.type == "text")
+    text = "\n".join(piece for piece in texts if not _ADDED_CONTEXT.match(piece))
+    if line.type == "assistant":
+        yield _LogEvent("assistant", text)
+        for block in blocks:
+            if block.name == "Skill" and block.input:
+                yield _LogEvent("skill", str(block.input.skill or block.input.command))
+    elif text.startswith("<command-") and (command := _COMMAND.search(text)):
+        # `/tidy the note` is a request for "the note", and a use of the skill.
+        arguments = _ARGUMENTS.search(text)
+        yield _LogEvent("user", arguments[1].strip() if arguments else "", time)
+        yield _LogEvent("skill", command[1])
+    elif text and not _NOT_TYPED.match(text) and _is_human(line.origin):
+        yield _LogEvent("user", text, time)
 
-    def _of_codex(self, line: _Line) -> Iterator[_LogEvent]:
-        if line.type not in ("session_meta", "event_msg", "response_item"):
-            return
-        payload = _payload(line.payload)
-        if line.type == "session_meta":
-            self._agent, source = "Codex", payload.source
-            self._begin(
-                payload.cwd, headless=source in ("exec", "mcp"), delegated=isinstance(source, dict)
-            )
-        elif payload.type in ("function_call", "custom_tool_call"):
-            # Codex has no tool for skills: the model reads the file.
-            call = str(payload.arguments or payload.input)
-            if "SKILL.md" in call and _READS.search(call) and "*** Begin Patch" not in call:
-                yield from (_LogEvent("skill", name) for name in _SKILL_PAGE.findall(call))
-        elif line.type == "event_msg" and payload.type in _SPEAKERS:
-            yield _LogEvent(_SPEAKERS[payload.type], str(payload.message or "").strip())
-        elif payload.type == "item_completed" and (item := payload.item) and item.type in _SPEAKERS:
-            # Newer versions log these in place of the events above.
-            text = "\n".join(block.text for block in _blocks(item.content))
-            yield _LogEvent(_SPEAKERS[item.type], text.strip())
 
-    def _take(self, event: _LogEvent, time: str) -> Iterator[LoggedRequest]:
-        """Adds an event to the conversation, and yields the request that it brings to an end."""
-        request, text = self._request, event.text[: REQUEST_CHARACTERS + 1]
-        if event.kind == "user":
-            if request and request.text == text and not self._answered:
-                return
-            corrects = bool(request and self._answered and is_correction(text))
+def _of_codex(line: _Line) -> Iterator[_Beginning | _LogEvent]:
+    payload, time = _payload(line.payload), str(line.timestamp or "")
+    if line.type == "session_meta" and isinstance(payload.cwd, str):
+        source = payload.source
+        yield _Beginning("Codex", payload.cwd, source in ("exec", "mcp"), isinstance(source, dict))
+    elif payload.type in ("function_call", "custom_tool_call"):
+        # Codex has no tool for skills: the model reads the file.
+        call = str(payload.arguments or payload.input)
+        if "SKILL.md" in call and _READS.search(call) and "*** Begin Patch" not in call:
+            yield from (_LogEvent("skill", name) for name in _SKILL_PAGE.findall(call))
+    elif line.type == "event_msg" and payload.type in _SPEAKERS:
+        yield _LogEvent(_SPEAKERS[payload.type], str(payload.message or "").strip(), time)
+    elif payload.type == "item_completed" and (item := payload.item) and item.type in _SPEAKERS:
+        # Newer versions log these in place of the events above.
+        text = "\n".join(block.text for block in _blocks(item.content))
+        yield _LogEvent(_SPEAKERS[item.type], text.strip(), time)
+
+
+def _followed(beginning: _Beginning, events: Iterable[_LogEvent]) -> Iterator[LoggedRequest]:
+    """Follows a conversation, and yields each request once it is known what came of it."""
+    messages: deque[tuple[str, str]] = deque(maxlen=_EARLIER_MESSAGES)
+    request, is_answered = None, False
+    for kind, whole, time in events:
+        text = whole[: REQUEST_CHARACTERS + 1]
+        if kind == "user":
+            if request and request.text == text and not is_answered:
+                continue
             if request:
-                request.correction = text if corrects else None
+                request.correction = text if is_answered and is_correction(text) else None
                 yield request
-            self._request = LoggedRequest(
-                self._agent, time, text, self._headless, tuple(self._messages)
+            request = LoggedRequest(
+                beginning.agent, time, text, beginning.headless, tuple(messages)
             )
-            if self._agent == "Codex":
-                self._request.skills.update(re.findall(r"(?<!\S)\$(?:[\w-]+:)?([\w-]+)", text))
-            self._messages.append(("user", text))
-            self._answered = False
-        elif request and event.kind == "skill":
+            if beginning.agent == "Codex":
+                request.skills.update(re.findall(r"(?<!\S)\$(?:[\w-]+:)?([\w-]+)", text))
+            messages.append((kind, text))
+            is_answered = False
+        elif request and kind == "skill":
             request.skills.add(text.rpartition(":")[2])
         elif request:
-            self._answered = True
-            if text and self._messages[-1][0] == "assistant":
-                self._messages.pop()
-            self._messages += [("assistant", text)] if text else []
+            is_answered = True
+            # Of several messages in a row, the agent's last is its answer.
+            if text and messages[-1][0] == kind:
+                messages.pop()
+            messages += [(kind, text)] if text else []
+    if request:
+        yield request
 
 
 def _is_human(origin: object) -> bool:

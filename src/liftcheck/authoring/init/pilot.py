@@ -6,15 +6,14 @@ from msgspec.structs import replace
 
 from liftcheck import subjects
 from liftcheck.authoring.init.destination import Destination
-from liftcheck.authoring.init.drafting import PILOTED, Draft
+from liftcheck.authoring.init.draft import PILOTED, Draft
 from liftcheck.authoring.init.next_steps import with_judge
-from liftcheck.authoring.init.result import Dropped, SuiteResult
+from liftcheck.authoring.init.result import Dropped
 from liftcheck.display.wording import count, names
 from liftcheck.engine.budget import Bill
 from liftcheck.engine.calls import RetryingAgent
 from liftcheck.engine.plan.grading import grading_of, siblings_of
 from liftcheck.engine.roles import roles_for
-from liftcheck.engine.runner import Runner
 from liftcheck.engine.side import live_side
 from liftcheck.engine.trial import prepare_coding_tasks, run_trials
 from liftcheck.model.sampling import Slot
@@ -25,22 +24,17 @@ SAMPLES = (-1, -2)
 
 
 async def keep_hard(
-    runner: Runner,
-    agent: RetryingAgent,
-    destination: Destination,
-    drafts: Sequence[Draft],
-    bill: Bill,
-    result: SuiteResult,
+    agent: RetryingAgent, destination: Destination, drafts: Sequence[Draft], bill: Bill
 ) -> list[Draft]:
     """Tries the drafts without the text, and returns all but those that pass each time.
 
     Controls and triggers are not tried.
     """
+    runner, arm, result = destination.runner, destination.arm, destination.result
     tried = [d.case for d in drafts if d.case and not (d.is_control or d.is_trigger)]
-    seen = {None, *agent.abilities.reports}
-    cases = [case for case in tried if any(check.rule.needs in seen for check in case.checks)]
+    reported = {None, *agent.abilities.reports}
+    cases = [case for case in tried if any(check.rule.needs in reported for check in case.checks)]
     suite, _ = runner.checkouts.resolve(replace(destination.suite, cases=tuple(cases)), cases)
-    arm = destination.arm
     judging = with_judge(runner.options)
     roles = roles_for(
         runner.with_options(judge=judging.judge, judge_cmd=judging.judge_cmd), agent, cases

@@ -1,22 +1,19 @@
-"""What the drafting model is asked, and how its replies are read."""
+"""What the drafter is asked."""
 
 import json
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import islice
-from typing import Any
 
+from liftcheck.authoring.init.draft import Draft
+from liftcheck.authoring.init.repository import Repository
 from liftcheck.authoring.init.rules import TextRule
 from liftcheck.display.wording import count, one_line
 from liftcheck.engine.calls import RetryingAgent
-from liftcheck.formats.documents import parse_json, parse_yaml
-from liftcheck.formats.nodes import Node
 from liftcheck.model.content import File, Json
 from liftcheck.model.subject import Arm
-from liftcheck.text import code_fences
 
 _REQUESTS_SHOWN = 60
+_PAGE_CHARACTERS = 100_000
 MOST_RULES, MOST_STATEMENTS = 8, 3
 
 _PLAN = """\
@@ -121,55 +118,28 @@ These test cases for the text have faults. Mend each one, and keep its "id".
 
 {faults}"""
 
-# No key that reads a file or runs a command: a model's words are never executed.
-CHECK_KEYS = (
-    *("literals", "must_keep", "unchanged", "max_change", "max_len_ratio", "must_not"),
-    *("must_have_any", "max_first_line", "matches", "equals", "json_schema", "file_exists"),
-    *("judge", "triggers", "calls", "must_not_call", "call_order", "max_calls"),
-)
-_KEPT_KEYS = (
-    *("id", "role", "rules", "kind", "context", "system", "prompt", "input", "files"),
-    *("follow_ups", "user", *CHECK_KEYS, "reference"),
-)
-# Models add these to explain themselves, or they are ours to set.
-_OF_NO_EFFECT = ("description", "rule", "reason", "notes", "title", "tags", "source", "split")
-_SYNONYMS = {
-    **dict.fromkeys(("query", "request", "question", "task"), "prompt"),
-    **dict.fromkeys(("contains", "must_contain", "must_include", "must_have"), "must_keep"),
-    **dict.fromkeys(("not_contains", "must_not_contain"), "must_not"),
-    **dict.fromkeys(("assertions", "expectations", "criteria"), "judge"),
-    **dict.fromkeys(("expected", "expected_output", "answer"), "reference"),
-    "name": "id",
-    "regex": "matches",
-    "should_trigger": "triggers",
-}
-_PLAN_LINE = re.compile(r"^[#*_ ]*(purpose|read)[*_]*:[*_ ]*(.*)", re.IGNORECASE | re.MULTILINE)
-_BULLET = re.compile(r"^[ \t]*(?:[-*+•]|\d+[.)])[ \t]+(.+)", re.MULTILINE)
-# As JavaScript or Python would write it.
-_BARE_PATTERN = re.compile(r'("matches": ?)(?:/(.+)/|r"(.+)")(?=,?$)', re.MULTILINE)
-# The last two are left over from the shape that the prompt shows.
-_EMPTY: tuple[object, ...] = (None, "", [], {}, "...", ["..."])
-_MOST_ENTRIES = 300
-_PAGE_CHARACTERS = 100_000
-
 
 class Prompts:
     """The drafter's prompts. All open alike, so that a provider can cache the text."""
 
-    def __init__(self, arm: Arm, agent: RetryingAgent, *, judged: bool, in_repo: bool) -> None:
-        self.repository = self.purpose = ""
+    def __init__(
+        self, arm: Arm, agent: RetryingAgent, repository: Repository | None, *, judged: bool
+    ) -> None:
+        # The plan's reply gives these three for the prompts after it.
+        self.repository = repository.view() if repository else ""
+        self.purpose = ""
         self.rule_ids: Sequence[str] = ()
         self._text, self._judged = _text(arm), judged
         tools = [tool.name for tool in arm.toolset.tools] if arm.toolset else []
         # A command or a function may only reply, but one that is given a repository works in it.
-        writes = ("files" if in_repo else "trace") in agent.abilities.reports
+        writes = ("files" if repository else "trace") in agent.abilities.reports
         checks = (
             _JUDGE_CHECK if judged else "",
             _STRING_CHECKS,
             _FILE_CHECKS if writes else "",
             _TOOL_CHECKS.format(tools=", ".join(tools)) if tools else "",
         )
-        settings = (_READS_REPOSITORY, _IN_REPOSITORY) if in_repo else (_IN_REPLY, _IN_FOLDER)
+        settings = (_READS_REPOSITORY, _IN_REPOSITORY) if repository else (_IN_REPLY, _IN_FOLDER)
         self._format = partial(
             _FORMAT.format,
             setting=settings[writes],
@@ -195,11 +165,10 @@ class Prompts:
     def cases(
         self, rule: TextRule | None, page: File | None, number: int, known: Sequence[str]
     ) -> str:
-        """The prompt for a rule's cases. `known` are the requests of the cases so far."""
+        """Asks for a rule's cases. `known` are the requests of the cases so far."""
         words = rule.text if rule else ""
-        words += (
-            f"\nIt stands in {rule.file}, under {rule.id}." if rule and page and rule.id else ""
-        )
+        if rule and page and rule.id:
+            words += f"\nIt stands in {rule.file}, under {rule.id}."
         if page and page.text.strip() not in self._text:
             words += f'\n\n<file path="{page.path}">\n{page.text[:_PAGE_CHARACTERS]}\n</file>'
         return self._asking(_FOR_RULE if rule else _FOR_TEXT, number, known, rule=words)
@@ -215,8 +184,8 @@ class Prompts:
         shown = {key: case[key] for key in ("history", "prompt", "context") if key in case}
         return self._asking(_FOR_REQUEST, 1, (), request=_json(shown))
 
-    def repair(self, faulty: Sequence[tuple[Json, str]]) -> str:
-        faults = "\n\n".join(f"{_json(case)}\nFault: {fault}" for case, fault in faulty)
+    def repair(self, faulty: Sequence[Draft]) -> str:
+        faults = "\n\n".join(f"{_json(_models_own(d.data))}\nFault: {d.fault}" for d in faulty)
         return self._asking(_REPAIR, len(faulty), (), faults=faults)
 
     def _asking(self, task: str, number: int, known: Sequence[str], **words: str) -> str:
@@ -240,112 +209,10 @@ def _text(arm: Arm) -> str:
     return "\n\n".join(parts)
 
 
+def _models_own(case: Json) -> Json:
+    ours = ("source", "tags", "role", "repo", "shell")
+    return {key: value for key, value in case.items() if key not in ours and value is not None}
+
+
 def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False)
-
-
-def cases_in(reply: str, left_out: set[str]) -> list[Json]:
-    """The cases in a reply. Adds to `left_out` the keys that a draft may not hold."""
-    reply = _BARE_PATTERN.sub(lambda match: match[1] + json.dumps(match[2] or match[3]), reply)
-    for document in _documents(reply):
-        listed = _listed(document) or [document]
-        if entries := [node for node in listed if _is_case(node)]:
-            break
-    else:
-        entries = [node for node in _whole_objects(reply) if _is_case(node)]
-    return [_case(node, left_out) for node in entries[:_MOST_ENTRIES]]
-
-
-def plan_lines(reply: str) -> dict[str, str]:
-    """What a plan says after "purpose" and after "read"."""
-    return {label.lower(): text for label, text in reversed(_PLAN_LINE.findall(reply))}
-
-
-def quotes_in(reply: str) -> list[str]:
-    """The entries of a list of rules: in JSON, with bullets or numbers, or a line each."""
-    if cases_in(reply, set()):
-        return []
-    reply = _PLAN_LINE.sub("", reply)
-    if not (quotes := _BULLET.findall(reply)):
-        for document in _documents(reply):
-            quotes = quotes or [
-                max(_texts(entry), key=len, default="") for entry in _listed(document)
-            ]
-    return (quotes or [line for line in reply.splitlines() if line.strip()])[:_MOST_ENTRIES]
-
-
-def triggers_in(reply: str) -> list[Json]:
-    labelled = [
-        {"prompt": max(_texts(item), key=len, default=""), "triggers": label}
-        for document in (*_documents(reply), *_whole_objects(reply))
-        for key, label in (("load", True), ("near_miss", False))
-        if (requests := _fields(document).get(key))
-        for item in (requests.items or ())[:_MOST_ENTRIES]
-    ]
-    return labelled or [case for case in cases_in(reply, set()) if "triggers" in case]
-
-
-def _documents(reply: str) -> Iterator[Node]:
-    """Yields each way to read the reply as data. YAML also takes JSON that is a little off."""
-    spans = (reply[reply.find(start) : reply.rfind(end) + 1] for start, end in ("[]", "{}"))
-    for text in dict.fromkeys((reply, *(fence.code for fence in code_fences(reply)), *spans)):
-        if document := parse_json(text, "reply", []) or parse_yaml(text, "reply", []):
-            yield document
-
-
-def _whole_objects(reply: str) -> Iterator[Node]:
-    """Yields the whole objects of a reply that was cut off, or whose list is broken."""
-    decoder, done = json.JSONDecoder(strict=False), 0
-    for opening in islice(re.finditer(r'\{\s*"', reply), _MOST_ENTRIES):
-        if opening.start() >= done:
-            try:
-                value, done = decoder.raw_decode(reply, opening.start())
-            except (ValueError, RecursionError):
-                continue
-            yield from filter(None, [parse_json(json.dumps(value), "reply", [])])
-
-
-def _listed(document: Node) -> list[Node]:
-    """The list itself, or the one that a wrapper such as {"cases": [...]} holds."""
-    if _is_case(document):
-        return []
-    holders = (document, *(document.mapping or {}).values())
-    return next((node.items for node in holders if node.items), [])
-
-
-def _fields(node: Node) -> dict[str, Node]:
-    named = ((re.sub(r"[\s-]", "_", key.lower()), v) for key, v in (node.mapping or {}).items())
-    return {_SYNONYMS.get(key, key): value for key, value in named}
-
-
-def _is_case(node: Node) -> bool:
-    return not _fields(node).keys().isdisjoint(("prompt", "input"))
-
-
-def _case(node: Node, left_out: set[str]) -> Json:
-    fields = _fields(node)
-    if nested := fields.pop("checks", None):
-        for part in nested.items or [nested]:
-            fields = _fields(part) | fields
-    values = {key: _plain(value) for key, value in fields.items()}
-    values = {key: value for key, value in values.items() if value not in _EMPTY}
-    left_out.update(values.keys() - {*_KEPT_KEYS, *_OF_NO_EFFECT})
-    if isinstance(files := values.get("files"), dict) and "content" not in files:
-        values["files"] = [{"path": path, "content": text} for path, text in files.items()]
-    elif isinstance(files, dict):
-        values["files"] = [files]
-    return {key: values[key] for key in _KEPT_KEYS if key in values}
-
-
-def _plain(node: Node) -> Any:
-    """The node as plain data, in which a version such as 1.10 keeps its spelling."""
-    if node.mapping is not None:
-        return {key: _plain(value) for key, value in node.mapping.items()}
-    if node.items is not None:
-        return [_plain(item) for item in node.items]
-    respelt = type(node.value) in (int, float) and str(node.value) != node.text
-    return node.text if respelt else node.value
-
-
-def _texts(node: Node) -> list[str]:
-    return [text for child in (node, *(node.mapping or {}).values()) if (text := child.text)]

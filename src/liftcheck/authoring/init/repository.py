@@ -2,15 +2,17 @@
 
 import os
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
+
+from liftcheck.authoring.init.destination import Destination
 from liftcheck.diagnostics import Place, SuiteError, UsageError
-from liftcheck.engine.runner import Runner
+from liftcheck.engine.calls import RetryingAgent
 from liftcheck.lint import secrets
-from liftcheck.model.content import File
-from liftcheck.model.subject import Subject
-from liftcheck.model.suite import Repo, Suite
+from liftcheck.lint.idle import met_by_fixtures
+from liftcheck.model.content import File, Json
+from liftcheck.model.suite import Case, Repo
 from liftcheck.subjects import repos
 from liftcheck.subjects.flattening import PATH
 
@@ -26,15 +28,18 @@ _NAMES_SHOWN, _CHARACTERS_SHOWN, _CHARACTERS_A_FILE = 600, 80_000, 16_000
 class Repository:
     """HEAD's files as a trial gets them, less links, ignored files and those named like secrets."""
 
-    def __init__(self, runner: Runner, suite: Suite, subject: Subject) -> None:
-        self._runner = runner
+    def __init__(self, destination: Destination, agent: RetryingAgent) -> None:
+        self._runner = runner = destination.runner
+        suite, subject = destination.suite, destination.arm.subject
         # A file such as .claude/CLAUDE.md is about the folder above its own.
         path = ".." if suite.root.name.startswith(".") else "."
         folder, env = (suite.root / path).resolve(), runner.project.env
         files = repos.repo_files(Repo(folder, None, "HEAD", Place("")), suite, subject, folder, env)
         self._git = git = files.git
         # The checks are written for this code, and later commits may do what a task asks for.
-        self.repo = {"path": path, "ref": git.commit_of("HEAD")[:12]}
+        self.case_keys: Json = {"repo": {"path": path, "ref": git.commit_of("HEAD")[:12]}}
+        if "files" not in agent.abilities.reports:
+            self.case_keys["shell"] = True
         listed = git.run(
             "-C", str(folder), "ls-files", "-zci", "--exclude-standard", "--with-tree=HEAD"
         )
@@ -47,27 +52,35 @@ class Repository:
         }
 
     @classmethod
-    def of(cls, runner: Runner, suite: Suite, subject: Subject | None) -> "Repository | None":
-        """The repository of an instruction file, if a commit has files besides that one."""
+    def of(cls, destination: Destination, agent: RetryingAgent) -> "Repository | None":
+        """Reads the repository of an instruction file, if a commit has files besides that one."""
+        subject = destination.arm.subject
+        if not (subject and subject.kind == "file"):
+            return None
         with suppress(SuiteError, UsageError):
-            if subject and subject.kind == "file" and os.name == "posix":
-                return cls(runner, suite, subject)
+            if os.name == "posix":
+                return cls(destination, agent)
+        note = "The cases run in an empty folder, as git gave no committed files."
+        destination.result.notes.append(note)
         return None
 
-    def named_in(self, text: str) -> list[str]:
-        paths = (path.rstrip(".").removeprefix("./") for path in PATH.findall(text))
-        return [path for path in dict.fromkeys(paths) if path in self._entries]
+    def check_met_already(self, case: Case) -> str | None:
+        """Names a check that these files pass before any work, which `check` cannot see."""
+        own = case.agent_input.fixtures
+        names = set(self._named_in(str([check.rule for check in case.checks])))
+        files = (*own, *map(self._file, names - {file.path for file in own}))
+        idle = replace(case, agent_input=replace(case.agent_input, fixtures=files))
+        return next((f"{fault.message}; {fault.hint}" for fault in met_by_fixtures(idle)), None)
 
-    def file(self, name: str) -> File:
-        return File(name, self._git.content(self._entries[name]))
-
-    def view(self, wanted: Sequence[str] = ()) -> str:
-        """Lists the files, and quotes the wanted ones and the README and manifests."""
+    def view(self, asked_for: str = "") -> str:
+        """Lists the files, and quotes those that are asked for and the README and manifests."""
         names = list(self._entries)
         more = [f"and {len(names) - _NAMES_SHOWN:,} more"] if names[_NAMES_SHOWN:] else []
         parts, room = ["\n".join(sorted(names[:_NAMES_SHOWN]) + more)], _CHARACTERS_SHOWN
-        for name in dict.fromkeys((*wanted, *filter(_OVERVIEW.fullmatch, names))):
-            if room > 0 and not (file := self.file(name)).is_binary:
+        for name in dict.fromkeys(
+            (*self._named_in(asked_for), *filter(_OVERVIEW.fullmatch, names))
+        ):
+            if room > 0 and not (file := self._file(name)).is_binary:
                 # Before it is cut, since half of a key is not recognised.
                 text = self._runner.masker.mask(file.text)
                 text = secrets.removed(text, self._runner.project.env.get("HOME"))
@@ -76,3 +89,10 @@ class Repository:
                 parts.append(f'<file path="{name}">\n{text}\n</file>')
                 room -= len(text)
         return "\n\n".join(parts)
+
+    def _named_in(self, text: str) -> list[str]:
+        paths = (path.rstrip(".").removeprefix("./") for path in PATH.findall(text))
+        return [path for path in paths if path in self._entries]
+
+    def _file(self, name: str) -> File:
+        return File(name, self._git.content(self._entries[name]))

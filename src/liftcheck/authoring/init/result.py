@@ -1,9 +1,10 @@
 """What `init` did. The field names are those of `--json`."""
 
+import textwrap
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from liftcheck.display.wording import count, money, names, one_line
 from liftcheck.model import gates
@@ -73,6 +74,21 @@ class InitResult(Struct, kw_only=True):
     def to_dict(self) -> dict[str, Any]:
         """What `init --json` prints."""
         return plain(self)
+
+    def stop_early(self, cause: str) -> None:
+        self.status = "incomplete"
+        self.notes.append(
+            f"Stopped early: {cause}. What was paid for is kept, and the same command goes on from "
+            "there."
+        )
+
+    def files(self) -> dict[str, str]:
+        """Gives the files of `--out`."""
+        page = textwrap.indent("\n".join(self.lines()), "    ")
+        return {
+            "result.json": f"{json.format(json.encode(self)).decode()}\n",
+            "summary.md": f"## liftcheck init: {self.status}\n\n{page}\n",
+        }
 
     def lines(self) -> Iterator[str]:
         for suite in self.suites:

@@ -20,7 +20,6 @@ _BLOCK_START = re.compile(r"\n\s*\n|\n(?=\s*(?:[-*+|#]|\d+[.)]) )|(?<=---)\n|\n(
 _MARKUP = re.compile(r"^\s*(?:(?:[-*+#>]+|\d+[.)])\s+)*")
 _SMALL_WORDS = frozenset(("a", "an", "the", "of", "to", "is", "are", "it", "you", "your", "and"))
 _LEAST_SHARED = 0.5
-_TELLING_RUN = 5
 _SIDES, _CASES_A_MAIN_RULE = 2, 3
 _TO_TEST = ", to test: "
 
@@ -46,12 +45,12 @@ class TextRule(Struct, frozen=True):
 
 
 def cited_by(case: Case) -> str:
-    """The sentence that a drafted case was written to test. Empty for any other case."""
+    """Gives the sentence that a drafted case was written to test. Empty for any other case."""
     return (case.source or "").partition(_TO_TEST)[2]
 
 
 def of_tools(arm: Arm) -> list[TextRule]:
-    """A rule for each tool, under the tool's name, by which `--changed` knows it."""
+    """Makes a rule for each tool, under the tool's name, by which `--changed` knows it."""
     return [
         TextRule(
             tool.name, f"Call {tool.name}, with the right arguments, just when a task needs it."
@@ -61,7 +60,7 @@ def of_tools(arm: Arm) -> list[TextRule]:
 
 
 def pages(subject: Subject | None) -> list[File]:
-    """The Markdown pages that a skill or a plugin gives an agent, or leads it to."""
+    """Lists the Markdown pages that a skill or a plugin gives an agent, or leads it to."""
     if subject is None or subject.kind in ("file", "prompt"):
         return []
     main, named, _ = reading.pages_of(subject)
@@ -70,7 +69,7 @@ def pages(subject: Subject | None) -> list[File]:
 
 
 def found_in(subject: Subject, quotes: Iterable[str]) -> list[TextRule]:
-    """The sentence that each quote is nearest to. A rule that a model made up has none."""
+    """Finds the sentence that each quote is nearest to. A rule that a model made up has none."""
     sentences = {rule: _telling_words(rule.text) for rule in _sentences(subject)}
     rules = []
     for wanted in filter(None, map(_telling_words, quotes if sentences else ())):
@@ -83,7 +82,7 @@ def found_in(subject: Subject, quotes: Iterable[str]) -> list[TextRule]:
 
 
 def of_other_pages(subject: Subject, rules: Sequence[TextRule]) -> list[TextRule]:
-    """A rule for each further page that has none of `rules`, which stands for the whole page."""
+    """Makes one rule that stands for each further page that has none of `rules`."""
     others = {page.path for page in pages(subject)} - {"SKILL.md", *(rule.file for rule in rules)}
     by_page: dict[str, TextRule] = {}
     for rule in _sentences(subject) if others else ():
@@ -95,7 +94,7 @@ def of_other_pages(subject: Subject, rules: Sequence[TextRule]) -> list[TextRule
 def allot(
     rules: Sequence[TextRule], cases: Sequence[Case], room: int, usual: int, most: int
 ) -> Counter[TextRule]:
-    """How many new cases each rule gets: `room` in all, or up to `most` where rules lack cases.
+    """Shares new cases among the rules: `room` in all, or up to `most` where rules lack cases.
 
     One rule of each page and each tool comes first, and then as many of the leading rules as
     `usual` cases can test well. Each gets a case on both sides of `improve`'s split.
@@ -116,27 +115,6 @@ def allot(
     chosen = chosen or sorted(rules, key=lambda rule: len(tests[rule]))
     numbers.update(islice(cycle(chosen), max(0, room - numbers.total())))
     return numbers
-
-
-def given_away(request: str, rules: Iterable[TextRule]) -> TextRule | None:
-    """A rule whose own words the request repeats, which hands it to the baseline too."""
-    request_words = f" {' '.join(words(request))} "
-    for rule in rules:
-        own = words(rule.text)
-        run = _TELLING_RUN * (1 if " " in rule.text else 2)
-        runs = (own[start : start + run] for start in range(max(1, len(own) - run + 1)))
-        if len(own) > 2 and any(f" {' '.join(phrase)} " in request_words for phrase in runs):
-            return rule
-    return None
-
-
-def skill_named(request: str, skills: Iterable[str]) -> str | None:
-    """The skill that the request names as a skill, since `pdf` is also an ordinary word."""
-    for skill in skills:
-        name = re.escape(skill).replace(r"\-", "[- ]")
-        if re.search(rf"\b{name}\W? skill\b|(?<!\S)[/$]{name}(?![\w/-])", request, re.IGNORECASE):
-            return skill
-    return None
 
 
 def words(text: str) -> list[str]:

@@ -5,14 +5,15 @@ import shlex
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from liftcheck.diagnostics import UsageError, shown
+from liftcheck.diagnostics import Place, UsageError, shown
 from liftcheck.formats import locate
 from liftcheck.formats.documents import read_data, read_text
 from liftcheck.formats.reader import Search, children
 from liftcheck.model.content import Json
 from liftcheck.model.subject import INSTRUCTION_FILES
-from liftcheck.model.suite import Suite
+from liftcheck.model.suite import Source, Suite
 
 _RUNNERS = {".py": "python", ".js": "node", ".mjs": "node", ".cjs": "node", ".ts": "node"}
 _MCP_SERVER = re.compile(
@@ -30,9 +31,24 @@ class SuiteHome(Struct, frozen=True):
     # The suite's keys that say what is under test, where the folder alone does not.
     header: Json = {}
 
+    def empty_suite(self) -> Suite:
+        """Gives the suite as it will be read once it has been written, but for its cases."""
+        root, place, evals = self.root, Place(shown(self.root)), self.root / "evals"
+        suite = Suite(root.name, "native", evals / "cases.yaml", root, (), root, private=(evals,))
+        if name := self.header.get("subject"):
+            return replace(suite, subject=root / name)
+        if text := self.header.get("instructions"):
+            return replace(suite, subject=None, instructions=Source("file", text["file"], place))
+        if tools := self.header.get("tools"):
+            key, value = next(iter(tools.items()))
+            subject = root if locate.is_skill_or_plugin(root) else None
+            source = Source(key, value, place, tools.get("name"))
+            return replace(suite, subject=subject, tools=source)
+        return suite
+
 
 def find(path: Path, tools: str | None) -> list[SuiteHome]:
-    """Where to start suites for the path: in one place, or in each skill of a folder."""
+    """Finds where to start suites for the path: in one place, or in each skill of a folder."""
     if tools:
         key = "url" if re.match("https?://", tools) else "command"
         return [SuiteHome(locate.root_of(path), {"tools": {key: tools}})]
@@ -93,12 +109,12 @@ def _server(file: Path, root: Path, *, named: bool = False) -> Json | None:
 
 
 def _configured(file: Path) -> SuiteHome | None:
-    """The one server of a file like .mcp.json. Its `env` may hold keys, and is not copied."""
+    """Finds the one server of a file like .mcp.json. Its `env` may hold keys, and is not copied."""
     document = read_data(file, []) if file.suffix == ".json" else None
     servers = document and document.get("mcpServers")
-    if not servers or len(servers.mapping or ()) != 1:
+    if not (servers and servers.mapping and len(servers.mapping) == 1):
         return None
-    ((name, server),) = (servers.mapping or {}).items()
+    ((name, server),) = servers.mapping.items()
     url, command, arguments = (server.get(key) for key in ("url", "command", "args"))
     if url and url.text:
         return SuiteHome(file.parent, {"tools": {"url": url.text, "name": name}})

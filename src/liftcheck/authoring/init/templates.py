@@ -1,7 +1,7 @@
 """Cases for the author to fill in, in the shape that suits each kind of subject."""
 
 from liftcheck.model.content import Json
-from liftcheck.model.subject import Arm, Toolset
+from liftcheck.model.subject import Arm
 from liftcheck.model.suite import BLANK, BLANK_PROMPT, BLANK_WORDS, Suite
 
 INTRODUCTION = """\
@@ -18,10 +18,6 @@ def for_suite(suite: Suite, arm: Arm) -> list[Json]:
     if kind == "file":
         return _for_repository()
     return _for_text(kind) + _triggers(skills)
-
-
-def mocks(toolset: Toolset) -> Json:
-    return {tool.name: {"ok": True} for tool in toolset.tools}
 
 
 def blank_fix(case_id: str, commit: str | None) -> Json:

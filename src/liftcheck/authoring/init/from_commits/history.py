@@ -1,25 +1,28 @@
 """A project's recent commits, each with its files sorted into tests, code and the rest."""
 
+import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from liftcheck import limits
+from liftcheck.authoring.init.from_commits.unfit import NO_CANDIDATE, UnfitError
 from liftcheck.checks.test_evidence import holds_tests
 from liftcheck.diagnostics import UsageError, shown
 from liftcheck.formats.fixtures import inner_path
-from liftcheck.model.content import File
+from liftcheck.model.content import File, Json
 from liftcheck.model.subject import INSTRUCTION_FILES
 from liftcheck.model.suite import Suite
 from liftcheck.subjects.git import Entry, Git, repository_top
 from liftcheck.system import folders
 from liftcheck.text import decode_lossy
 
-NO_CANDIDATE = "no change to both code and tests"
-TOO_LARGE = "the change is too large"
+_TOO_LARGE = "the change is too large"
 _MANIFESTS = ("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml")
 _WORKSPACE_FILES = ("pnpm-workspace.yaml", "go.work")
 _WORKSPACE = re.compile(rb'^\[(tool\.uv\.)?workspace\]|"workspaces"\s*:', re.M)
@@ -33,15 +36,8 @@ _TEST_FOLDER = re.compile(
 )
 _TEST_NAME = re.compile(r"(^|/)(conftest\.py|tests?\.\w+)$|[._-](test|spec|test-d)\.[\w.]+$")
 _DATA_FOLDER = re.compile(r"(^|/)_*(fixtures?|test_?data|snapshots|mocks)_*/", re.I)
+_COMMENT = re.compile(r"#|//|/?\*|>>>|\.\.\. ")
 _PLAIN_MODES = ("100644", "100755", "000000")
-
-
-class UnfitError(Exception):
-    """Why a commit makes no task. `detail` is about this commit, and `reason` about its kind."""
-
-    def __init__(self, reason: str, detail: str = "") -> None:
-        super().__init__(reason)
-        self.reason, self.detail = reason, detail
 
 
 class Commit(NamedTuple):
@@ -57,6 +53,8 @@ class Commit(NamedTuple):
     code: tuple[Entry, ...]
     # Neither code nor tests, such as settings and documents.
     others: tuple[Entry, ...]
+    # The lines of code that it adds and does not merely move, less comments and indentation.
+    new_lines: Sequence[str] = ()
 
     @property
     def subject(self) -> str:
@@ -71,6 +69,39 @@ def is_deleted(entry: Entry) -> bool:
     return entry.mode == "000000"
 
 
+def lines_of(patch: str, sign: str) -> list[str]:
+    """Picks the lines that a patch adds or removes, less comments and indentation."""
+    marked = (line for line in patch.split("\n") if line[:1] == sign and line[:4] != f"{sign * 3} ")
+    lines = (line[1:].strip() for line in marked)
+    return [line for line in lines if line and not _COMMENT.match(line) and "\0" not in line]
+
+
+class CommitTree:
+    """The project's files at one commit."""
+
+    def __init__(self, git: Git, tree: str) -> None:
+        self._git, self._tree = git, tree
+        self.entries = {entry.name: entry for entry in git.entries(tree)}
+
+    def text(self, name: str) -> str:
+        """Reads a file. One that is not there is empty."""
+        entry = self.entries.get(name)
+        return decode_lossy(self._git.content(entry)) if entry and entry.kind == "blob" else ""
+
+    def data(self, name: str) -> Json:
+        """Reads a manifest. One that is not there, or is invalid, is empty."""
+        with suppress(ValueError):
+            data = (json.loads if name.endswith(".json") else tomllib.loads)(self.text(name))
+            return data if isinstance(data, dict) else {}
+        return {}
+
+    def holds(self, phrase: str) -> bool:
+        """Whether any file has this word or phrase."""
+        with suppress(UsageError):  # It fails where it finds nothing.
+            return not self._git.run("grep", "-qwIF", "-e", phrase, self._tree)
+        return False
+
+
 class History:
     """Reads the commits of the project that a suite's subject belongs to, and writes nothing."""
 
@@ -79,8 +110,10 @@ class History:
         if top is None:
             hint = "run it in a clone of the project, or leave --from-commits out"
             raise UsageError(f"{shown(suite.root)} is not in a git repository", hint)
-        self.git = Git(top, env)
-        self.is_shallow = self.git.run("rev-parse", "--is-shallow-repository").strip() == b"true"
+        self._git = Git(top, env)
+        self.is_shallow = self._git.run("rev-parse", "--is-shallow-repository").strip() == b"true"
+        # Each step asks for the same few trees, and a tree may be large.
+        self.tree = lru_cache(maxsize=4)(lambda commit: CommitTree(self._git, self._tree(commit)))
         is_skill = bool(suite.subject and suite.subject.is_dir())
         self.folder = top if is_skill else _project_folder(suite.root, top)
         self._prefix = _inside(self.folder, top)
@@ -92,11 +125,11 @@ class History:
 
     def recent(self) -> list[str]:
         """Lists the newest commits that have one parent."""
-        if not self.git.lookup("HEAD"):
+        if not self._git.lookup("HEAD"):
             return []
         options = (f"--max-count={limits.COMMITS_SEARCHED}", "--min-parents=1", "--max-parents=1")
         scope = filter(None, [self._prefix + self._scope])
-        return self.git.run("rev-list", *options, "HEAD", "--", *scope).decode().split()
+        return self._git.run("rev-list", *options, "HEAD", "--", *scope).decode().split()
 
     def read(self, commit: str) -> Commit:
         """Sorts a commit's files. Raises UnfitError if they cannot make a task."""
@@ -108,13 +141,13 @@ class History:
         if not (written and any(entry.name.startswith(self._scope) for entry in code)):
             raise UnfitError(NO_CANDIDATE)
         if len(code) + len(tests) > limits.TASK_FILES:
-            raise UnfitError(TOO_LARGE, f"over {limits.TASK_FILES} files")
+            raise UnfitError(_TOO_LARGE, f"over {limits.TASK_FILES} files")
         for entry in changed:
             if entry.mode not in _PLAIN_MODES or inner_path(entry.name) != entry.name:
                 raise UnfitError("a submodule, a link or an odd name changed", entry.name)
-        printed = self.git.run("rev-list", "-1", "--encoding=UTF-8", "--format=%P%n%B", commit)
+        printed = self._git.run("rev-list", "-1", "--encoding=UTF-8", "--format=%P%n%B", commit)
         _, parent, message = decode_lossy(printed).split("\n", 2)
-        return Commit(
+        read = Commit(
             commit,
             parent,
             message.replace("\r\n", "\n").strip(),
@@ -124,52 +157,42 @@ class History:
             tuple(code),
             tuple(entry for entry in rest if entry not in code),
         )
+        patch = self.patch(read, code)
+        removed = set(lines_of(patch, "-"))
+        new_lines = [line for line in lines_of(patch, "+") if line not in removed]
+        if len(new_lines) > limits.TASK_LINES:
+            raise UnfitError(_TOO_LARGE, f"over {limits.TASK_LINES} lines of new code")
+        return read._replace(new_lines=new_lines)
 
     def patch(self, commit: Commit, entries: Iterable[Entry], context: int = 0) -> str:
         names = [entry.name for entry in entries]
         trees = self._tree(commit.parent), self._tree(commit.hash)
         return decode_lossy(
-            self.git.run("diff-tree", "-r", "-M", f"-U{context}", *trees, "--", *names)
+            self._git.run("diff-tree", "-r", "-M", f"-U{context}", *trees, "--", *names)
         )
 
-    def files(self, entries: Iterable[Entry]) -> tuple[File, ...]:
-        """Reads files as a checkout has them, with their line endings and large files."""
-        written = [entry for entry in entries if not is_deleted(entry)]
+    def files(self, commit: Commit) -> dict[str, File]:
+        """Reads the files that a commit wrote, with their line endings, as a checkout has them."""
+        written = [e for e in (*commit.tests, *commit.code, *commit.others) if not is_deleted(e)]
         with folders.temporary_folder() as scratch:
-            self.git.check_out(written, scratch / "files", lfs=True)
-            return tuple(
-                File(e.name, (scratch / "files" / e.name).read_bytes(), e.mode == "100755")
+            self._git.check_out(written, scratch / "files", lfs=True)
+            return {
+                e.name: File(e.name, (scratch / "files" / e.name).read_bytes(), e.mode == "100755")
                 for e in written
-            )
-
-    def entries(self, commit: str) -> dict[str, Entry]:
-        return {entry.name: entry for entry in self.git.entries(self._tree(commit))}
-
-    def text(self, entry: Entry | None) -> str:
-        return decode_lossy(self.git.content(entry)) if entry and entry.kind == "blob" else ""
-
-    def absent_from(self, commit: str, phrases: Iterable[str]) -> list[str]:
-        """Picks the words and phrases that no file of the commit holds."""
-
-        def is_held(phrase: str) -> bool:
-            with suppress(UsageError):  # It fails where it finds nothing.
-                return not self.git.run("grep", "-qwIF", "-e", phrase, self._tree(commit))
-            return False
-
-        return [phrase for phrase in phrases if not is_held(phrase)]
+            }
 
     def changes_to(self, names: Iterable[str], commit: str) -> list[str]:
         """Lists the commits up to this one that changed one of the files, the newest first."""
         paths = [self._prefix + name for name in names]
         options = (f"--max-count={limits.VERSIONS_SEARCHED}", "--first-parent")
-        return self.git.run("rev-list", *options, commit, "--", *paths).decode().split()
+        return self._git.run("rev-list", *options, commit, "--", *paths).decode().split()
 
     def _tree(self, commit: str) -> str:
         return f"{commit}:{self._prefix}"
 
     def _changed(self, commit: str) -> Iterator[Entry]:
         try:
-            listed = self.git.run(
+            listed = self._git.run(
                 "diff-tree", "-r", "-z", self._tree(f"{commit}^"), self._tree(commit)
             )
         except UsageError:
@@ -200,11 +223,11 @@ class History:
 
     def _holds_tests(self, entry: Entry) -> bool:
         is_file = entry.mode in _PLAIN_MODES
-        return is_file and holds_tests(File(entry.name, self.git.content(entry)))
+        return is_file and holds_tests(File(entry.name, self._git.content(entry)))
 
 
 def _inside(path: Path, folder: Path) -> str:
-    """The path as seen from the folder, with a slash at its end. Empty for the folder itself."""
+    """Spells the path from the folder, with a slash at its end. Empty for the folder itself."""
     return "".join(f"{part}/" for part in path.relative_to(folder).parts)
 
 

@@ -3,11 +3,10 @@
 import re
 from functools import cached_property
 
-from liftcheck import limits
-from liftcheck.authoring.init.from_commits.history import TOO_LARGE, Commit, History, UnfitError
+from liftcheck.authoring.init.from_commits.history import Commit, History, lines_of
+from liftcheck.authoring.init.from_commits.unfit import SAYS_TOO_LITTLE, UnfitError
 from liftcheck.display.wording import clipped, names
 
-SAYS_TOO_LITTLE = "the message says too little"
 _FEWEST_WORDS = 4
 _SHORTEST_TELLING_LINE = 12
 _TEST_CHARACTERS = 24_000
@@ -26,7 +25,6 @@ _AFTERTHOUGHT = re.compile(
     r"|\b(address|appl[yi]|incorporat|per |after |respon).*\b(review|feedback|suggestion|comments)",
     re.I,
 )
-_COMMENT = re.compile(r"#|//|/?\*|>>>|\.\.\. ")
 _DECLARATION = re.compile(r"((export|pub|async|static) )*(def|class|func|fn|function) ")
 _NAME = re.compile(r"\b[^\W\d]\w{2,}")
 _QUOTED = re.compile(r"""(["'`])(.+?)\1""")
@@ -61,18 +59,13 @@ def request_in(reply: str) -> str:
 
 
 class RequestWriter:
-    """Raises UnfitError where a commit can have no fair request."""
+    """Writes one commit's request, or raises UnfitError where it can have no fair one."""
 
     def __init__(self, history: History, commit: Commit) -> None:
         self._history, self._commit = history, commit
-        patch = history.patch(commit, commit.code)
-        removed = set(_lines(patch, "-"))
-        self.added = [line for line in _lines(patch, "+") if line not in removed]
-        self._tests = "\n".join(_lines(history.patch(commit, commit.tests), "+"))
+        self._tests = "\n".join(lines_of(history.patch(commit, commit.tests), "+"))
         lines = (line.rstrip() for line in _POINTERS.sub("", commit.message).split("\n"))
         self._message = re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
-        if len(self.added) > limits.TASK_LINES:
-            raise UnfitError(TOO_LARGE, f"over {limits.TASK_LINES} lines of new code")
 
     def from_message(self) -> str:
         message = self._message
@@ -106,16 +99,16 @@ class RequestWriter:
     @cached_property
     def _needed(self) -> list[str]:
         """The names and messages that both code and tests bring in, which nobody could guess."""
-        had = self._history.entries(self._commit.parent)
-        new_files = (entry.name for entry in self._commit.code if entry.name not in had)
-        code = "\n".join((*self.added, *new_files))
+        before = self._history.tree(self._commit.parent)
+        new_files = (entry.name for entry in self._commit.code if entry.name not in before.entries)
+        code = "\n".join((*self._commit.new_lines, *new_files))
         in_code = set(_NAME.findall(code))
         shared = [name for name in _NAME.findall(self._tests) if name in in_code]
         for quoting, other in ((self._tests, code), (code, self._tests)):
             parts = (part for _, text in _QUOTED.findall(quoting) for part in _SLOT.split(text))
             phrases = (part.strip(" .:,") for part in parts)
             shared += [text for text in phrases if len(text.split()) > 2 and text in other]
-        return self._history.absent_from(self._commit.parent, dict.fromkeys(shared))
+        return [phrase for phrase in dict.fromkeys(shared) if not before.holds(phrase)]
 
     def _unnamed_in(self, request: str) -> list[str]:
         text = _squeezed(request).lower()
@@ -123,19 +116,12 @@ class RequestWriter:
 
     def _refuse_solution(self, request: str) -> None:
         text, tests = _squeezed(request), _squeezed(self._tests)
-        for line in self.added:
+        for line in self._commit.new_lines:
             code = _squeezed(line).rstrip(";{:,")
             is_statement = re.search(r"=|\w\(.+\)|^return ", line) and not _DECLARATION.match(line)
             is_telling = is_statement and len(line) >= _SHORTEST_TELLING_LINE and code not in tests
             if is_telling and code in text:
                 raise UnfitError("the request would give the change away", line)
-
-
-def _lines(patch: str, sign: str) -> list[str]:
-    """The lines that a patch adds or removes, less comments and indentation."""
-    marked = (line for line in patch.split("\n") if line[:1] == sign and line[:4] != f"{sign * 3} ")
-    lines = (line[1:].strip() for line in marked)
-    return [line for line in lines if line and not _COMMENT.match(line) and "\0" not in line]
 
 
 def _squeezed(text: str) -> str:
