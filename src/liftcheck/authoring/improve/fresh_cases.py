@@ -40,7 +40,7 @@ async def draft_fresh_cases(
     runner.progress.say("Too few held-out cases could show a fix, so the editor drafts some.")
     try:
         destination = Destination(runner, SuiteHome(suite.root))
-        destination.suite = replace(destination.suite, subject=suite.subject)
+        destination.suite = replace(destination.suite, subject=suite.subject, cases=suite.cases)
         # The editor is shown the unedited text, and no held-out case, even as it drafts.
         destination.arm, destination.cases = experiment.original, [case for case, _ in failures]
         # The cases run at once, so the user cannot name a judge for them later.
@@ -56,11 +56,11 @@ async def draft_fresh_cases(
         raise StoppedError(editor.bill.stopped)
     notes += destination.result.notes
     notes += (f"{draft.id} was dropped: {draft.reason}." for draft in destination.result.dropped)
-    taken = {key for case in suite.cases for key in (case.id, case.agent_input.prompt)}
+    taken = {case.agent_input.prompt for case in suite.cases}
     return [
         (replace(case, split="test"), draft.data | {"split": "test"})
         for case, draft in zip(cases, drafts, strict=True)
-        if taken.isdisjoint((case.id, case.agent_input.prompt))
+        if case.agent_input.prompt not in taken
     ]
 
 
