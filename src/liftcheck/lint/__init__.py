@@ -6,15 +6,16 @@ from functools import cache
 
 from liftcheck import subjects
 from liftcheck.diagnostics import Place, Problem, SuiteError, UsageError, shown
+from liftcheck.display.wording import names
 from liftcheck.formats import Settings
 from liftcheck.formats.nodes import quoted
 from liftcheck.formats.values import has_errors
-from liftcheck.lint import broken_checks, copying, idle, secrets, skills
+from liftcheck.lint import broken_checks, copying, secrets, skills
 from liftcheck.lint.broken_checks import blockers
 from liftcheck.lint.copying import worked_examples
 from liftcheck.lint.garbling import garbled_files
 from liftcheck.lint.repeats import once_each
-from liftcheck.lint.skills import Neighbours, SkillLists
+from liftcheck.lint.skills import Neighbours
 from liftcheck.lint.subject import free_lifts, misreadings, subject_problems
 from liftcheck.model.result import Notice
 from liftcheck.model.subject import Arm, Subject
@@ -41,19 +42,11 @@ _ABOUT_THE_WITHOUT_ARM = ("prompt-names-skill", "free-lift", "two-prompts", "ski
 def problems(
     suite: Suite, subject: Subject | None, around: Neighbours | None = None
 ) -> list[Problem]:
-    suite_problems = [*suite.check_only, *blockers(suite)]
-    for case in suite.cases:
-        # A case that no reply can pass fails its reference too, which is the same fault.
-        suite_problems += broken_checks.contradictions(case) or broken_checks.answer_problems(case)
-        suite_problems += broken_checks.never_failing(case) + broken_checks.unfilled(case)
-        suite_problems += (*broken_checks.host_tests(case), *idle.met_by_fixtures(case))
-    suite_problems += (*broken_checks.label_problems(suite), *broken_checks.absent_fixtures(suite))
-    suite_problems += copying.problems(suite, subject)
-    suite_problems += secrets.problems(suite)
-    if subject is not None:
-        suite_problems += subject_problems(suite, subject, around or Neighbours(SkillLists()))
-        suite_problems += _unknown_rules(suite, subject)
-    return list(dict.fromkeys(suite_problems))
+    """Finds what is wrong with a suite and its subject, once both have been read."""
+    of_cases = (*broken_checks.problems(suite), *copying.problems(suite, subject))
+    of_subject = subject_problems(suite, subject, around or Neighbours()) if subject else ()
+    every = (*suite.check_only, *of_cases, *secrets.problems(suite), *of_subject)
+    return list(dict.fromkeys(every))
 
 
 def notices(
@@ -62,9 +55,7 @@ def notices(
     """Words what a run's result says of its suite."""
     warnings = misreadings(suite, subject) if subject else []
     warnings += free_lifts(suite, subject) if subject and against_without else ()
-    warnings += dict.fromkeys(
-        problem for case in suite.cases for problem in broken_checks.host_tests(case)
-    )
+    warnings += (problem for case in suite.cases for problem in broken_checks.host_tests(case))
     warnings = once_each(settings.unwaived(warnings))
     named = [Notice("suite-warning", str(problem)) for problem in warnings[:_NAMED]]
     if warnings[_NAMED:]:
@@ -73,39 +64,27 @@ def notices(
 
 
 def unfilled_notice(cases: Sequence[Case]) -> Notice:
-    ids = _some([case.id for case in cases])
-    return Notice(
-        "unfilled", f"These cases were not run, as each still holds a TODO from `init`: {ids}."
-    )
+    ids = names([case.id for case in cases], _NAMED)
+    message = f"These cases were not run, as each still holds a TODO from `init`: {ids}."
+    return Notice("unfilled", message)
 
 
-def _gaps(suite: Suite, subject: Subject | None) -> list[Notice]:
+def _gaps(suite: Suite, subject: Subject | None) -> Iterator[Notice]:
     """Notes the controls, sources and rules that a suite lacks. Only ours has keys for them."""
     cases = [case for case in suite.cases if not case.only_triggers]
     if suite.format != "native" or not cases:
-        return []
-    gaps = []
+        return
     if not any(map(_is_control, cases)):
-        message = (
-            "No case checks that your text leaves ordinary work alone. Add one with `role: "
-            "control`."
-        )
-        gaps.append(Notice("no-controls", message))
-    if unsourced := [case.id for case in cases if not case.source]:
-        message = (
-            "Cases from real use tell more than invented ones. Say under `source` where these "
-            f"came from: {_some(unsourced)}."
-        )
-        gaps.append(Notice("no-source", message))
+        gap = "No case checks that your text leaves ordinary work alone."
+        yield Notice("no-controls", f"{gap} Add one with `role: control`.")
+    if unsourced := names([case.id for case in cases if not case.source], _NAMED):
+        gap = "Cases from real use tell more than invented ones."
+        yield Notice("no-source", f"{gap} Say under `source` where these came from: {unsourced}.")
     exercised = {rule.lower() for case in suite.cases for rule in case.rules}
     declared = subjects.rule_ids(subject) if subject else {}
-    if idle := [rule for rule in declared if rule.lower() not in exercised]:
-        message = (
-            f"No case tests these rules of your text: {_some(idle)}. Add one, and list them under "
-            "its `rules`."
-        )
-        gaps.append(Notice("unexercised-rules", message))
-    return gaps
+    if untested := names([rule for rule in declared if rule.lower() not in exercised], _NAMED):
+        gap = f"No case tests these rules of your text: {untested}."
+        yield Notice("unexercised-rules", f"{gap} Add one, and list them under its `rules`.")
 
 
 def _is_control(case: Case) -> bool:
@@ -126,56 +105,33 @@ def _unmet_requirements(suite: Suite, settings: Settings, *, is_whole: bool) -> 
         yield Place(shown(suite.path)).error("no-controls", message, hint)
 
 
-def _unknown_rules(suite: Suite, subject: Subject) -> Iterator[Problem]:
-    named = {rule for case in suite.cases for rule in case.rules}
-    # Where the subject gives its rules no ids, the cases' own names for them are all there is.
-    if not named or not (declared := subjects.rule_ids(subject)):
-        return
-    known = {rule.lower() for rule in subjects.rule_ids(subject, sorted(named))}
-    for case in suite.cases:
-        for rule in case.rules:
-            if rule.lower() not in known:
-                known.add(rule.lower())
-                message = f"case {quoted(case.id)} names an unknown rule, {quoted(rule)}"
-                hint = f"the subject's rules are {_some(list(declared))}"
-                yield case.place.warning("unknown-name", message, hint)
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
-
-
 def check_paths(paths: Sequence[AnyPath]) -> tuple[int, int, tuple[Problem, ...]]:
     """Counts the suites and cases under the paths, and finds their problems."""
     try:
-        project, *others = map(Project, paths)
+        projects = list(map(Project, paths))
+        project, given = projects[0], [project.path for project in projects]
         masker = project.masker
     except SuiteError as error:
         return 0, 0, error.problems
     try:
-        given = [other.path for other in (project, *others)]
         loaded = project.load(given)
         reported = [*project.settings.warnings, *loaded.problems]
-        lists = SkillLists()
+        # Many suites may have the same neighbours.
+        read_list = cache(skills.read_list)
         for suite in loaded.suites:
-            reported += _problems(suite, project, lists)
+            reported += _problems(suite, project, read_list)
             # The control may be a case that is broken, or in a file that was not named.
             is_whole = not has_errors(loaded.problems) and not any(
                 path.parent.is_relative_to(suite.path.parent / "cases") for path in given
             )
             reported += _unmet_requirements(suite, project.settings, is_whole=is_whole)
         if not loaded.suite_count:
-            reported += (
-                problem
-                for other in (project, *others)
-                for problem in skills.problems_at(other.path)
-            )
-        moot = _moot_codes(project.settings)
-        reported = [p for p in project.settings.unwaived(reported) if p.code not in moot]
+            reported += (problem for path in given for problem in skills.problems_at(path))
     finally:
         workers.release()
-    problems = sorted(map(masker.mask, dict.fromkeys(reported)), key=lambda p: (p.file, p.line))
+    moot = _moot_codes(project.settings)
+    kept = (problem for problem in project.settings.unwaived(reported) if problem.code not in moot)
+    problems = sorted(map(masker.mask, kept), key=lambda p: (p.file, p.line))
     return loaded.suite_count, loaded.case_count, tuple(once_each(problems))
 
 
@@ -188,27 +144,9 @@ def _moot_codes(settings: Settings) -> list[str]:
     return codes
 
 
-def _problems(suite: Suite, project: Project, lists: SkillLists) -> list[Problem]:
-    subject, around, env = None, None, project.env
-    reading_problems = subjects.repo_problems(suite, env)
-    try:
-        subject = subjects.read_subject(suite, env)
-        reading_problems += subjects.mock_problems(
-            suite, Arm("", toolset=subjects.read_toolset(suite))
-        )
-        around = _neighbours(suite, subject, project, lists)
-    except SuiteError as error:
-        reading_problems += error.problems
-    except UsageError as error:
-        place = Place(shown(suite.path))
-        reading_problems.append(place.error("unreadable", error.message, error.hint))
-    return reading_problems + problems(suite, subject, around)
-
-
-def _neighbours(
-    suite: Suite, subject: Subject | None, project: Project, lists: SkillLists
-) -> Neighbours:
-    wanted = project.settings.options.get("siblings")
+def _problems(suite: Suite, project: Project, read_list: skills.ListReader) -> list[Problem]:
+    """Reads a suite's subject, tools and neighbours, and finds the problems of them all."""
+    subject, around, wanted = None, None, project.settings.options.get("siblings")
 
     @cache
     def beside() -> Collection[str]:
@@ -216,4 +154,13 @@ def _neighbours(
             return () if wanted else project.siblings(suite, True, subject).names
         return ()
 
-    return Neighbours(lists, project.siblings(suite, wanted, subject), beside)
+    reported = subjects.repo_problems(suite, project.env)
+    try:
+        subject = subjects.read_subject(suite, project.env)
+        reported += subjects.mock_problems(suite, Arm("", toolset=subjects.read_toolset(suite)))
+        around = Neighbours(project.siblings(suite, wanted, subject), beside, read_list)
+    except SuiteError as error:
+        reported += error.problems
+    except UsageError as error:
+        reported.append(Place(shown(suite.path)).error("unreadable", error.message, error.hint))
+    return reported + problems(suite, subject, around)

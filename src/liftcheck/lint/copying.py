@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from liftcheck import checks
 from liftcheck.diagnostics import Problem
@@ -93,7 +94,6 @@ def problems(suite: Suite, subject: Subject | None) -> list[Problem]:
 class _Copies:
     def __init__(self, suite: Suite, subject: Subject) -> None:
         self._subject = subject
-        self._paragraphs: set[str] | None = None
         shared = Counter(map(_answer, suite.cases))
         self._texts = {
             case.id: list(_own_texts(case, shared[_answer(case)] < _SET_PHRASE_CASES))
@@ -116,20 +116,23 @@ class _Copies:
         return examples
 
     def paragraph_in(self, case: Case) -> tuple[str, Words] | None:
+        """Finds a whole paragraph or a long run of the subject in the prompt, and its file."""
         file, run = self._index.longest_run(self._prose[case.id])
         if len(run) < _PARAGRAPH_WORDS:
             return None
         if len(run) >= _LONG_RUN_WORDS:
             return file, run
-        if self._paragraphs is None:
-            parts = (p for _, text in _pages(self._subject) for p in _PARAGRAPH_BREAK.split(text))
-            self._paragraphs = {" ".join(words_of(part)) for part in parts}
         pieces = (
             " ".join(run[start:end])
             for start in range(len(run))
             for end in range(start + _PARAGRAPH_WORDS, len(run) + 1)
         )
         return None if self._paragraphs.isdisjoint(pieces) else (file, run)
+
+    @cached_property
+    def _paragraphs(self) -> set[str]:
+        parts = (part for _, text in _pages(self._subject) for part in _PARAGRAPH_BREAK.split(text))
+        return {" ".join(words_of(part)) for part in parts}
 
 
 def _answer(case: Case) -> str:
@@ -210,11 +213,7 @@ class _Index:
         self._places: dict[Triple, list[tuple[int, int]]] = {}
         for name, text in _pages(subject) if wanted else ():
             page = words_of(text)
-            hits = [
-                (position, triple)
-                for position, triple in enumerate(_triples(page))
-                if triple in wanted
-            ]
+            hits = [(n, triple) for n, triple in enumerate(_triples(page)) if triple in wanted]
             for position, triple in hits:
                 places = self._places.setdefault(triple, [])
                 if len(places) < _PLACES_A_TRIPLE:

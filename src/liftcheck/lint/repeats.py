@@ -24,7 +24,7 @@ _PLACES_NAMED = 3
 def once_each(problems: Iterable[Problem]) -> list[Problem]:
     """Joins the warnings that have one cause into the first of them. Errors stay as they are."""
     by_cause: dict[object, list[Problem]] = {}
-    for problem in problems:
+    for problem in dict.fromkeys(problems):
         by_cause.setdefault(_cause(problem), []).append(problem)
     return [_joined(first, rest) if rest else first for first, *rest in by_cause.values()]
 

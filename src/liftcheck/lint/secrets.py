@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 from liftcheck.diagnostics import Place, Problem, shown
@@ -60,7 +61,7 @@ _UNSEARCHED = frozenset({".git", "node_modules", ".venv", ".liftcheck"})
 
 def problems(suite: Suite) -> Iterator[Problem]:
     seen: set[tuple[str, bytes]] = set()
-    sources = _Sources(suite)
+    by_size = cache(lambda: _files_by_size(suite.root))
     for case in suite.cases:
         for key_name, text in _texts(case).items():
             content = encode_lossy(text)
@@ -76,7 +77,7 @@ def problems(suite: Suite) -> Iterator[Problem]:
             seen.add(key)
             for position, code, what, hint in () if file.is_binary else _findings(file.content):
                 line = 1 + file.content.count(b"\n", 0, position)
-                source = sources.of(file, case)
+                source = _origin(file, case, by_size())
                 place = case.place if source is None else Place(shown(source), line)
                 message = f"{quoted(file.path)} of case {quoted(case.id)} holds {what}"
                 yield place.warning(code, message, hint + _OR_ALLOW)
@@ -134,7 +135,7 @@ def _files(agent_input: CaseInput) -> Iterator[File]:
 
 
 def _findings(content: bytes) -> Iterator[tuple[int, str, str, str]]:
-    """The first key and the first home path. The key itself is never repeated."""
+    """Yields the position, code, wording and remedy of the first key and the first home path."""
     keys = (
         (match.start(), name)
         for pattern, name in _KEYS.items()
@@ -142,6 +143,7 @@ def _findings(content: bytes) -> Iterator[tuple[int, str, str, str]]:
         if not _allowed(content, match.start())
     )
     if key := next(keys, None):
+        # The key itself is never repeated.
         hint = "revoke it and put a plain placeholder in its place"
         yield key[0], "key-in-fixture", f"what looks like {key[1]}", hint
     homes = (
@@ -159,28 +161,21 @@ def _allowed(content: bytes, position: int) -> bool:
     return _ALLOWED in content[position : position + 500].partition(b"\n")[0]
 
 
-class _Sources:
+def _origin(file: File, case: Case, by_size: dict[int, list[Path]]) -> Path | None:
     """Finds a file by its content: a File keeps no origin, which would change a trial's key."""
+    near, name = Path(case.place.file).absolute().parent, PurePosixPath(file.path).name
+    same_size = by_size.get(len(file.content), [])
+    for path in sorted(same_size, key=lambda p: (p.name != name, not p.is_relative_to(near))):
+        with suppress(OSError):
+            if path.read_bytes() == file.content:
+                return path
+    return None
 
-    def __init__(self, suite: Suite) -> None:
-        self._root = suite.root
-        self._by_size: dict[int, list[Path]] = {}
 
-    def of(self, file: File, case: Case) -> Path | None:
-        if not self._by_size:
-            self._list()
-        near = Path(case.place.file).absolute().parent
-        name = PurePosixPath(file.path).name
-        same_size = self._by_size.get(len(file.content), [])
-        for path in sorted(same_size, key=lambda p: (p.name != name, not p.is_relative_to(near))):
-            with suppress(OSError):
-                if path.read_bytes() == file.content:
-                    return path
-        return None
-
-    def _list(self) -> None:
-        for folder, folders, names in os.walk(self._root):
-            folders[:] = sorted(set(folders) - _UNSEARCHED)
-            for path in (Path(folder, name) for name in sorted(names)):
-                if os.path.isfile(path):  # noqa: PTH113
-                    self._by_size.setdefault(path.stat().st_size, []).append(path)
+def _files_by_size(root: Path) -> dict[int, list[Path]]:
+    by_size: dict[int, list[Path]] = {}
+    for folder, folders, names in os.walk(root):
+        folders[:] = sorted(set(folders) - _UNSEARCHED)
+        for path in filter(os.path.isfile, (Path(folder, name) for name in sorted(names))):
+            by_size.setdefault(path.stat().st_size, []).append(path)
+    return by_size

@@ -54,30 +54,24 @@ class SkillList(NamedTuple):
     unlisted: frozenset[str]
 
 
-class SkillLists:
-    """Reads each set of skills once, however many suites it belongs to."""
+ListReader = Callable[[Path | None, frozenset[Path]], SkillList]
 
-    def __init__(self) -> None:
-        self._lists: dict[tuple[Path | None, frozenset[Path]], SkillList] = {}
 
-    def of(self, folders: Collection[Path], shelf: Path | None) -> SkillList:
-        """Judges the list of these skills and of all that lie in the folder `shelf`."""
-        elsewhere = frozenset(folder for folder in folders if folder.parent != shelf)
-        if (shelf, elsewhere) not in self._lists:
-            skills = read_skills(sorted(elsewhere.union(locate.skills_on(shelf) if shelf else ())))
-            unlisted = frozenset(skill.name for skill in skills if not skill.is_listed)
-            self._lists[shelf, elsewhere] = SkillList(tuple(list_problems(skills)), unlisted)
-        return self._lists[shelf, elsewhere]
+def read_list(shelf: Path | None, elsewhere: frozenset[Path]) -> SkillList:
+    """Judges the list of the skills that lie in the folder `shelf`, and of these others."""
+    skills = read_skills(sorted(elsewhere.union(locate.skills_on(shelf) if shelf else ())))
+    unlisted = frozenset(skill.name for skill in skills if not skill.is_listed)
+    return SkillList(tuple(list_problems(skills)), unlisted)
 
 
 class Neighbours(NamedTuple):
     """The skills around a subject."""
 
-    lists: SkillLists
     # Those that the settings load.
     loaded: Siblings = Siblings()
     # The names of those that a bare `--siblings` would load. It reads them, so it is called late.
     beside: Callable[[], Collection[str]] = tuple
+    read_list: ListReader = read_list
 
 
 def read_skills(folders: Sequence[Path]) -> list[Skill]:
@@ -180,11 +174,8 @@ def _faults(skill: Skill) -> Iterator[tuple[str, str, str]]:
     """Yields each faulty key, what is wrong with it, and the remedy."""
     front = skill.front
     if not front.mapping:
-        yield (
-            "name",
-            "there is no frontmatter",
-            "start the file with name and description between two lines of ---",
-        )
+        hint = "start the file with name and description between two lines of ---"
+        yield "name", "there is no frontmatter", hint
         return
     meant = {near: key for key in front.mapping if (near := closest(key, _KEYS)) and near != key}
     for near, key in meant.items():

@@ -4,12 +4,14 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, partial
+from itertools import islice
 from pathlib import PurePosixPath
 
 from msgspec import structs
 
 from liftcheck import checks, matching, subjects
-from liftcheck.diagnostics import Place, Problem, shown
+from liftcheck.diagnostics import Problem, shown
 from liftcheck.display import wording
 from liftcheck.display.wording import count
 from liftcheck.formats.documents import parse_json, parse_markdown
@@ -18,6 +20,7 @@ from liftcheck.lint import skills
 from liftcheck.model.checks import Check
 from liftcheck.model.subject import Subject
 from liftcheck.model.suite import Suite
+from liftcheck.subjects import reading
 from liftcheck.system import patterns
 
 _SETTINGS_FILE = re.compile(
@@ -29,6 +32,12 @@ _LOAD_IT = (
     "it is another skill of this repository: run with --siblings, or set siblings = true in "
     "liftcheck.toml"
 )
+_CHECK_THE_RESULT = (
+    "check the result instead, or use `triggers` or `arm: with-only`, which do not count in the "
+    "lift"
+)
+_DENIAL = re.compile(r"\b(not|never|no)\b|n't", re.IGNORECASE)
+_USING = re.compile(r"\b(use|invoke|load|activate|trigger|call)[sd]?\b", re.IGNORECASE)
 
 # A statement as short as this may stand in any text.
 _STATEMENT_CHARACTERS = 25
@@ -38,12 +47,12 @@ _OWN_FOLDERS = ("scripts", "references", "reference")
 def misreadings(suite: Suite, subject: Subject) -> list[Problem]:
     """Warns of files that some agents will not load, or will not get as they were written."""
     problems: list[Problem] = []
-    paths = subjects.source_files(suite, subject) if subject.kind in ("skill", "plugin") else {}
-    for file in subject.files if paths else ():
+    folder = reading.text_path(suite)
+    for file in subject.files if subject.kind in ("skill", "plugin") else ():
         if _is_skill_file(file.path, subject):
-            parse_markdown(file.text, shown(paths[file.path]), problems)
+            parse_markdown(file.text, shown(folder / file.path), problems)
         elif subject.kind == "plugin" and _SETTINGS_FILE.fullmatch(file.path):
-            parse_json(file.text, shown(paths[file.path]), problems)
+            parse_json(file.text, shown(folder / file.path), problems)
     warnings = [
         structs.replace(p, severity="warning", message=f"{p.message}, so an agent may not load it")
         for p in problems
@@ -61,13 +70,13 @@ def subject_problems(
     yield from misreadings(suite, subject)
     yield from free_lifts(suite, subject)
     yield from _skill_problems(suite, subject, around)
-    in_trace: dict[tuple[str, str, str], str | None] = {}
+    yield from _unknown_rules(suite, subject)
+    # A check from `defaults` comes with every case.
+    file_that_matches = cache(partial(_file_that_matches, subject))
     for check in (check for case in suite.cases for check in case.checks):
         rule = check.rule
         if isinstance(rule, checks.Matches) and rule.focus.source == "trace":
-            if (key := (rule.pattern, rule.flavour, rule.flags)) not in in_trace:
-                in_trace[key] = _file_that_matches(rule, subject)
-            if file := in_trace[key]:
+            if file := file_that_matches(rule):
                 message = (
                     f"the trace pattern {quoted(rule.pattern)} also occurs in {file},"
                     " which enters the trace when the skill loads"
@@ -81,34 +90,49 @@ def subject_problems(
 
 
 def _skill_problems(suite: Suite, subject: Subject, around: skills.Neighbours) -> Iterator[Problem]:
-    paths = subjects.source_files(suite, subject) if subject.kind in ("skill", "plugin") else {}
-    folders = [path.parent for name, path in paths.items() if _is_skill_file(name, subject)]
-    own = skills.read_skills(folders)
-    for skill in own:
+    """Checks the subject's skills, alone and in the list that they share with their neighbours."""
+    home = reading.text_path(suite)
+    files = subject.files if subject.kind in ("skill", "plugin") else ()
+    own = [(home / file.path).parent for file in files if _is_skill_file(file.path, subject)]
+    for skill in skills.read_skills(own):
         yield from skills.frontmatter_problems(skill)
-    is_shelved = subject.kind == "skill" and folders[0].parent.name == "skills"
-    shelf = folders[0].parent if is_shelved else None
-    list_problems, unlisted = around.lists.of([*folders, *around.loaded.folders], shelf)
-    yield from list_problems
-    for case in suite.cases if unlisted else ():
-        for check in case.checks:
-            if isinstance(check.rule, checks.Triggers) and check.rule.expected:
-                wanted = (
-                    [check.rule.skill.rpartition(":")[2]] if check.rule.skill else subject.skills
+    shelf = home.parent if subject.kind == "skill" and home.parent.name == "skills" else None
+    elsewhere = frozenset(f for f in (*own, *around.loaded.folders) if f.parent != shelf)
+    skill_list = around.read_list(shelf, elsewhere)
+    yield from skill_list.problems
+    yield from islice(_never_picked(suite, subject, skill_list.unlisted), 1)
+
+
+def _never_picked(suite: Suite, subject: Subject, unlisted: frozenset[str]) -> Iterator[Problem]:
+    """Finds checks that expect the model to pick a skill which it is not told of."""
+    untyped = (c for c in suite.cases if not c.agent_input.prompt.lstrip().startswith(("/", "$")))
+    for check in (check for case in untyped for check in case.checks):
+        if isinstance(rule := check.rule, checks.Triggers) and rule.expected:
+            wanted = [rule.skill.rpartition(":")[2]] if rule.skill else subject.skills
+            if wanted and unlisted.issuperset(wanted):
+                message = (
+                    f"{quoted(wanted[0])} has disable-model-invocation, so Claude Code never "
+                    "picks it, and a case that expects it to load can never pass"
                 )
-                typed = case.agent_input.prompt.lstrip().startswith(("/", "$"))
-                if wanted and unlisted.issuperset(wanted) and not typed:
-                    message = (
-                        f"{quoted(wanted[0])} has disable-model-invocation, so Claude Code never "
-                        "picks it, and a case that expects it to load can never pass"
-                    )
-                    yield check.place.warning(
-                        "never-passes", message, "remove that key, or the case"
-                    )
-                    return
+                yield check.place.warning("never-passes", message, "remove that key, or the case")
 
 
-def _file_that_matches(rule: checks.Matches, subject: Subject) -> str | None:
+def _unknown_rules(suite: Suite, subject: Subject) -> Iterator[Problem]:
+    named = {rule for case in suite.cases for rule in case.rules}
+    # Where the subject gives its rules no ids, the cases' own names for them are all there is.
+    if not named or not (declared := subjects.rule_ids(subject)):
+        return
+    known = {rule.lower() for rule in subjects.rule_ids(subject, sorted(named))}
+    for case in suite.cases:
+        for rule in case.rules:
+            if rule.lower() not in known:
+                known.add(rule.lower())
+                message = f"case {quoted(case.id)} names an unknown rule, {quoted(rule)}"
+                hint = f"the subject's rules are {wording.names(list(declared))}"
+                yield case.place.warning("unknown-name", message, hint)
+
+
+def _file_that_matches(subject: Subject, rule: checks.Matches) -> str | None:
     for file in subject.files:
         if PurePosixPath(file.path).name == "SKILL.md":
             # A trace holds the text as a JSON string.
@@ -148,24 +172,24 @@ def _unknown_trigger(
     if subject.kind in ("file", "prompt") and rule.skill is None:
         message = f'"triggers" is about a skill, but the subject is {subject.name}'
         yield check.place.warning("unknown-name", message, "remove it, or name a skill as subject")
-    elif rule.expected and rule.skill and rule.skill.rpartition(":")[2] not in subject.skills:
-        if rule.skill in around.loaded.names:
-            return
-        if not rule.winner and any(
-            file.path.endswith(f"/{rule.skill}/SKILL.md")
-            or file.path == f"commands/{rule.skill}.md"
-            for file in subject.files
-        ):
-            return
-        is_near = rule.skill in around.beside()
-        hint = _LOAD_IT if is_near else _its_skills(subject, around)
-        if rule.winner and not is_near:
-            message = f'"triggers" takes true or false, or a loaded skill, not {quoted(rule.skill)}'
-            elsewhere = 'for a skill elsewhere, set siblings = "DIR" in liftcheck.toml'
-            yield check.place.error("bad-value", message, f"{hint}; {elsewhere}")
-        else:
-            message = f"the subject has no skill {quoted(rule.skill)}, so it can never trigger"
-            yield check.place.warning("unknown-name", message, hint)
+    skill = rule.skill
+    if not (rule.expected and skill) or skill.rpartition(":")[2] in subject.skills:
+        return
+    is_a_part = any(
+        file.path.endswith(f"/{skill}/SKILL.md") or file.path == f"commands/{skill}.md"
+        for file in subject.files
+    )
+    if skill in around.loaded.names or (is_a_part and not rule.winner):
+        return
+    is_near = skill in around.beside()
+    hint = _LOAD_IT if is_near else _its_skills(subject, around)
+    if rule.winner and not is_near:
+        message = f'"triggers" takes true or false, or a loaded skill, not {quoted(skill)}'
+        elsewhere = 'for a skill elsewhere, set siblings = "DIR" in liftcheck.toml'
+        yield check.place.error("bad-value", message, f"{hint}; {elsewhere}")
+    else:
+        message = f"the subject has no skill {quoted(skill)}, so it can never trigger"
+        yield check.place.warning("unknown-name", message, hint)
 
 
 def _its_skills(subject: Subject, around: skills.Neighbours) -> str:
@@ -175,45 +199,37 @@ def _its_skills(subject: Subject, around: skills.Neighbours) -> str:
 
 
 def free_lifts(suite: Suite, subject: Subject) -> Iterator[Problem]:
-    """Warns of lifts that the text did not earn: one of each kind, as it is a suite's habit."""
+    """Warns of prompts and checks that would give the text a lift which it did not earn."""
     if subject.kind not in ("skill", "plugin"):
         return
     cases = [case for case in suite.cases if not all(c.needs_subject for c in case.checks)]
     skill = _naming(subject)
-    told = [
-        (case.place, f"the prompt of case {quoted(case.id)} says {quoted(mention[0].strip())}")
-        for case in cases
-        if (mention := skill.search(_request(case.input_for(has_subject=False).prompt, case.input)))
-    ]
-    hint = "ask as a user would, or compare with an older version through --against"
-    yield from _once(told, "prompt-names-skill", "the baseline has no such skill", hint)
-    own = [
-        file.path for file in subject.files if PurePosixPath(file.path).parent.name in _OWN_FOLDERS
-    ]
+    for case in cases:
+        request = case.input_for(has_subject=False).prompt.removesuffix(case.input or "")
+        if mention := skill.search(request):
+            message = (
+                f"the prompt of case {quoted(case.id)} says {quoted(mention[0].strip())}, and the"
+                " baseline has no such skill"
+            )
+            hint = "ask as a user would, or compare with an older version through --against"
+            yield case.place.warning("prompt-names-skill", message, hint)
+    own = [f.path for f in subject.files if PurePosixPath(f.path).parent.name in _OWN_FOLDERS]
     counted = [check for case in cases for check in case.checks if not check.needs_subject]
-    asked = [
-        (check.place, f"{quoted(check.name)} asks for {quoted(part)}")
-        for check in counted
-        if (part := _part_asked_for(check, skill, own))
-    ]
-    hint = (
-        "check the result instead, or use `triggers` or `arm: with-only`, which do not count in "
-        "the lift"
-    )
-    yield from _once(asked, "free-lift", "the baseline cannot pass that without the skill", hint)
+    for check in counted:
+        if part := _part_asked_for(check, skill, own):
+            message = (
+                f"{quoted(check.name)} asks for {quoted(part)}, and the baseline cannot pass that"
+                " without the skill"
+            )
+            yield check.place.warning("free-lift", message, _CHECK_THE_RESULT)
     yield from _answer_keys(counted, subject)
 
 
-def _request(prompt: str, text_to_work_on: str | None) -> str:
-    return prompt.removesuffix(text_to_work_on or "")
-
-
 def _naming(subject: Subject) -> re.Pattern[str]:
+    """Matches words that ask for the subject, as in "the tidy skill" or `/tidy`."""
     commands = (PurePosixPath(f.path).stem for f in subject.files if f.path.startswith("commands/"))
-    names = {subject.name, *subject.skills, *commands}
-    name = (
-        "(?:" + "|".join(re.escape(known).replace(r"\-", "[- ]") for known in sorted(names)) + ")"
-    )
+    names = "|".join(map(re.escape, sorted({subject.name, *subject.skills, *commands})))
+    name = f"(?:{names})".replace(r"\-", "[- ]")
     return re.compile(
         rf"(?<![\w-]){name}[`'\"*]* (?:skill|plugin)\b|\b(?:skill|plugin):? [`'\"*]*{name}(?![\w-])"
         rf"|(?<![^\s`(])[/$](?:[\w-]+:)?{name}(?![\w/-]|\.\w)|{name}/SKILL\.md"
@@ -229,14 +245,11 @@ def _part_asked_for(check: Check, skill: re.Pattern[str], own_files: list[str]) 
         text = matching.compact(rule.call.arguments) + (rule.call.input_match or "")
         names = (PurePosixPath(path).name for path in own_files)
         return next((name for name in names if name in text.replace("\\", "")), None)
-    if not isinstance(rule, checks.Judged) or re.search(
-        r"\b(not|never|no)\b|n't", rule.statement, re.I
-    ):
+    if not isinstance(rule, checks.Judged) or _DENIAL.search(rule.statement):
         return None
-    if re.search(r"\b(use|invoke|load|activate|trigger|call)[sd]?\b", rule.statement, re.I):
-        named = skill.search(rule.statement)
-        if named and "skill" in named[0].lower():
-            return named[0]
+    named = _USING.search(rule.statement) and skill.search(rule.statement)
+    if named and "skill" in named[0].lower():
+        return named[0]
     tails = ("/".join(path.split("/")[-2:]) for path in own_files)
     return next((tail for tail in tails if tail in rule.statement), None)
 
@@ -255,10 +268,3 @@ def _answer_keys(counted: list[Check], subject: Subject) -> Iterator[Problem]:
             hint = "move it into evals/, where the agent cannot read it"
             yield judged[held[0]].place.warning("answer-key-in-subject", message, hint)
             return
-
-
-def _once(instances: list[tuple[Place, str]], code: str, why: str, hint: str) -> Iterator[Problem]:
-    if instances:
-        (place, message), more = instances[0], len(instances) - 1
-        also = f" (and {more} more like it)" if more else ""
-        yield place.warning(code, f"{message}{also}, and {why}", hint)
