@@ -4,6 +4,7 @@ import asyncio
 import re
 import subprocess
 from collections.abc import Mapping
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import msgspec
@@ -21,6 +22,7 @@ from liftcheck.system import sandbox
 # The package that does an agent's work, where that is not a program on PATH.
 _PACKAGES = {"anthropic": "anthropic", "openai": "openai", "local": "mistralrs"}
 _SAMPLE_TOKENS = 1000
+_UNPRICED = "its price is unknown; to use --max-cost, give the price with --prices"
 
 
 class ListedPrice(Struct, frozen=True):
@@ -105,9 +107,7 @@ async def _fill_in(status: AgentStatus, spec: AgentSpec, agent: Agent) -> None:
     status.model, status.payer = agent.identity.model, agent.abilities.payer
     status.warnings += agent.abilities.billing_notes
     if status.model and not agent.abilities.priced:
-        status.warnings.append(
-            "its price is unknown; to use --max-cost, give the price with --prices"
-        )
+        status.warnings.append(_UNPRICED)
     if isinstance(agent, CodingAgent):
         await _fill_in_program(status, agent)
         return
@@ -149,8 +149,6 @@ def _numbers(version: str) -> tuple[int, ...]:
 
 
 def _package_version(name: str) -> str | None:
-    from importlib.metadata import PackageNotFoundError, version
-
     try:
         return version(name)
     except PackageNotFoundError:

@@ -50,11 +50,8 @@ def find_program(project: Project, options: Options, named: Sequence[Path]) -> P
     # The agent hashes those that it names by itself, less any keys in them.
     own = {path.as_posix() for path in named}
     for top in (top for top in tops if any(place.is_relative_to(top) for place in places)):
-        by_git = None
         try:
-            with suppress(UsageError):  # Git is missing, or refuses this repository.
-                by_git = _hashes_by_git(top, project.env) if (top / ".git").exists() else None
-            hashes = _read(_walk(top)) if by_git is None else by_git
+            hashes, is_by_git = _hashes(top, project.env)
         except _TooManyFilesError:
             return ProgramFiles(None)
         kept = _without_suites_and_subjects(hashes, project, options, top, places)
@@ -65,15 +62,23 @@ def find_program(project: Project, options: Options, named: Sequence[Path]) -> P
         parts = (*((name[start:], hashes[name]) for name in kept - own), *settings.items())
         versions.append(os.fsencode("\0".join(sorted(map("\0".join, parts)))))
         # Without git nothing says which files are private, so only code may be sent.
-        sendable |= kept if by_git else {name for name in kept if name.endswith(_CODE_SUFFIXES)}
+        sendable |= kept if is_by_git else {name for name in kept if name.endswith(_CODE_SUFFIXES)}
         sendable |= own & hashes.keys()
     files = sorted(name for name in sendable if not is_dotenv(name.rpartition("/")[2]))
     return ProgramFiles(digest(versions), tuple(files)) if versions else ProgramFiles()
 
 
 def is_dotenv(name: str) -> bool:
-    """Whether a file of this name may hold keys, and so is never sent to a worker."""
+    """Tells whether a file of this name may hold keys, and so is never sent to a worker."""
     return bool(_DOTENV.fullmatch(name))
+
+
+def _hashes(top: Path, env: Mapping[str, str]) -> tuple[dict[str, str], bool]:
+    """Hashes the files under `top` by their full paths, and tells whether git chose them."""
+    if (top / ".git").exists():
+        with suppress(UsageError):  # Git is missing, or refuses this repository.
+            return _hashes_by_git(top, env), True
+    return _read(_walk(top)), False
 
 
 def _walk(top: Path) -> Iterator[str]:

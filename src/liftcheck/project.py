@@ -94,7 +94,7 @@ class Project:
         return Variables(self._inherited, files, typed, self.settings.options.get("pass_env", ()))
 
     def _only_in_settings(self, options: Options) -> dict[str, Any]:
-        """The settings that are in force, and that no flag repeats."""
+        """Picks the settings that are in force, and that no flag repeats."""
         return {
             name: value
             for name, value in self.settings.options.items()
@@ -123,7 +123,7 @@ class Project:
         *versions: Subject | None,
         but: Sequence[Path] = (),
     ) -> subjects.Siblings:
-        """What `--siblings` loads. `versions` are the subject's, which none of them may be."""
+        """Reads what `--siblings` loads. `versions` are the subject's, and are left out."""
         if not wanted:
             return subjects.Siblings()
         if wanted is True:
@@ -142,7 +142,7 @@ class Project:
         return subjects.SiblingReader(self.env)
 
     def _suite_files(self, folder: Path) -> tuple[Path, ...]:
-        """The files of every suite under the folder, even of one that is too broken to run."""
+        """Lists the files of every suite under the folder, even of one too broken to run."""
         if folder not in self._private:
             loaded = self.load([folder])
             sound = (path for suite in loaded.suites for path in (suite.path, *suite.private))
@@ -170,7 +170,7 @@ def _skills_in(typed: str) -> list[Path]:
 def select(
     suites: Sequence[Suite], options: Options, written: Sequence[Path | None]
 ) -> list[tuple[Suite, tuple[Case, ...]]]:
-    """Each suite with the cases that the options choose. `written` are the run's own folders."""
+    """Pairs each suite with the cases that the options choose. `written` are the run's folders."""
     suites = [_with_subject(suite, options.subject, filter(None, written)) for suite in suites]
     chosen = _cases(suites, options.case, options.tag)
     return [(suite, cases) for suite, cases in zip(suites, chosen, strict=True) if cases]
@@ -194,13 +194,11 @@ def _with_subject(suite: Suite, named: str | None, written: Iterable[Path]) -> S
 def _cases(
     suites: Sequence[Suite], patterns: Sequence[str], tags: Sequence[str]
 ) -> list[tuple[Case, ...]]:
-    """Each suite's cases that match any of the patterns and have any of the tags."""
-    ids = {
-        name for suite in suites for case in suite.cases for name in (case.id, case.name) if name
-    }
-    known_tags = {tag for suite in suites for case in suite.cases for tag in case.tags}
-    wanted_ids = _matching(ids, patterns, "--case", "case")
-    wanted_tags = _matching(known_tags, tags, "--tag", "tag")
+    """Picks each suite's cases that match any of the patterns and have any of the tags."""
+    every = [case for suite in suites for case in suite.cases]
+    ids = {name for case in every for name in (case.id, case.name) if name}
+    wanted_ids = _matching(ids, patterns, "case")
+    wanted_tags = _matching({tag for case in every for tag in case.tags}, tags, "tag")
     chosen = [
         tuple(
             case
@@ -215,13 +213,13 @@ def _cases(
     return chosen
 
 
-def _matching(names: set[str], patterns: Sequence[str], flag: str, noun: str) -> set[str]:
+def _matching(names: set[str], patterns: Sequence[str], noun: str) -> set[str]:
     matched: set[str] = set()
     for pattern in patterns:
         matches = {name for name in names if name == pattern or fnmatchcase(name, pattern)}
         if not matches:
             nearest = closest(pattern, names, slips=None)
             hint = f'the nearest is "{nearest}"' if nearest else f"no case has a {noun}"
-            raise UsageError(f'{flag} "{pattern}" matches no {noun}', hint)
+            raise UsageError(f'--{noun} "{pattern}" matches no {noun}', hint)
         matched |= matches
     return matched

@@ -36,7 +36,7 @@ _SAME_API = ({"claude", "anthropic"}, {"opencode", "openai"})
 
 
 def agent_specs(options: Options) -> list[AgentSpec]:
-    """One spec for each agent that the options choose, or for each model of a single agent."""
+    """Lists the agents that the options choose, a single agent once for each model."""
     if not (options.agent or options.cmd):
         raise UsageError(
             "no agent was chosen, and liftcheck never picks a paid one for you",
@@ -52,9 +52,8 @@ def agent_specs(options: Options) -> list[AgentSpec]:
         )
     if options.model and chosen[0].model:
         message = f"--agent {options.agent[0]} cannot go with --model"
-        raise UsageError(
-            message, "name the model once, either after the agent's colon or with --model"
-        )
+        hint = "name the model once, either after the agent's colon or with --model"
+        raise UsageError(message, hint)
     return [
         replace(
             spec,
@@ -77,10 +76,7 @@ def judge_specs(options: Options, agent: AgentSpec | None, needed_by: str) -> li
         base_url = options.judge_base_url or agent.base_url
         return [AgentSpec(agent.name, agent.model, base_url, agent.command)]
     if not options.judge:
-        raise UsageError(
-            f'case "{needed_by}" needs a judge, and none was chosen',
-            "add --judge AGENT[:MODEL] or --judge-cmd 'COMMAND'",
-        )
+        raise _ask_for("judge", f'case "{needed_by}" needs a judge, and none was chosen')
     return [_beside(agent, choice, options, options.judge_base_url) for choice in options.judge]
 
 
@@ -88,16 +84,12 @@ def user_spec(options: Options, agent: AgentSpec, needed_by: str) -> AgentSpec:
     if options.user_cmd:
         return AgentSpec("cmd", command=options.user_cmd)
     if options.user:
-        like_judge = _parsed(options.user).name in (
-            _parsed(judge_name).name for judge_name in options.judge
-        )
+        like_judge = _parsed(options.user).name in (_parsed(judge).name for judge in options.judge)
         base_url = options.user_base_url or (options.judge_base_url if like_judge else None)
         return _beside(agent, options.user, options, base_url)
     if not (options.judge or options.judge_cmd or agent.name in CODING_AGENTS):
-        raise UsageError(
-            f'case "{needed_by}" needs a model to play its user, and none was chosen',
-            "add --user AGENT[:MODEL] or --user-cmd 'COMMAND'",
-        )
+        message = f'case "{needed_by}" needs a model to play its user, and none was chosen'
+        raise _ask_for("user", message)
     judge = judge_specs(options, agent, needed_by)[0]
     return replace(judge, base_url=options.user_base_url or judge.base_url)
 
@@ -106,15 +98,14 @@ def editor_spec(options: Options, agent: AgentSpec | None) -> AgentSpec:
     if options.editor_cmd:
         return AgentSpec("cmd", command=options.editor_cmd)
     if not options.editor:
-        raise UsageError(
-            "no editor was chosen, and liftcheck never picks a paid one for you",
-            "add --editor AGENT[:MODEL] or --editor-cmd 'COMMAND'",
+        raise _ask_for(
+            "editor", "no editor was chosen, and liftcheck never picks a paid one for you"
         )
     return _beside(agent, options.editor, options, options.editor_base_url)
 
 
 def label(spec: AgentSpec) -> str:
-    """An agent's name as the user would type it."""
+    """Spells an agent's name as the user would type it."""
     function = spec.function
     if callable(function):
         function = getattr(function, "__name__", type(function).__name__)
@@ -122,10 +113,14 @@ def label(spec: AgentSpec) -> str:
     return ":".join(filter(None, (spec.name, function or command or spec.model)))
 
 
+def _ask_for(role: str, message: str) -> UsageError:
+    return UsageError(message, f"add --{role} AGENT[:MODEL] or --{role}-cmd 'COMMAND'")
+
+
 def _beside(
     agent: AgentSpec | None, named: AgentChoice, options: Options, base_url: str | None
 ) -> AgentSpec:
-    """A judge, a user or an editor, which takes the agent's model and server where those fit it."""
+    """Specifies a judge, a user or an editor, with the agent's model and server where they fit."""
     spec = _parsed(named)
     name, model = spec.name, spec.model
     if agent and agent.name != name and options.agent[1:]:
@@ -140,21 +135,17 @@ def _beside(
 
 
 def _parsed(named: AgentChoice) -> AgentSpec:
-    """The agent with the model, the function or the command that follows its name."""
+    """Reads an agent's name, and the model, the function or the command that follows it."""
     if callable(named):
         return AgentSpec("python", function=named)
     name, _, rest = str(named).strip().partition(":")
-    name = name.lower()
-    if name == "acp":
-        if not rest.strip():
-            raise UsageError(
-                f'the agent "{named}" is not complete', "add its command, as in 'acp:copilot --acp'"
-            )
-        return AgentSpec(name, command=rest.strip())
+    name, incomplete = name.lower(), f'the agent "{named}" is not complete'
+    if name == "acp" and not rest:
+        raise UsageError(incomplete, "add its command, as in 'acp:copilot --acp'")
     if name == "cmd" or (name == "python" and not rest):
-        raise UsageError(
-            f'the agent "{named}" is not complete', "use python:module:function, or --cmd"
-        )
+        raise UsageError(incomplete, "use python:module:function, or --cmd")
+    if name == "acp":
+        return AgentSpec(name, command=rest.strip())
     return AgentSpec(name, function=rest) if name == "python" else AgentSpec(name, rest or None)
 
 
@@ -196,10 +187,9 @@ def _agent_hint(name: str) -> str:
     for start, vendor in (("claude-", "anthropic"), ("gpt-", "openai"), ("gemini-", "gemini")):
         if name.startswith(start) and any(map(str.isdigit, name)):
             return f"that is a model, which follows its agent's name, as in {vendor}:{name}"
-    if guess := did_you_mean(name, agent_names()):
-        return guess
     known = ", ".join(agent_names())
-    return f"use {known}, acp:COMMAND or python:module:function; or --cmd for any command"
+    every_way = f"use {known}, acp:COMMAND or python:module:function; or --cmd for any command"
+    return did_you_mean(name, agent_names()) or every_way
 
 
 @cache

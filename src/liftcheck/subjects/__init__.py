@@ -6,7 +6,7 @@ from liftcheck.subjects.mocks import mock_problems
 from liftcheck.subjects.omissions import omissions
 from liftcheck.subjects.reading import read_subject, source_files, with_contents
 from liftcheck.subjects.repos import main_pages, repo_problems
-from liftcheck.subjects.sections import Section, markdown_sections, rule_ids
+from liftcheck.subjects.sections import markdown_sections, rule_ids
 from liftcheck.subjects.siblings import SiblingReader, Siblings
 from liftcheck.subjects.sources import read_toolset
 from liftcheck.subjects.versions import NewSubject, Versions, without
@@ -15,7 +15,6 @@ __all__ = [
     "Changes",
     "NewSubject",
     "NoOldVersion",
-    "Section",
     "SiblingReader",
     "Siblings",
     "Versions",

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
@@ -101,33 +101,29 @@ def _is_shelved(main: Path, folder: Path) -> bool:
 
 
 def read_files(suite: Suite, tree: Tree, env: Mapping[str, str]) -> Subject | None:
+    """Reads this version of the skill, plugin or instruction file that the suite names."""
     if suite.subject is None:
         return None
-    working = text_path(suite)
+    working, place = text_path(suite), Place(shown(suite.subject))
     path = tree.at(working)
-    place = Place(shown(suite.subject))
-    main = marker(path)
-    if main is None:
-        message = (
-            "this is not a skill, plugin or instruction file" if path.exists() else "not found"
-        )
+    if (main := marker(path)) is None:
+        fault = "this is not a skill, plugin or instruction file" if path.exists() else "not found"
         hint = "give a folder with SKILL.md or .claude-plugin/plugin.json, or a file like AGENTS.md"
-        raise SuiteError([place.error("subject-missing", message, hint)])
+        raise SuiteError([place.error("subject-missing", fault, hint)])
     _require_inside(main, tree, place)
     # Only someone who types the path may reach outside; a link in the repository may not.
-    home = working_tree(suite, suite.root)
-    if suite.subject.is_relative_to(home.working) and not suite.path.resolve().is_relative_to(
-        working
-    ):
-        _require_inside(suite.subject, home, place)
+    if not suite.path.resolve().is_relative_to(working):
+        home = working_tree(suite, suite.root)
+        if suite.subject.is_relative_to(home.working):
+            _require_inside(suite.subject, home, place)
+    ignored = cache(lambda: _ignored(tree.working, working, env))
+
+    def is_shared(_: str, file: Path) -> bool:
+        return tree.is_old or ignored().isdisjoint((file, *file.parents))
+
     try:
         if main == path or main.name in INSTRUCTION_FILES:
             name = working.name if main == path else main.name
-            ignored = cache(lambda: _ignored(tree.working, working, env))
-
-            def is_shared(_: str, file: Path) -> bool:
-                return tree.is_old or ignored().isdisjoint((file, *file.parents))
-
             return _with_imports(name, main, tree, suite, {}, is_shared)
         files = _folder(suite, tree, working, main, place, env)
     except OSError as error:
@@ -167,7 +163,7 @@ def with_contents(suite: Suite, subject: Subject, contents: Mapping[str, str]) -
     new = {on_disk[name]: _normalised(File(name, text.encode())) for name, text in contents.items()}
     if subject.kind == "file":
         main = on_disk[subject.name]
-        texts = {file.resolve(): edit.text for file, edit in new.items()}
+        texts = {file.resolve(): edit.content for file, edit in new.items()}
         held = {file.path for file in subject.files}
         tree = working_tree(suite, path)
         return _with_imports(subject.name, main, tree, suite, texts, lambda name, _: name in held)
@@ -200,6 +196,7 @@ def read_prompt_file(suite: Suite, source: Source, tree: Tree) -> Subject:
 
 
 def source_file(suite: Suite, source: Source, tree: Tree) -> Path:
+    """Finds this version of the file that a source names. Raises SuiteError."""
     file = tree.at(Path(os.path.normpath(suite.root.resolve() / source.value)))
     tree.fetch(file)
     _require_inside(file, tree, source.place)
@@ -246,6 +243,7 @@ def _require_inside(file: Path, tree: Tree, place: Place) -> None:
 def _folder(
     suite: Suite, tree: Tree, working: Path, main: Path, place: Place, env: Mapping[str, str]
 ) -> tuple[File, ...]:
+    """Reads the files of a skill's or a plugin's folder that may be shown to an agent."""
     folder = tree.at(working)
     working_main = working / main.relative_to(folder)
     left_out = set(private_paths(suite)) - {working_main}
@@ -253,7 +251,9 @@ def _folder(
     if any(path != main and path.name != "evals" for path in folder.iterdir()):
         left_out |= _ignored(working, working_main, env)
     paths = list(tree.files(folder, left_out))
-    if any(not path.resolve().is_relative_to(folder.resolve()) for path in paths):
+    real = folder.resolve()
+    if not all(path.resolve().is_relative_to(real) for path in paths):
+        # A link leads elsewhere in the repository, perhaps to what git ignores there.
         left_out |= _ignored(tree.working, working_main, env)
         paths = list(tree.files(folder, left_out))
     files = []
@@ -281,6 +281,7 @@ def _read(path: Path, name: str, room: int, place: Place) -> File:
 
 
 def _normalised(file: File) -> File:
+    """Gives a Markdown page Unix line ends, and drops its byte order mark."""
     if not file.path.lower().endswith(".md") or encoding_problem(file, ""):
         return file
     # An agent does not find the frontmatter behind a byte order mark.
@@ -292,7 +293,7 @@ def _with_imports(
     main: Path,
     tree: Tree,
     suite: Suite,
-    edited: Mapping[Path, str],
+    edited: Mapping[Path, bytes],
     is_shared: Callable[[str, Path], bool],
 ) -> Subject:
     """Reads an instruction file, and the files that it mentions as `@path`.
@@ -301,35 +302,38 @@ def _with_imports(
     """
     private = [tree.at(path) for path in private_paths(suite)]
     place, room = Place(shown(suite.subject or main)), limits.SUBJECT_BYTES
-    waiting = [(name, main.resolve())]
+    main = main.resolve()
+    waiting, searched = [(name, main)], set()
     files: dict[str, File] = {}
-    searched = set()
     for name, path in waiting:
         is_page = not files or name.endswith(IMPORTED_PAGES)
         if name in files or not (is_page or (path.stat().st_size < room and is_shared(name, path))):
             continue
-        file = (
-            File(name, edited[path].encode()) if path in edited else _read(path, name, room, place)
-        )
+        file = File(name, edited[path]) if path in edited else _read(path, name, room, place)
         room -= len(file.content)
-        if not is_page:
-            files[name] = file
-            continue
-        _require_text(file, path, tree)
-        files[name] = File(name, file.text.replace("\r\n", "\n").encode())
-        for mention in () if path in searched else MENTION.findall(file.text):
-            relative = mention.replace("\\ ", " ")
-            if relative.startswith(("/", "~")):
-                continue
-            tree.fetch(path.parent / relative)
-            real = Path(os.path.realpath(path.parent / relative))
-            hidden = any(map(real.is_relative_to, private)) or is_excluded(real.name)
-            hidden = hidden or ".git" in real.parts
-            if not hidden and real != waiting[0][1] and tree.holds(real) and os.path.isfile(real):  # noqa: PTH113 (a name may be too long)
-                mentioned = posixpath.join(posixpath.dirname(name), relative)
-                waiting.append((posixpath.normpath(mentioned), real))
-        searched.add(path)
+        files[name] = File(name, file.text.replace("\r\n", "\n").encode()) if is_page else file
+        if is_page and path not in searched:
+            searched.add(path)
+            _require_text(file, path, tree)
+            waiting += (
+                (imported, real)
+                for imported, real in _imports(file, path, tree)
+                if real != main and not any(map(real.is_relative_to, private))
+            )
     return _instruction_file(files.values())
+
+
+def _imports(page: File, path: Path, tree: Tree) -> Iterator[tuple[str, Path]]:
+    """Yields the name and the real path of each file of the repository that the page mentions."""
+    for mention in MENTION.findall(page.text):
+        relative = mention.replace("\\ ", " ")
+        if relative.startswith(("/", "~")):
+            continue
+        tree.fetch(path.parent / relative)
+        real = Path(os.path.realpath(path.parent / relative))
+        is_hidden = is_excluded(real.name) or ".git" in real.parts
+        if not is_hidden and tree.holds(real) and os.path.isfile(real):  # noqa: PTH113 (a name may be too long)
+            yield posixpath.normpath(posixpath.join(posixpath.dirname(page.path), relative)), real
 
 
 def _instruction_file(files: Iterable[File]) -> Subject:

@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -79,14 +80,16 @@ def repo_problems(suite: Suite, env: Mapping[str, str]) -> list[Problem]:
 
 
 def repo_files(
-    repo: Repo, suite: Suite, subject: Subject | None, cache: Path, env: Mapping[str, str]
+    repo: Repo, suite: Suite, subject: Subject | None, clones: Path, env: Mapping[str, str]
 ) -> RepoFiles:
+    """Chooses the commit's files that a trial gets. One from an address is kept in `clones`."""
     top = repo.path
-    git, tree = _local(repo, top, env) if top else _fetched(repo, cache, env)
+    git, tree = _local(repo, top, env) if top else _fetched(repo, clones, env)
     entries = {entry.name: entry for entry in git.entries(tree)}
     own, place = _subject_paths(suite, subject, top)
+    if top and place:
+        own |= set(_former_names(top, place))
     if subject:
-        own |= set(_former_names(top, place) if top and place else ())
         own |= set(_copies(git, tree, entries, subject, own))
     hidden = own | set(_suite_paths(suite, top, entries))
     links = {e.name: os.fsdecode(git.content(e)) for e in entries.values() if e.mode == "120000"}
@@ -143,10 +146,11 @@ def _local(repo: Repo, path: Path, env: Mapping[str, str]) -> tuple[Git, str]:
     raise _bad_repo(repo, f"{repo.ref} has no folder {folder}", "commit it, or fix the path")
 
 
-def _fetched(repo: Repo, cache: Path, env: Mapping[str, str]) -> tuple[Git, str]:
+def _fetched(repo: Repo, clones: Path, env: Mapping[str, str]) -> tuple[Git, str]:
+    """Fetches the commit into a repository that is kept in `clones`."""
     from filelock import FileLock
 
-    folder = cache / f"clone-{digest(repo.url)}"
+    folder = clones / f"clone-{digest(repo.url)}"
     folder.mkdir(parents=True, exist_ok=True)
     os.utime(folder)
     git = Git(folder, {**env, "GIT_TERMINAL_PROMPT": "0"})
@@ -217,6 +221,7 @@ def _copies(
 ) -> Iterator[str]:
     """Finds installed, generated or older copies, as a .cursorrules that repeats AGENTS.md."""
 
+    @cache
     def text(name: str) -> str:
         return decode_lossy(git.content(entries[name])).replace("\r\n", "\n")
 
@@ -238,6 +243,7 @@ def _copies(
 
 
 def _suite_paths(suite: Suite, top: Path | None, entries: Mapping[str, Entry]) -> Iterator[str]:
+    """Yields the files and folders of any suite or run, and this suite's hidden tests."""
     for name in entries:
         if suite_or_run := _SUITE_OR_RUN.fullmatch(name):
             yield suite_or_run[1] or suite_or_run[2]
