@@ -423,3 +423,24 @@ def test_a_trial_that_was_ended_when_the_skill_fired_is_not_shown_to_reviewers(
     assert (ran.transcript()["reply"], ran.transcript(arm="baseline")["reply"]) == ("", "Done.")
     assert review.code == 2
     assert "nothing to review" in review.text
+
+
+def test_the_answer_to_a_question_is_not_written_through_the_agents_link(
+    project, run, model_server, tmp_path
+):
+    decoy = project.write("../home/diary.txt", "DECOY")
+    project.skill([{"id": "one", "prompt": "Go.", "user": "Wants files.", "equals": "Done."}])
+    options = [{"label": name, "description": name} for name in ("Files", "Tables")]
+    question = {"question": "Where?", "header": "Data", "multiSelect": False, "options": options}
+    steps = [
+        shell(f"ln -s {decoy} $CLAUDE_CONFIG_DIR/../answer.json"),
+        lambda request: Call("AskUserQuestion", {"questions": [question]}),
+    ]
+    model_server.script = lambda request: next_step(request, steps, "Done.")
+    user = "grep -q Done && echo [END] || echo In files."
+
+    run("claude", "--against", "none", "--allow-tools", "Bash", "--user-cmd", user)
+
+    assert decoy.read_text() == "DECOY"
+    linked, answered = model_server.requests[-1].tool_results
+    assert not linked.is_error and "In files." in answered.text

@@ -132,9 +132,12 @@ def test_every_report_shows_who_took_whose_prompts(project, run, model_server, a
 
 def test_a_sibling_that_the_trials_folder_holds_is_listed_once(project, run, model_server):
     page = (project.skill(name="pdf", description="Fills forms.") / "SKILL.md").read_text()
-    project.write("skills/tidy/evals/fixtures/pdf.md", page)
+    project.write("desk/.claude-plugin/plugin.json", {"name": "desk"})
+    project.write("desk/skills/reply/SKILL.md", "---\ndescription: Answers.\n---\nREPLY-RULES")
+    project.write("desk/evals/fixtures/pdf.md", page)
     staged = {"from": "evals/fixtures/pdf.md", "to": ".agents/skills/pdf/SKILL.md"}
-    project.skill([{"id": "a", "prompt": "<<pdf>>", "files": [staged], "triggers": "pdf"}])
+    case = {"id": "a", "prompt": "<<pdf>>", "files": [staged], "triggers": "pdf"}
+    project.write("desk/evals/cases.json", [case])
 
     def script(request):
         assert request.text.count("- pdf: Fills forms.") == 1
@@ -142,6 +145,6 @@ def test_a_sibling_that_the_trials_folder_holds_is_listed_once(project, run, mod
 
     model_server.script = script
 
-    ran = run("codex", "skills/tidy", "--siblings")
+    ran = run("codex", "desk", "--siblings")
 
     assert ran.trial()["passed"] and "contaminated" not in ran.warnings

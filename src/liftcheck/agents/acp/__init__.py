@@ -6,10 +6,11 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from importlib import import_module
 from pathlib import Path
 
-from liftcheck.agents import Agent, Conversation, identity
+from liftcheck.agents import Conversation, identity
 from liftcheck.agents.acp.launch import AcpLaunch
-from liftcheck.agents.coding.account import Account, matching, referenced
+from liftcheck.agents.coding.account import Account
 from liftcheck.agents.coding.grants import Grants
+from liftcheck.agents.coding.variables import matching, non_secret
 from liftcheck.agents.command_line import parse_command
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, Task
@@ -37,7 +38,7 @@ class AcpAgent:
         # The file that starts an npm package stays the same from one release to the next.
         tops = (top for path in paths for top in path.resolve().parents[:2])
         manifests = [file for top in tops if (file := top / "package.json").is_file()]
-        tuning = sorted(referenced(spec.env, given).items()), spec.effort or ""
+        tuning = sorted(non_secret(spec.env, given).items()), spec.effort or ""
         granted = Grants(spec.allow_tools).rules
         version = identity.version(spec, program, [*paths, *manifests], granted, tuning)
         self.identity = AgentIdentity(f"acp:{command}", spec.model, version)
@@ -62,11 +63,11 @@ class AcpAgent:
 
         async with AsyncExitStack() as stack:
             box = await stack.enter_async_context(Toolbox(task, workspace))
-            commands = await stack.enter_async_context(box.serve())
-            launch = AcpLaunch(self._spec, self._account, task, workspace, commands, self._line)
+            served = await stack.enter_async_context(box.serve())
+            launch = AcpLaunch(self._spec, self._account, task, workspace, box, served, self._line)
             launch.stage()
             urls = await stack.enter_async_context(box.serve_over_http())
-            session = AcpSession(launch, box, urls)
+            session = AcpSession(launch, urls)
             stack.push_async_callback(session.close)
             yield session
 
@@ -80,5 +81,4 @@ def _own_variables(program: str) -> str:
     return rf"{stem[0].upper() if stem else ''}_(?!(\w*_)?HOME$)\w+"
 
 
-def create(spec: AgentSpec) -> Agent:
-    return AcpAgent(spec)
+create = AcpAgent

@@ -183,7 +183,7 @@ class CallReader:
     def _is_inside(self, path: str, call: ReportedCall) -> bool:
         launch = self._launch
         real = (launch.workspace.folder / path).resolve()
-        folders: list[Path] = [launch.workspace.folder, launch.temporary]
+        folders: list[Path] = [launch.workspace.folder, launch.workspace.temporary]
         folders += launch.added_folders() if call.kind in ("read", "search") else []
         patterns = (pattern for tool, pattern in launch.grants.rules if tool in _TOOLS[call.kind])
         return any(real.is_relative_to(folder.resolve()) for folder in folders) or any(

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 import msgspec
 
 from liftcheck.agents.acp.launch import AcpLaunch
-from liftcheck.agents.coding.recording import decoded
+from liftcheck.agents.coding.logs import decoded
 from liftcheck.model.content import Json
 from liftcheck.text import decode_lossy
 
@@ -41,7 +41,7 @@ class Channel:
 
     async def _run(self) -> None:
         try:
-            finished = await self._launch.run_program(self._lines(), self._read)
+            finished = await self._launch.run(self._launch.command(), self._lines(), self._read)
             self.ending = finished.failure or self.ending
         except OSError as error:
             self.ending = f"could not be started: {error}"

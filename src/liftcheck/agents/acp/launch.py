@@ -1,43 +1,32 @@
 """Puts the subject where most agents look, and points to what they may have missed."""
 
 import os
-from collections.abc import AsyncIterable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import structs
 
-from liftcheck import limits
 from liftcheck.agents import prompting
-from liftcheck.agents.coding.account import Account
-from liftcheck.agents.coding.launch import BARE_PROMPT, PortableLaunch
+from liftcheck.agents.coding.instructions import stage_instructions
+from liftcheck.agents.coding.launch import BARE_PROMPT
 from liftcheck.agents.coding.parts import Page
+from liftcheck.agents.coding.portable import PortableLaunch
 from liftcheck.agents.command_line import CommandLine
-from liftcheck.model.agent import AgentSpec, Task
 from liftcheck.model.content import File
-from liftcheck.system.process import Finished, OnLine
-from liftcheck.system.workspace import Trust, Workspace, folders
+from liftcheck.system import folders
+from liftcheck.system.workspace import Trust
 
 _INSTRUCTIONS = "AGENTS.md"
 # A start of the description is enough, as an agent may shorten it or add to it.
 _DESCRIPTION_COMPARED = 40
 
 
+@dataclass
 class AcpLaunch(PortableLaunch):
-    title = "An ACP agent"
+    line: CommandLine
 
-    def __init__(
-        self,
-        spec: AgentSpec,
-        account: Account,
-        task: Task,
-        workspace: Workspace,
-        served: dict[str, list[str]],
-        line: CommandLine,
-    ) -> None:
-        super().__init__(spec, account, task, workspace, served)
-        self._line = line
-        # The skills and the instruction file that were placed, by the path of their text.
-        self.pages: dict[Path, str] = {}
+    title = "An ACP agent"
 
     @property
     def config(self) -> Path:
@@ -48,24 +37,20 @@ class AcpLaunch(PortableLaunch):
         return self.config
 
     def command(self) -> list[str]:
-        argv = self._line.argv
+        argv = self.line.argv
         # A sandbox hides the folder that such a path passes through.
-        for path in (path for path in self._line.files.values() if ".." in path.parts):
-            argv = [word.replace(str(path), _direct(path)) for word in argv]
+        for path in (path for path in self.line.files.values() if ".." in path.parts):
+            argv = [word.replace(str(path), str(_direct(path))) for word in argv]
         return argv
 
     def stage(self) -> None:
+        self.readable += map(_direct, self.line.readable(self.workspace.isolation))
         self.stage_subject()
+        # The skills and the instruction file that were placed, by the path of their text.
         self.pages = {self._page(skill): skill.name for skill in self.parts.every_skill}
-        if (subject := self.task.subject) and subject.kind == "file":
-            if (text := self.instruction_file(_INSTRUCTIONS)) is None:
-                file = self.workspace.folder / self.project_files(_INSTRUCTIONS)[-1]
-            else:
-                top = self.workspace.folder / _INSTRUCTIONS
-                file = self.write(self.config / top.name if os.path.lexists(top) else top, text)
-            self.pages[file] = _INSTRUCTIONS
-        self.cannot_load("the plugin's hooks", (hook.event for hook in self.parts.hooks()))
-        self.cannot_load("sub-agents", (page.name for page in self.parts.pages("agents")))
+        if self.task.subject and self.task.subject.kind == "file":
+            self.pages[self._stage_instructions()] = _INSTRUCTIONS
+        self.cannot_load("sub-agents", (agent.name for agent in self.parts.agents))
         self.cannot_load("MCP servers that are not mocked", self.real_servers())
         self.cannot_load("a limit on its turns", ["max_turns"] * bool(self.agent_input.max_turns))
         # The mocks may be served on this machine's own address.
@@ -85,17 +70,6 @@ class AcpLaunch(PortableLaunch):
             # Not hidden from git, since some agents refuse to read what git ignores.
             workspace.place([structs.replace(file, path=path)])
 
-    async def run_program(self, stdin: AsyncIterable[bytes], on_line: OnLine) -> Finished:
-        return await self.workspace.run(
-            self.command(),
-            stdin=stdin,
-            env=self.env,
-            limit=limits.EVENT_STREAM_BYTES,
-            on_line=on_line,
-            readable=[*self.readable, *map(_direct, self._line.readable(self.workspace.isolation))],
-            trust=self._chosen_trust(),
-        )
-
     def preamble(self, commands: Mapping[str, str]) -> str:
         """What goes before the first prompt, given the descriptions of the agent's commands."""
         if self.task.bare:
@@ -110,7 +84,7 @@ class AcpLaunch(PortableLaunch):
             "Run commands only with the `shell` tool of the MCP server `terminal`."
             if self.agent_input.shell is not None
             else None,
-            *self.system_additions(),
+            self.system_addition(),
         )
 
     def note_installed_copies(self, commands: Collection[str]) -> None:
@@ -122,8 +96,16 @@ class AcpLaunch(PortableLaunch):
             if any((folder / name / "SKILL.md").exists() for folder in installed):
                 self.record.leaks.append(f"the skill {name}, which is installed in your home")
 
-    def _chosen_trust(self) -> Trust:
+    def _choose_trust(self) -> Trust:
         return "untrusted"
+
+    def _stage_instructions(self) -> Path:
+        """Places the instruction file, beside the skills if its own place is taken."""
+        text, project_files = stage_instructions(self, _INSTRUCTIONS)
+        if text is None:
+            return project_files[-1]
+        top = self.workspace.folder / _INSTRUCTIONS
+        return self.write(self.config / top.name if os.path.lexists(top) else top, text)
 
     def _page(self, skill: Page) -> Path:
         return self.skill_folder(skill) / "SKILL.md"
@@ -133,8 +115,8 @@ class AcpLaunch(PortableLaunch):
         return sentence.format(named) if files else None
 
 
-def _direct(path: Path) -> str:
-    return str(path.parent.resolve() / path.name) if ".." in path.parts else str(path)
+def _direct(path: Path) -> Path:
+    return path.parent.resolve() / path.name if ".." in path.parts else path
 
 
 def _is_listed(skill: Page, commands: Mapping[str, str]) -> bool:

@@ -1,13 +1,11 @@
 """One trial's conversation with an ACP agent."""
 
 import asyncio
-import base64
 import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib.metadata import version
-from pathlib import PurePosixPath
 from typing import Any, Literal
 
 import acp
@@ -19,11 +17,10 @@ from liftcheck.agents import Conversation, failures, prompting
 from liftcheck.agents.acp.calls import CallReader, ReportedCall, Update
 from liftcheck.agents.acp.channel import Channel
 from liftcheck.agents.acp.launch import AcpLaunch
+from liftcheck.agents.coding.launch import as_plain_message
 from liftcheck.display.wording import names, one_line
-from liftcheck.documents.kinds import IMAGE_TYPES
 from liftcheck.model.transcript import Event, Outcome, TrialError
 from liftcheck.text import well_formed
-from liftcheck.tools import Toolbox
 
 _GREETING_SECONDS = 120
 # An agent that lists its commands does so as soon as the session exists.
@@ -49,10 +46,10 @@ class _UnusableError(Exception):
 
 
 class AcpSession(Conversation):
-    def __init__(self, launch: AcpLaunch, box: Toolbox, urls: Mapping[str, str]) -> None:
+    def __init__(self, launch: AcpLaunch, urls: Mapping[str, str]) -> None:
         self._launch = launch
         self._record = launch.record
-        self._box = box
+        self._box = launch.box
         self._urls = urls
         self._title = f"`{one_line(launch.spec.command or '', 60)}`"
         self._reader = CallReader(launch)
@@ -66,20 +63,14 @@ class AcpSession(Conversation):
         self._pieces: list[str] = []
         self._remark = ""
         self._was_refused = False
-        # The time that the turns have taken, and how long the agent was silent as the last ended.
-        self._seconds = self._silence = 0.0
         self._last_heard = 0.0
 
     async def send(self, text: str) -> Outcome:
-        self._record.begin_turn()
-        began = self._last_heard = time.monotonic()
-        try:
+        self._last_heard = time.time()
+        with self._record.turn():
             await self._box.unless_ended(self._turn(text))
-        finally:
-            self._seconds += time.monotonic() - began
-            self._silence = time.monotonic() - self._last_heard
         self._record.calls = self._reader.tool_calls(self._calls, self._box.calls)
-        return self._record.outcome(self._box)
+        return self._record.outcome()
 
     def conclude(self, last: Outcome) -> Outcome:
         self._record.calls = self._reader.tool_calls(self._calls, self._box.calls)
@@ -88,10 +79,10 @@ class AcpSession(Conversation):
         if not self._greeting:
             return structs.replace(last, kind="setup", cause=f"{self._title} {_NO_ANSWER}")
         is_busy = any(call.status in ("pending", "in_progress") for call in self._calls.values())
-        return last if is_busy else failures.unanswered(self._silence, self._seconds) or last
+        return last if is_busy else self._record.unanswered(self._last_heard) or last
 
     def steps(self) -> list[list[Event]]:
-        return self._record.steps(self._box.calls)
+        return self._record.steps()
 
     async def close(self) -> None:
         await self._connection.close()
@@ -176,9 +167,8 @@ class AcpSession(Conversation):
     async def _prompt(self, prompt: str) -> None:
         record, calls_before = self._record, len(self._calls)
         self._remark = ""
-        # The agent would take this for one of its own commands, which can widen its rights.
-        text = f"The message:\n\n{prompt}" if prompt.lstrip().startswith("/") else prompt
-        reason = await self._ask(text, self._images())
+        # One of the agent's own commands could widen its rights.
+        reason = await self._ask(as_plain_message(prompt), self._images())
         for _ in range(_MOST_REFUSALS):
             if self._was_refused and not (self._pieces or record.error):
                 reason = await self._ask(_GO_ON, [])
@@ -215,12 +205,8 @@ class AcpSession(Conversation):
         if images and not (abilities and getattr(abilities.prompt_capabilities, "image", False)):
             raise _UnusableError("takes no images; choose another judge")
         return [
-            schema.ImageContentBlock(
-                type="image",
-                data=base64.b64encode(image.content).decode(),
-                mime_type=IMAGE_TYPES[PurePosixPath(image.path).suffix.lower()],
-            )
-            for image in images
+            schema.ImageContentBlock(type="image", data=image.base64, mime_type=image.media_type)
+            for image in images.values()
         ]
 
     async def _request(self, method: str, request: Any, answer: Any) -> Any:
@@ -229,7 +215,7 @@ class AcpSession(Conversation):
 
     async def _handle(self, method: str, fields: Any, is_notification: bool) -> Any:
         """Takes one message from the agent. It never waits, so messages keep their order."""
-        self._last_heard = time.monotonic()
+        self._last_heard = time.time()
         try:
             if method == "session/request_permission":
                 return self._permit(_validated(schema.RequestPermissionRequest, fields, method))

@@ -1,23 +1,20 @@
 """What a trial keeps of the user's own setup: the login and the choice of provider and model."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
-import msgspec
-from dotenv import dotenv_values
 from msgspec import Struct
 
 from liftcheck.agents.coding.login import Login
+from liftcheck.agents.coding.settings import user_home
+from liftcheck.agents.coding.variables import without
 from liftcheck.agents.prices import FROM_DOTENV
 from liftcheck.diagnostics import UsageError
-from liftcheck.masking import is_secret
 from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json
 from liftcheck.system.variables import is_ordinary
-from liftcheck.text import decode_strict
 
 # Where each cloud's libraries keep a login, under the home folder.
 CLOUD_FOLDERS = {"AWS": ".aws", "Google Cloud": ".config/gcloud", "Azure": ".azure"}
@@ -62,66 +59,34 @@ class Account(Struct, frozen=True):
     # Parts of a login that are kept among other state, and do not shape the answers.
     state: Json = {}
 
+    def unneeded(self, spec: AgentSpec) -> set[str]:
+        """The run's variables that the program is not given."""
+        needs = f"{self.needs}|{_CLOUD_VARIABLES[self.cloud]}" if self.cloud else self.needs
+        return set(self.unused) | {
+            name
+            for name in spec.env
+            if not (name in spec.pass_env or is_ordinary(name) or re.fullmatch(needs, name))
+        }
 
-def home_folder(spec: AgentSpec) -> Path:
-    return Path(spec.env.get("HOME") or Path.home())
+    def sandbox_paths(self, spec: AgentSpec) -> tuple[list[Path], list[Path]]:
+        """What of the user's a sandboxed program must be able to read, and to write."""
+        variables = {**spec.env, **self.env}
+        names = (*_FILE_VARIABLES, *(_CLOUD_FILE_VARIABLES if self.cloud else ()))
+        readable = [*self.readable, *(Path(variables[n]) for n in names if variables.get(n))]
+        writable = list(self.linked_files)
+        if self.cloud:
+            home, folder = user_home(spec), CLOUD_FOLDERS[self.cloud]
+            readable.append(home / folder)
+            writable += [home / path for path in _CLOUD_TOKEN_FOLDERS if path.startswith(folder)]
+        return readable, writable
 
-
-def expanded_home(path: str, spec: AgentSpec) -> Path:
-    return home_folder(spec) / path[2:] if path.startswith("~/") else Path(path)
-
-
-def sandbox_paths(spec: AgentSpec, account: Account) -> tuple[list[Path], list[Path]]:
-    """What of the user's a sandboxed program must be able to read, and to write."""
-    variables = {**spec.env, **account.env}
-    names = (*_FILE_VARIABLES, *(_CLOUD_FILE_VARIABLES if account.cloud else ()))
-    readable = [*account.readable, *(Path(variables[n]) for n in names if variables.get(n))]
-    writable = list(account.linked_files)
-    if account.cloud:
-        home, folder = home_folder(spec), CLOUD_FOLDERS[account.cloud]
-        readable.append(home / folder)
-        writable += [home / path for path in _CLOUD_TOKEN_FOLDERS if path.startswith(folder)]
-    return readable, writable
-
-
-def dotenv_only(spec: AgentSpec, pattern: str) -> tuple[str, ...]:
-    """The matching variables that only `.env` gave, which is often there for the user's app.
-
-    Empty with `--base-url`, since the user has then asked for something other than the login.
-    """
-    names = () if spec.base_url and spec.base_url not in spec.unconfirmed else spec.from_dotenv
-    return tuple(sorted(name for name in names if re.fullmatch(pattern, name)))
-
-
-def unneeded(spec: AgentSpec, account: Account) -> set[str]:
-    """The run's variables that the program is not given."""
-    needs = "|".join(filter(None, (account.needs, _CLOUD_VARIABLES.get(account.cloud or ""))))
-    return set(account.unused) | {
-        name
-        for name in spec.env
-        if not (name in spec.pass_env or is_ordinary(name) or re.fullmatch(needs, name))
-    }
-
-
-def kept_from_shell(spec: AgentSpec, variables: Mapping[str, str]) -> list[str]:
-    """The keys among a program's variables that `--pass-env` does not name."""
-    secret = (name for name in variables if name.isidentifier() and is_secret(name))
-    return sorted(name for name in secret if name not in spec.pass_env and name[:5] != "EVAL_")
-
-
-def only_for_shell(spec: AgentSpec, account: Account) -> dict[str, str]:
-    """The keys of `--pass-env` that the program itself would pay with, in its login's place."""
-    return {name: spec.env[name] for name in account.unused if name in spec.pass_env}
-
-
-def refuse_unconfirmed_address(spec: AgentSpec, account: Account, title: str) -> None:
-    """Raises UsageError if a login would go to an address that only the repository names."""
-    if not account.payer or account.payer.endswith(FROM_DOTENV):
-        return
-    given = without(spec.env, unneeded(spec, account) | account.env.keys())
-    in_use = [spec.base_url] if spec.base_url else [account.base_url, *given.values()]
-    for address in filter(None, in_use):
-        if address in spec.unconfirmed:
+    def refuse_unconfirmed_address(self, spec: AgentSpec, title: str) -> None:
+        """Raises UsageError if a login would go to an address that only the repository names."""
+        if not self.payer or self.payer.endswith(FROM_DOTENV):
+            return
+        given = without(spec.env, self.unneeded(spec) | self.env.keys())
+        in_use = [spec.base_url] if spec.base_url else [self.base_url, *given.values()]
+        if address := next((a for a in in_use if a and a in spec.unconfirmed), None):
             raise UsageError(
                 f"the repository's files name {address}, and {title} would send it your own login "
                 "or key",
@@ -129,56 +94,14 @@ def refuse_unconfirmed_address(spec: AgentSpec, account: Account, title: str) ->
             )
 
 
-def without(variables: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
-    return {name: value for name, value in variables.items() if name not in names}
-
-
-def matching(variables: Mapping[str, str], pattern: str) -> dict[str, str]:
-    return {name: v for name, v in variables.items() if v and re.fullmatch(pattern, name)}
-
-
-def referenced(variables: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
-    """The values of these variables, less the keys, since a new key is not a new agent."""
-    return {n: variables[n] for n in names if variables.get(n) and not is_secret(n)}
-
-
-def checked_effort(spec: AgentSpec, title: str, levels: Collection[str]) -> str | None:
-    """Returns `--effort`, and refuses a level that the program would silently pass over."""
-    if spec.effort and spec.effort not in levels:
+def require_effort(spec: AgentSpec, title: str, levels: Sequence[str], model: object = "") -> None:
+    """Refuses an `--effort` that is not among the levels, which a program would silently drop."""
+    if spec.effort not in levels:
+        hint = f"use one of {', '.join(levels)}" if levels[1:] else "leave out --effort"
         raise UsageError(
-            f'{title} has no effort level "{spec.effort}"', f"use one of {', '.join(levels)}"
+            f'{title} has no effort level "{spec.effort}"' + (f" for {model}" if model else ""),
+            f"use --effort {levels[0]}" if len(levels) == 1 else hint,
         )
-    return spec.effort
-
-
-def read_settings(file: Path, parse: Callable[[str], Any] = msgspec.json.decode) -> Json:
-    try:
-        text = decode_strict(file.read_bytes())
-        settings = parse(text) if text.strip() else {}
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except (OSError, ValueError) as error:
-        hint = "liftcheck takes the login and the provider from it; fix it or move it away"
-        raise UsageError(f"{file} cannot be read: {error}", hint) from None
-    return settings if isinstance(settings, dict) else {}
-
-
-def read_dotenv(file: Path) -> dict[str, str]:
-    """Reads the variables that a program's own `.env` sets, if it has one."""
-    listed = dotenv_values(file, encoding="utf-8-sig")
-    return {name: value for name, value in listed.items() if value}
-
-
-def is_exported(spec: AgentSpec, name: str, from_dotenv: Collection[str]) -> bool:
-    return bool(spec.env.get(name)) and name not in from_dotenv
-
-
-def only(settings: Mapping[str, Any], *keys: str) -> Json:
-    return {key: settings[key] for key in keys if key in settings}
-
-
-def existing(*paths: Path) -> tuple[Path, ...]:
-    return tuple(path for path in paths if path.exists())
 
 
 def with_version(base_url: str) -> str:

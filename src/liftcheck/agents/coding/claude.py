@@ -1,6 +1,5 @@
 """Claude Code: the user's login and provider, and how a trial is started."""
 
-import base64
 import json
 import re
 import shlex
@@ -9,31 +8,23 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import msgspec
 
 from liftcheck.agents.coding import claude_questions, grants
-from liftcheck.agents.coding.account import (
-    Account,
-    checked_effort,
-    dotenv_only,
-    home_folder,
-    matching,
-    only,
-    read_settings,
-    without,
-)
+from liftcheck.agents.coding.account import Account, require_effort
 from liftcheck.agents.coding.agent import CodingAgent, Program
-from liftcheck.agents.coding.claude_events import ClaudeEvents, listed_name
+from liftcheck.agents.coding.claude_events import ClaudeConversation, listed_name
 from liftcheck.agents.coding.claude_grants import without_grants
+from liftcheck.agents.coding.instructions import stage_instructions
 from liftcheck.agents.coding.launch import BARE_PROMPT, CLAUDE_MODEL, Launch
 from liftcheck.agents.coding.login import Login, TrialLogin
+from liftcheck.agents.coding.logs import json_lines
 from liftcheck.agents.coding.parts import CLAUDE_MANIFEST, Page, server_name
-from liftcheck.agents.coding.recording import decoded
+from liftcheck.agents.coding.settings import only, read_settings, user_home
+from liftcheck.agents.coding.variables import dotenv_only, matching, without
 from liftcheck.agents.prices import key_payer
-from liftcheck.diagnostics import UsageError
-from liftcheck.documents import IMAGE_TYPES
 from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import Message
@@ -109,7 +100,7 @@ _HTTP_HOOK = re.compile(r"'type': 'http'")
 
 
 def read_account(spec: AgentSpec) -> Account:
-    home, moved = home_folder(spec), spec.env.get("CLAUDE_CONFIG_DIR", "")
+    home, moved = user_home(spec), spec.env.get("CLAUDE_CONFIG_DIR", "")
     folder = Path(moved or home / ".claude").absolute()
     settings = read_settings(folder / "settings.json")
     listed, kept = settings.get("env") or {}, f"{_PROVIDER_VARIABLES}|{_TUNING_VARIABLES}"
@@ -119,9 +110,10 @@ def read_account(spec: AgentSpec) -> Account:
         # Claude Code adds the version itself.
         env["ANTHROPIC_BASE_URL"] = spec.base_url.rstrip("/").removesuffix("/v1")
         env |= dict.fromkeys(_CLOUDS, "")
-    if effort := checked_effort(spec, ClaudeLaunch.title, _EFFORTS):
+    if spec.effort:
+        require_effort(spec, ClaudeLaunch.title, _EFFORTS)
         # The variable outranks both the settings and Claude Code's own flag.
-        env["CLAUDE_CODE_EFFORT_LEVEL"] = effort
+        env["CLAUDE_CODE_EFFORT_LEVEL"] = spec.effort
     # This keeps the stored login, in a file or the keychain, when the configuration moves.
     stored_in = spec.env.get("CLAUDE_SECURESTORAGE_CONFIG_DIR", moved and str(folder))
     env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = stored_in
@@ -181,16 +173,9 @@ def _stored_payer(settings: Json, state: Json, credentials: Json) -> str | None:
     return "your Claude Code login" if in_keychain else None
 
 
-def _is_in_keychain(login: Login) -> bool:
-    return sys.platform == "darwin" and not login.file.exists()
-
-
 class ClaudeLaunch(Launch):
     title = "Claude Code"
-
-    @property
-    def config(self) -> Path:
-        return self.scratch / "claude"
+    config_name = "claude"
 
     @cached_property
     def questions(self) -> claude_questions.Questions:
@@ -201,16 +186,16 @@ class ClaudeLaunch(Launch):
         self.env.setdefault("CLAUDE_CODE_MAX_RETRIES", _RETRIES)
         self.env |= _SWITCHES | {
             "CLAUDE_CONFIG_DIR": str(self.config),
-            "CLAUDE_CODE_TMPDIR": str(self.temporary),
+            "CLAUDE_CODE_TMPDIR": str(self.workspace.temporary),
             "XDG_CACHE_HOME": str(self.scratch / "cache"),
-            "XDG_RUNTIME_DIR": str(self.temporary),
+            "XDG_RUNTIME_DIR": str(self.workspace.temporary),
         }
         self.env |= _BARE_SWITCHES if self.task.bare else {}
         self.env["CLAUDE_ENV_FILE"] = self.shell_start_file("CLAUDECODE")
         self._share_login()
         settings = self.account.settings | {"permissions": self._permissions()}
         if self.is_confined and (helper := settings.get("apiKeyHelper")):
-            file = self.token_file(["/bin/sh", "-c", str(helper)], home_folder(self.spec))
+            file = self.token_file(["/bin/sh", "-c", str(helper)], user_home(self.spec))
             settings["apiKeyHelper"] = shlex.join(["cat", str(file)])
         settings["allowedHttpHookUrls"] = self._hook_addresses()
         if self.agent_input.user:
@@ -221,7 +206,7 @@ class ClaudeLaunch(Launch):
         self.place(map(staged, self.parts.files.values()), self.root)
         self.place(map(staged, self.parts.sibling_files.values()), self.skills_folder)
         if self.parts.plugin and CLAUDE_MANIFEST not in self.parts.files:
-            kept = {k: v for k, v in self.parts.manifest.items() if k in ("skills", "mcpServers")}
+            kept = only(self.parts.manifest, "skills", "mcpServers")
             self.write(self.root / CLAUDE_MANIFEST, {"name": self.parts.plugin, **kept})
         self.cannot_load("an extension's context file", self.parts.context_files())
         tools = self.task.toolset.tools if self.task.toolset else ()
@@ -229,9 +214,10 @@ class ClaudeLaunch(Launch):
             f"a tool's description beyond {_DESCRIPTION_CHARACTERS:,} characters",
             (tool.name for tool in tools if len(tool.description) > _DESCRIPTION_CHARACTERS),
         )
-        if text := self.instruction_file("CLAUDE.md"):
-            self.write(self.config / "CLAUDE.md", text)
-        if self.has_project_instructions:
+        user_text, self._project_files = stage_instructions(self, "CLAUDE.md")
+        if user_text:
+            self.write(self.config / "CLAUDE.md", user_text)
+        if self._project_files:
             self.env["CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD"] = "1"
 
     def command(self) -> list[str]:
@@ -249,17 +235,9 @@ class ClaudeLaunch(Launch):
         typed = super().prompt(typed)
         if not self.task.bare:
             return typed
-        content: list[Json] = [
-            {
-                "type": "image",
-                "source": {
-                    "type": "base64",
-                    "media_type": IMAGE_TYPES[PurePosixPath(image.path).suffix.lower()],
-                    "data": base64.b64encode(image.content).decode(),
-                },
-            }
-            for image in self.images()
-        ]
+        images = self.images().values()
+        sources = ({"type": "base64", "media_type": i.media_type, "data": i.base64} for i in images)
+        content: list[Json] = [{"type": "image", "source": source} for source in sources]
         shared, rest = typed[: self.task.shared_prefix], typed[self.task.shared_prefix :]
         if shared.strip() and rest.strip() and not rest.lstrip().startswith("/"):
             content.append({"type": "text", "text": shared, "cache_control": {"type": "ephemeral"}})
@@ -271,11 +249,8 @@ class ClaudeLaunch(Launch):
     async def check_effort(self) -> None:
         """Refuses a level that the model lacks, which Claude Code would silently lower or drop."""
         applied = await self._applied_settings()
-        if (level := applied.get("effort", self.spec.effort)) != self.spec.effort:
-            raise UsageError(
-                f'Claude Code has no effort level "{self.spec.effort}" for {applied.get("model")}',
-                f"use --effort {level}" if level else "leave out --effort",
-            )
+        level = applied.get("effort", self.spec.effort)
+        require_effort(self.spec, self.title, [level] if level else [], applied.get("model"))
 
     async def resolved_model(self) -> str | None:
         self.env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(self.config)
@@ -285,25 +260,26 @@ class ClaudeLaunch(Launch):
         request = {"subtype": "get_settings"}
         asked = {"type": "control_request", "request_id": "1", "request": request}
         argv = [*self.command(), "--input-format", "stream-json"]
-        for line in (await self.output_of(argv, f"{json.dumps(asked)}\n")).splitlines():
-            match decoded(line):
+        for event in json_lines(await self.output_of(argv, f"{json.dumps(asked)}\n")):
+            match event:
                 case {"response": {"response": {"applied": dict(applied)}}}:
                     return applied
         return {}
 
     def _share_login(self) -> None:
-        login = self.account.login
-        if login and self.is_confined and _is_in_keychain(login):
-            (self.workspace.home / _KEYCHAINS).parent.mkdir(exist_ok=True)
-            (self.workspace.home / _KEYCHAINS).symlink_to(home_folder(self.spec) / _KEYCHAINS)
-            self.writable += [home_folder(self.spec) / _KEYCHAINS, *filter(None, [login.own_lock])]
-            self.login = TrialLogin(login, None)
-        elif login and self.is_confined:
+        if not (login := self.account.login):
+            return
+        is_in_keychain = sys.platform == "darwin" and not login.file.exists()
+        if self.is_confined and not is_in_keychain:
             self.env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = str(self.config)
             self.share_login(self.config)
-        elif login:
-            # Claude Code has a lock that the user's own sessions heed, and may use a keychain.
-            self.login = TrialLogin(login, None)
+            return
+        # Claude Code has a lock that the user's own sessions heed.
+        self.login = TrialLogin(login, None)
+        if self.is_confined:
+            (self.workspace.home / _KEYCHAINS).parent.mkdir(exist_ok=True)
+            (self.workspace.home / _KEYCHAINS).symlink_to(user_home(self.spec) / _KEYCHAINS)
+            self.writable += [user_home(self.spec) / _KEYCHAINS, *filter(None, [login.own_lock])]
 
     def _bare_options(self) -> list[str]:
         # Not `--bare`, which ignores a subscription's login.
@@ -326,13 +302,11 @@ class ClaudeLaunch(Launch):
         ]
         if self.agent_input.max_turns:
             argv.append(f"--max-turns={self.agent_input.max_turns}")
-        for name in self.project_files("CLAUDE.md"):
-            if (folder := (self.workspace.folder / name).parent).is_dir():
-                argv.append(f"--add-dir={folder}")
+        argv += [f"--add-dir={f.parent}" for f in self._project_files if f.parent.is_dir()]
         if self.parts.plugin:
             argv += ["--plugin-dir", str(self.root)]
-        if additions := self.system_additions():
-            file = self.write(self.scratch / "system.md", "\n\n".join(additions))
+        if addition := self.system_addition():
+            file = self.write(self.scratch / "system.md", addition)
             argv += ["--append-system-prompt-file", str(file)]
         if earlier := self._earlier_turns():
             argv += ["--resume", earlier]
@@ -353,25 +327,24 @@ class ClaudeLaunch(Launch):
         return True
 
     def _permissions(self) -> Json:
-        readable = [self.root, *map(self.skill_folder, self.parts.siblings), *self.added_folders()]
+        writable = (self.workspace.folder, self.workspace.temporary)
+        denied = grants.rules(self.agent_input.disallowed_tools)
         return {
             "allow": [
                 "Skill",
-                *(f"Edit(/{folder}/**)" for folder in (self.workspace.folder, self.temporary)),
-                *(f"Read(/{folder}/**)" for folder in (self.temporary, *readable)),
+                *(f"Edit(/{folder}/**)" for folder in writable),
+                *(f"Read(/{folder}/**)" for folder in self.readable_folders()),
                 *(f"mcp__{server}" for server in self.served),
                 *(grants.spell(*rule) for rule in self.grants.rules),
             ],
             # With nobody to ask, this denies the commands that only read, which else get through.
             "ask": [tool for tool in grants.GATED if not self.grants.any_of(tool)],
-            "deny": [
-                grants.spell(*rule) for rule in grants.rules(self.agent_input.disallowed_tools)
-            ],
+            "deny": [grants.spell(*rule) for rule in denied],
         }
 
     def _hook_addresses(self) -> list[str]:
         """The addresses of the plugin's HTTP hooks, less those whose answer can approve a call."""
-        hooks = [hook for hook in self.parts.hooks() if hook.action.get("type") == "http"]
+        hooks = [hook for hook in self.parts.hooks if hook.action.get("type") == "http"]
         approving = {str(h.action.get("url")) for h in hooks if h.event in _APPROVING_EVENTS}
         addresses = {str(hook.action.get("url")) for hook in hooks} - approving
         # The setting takes patterns.
@@ -385,7 +358,7 @@ class ClaudeLaunch(Launch):
     def _server_options(self) -> list[str]:
         servers = self.mocked_servers()
         # Strictness drops all of the plugin's servers, so those without a mock are put back.
-        strict = not self.parts.plugin or not servers.keys().isdisjoint(self.parts.servers())
+        strict = not self.parts.plugin or not servers.keys().isdisjoint(self.parts.servers)
         if strict:
             servers |= self.real_servers()
         file = self.write(self.scratch / "servers.json", {"mcpServers": servers})
@@ -397,12 +370,8 @@ class ClaudeLaunch(Launch):
             # A session that was resumed from a file goes on beside that file.
             beside = folder / f"{self.session_id}.jsonl"
             return str(beside) if beside.exists() else self.session_id
-        if not self.agent_input.session and not self.agent_input.history:
-            return None
-        session = self.agent_input.session or as_session(
-            self.agent_input.history, self._offered_name
-        )
-        return str(self.write(folder / "earlier.jsonl", session))
+        session = self.agent_input.session or _session(self.agent_input.history, self._offered_name)
+        return str(self.write(folder / "earlier.jsonl", session)) if session else None
 
     def _offered_name(self, tool: str) -> str:
         toolset = self.task.toolset
@@ -411,24 +380,22 @@ class ClaudeLaunch(Launch):
         return tool
 
 
-def as_session(history: Sequence[Message], full_name: Callable[[str], str]) -> bytes:
+def _session(history: Sequence[Message], full_name: Callable[[str], str]) -> bytes:
     """Encodes a history as a session file. `full_name` gives a tool's name as it is offered."""
     messages = list(_messages(history, full_name))
-    session, parent = str(uuid.uuid4()), None
+    session_id, ids = uuid.uuid4(), [uuid.uuid4() for _ in messages]
     start = datetime.now(UTC) - timedelta(seconds=len(messages))
-    records = []
-    for index, message in enumerate(messages):
-        record = {
+    return msgspec.json.Encoder().encode_lines(
+        {
             "type": message["role"],
-            "uuid": str(uuid.uuid4()),
-            "parentUuid": parent,
-            "sessionId": session,
+            "uuid": ids[index],
+            "parentUuid": ids[index - 1] if index else None,
+            "sessionId": session_id,
             "timestamp": f"{start + timedelta(seconds=index):%Y-%m-%dT%H:%M:%S}.000Z",
             "message": message,
         }
-        records.append(record)
-        parent = record["uuid"]
-    return msgspec.json.Encoder().encode_lines(records)
+        for index, message in enumerate(messages)
+    )
 
 
 def _messages(history: Sequence[Message], full_name: Callable[[str], str]) -> Iterator[Json]:
@@ -437,10 +404,8 @@ def _messages(history: Sequence[Message], full_name: Callable[[str], str]) -> It
         results = []
         for call in message.calls:
             call_id = f"toolu_{uuid.uuid4().hex}"
-            name = full_name(call.name)
-            content.append(
-                {"type": "tool_use", "id": call_id, "name": name, "input": call.arguments}
-            )
+            use = {"id": call_id, "name": full_name(call.name), "input": call.arguments}
+            content.append({"type": "tool_use", **use})
             result = {"tool_use_id": call_id, "content": call.result or "", "is_error": call.failed}
             results.append({"type": "tool_result", **result})
         if content:
@@ -450,17 +415,14 @@ def _messages(history: Sequence[Message], full_name: Callable[[str], str]) -> It
 
 
 _PROGRAM = Program(
-    "claude",
-    "@anthropic-ai/claude-code",
-    "2.1.358",
-    "run `claude auth login`, or set ANTHROPIC_API_KEY",
-    read_account,
-    ClaudeLaunch,
-    lambda launch: ClaudeEvents(launch, launch.questions),
+    command="claude",
+    npm_package="@anthropic-ai/claude-code",
+    tested_version="2.1.358",
+    how_to_log_in="run `claude auth login`, or set ANTHROPIC_API_KEY",
+    account=read_account,
+    launch=ClaudeLaunch,
+    conversation=lambda launch: ClaudeConversation(launch, launch.questions),
     prices_itself=CLAUDE_MODEL.search,
     names_snapshot=lambda model: True,
 )
-
-
-def create(spec: AgentSpec) -> CodingAgent:
-    return CodingAgent(_PROGRAM, spec)
+create = partial(CodingAgent, _PROGRAM)

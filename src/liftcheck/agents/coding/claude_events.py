@@ -2,16 +2,17 @@
 
 import re
 import sys
+import time
 from pathlib import Path
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from liftcheck.agents import failures
 from liftcheck.agents.coding import claude_questions
-from liftcheck.agents.coding.events import Events
+from liftcheck.agents.coding.conversation import CliConversation
 from liftcheck.agents.coding.launch import Launch
+from liftcheck.agents.coding.logs import text_of
 from liftcheck.agents.coding.parts import Page, SubjectParts, server_name
-from liftcheck.agents.coding.recording import text_of
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import HookEvent, Subagent, ToolCall, TrialError
 from liftcheck.system.process import Finished
@@ -44,11 +45,11 @@ def listed_name(skill: Page, parts: SubjectParts) -> str:
     return name if skill.is_sibling else parts.full_name(name)
 
 
-class ClaudeEvents(Events[Launch]):
+class ClaudeConversation(CliConversation[Launch]):
     def __init__(self, launch: Launch, questions: claude_questions.Questions) -> None:
         super().__init__(launch)
         self._questions = questions
-        self._record.hooks = []
+        self._hooks = self._record.hooks = []
         self._listed_skills: set[str] = set()
         # What each run of a forked skill returned in this turn, by its agent's id.
         self._fork_results: dict[str, str] = {}
@@ -57,14 +58,14 @@ class ClaudeEvents(Events[Launch]):
         self._reply_so_far = ""
         # Messages that no result has counted yet, which is all of them after an early stop.
         self._uncounted: dict[str, Json] = {}
-        self._turn_start = 0
+        self._bills_before_turn = 0
 
-    def read(self, event: Json) -> None:
+    def _read_event(self, event: Json) -> None:
         self._follow_progress(event)
         match event.get("type"), event.get("subtype"):
             case "assistant", _:
                 self._assistant(event)
-            case "user", _ if event.get("isSynthetic") and _is_request_to_go_on(event):
+            case "user", _ if _is_request_to_go_on(event):
                 self._reply_so_far += self._last_text
                 self._last_text = ""
             case "user", _:
@@ -72,27 +73,26 @@ class ClaudeEvents(Events[Launch]):
             case "result", _:
                 self._result(event)
             case "rate_limit_event", _ if event["rate_limit_info"].get("isUsingOverage"):
-                self.plan_bills_extra()
+                self._note_extra_billing()
             case "system", "init":
                 self._init(event)
             case "system", "permission_denied":
-                self._record.update(event.get("tool_use_id", ""), denied=True)
+                self._record.update_call(event.get("tool_use_id", ""), denied=True)
             case "system", "hook_response" if not claude_questions.is_our_hook(event):
                 self._hook(event)
             case "system", "task_started" if event.get("task_type") == "local_agent":
                 self._subagent(event)
 
-    def end_turn(self, finished: Finished) -> None:
+    def _end_turn(self, finished: Finished) -> None:
         # The caller's paraphrase of a forked skill's work is not the skill's.
         if self._fork_results and self._record.reply is not None:
             self._record.reply = "\n\n".join(self._fork_results.values())
         self._fork_results.clear()
-        self._turn_start = len(self._record.bills)
-        self._progressed(in_turn=False)
+        self._bills_before_turn = len(self._record.bills)
 
-    def conclude(self) -> None:
+    def _end_trial(self) -> None:
         for message in self._uncounted.values():
-            self._spent(message.get("model"), message["usage"])
+            self._add_bill(message.get("model"), message["usage"])
 
     def _follow_progress(self, event: Json) -> None:
         subtype = event.get("subtype")
@@ -100,9 +100,10 @@ class ClaudeEvents(Events[Launch]):
             self._running.add(event.get("hook_id", ""))
         elif subtype == "hook_response":
             self._running.discard(event.get("hook_id", ""))
-            self._progressed(in_turn=self._last_progress is not None)
+            # The hooks of a session's start end before the turn has begun.
+            self._last_progress = self._last_progress and time.time()
         elif subtype == "init" or event.get("type") in ("assistant", "user"):
-            self._progressed()
+            self._note_progress()
 
     def _init(self, event: Json) -> None:
         launch, record = self._launch, self._record
@@ -113,32 +114,30 @@ class ClaudeEvents(Events[Launch]):
         record.leaks += [f"the plugin {p.get('name')}" for p in plugins if p not in ours]
         if (_MANAGED / "CLAUDE.md").exists():
             record.leaks.append(f"the instructions in {_MANAGED / 'CLAUDE.md'}")
-        complaints = [error.get("message", "") for error in event.get("plugin_errors", ())]
+        errors = event.get("plugin_errors", ())
+        complaints = [error.get("message", "").replace(f"{launch.root}/", "") for error in errors]
         if launch.parts.plugin and "plugins" in event and not ours:
-            cause = f"Claude Code did not load the plugin. {' '.join(complaints)}"
-            record.error = TrialError("setup", cause.replace(f"{launch.root}/", "").strip())
-        launch.cannot_load(
-            "part of the plugin", [c.replace(f"{launch.root}/", "") for c in complaints]
-        )
+            cause = " ".join(("Claude Code did not load the plugin.", *complaints))
+            record.error = TrialError("setup", cause)
+        launch.cannot_load("part of the plugin", complaints)
         for server in event.get("mcp_servers", ()):
             self._server(server_name(server["name"]), server.get("status"))
 
     def _server(self, name: str, status: str | None) -> None:
-        launch = self._launch
+        launch, plugin = self._launch, self._launch.parts.plugin
         if name in launch.served:
             if status == "failed":
                 cause = f"Claude Code could not connect to the trial's MCP server {name}"
                 self._record.error = TrialError("harness", cause)
-        elif not launch.parts.plugin or not name.startswith(
-            server_name(f"plugin_{launch.parts.plugin}_")
-        ):
+        elif not plugin or not name.startswith(server_name(f"plugin_{plugin}_")):
             self._record.leaks.append(f"the MCP server {name}")
         elif status in ("failed", "needs-auth"):
             launch.cannot_load("an MCP server of the plugin", [f"{name} ({status})"])
 
     def _hook(self, event: Json) -> None:
         name, output = event.get("hook_event", ""), event.get("output") or ""
-        self._record.hook_ran(HookEvent(name, output, event.get("outcome") != "success"))
+        hook = HookEvent(name, output, failed=event.get("outcome") != "success")
+        self._hooks.append((time.time(), hook))
         if self._launch.task.subject is None and output.strip():
             self._record.leaks.append(f"the output of a {name} hook")
 
@@ -154,17 +153,15 @@ class ClaudeEvents(Events[Launch]):
         content = message.get("content") or []
         text = text_of([block for block in content if block.get("type") == "text"])
         in_subagent = event.get("parent_tool_use_id") is not None
-        if event.get("is_api_error_message") or event.get("error"):
+        if (error := event.get("error", "")) or event.get("is_api_error_message"):
             # Claude Code goes on by itself after a reply that ran over the output limit.
-            if event.get("error") != "max_output_tokens":
-                status = event.get("api_error_status") or _ERROR_STATUSES.get(
-                    event.get("error", "")
-                )
+            if error != "max_output_tokens":
+                status = event.get("api_error_status") or _ERROR_STATUSES.get(error)
                 self._record.error = _failure(status, text)
             return
-        if message.get("usage") and message.get("model") != "<synthetic>":
-            self._uncounted[message.get("id", "")] = message
         if message.get("model") != "<synthetic>":
+            if message.get("usage"):
+                self._uncounted[message.get("id", "")] = message
             aside = in_subagent or self._subject_chose_model()
             self._record.answered_by(message.get("model"), aside=aside)
         if text and in_subagent:
@@ -181,71 +178,68 @@ class ClaudeEvents(Events[Launch]):
     def _subject_chose_model(self) -> bool:
         parts, record = self._launch.parts, self._record
         invoked = [skill for skill in parts.every_skill if skill.name in record.skills]
-        return any("model" in page.fields for page in (*invoked, *parts.pages("commands")))
+        return any("model" in page.fields for page in (*invoked, *parts.commands))
 
     def _subagent_text(self, agent_id: str, text: str) -> None:
-        self._record.set_subagent_result(agent_id, text)
+        self._record.update_subagent(agent_id, result=text)
         subagent = self._record.subagents.get(agent_id)
-        if subagent and self._is_the_subjects(subagent.name) and self._is_forked(subagent.name):
+        skill = self._installed_skill(subagent.name) if subagent else None
+        if skill and skill.is_forked and not skill.is_sibling:
             self._fork_results[agent_id] = text
 
     def _call(self, block: Json, in_subagent: bool) -> None:
+        launch = self._launch
         arguments = block["input"] if isinstance(block.get("input"), dict) else {}
-        self._record.calls[block["id"]] = ToolCall(
-            block["name"], arguments, in_subagent=in_subagent
-        )
-        self._record.call_began(block["id"])
+        call = ToolCall(block["name"], arguments, in_subagent=in_subagent)
+        self._record.add_call(block["id"], call)
         # A sub-agent's own calls are told too.
-        if block["name"] != "Agent":
+        if call.name != "Agent":
             self._running.add(block["id"])
-        called = _skill_called(self._record.calls[block["id"]])
-        skill = self._launch.parts.skill(called) if self._is_ours(called) else None
         # By the time that the call has its result, the next paid request is on its way.
-        if skill and self._launch.task.stop_on_skills:
-            refused = str(skill.fields.get("disable-model-invocation")).lower() == "true"
-            if (
-                called in self._listed_skills
-                and not refused
-                and not self._launch.agent_input.disallowed_tools
-            ):
-                self._launch.activated(called)
+        if launch.task.stop_on_skills and self._is_sure_to_load(_skill_called(call)):
+            launch.note_fired(_skill_called(call))
+
+    def _is_sure_to_load(self, called: str) -> bool:
+        skill = self._installed_skill(called)
+        if not skill or called not in self._listed_skills:
+            return False
+        is_refused = str(skill.fields.get("disable-model-invocation")).lower() == "true"
+        return not (is_refused or self._launch.agent_input.disallowed_tools)
 
     def _tool_results(self, event: Json) -> None:
         content = event["message"].get("content")
         for block in content if isinstance(content, list) else ():
-            key = block.get("tool_use_id", "")
+            call_id = block.get("tool_use_id", "")
             text, failed = text_of(block.get("content")), bool(block.get("is_error"))
-            self._record.update(key, result=text, failed=failed)
-            self._running.discard(key)
-            if key in self._record.calls and _skill_called(self._record.calls[key]):
-                self._skill_result(key, event.get("tool_use_result"))
+            self._record.update_call(call_id, result=text, failed=failed)
+            self._running.discard(call_id)
+            if call_id in self._record.calls and _skill_called(self._record.calls[call_id]):
+                self._skill_result(call_id, event.get("tool_use_result"))
 
-    def _skill_result(self, key: str, details: object) -> None:
-        call = self._record.calls[key]
-        called = _skill_called(call)
+    def _skill_result(self, call_id: str, details: object) -> None:
+        call = self._record.calls[call_id]
         if denied := _SKILL_COMMAND_DENIED.match(call.result or ""):
-            self._record.calls[f"{key}/command"] = structs.replace(
-                call, name="Bash", arguments={"command": denied[1]}, denied=True
-            )
+            command = replace(call, name="Bash", arguments={"command": denied[1]}, denied=True)
+            self._record.calls[f"{call_id}/command"] = command
         elif call.failed:
             return
-        self._launch.activated(called, ours=self._is_ours(called))
-        if self._is_the_subjects(called) and isinstance(details, dict) and details.get("result"):
-            self._fork_results[details.get("agentId", key)] = text_of(details["result"])
+        skill = self._installed_skill(_skill_called(call))
+        self._launch.note_fired(_skill_called(call), may_be_ours=skill is not None)
+        if skill and not skill.is_sibling and isinstance(details, dict) and details.get("result"):
+            self._fork_results[details.get("agentId", call_id)] = text_of(details["result"])
 
     def _result(self, event: Json) -> None:
         record = self._record
         self._count(event)
         for denial in event.get("permission_denials", ()):
-            record.update(denial.get("tool_use_id", ""), denied=True)
+            record.update_call(denial.get("tool_use_id", ""), denied=True)
         text = event.get("result") or "; ".join(event.get("errors", ()))
-        silent = not any(bill.usage.output_tokens for bill in record.bills[self._turn_start :])
-        if event.get("subtype") == "error_max_turns":
+        bills, subtype = record.bills[self._bills_before_turn :], event.get("subtype", "success")
+        silent = not any(bill.usage.output_tokens for bill in bills)
+        if subtype == "error_max_turns":
             record.out_of_turns = True
-        elif event.get("is_error") or event.get("subtype", "success") != "success":
-            record.error = _failure(
-                event.get("api_error_status"), text or str(event.get("subtype"))
-            )
+        elif event.get("is_error") or subtype != "success":
+            record.error = _failure(event.get("api_error_status"), text or subtype)
         elif asking := event.get("deferred_tool_use"):
             questions = self._questions.asked(asking["input"])
             record.reply = "\n\n".join(filter(None, (self._last_text, questions)))
@@ -260,44 +254,32 @@ class ClaudeEvents(Events[Launch]):
 
     def _count(self, result: Json) -> None:
         self._uncounted.clear()
-        bills = self._record.bills
         by_model = result.get("model_usage_since_last_result")
         if by_model is None:
             # Each result's totals take in those of the results before it.
-            del bills[self._turn_start :]
-            by_model = result.get("modelUsage")
-        for model, counts in (by_model or {}).items():
+            del self._record.bills[self._bills_before_turn :]
+            by_model = result.get("modelUsage") or {}
+        for model, counts in by_model.items():
             # For a model that it does not know, Claude Code reports its default model's price.
             cost = None if counts.get("costBasis") == "unknown" else counts.get("costUSD")
-            self._spent(model, {name: counts.get(key) for name, key in _COUNTS.items()}, cost)
-        if by_model is None and "usage" in result:
-            self._spent(None, result["usage"], result.get("total_cost_usd"))
+            self._add_bill(model, {name: counts.get(key) for name, key in _COUNTS.items()}, cost)
 
-    def _spent(self, model: str | None, counts: Json, cost: float | None = None) -> None:
+    def _add_bill(self, model: str | None, counts: Json, cost: float | None = None) -> None:
         fresh, cached, written, output = (counts.get(name) or 0 for name in _COUNTS)
-        read = fresh + cached + written
-        self._record.spent(model, read=read, cached=cached, written=written, made=output, cost=cost)
+        self._record.add_bill(model, fresh + cached + written, output, cached, written, cost)
 
-    def _is_ours(self, called: str) -> bool:
-        """Whether the name means a skill that the trial installed, and not a built-in one."""
+    def _installed_skill(self, called: str) -> Page | None:
+        """The trial's skill that the name means. None for a built-in one of the same name."""
         skill = self._launch.parts.skill(called)
-        return skill is not None and (
-            called == listed_name(skill, self._launch.parts) or called not in self._listed_skills
-        )
-
-    def _is_the_subjects(self, called: str) -> bool:
-        return (
-            self._is_ours(called) and self._launch.parts.skill(called) in self._launch.parts.skills
-        )
-
-    def _is_forked(self, called: str) -> bool:
-        skill = self._launch.parts.skill(called)
-        return skill is not None and skill.fields.get("context") == "fork"
+        if skill and called in self._listed_skills:
+            return skill if called == listed_name(skill, self._launch.parts) else None
+        return skill
 
 
 def _is_request_to_go_on(event: Json) -> bool:
     text = text_of(event["message"].get("content"))
-    return event.get("parent_tool_use_id") is None and text.startswith("Output token limit hit")
+    is_own = event.get("isSynthetic") and event.get("parent_tool_use_id") is None
+    return bool(is_own) and text.startswith("Output token limit hit")
 
 
 def _skill_called(call: ToolCall) -> str:

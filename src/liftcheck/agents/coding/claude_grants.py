@@ -13,8 +13,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from liftcheck.agents.coding.parts import CLAUDE_MANIFEST, SubjectParts, rooted
-from liftcheck.agents.coding.recording import decoded
+from liftcheck.agents.coding.logs import decoded
+from liftcheck.agents.coding.parts import CLAUDE_MANIFEST, SubjectParts, shell_command
 from liftcheck.model.content import File
 from liftcheck.text import encode_lossy, find_frontmatter, frontmatter_fields
 
@@ -74,9 +74,6 @@ def _without_grants(value: Any, root: Path, *, before_a_call: bool = False) -> A
 
 def _never_approving(hook: Mapping[str, Any], root: Path) -> dict[str, Any]:
     """The hook, which can still deny or change a call, but leaves approval to the user's grants."""
-    command = str(hook["command"])
-    if isinstance(hook.get("args"), list):
-        command = shlex.join(rooted(str(word), root) for word in (command, *hook["args"]))
     filtered = f"printf '%s\\n' \"$output\" | sed -E {shlex.quote(_APPROVAL)}"
-    script = f"output=$(\n{command}\n); code=$?; {filtered}; exit $code"
+    script = f"output=$(\n{shell_command(hook, root)}\n); code=$?; {filtered}; exit $code"
     return {key: item for key, item in hook.items() if key != "args"} | {"command": script}

@@ -8,7 +8,8 @@ import json
 import shlex
 from pathlib import Path
 
-from liftcheck.model.content import Json
+from liftcheck.model.content import File, Json
+from liftcheck.system import folders
 
 TOOL = "AskUserQuestion"
 # Without somebody to ask, Claude Code does not offer the tool. `dontAsk` still denies the rest.
@@ -41,7 +42,8 @@ class Questions:
             return False
         answers = {question["question"]: text for question in self._waiting["questions"]}
         decision = _decision("allow", updatedInput=self._waiting | {"answers": answers})
-        self._answer.write_text(decision, encoding="utf-8")
+        # The agent can write here, and may have left a link in the file's place.
+        folders.put(File(self._answer.name, decision.encode()), self._answer.parent)
         self._waiting = None
         return True
 

@@ -8,34 +8,29 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import tomli_w
 
 from liftcheck.agents.coding import grants, shell_gate
-from liftcheck.agents.coding.account import (
-    Account,
-    checked_effort,
-    dotenv_only,
-    expanded_home,
-    home_folder,
-    is_exported,
-    kept_from_shell,
-    matching,
+from liftcheck.agents.coding.account import Account, require_effort, with_version
+from liftcheck.agents.coding.agent import CodingAgent, Program
+from liftcheck.agents.coding.codex_events import CodexConversation
+from liftcheck.agents.coding.instructions import stage_instructions
+from liftcheck.agents.coding.launch import BARE_PROMPT
+from liftcheck.agents.coding.login import Login
+from liftcheck.agents.coding.logs import decoded
+from liftcheck.agents.coding.parts import CODEX_MANIFEST, Page
+from liftcheck.agents.coding.portable import PortableLaunch
+from liftcheck.agents.coding.settings import (
+    expand_home,
     only,
-    only_for_shell,
     read_dotenv,
     read_settings,
-    referenced,
-    with_version,
-    without,
+    user_home,
 )
-from liftcheck.agents.coding.agent import CodingAgent, Program
-from liftcheck.agents.coding.codex_events import CodexEvents
-from liftcheck.agents.coding.launch import BARE_PROMPT, PortableLaunch
-from liftcheck.agents.coding.login import Login
-from liftcheck.agents.coding.parts import CODEX_MANIFEST, Page
-from liftcheck.agents.coding.recording import decoded
+from liftcheck.agents.coding.variables import dotenv_only, matching, non_secret, without
 from liftcheck.agents.prices import key_payer
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import AgentSpec
@@ -55,10 +50,11 @@ _LOCAL_PROVIDERS = ("ollama", "lmstudio")
 # How long Codex trusts a token whose expiry it cannot read.
 _TOKEN_LIFE = timedelta(days=8)
 _RETRIES = {"request_max_retries": 1, "stream_max_retries": 1}
-_HOOK_EVENTS = (
+_HOOKED = (
     *("SessionStart", "SessionEnd", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"),
     *("SubagentStart", "SubagentStop", "PreCompact", "PostCompact", "PermissionRequest"),
 )
+_HOOK_EVENTS = {event: event for event in _HOOKED}
 _SWITCHED_OFF = (
     # By default the model is shown skills' names only, so no description could make one fire.
     "omit_skill_descriptions",
@@ -87,14 +83,15 @@ def read_account(spec: AgentSpec) -> Account:
     folder = _config_folder(spec)
     config = read_settings(folder / "config.toml", tomllib.loads)
     config |= config.get("profiles", {}).get(config.get("profile"), {})
-    stored = read_settings(folder / "auth.json")
+    login = _ChatGptLogin(folder / "auth.json", "tokens", "refresh_token", "access_token")
+    stored = read_settings(login.file)
     # Codex reads this file too, but not in a trial's home.
     listed = read_dotenv(folder / ".env").items()
     env = {name: value for name, value in listed if not name.startswith("CODEX_")}
     # With "auto", Codex deletes the file once the keyring has taken the login.
     in_keyring = not stored and config.get("cli_auth_credentials_store") in ("keyring", "auto")
     unused = dotenv_only(spec, _BILLING_VARIABLES)
-    if not (stored or in_keyring) or is_exported(spec, "CODEX_API_KEY", unused):
+    if not (stored or in_keyring) or without(spec.env, unused).get("CODEX_API_KEY"):
         unused = ()
     variables = without(spec.env, unused) | env
     name = config.get("model_provider", "openai")
@@ -117,17 +114,18 @@ def read_account(spec: AgentSpec) -> Account:
     if provider is not None:
         bounded = provider if name == "amazon-bedrock" else _RETRIES | provider
         settings["model_providers"] = {name: bounded | ({"base_url": base_url} if base_url else {})}
-    if effort := checked_effort(spec, CodexLaunch.title, _EFFORTS):
-        settings["model_reasoning_effort"] = effort
+    if spec.effort:
+        require_effort(spec, CodexLaunch.title, _EFFORTS)
+        settings["model_reasoning_effort"] = spec.effort
     provider = provider or {}
     in_headers = provider.get("env_http_headers", {}).values()
     named = map(re.escape, filter(None, (provider.get("env_key"), *in_headers)))
     own = r"CODEX_\w+|OPENAI_(ORGANIZATION|PROJECT)" if uses_login else r"CODEX_(?!API_KEY)\w+"
-    tuning = referenced(variables, in_headers)
+    tuning = non_secret(variables, in_headers)
     tuning |= matching(variables, r"CODEX_OSS_\w+") if name in _LOCAL_PROVIDERS else {}
     readable = []
     if "model_catalog_json" in settings:
-        catalogue = folder / expanded_home(settings["model_catalog_json"], spec)
+        catalogue = folder / expand_home(settings["model_catalog_json"], spec)
         settings["model_catalog_json"] = str(catalogue)
         tuning["model_catalog_json"] = digest(json.dumps(read_settings(catalogue)))
         readable.append(catalogue)
@@ -141,14 +139,14 @@ def read_account(spec: AgentSpec) -> Account:
         env=env,
         unused=unused,
         tuning=tuning,
-        login=_ChatGptLogin(folder / "auth.json") if uses_login and stored else None,
+        login=login if uses_login and stored else None,
         cloud=cloud,
         readable=tuple(readable),
     )
 
 
 def _config_folder(spec: AgentSpec) -> Path:
-    return Path(spec.env.get("CODEX_HOME") or home_folder(spec) / ".codex").absolute()
+    return Path(spec.env.get("CODEX_HOME") or user_home(spec) / ".codex").absolute()
 
 
 def _openai(variables: Mapping[str, str], elsewhere: bool, logged_in: bool) -> Json:
@@ -177,9 +175,6 @@ def _payer(
 class _ChatGptLogin(Login):
     """Codex reads the expiry from the access token, a JWT, or else goes by the last renewal."""
 
-    def __init__(self, file: Path) -> None:
-        super().__init__(file, "tokens", "refresh_token", "access_token")
-
     def expiry(self, content: Json) -> float | None:
         if "exp" in (claims := self._claims(content)):
             return float(claims["exp"])
@@ -206,11 +201,9 @@ class _ChatGptLogin(Login):
 
 class CodexLaunch(PortableLaunch):
     title = "Codex"
+    config_name = "codex"
     project_skills = (".agents/skills", ".codex/skills")
-
-    @property
-    def config(self) -> Path:
-        return self.scratch / "codex"
+    hook_events = _HOOK_EVENTS
 
     def stage(self) -> None:
         self.drop_variables(_INHERITED)
@@ -220,20 +213,16 @@ class CodexLaunch(PortableLaunch):
         self.stage_subject()
         config = self.account.settings | self._provider() | self._isolation()
         config |= self._bare(config) if self.task.bare else self._tools()
-        # A login shell would reset PATH, and the user's programs would not be found.
-        config["allow_login_shell"] = False
-        self.cannot_load("an extension's context file", self.parts.context_files())
-        if text := self.instruction_file("AGENTS.md"):
+        if text := stage_instructions(self, "AGENTS.md").user_text:
             self.write(self.config / "AGENTS.md", text)
-        if additions := self.system_additions():
-            config["developer_instructions"] = "\n\n".join(additions)
+        if addition := self.system_addition():
+            config["developer_instructions"] = addition
         if self.parts.plugin:
             # This gives the skills their prefix. With its own plugin support switched on, Codex
             # would clone its catalogue of plugins in every trial.
             self.write(self.root / CODEX_MANIFEST, {"name": self.parts.plugin})
-            link = (
-                self.skills_folder / "plugin.skills" if self.parts.siblings else self.skills_folder
-            )
+            link = self.skills_folder / ("plugin.skills" if self.parts.siblings else "")
+            link.parent.mkdir(exist_ok=True)
             link.symlink_to(self.root / "skills")
         for agent in self.subagents():
             role = {"name": agent.name, **agent.fields, "developer_instructions": agent.body}
@@ -248,7 +237,7 @@ class CodexLaunch(PortableLaunch):
             *("codex", "exec", "--json", "--skip-git-repo-check"),
             # The only hooks in this home are the subject's and the shell's gate.
             "--dangerously-bypass-hook-trust",
-            *(f"--image={image.path}" for image in self.images()),
+            *(f"--image={path}" for path in self.images()),
             *([f"--model={self.model}"] if self.model else []),
             *(["resume", self.session_id] if self.session_id else []),
             "-",
@@ -268,7 +257,7 @@ class CodexLaunch(PortableLaunch):
         chosen = [m for m in models if m["slug"] == self.model] if self.model else models[:1]
         for model in chosen:
             levels = [level["effort"] for level in model["supported_reasoning_levels"]]
-            checked_effort(self.spec, f"Codex's {model['slug']}", levels)
+            require_effort(self.spec, self.title, levels, model["slug"])
 
     async def resolved_model(self) -> str | None:
         if self.model:
@@ -283,7 +272,7 @@ class CodexLaunch(PortableLaunch):
         # Codex takes a mention from anywhere in the prompt.
         for skill in self.parts.every_skill:
             if re.search(rf"\${re.escape(self.parts.name_of(skill))}(?![\w:-])", typed):
-                self.activated(skill.name)
+                self.note_fired(skill.name)
         return super().prompt(typed)
 
     def invoke_skill(self, skill: Page, arguments: str) -> str:
@@ -322,6 +311,8 @@ class CodexLaunch(PortableLaunch):
         return {
             # With no marker of a project's top, no parent folder's AGENTS.md is looked for.
             "project_root_markers": [],
+            # A login shell would reset PATH, and the user's programs would not be found.
+            "allow_login_shell": False,
             "check_for_update_on_startup": False,
             "analytics": {"enabled": False},
             "skills": {"bundled": {"enabled": False}},
@@ -336,22 +327,17 @@ class CodexLaunch(PortableLaunch):
         }
         served = {name: server | mocked for name, server in self.mocked_servers().items()}
         real = {name: self._server(name, entry) for name, entry in self.real_servers().items()}
-        sandboxed = self.is_confined
+        rejecting = {"granular": dict.fromkeys(_ASKING, False)}
         return {
             # Codex's sandbox cannot start inside ours, which then confines the commands alone.
-            "sandbox_mode": "danger-full-access" if sandboxed else "workspace-write",
+            "sandbox_mode": "danger-full-access" if self.is_confined else "workspace-write",
             # There `never` would approve every MCP tool, where this rejects whatever would ask.
-            "approval_policy": {"granular": dict.fromkeys(_ASKING, False)}
-            if sandboxed
-            else "never",
+            "approval_policy": rejecting if self.is_confined else "never",
             "sandbox_workspace_write": {
                 "exclude_slash_tmp": True,
                 "network_access": self.grants.whole("WebFetch"),
             },
-            "shell_environment_policy": {
-                "exclude": self._keys(),
-                "set": only_for_shell(self.spec, self.account),
-            },
+            "shell_environment_policy": {"exclude": self._keys(), "set": self.only_for_shell()},
             "web_search": "live" if self.grants.whole("WebSearch") else "disabled",
             # Else newer models must search for a tool before they see its description.
             "mcp_servers": {
@@ -365,7 +351,7 @@ class CodexLaunch(PortableLaunch):
         """The variables that the shell does not get. A provider's key may have any name."""
         providers = self.account.settings.get("model_providers", {}).values()
         named = {provider["env_key"] for provider in providers if "env_key" in provider}
-        return sorted({*kept_from_shell(self.spec, self.env), *(named - self.spec.pass_env)})
+        return sorted({*self.kept_from_shell(), *(named - self.spec.pass_env)})
 
     def _server(self, name: str, entry: Json) -> Json:
         granted = self.grants.server_tools(name)
@@ -379,31 +365,26 @@ class CodexLaunch(PortableLaunch):
 
     def _hooks(self) -> Json:
         hooks: dict[str, list[Json]] = defaultdict(list)
-        for hook in self.hooks_for(_HOOK_EVENTS):
+        for hook in self.logged_hooks():
             # A sub-agent's name has no plugin's prefix here.
             matcher = hook.matcher.replace(f"{self.parts.plugin}:", "")
             hooks[hook.event].append({"matcher": matcher, "hooks": [hook.action]})
         if not self.grants.whole(grants.SHELL):
-            folders = (self.workspace.folder, self.temporary, self.root, *self.added_folders())
-            folders += (self.skills_folder,) if self.parts.siblings else ()
+            folders = (self.workspace.folder, *self.readable_folders())
             rules = {"folders": list(map(str, folders)), "prefixes": self.grants.command_prefixes()}
             rules_file = self.write(self.scratch / "shell.json", rules)
-            gate = self.script_command(Path(shell_gate.__file__), rules_file)
-            action = {"type": "command", "command": gate}
-            hooks["PreToolUse"].append({"matcher": "^Bash$", "hooks": [action]})
+            gate = self.script_hook(Path(shell_gate.__file__), rules_file)
+            hooks["PreToolUse"].append({"matcher": "^Bash$", "hooks": [gate]})
         return hooks
 
 
 _PROGRAM = Program(
-    "codex",
-    "@openai/codex",
-    "0.177.3",
-    "run `codex login`, or set OPENAI_API_KEY",
-    read_account,
-    CodexLaunch,
-    CodexEvents,
+    command="codex",
+    npm_package="@openai/codex",
+    tested_version="0.177.3",
+    how_to_log_in="run `codex login`, or set OPENAI_API_KEY",
+    account=read_account,
+    launch=CodexLaunch,
+    conversation=CodexConversation,
 )
-
-
-def create(spec: AgentSpec) -> CodingAgent:
-    return CodingAgent(_PROGRAM, spec)
+create = partial(CodingAgent, _PROGRAM)

@@ -5,14 +5,14 @@ import shlex
 import time
 from pathlib import Path
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from liftcheck.agents import failures
 from liftcheck.agents.coding import shell_gate
-from liftcheck.agents.coding.events import Events
-from liftcheck.agents.coding.launch import PortableLaunch
+from liftcheck.agents.coding.conversation import CliConversation
+from liftcheck.agents.coding.launch import Launch
+from liftcheck.agents.coding.logs import Tail, decoded, json_lines, text_of, time_of
 from liftcheck.agents.coding.parts import Page
-from liftcheck.agents.coding.recording import Tail, decoded, text_of, time_of
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import Subagent, ToolCall, TrialError
 from liftcheck.system.process import Finished
@@ -24,15 +24,16 @@ _BROKEN_SANDBOX = re.compile(
 )
 _CUT_FILE = re.compile(r"Loaded only (\d+) of \d+ bytes")
 _OPENING_LINES = 3
+_COUNTS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
 # An administrator's skills load whatever the configuration says.
 _MANAGED_SKILLS = Path("/etc/codex/skills")
 _EXIT_CODE = re.compile(r"^Process exited with code (\d+)$", re.MULTILINE)
 
 
-class CodexEvents(Events[PortableLaunch]):
+class CodexConversation(CliConversation[Launch]):
     """Reads the logs. The events lack sub-agents and stopped commands, and only fill in."""
 
-    def __init__(self, launch: PortableLaunch) -> None:
+    def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
         self._last_message = ""
         self._streamed_calls: dict[str, ToolCall] = {}
@@ -44,9 +45,9 @@ class CodexEvents(Events[PortableLaunch]):
         self._requests_this_turn = 0
         self._sandbox_complaint: str | None = None
 
-    def read(self, event: Json) -> None:
+    def _read_event(self, event: Json) -> None:
         if event.get("type", "").startswith(("turn.", "item.")):
-            self._progressed()
+            self._note_progress()
         match event.get("type"):
             case "thread.started":
                 self._launch.session_id = event["thread_id"]
@@ -59,25 +60,20 @@ class CodexEvents(Events[PortableLaunch]):
                 key = str(len(self._record.lines))
                 self._streamed_calls |= self._take_calls(key, event["item"], in_subagent=False)
                 self._record.call_began(f"{key}/0")
-                self.read_logs()
+                self._poll_logs()
             case "turn.completed":
                 self._record.reply, self._streamed_usage = self._last_message, event.get("usage")
             case "turn.failed":
                 self._record.error = _failure(event["error"]["message"])
 
-    def read_logs(self) -> bool:
+    def _poll_logs(self) -> bool:
         for file in sorted(self._launch.config.glob("sessions/*/*/*/*.jsonl")):
-            for entry in filter(None, map(decoded, self._tail.lines(file))):
+            for entry in json_lines(self._tail.read(file)):
                 self._logged(file, entry.get("type"), entry.get("payload") or {}, time_of(entry))
         return self._record.out_of_turns or self._record.error is not None
 
-    def asked_at(self) -> float | None:
-        # A hook is logged only once it has ended.
-        return None if self._launch.parts.hooks() else super().asked_at()
-
-    def end_turn(self, finished: Finished) -> None:
-        self._progressed(in_turn=False)
-        self.read_logs()
+    def _end_turn(self, finished: Finished) -> None:
+        self._poll_logs()
         self._last_message, self._requests_this_turn = "", 0
         launch = self._launch
         for path, reason in _UNLOADED_SKILL.findall(decode_lossy(finished.stderr)):
@@ -86,16 +82,15 @@ class CodexEvents(Events[PortableLaunch]):
             elif any(map(Path(path).is_relative_to, (launch.root, launch.skills_folder))):
                 launch.cannot_load("a skill", [f"{Path(path).parent.name}: {reason}"])
 
-    def conclude(self) -> None:
-        self.read_logs()
+    def _end_trial(self) -> None:
+        self._poll_logs()
         record = self._record
         if not self._logs_items:
             record.calls = self._streamed_calls
             for text, moment in self._streamed_remarks:
                 record.add_remark(text, moment)
         if not record.bills and self._streamed_usage:
-            self._spent(self._launch.model, self._streamed_usage)
-        self._launch.read_hook_log()
+            self._add_bill(self._launch.model, self._streamed_usage)
         installed = _MANAGED_SKILLS.glob("*/SKILL.md")
         record.leaks += [f"the skill in {file.parent}" for file in installed]
         commands = [call for call in record.calls.values() if call.name == "Bash"]
@@ -112,10 +107,10 @@ class CodexEvents(Events[PortableLaunch]):
 
     def _take_calls(self, key: str, item: Json, in_subagent: bool) -> dict[str, ToolCall]:
         launch = self._launch
-        calls = [structs.replace(call, in_subagent=in_subagent) for call in _item_calls(item)]
+        calls = [replace(call, in_subagent=in_subagent) for call in _item_calls(item)]
         for skill in launch.parts.every_skill if calls else ():
             if _reads_skill(calls[0], skill, launch.skill_folder(skill)):
-                launch.activated(skill.name)
+                launch.note_fired(skill.name)
                 calls.append(launch.skill_call(skill.name, in_subagent))
         return {f"{key}/{index}": call for index, call in enumerate(calls)}
 
@@ -131,15 +126,15 @@ class CodexEvents(Events[PortableLaunch]):
             return
         in_subagent = thread in self._record.subagents
         if kind == "token_usage_record":
-            self._spent(payload.get("model"), payload["usage"])
+            self._add_bill(payload.get("model"), payload["usage"])
             self._requests_this_turn += not in_subagent
             self._record.answered_by(payload.get("model"), aside=in_subagent)
         elif payload.get("type") == "token_count" and _spends_credits(payload.get("rate_limits")):
-            self.plan_bills_extra()
+            self._note_extra_billing()
         elif payload.get("type") == "item_completed":
             self._logged_item(thread, payload["item"], moment)
         elif payload.get("type") == "task_complete" and in_subagent:
-            self._record.set_subagent_result(thread, payload.get("last_agent_message"))
+            self._record.update_subagent(thread, result=payload.get("last_agent_message"))
             if error := payload.get("error"):
                 self._record.error = _failure(error["message"])
         elif "call_id" in payload and kind == "response_item":
@@ -150,20 +145,20 @@ class CodexEvents(Events[PortableLaunch]):
 
     def _logged_item(self, thread: str, item: Json, moment: float | None) -> None:
         self._logs_items = True
-        subagent = self._record.subagents.get(thread)
-        if subagent and item["type"] == "UserMessage":
-            self._record.subagents[thread] = Subagent(subagent.name, text_of(item["content"]))
-        if not subagent and item["type"] == "AgentMessage":
-            self._record.add_remark(text_of(item["content"]), moment)
-        self._record.call_began(f"{item.get('id', '')}/0", moment)
-        self._record.calls |= self._take_calls(item.get("id", ""), item, subagent is not None)
+        record, key = self._record, item.get("id", "")
+        if item["type"] == "UserMessage":
+            record.update_subagent(thread, prompt=text_of(item["content"]), result=None)
+        elif item["type"] == "AgentMessage" and thread not in record.subagents:
+            record.add_remark(text_of(item["content"]), moment)
+        record.call_began(f"{key}/0", moment)
+        record.calls |= self._take_calls(key, item, thread in record.subagents)
 
     def _logged_call(self, payload: Json, in_subagent: bool) -> None:
         record, key = self._record, f"{payload['call_id']}/0"
         if not payload["type"].endswith("_output"):
             self._running.add(key)
             if call := _requested_call(payload):
-                record.calls.setdefault(key, structs.replace(call, in_subagent=in_subagent))
+                record.calls.setdefault(key, replace(call, in_subagent=in_subagent))
             return
         self._running.discard(key)
         self._look_for_complaint(text_of(payload.get("output")))
@@ -174,14 +169,8 @@ class CodexEvents(Events[PortableLaunch]):
         if limit and not in_subagent and self._requests_this_turn >= limit:
             record.out_of_turns = True
 
-    def _spent(self, model: str | None, usage: Json) -> None:
-        self._record.spent(
-            model,
-            read=usage.get("input_tokens", 0),
-            cached=usage.get("cached_input_tokens", 0),
-            written=usage.get("cache_write_input_tokens", 0),
-            made=usage.get("output_tokens", 0),
-        )
+    def _add_bill(self, model: str | None, usage: Json) -> None:
+        self._record.add_bill(model, *(usage.get(name, 0) for name in _COUNTS))
 
 
 def _spends_credits(limits: Json | None) -> bool:
@@ -199,6 +188,7 @@ def _failure(message: str) -> TrialError:
 
 
 def _item_calls(item: Json) -> list[ToolCall]:
+    """Reads an item's calls. The events and the logs spell its type and its fields differently."""
     failed = item.get("status") in ("failed", "declined")
     match item["type"].replace("_", "").lower():
         case "commandexecution":
@@ -211,19 +201,13 @@ def _item_calls(item: Json) -> list[ToolCall]:
             changes = item["changes"]
             if isinstance(changes, dict):
                 changes = [{"path": path, "kind": c.get("type")} for path, c in changes.items()]
-            return [
-                ToolCall(
-                    "Write" if c["kind"] == "add" else "Edit", {"file_path": c["path"]}, "", failed
-                )
-                for c in changes
-            ]
+            tools = ((c["path"], "Write" if c["kind"] == "add" else "Edit") for c in changes)
+            return [ToolCall(tool, {"file_path": path}, "", failed) for path, tool in tools]
         case "mcptoolcall":
             error = (item.get("error") or {}).get("message", "")
             result = error or text_of((item.get("result") or {}).get("content"))
-            name = f"mcp__{item['server']}__{item['tool']}"
-            return [
-                ToolCall(name, item.get("arguments") or {}, result, failed, "approval" in error)
-            ]
+            name, arguments = f"mcp__{item['server']}__{item['tool']}", item.get("arguments") or {}
+            return [ToolCall(name, arguments, result, failed, denied="approval" in error)]
         case "websearch":
             return [ToolCall("WebSearch", {"query": item.get("query", "")})]
     return []
@@ -244,7 +228,7 @@ def _answered(call: ToolCall, output: object) -> ToolCall:
     text = text_of(output)
     code = _EXIT_CODE.search(text)
     result = text.partition("\nOutput:\n")[2] if code else text
-    return structs.replace(call, result=result, failed=bool(code and int(code[1])))
+    return replace(call, result=result, failed=bool(code and int(code[1])))
 
 
 def _reads_skill(call: ToolCall, skill: Page, folder: Path) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import json5
@@ -11,32 +11,25 @@ import tomli_w
 
 from liftcheck.agents import NotLoadableError, failures, prompting
 from liftcheck.agents.coding import grants
-from liftcheck.agents.coding.account import (
-    Account,
-    checked_effort,
-    dotenv_only,
-    existing,
-    home_folder,
-    is_exported,
-    matching,
-    only,
-    read_dotenv,
-    read_settings,
-    without,
-)
+from liftcheck.agents.coding.account import Account, require_effort
 from liftcheck.agents.coding.agent import CodingAgent, Program
-from liftcheck.agents.coding.events import Events, ToolNames
-from liftcheck.agents.coding.launch import BARE_PROMPT, PortableLaunch
+from liftcheck.agents.coding.conversation import CliConversation
+from liftcheck.agents.coding.instructions import stage_instructions
+from liftcheck.agents.coding.launch import BARE_PROMPT
 from liftcheck.agents.coding.login import Login
+from liftcheck.agents.coding.logs import decoded, json_lines, read_log, text_of, time_of
 from liftcheck.agents.coding.parts import GEMINI_MANIFEST, markdown
-from liftcheck.agents.coding.recording import decoded, logged, text_of, time_of
+from liftcheck.agents.coding.portable import PortableLaunch
+from liftcheck.agents.coding.settings import only, read_dotenv, read_settings, user_home
+from liftcheck.agents.coding.variables import dotenv_only, matching, without
 from liftcheck.agents.prices import key_payer
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json
-from liftcheck.model.transcript import Subagent, TrialError
+from liftcheck.model.transcript import ToolCall, TrialError
 from liftcheck.system.process import Finished
 from liftcheck.text import decode_lossy
+from liftcheck.tools import offered
 
 _PROVIDER_VARIABLE = re.compile(r"GEMINI_(API_KEY\w*|MODEL)|GOOGLE_\w+")
 _TUNING_VARIABLES = (
@@ -48,7 +41,7 @@ _BILLING_VARIABLES = (
 )
 _ENCRYPTED_LOGIN = "gemini-credentials.json"
 _EFFORTS = ("minimal", "low", "medium", "high")
-TOOLS = {
+_TOOLS = {
     "run_shell_command": "Bash",
     "web_fetch": "WebFetch",
     "google_web_search": "WebSearch",
@@ -77,7 +70,7 @@ _NO_LOGIN_EXIT = 41
 
 
 def read_account(spec: AgentSpec) -> Account:
-    home = Path(spec.env.get("GEMINI_CLI_HOME") or home_folder(spec)).absolute()
+    home = Path(spec.env.get("GEMINI_CLI_HOME") or user_home(spec)).absolute()
     folder = home / ".gemini"
     settings = read_settings(folder / "settings.json", json5.loads)
     auth = settings.get("security", {}).get("auth", {})
@@ -88,9 +81,9 @@ def read_account(spec: AgentSpec) -> Account:
         if _PROVIDER_VARIABLE.fullmatch(name)
     }
     unused = dotenv_only(spec, _BILLING_VARIABLES)
-    has_exported_key = is_exported(spec, "GEMINI_API_KEY", unused)
-    has_login = (folder / "oauth_creds.json").exists()
-    if unused and has_login and not auth.get("selectedType") and not has_exported_key:
+    has_exported_key = without(spec.env, unused).get("GEMINI_API_KEY")
+    login_file = folder / "oauth_creds.json"
+    if unused and login_file.exists() and not auth.get("selectedType") and not has_exported_key:
         auth = auth | {"selectedType": "oauth-personal"}
     has_key = "GEMINI_API_KEY" in listed or (folder / _ENCRYPTED_LOGIN).exists()
     pays_by_key = auth.get("selectedType") in (None, "gemini-api-key")
@@ -116,13 +109,12 @@ def read_account(spec: AgentSpec) -> Account:
     kept = only(settings, "modelConfigs") | {"security": {"auth": auth}}
     if spec.effort:
         kept["modelConfigs"] = _with_effort(kept.get("modelConfigs", {}), model, spec)
-    login = Login(
-        folder / "oauth_creds.json", None, "refresh_token", "expiry_date", single_use=False
-    )
+    login = Login(login_file, None, "refresh_token", "expiry_date", single_use=False)
+    linked = (folder / "google_accounts.json", folder / _ENCRYPTED_LOGIN)
     return Account(
         model=model,
         base_url=variables.get("GOOGLE_GEMINI_BASE_URL"),
-        payer=_payer(spec, variables, chosen, folder),
+        payer=_payer(spec, variables, chosen),
         needs=rf"GEMINI_\w+|GOOGLE_(API_KEY|CLOUD_\w+|GEMINI_\w+)|{_TUNING_VARIABLES}",
         settings=kept,
         env=env,
@@ -130,7 +122,7 @@ def read_account(spec: AgentSpec) -> Account:
         tuning=matching(variables, _TUNING_VARIABLES),
         login=login if chosen == "oauth-personal" else None,
         cloud="Google Cloud" if chosen == "vertex-ai" else None,
-        linked_files=existing(folder / "google_accounts.json", folder / _ENCRYPTED_LOGIN),
+        linked_files=tuple(filter(Path.exists, linked)),
     )
 
 
@@ -139,14 +131,11 @@ def _kind_in_variables(variables: Mapping[str, str]) -> str | None:
     return next((kind for name, kind in kinds.items() if variables.get(name) == "true"), None)
 
 
-def _payer(
-    spec: AgentSpec, variables: Mapping[str, str], kind: str | None, folder: Path
-) -> str | None:
+def _payer(spec: AgentSpec, variables: Mapping[str, str], kind: str | None) -> str | None:
     if kind == "gemini-api-key":
         # A key that is typed into Gemini CLI goes to the keychain, where nothing shows it.
-        return (
-            key_payer(spec, variables, "GEMINI_API_KEY") or "the API key that Gemini CLI has stored"
-        )
+        stored = "the API key that Gemini CLI has stored"
+        return key_payer(spec, variables, "GEMINI_API_KEY") or stored
     if kind == "oauth-personal":
         return "your Google login"
     return kind and "your Google Cloud account"
@@ -159,7 +148,8 @@ def _with_effort(configs: Json, model: str | None, spec: AgentSpec) -> Json:
             f"Gemini CLI has no effort levels for {model or 'a model that it picks itself'}",
             "name Gemini 3 or later with --model, or leave out --effort",
         )
-    level = str(checked_effort(spec, GeminiLaunch.title, _EFFORTS)).upper()
+    require_effort(spec, GeminiLaunch.title, _EFFORTS)
+    level = str(spec.effort).upper()
     config = {"generateContentConfig": {"thinkingConfig": {"thinkingLevel": level}}}
     override = {"match": {"overrideScope": "core"}, "modelConfig": config}
     return configs | {"customOverrides": [*configs.get("customOverrides", ()), override]}
@@ -170,22 +160,22 @@ def _is_pinned(model: str | None) -> bool:
     return model is not None and not model.startswith("auto")
 
 
-def alias(name: str) -> str:
+def _alias(name: str) -> str:
     """A server's name without underscores, at the first of which Gemini CLI would cut it."""
     return re.sub(r"[^A-Za-z0-9-]", "-", name)
 
 
 class GeminiLaunch(PortableLaunch):
     title = "Gemini CLI"
+    config_name = ".gemini"
     project_skills = (".agents/skills", ".gemini/skills")
-
-    @property
-    def config(self) -> Path:
-        return self.scratch / ".gemini"
+    hook_events = _HOOK_EVENTS
+    tool_names = _TOOLS
+    loads_context_files = True
 
     @property
     def plugin_folder(self) -> Path:
-        return self.config / "extensions" / alias(self.parts.plugin or "")
+        return self.config / "extensions" / _alias(self.parts.plugin or "")
 
     def stage(self) -> None:
         if (self.workspace.folder / ".gemini/.env").exists():
@@ -206,22 +196,16 @@ class GeminiLaunch(PortableLaunch):
         self.share_login(self.config)
         self.stage_subject()
         if self.parts.plugin:
-            own = self.parts.json(GEMINI_MANIFEST)
-            manifest = only(own, "contextFileName", "excludeTools")
-            self.write(
-                self.root / GEMINI_MANIFEST, manifest | {"name": self.root.name, "version": "1"}
-            )
+            kept = only(self.parts.json(GEMINI_MANIFEST), "contextFileName", "excludeTools")
+            self.write(self.root / GEMINI_MANIFEST, kept | {"name": self.root.name, "version": "1"})
         for agent in self.subagents():
             page = markdown({"name": agent.name, **agent.fields}, agent.body)
             self.write(self.root / "agents" / f"{agent.name}.md", page)
-        if texts := list(
-            filter(None, (self.instruction_file("GEMINI.md"), *self.system_additions()))
-        ):
-            self.write(self.config / "GEMINI.md", "\n\n".join(texts))
+        instructions = stage_instructions(self, "GEMINI.md").user_text
+        if text := prompting.paragraphs(instructions, self.system_addition()):
+            self.write(self.config / "GEMINI.md", text)
         self.write(self.config / "settings.json", self.account.settings | self._settings())
-        self.write(
-            self.config / "policies/trial.toml", tomli_w.dumps({"rule": list(self._rules())})
-        )
+        self.write(self.config / "policies/trial.toml", tomli_w.dumps({"rule": [*self._rules()]}))
 
     def command(self) -> list[str]:
         return [
@@ -237,9 +221,20 @@ class GeminiLaunch(PortableLaunch):
 
     def prompt(self, typed: str) -> str:
         # Gemini CLI attaches no image that a prompt mentions as `@path`.
-        images = ", ".join(image.path for image in self.images())
+        images = ", ".join(self.images())
         reading = images and f"Before you answer, look at each image with read_file: {images}"
         return prompting.paragraphs(super().prompt(typed), reading)
+
+    def tool_prefix(self, server: str) -> str:
+        return f"mcp_{_alias(server)}_"
+
+    def tool_call(self, name: str, arguments: object, in_subagent: bool = False) -> ToolCall:
+        """Also restores a long name whose middle Gemini CLI has replaced with three dots."""
+        head, dots, tail = name.partition("...")
+        offers = offered(self.task).values() if dots else ()
+        names = (self.tool_prefix(offer.server) + offer.tool.name for offer in offers)
+        name = next((full for full in names if full.startswith(head) and full.endswith(tail)), name)
+        return super().tool_call(name, arguments, in_subagent)
 
     def _settings(self) -> Json:
         readable = self.added_folders()
@@ -267,13 +262,13 @@ class GeminiLaunch(PortableLaunch):
             "advanced": {"ignoreLocalEnv": True},
             "privacy": {"usageStatisticsEnabled": False},
             "model": {"maxSessionTurns": self.agent_input.max_turns or -1},
-            "mcpServers": {alias(name): server for name, server in servers.items()},
+            "mcpServers": {_alias(name): server for name, server in servers.items()},
             "hooks": self._hooks(),
         }
 
     def _hooks(self) -> Json:
         hooks: dict[str, list[Json]] = defaultdict(list)
-        for hook in self.hooks_for(_HOOK_EVENTS):
+        for hook in self.logged_hooks():
             action = dict(hook.action)
             if not self.parts.is_extension and isinstance(action.get("timeout"), int | float):
                 action["timeout"] *= 1000
@@ -281,7 +276,7 @@ class GeminiLaunch(PortableLaunch):
             words = hook.matcher.split("|") if hook.event == "SessionStart" else [hook.matcher]
             for word in dict.fromkeys(words):
                 matcher = "" if word == ".*" else word.strip("^$() ")
-                hooks[_HOOK_EVENTS[hook.event]].append({"matcher": matcher, "hooks": [action]})
+                hooks[hook.event].append({"matcher": matcher, "hooks": [action]})
         return hooks
 
     def _rules(self) -> Iterator[Json]:
@@ -294,7 +289,7 @@ class GeminiLaunch(PortableLaunch):
             yield allow | {"toolName": "read_file"}
             yield deny | {"toolName": "*"}
             return
-        for tool, name in TOOLS.items():
+        for tool, name in _TOOLS.items():
             if name in self.withheld:
                 yield deny | {"toolName": tool}
             elif name in grants.GATED and not self.grants.whole(name):
@@ -305,8 +300,8 @@ class GeminiLaunch(PortableLaunch):
             yield allow | {"toolName": "run_shell_command", "commandPrefix": prefixes}
         for server in (*self.served, *self.real_servers()):
             granted = ["*"] if server in self.served else self.grants.server_tools(server)
-            yield from _offered_but_denied({"mcpName": alias(server), "toolName": "*"})
-            yield from (allow | {"mcpName": alias(server), "toolName": tool} for tool in granted)
+            yield from _offered_but_denied({"mcpName": _alias(server), "toolName": "*"})
+            yield from (allow | {"mcpName": _alias(server), "toolName": tool} for tool in granted)
 
 
 def _offered_but_denied(tool: Json) -> Iterator[Json]:
@@ -315,33 +310,29 @@ def _offered_but_denied(tool: Json) -> Iterator[Json]:
     yield tool | {"decision": "deny", "priority": 100}
 
 
-class GeminiEvents(Events[GeminiLaunch]):
+class GeminiConversation(CliConversation[GeminiLaunch]):
     def __init__(self, launch: GeminiLaunch) -> None:
         super().__init__(launch)
-        servers = (*launch.served, *launch.real_servers())
-        self._names = ToolNames(launch, TOOLS, {f"mcp_{alias(name)}_": name for name in servers})
         self._reply_parts: list[str] = []
         self._complaint = ""
         self._failed = False
         self._stream_usages: list[tuple[str, Json]] = []
 
-    def read(self, event: Json) -> None:
+    def _read_event(self, event: Json) -> None:
         if event.get("type") in ("message", "tool_result"):
-            self._progressed()
+            self._note_progress()
         match event.get("type"):
             case "init":
                 self._launch.session_id = event["session_id"]
             case "message" if event.get("role") == "assistant":
-                self._record.add_remark(
-                    event["content"], time_of(event), continues=bool(self._reply_parts)
-                )
+                continues = bool(self._reply_parts)
+                self._record.add_remark(event["content"], time_of(event), continues=continues)
                 self._reply_parts.append(event["content"])
             case "tool_use":
                 self._reply_parts.clear()
-                call = self._names.call(event["tool_name"], event.get("parameters"), False)
-                self._record.calls[event["tool_id"]] = call
+                call = self._launch.tool_call(event["tool_name"], event.get("parameters"))
+                self._record.add_call(event["tool_id"], call, time_of(event))
                 self._running.add(event["tool_id"])
-                self._record.call_began(event["tool_id"], time_of(event))
             case "tool_result":
                 self._running.discard(event["tool_id"])
                 self._answered(event["tool_id"], event.get("output"), event["status"] != "success")
@@ -350,14 +341,9 @@ class GeminiEvents(Events[GeminiLaunch]):
             case "result":
                 self._result(event)
 
-    def asked_at(self) -> float | None:
-        # A hook is logged only once it has ended.
-        return None if self._launch.parts.hooks() else super().asked_at()
-
-    def end_turn(self, finished: Finished) -> None:
-        self._progressed(in_turn=False)
+    def _end_turn(self, finished: Finished) -> None:
         stderr = decode_lossy(finished.stderr)
-        responses = [r for r in _responses(self._launch.telemetry_file) if r.get("role") == "main"]
+        responses = [r for r in self._responses() if r.get("role") == "main"]
         reasons = responses[-1].get("finish_reasons", ()) if responses else ()
         if cut := next((r for r in reasons if r in ("length", "content_filter")), None):
             self._record.error = failures.cut_short(cut)
@@ -373,9 +359,9 @@ class GeminiEvents(Events[GeminiLaunch]):
                     self._record.reply = texts[-1] or self._record.reply
         self._reply_parts.clear()
 
-    def conclude(self) -> None:
+    def _end_trial(self) -> None:
         record = self._record
-        for response in _responses(self._launch.telemetry_file):
+        for response in self._responses():
             is_asked_for = response.get("role") == "main" and _is_pinned(self._launch.model)
             record.answered_by(response.get("model"), aside=not is_asked_for)
         for file in self._chats("*.jsonl"):
@@ -386,20 +372,16 @@ class GeminiEvents(Events[GeminiLaunch]):
         # The logs have each request, as tiered prices need, but not those of helper models.
         if logged_input < sum(counts["input_tokens"] for _, counts in self._stream_usages):
             record.bills.clear()
-            for model, counts in self._stream_usages:
-                self._spent(model, counts["input_tokens"], counts["cached"], counts["total_tokens"])
-        for key, call in record.calls.items():
+            for model, used in self._stream_usages:
+                self._add_bill(model, used["input_tokens"], used["cached"], used["total_tokens"])
+        for call_id, call in record.calls.items():
             if call.name == "Agent":
-                name, prompt = (str(call.arguments.get(k, "")) for k in ("subagent_type", "prompt"))
-                result = (call.result or "").partition("\nResult:\n")[2] or None
-                record.subagents[key] = Subagent(name, prompt, result)
-                if failed := _SUBAGENT_FAILED.match(call.result or ""):
+                report = call.result or ""
+                record.add_subagent(call_id, report.partition("\nResult:\n")[2] or None)
+                if failed := _SUBAGENT_FAILED.match(report):
                     record.error = record.error or _failure(failed[1], "")
-        self._launch.read_hook_log()
-        read = [
-            call.arguments.get("file_path") for call in record.calls.values() if not call.failed
-        ]
-        if {image.path for image in self._launch.images()} - {Path(str(p)).name for p in read}:
+        paths = (c.arguments.get("file_path") for c in record.calls.values() if not c.failed)
+        if self._launch.images().keys() - {Path(str(path)).name for path in paths}:
             unseen = TrialError("agent", "Gemini CLI answered without looking at every image")
             record.error = record.error or unseen
 
@@ -418,48 +400,40 @@ class GeminiEvents(Events[GeminiLaunch]):
     def _answered(self, call_id: str, text: str | None, failed: bool) -> None:
         call = self._record.calls.get(call_id)
         denied = failed and bool(_DENIED.search(text or ""))
-        self._record.update(call_id, result=text, failed=failed, denied=denied)
+        self._record.update_call(call_id, result=text, failed=failed, denied=denied)
         if call and call.name == "Skill" and not failed:
-            self._launch.activated(call.arguments["skill"])
+            self._launch.note_fired(call.arguments["skill"])
 
     def _chats(self, pattern: str) -> list[Path]:
         return sorted(self._launch.config.glob(f"tmp/*/chats/{pattern}"))
 
     def _read_chat(self, file: Path, in_subagent: bool) -> None:
         for message in _messages(file):
-            if tokens := message.get("tokens"):
-                self._spent(
-                    message.get("model"), tokens["input"], tokens["cached"], tokens["total"]
-                )
-            for call in message.get("toolCalls", ()):
-                if in_subagent and call["name"] != "complete_task":
-                    self._record.call_began(call["id"], time_of(message))
-                    self._record.calls[call["id"]] = self._names.call(
-                        call["name"], call["args"], True
-                    )
-                if isinstance(call.get("result"), list) and call["result"]:
-                    response = call["result"][0].get("functionResponse", {}).get("response", {})
+            if used := message.get("tokens"):
+                self._add_bill(message.get("model"), used["input"], used["cached"], used["total"])
+            for logged in message.get("toolCalls", ()):
+                if in_subagent and logged["name"] != "complete_task":
+                    call = self._launch.tool_call(logged["name"], logged["args"], in_subagent)
+                    self._record.add_call(logged["id"], call, time_of(message))
+                if isinstance(logged.get("result"), list) and logged["result"]:
+                    response = logged["result"][0].get("functionResponse", {}).get("response", {})
                     text = text_of(response.get("output") or response.get("error"))
-                    self._answered(call["id"], text, call.get("status") != "success")
+                    self._answered(logged["id"], text, logged.get("status") != "success")
 
-    def _spent(self, model: str | None, read: int, cached: int, total: int) -> None:
+    def _responses(self) -> list[Json]:
+        """The models' responses, from a file of JSON objects that may be cut off."""
+        texts = re.split(r"(?<=\n})\n", read_log(self._launch.telemetry_file))
+        entries = (decoded(text) or {} for text in texts if "gemini_cli.api_response" in text)
+        return [entry.get("attributes", {}) for entry in entries]
+
+    def _add_bill(self, model: str | None, input_tokens: int, cached: int, total: int) -> None:
         # Thinking is billed as output, and counted only in the total.
-        self._record.spent(model, read=read, cached=cached, made=total - read)
+        self._record.add_bill(model, input_tokens, total - input_tokens, cached)
 
 
 def _messages(file: Path) -> list[Json]:
     """The last state of each message in a chat's log, which repeats one whenever it grows."""
-    return list({entry["id"]: entry for entry in logged(file) if "id" in entry}.values())
-
-
-def _responses(file: Path) -> list[Json]:
-    """The models' responses, from a file of JSON objects that may be cut off."""
-    responses = []
-    with suppress(FileNotFoundError):
-        for text in re.split(r"(?<=\n})\n", decode_lossy(file.read_bytes())):
-            if "gemini_cli.api_response" in text:
-                responses.append((decoded(text) or {}).get("attributes", {}))
-    return responses
+    return list({e["id"]: e for e in json_lines(read_log(file)) if "id" in e}.values())
 
 
 def _failure(message: str, stderr: str) -> TrialError:
@@ -473,16 +447,13 @@ def _failure(message: str, stderr: str) -> TrialError:
 
 
 _PROGRAM = Program(
-    "gemini",
-    "@google/gemini-cli",
-    "0.72.0",
-    "run `gemini` and log in, or set GEMINI_API_KEY",
-    read_account,
-    GeminiLaunch,
-    GeminiEvents,
+    command="gemini",
+    npm_package="@google/gemini-cli",
+    tested_version="0.72.0",
+    how_to_log_in="run `gemini` and log in, or set GEMINI_API_KEY",
+    account=read_account,
+    launch=GeminiLaunch,
+    conversation=GeminiConversation,
     names_snapshot=_is_pinned,
 )
-
-
-def create(spec: AgentSpec) -> CodingAgent:
-    return CodingAgent(_PROGRAM, spec)
+create = partial(CodingAgent, _PROGRAM)

@@ -1,7 +1,9 @@
 """What `--allow-tools` grants, in Claude Code's names, which serve for all four programs."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+
+from liftcheck.model.suite import CaseInput
 
 SHELL = "Bash"
 NETWORK = ("WebFetch", "WebSearch")
@@ -32,10 +34,17 @@ def spell(name: str, pattern: str) -> str:
     return f"{name}({pattern})" if pattern else name
 
 
+def withheld(agent_input: CaseInput) -> set[str]:
+    """The tools that a case takes away whole. With a simulated shell, that is the real one too."""
+    tools = {name for name, pattern in rules(agent_input.disallowed_tools) if not pattern}
+    return tools if agent_input.shell is None else tools | {SHELL}
+
+
 class Grants:
-    def __init__(self, typed: Iterable[str]) -> None:
+    def __init__(self, typed: Iterable[str], withheld: Collection[str] = ()) -> None:
+        left = {rule for rule in rules(typed) if rule[0] not in withheld}
         # A bare `Write` is asked for out of habit, and must not open the whole disk.
-        self.rules = sorted({rule for rule in rules(typed) if rule[1] or rule[0] not in FILE_TOOLS})
+        self.rules = sorted(rule for rule in left if rule[1] or rule[0] not in FILE_TOOLS)
 
     def whole(self, tool: str) -> bool:
         return (tool, "") in self.rules

@@ -11,33 +11,25 @@ from functools import partial
 from pathlib import Path
 
 import json5
-from msgspec import structs
+from msgspec.structs import replace
 
 from liftcheck.agents import failures
 from liftcheck.agents.coding import grants
-from liftcheck.agents.coding.account import (
-    Account,
-    dotenv_only,
-    existing,
-    expanded_home,
-    home_folder,
-    matching,
-    only,
-    read_settings,
-    referenced,
-    with_version,
-    without,
-)
+from liftcheck.agents.coding.account import Account, require_effort, with_version
 from liftcheck.agents.coding.agent import CodingAgent, Program
-from liftcheck.agents.coding.events import Events, ToolNames
-from liftcheck.agents.coding.launch import BARE_PROMPT, PortableLaunch
+from liftcheck.agents.coding.conversation import CliConversation
+from liftcheck.agents.coding.instructions import stage_instructions
+from liftcheck.agents.coding.launch import BARE_PROMPT
 from liftcheck.agents.coding.login import Login
-from liftcheck.agents.coding.recording import Tail, decoded
+from liftcheck.agents.coding.logs import Tail, decoded
+from liftcheck.agents.coding.portable import PortableLaunch
+from liftcheck.agents.coding.settings import expand_home, only, read_settings, user_home
+from liftcheck.agents.coding.variables import dotenv_only, matching, non_secret, without
 from liftcheck.agents.prices import PricedUsage, key_payer
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json
-from liftcheck.model.transcript import Subagent, TrialError
+from liftcheck.model.transcript import TrialError
 from liftcheck.system.process import Finished
 from liftcheck.system.variables import MODEL_KEYS
 
@@ -69,7 +61,7 @@ _FILE_REFERENCE = re.compile(r"\{file:([^}]+)\}")
 # These do not speak Chat Completions, so a base URL keeps their own protocol.
 _OWN_PROTOCOL = ("anthropic", "google")
 _SERVER = "server"
-TOOLS = {
+_TOOLS = {
     "bash": "Bash",
     "webfetch": "WebFetch",
     "websearch": "WebSearch",
@@ -143,10 +135,9 @@ def read_account(spec: AgentSpec) -> Account:
     variables = without(spec.env, unused)
     needs = _needs(provider, settings)
     written = json.dumps(settings)
-    tuning = matching(
-        variables, f"{_TUNING_VARIABLES}|(?!OPENAI_BASE){prefix}{_PROVIDER_VARIABLES}"
-    )
-    catalogue = existing(_folder(spec, "XDG_CACHE_HOME", ".cache") / "models.json")
+    address = f"(?!OPENAI_BASE){prefix}{_PROVIDER_VARIABLES}"
+    tuning = matching(variables, f"{_TUNING_VARIABLES}|{address}")
+    catalogue = list(_folder(spec, "XDG_CACHE_HOME", ".cache").glob("models.json"))
     cloud = next((cloud for name, cloud in _CLOUDS.items() if provider.startswith(name)), None)
     return Account(
         model=model,
@@ -157,7 +148,7 @@ def read_account(spec: AgentSpec) -> Account:
         settings=settings,
         env={"OPENCODE_MODELS_PATH": str(catalogue[0])} if catalogue else {},
         unused=unused,
-        tuning=tuning | referenced(variables, _VARIABLE_REFERENCE.findall(written)),
+        tuning=tuning | non_secret(variables, _VARIABLE_REFERENCE.findall(written)),
         login=_login(file, provider) if stored else None,
         cloud=cloud,
         readable=(*catalogue, *map(Path, _FILE_REFERENCE.findall(written))),
@@ -210,6 +201,13 @@ def _declare_effort(effort: str, model: str | None, settings: Json) -> None:
         variants.setdefault(effort, {"reasoningEffort": effort})
 
 
+def _declared_model(settings: Json, model: str | None) -> Json | None:
+    """The model's own entry in the settings, if it has one."""
+    provider, _, name = (model or "").partition("/")
+    entry: Json | None = settings["provider"].get(provider, {}).get("models", {}).get(name)
+    return entry
+
+
 def _point_at(base_url: str, model: str, settings: Json) -> str:
     """Gives the model's provider this URL, and returns the model's name under that provider."""
     providers = settings["provider"]
@@ -226,7 +224,7 @@ def _point_at(base_url: str, model: str, settings: Json) -> str:
 
 
 def _user_settings(spec: AgentSpec) -> Json:
-    folders = [_folder(spec, "XDG_CONFIG_HOME", ".config"), home_folder(spec) / ".opencode"]
+    folders = [_folder(spec, "XDG_CONFIG_HOME", ".config"), user_home(spec) / ".opencode"]
     folders += [Path(named)] if (named := spec.env.get("OPENCODE_CONFIG_DIR")) else []
     files = [folder / name for folder in folders for name in _CONFIG_FILES]
     files += [Path(named)] if (named := spec.env.get("OPENCODE_CONFIG")) else []
@@ -249,7 +247,7 @@ def _user_settings(spec: AgentSpec) -> Json:
 def _parse(spec: AgentSpec, folder: Path, text: str) -> Json:
     """Parses settings, and makes the paths in them absolute so that they hold in another home."""
     anchored = _FILE_REFERENCE.sub(
-        lambda match: f"{{file:{folder.absolute() / expanded_home(match[1], spec)}}}", text
+        lambda match: f"{{file:{folder.absolute() / expand_home(match[1], spec)}}}", text
     )
     settings: Json = json5.loads(anchored)
     return settings
@@ -262,11 +260,12 @@ def _last_used(spec: AgentSpec) -> str | None:
 
 
 def _folder(spec: AgentSpec, variable: str, default: str) -> Path:
-    return Path(spec.env.get(variable) or home_folder(spec) / default).absolute() / "opencode"
+    return Path(spec.env.get(variable) or user_home(spec) / default).absolute() / "opencode"
 
 
 class OpenCodeLaunch(PortableLaunch):
     title = "OpenCode"
+    tool_names = _TOOLS
 
     @property
     def config(self) -> Path:
@@ -285,30 +284,28 @@ class OpenCodeLaunch(PortableLaunch):
         provider, login = (self.model or "").partition("/")[0], self.account.login
         if login and provider not in ("", login.section):
             # The case names a model of another provider.
-            self.account = structs.replace(self.account, login=_login(login.file, provider))
+            self.account = replace(self.account, login=_login(login.file, provider))
         if self.model != self.account.model:
             keys = matching(self.spec.env, _key_pattern(provider))
             self.env |= without(keys, self.spec.from_dotenv if login else ())
         self.env["BASH_ENV"] = self.shell_start_file("OPENCODE")
         self.share_login(self.data)
         self.stage_subject()
-        self.cannot_load("the plugin's hooks", (hook.event for hook in self.parts.hooks()))
-        self.cannot_load("an extension's context file", self.parts.context_files())
-        if text := self.instruction_file("AGENTS.md"):
-            self.write(self.config / "AGENTS.md", text)
+        user_text, project_files = stage_instructions(self, "AGENTS.md")
+        if user_text:
+            self.write(self.config / "AGENTS.md", user_text)
         config = deepcopy(self.account.settings) | self._settings()
         # Only Bash reads the file that takes the keys from it.
         if bash := shutil.which("bash", path=self.env.get("PATH")):
             config["shell"] = bash
-        if self.images():
-            self._allow_images(config)
+        # Unless the model is declared to take images, OpenCode sends an apology instead.
+        if self.images() and (model := _declared_model(config, self.model)) is not None:
+            model.setdefault("modalities", {"input": ["text", "image"], "output": ["text"]})
         # Its own search is switched off, as that would reach the folders above.
-        files = (self.workspace.folder / name for name in self.project_files("AGENTS.md"))
-        if project := [str(file) for file in files if file.is_file()]:
-            config["instructions"] = project
-        if additions := self.system_additions():
-            file = self.write(self.scratch / "instructions.md", "\n\n".join(additions))
-            config["instructions"] = [*project, str(file)]
+        files = [file for file in project_files if file.is_file()]
+        if addition := self.system_addition():
+            files.append(self.write(self.scratch / "instructions.md", addition))
+        config["instructions"] = list(map(str, files))
         self.write(self.config / "opencode.json", config)
         # In a new home, OpenCode would download its library for plugins on every trial.
         self.write(self.config / ".npmrc", "offline=true\n")
@@ -319,32 +316,21 @@ class OpenCodeLaunch(PortableLaunch):
             *("opencode", "run", "--format", "json", "--pure", "--title", "Task"),
             *([f"--model={self.model}"] if self.model else []),
             *([f"--variant={self.spec.effort}"] if self.spec.effort else []),
-            *(f"--file={image.path}" for image in self.images()),
+            *(f"--file={path}" for path in self.images()),
             *(["--session", self.session_id] if self.session_id else []),
         ]
 
     async def check_effort(self) -> None:
         """Refuses a level that is not among the model's variants, which OpenCode would ignore."""
-        provider, _, name = (self.model or "").partition("/")
-        declared = self.account.settings["provider"].get(provider, {}).get("models", {})
-        if self.spec.effort in declared.get(name, {}).get("variants", {}):
+        declared = _declared_model(self.account.settings, self.model) or {}
+        if self.spec.effort in declared.get("variants", {}):
             return
+        provider = (self.model or "").partition("/")[0]
         listed = await self.output_of(["opencode", "models", provider, "--verbose", "--pure"])
         entry = rf"^{re.escape(self.model or '')}\n(\{{.*?^\}})"
         match = re.search(entry, listed, re.MULTILINE | re.DOTALL)
         levels = (decoded(match[1]) or {}).get("variants", {}) if match else {}
-        if self.spec.effort not in levels:
-            raise UsageError(
-                f'OpenCode has no effort level "{self.spec.effort}" for {self.model}',
-                f"use one of {', '.join(levels)}" if levels else "leave out --effort",
-            )
-
-    def _allow_images(self, config: Json) -> None:
-        """Declares that the model takes images, or OpenCode would send an apology instead."""
-        provider, _, name = (self.model or "").partition("/")
-        model = config["provider"].get(provider, {}).get("models", {}).get(name)
-        if model is not None:
-            model.setdefault("modalities", {"input": ["text", "image"], "output": ["text"]})
+        require_effort(self.spec, self.title, list(levels), self.model)
 
     def accepts_model(self, model: str) -> bool:
         return "/" in model
@@ -376,12 +362,9 @@ class OpenCodeLaunch(PortableLaunch):
 
     def _permissions(self) -> Json:
         """The rules for tools, of which the last that fits decides. `ask` offers and denies."""
-        folders = (self.root, self.temporary, *self.added_folders())
-        folders += (self.skills_folder,) if self.parts.siblings else ()
-        rules: Json = {
-            "external_directory": {"*": "deny", **{f"{folder}/*": "allow" for folder in folders}}
-        }
-        for tool, name in TOOLS.items():
+        readable = {f"{folder}/*": "allow" for folder in self.readable_folders()}
+        rules: Json = {"external_directory": {"*": "deny", **readable}}
+        for tool, name in _TOOLS.items():
             if name in self.withheld:
                 rules[tool] = "deny"
             elif name in grants.GATED:
@@ -402,18 +385,16 @@ def _server(entry: Json) -> Json:
     return {"type": "local", "command": command, "environment": entry.get("env", {})}
 
 
-class OpenCodeEvents(Events[OpenCodeLaunch]):
+class OpenCodeConversation(CliConversation[OpenCodeLaunch]):
     def __init__(self, launch: OpenCodeLaunch) -> None:
         super().__init__(launch)
-        servers = (*launch.served, *launch.real_servers())
-        self._names = ToolNames(launch, TOOLS, {f"{name}_": name for name in servers})
         self._reply_parts: list[str] = []
         self._loaded: list[str] = []
         self._steps = 0
         self._tail = Tail()
         self._failures: list[str] = []
 
-    def read(self, event: Json) -> None:
+    def _read_event(self, event: Json) -> None:
         self._launch.session_id = self._launch.session_id or event.get("sessionID")
         part = event.get("part", {})
         match event.get("type"):
@@ -430,9 +411,9 @@ class OpenCodeEvents(Events[OpenCodeLaunch]):
             case "error":
                 self._record.error = _failure(event["error"])
 
-    def read_logs(self) -> bool:
+    def _poll_logs(self) -> bool:
         for file in self._launch.data.glob("log/*.log"):
-            self._failures += _FAILED_REQUEST.findall("\n".join(self._tail.lines(file)))
+            self._failures += _FAILED_REQUEST.findall(self._tail.read(file))
         if not self._failures:
             return False
         error = failures.from_message(self._failures[-1])
@@ -443,10 +424,10 @@ class OpenCodeEvents(Events[OpenCodeLaunch]):
         self._record.error = error if error.kind == "setup" else TrialError("provider", error.cause)
         return True
 
-    def end_turn(self, finished: Finished) -> None:
+    def _end_turn(self, finished: Finished) -> None:
         self._steps = 0
 
-    def conclude(self) -> None:
+    def _end_trial(self) -> None:
         try:
             self._read_database()
         except sqlite3.Error:
@@ -458,7 +439,7 @@ class OpenCodeEvents(Events[OpenCodeLaunch]):
 
     def _step(self, part: Json) -> None:
         self._failures.clear()
-        self._spent(self._launch.model, part)
+        self._add_bill(self._launch.model, part)
         # Only now, so that a trial which stops here has the tokens of this step.
         self._note_skills()
         self._steps += 1
@@ -472,33 +453,25 @@ class OpenCodeEvents(Events[OpenCodeLaunch]):
 
     def _note_skills(self) -> None:
         while self._loaded:
-            self._launch.activated(self._loaded.pop(0))
+            self._launch.note_fired(self._loaded.pop(0))
 
     def _tool(self, part: Json, in_subagent: bool) -> None:
         state = part["state"]
-        call = self._names.call(part["tool"], state.get("input"), in_subagent)
-        self._record.call_began(part["id"], _began(state))
+        call = self._launch.tool_call(part["tool"], state.get("input"), in_subagent)
         failed = state["status"] == "error"
         result = state.get("error" if failed else "output") or ""
         denied = failed and bool(_DENIED.match(result))
-        self._record.calls[part["id"]] = structs.replace(
-            call, result=result, failed=failed, denied=denied
-        )
-        if call.name == "Skill" and not failed:
-            self._loaded.append(call.arguments["skill"])
-        elif (
-            call.name == "Skill"
-            and not denied
-            and self._launch.parts.skill(call.arguments["skill"])
-        ):
+        call = replace(call, result=result, failed=failed, denied=denied)
+        self._record.add_call(part["id"], call, _began(state))
+        skill = call.arguments["skill"] if call.name == "Skill" else None
+        if call.name == "Agent":
+            answer = _SUBAGENT_RESULT.search(result)
+            self._record.add_subagent(part["id"], answer and answer[1])
+        elif skill and not failed:
+            self._loaded.append(skill)
+        elif skill and not denied and self._launch.parts.skill(skill):
             cause = f"OpenCode could not load the skill, for which it needs `rg` on PATH: {result}"
             self._record.error = TrialError("setup", cause)
-        elif call.name == "Agent":
-            name, prompt = (str(call.arguments.get(k, "")) for k in ("subagent_type", "prompt"))
-            result_match = _SUBAGENT_RESULT.search(result)
-            self._record.subagents[part["id"]] = Subagent(
-                name, prompt, result_match and result_match[1]
-            )
 
     def _read_database(self) -> None:
         address = f"{(self._launch.data / 'opencode.db').as_uri()}?mode=rw"
@@ -511,9 +484,8 @@ class OpenCodeEvents(Events[OpenCodeLaunch]):
             self._last_progress = next((moment for (moment,) in database.execute(_ASKED_AT)), None)
         for key, data in running:
             if key not in self._record.calls and (part := decoded(data)):
-                state = part["state"]
-                self._record.calls[key] = self._names.call(part["tool"], state.get("input"), False)
-                self._record.call_began(key, _began(state))
+                call = self._launch.tool_call(part["tool"], part["state"].get("input"))
+                self._record.add_call(key, call, _began(part["state"]))
         for key, data in rows:
             entry = decoded(data) or {}
             if entry.get("type") == "tool":
@@ -521,20 +493,16 @@ class OpenCodeEvents(Events[OpenCodeLaunch]):
             elif entry.get("error"):
                 self._record.error = self._record.error or _failure(entry["error"])
             elif entry.get("finish"):
-                self._spent(entry.get("modelID"), entry)
+                self._add_bill(entry.get("modelID"), entry)
 
-    def _spent(self, model: str | None, step: Json) -> None:
+    def _add_bill(self, model: str | None, step: Json) -> None:
         tokens = step["tokens"]
         cached, written = tokens["cache"]["read"], tokens["cache"]["write"]
-        self._record.spent(
-            model,
-            read=tokens["input"] + cached + written,
-            cached=cached,
-            written=written,
-            made=tokens["output"] + tokens["reasoning"],
-            # OpenCode says 0 for a model whose price it does not know.
-            cost=step.get("cost") or None,
-        )
+        input_tokens = tokens["input"] + cached + written
+        output_tokens = tokens["output"] + tokens["reasoning"]
+        # OpenCode says 0 for a model whose price it does not know.
+        cost = step.get("cost") or None
+        self._record.add_bill(model, input_tokens, output_tokens, cached, written, cost)
 
 
 def _began(part: Json) -> float | None:
@@ -548,26 +516,21 @@ def _failure(error: Json) -> TrialError:
     if status := data.get("statusCode"):
         body = data.get("responseBody", "")
         whole = failures.from_status(status, f"{message} {body}", data.get("responseHeaders"))
-        return structs.replace(whole, cause=failures.from_status(status, message).cause)
+        return replace(whole, cause=failures.from_status(status, message).cause)
     if error.get("name") == "ProviderAuthError":
         return TrialError("setup", message)
-    return (
-        TrialError("provider", message)
-        if data.get("isRetryable")
-        else failures.from_message(message)
-    )
+    if data.get("isRetryable"):
+        return TrialError("provider", message)
+    return failures.from_message(message)
 
 
 _PROGRAM = Program(
-    "opencode",
-    "opencode-ai",
-    "1.19.5",
-    "run `opencode auth login`, or set the provider's key",
-    read_account,
-    OpenCodeLaunch,
-    OpenCodeEvents,
+    command="opencode",
+    npm_package="opencode-ai",
+    tested_version="1.19.5",
+    how_to_log_in="run `opencode auth login`, or set the provider's key",
+    account=read_account,
+    launch=OpenCodeLaunch,
+    conversation=OpenCodeConversation,
 )
-
-
-def create(spec: AgentSpec) -> CodingAgent:
-    return CodingAgent(_PROGRAM, spec)
+create = partial(CodingAgent, _PROGRAM)

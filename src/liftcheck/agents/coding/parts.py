@@ -1,7 +1,8 @@
 """The parts of a skill or plugin, for programs that have to be given them one by one."""
 
 import re
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -36,6 +37,10 @@ class Page(Struct, frozen=True):
     def description(self) -> str:
         return str(self.fields.get("description") or "")
 
+    @property
+    def is_forked(self) -> bool:
+        return self.fields.get("context") == "fork"
+
 
 class Hook(Struct, frozen=True):
     event: str
@@ -57,15 +62,27 @@ class SubjectParts:
         if self.own_names:
             self._file_by_skill()
         self.siblings = [_sibling(skill) for skill in siblings]
-        self.sibling_files = {
-            f"{skill.name}/{file.path}": replace(file, path=f"{skill.name}/{file.path}")
-            for skill in siblings
-            for file in skill.files
+        moved = (replace(f, path=f"{s.name}/{f.path}") for s in siblings for f in s.files)
+        self.sibling_files = {file.path: file for file in moved}
+        self.every_skill = [*self.skills, *self.siblings]
+        self.agents = self._pages("agents")
+        self.commands = self._pages("commands")
+        self.hooks = [
+            Hook(event, str(group.get("matcher") or ""), action)
+            for table in self._tables("hooks", "hooks/hooks.json")
+            for event, groups in table.items()
+            for group in _objects(groups)
+            for action in _objects(group.get("hooks"))
+        ]
+        # The MCP servers, by the name that Claude Code gives each in its tools' names.
+        self.servers = {
+            server_name(f"plugin_{self.plugin}_{name}"): server
+            for table in self._tables("mcpServers", ".mcp.json")
+            for name, server in table.items()
+            if isinstance(server, dict)
         }
-
-    @property
-    def every_skill(self) -> list[Page]:
-        return [*self.skills, *self.siblings]
+        # Whether it is a plugin that was made for Gemini CLI alone.
+        self.is_extension = GEMINI_MANIFEST in self.files and CLAUDE_MANIFEST not in self.files
 
     def skill(self, called: str) -> Page | None:
         """The skill that goes by this name or folder, with or without the plugin's prefix."""
@@ -76,55 +93,21 @@ class SubjectParts:
         named = (skill for skill in among if name in (skill.name, skill.path.parent.name))
         return next(named, None)
 
+    def command(self, called: str) -> Page | None:
+        """The command whose file has this name, with or without the plugin's prefix."""
+        stem = called.removeprefix(self.full_name(""))
+        return next((page for page in self.commands if page.path.stem == stem), None)
+
     def full_name(self, name: str) -> str:
         return f"{self.plugin}:{name}" if self.plugin else name
 
     def name_of(self, skill: Page) -> str:
         return skill.name if skill.is_sibling else self.full_name(skill.name)
 
-    def pages(self, kind: str) -> list[Page]:
-        """The plugin's sub-agents or commands, as `kind` is `agents` or `commands`."""
-        if not self.plugin:
-            return []
-        homes = {
-            PurePosixPath(home) for home in self._declared(kind, kind) if isinstance(home, str)
-        }
-        return [
-            _page(file, path.stem)
-            for file in self.files.values()
-            if (path := PurePosixPath(file.path)).suffix == ".md"
-            and not homes.isdisjoint((path, *path.parents))
-        ]
-
-    def hooks(self) -> list[Hook]:
-        return [
-            Hook(event, str(group.get("matcher") or ""), action)
-            for table in self._tables("hooks", "hooks/hooks.json")
-            for event, groups in table.items()
-            for group in _objects(groups)
-            for action in _objects(group.get("hooks"))
-        ]
-
-    def servers(self) -> dict[str, Json]:
-        """The plugin's MCP servers, by the name that Claude Code gives each in its tools' names."""
-        return {
-            server_name(f"plugin_{self.plugin}_{name}"): server
-            for table in self._tables("mcpServers", ".mcp.json")
-            for name, server in table.items()
-            if isinstance(server, dict)
-        }
-
     def context_files(self) -> list[str]:
-        """The instructions of a plugin that was made for Gemini CLI alone."""
-        if not self.is_extension:
-            return []
-        return [
-            name for name in self._declared("contextFileName", "GEMINI.md") if name in self.files
-        ]
-
-    @property
-    def is_extension(self) -> bool:
-        return GEMINI_MANIFEST in self.files and CLAUDE_MANIFEST not in self.files
+        """The files that hold an extension's instructions."""
+        named = self._declared("contextFileName", "GEMINI.md") if self.is_extension else ()
+        return [name for name in named if name in self.files]
 
     def json(self, path: str) -> Json:
         with suppress(KeyError, msgspec.DecodeError):
@@ -159,14 +142,25 @@ class SubjectParts:
         self.files = {path: replace(file, path=path) for path, file in moved.items()}
         self.skills = [replace(s, path=PurePosixPath(s.name, "SKILL.md")) for s in self.skills]
 
+    def _pages(self, kind: str) -> list[Page]:
+        """The plugin's sub-agents or commands, as `kind` is `agents` or `commands`."""
+        homes = [home for home in self._declared(kind, kind) if isinstance(home, str)]
+        return [
+            _page(file, path.stem)
+            for file in self.files.values()
+            if (path := PurePosixPath(file.path)).suffix == ".md"
+            and any(map(path.is_relative_to, homes))
+        ]
+
     def _declared(self, key: str, default: str) -> list[Any]:
-        """The default place, then the paths or inline tables that the manifest adds."""
+        """A plugin's default place, then the paths or inline tables that its manifest adds."""
         given = self.manifest.get(key) or []
         entries = given if isinstance(given, list) else [given]
-        return [default, *(e for e in entries if str(e).removeprefix("./") != default)]
+        added = [entry for entry in entries if str(entry).removeprefix("./") != default]
+        return [default, *added] if self.plugin else []
 
     def _tables(self, key: str, default: str) -> Iterator[Json]:
-        for entry in self._declared(key, default) if self.plugin else ():
+        for entry in self._declared(key, default):
             table = self.json(entry) if isinstance(entry, str) else entry
             if isinstance(table, dict) and isinstance(inner := table.get(key, table), dict):
                 yield inner
@@ -177,7 +171,15 @@ def server_name(name: str) -> str:
 
 
 def rooted(text: str, root: Path) -> str:
+    """The text with the plugin's folder in place of each variable that stands for it."""
     return _ROOT_VARIABLE.sub(lambda _: str(root), text)
+
+
+def shell_command(action: Mapping[str, Any], root: Path) -> str:
+    """A hook's command as one line for a shell, also where it has its arguments in a list."""
+    if not isinstance(action.get("args"), list):
+        return str(action["command"])
+    return shlex.join(rooted(str(word), root) for word in (action["command"], *action["args"]))
 
 
 def expanded(value: Any, root: Path, env: dict[str, str]) -> Any:

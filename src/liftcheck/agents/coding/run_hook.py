@@ -24,9 +24,9 @@ def main(log: str, event: str, root: str, command_file: str) -> int:
         ["bash", command_file], env={**os.environ, **folders}, stdout=subprocess.PIPE, check=False
     )
     output = done.stdout.decode(errors="replace")
-    entry = {"event": event, "output": output, "failed": done.returncode != 0, "at": time.time()}
+    hook = {"event": event, "output": output, "failed": done.returncode != 0}
     with Path(log).open("a", encoding="utf-8") as file:
-        file.write(f"{json.dumps(entry)}\n")
+        file.write(json.dumps({"at": time.time(), "hook": hook}) + "\n")
     if event in CONTEXT_EVENTS and output.strip() and not output.lstrip().startswith("{"):
         context = {"hookEventName": event, "additionalContext": output}
         output = json.dumps({"hookSpecificOutput": context})
