@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 
 from liftcheck.model.sampling import Sampling, SamplingPlan, Score
-from liftcheck.verdict import call_range, decide
+from liftcheck.verdict import decide
+from liftcheck.verdict.calls import expected_calls
 from liftcheck.verdict.replay import replay
 from liftcheck.verdict.rounds import draw_rounds
 from liftcheck.verdict.schedule import Schedule, ScoreTable
@@ -188,7 +189,7 @@ def test_any_run_keeps_to_its_forecast_and_its_interval_agrees_with_its_verdict(
 
     conclusion = replay(decide(plan), observe)
 
-    least, most = call_range(plan)
+    least, *_, most = expected_calls(plan)
     assert len(set(asked)) == len(asked)
     assert least <= len(asked) - sum(plan.recorded.values()) <= most
     lift = conclusion.lift

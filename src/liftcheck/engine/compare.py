@@ -22,8 +22,7 @@ from liftcheck.model.record import ComparisonRecord, ComparisonSpec, Trial
 from liftcheck.model.result import Notice
 from liftcheck.model.sampling import Asking, Conclusion, Observation, Slot
 from liftcheck.model.transcript import Transcript
-from liftcheck.verdict import reuse
-from liftcheck.verdict.crashes import Crashes
+from liftcheck.verdict import crashes, reuse
 from liftcheck.verdict.judges import Panel, SharedJudgements
 from liftcheck.verdict.replay import certain_slots
 from liftcheck.verdict.summary import Summary, decide_all, observed
@@ -104,8 +103,6 @@ class _Pass:
         self.summary = Summary(self.spec)
         self.panel = Panel(self.spec)
         self.shared_judgements = SharedJudgements(self.spec, spreads)
-        self.origins = reuse.Origins()
-        self.crashes = Crashes(two_arms=self.spec.plan.two_arms)
         self.denials = Denials(bill)
         self._runner, self._sides, self._log = runner, planned.sides, log
         self._drawn = 0
@@ -188,8 +185,6 @@ class _Pass:
             self.summary.add(trial)
             self.panel.add(trial)
             self.shared_judgements.add(trial)
-            self.origins.add(trial, observed(trial))
-            self.crashes.add(trial)
             self._unwritten.append((position, replace(trial, outcome=_NOT_NEEDED)))
             if len(self._unwritten) >= _TRIALS_A_WRITE:
                 self.write()
@@ -222,6 +217,7 @@ async def _run(runner: Runner, name: str, planned: PlannedComparison) -> _Finish
         # Several judges each follow the rule in turn, which cannot be replayed.
         rule = current.panel.decide(decide_all)
         conclusion = await current.follow(rule, look_ahead=not spec.judges)
+        trials = current.summary.trials
         if judgements.from_earlier_runs and (models := log.changed_models()):
             judgements = judgements._replace(from_earlier_runs=False)
             notices.append(reuse.judge_changed(models))
@@ -232,7 +228,7 @@ async def _run(runner: Runner, name: str, planned: PlannedComparison) -> _Finish
         else:
             judges_known = log.identities_known or not judgements.from_earlier_runs
             known = planned.identity_known and judges_known
-            check = current.origins.find_stale(spec, conclusion, known, again=stale is not None)
+            check = reuse.StaleCheck(spec, trials).run(conclusion, known, again=stale is not None)
             if (stale := await current.follow(check)) is None:
                 break
             if stale.all_of_them:
@@ -240,10 +236,10 @@ async def _run(runner: Runner, name: str, planned: PlannedComparison) -> _Finish
             notices = [stale.notice]
         # The trials that this run has paid for are used again.
         runner.store.runs.drop_trials(name)
-    if crashes := current.crashes.to_keep():
-        runner.store.outcomes.keep(crashes.origins)
-        notices.append(crashes.notice)
-    if spec.guards_against_harm and current.crashes.fall_on_candidate:
+    if kept := crashes.to_keep(trials, two_arms=spec.plan.two_arms):
+        runner.store.outcomes.keep(kept.origins)
+        notices.append(kept.notice)
+    if spec.guards_against_harm and crashes.fall_on_candidate(trials):
         conclusion = replace(conclusion, complete=False)
     current.write()
     runner.progress.compared()

@@ -1,6 +1,6 @@
 """What is kept of a run. The store and `--out` hold these, so fields may only be added."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from liftcheck.model.agent import AgentIdentity
 from liftcheck.model.checks import Grade
 from liftcheck.model.result import SCHEMA, Comparison, Forecast, Notice, plain, ranked_groups
-from liftcheck.model.sampling import FIRST_FRESH_SAMPLE, SamplingPlan
+from liftcheck.model.sampling import SamplingPlan, Score, Slot
 from liftcheck.model.subject import Arm, ArmName
 from liftcheck.model.suite import Kind, ReviewQuestion, Role, User
 from liftcheck.model.totals import Foretold, Spent
@@ -49,6 +49,16 @@ class Trial(Struct, frozen=True):
     run: str | None = None
 
     @property
+    def slot(self) -> Slot:
+        return Slot(self.case, self.arm, self.sample)
+
+    @property
+    def score(self) -> Score | None:
+        if self.grade is None or self.grade.score is None:
+            return None
+        return Score(self.grade.score, self.grade.passed, self.outcome.usage.tokens)
+
+    @property
     def origin(self) -> tuple[str, float]:
         return self.key, self.made
 
@@ -59,7 +69,7 @@ class Trial(Struct, frozen=True):
 
     @property
     def confirming(self) -> bool:
-        return self.sample >= FIRST_FRESH_SAMPLE
+        return self.slot.confirming
 
 
 class FixtureInfo(Struct, frozen=True, omit_defaults=True):
@@ -155,6 +165,14 @@ class ComparisonSpec(Struct, frozen=True, kw_only=True):
         """Whether a gate is on that a worse candidate should fail."""
         return self.plan.two_arms and bool(self.fail_on)
 
+    def in_shard(self, cases: Iterable[str]) -> tuple[str, ...]:
+        """Those of the cases that this shard runs, each with both of its arms."""
+        if self.shard is None:
+            return tuple(cases)
+        index, shards = self.shard
+        own = {case.id for case in self.cases[index - 1 :: shards]}
+        return tuple(case for case in cases if case in own)
+
 
 class PastRun(Struct, frozen=True):
     result: Comparison
@@ -182,7 +200,7 @@ class Run(Struct, frozen=True):
 
     @property
     def id(self) -> str | None:
-        return self.records[0].result.id.partition(".")[0] if self.records else None
+        return self.records[0].result.run if self.records else None
 
     def to_dict(self) -> dict[str, Any]:
         results = [*(record.result for record in self.records), *self.forecasts]

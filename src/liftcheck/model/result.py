@@ -341,6 +341,11 @@ class Comparison(Struct, frozen=True, kw_only=True):
     # Null outside an audit.
     finding: AuditFinding | None = None
 
+    @property
+    def run(self) -> str:
+        """Its run's id. Where a run has several comparisons, theirs are `RUN.1`, `RUN.2`."""
+        return self.id.partition(".")[0]
+
 
 def ranked_groups(results: Iterable[Comparison]) -> list[list[Rank]]:
     """The candidates of each suite, agent and model, the best first."""

@@ -24,6 +24,10 @@ class Slot(NamedTuple):
     arm: ArmName
     sample: int
 
+    @property
+    def confirming(self) -> bool:
+        return self.sample >= FIRST_FRESH_SAMPLE
+
 
 class Score(NamedTuple):
     value: float

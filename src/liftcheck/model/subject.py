@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 from liftcheck.model.content import File, Json, digest
 
 ArmName = Literal["baseline", "candidate"]
+ARMS: tuple[ArmName, ...] = ("baseline", "candidate")
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 # What an instruction file imports with these endings is its own text. The rest is the project's.
@@ -103,6 +104,10 @@ class Subject(Struct, frozen=True, omit_defaults=True):
     skills: tuple[str, ...] = ()
     # A `plugin` that is only a folder of skills. Each is installed alone, so it has no prefix.
     own_names: bool = False
+
+    def has_skill(self, name: str) -> bool:
+        """Whether this skill, which an agent may name as `plugin:skill`, is one of its own."""
+        return name.rpartition(":")[2] in self.skills
 
     @property
     def page(self) -> str:

@@ -190,6 +190,10 @@ class Transcript(Struct, frozen=True, omit_defaults=True, tag="transcript"):
     # The rest that answered: in a sub-agent, or as the subject or the program chose them.
     other_models: tuple[str, ...] = ()
 
+    @property
+    def list_price(self) -> float | None:
+        return self.uncached_cost_usd or self.usage.cost_usd
+
 
 ErrorKind = Literal[
     "provider",  # the provider or the network failed: the only kind that is retried

@@ -108,7 +108,7 @@ def _noting_unfinished(stored: exported.StoredRun, folder: Path | None) -> expor
     stored = stored._replace(unfinished=_unfinished(folder) if folder else None)
     if not (stored.records and (run := stored.unfinished)):
         return stored
-    shown = stored.records[0].result.id.partition(".")[0]
+    shown = stored.records[0].result.run
     rest = "These are its finished comparisons" if run == shown else f"This is run {shown}"
     notice = Notice("unfinished", f"The latest run, {run}, was stopped or is still going. {rest}.")
     noted = (replace(r.result, warnings=(notice, *r.result.warnings)) for r in stored.records)

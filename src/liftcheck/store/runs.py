@@ -55,7 +55,7 @@ class Runs:
         with self._database.transaction() as connection:
             saved = connection.execute(
                 "INSERT INTO comparisons VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-                (result.id, result.id.partition(".")[0], *version, _encode(result), _encode(spec)),
+                (result.id, result.run, *version, _encode(result), _encode(spec)),
             )
         return self._record(saved.lastrowid or 0, result, spec)
 

@@ -3,22 +3,11 @@
 Nothing here does I/O, or depends on how many trials run at once or on the order in which they end.
 """
 
-from math import ceil
-
 from liftcheck.model.sampling import Asking, Claim, Conclusion, Confirmation, SamplingPlan, Slot
 from liftcheck.verdict import confirmation
 from liftcheck.verdict.lift import Lift
-from liftcheck.verdict.rounds import TELLING_ROUND, draw_rounds, opening_pairs
+from liftcheck.verdict.rounds import draw_rounds, opening_pairs
 from liftcheck.verdict.schedule import Schedule, ScoreTable
-
-__all__ = ["call_range", "decide", "first_slots", "likely_calls", "nine_in_ten_calls"]
-
-# Cases that only pass or fail often flip by chance, and each flip takes a few fresh pairs.
-_FRESH_CALLS_A_CASE = 0.4
-# What nine runs in ten stay within: a multiple of the likely calls, and the calls for fresh pairs.
-# A run with partial scores mostly ends at its first look, and so has the longer tail.
-_EXCESS, _EXCESS_WITH_PARTIAL_CREDIT = 2, 3
-_MANY_FRESH_CALLS_A_CASE, _CALLS_FOR_ONE_SUSPECT = 1.25, 8
 
 
 def decide(plan: SamplingPlan) -> Asking[Conclusion]:
@@ -41,48 +30,8 @@ def first_slots(plan: SamplingPlan) -> list[Slot]:
     return schedule.recorded() + schedule.first_slots(opening_pairs(schedule))
 
 
-def call_range(plan: SamplingPlan) -> tuple[int, int]:
-    """The least and the most agent calls, before reuse. Recorded and given replies are no calls."""
-    schedule, cases = Schedule(plan), len(plan.cases)
-    if plan.given is not None or not cases:
-        return 0, 0
-    if plan.sampling.prove:
-        pairs = sum(proof.test.most_pairs for proof in confirmation.proofs(plan))
-        return len(first_slots(plan)), 2 * pairs
-    least = most = schedule.most_calls()
-    if schedule.adaptive:
-        least = len(schedule.first_slots(opening_pairs(schedule)))
-    if schedule.confirms("regression"):
-        most += 2 * cases * confirmation.shared_test(plan, "regression", cases).most_pairs
-    return least, most
-
-
-def likely_calls(plan: SamplingPlan) -> int:
-    """The agent calls of a usual run, within `call_range`. The benchmark checks the guess."""
-    (least, most), schedule = call_range(plan), Schedule(plan)
-    if least == most or plan.sampling.prove:
-        return least
-    calls = len(schedule.first_slots(_likely_pairs(schedule))) if schedule.adaptive else least
-    if schedule.confirms("fix") and not plan.partial_credit:
-        calls += int(_FRESH_CALLS_A_CASE * len(plan.cases))
-    return min(calls, most)
-
-
-def nine_in_ten_calls(plan: SamplingPlan) -> int:
-    """The agent calls that nine runs in ten stay within. The benchmark checks the guess."""
-    (least, most), schedule = call_range(plan), Schedule(plan)
-    if least == most or plan.sampling.prove:
-        return min(most, _EXCESS * least)
-    calls = schedule.most_calls()
-    if schedule.confirms("regression"):
-        calls += max(_CALLS_FOR_ONE_SUSPECT, ceil(_MANY_FRESH_CALLS_A_CASE * len(plan.cases)))
-    if schedule.adaptive:
-        excess = _EXCESS_WITH_PARTIAL_CREDIT if plan.partial_credit else _EXCESS
-        calls = min(calls, excess * likely_calls(plan))
-    return min(calls, most)
-
-
 def _compare(schedule: Schedule, table: ScoreTable, lift: Lift) -> Asking[Conclusion]:
+    """Gives fresh pairs to the cases that changed sides, and concludes."""
     plan, verdict = schedule.plan, lift.verdict
     suspects = confirmation.suspects(plan, table)
     fresh: tuple[Confirmation, ...] = ()
@@ -130,16 +79,3 @@ def _all_scored(schedule: Schedule, table: ScoreTable) -> bool:
 
 def _not_run(table: ScoreTable) -> tuple[str, ...]:
     return tuple(case for case, samples in table.cases.items() if not samples.candidate)
-
-
-def _likely_pairs(schedule: Schedule) -> int:
-    """Where an adaptive run usually stops, going by the published suites and the profiles."""
-    plan, cases = schedule.plan, len(schedule.plan.cases)
-    if plan.partial_credit:
-        pairs = cases if schedule.is_large else max(12, 2 * cases)
-    elif plan.sampling.audit:
-        pairs = max(24, cases)
-    else:
-        pairs = 2 * cases if cases >= TELLING_ROUND else min(7 * cases, max(3 * cases, 24))
-    pairs = min(pairs, 40) if plan.sampling.quick else ceil(pairs / cases) * cases
-    return min(max(pairs, opening_pairs(schedule)), schedule.most_pairs)

@@ -25,6 +25,7 @@ _COUNTED = {
 
 
 def finding(result: Comparison) -> AuditFinding:
+    """What the comparison with `without` says of the skill."""
     if result.verdict in ("better", "worse"):
         return "helps" if result.verdict == "better" else "harms"
     if result.status == "incomplete" or result.lift is None:
@@ -77,13 +78,12 @@ def change(result: Comparison, earlier: Sequence[Comparison]) -> EarlierFinding 
 
     `earlier` ends with the newest. Where that audit ran this agent and model too, their row counts.
     """
-    audited = [
-        r for r in earlier if r.finding and r.status == "complete" and _run(r) != _run(result)
-    ]
+    finished = (past for past in earlier if past.finding and past.status == "complete")
+    audited = [past for past in finished if past.run != result.run]
     if not audited or result.status == "incomplete":
         return None
     last = max(
-        (past for past in audited if _run(past) == _run(audited[-1])),
+        (past for past in audited if past.run == audited[-1].run),
         key=lambda past: (past.agent == result.agent, past.model == result.model),
     )
     if not last.finding or last.finding == result.finding:
@@ -102,7 +102,7 @@ def headline(rows: Sequence[AuditRow]) -> str:
     if len(rows) > skills:
         of = f"{wording.count(len(rows), 'row')} for {of}"
     findings = Counter(row.finding for row in rows)
-    counted = (wording.count(times, *_COUNTED[found]) for found, times in findings.items())
+    counted = (wording.count(times, *_COUNTED[kind]) for kind, times in findings.items())
     return f"Of {of}: {', '.join(counted)}."
 
 
@@ -112,7 +112,3 @@ def _takes_less(result: Comparison) -> bool:
     if ratio is None or ratio.high is None:
         return False
     return ratio.high < 1 and ratio.candidate_total < ratio.baseline_total
-
-
-def _run(result: Comparison) -> str:
-    return result.id.partition(".")[0]

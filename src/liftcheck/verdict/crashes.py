@@ -1,22 +1,25 @@
 """The agent's own crashes and time-outs, where they fall on one arm and so may be its text's doing.
 
 To try such trials again until they pass would hide that, and so would a green build beside them.
+Each function takes all of a comparison's trials, in planned order.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Sequence
 from fractions import Fraction
+from itertools import takewhile
 from math import comb
 from typing import NamedTuple
 
 from liftcheck.display.wording import count
-from liftcheck.model.record import Trial
 from liftcheck.model.result import Notice
+from liftcheck.model.sampling import Slot
 from liftcheck.model.subject import ArmName
-from liftcheck.model.transcript import TrialError
+from liftcheck.model.transcript import ErrorKind
+from liftcheck.verdict.facts import TrialFacts
 
 # Four in one arm and none in the other.
 _LOPSIDED = 1 / 16
-_HALF = Fraction(1, 2)
 # So many crashes with no answer after them say that the agent went down.
 _OUTAGE = 3
 
@@ -26,62 +29,50 @@ class KeptCrashes(NamedTuple):
     origins: list[tuple[str, float]]
 
 
-class Crashes:
-    """Counts the crashes and time-outs of one comparison, whose trials are added in plan order."""
+def fall_on_candidate(trials: Sequence[TrialFacts]) -> bool:
+    """Whether the candidate crashes or runs out of time where the baseline does not."""
+    kinds: tuple[ErrorKind, ...] = ("agent", "timeout")
+    return any(_is_uneven(trials, "candidate", kind, two_arms=True) for kind in kinds)
 
-    def __init__(self, *, two_arms: bool) -> None:
-        self._two_arms = two_arms
-        self._trials: Counter[ArmName] = Counter()
-        self._timeouts: Counter[ArmName] = Counter()
-        self._crashes: defaultdict[ArmName, list[Trial]] = defaultdict(list)
-        # New crashes since the last new answer, which an outage could explain.
-        self._latest: list[Trial] = []
-        self._has_answered = False
 
-    def add(self, trial: Trial) -> None:
-        outcome = trial.outcome
-        self._trials[trial.arm] += 1
-        if not isinstance(outcome, TrialError):
-            if not trial.reused:
-                self._has_answered, self._latest = True, []
-        elif outcome.kind == "timeout":
-            self._timeouts[trial.arm] += 1
-        elif outcome.kind == "agent":
-            self._crashes[trial.arm].append(trial)
-            self._latest += [] if trial.reused else [trial]
+def to_keep(trials: Sequence[TrialFacts], *, two_arms: bool) -> KeptCrashes | None:
+    """Finds the crashes that no later run may try again."""
+    crashes, outage = [trial for trial in trials if trial.error == "agent"], _outage(trials)
+    for arm, own in Counter(trial.slot.arm for trial in crashes).items():
+        kept = [(t.key, t.made) for t in crashes if t.slot.arm == arm and t.slot not in outage]
+        if kept and _is_uneven(trials, arm, "agent", two_arms=two_arms):
+            beside = f", and in {len(crashes) - own} of the other arm" if two_arms else ""
+            message = (
+                f"The agent crashed in {count(own, 'trial')} of the {arm}{beside}. The text may be "
+                "the cause, so they are not tried again unless you add --fresh."
+            )
+            return KeptCrashes(Notice("uneven-crashes", message), kept)
+    return None
 
-    @property
-    def fall_on_candidate(self) -> bool:
-        """Whether the candidate crashes or runs out of time where the baseline does not."""
-        crashes = Counter({arm: len(trials) for arm, trials in self._crashes.items()})
-        uneven = (self._is_uneven("candidate", counts) for counts in (crashes, self._timeouts))
-        return self._two_arms and any(uneven)
 
-    def to_keep(self) -> KeptCrashes | None:
-        """Finds the crashes that no later run may try again."""
-        counts = Counter({arm: len(trials) for arm, trials in self._crashes.items()})
-        is_down = not self._has_answered or len(self._latest) >= _OUTAGE
-        for arm, crashes in self._crashes.items():
-            kept = [trial for trial in crashes if not (is_down and trial in self._latest)]
-            if kept and self._is_uneven(arm, counts):
-                others = counts.total() - len(crashes)
-                beside = f", and in {others} of the other arm" if self._two_arms else ""
-                message = (
-                    f"The agent crashed in {count(len(crashes), 'trial')} of the {arm}{beside}. "
-                    "The text may be the cause, so they are not tried again unless you add "
-                    "--fresh."
-                )
-                return KeptCrashes(Notice("uneven-crashes", message), [t.origin for t in kept])
-        return None
+def _outage(trials: Sequence[TrialFacts]) -> set[Slot]:
+    """The new crashes after the last new answer, if they say that the agent went down."""
+    new = [trial for trial in trials if not trial.reused]
+    last_errors = list(takewhile(lambda trial: trial.error, reversed(new)))
+    crashes = {trial.slot for trial in last_errors if trial.error == "agent"}
+    return crashes if len(last_errors) == len(new) or len(crashes) >= _OUTAGE else set()
 
-    def _is_uneven(self, arm: ArmName, counts: Counter[ArmName]) -> bool:
-        own, total = counts[arm], counts.total()
-        # No edit mends a baseline, so its few crashes are tried again. They can hide no harm.
-        if self._two_arms and arm == "candidate" and own == total:
-            return own > 0
-        # The arms may have had unequal rounds.
-        share = Fraction(self._trials[arm], self._trials.total()) if self._two_arms else _HALF
-        chances = (
-            comb(total, n) * share**n * (1 - share) ** (total - n) for n in range(own, total + 1)
-        )
-        return own > 0 and sum(chances) <= _LOPSIDED
+
+def _is_uneven(
+    trials: Sequence[TrialFacts], arm: ArmName, kind: ErrorKind, *, two_arms: bool
+) -> bool:
+    """Whether the arm has more of these errors than chance explains."""
+    errors = Counter(trial.slot.arm for trial in trials if trial.error == kind)
+    own, total = errors[arm], errors.total()
+    if not own:
+        return False
+    # No edit mends a baseline, so its few crashes are tried again. They can hide no harm.
+    if two_arms and arm == "candidate" and own == total:
+        return True
+    # The arms may have had unequal rounds.
+    in_arm = sum(trial.slot.arm == arm for trial in trials)
+    share = Fraction(in_arm, len(trials)) if two_arms else Fraction(1, 2)
+    chances = (
+        comb(total, n) * share**n * (1 - share) ** (total - n) for n in range(own, total + 1)
+    )
+    return sum(chances) <= _LOPSIDED

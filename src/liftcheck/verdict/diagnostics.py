@@ -9,7 +9,7 @@ import msgspec
 
 from liftcheck.model.checks import Grade
 from liftcheck.model.record import ComparisonSpec, Trial
-from liftcheck.model.subject import Subject
+from liftcheck.model.subject import ARMS, Subject
 from liftcheck.model.suite import CaseInput
 from liftcheck.model.transcript import Transcript
 
@@ -28,13 +28,14 @@ class LeakDetector:
         lines = (_FRONTMATTER_KEY.sub("", line).strip() for line in subject.text.splitlines())
         prose = (line for line in lines if len(line) >= _TELLING_LINE and re.search(r"\w", line))
         # What a sibling says too, both arms may read.
-        shared = b"\n".join(f.content for one in siblings for f in one.files if not f.is_binary)
+        files = (file for sibling in siblings for file in sibling.files)
+        shared = b"\n".join(file.content for file in files if not file.is_binary)
         own = (line for line in dict.fromkeys(prose) if line.encode() not in shared)
         self.lines = tuple(islice(own, _LINES_LOOKED_FOR))
 
     def loaded(self, transcript: Transcript, agent_input: CaseInput) -> list[str]:
         """The certain leaks: a skill of the subject fired, or a tool or hook gave its text."""
-        fired = (name for name in transcript.skills or () if self.is_its_skill(name))
+        fired = filter(self._subject.has_skill, transcript.skills or ())
         leaks = [f"the skill {name}" for name in fired]
         results = [call.result or "" for call in transcript.tool_calls or () if not call.mocked]
         lines = self.quoted("\n".join(results + [hook.output for hook in transcript.hooks or ()]))
@@ -48,11 +49,10 @@ class LeakDetector:
     def quoted(self, text: str) -> list[str]:
         return [line for line in self.lines if line in text] if text else []
 
-    def is_its_skill(self, name: str) -> bool:
-        return name.rpartition(":")[2] in self._subject.skills
-
 
 class TrialDiagnostics:
+    """Notes what is worth a warning in each trial."""
+
     def __init__(self, spec: ComparisonSpec) -> None:
         self.reused: Counter[str] = Counter()
         self.oldest_reused = float("inf")
@@ -77,29 +77,17 @@ class TrialDiagnostics:
         self.fired: Counter[bool] = Counter()
         # The siblings that fired in those where none did.
         self.fired_instead: Counter[str] = Counter()
-        subject = spec.candidate.subject
-        self._detector = LeakDetector(subject) if subject else None
-        self._siblings, self._siblings_say = spec.siblings, spec.siblings_say
-        self._has_skills = bool(subject and subject.skills)
-        self._baseline_is_without = bool(spec.baseline and not spec.baseline.subject)
-        self._paired, self._proves = frozenset(spec.plan.cases), spec.plan.sampling.prove
+        lacking = spec.candidate.subject if spec.baseline and not spec.baseline.subject else None
+        self._detector = LeakDetector(lacking) if lacking else None
+        self._spec, self._paired = spec, frozenset(spec.plan.cases)
         self._prompts = {case.id: case.prompt for case in spec.cases}
 
     @property
     def won_by_silence(self) -> float:
         """What silence adds to the candidate's mean, less the baseline's share of silent trials."""
         # An agent that works only by side effects is silent in both arms.
-        old, new = (
-            self._silent_credit[arm] / max(1, self._compared[arm])
-            for arm in ("baseline", "candidate")
-        )
+        old, new = (self._silent_credit[arm] / max(1, self._compared[arm]) for arm in ARMS)
         return new - old
-
-    def _add_graded_text(self, case: str, transcript: Transcript) -> None:
-        if transcript.reply[:100].lstrip().startswith("<think>"):
-            self.graded_reasoning.add(case)
-        if transcript.masked:
-            self.masked.add(case)
 
     def add(self, trial: Trial) -> None:
         if not isinstance(transcript := trial.outcome, Transcript):
@@ -109,7 +97,10 @@ class TrialDiagnostics:
             self.oldest_reused = min(self.oldest_reused, trial.made)
         if transcript.model:
             self.models[trial.case].update((transcript.model, *transcript.fallback_models))
-        self._add_graded_text(trial.case, transcript)
+        if transcript.reply[:100].lstrip().startswith("<think>"):
+            self.graded_reasoning.add(trial.case)
+        if transcript.masked:
+            self.masked.add(trial.case)
         if trial.grade:
             self._add_grade(trial, trial.grade, not trial.recorded and _is_silent(transcript))
         self.leaks.update(f"{leak} (in the {trial.arm})" for leak in transcript.leaks)
@@ -120,14 +111,14 @@ class TrialDiagnostics:
             if call.unexpected:
                 self.unexpected_calls.add(trial.case)
                 self.unmocked_tools.add(call.name)
-        for check in trial.grade.checks if trial.grade else ():
-            if check.status == "unknown":
-                self.unscored_checks[check.reason].add(trial.case)
-        if self._detector:
-            self._look_for_subject(self._detector, trial, transcript)
+        self._look_for_subject(trial, transcript)
 
     def _add_grade(self, trial: Trial, grade: Grade, silent: bool) -> None:
-        compared = trial.case in self._paired and (self._proves or not trial.confirming)
+        for check in grade.checks:
+            if check.status == "unknown":
+                self.unscored_checks[check.reason].add(trial.case)
+        proves = self._spec.plan.sampling.prove
+        compared = trial.case in self._paired and (proves or not trial.confirming)
         self.graded[trial.arm] += 1
         self._compared[trial.arm] += compared
         # A case may ask for an empty reply.
@@ -138,20 +129,19 @@ class TrialDiagnostics:
         if compared:
             self._silent_credit[trial.arm] += (grade.score or 0) if trial.arm == "candidate" else 1
 
-    def _look_for_subject(
-        self, detector: LeakDetector, trial: Trial, transcript: Transcript
-    ) -> None:
-        if trial.arm == "candidate":
-            if self._has_skills and transcript.skills is not None:
-                fired = any(map(detector.is_its_skill, transcript.skills))
-                self.fired[fired] += 1
-                if not fired:
-                    self.fired_instead.update(self._siblings.keys() & transcript.skills)
-        elif self._baseline_is_without:
+    def _look_for_subject(self, trial: Trial, transcript: Transcript) -> None:
+        """Notes whether the candidate loaded the subject, and whether the baseline quotes it."""
+        spec, subject = self._spec, self._spec.candidate.subject
+        if trial.arm == "baseline":
+            quoted = self._detector.quoted(transcript.reply) if self._detector else []
             prompt = self._prompts[trial.case]
-            quoted = detector.quoted(transcript.reply)
-            if any(line not in prompt and line not in self._siblings_say for line in quoted):
+            if any(line not in prompt and line not in spec.siblings_say for line in quoted):
                 self.quoting_subject.add(trial.case)
+        elif subject and subject.skills and transcript.skills is not None:
+            fired = any(map(subject.has_skill, transcript.skills))
+            self.fired[fired] += 1
+            if not fired:
+                self.fired_instead.update(spec.siblings.keys() & transcript.skills)
 
 
 def _is_silent(transcript: Transcript) -> bool:

@@ -42,7 +42,7 @@ class Panel:
         if trial.grade is None or not trial.grade.by_judge:
             return
         tokens = trial.outcome.usage.tokens
-        self._seen[Slot(trial.case, trial.arm, trial.sample)] = [
+        self._seen[trial.slot] = [
             "error" if score is None else Score(*score, tokens) for score in trial.grade.by_judge
         ]
         for check in trial.grade.checks:
@@ -68,12 +68,13 @@ class Panel:
             for (case, statement), answers in self._answers.items()
             if (split := sum(len(set(answer)) > 1 for answer in answers))
         ]
-        splits.sort(key=lambda one: (-one.split / one.trials, one.case, one.statement))
+        splits.sort(key=lambda row: (-row.split / row.trials, row.case, row.statement))
         judged = sum(map(len, self._answers.values()))
-        agreement = 1 - sum(one.split for one in splits) / judged if judged else None
+        agreement = 1 - sum(row.split for row in splits) / judged if judged else None
         return Judges(by_judge, agreement, judged, tuple(splits))
 
     def _as_seen_by(self, judge: int, rule: Asking[Conclusion]) -> Asking[Conclusion]:
+        """Feeds the rule with this judge's scores, and asks only for trials that are new."""
         try:
             slots = next(rule)
             while True:
@@ -122,6 +123,7 @@ def _in_all(lists: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
 
 
 def _spanning(intervals: Sequence[Interval | None]) -> Interval | None:
+    """The interval that holds all of these, if all are known."""
     known = [interval for interval in intervals if interval]
     if len(known) < len(intervals):
         return None
@@ -152,9 +154,10 @@ class SharedJudgements:
         self._trials[trial.case, trial.arm] += 1
         for key in grade.judgements:
             part = self._spreads.get(trial.case, 1.0) / sqrt(len(grade.judgements))
-            self._users[key].append((Slot(trial.case, trial.arm, trial.sample), part))
+            self._users[key].append((trial.slot, part))
 
     def could_be_luck(self, conclusion: Conclusion) -> bool:
+        """Whether the verdict may rest on the luck of judgements that several trials share."""
         if conclusion.verdict in (None, "unclear") or conclusion.lift is None:
             return False
         weights = {key: self._weight(users) for key, users in self._users.items()}

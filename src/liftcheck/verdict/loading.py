@@ -27,20 +27,20 @@ class LoadCount:
     def __init__(self, spec: ComparisonSpec) -> None:
         controls = {case.id for case in spec.cases if case.role == "control"}
         self._compared = set(spec.plan.cases) - controls
-        self._skill = lone_skill(spec.candidate.subject)
+        self._subject = spec.candidate.subject if lone_skill(spec.candidate.subject) else None
         self._loaded = self._trials = 0
         # Those that the counted trials belong to.
         self.cases: set[str] = set()
 
     def add(self, trial: Trial) -> None:
         outcome, checks = trial.outcome, trial.grade.checks if trial.grade else ()
-        if not (self._skill and isinstance(outcome, Transcript) and outcome.skills is not None):
+        if not (self._subject and isinstance(outcome, Transcript) and outcome.skills is not None):
             return
         counts = trial.arm == "candidate" and trial.case in self._compared and not trial.confirming
         if counts and not any(check.expected == QUIET for check in checks):
             self.cases.add(trial.case)
             self._trials += 1
-            self._loaded += any(name.rpartition(":")[2] == self._skill for name in outcome.skills)
+            self._loaded += any(map(self._subject.has_skill, outcome.skills))
 
     def result(self) -> Loading | None:
         return Loading(self._loaded, self._trials) if self._trials else None
@@ -54,15 +54,15 @@ def is_not_loaded(result: Comparison) -> bool:
 
 def diagnosis(loading: Loading, subject: Subject) -> str:
     """Says how seldom the skill was loaded, and whether to edit its description or its body."""
-    seen = f"The agent loaded it in {loading.loaded:,} of {count(loading.trials, 'trial')}"
+    facts = f"The agent loaded it in {loading.loaded:,} of {count(loading.trials, 'trial')}"
     if subject.kind == "skill" and frontmatter_fields(subject.page).get("disable-model-invocation"):
-        return f"{seen}, as only a user may. Begin the cases' prompts with /{subject.skills[0]}"
+        return f"{facts}, as only a user may. Begin the cases' prompts with /{subject.skills[0]}"
     forced, without = loading.forced_score, loading.score_without
     if forced is None or without is None:
-        return f"{seen}, so edit the description"
-    seen += f". Forced to load, it scored {percent(forced)} against {percent(without)} without"
+        return f"{facts}, so edit the description"
+    facts += f". Forced to load, it scored {percent(forced)} against {percent(without)} without"
     if round(forced - without, 9) >= LEAN:
-        return f"{seen}, so edit the description"
+        return f"{facts}, so edit the description"
     if round(1 - without, 9) < LEAN:
-        return f"{seen}, so remove it, or add cases that need it"
-    return f"{seen}, so edit the body first"
+        return f"{facts}, so remove it, or add cases that need it"
+    return f"{facts}, so edit the body first"

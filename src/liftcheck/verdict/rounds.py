@@ -141,7 +141,8 @@ class _NextRounds:
         last = self._even(most if self._schedule.can_run_both else min(most, self._done.baseline))
         if last is None or (more_pairs := (min(last) - paired) * self._cases) <= 0:
             return None
-        pairs = usage.in_whole_rounds(self._table.cases.values())
+        by_case = [list(zip(*arms, strict=False)) for arms in self._table.cases.values()]
+        pairs = usage.in_whole_rounds(by_case)
         gated = self._sampling.dearer_gate and self._lift.verdict != "better"
         leans = usage.ratio_leans(pairs, more_pairs, self._sampling, gated=gated)
         return self._even(paired + 1) if leans else None

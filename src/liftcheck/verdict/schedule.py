@@ -16,7 +16,7 @@ from liftcheck.model.sampling import (
     Score,
     Slot,
 )
-from liftcheck.model.subject import ArmName
+from liftcheck.model.subject import ARMS, ArmName
 from liftcheck.verdict.two_arms import Bets
 
 # One sample of one case in both arms, or in the only arm that needs it.
@@ -24,7 +24,6 @@ Pair = tuple[Slot, ...]
 
 USUAL_ROUNDS = 3
 _LARGE_SUITE = 16
-_ARMS: tuple[ArmName, ...] = ("baseline", "candidate")
 
 
 class Rounds(NamedTuple):
@@ -116,7 +115,7 @@ class Schedule:
             cases = [case for case in cases if self._has_round(case, sample)]
             random.shuffle(cases)
             for case in cases:
-                arms = zip(_ARMS, self._samples[case], due, strict=True)
+                arms = zip(ARMS, self._samples[case], due, strict=True)
                 slots = [
                     (Slot(case, arm, sample), is_due)
                     for arm, samples, is_due in arms
@@ -141,7 +140,7 @@ class Schedule:
         return [slot for pair in islice(planned, pairs) for slot in pair]
 
     def fresh_pair(self, case: str, index: int) -> Pair:
-        slots = [Slot(case, arm, FIRST_FRESH_SAMPLE + index) for arm in _ARMS]
+        slots = [Slot(case, arm, FIRST_FRESH_SAMPLE + index) for arm in ARMS]
         Random(f"fresh {self.plan.sampling.seed} {index} {case!a}").shuffle(slots)
         return tuple(slots)
 

@@ -1,24 +1,32 @@
 """The figures of one case in one arm, and of one arm over its cases."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from math import fsum
 
-from liftcheck.display.wording import one_line
+from msgspec.structs import astuple
+
+from liftcheck.display.wording import has_partial_credit, one_line
 from liftcheck.model.checks import FIRES, GATES, QUIET, Gate, Grade, Route
-from liftcheck.model.record import Trial
+from liftcheck.model.record import ComparisonSpec, Trial
 from liftcheck.model.result import (
     ArmResult,
+    CaseResult,
     CaseTally,
     Confusion,
     GateCount,
     PerTrial,
     Routing,
+    Standing,
     total,
 )
+from liftcheck.model.sampling import Conclusion
+from liftcheck.model.subject import Arm, ArmName
 from liftcheck.model.transcript import Transcript, TrialError
 
+# Less than this is one statement in eight or fewer, which often flips by chance.
+_NOTABLE_CHANGE = 0.13
 _REASONS_KEPT = 5
 _NO_LABEL = "(no label)"
 
@@ -37,8 +45,8 @@ class CaseCount:
     gates_absent: Counter[Gate] = field(default_factory=Counter)
     failures: Counter[str] = field(default_factory=Counter)
     error_causes: Counter[str] = field(default_factory=Counter)
-    # For each finished trial: input tokens, output tokens, seconds, cost with no cache.
-    effort: list[tuple[float | None, ...]] = field(default_factory=list)
+    # What each finished trial took.
+    finished: list[PerTrial] = field(default_factory=list)
     # Of each trial and its judge.
     costs: list[float | None] = field(default_factory=list)
     # By (is about triggers, expected, observed).
@@ -53,10 +61,9 @@ class CaseCount:
             self.timeouts += outcome.kind == "timeout"
             self.costs += filter(None, [outcome.usage.cost_usd])
             return
-        usage = outcome.usage
-        seconds = outcome.seconds or None
-        uncached = outcome.uncached_cost_usd or usage.cost_usd
-        self.effort.append((usage.input_tokens, usage.output_tokens, seconds, uncached))
+        usage, seconds = outcome.usage, outcome.seconds or None
+        took = PerTrial(usage.input_tokens, usage.output_tokens, seconds, outcome.list_price)
+        self.finished.append(took)
         self.costs.append(usage.cost_usd)
         if trial.grade:
             self.costs.append(trial.grade.judge_cost_usd)
@@ -99,42 +106,77 @@ class CaseCount:
             cost_usd=total(self.costs),
             failures=_commonest(self.failures),
             error_causes=_commonest(self.error_causes),
-            tokens=_mean([total(trial[:2]) for trial in self.effort]),
+            tokens=_mean([trial.tokens for trial in self.finished]),
         )
 
 
-def arm_result(
-    label: str,
-    counts: dict[str, CaseCount],
-    *,
-    counted: Collection[str],
-    rated: Collection[str],
-    worked_examples: Collection[str],
-    positive_label: str | None,
-) -> ArmResult:
-    """Sums up one arm. Its rates are over the `rated` cases, which count equally."""
-    every = list(counts.values())
-    compared = [count for case, count in counts.items() if case in rated]
-    held_out = [c for case, c in counts.items() if case in rated and case not in worked_examples]
-    checked = [gate for gate in GATES if any(count.gates_scored[gate] for count in compared)]
-    gates = {gate: _gate_count(gate, compared) for gate in checked}
-    columns = zip(*(trial for count in compared or every for trial in count.effort), strict=True)
+# By arm, then by case.
+CaseCounts = Mapping[ArmName, Mapping[str, CaseCount]]
+
+
+def arm_result(spec: ComparisonSpec, by_arm: CaseCounts, name: ArmName, arm: Arm) -> ArmResult:
+    """Sums up one arm. Its rates are over the cases that both have a score for, and weigh alike."""
+    counts, planned = by_arm[name], spec.plan.cases
+    paired = [case for case in planned if all(its[case].scores for its in by_arm.values())]
+    rated = {case: counts[case] for case in paired or planned}
+    worked_examples = {case.id for case in spec.cases if case.worked_example}
+    checked = [gate for gate in GATES if any(count.gates_scored[gate] for count in rated.values())]
+    gates = {gate: _gate_count(gate, rated.values()) for gate in checked}
+    finished = (astuple(trial) for count in (rated or counts).values() for trial in count.finished)
+    # An arm without the skill is quiet by construction, which says nothing of a description.
+    may_fire = {} if spec.candidate.subject and not arm.subject else counts
     return ArmResult(
-        label=label,
-        pass_rate=_pass_rate(compared),
-        score=_mean([_mean(count.scores) for count in compared if count.scores]),
-        passed=sum(counts[case].passed for case in counted),
-        scored=sum(len(counts[case].scores) for case in counted),
-        errors=sum(count.errors for count in every),
-        timeouts=sum(count.timeouts for count in every),
-        held_out_pass_rate=_pass_rate(held_out),
+        label=arm.label,
+        pass_rate=_pass_rate(rated.values()),
+        score=_mean([_mean(count.scores) for count in rated.values() if count.scores]),
+        passed=sum(counts[case].passed for case in planned),
+        scored=sum(len(counts[case].scores) for case in planned),
+        errors=sum(count.errors for count in counts.values()),
+        timeouts=sum(count.timeouts for count in counts.values()),
+        held_out_pass_rate=_pass_rate(rated[case] for case in rated.keys() - worked_examples),
         gates={gate: count.passed / count.cases for gate, count in gates.items()},
         gate_counts=gates,
-        per_trial=PerTrial(*map(_mean, columns)),
-        triggers=_confusion(counts, about_triggers=True, positive=FIRES),
-        labels=_confusion(counts, about_triggers=False, positive=positive_label),
-        routing=_routing(counts),
+        per_trial=PerTrial(*map(_mean, zip(*finished, strict=True))),
+        triggers=_confusion(may_fire, about_triggers=True, positive=FIRES),
+        labels=_confusion(counts, about_triggers=False, positive=spec.positive_label),
+        routing=_routing(may_fire),
     )
+
+
+def case_results(
+    spec: ComparisonSpec, by_arm: CaseCounts, conclusion: Conclusion
+) -> tuple[CaseResult, ...]:
+    """The figures and the standing of each case that this shard runs."""
+    worked, alone = {case.id: case.worked_example for case in spec.cases}, set(spec.candidate_only)
+    singled_out: dict[str, Standing] = {
+        **dict.fromkeys(conclusion.suspects, "suspect"),
+        **dict.fromkeys(conclusion.fixes, "fixed"),
+        **dict.fromkeys(conclusion.regressions, "regressed"),
+    }
+    results = []
+    for case in spec.in_shard(worked):
+        before = by_arm["baseline"][case].tally() if spec.baseline and case not in alone else None
+        after = by_arm["candidate"][case].tally()
+        standing = singled_out.get(case) or _standing(before, after)
+        results.append(CaseResult(case, worked[case], standing, before, after))
+    return tuple(results)
+
+
+def _standing(before: CaseTally | None, after: CaseTally) -> Standing:
+    if not after.scored:
+        return "unscored"
+    if after.passed < after.scored and any(map(has_partial_credit, (before, after))):
+        old = before.score if before else None
+        change = 0.0 if old is None else round((after.score or 0.0) - old, 6)
+        if abs(change) >= _NOTABLE_CHANGE:
+            return "improved" if change > 0 else "declined"
+        if not after.passed:
+            return "partial" if after.score else "failing"
+    if not after.passed:
+        return "failing"
+    if after.passed < after.scored:
+        return "flaky"
+    return "improved" if before and before.fails else "passing"
 
 
 def _gate_count(gate: Gate, counts: Iterable[CaseCount]) -> GateCount:
@@ -146,7 +188,7 @@ def _gate_count(gate: Gate, counts: Iterable[CaseCount]) -> GateCount:
     return GateCount(fsum(shares), len(shares))
 
 
-def _routing(counts: dict[str, CaseCount]) -> tuple[Routing, ...]:
+def _routing(counts: Mapping[str, CaseCount]) -> tuple[Routing, ...]:
     takers: defaultdict[tuple[str, bool], Counter[str | None]] = defaultdict(Counter)
     misses: defaultdict[tuple[str, bool], Counter[str]] = defaultdict(Counter)
     for case, count in counts.items():
@@ -165,7 +207,7 @@ def _routing(counts: dict[str, CaseCount]) -> tuple[Routing, ...]:
 
 
 def _confusion(
-    counts: dict[str, CaseCount], *, about_triggers: bool, positive: str | None
+    counts: Mapping[str, CaseCount], *, about_triggers: bool, positive: str | None
 ) -> Confusion | None:
     matrix: defaultdict[str, Counter[str]] = defaultdict(Counter)
     misses: dict[str, None] = {}

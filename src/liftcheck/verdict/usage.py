@@ -9,43 +9,21 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from math import fsum, inf, isnan
 from statistics import geometric_mean, median_high, median_low
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from liftcheck.model.gates import TOO_DEAR
-from liftcheck.model.record import Trial
 from liftcheck.model.result import NOTABLE_RATIO, Ratio, UsageRatios, UsageVerdict
 from liftcheck.model.sampling import NotEndedError, Sampling, SamplingPlan, Score
-from liftcheck.model.transcript import Transcript, TrialError
 from liftcheck.verdict.betting import is_above
+from liftcheck.verdict.facts import Effort, TrialFacts
 
 T = TypeVar("T")
 # What the baseline and the candidate took for one sample of one case. None is unknown.
 Amounts = tuple[float | None, float | None]
 # None stands for a trial that has no score.
 ScorePair = tuple[Score | None, Score | None]
-
-
-class Effort(NamedTuple):
-    """What one trial took. None is unknown."""
-
-    tokens: float | None = None
-    # At list price, with no prompt cache.
-    cost: float | None = None
-    # Its tool calls and its replies.
-    turns: float | None = None
-    time: float | None = None
-
-    @classmethod
-    def of(cls, transcript: Transcript) -> "Effort":
-        calls, replies = transcript.tool_calls, 1 + len(transcript.earlier_replies)
-        return cls(
-            transcript.usage.tokens,
-            transcript.uncached_cost_usd or transcript.usage.cost_usd,
-            None if calls is None else len(calls) + replies,
-            transcript.seconds or None,
-        )
 
 
 class PairRatios:
@@ -60,6 +38,7 @@ class PairRatios:
 
     @property
     def typical(self) -> float:
+        """The median, which lies between two middle ratios by the same factor from each."""
         low, high = median_low(self.known), median_high(self.known)
         return low if low in (0, high) else geometric_mean((low, high))
 
@@ -95,10 +74,10 @@ def _shows(wins: float, pairs: int, level: float) -> bool:
     return is_above({1: wins, -1: pairs - wins}, 0, level)
 
 
-def in_whole_rounds(cases: Collection[tuple[Sequence[T], Sequence[T]]]) -> list[tuple[T, T]]:
-    """Pairs the trials of the rounds that every case has had, so that cases weigh alike."""
-    rounds = max(1, min((len(arm) for arms in cases for arm in arms), default=0))
-    return [pair for old, new in cases for pair in zip(old[:rounds], new, strict=False)]
+def in_whole_rounds(cases: Collection[Sequence[T]]) -> list[T]:
+    """Of each case's pairs, those of the rounds that all have had, so that cases weigh alike."""
+    rounds = max(1, min(map(len, cases), default=0))
+    return [pair for pairs in cases for pair in pairs[:rounds]]
 
 
 def tokens_of(scores: Iterable[ScorePair]) -> list[Amounts]:
@@ -120,11 +99,7 @@ def saving_is_sound(scores: Iterable[ScorePair], sampling: Sampling) -> bool:
 
 
 def ratio_leans(
-    scores: Sequence[ScorePair],
-    more_pairs: int,
-    sampling: Sampling,
-    *,
-    gated: bool,
+    scores: Sequence[ScorePair], more_pairs: int, sampling: Sampling, *, gated: bool
 ) -> bool:
     """Whether more pairs like these would settle the tokens or, if `gated`, the gate `dearer`."""
     pairs = tokens_of(scores)
@@ -147,62 +122,44 @@ def ratio_leans(
     )
 
 
-class _Entry(NamedTuple):
-    score: Score | None
-    effort: Effort
-    timed_out: bool
-    run: str | None
-    # Its place in the planned order.
-    position: int
+def ratios(plan: SamplingPlan, trials: Sequence[TrialFacts], *, is_worse: bool) -> UsageRatios:
+    """What the text costs, by the trials in planned order. `is_worse` is about the score."""
+    sampling, trials = plan.sampling, [trial for trial in trials if not trial.slot.confirming]
+    pairs = _pairs(plan, trials)
+    # A trial that timed out may have taken any amount, which the totals leave out.
+    runaways = sum((new.error == "timeout") - (old.error == "timeout") for old, new in pairs)
+    is_sound = saving_is_sound(((old.score, new.score) for old, new in pairs), sampling)
+    may_be_cheaper = is_sound and runaways <= 0 and not is_worse
+    place = {trial.slot: index for index, trial in enumerate(trials)}
+    made_together = [
+        (old, new)
+        for old, new in pairs
+        if old.run and old.run == new.run and abs(place[old.slot] - place[new.slot]) == 1
+    ]
+
+    def measured(name: str) -> PairRatios:
+        def amount(trial: TrialFacts) -> float | None:
+            return getattr(trial.effort, name) if trial.score else None
+
+        among = made_together if name == "time" else pairs
+        return PairRatios([(amount(old), amount(new)) for old, new in among])
+
+    tokens, *others = (
+        measured(name).summary(sampling.risk, may_be_cheaper=may_be_cheaper)
+        for name in Effort._fields
+    )
+    if tokens and sampling.dearer_gate and tokens.low > TOO_DEAR:
+        # The gate has only a share of the risk, and the interval must not claim more than it.
+        shared_low, _ = measured("tokens").bounds(sampling.risk / 2 / sampling.comparisons)
+        tokens = tokens if shared_low > TOO_DEAR else replace(tokens, low=TOO_DEAR)
+    return UsageRatios(tokens, *others)
 
 
-class EffortTable:
-    """What each trial of a comparison's rounds took. Trials are added in planned order."""
-
-    def __init__(self, plan: SamplingPlan) -> None:
-        self._plan = plan
-        self._entries: defaultdict[tuple[str, str], dict[int, _Entry]] = defaultdict(dict)
-        self._added = 0
-
-    def add(self, trial: Trial, score: Score | None) -> None:
-        outcome = trial.outcome
-        effort = Effort.of(outcome) if score and isinstance(outcome, Transcript) else Effort()
-        timed_out = isinstance(outcome, TrialError) and outcome.kind == "timeout"
-        self._added += 1
-        entry = _Entry(score, effort, timed_out, trial.run, self._added)
-        self._entries[trial.case, trial.arm][trial.sample] = entry
-
-    def ratios(self, *, score_is_worse: bool) -> UsageRatios:
-        sampling = self._plan.sampling
-        pairs = in_whole_rounds([self._pairs_of(case) for case in self._plan.cases])
-        # A trial that timed out may have taken any amount, which the totals leave out.
-        runaways = sum(new.timed_out - old.timed_out for old, new in pairs)
-        is_sound = saving_is_sound(((old.score, new.score) for old, new in pairs), sampling)
-        may_be_cheaper = is_sound and runaways <= 0 and not score_is_worse
-
-        def measured(name: str, among: Sequence[tuple[_Entry, _Entry]]) -> PairRatios:
-            return PairRatios(
-                [(getattr(a.effort, name), getattr(b.effort, name)) for a, b in among]
-            )
-
-        together = [
-            (old, new)
-            for old, new in pairs
-            if old.run and old.run == new.run and abs(old.position - new.position) == 1
-        ]
-        measures = [
-            measured(name, together if name == "time" else pairs) for name in Effort._fields
-        ]
-        tokens, *others = (
-            m.summary(sampling.risk, may_be_cheaper=may_be_cheaper) for m in measures
-        )
-        if tokens and sampling.dearer_gate and tokens.low > TOO_DEAR:
-            # The gate has only a share of the risk, and the interval must not claim more than it.
-            shared_low, _ = measures[0].bounds(sampling.risk / 2 / sampling.comparisons)
-            tokens = tokens if shared_low > TOO_DEAR else replace(tokens, low=TOO_DEAR)
-        return UsageRatios(tokens, *others)
-
-    def _pairs_of(self, case: str) -> tuple[list[_Entry], list[_Entry]]:
-        old, new = (self._entries[case, arm] for arm in ("baseline", "candidate"))
-        samples = sorted(old.keys() & new.keys())
-        return [old[sample] for sample in samples], [new[sample] for sample in samples]
+def _pairs(plan: SamplingPlan, trials: Sequence[TrialFacts]) -> list[tuple[TrialFacts, TrialFacts]]:
+    """The baseline's and the candidate's trial of each sample, in whole rounds."""
+    by_slot = {trial.slot: trial for trial in trials}
+    by_case: defaultdict[str, list[tuple[TrialFacts, TrialFacts]]] = defaultdict(list)
+    for slot, new in sorted(by_slot.items()):
+        if slot.arm == "candidate" and (old := by_slot.get(slot._replace(arm="baseline"))):
+            by_case[slot.case].append((old, new))
+    return in_whole_rounds([by_case[case] for case in plan.cases])

@@ -24,7 +24,8 @@ from liftcheck.model.sampling import RISK, Sampling
 from liftcheck.model.subject import Arm
 from liftcheck.model.suite import Case
 from liftcheck.subjects.sections import rule_key
-from liftcheck.verdict import call_range, likely_calls, losses
+from liftcheck.verdict import losses
+from liftcheck.verdict.calls import expected_calls
 
 # Cases that pass in both arms dilute a lift, so this share has to fail, or this many.
 _FAILING_SHARE, _ENOUGH_FAILING = 1 / 3, 6
@@ -64,8 +65,8 @@ class FinalTest:
             for size in range(len(plan.cases), most_cases + 1)
         )
         beside = most_cases * (_SCREENING_SAMPLES + 2 * losses.MOST_SAMPLES)
-        most = beside + max(call_range(sized)[1] for sized in grown)
-        return likely_calls(plan) + _SCREENING_SAMPLES * len(plan.cases), most
+        most = beside + max(expected_calls(sized).most for sized in grown)
+        return expected_calls(plan).likely + _SCREENING_SAMPLES * len(plan.cases), most
 
     async def prepare(self, original: Version, failures: Failures, editor: Writer) -> bool:
         """Has cases drafted if too few fail as the training cases do. Returns whether any does."""

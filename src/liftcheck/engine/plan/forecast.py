@@ -22,6 +22,7 @@ from liftcheck.model.result import Forecast, Likely, PlannedCalls, Range
 from liftcheck.model.sampling import Observation, SamplingPlan, Slot
 from liftcheck.model.totals import Foretold, Spent
 from liftcheck.verdict import reuse
+from liftcheck.verdict.calls import expected_calls
 from liftcheck.verdict.summary import observed, sampling_plans, slots_for_people
 
 # Bounds the replies that are in memory at once.
@@ -78,8 +79,9 @@ def _calls_to_finish(record: ComparisonRecord) -> int:
     plans = [plan for plan in sampling_plans(record.spec) if plan.cases]
     made = record.result.calls.agent + record.result.calls.reused
     # One that has had its likely calls already is among the long runs.
-    guesses = (verdict.likely_calls, verdict.nine_in_ten_calls)
-    return next((left for guess in guesses if (left := sum(map(guess, plans)) - made) > 0), 0)
+    expected = list(map(expected_calls, plans))
+    guesses = sum(calls.likely for calls in expected), sum(calls.nine_in_ten for calls in expected)
+    return next((guess - made for guess in guesses if guess > made), 0)
 
 
 def _may_ask(runner: Runner) -> bool:
@@ -106,7 +108,7 @@ def _ask(runner: Runner, likely_usd: float, nine_in_ten_usd: float = 0.0) -> Non
 async def _usd_with_no_store(runner: Runner, planned: PlannedComparison) -> float:
     candidate = planned.sides["candidate"]
     plans = [plan for plan in sampling_plans(planned.spec) if plan.cases]
-    trials = sum(map(verdict.likely_calls, plans)) + len(slots_for_people(planned.spec))
+    trials = sum(expected_calls(p).likely for p in plans) + len(slots_for_people(planned.spec))
     cases = [candidate.cases[case.id] for case in planned.spec.cases]
     # Replies that were made elsewhere cost no call, and are judged all the same.
     judged = (trials + len(candidate.recorded)) * max(map(candidate.roles.jury.calls, cases))
@@ -171,8 +173,7 @@ class _Replay:
             slot.arm == "candidate" or slot.sample > plan.recorded.get(slot.case, 0)
             for slot in self.seen.keys() - before
         )
-        most = verdict.call_range(plan)[1]
-        in_all = verdict.likely_calls(plan), verdict.nine_in_ten_calls(plan), most
+        _, *in_all = expected_calls(plan)
         arms = 2 if self._baseline_is_paid and plan.two_arms and plan.baseline_runnable else 1
         return _Further(*(max(0, calls - asked) // arms for calls in in_all))
 
@@ -208,7 +209,7 @@ async def of_comparison(
     """
     spec, candidate = planned.spec, planned.sides["candidate"]
     plans = [plan for plan in sampling_plans(spec) if plan.cases]
-    certain = sum(verdict.call_range(plan)[0] for plan in plans)
+    certain = sum(expected_calls(plan).least for plan in plans)
     if certain > limits.DRY_RUN_TRIALS:
         raise UsageError(
             f"the plan has {certain:,} trials, and --dry-run can plan at most "
