@@ -154,7 +154,9 @@ def _write(blind_review: "BlindReview", out: Path, browser: bool) -> None:
 
 
 def _serve(blind_review: "BlindReview", port: int | None, browser: bool) -> None:
-    with blind_review.listen(port) as server, suppress(KeyboardInterrupt):
+    from liftcheck.review.server import listen
+
+    with listen(blind_review, port) as server, suppress(KeyboardInterrupt):
         address = f"http://{server.server_address[0]!s}:{server.server_port}/"
         _warn_of_masking(blind_review)
         click.echo(address)

@@ -1,9 +1,9 @@
 """Blind review: people compare two outputs without knowing which arm made which."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
-from http.server import ThreadingHTTPServer
+from itertools import product
 from pathlib import Path
 
 from msgspec import structs
@@ -15,6 +15,7 @@ from liftcheck.model.review import EarlierQuestion, PairAnswer, ReviewerAnswers,
 from liftcheck.review import answers, draft, page, pairs, tally
 from liftcheck.review.draft import CaseDraft
 from liftcheck.review.pairs import Questions, Review
+from liftcheck.review.tally import AnsweredPair
 from liftcheck.store import Store
 
 
@@ -22,7 +23,7 @@ class BlindReview:
     """The review of a run: of each of its comparisons that has two arms."""
 
     def __init__(self, records: Sequence[ComparisonRecord], store: Store) -> None:
-        self.run = records[0].result.id.partition(".")[0] if records else ""
+        self.run = records[0].result.run if records else ""
         self.reviews = [
             pairs.gather(record) for record in told_apart(records) if record.spec.baseline
         ]
@@ -31,8 +32,10 @@ class BlindReview:
                 f"run {self.run} has no baseline, so a review has nothing to compare",
                 "run it again with --against without, or --against HEAD",
             )
+        if store.folder is None:
+            raise UsageError("a review needs a store to keep its answers", "name a --store folder")
         self.reviews += list(pairs.between_candidates(self.reviews))
-        self._kept = answers.AnswerStore(store)
+        self.store_folder, self._kept = store.folder, answers.AnswerStore(store.folder)
         self._question_sets = self._questions_ever_asked(store)
 
     def _questions_ever_asked(self, store: Store) -> tuple[Questions, ...]:
@@ -55,11 +58,6 @@ class BlindReview:
             )
         return page.render(self.run, self.reviews, served=served)
 
-    def listen(self, port: int | None) -> ThreadingHTTPServer:
-        routes = page.Routes(self.page(served=True), self._answers_of, self._save)
-        ports = page.usual_ports(self._kept.store_folder) if port is None else [port]
-        return page.listen(routes, ports)
-
     def add(self, given: Sequence[tuple[str, ReviewerAnswers]]) -> list[int]:
         """Saves all of these answers or none, and returns how many pairs each changed.
 
@@ -73,20 +71,39 @@ class BlindReview:
             for _, submitted in given
         ]
 
+    def save(self, content: bytes) -> None:
+        """Saves what a page sent, which may be the page of an earlier run."""
+        given, blind_review = answers.decode(content, "the request"), self
+        if given.answers.keys() - {pair.id for review in self.reviews for pair in review.pairs}:
+            store = Store(self.store_folder)
+            blind_review = BlindReview(store.runs.load(given.run), store)
+        blind_review.add([("the request", given)])
+
+    def answers_of(self, reviewer: str) -> dict[str, PairAnswer]:
+        """What one person has answered, by pair."""
+        kept = self._kept.everyone().get(answers.person(reviewer))
+        return {
+            pair.id: answer
+            for review in self.reviews
+            for pair, by_reviewer in self._answered(review, [kept] if kept else [])[0]
+            for answer in by_reviewer.values()
+        }
+
     def tallies(self) -> list[Tally]:
-        everyone = self._kept.everyone()
-        counted = [self._counted(review, list(everyone.values())) for review in self.reviews]
+        """Adds up the answers to each review, and saves the numbers that new notes get."""
+        everyone = self._kept.everyone().values()
+        counted = [self._answered(review, everyone) for review in self.reviews]
         notes = [
-            (pair.id, answers.person(reviewer.reviewer))
-            for review, (current, _) in zip(self.reviews, counted, strict=True)
-            for pair in review.pairs
-            for reviewer in sorted(current, key=lambda reviewer: reviewer.reviewer)
-            if answers.has_note(reviewer.answers.get(pair.id, PairAnswer()))
+            (pair.id, answers.person(name))
+            for answered, _ in counted
+            for pair, by_reviewer in answered
+            for name in sorted(by_reviewer)
+            if answers.has_note(by_reviewer[name])
         ]
         numbers = self._kept.note_numbers(self.run, notes)
         return [
-            tally.of(review, current, numbers, earlier)
-            for review, (current, earlier) in zip(self.reviews, counted, strict=True)
+            tally.of(review, answered, numbers, earlier)
+            for review, (answered, earlier) in zip(self.reviews, counted, strict=True)
         ]
 
     def other_runs_answered(self) -> list[str]:
@@ -98,43 +115,27 @@ class BlindReview:
             for note in (note for note in counted.notes if note.number == number):
                 place = (note.case, note.sample)
                 pair = next(pair for pair in review.pairs if (pair.case.id, pair.sample) == place)
-                marks = self._answers_of(note.reviewer)[pair.id].marks
+                marks = self.answers_of(note.reviewer)[pair.id].marks
                 return draft.case_from(note, pair, marks, self.run, top / review.spec.suite_path)
         raise UsageError(f"there is no note {number}", "`liftcheck review --tally` lists them")
 
-    def _counted(
-        self, review: Review, everyone: Sequence[ReviewerAnswers]
-    ) -> tuple[list[ReviewerAnswers], tuple[EarlierQuestion, ...]]:
-        """Everyone's answers to these pairs. One to a question that is asked as before counts."""
-        earlier = [
-            (pair.id, pair.id_under(then), then)
-            for then in self._question_sets
-            if then != review.questions
-            for pair in review.pairs
-        ]
-        current, uncounted = [], Counter[str]()
-        for entry in everyone:
-            by_pair = {p.id: entry.answers[p.id] for p in review.pairs if p.id in entry.answers}
-            for pair, earlier_id, then in earlier:
-                if answer := entry.answers.get(earlier_id):
+    def _answered(
+        self, review: Review, everyone: Collection[ReviewerAnswers]
+    ) -> tuple[list[AnsweredPair], tuple[EarlierQuestion, ...]]:
+        """The pairs with their answers, and the answered questions that are no longer asked.
+
+        An answer that was given under other questions counts for those that are asked as before.
+        """
+        answered, uncounted = [], Counter[str]()
+        earlier_sets = [then for then in self._question_sets if then != review.questions]
+        for pair in review.pairs:
+            by_name = {e.reviewer: e.answers[pair.id] for e in everyone if pair.id in e.answers}
+            for then, entry in product(earlier_sets, everyone):
+                if answer := entry.answers.get(pair.id_under(then)):
                     carried, dropped = answers.carried_over(answer, then, review.questions)
                     uncounted.update(dropped)
                     if carried.choices or carried.flags or carried.note:
-                        by_pair[pair] = answers.merged(carried, by_pair.get(pair, PairAnswer()))
-            current.append(structs.replace(entry, answers=by_pair))
-        return current, tuple(EarlierQuestion(*entry) for entry in sorted(uncounted.items()))
-
-    def _answers_of(self, reviewer: str) -> dict[str, PairAnswer]:
-        kept = self._kept.everyone().get(answers.person(reviewer))
-        counted = [self._counted(review, [kept])[0][0] for review in self.reviews] if kept else []
-        return {
-            pair: answer for comparison in counted for pair, answer in comparison.answers.items()
-        }
-
-    def _save(self, content: bytes) -> None:
-        """Saves what a page sent, which may be the page of an earlier run."""
-        given, blind_review = answers.decode(content, "the request"), self
-        if given.answers.keys() - {pair.id for review in self.reviews for pair in review.pairs}:
-            store = Store(self._kept.store_folder)
-            blind_review = BlindReview(store.runs.load(given.run), store)
-        blind_review.add([("the request", given)])
+                        today = by_name.get(entry.reviewer, PairAnswer())
+                        by_name[entry.reviewer] = answers.merged(carried, today)
+            answered.append(AnsweredPair(pair, by_name))
+        return answered, tuple(EarlierQuestion(*entry) for entry in sorted(uncounted.items()))

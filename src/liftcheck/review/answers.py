@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -68,7 +68,8 @@ def decode(content: bytes, source: str) -> ReviewerAnswers:
 
 
 def verify(answers: ReviewerAnswers, reviews: Sequence[Review], source: str) -> None:
-    shown = {pair.id: (pair, review) for review in reviews for pair in review.pairs}
+    """Raises unless the page of these reviews could have given the answers."""
+    shown = {pair.id: pair for review in reviews for pair in review.pairs}
     if foreign := len(answers.answers.keys() - shown.keys()):
         raise UsageError(
             f"{source} belongs to another review: this run does not have "
@@ -76,12 +77,12 @@ def verify(answers: ReviewerAnswers, reviews: Sequence[Review], source: str) -> 
             f"it says that it was made for run {wording.one_line(answers.run, 80)}",
         )
     for pair_id, answer in answers.answers.items():
-        for fault in _faults(answer, *shown[pair_id]):
+        for fault in _faults(answer, shown[pair_id]):
             raise UsageError(f"{source} is damaged: its answer to pair {pair_id} {fault}", _AGAIN)
 
 
-def _faults(answer: PairAnswer, pair: Pair, review: Review) -> Iterator[str]:
-    kinds = {question.id: question.kind for question in review.questions}
+def _faults(answer: PairAnswer, pair: Pair) -> Iterator[str]:
+    kinds = {question.id: question.kind for question in pair.questions}
     for question, choice in answer.choices.items():
         if kinds.get(question) != "choice" or choice not in (*pair.outputs, NO_PREFERENCE):
             yield "makes a choice that the page does not offer"
@@ -120,21 +121,23 @@ class _AnswerPart(NamedTuple):
 
 def _parts(answer: PairAnswer) -> dict[str, _AnswerPart]:
     """The parts of an answer, by their keys in `times`, which the page writes in the same way."""
-    parts = {
-        f"choice {q}": _AnswerPart("choice", q, choice) for q, choice in answer.choices.items()
-    }
+    parts = {}
+    for question, choice in answer.choices.items():
+        parts[f"choice {question}"] = _AnswerPart("choice", question, choice)
     for question, outputs in answer.flags.items():
-        parts |= {f"flag {o} {question}": _AnswerPart("flag", question, o) for o in outputs}
+        for output in outputs:
+            parts[f"flag {output} {question}"] = _AnswerPart("flag", question, output)
     for mark in answer.marks:
         key = f"mark {mark.output} {mark.first}-{mark.last} {mark.file} {mark.question}"
         parts[key] = _AnswerPart("mark", mark.question, mark)
-    notes = answer.notes or {"": answer.note}
-    return parts | {
-        f"note {id}": _AnswerPart("note", id, text) for id, text in notes.items() if text
-    }
+    for note_id, text in (answer.notes or {"": answer.note}).items():
+        if text:
+            parts[f"note {note_id}"] = _AnswerPart("note", note_id, text)
+    return parts
 
 
 def _whole(parts: Iterable[_AnswerPart], last_change: int, times: dict[str, int]) -> PairAnswer:
+    """Puts parts together as an answer. A mark also flags its output."""
     choices, marks, notes = {}, [], {}
     flags: dict[str, frozenset[str]] = {}
     for kind, name, value in parts:
@@ -153,6 +156,7 @@ def _whole(parts: Iterable[_AnswerPart], last_change: int, times: dict[str, int]
 
 
 def _times(answer: PairAnswer) -> dict[str, int]:
+    """When each part was last set or taken back."""
     # An answer without `times` speaks of every flag and mark of the questions that it names.
     whole_questions = {f"flags {question}": answer.at for question in answer.flags}
     return dict.fromkeys(_parts(answer), answer.at) | (answer.times or whole_questions)
@@ -217,10 +221,8 @@ class _NoteNumbers(Struct):
 class AnswerStore:
     """One JSON file a person, in the store's `reviews` folder."""
 
-    def __init__(self, store: Store) -> None:
-        if store.folder is None:
-            raise UsageError("a review needs a store to keep its answers", "name a --store folder")
-        self.store_folder, self._folder = store.folder, store.folder / "reviews"
+    def __init__(self, store_folder: Path) -> None:
+        self._store_folder, self._folder = store_folder, store_folder / "reviews"
 
     def files(self) -> list[ReviewerAnswers]:
         return [_stored(path, ReviewerAnswers) for path in sorted(self._folder.glob("*.json"))]
@@ -263,11 +265,9 @@ class AnswerStore:
                 _write(path, _NoteNumbers(numbered))
         return {note: number for number, note in enumerate(numbered, start=1)}
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
+    def _locked(self) -> AbstractContextManager[object]:
         """Locks the store, since a server's threads, or two imports, may write at once."""
-        with Store(self.store_folder).database.transaction():
-            yield
+        return Store(self._store_folder).database.transaction()
 
 
 def _write(path: Path, value: Struct) -> None:

@@ -28,9 +28,9 @@ _ANNOUNCEMENT = r"""(?:^|(?<=[.!]\ ))
 class Mask(NamedTuple):
     """What is hidden in one pair of outputs. `told` is what the case itself says."""
 
-    patterns: tuple[re.Pattern[str], ...] = ()
-    announcement: re.Pattern[str] = re.compile("(?!)")
-    told: str = ""
+    patterns: tuple[re.Pattern[str], ...]
+    announcement: re.Pattern[str]
+    told: str
 
     def text(self, text: str) -> str:
         for pattern in self.patterns:

@@ -4,14 +4,15 @@ Every id is a hash of content and is the same with the arms swapped, so no key o
 which the arm could be worked out. For the same reason, answers hold for any run with these outputs.
 """
 
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, combinations, repeat
 from typing import NamedTuple
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from liftcheck import documents
 from liftcheck.display.wording import history, visible
@@ -52,7 +53,10 @@ class Content(NamedTuple):
         return [self.text, *spoken, *self.files, *self.files.values(), *self.deleted, *self.bulk]
 
 
-class ArmOutput(Struct, frozen=True):
+@dataclass(frozen=True)
+class ArmOutput:
+    """What one trial `made`, and what reviewers are `shown` of that."""
+
     id: str
     made: Content
     shown: Content
@@ -62,7 +66,11 @@ class ArmOutput(Struct, frozen=True):
     work: tuple[File, ...]
     present: tuple[File, ...]
     not_kept: tuple[str, ...]
-    mask: Mask = Mask()
+
+    @property
+    def identity(self) -> str:
+        """A hash of all that was made. The id leaves out deleted files and earlier replies."""
+        return digest(self.id, self.made.deleted, self.made.earlier)
 
     @property
     def length(self) -> int:
@@ -78,14 +86,21 @@ class ArmOutput(Struct, frozen=True):
         return any(words in text for text in self.shown.texts() + self.made.texts())
 
 
-class Pair(Struct, frozen=True):
-    id: str
+@dataclass(frozen=True)
+class Pair:
+    """Both arms' outputs for one sample of a case, and what is asked about them."""
+
     case: CaseInfo
     sample: int
+    questions: Questions
     baseline: ArmOutput
     candidate: ArmOutput
     # What the files that either output rewrote or deleted said before.
     originals: dict[str, str]
+
+    @cached_property
+    def id(self) -> str:
+        return self.id_under(self.questions)
 
     @property
     def outputs(self) -> dict[str, ArmOutput]:
@@ -99,33 +114,39 @@ class Pair(Struct, frozen=True):
         return digest(case.id, self.sample, case.input_hash, case.context, questions, both)[:16]
 
 
-class Review(Struct, frozen=True):
+class Review(NamedTuple):
     """What one comparison gives people to look at."""
 
     result: Comparison
     spec: ComparisonSpec
-    questions: Questions
-    pairs: tuple[Pair, ...]
+    pairs: Sequence[Pair]
     identical: int
-    # Cases in which something that points to the subject is masked or left out.
-    masked: tuple[str, ...]
     # Whether another candidate of the run stands in the baseline's place.
     is_between_candidates: bool = False
 
+    @property
+    def questions(self) -> Questions:
+        return self.spec.review_questions or QUESTIONS
+
+    @property
+    def masked(self) -> tuple[str, ...]:
+        """The cases in which something that points to the subject is masked or left out."""
+        masked = (p for p in self.pairs if any(o.shown != o.made for o in p.outputs.values()))
+        return tuple(dict.fromkeys(pair.case.id for pair in masked))
+
 
 def gather(record: ComparisonRecord) -> Review:
-    questions = record.spec.review_questions or QUESTIONS
-    distinct: dict[str, Pair] = {}
+    """The comparison's distinct pairs of differing outputs, blinded."""
+    distinct: dict[tuple[str, str], Pair] = {}
     identical = 0
     for pair in _pairs(record):
         if pair.baseline.id == pair.candidate.id:
             identical += 1
         else:
             # The same two outputs again are no new evidence.
-            named = structs.replace(pair, id=pair.id_under(questions))
-            distinct.setdefault(digest(_identity(pair.baseline), _identity(pair.candidate)), named)
+            distinct.setdefault((pair.baseline.identity, pair.candidate.identity), pair)
     pairs = _blinded(list(distinct.values()), record.spec)
-    return Review(record.result, record.spec, questions, pairs, identical, _masked_cases(pairs))
+    return Review(record.result, record.spec, pairs, identical)
 
 
 def between_candidates(reviews: Sequence[Review]) -> Iterator[Review]:
@@ -139,32 +160,20 @@ def between_candidates(reviews: Sequence[Review]) -> Iterator[Review]:
             rival = rivals.get((pair.case.id, pair.sample))
             if not rival or rival.baseline.made != pair.baseline.made:
                 continue
-            if _identity(rival.candidate) == _identity(pair.candidate):
+            if rival.candidate.identity == pair.candidate.identity:
                 identical += 1
                 continue
             old, new = _told_apart(rival.candidate, pair.candidate)
             originals = dict(sorted((rival.originals | pair.originals).items()))
-            both = Pair("", pair.case, pair.sample, old, new, originals)
-            pairs.append(structs.replace(both, id=both.id_under(second.questions)))
+            pairs.append(replace(pair, baseline=old, candidate=new, originals=originals))
         if pairs:
             title = f"{second.result.suite} with {first.spec.candidate.label} as the baseline"
-            result, masked = structs.replace(second.result, suite=title), _masked_cases(pairs)
-            yield Review(
-                result, second.spec, second.questions, tuple(pairs), identical, masked, True
-            )
+            result = structs.replace(second.result, suite=title)
+            yield Review(result, second.spec, pairs, identical, is_between_candidates=True)
 
 
 def _setting(review: Review) -> tuple[str, str, str | None]:
     return review.spec.suite_path, review.result.agent, review.result.model
-
-
-def _identity(output: ArmOutput) -> str:
-    return digest(output.id, output.made.deleted, output.made.earlier)
-
-
-def _masked_cases(pairs: Iterable[Pair]) -> tuple[str, ...]:
-    masked = (p.case.id for p in pairs if any(o.shown != o.made for o in p.outputs.values()))
-    return tuple(dict.fromkeys(masked))
 
 
 def _pairs(record: ComparisonRecord) -> Iterator[Pair]:
@@ -178,31 +187,32 @@ def _pairs(record: ComparisonRecord) -> Iterator[Pair]:
             continue
         # A trial that we ended when its skill fired has no reply, which would give its arm away.
         if outcome.ending != "stopped_early":
-            outputs[trial.case][trial.sample][trial.arm] = _output(
-                cases[trial.case], outcome, trial.grade
-            )
+            output = _output(cases[trial.case], outcome, trial.grade)
+            outputs[trial.case][trial.sample][trial.arm] = output
         files = outcome.files or Files()
         originals[trial.case] |= {file.path: file for file in files.untouched + files.originals}
+    questions = record.spec.review_questions or QUESTIONS
     for case in record.spec.cases:
         for sample, arms in sorted(outputs[case.id].items()):
             if len(arms) == 2:
-                yield _pair(case, sample, arms["baseline"], arms["candidate"], originals[case.id])
+                both = _told_apart(arms["baseline"], arms["candidate"])
+                yield Pair(case, sample, questions, *both, _touched(originals[case.id], both))
 
 
-def _pair(
-    case: CaseInfo, sample: int, old: ArmOutput, new: ArmOutput, before: dict[str, File]
-) -> Pair:
-    touched = {path for o in (old, new) for path in (*o.made.files, *o.made.deleted)}
-    work, _ = documents.split_bulk(before[p] for p in sorted(before) if visible(p) in touched)
-    return Pair("", case, sample, *_told_apart(old, new), _texts(work))
+def _touched(originals: dict[str, File], outputs: Iterable[ArmOutput]) -> dict[str, str]:
+    """The text of each original that one of the outputs rewrote or deleted."""
+    paths = {path for output in outputs for path in (*output.made.files, *output.made.deleted)}
+    touched = (originals[path] for path in sorted(originals) if visible(path) in paths)
+    return _texts(documents.split_bulk(touched)[0])
 
 
 def _told_apart(old: ArmOutput, new: ArmOutput) -> tuple[ArmOutput, ArmOutput]:
+    """The outputs, with ids that differ if only their deleted files or earlier replies do."""
     # Ids stay as they were where they can, since stored answers go by them.
     if old.id == new.id and old.made.deleted != new.made.deleted:
-        old, new = (structs.replace(o, id=digest(o.id, o.made.deleted)[:16]) for o in (old, new))
+        old, new = (replace(o, id=digest(o.id, o.made.deleted)[:16]) for o in (old, new))
     if old.id == new.id and old.made.earlier != new.made.earlier:
-        old, new = (structs.replace(o, id=digest(o.id, o.made.earlier)[:16]) for o in (old, new))
+        old, new = (replace(o, id=digest(o.id, o.made.earlier)[:16]) for o in (old, new))
     return old, new
 
 
@@ -213,25 +223,22 @@ def _output(case: CaseInfo, transcript: Transcript, grade: Grade | None) -> ArmO
     earlier = tuple((_plain(reply), _plain(follow_up)) for reply, follow_up in turns)
     folder = transcript.files or Files()
     files = tuple(sorted(folder.created + folder.changed, key=lambda file: file.path))
-    judged = [check for check in grade.checks if check.judge_reply is not None] if grade else []
-    readable = judged and all(check.status in ("pass", "fail") for check in judged)
-    share = sum(check.status == "pass" for check in judged) / len(judged) if readable else None
     # Of a repository's files no originals are kept, but a diff against them is.
-    diff = {DIFF: visible(_without_bulk(folder.diff))} if folder.diff else {}
+    parts = (part for path, part in folder.diff_by_path().items() if not documents.bulk_name(path))
+    diff = {DIFF: visible("".join(parts))} if folder.diff else {}
     work, bulk = documents.split_bulk(files)
     deleted, named = (tuple(map(visible, paths)) for paths in (folder.deleted, bulk))
     content = Content(text, diff | _texts(work), deleted, earlier, named)
     kept = tuple(file for file in work if file.path not in folder.not_kept)
     output_id, not_kept = digest(case.id, text, files)[:16], tuple(map(visible, folder.not_kept))
-    return ArmOutput(output_id, content, content, share, kept, folder.present, not_kept)
+    return ArmOutput(output_id, content, content, _judged(grade), kept, folder.present, not_kept)
 
 
-def _without_bulk(diff: str) -> str:
-    parts = re.split(r"^(?=diff --git )", diff, flags=re.MULTILINE)
-    paths = (part.partition("\n")[0].rpartition(" b/")[2] for part in parts)
-    return "".join(
-        part for part, path in zip(parts, paths, strict=True) if not documents.bulk_name(path)
-    )
+def _judged(grade: Grade | None) -> float | None:
+    judged = [check for check in grade.checks if check.judge_reply is not None] if grade else []
+    if not judged or any(check.status not in ("pass", "fail") for check in judged):
+        return None
+    return sum(check.status == "pass" for check in judged) / len(judged)
 
 
 def _plain(message: str) -> str:
@@ -242,7 +249,8 @@ def _texts(files: Iterable[File]) -> dict[str, str]:
     return {visible(file.path): visible(preview.text_of(file)) for file in files}
 
 
-def _blinded(pairs: Sequence[Pair], spec: ComparisonSpec) -> tuple[Pair, ...]:
+def _blinded(pairs: Sequence[Pair], spec: ComparisonSpec) -> list[Pair]:
+    """The pairs, with what would point to the subject masked in what is shown."""
     subjects = [arm.subject for arm in (spec.baseline, spec.candidate) if arm and arm.subject]
     names = SubjectNames(subjects)
     # A word that both arms use, in whichever pairs, is an ordinary word and tells nothing.
@@ -262,13 +270,10 @@ def _blinded(pairs: Sequence[Pair], spec: ComparisonSpec) -> tuple[Pair, ...]:
         told = [case.prompt, history(case), *case.follow_ups, *originals, *originals.values()]
         texts = [output.made.texts() for output in outputs]
         mask = names.mask("\n".join(told), texts, is_ordinary=is_ordinary)
-        old, new = (
-            structs.replace(output, shown=_masked(output.made, mask, keeps), mask=mask)
-            for output in outputs
-        )
-        return structs.replace(pair, baseline=old, candidate=new, originals=originals)
+        old, new = (replace(output, shown=_masked(output.made, mask, keeps)) for output in outputs)
+        return replace(pair, baseline=old, candidate=new, originals=originals)
 
-    return tuple(map(blinded, pairs))
+    return list(map(blinded, pairs))
 
 
 def _masked(made: Content, mask: Mask, keeps: Callable[[str], bool]) -> Content:

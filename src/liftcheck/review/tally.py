@@ -3,9 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
-from typing import Literal
-
-from msgspec import Struct
+from typing import Literal, NamedTuple
 
 from liftcheck.display.wording import bounds, count, names, one_line, percent, points
 from liftcheck.model.review import (
@@ -19,7 +17,6 @@ from liftcheck.model.review import (
     Note,
     PairAnswer,
     Preference,
-    ReviewerAnswers,
     Tally,
 )
 from liftcheck.model.sampling import Interval
@@ -33,7 +30,9 @@ ENOUGH_REVIEWERS = 3
 _NOTE_CHARACTERS = 2_000
 
 
-class _Answered(Struct, frozen=True):
+class AnsweredPair(NamedTuple):
+    """A pair with its answers, `by` each reviewer's name."""
+
     pair: Pair
     by: dict[str, PairAnswer]
 
@@ -43,23 +42,21 @@ class _Answered(Struct, frozen=True):
         return [worth[a.choices[question.id]] for a in self.by.values() if question.id in a.choices]
 
     def side(self, question: ReviewQuestion) -> int:
+        """The majority's vote."""
         return _sign(sum(self.votes(question)))
 
     def flags(self, question: ReviewQuestion, output: ArmOutput) -> int:
+        """How many reviewers flagged the output."""
         return sum(output.id in answer.flags.get(question.id, ()) for answer in self.by.values())
 
 
 def of(
     review: Review,
-    everyone: Sequence[ReviewerAnswers],
+    pairs: Sequence[AnsweredPair],
     note_numbers: Mapping[tuple[str, str], int],
     earlier_questions: tuple[EarlierQuestion, ...],
 ) -> Tally:
     """Adds up everyone's answers. `note_numbers` are by pair and person."""
-    pairs = [
-        _Answered(pair, {a.reviewer: a.answers[pair.id] for a in everyone if pair.id in a.answers})
-        for pair in review.pairs
-    ]
     choices = [question for question in review.questions if question.kind == "choice"]
     flags = [question for question in review.questions if question.kind != "choice"]
     main = choices[0] if choices else None
@@ -96,7 +93,7 @@ def _lean(interval: Interval | None) -> int:
     return (interval.low > 0) - (interval.high < 0) if interval else 0
 
 
-def _preference(pairs: Sequence[_Answered], question: ReviewQuestion) -> Preference:
+def _preference(pairs: Sequence[AnsweredPair], question: ReviewQuestion) -> Preference:
     votes = [cast for answered in pairs if (cast := answered.votes(question))]
     sides = Counter(_sign(sum(cast)) for cast in votes)
     interval = mean_interval([fmean(cast) for cast in votes]) if votes else None
@@ -129,7 +126,7 @@ def _alike(votes: list[int]) -> float:
     return sum(n * (n - 1) for n in Counter(votes).values()) / (len(votes) * (len(votes) - 1))
 
 
-def _flag_count(pairs: Sequence[_Answered], question: ReviewQuestion) -> FlagCount:
+def _flag_count(pairs: Sequence[AnsweredPair], question: ReviewQuestion) -> FlagCount:
     return FlagCount(
         question.id,
         question.text,
@@ -139,7 +136,7 @@ def _flag_count(pairs: Sequence[_Answered], question: ReviewQuestion) -> FlagCou
 
 
 def _flagged_winners(
-    pairs: Sequence[_Answered], main: ReviewQuestion, flags: Sequence[ReviewQuestion]
+    pairs: Sequence[AnsweredPair], main: ReviewQuestion, flags: Sequence[ReviewQuestion]
 ) -> Iterator[FlaggedWinner]:
     for answered in pairs:
         pair = answered.pair
@@ -150,7 +147,7 @@ def _flagged_winners(
                 yield FlaggedWinner(*place, question.id, question.text, by, len(answered.by))
 
 
-def _judge(pairs: Sequence[_Answered], main: ReviewQuestion) -> JudgeCheck | None:
+def _judge(pairs: Sequence[AnsweredPair], main: ReviewQuestion) -> JudgeCheck | None:
     picks = []
     for answered in pairs:
         old, new = answered.pair.baseline, answered.pair.candidate
@@ -182,7 +179,7 @@ def _length_bias(picks: Sequence[int]) -> LengthBias:
     return LengthBias(decided.count(1), len(decided), words.get(lean))
 
 
-def _notes(pairs: Sequence[_Answered], numbers: Mapping[tuple[str, str], int]) -> Iterator[Note]:
+def _notes(pairs: Sequence[AnsweredPair], numbers: Mapping[tuple[str, str], int]) -> Iterator[Note]:
     for answered in pairs:
         pair = answered.pair
         for reviewer, answer in answered.by.items():
