@@ -7,9 +7,11 @@ because its typed layer costs more CPU than the request and accepts any malforme
 import importlib
 import json
 import re
+import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
+from functools import cache
 from types import ModuleType
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -231,7 +233,6 @@ def _headers(lines: str) -> dict[str, str]:
 
 def _http_client(sdk: ModuleType, url: str, env: Mapping[str, str]) -> Any:
     """Makes a client with the run's proxy and certificates, in place of the process's."""
-    import ssl
     import urllib.request
 
     def variable(name: str) -> str | None:
@@ -249,9 +250,15 @@ def _http_client(sdk: ModuleType, url: str, env: Mapping[str, str]) -> Any:
         proxy = None
     return sdk.DefaultAsyncHttpxClient(
         proxy=proxy and (proxy if "://" in proxy else f"http://{proxy}"),
-        verify=ssl.create_default_context(cafile=file, capath=folder) if file or folder else True,
+        verify=_certificates(file, folder) if file or folder else True,
         trust_env=False,
     )
+
+
+@cache
+def _certificates(file: str | None, folder: str | None) -> ssl.SSLContext:
+    """Reads certificates once for the agent, its judges and its user, since that is slow."""
+    return ssl.create_default_context(cafile=file, capath=folder)
 
 
 def _checked_url(url: str | None) -> str | None:
