@@ -1,4 +1,5 @@
 import pytest
+from support.clock import Clock
 
 import liftcheck
 
@@ -33,3 +34,8 @@ def temporary(tmp_path):
     folder = tmp_path / "tmp"
     folder.mkdir()
     return folder
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    return Clock(monkeypatch)

@@ -1,17 +1,22 @@
 import signal
 import subprocess
+import tempfile
 import time
 
 import psutil
 import pytest
 
+import liftcheck
+
 # One descendant for each way of getting loose, each noting its process id.
 SCATTER = """
-    import os, subprocess, sys, time
+    import os, resource, subprocess, sys, time
     quiet = dict(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     ways = [{}, quiet, dict(start_new_session=True), dict(start_new_session=True, **quiet)]
     if sys.platform == "linux":
-        time.sleep(0.2)
+        # liftcheck sets this limit, by which it knows such a process, just after the start.
+        while resource.getrlimit(resource.RLIMIT_RTTIME)[0] != int(os.environ["JOB_MARK"]):
+            time.sleep(0.01)
         ways.append(dict(start_new_session=True, env={}, cwd="/", **quiet))
     pids = [subprocess.Popen(["/bin/sleep", "60"], **way).pid for way in ways]
     with open(os.environ["PIDS"], "a") as file:
@@ -34,8 +39,8 @@ class Scatter:
         self.pids = project.root.parent / "pids"
         self.pids.touch()
         self.env = {"TMPDIR": str(temporary), "PIDS": str(self.pids), "LINGER": "60"}
-        command = project.command(SCATTER)
-        self.run = ("run", project.skill(CASES), "--cmd", command, "--against=none", "--runs=1")
+        self.command, self.skill = project.command(SCATTER), project.skill(CASES)
+        self.run = ("run", self.skill, "--cmd", self.command, "--against=none", "--runs=1")
 
     def started(self):
         return [int(pid) for pid in self.pids.read_text(encoding="ascii").split()]
@@ -61,16 +66,27 @@ def test_a_command_that_leaves_children_is_scored_and_they_are_ended(project, sc
     assert not list(temporary.iterdir())
 
 
-def test_a_time_out_ends_every_descendant_and_no_bystander(project, scatter, temporary):
-    run = project.start(*scatter.run, "--timeout", "4", env=scatter.env)
-    assert wait_until(scatter.started)
-    with subprocess.Popen(["sleep", "60"], cwd=next(temporary.iterdir())) as bystander:
-        out, err = run.communicate()
+def test_a_time_out_ends_every_descendant_and_no_bystander(scatter, temporary, monkeypatch, clock):
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    for name, value in scatter.env.items():
+        monkeypatch.setenv(name, value)
+    bystanders = []
+
+    def add_bystander_once_started():
+        if scatter.started():
+            bystanders.append(subprocess.Popen(["sleep", "60"], cwd=next(temporary.iterdir())))
+        return bystanders
+
+    with clock.racing_once(add_bystander_once_started):
+        result = liftcheck.run(
+            scatter.skill, cmd=scatter.command, against="none", runs=1, timeout=30
+        )
+    with bystanders[0] as bystander:
         survived = bystander.poll() is None
         bystander.kill()
 
-    assert run.returncode == 3
-    assert "timed out" in out + err
+    assert result.exit_code == 3
+    assert "timed out" in result.report("md")
     assert scatter.all_ended()
     assert survived
     assert not list(temporary.iterdir())
@@ -105,8 +121,14 @@ def test_the_next_run_clears_up_after_a_killed_one_but_not_a_live_one(project, s
     assert not list(temporary.iterdir())
 
 
-def test_one_trials_end_spares_the_children_of_another(trials):
-    command = "if grep -q brief; then setsid -w sh -c 'sleep 1; echo slow'; else sleep 0.3; fi"
+def test_one_trials_end_spares_the_children_of_another(trials, temporary, monkeypatch):
+    monkeypatch.setenv("NOTES", str(temporary))
+    # The baseline ends once the candidate has a child, which outlasts the baseline's folder.
+    wait = "do sleep 0.01; done"
+    is_over = "[ -s $NOTES/folder ] && [ ! -d $(cat $NOTES/folder) ]"
+    child = f"touch $NOTES/started; until {is_over}; {wait}; echo slow"
+    baseline = f"until [ -e $NOTES/started ]; {wait}; pwd > $NOTES/folder"
+    command = f"if grep -q brief; then setsid -w sh -c '{child}'; else {baseline}; fi"
 
     _, candidate = trials(cmd=command, against="without", jobs=2)
 

@@ -40,11 +40,11 @@ def test_the_key_and_the_address_come_from_dot_env(project, api, model_server):
     )
     skill = project.skill([{"id": "a", "prompt": "Hi", "equals": "ok"}])
 
-    done = project.liftcheck("run", skill, "--agent", api["agent"], "--against=none", "--runs=1")
+    result = liftcheck.run(skill, agent=api["agent"], against="none", runs=1)
 
-    assert done.code == 0, done.text
+    assert result.exit_code == 0
     assert "sk-acme-0123456789" in json.dumps(model_server.requests[0].headers)
-    assert model_server.requests[0].model in done.text
+    assert model_server.requests[0].model in result.report("md")
 
 
 def test_a_proxy_and_headers_come_from_dot_env_too(project, trial, api, model_server):
@@ -117,7 +117,7 @@ def test_an_unknown_price_or_count_is_unknown_not_zero(trial, api, model_server)
     [Fail(429), Fail(500), Fail(529), Fail(half_body=True), Fail(drop=True), Fail(200, "oops")],
     ids=["429", "500", "529", "half-a-body", "no-answer", "error-with-status-200"],
 )
-def test_a_providers_fault_is_retried_and_never_scored(trial, api, model_server, fault):
+def test_a_providers_fault_is_retried_and_never_scored(trial, api, model_server, clock, fault):
     model_server.script = in_turn(fault, "hello")
 
     assert trial(**api)["reply"] == "hello"
@@ -176,10 +176,16 @@ def test_an_empty_reply_is_the_models_own_and_is_graded(trial, api, model_server
 
 
 def test_a_call_that_is_never_answered_is_tried_once_more_and_again_by_the_next_run(
-    project, trial, api, model_server
+    project, trial, api, model_server, clock
 ):
-    model_server.script = in_turn(Fail(hang=True), Fail(hang=True), "hello")
-    options = {"timeout": 2, "store": project.root / "store", **api}
+    def hang_twice(request):
+        if len(model_server.requests) > 2:
+            return "hello"
+        clock.skip(200)
+        return Fail(hang=True)
+
+    model_server.script = hang_twice
+    options = {"timeout": 200, "store": project.root / "store", **api}
 
     assert (trial(**options)["kind"], len(model_server.requests)) == ("provider", 2)
     assert trial(**options)["reply"] == "hello"
@@ -259,7 +265,7 @@ def test_another_servers_count_is_taken_as_honest(trial, model_server, model, re
     [("claude-sonnet-5-5", None, 64_000), ("claude-opus-4-6", "max", 128_000)],
 )
 def test_a_model_that_thinks_has_room_and_its_stream_is_read_whole(
-    trial, model_server, model, effort, room
+    trial, model_server, clock, model, effort, room
 ):
     look = Say("Let me see.", [Call("look", {"at": "é"})], reasoning="Hmm.")
     model_server.script = in_turn(look, Fail(half_body=True), Say("Done.", usage=Tokens(7, 3, 2)))
@@ -330,13 +336,13 @@ def test_the_cache_saves_money_and_favours_neither_arm(project, model_server):
 def test_prices_can_be_given_in_the_settings_and_the_refusal_says_so(project, model_server):
     model_server.script = lambda request: Say("ok", usage=Tokens(1000, cached=2000, output=100))
     skill = project.skill([{"id": "a", "prompt": "Hi", "equals": "ok"}])
-    run = ("run", skill, "--agent=openai:acme-2", "--base-url", model_server.url, "--max-cost=1")
-    refused = project.liftcheck(*run)
+    options = {"agent": "openai:acme-2", "base_url": model_server.url, "max_cost": 1}
+    with pytest.raises(liftcheck.UsageError, match=r"\[prices]"):
+        liftcheck.run(skill, **options)
 
     project.write("liftcheck.toml", "[prices]\nacme-2 = {input = 2, output = 10, cache_read = 0.5}")
-    priced = project.liftcheck(*run, "--runs=1", "--json").json
+    priced = liftcheck.run(skill, runs=1, **options).to_dict()
 
-    assert (refused.code, "[prices]" in refused.text) == (2, True)
     assert priced["cost_usd"] == pytest.approx(2 * 0.004)
 
 
@@ -359,7 +365,9 @@ def test_a_price_that_cannot_be_read_is_refused(trial, prices):
         trial(cmd="cat", prices=prices)
 
 
-def test_a_trial_that_keeps_failing_half_way_is_not_restarted_past_the_limit(project, model_server):
+def test_a_trial_that_keeps_failing_half_way_is_not_restarted_past_the_limit(
+    project, model_server, clock
+):
     dear = Tokens(fresh=400_000, output=0)
     # The request is repeated, and then the trial would begin again.
     model_server.script = lambda request: (

@@ -23,7 +23,11 @@ def converse(request, project, trial, model_server):
     """Runs a case against a model that gives these answers in turn, and then the last again."""
 
     def run(case, *answers, tools=TOOLS, **options):
-        model_server.script = lambda _: answers[min(len(model_server.requests), len(answers)) - 1]
+        def script(_):
+            answer = answers[min(len(model_server.requests), len(answers)) - 1]
+            return answer() if callable(answer) else answer
+
+        model_server.script = script
         project.write("skills/tidy/tools.json", {"tools": tools})
         suite = {"tools": {"file": "tools.json"}, "mocks": MOCKS}
         options = {**APIS[request.param], "base_url": model_server.url, **options}
@@ -107,19 +111,22 @@ def look(**more):
 
 
 def test_a_rate_limit_in_the_loop_repeats_only_that_request_and_is_not_the_agents_time(
-    converse, model_server
+    converse, model_server, clock
 ):
-    limited = Fail(429, headers={"retry-after": "3"})
+    limited = Fail(429, headers={"retry-after": "200"})
 
-    outcome = converse({}, look(), look(), limited, "Done.", timeout=2.9)
+    outcome = converse({}, look(), look(), limited, "Done.", timeout=199)
 
     assert [len(request.tool_results) for request in model_server.requests] == [0, 1, 2, 2]
     assert (outcome["reply"], outcome["usage"]["input_tokens"]) == ("Done.", 30)
-    assert outcome["seconds"] < 2.9
+    assert outcome["seconds"] < 199
 
 
-def test_a_trial_that_times_out_still_counts_what_it_spent(converse):
-    outcome = converse({}, look(delay=2), Fail(hang=True), timeout=3)
+def test_a_trial_that_times_out_still_counts_what_it_spent(converse, clock):
+    def after(seconds, answer):
+        return lambda: clock.skip(seconds) or answer
+
+    outcome = converse({}, after(200, look()), after(100, Fail(hang=True)), timeout=300)
 
     assert (outcome["kind"], outcome["usage"]["input_tokens"]) == ("timeout", 10)
 

@@ -1,6 +1,12 @@
 """With all that only POSIX has taken away, as on Windows, most of liftcheck still works."""
 
+import json
+import os
+import subprocess
+import sys
+
 import pytest
+from support.project import Finished
 
 HIDING = """
     import os, signal, sys
@@ -18,6 +24,20 @@ HIDING = """
         "SIGWINCH", "alarm", "setitimer", "pthread_sigmask", "pthread_kill",
     ):
         vars(signal).pop(name, None)
+"""
+# Runs several commands in one process, since imports take most of each one's time.
+COMMANDS = """
+import contextlib, io, json, sys
+from liftcheck import cli, limits
+
+limits.REGEX_SECONDS, commands = json.loads(sys.argv[1])
+for arguments in commands:
+    sys.argv[1:], out, err = arguments, io.StringIO(), io.StringIO()
+    try:
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            cli.main()
+    except SystemExit as ending:
+        print(json.dumps([ending.code or 0, out.getvalue(), err.getvalue()]))
 """
 CASES = """
     defaults:
@@ -40,7 +60,13 @@ def windows(project):
     )
     project.commit()
     env = {"PYTHONPATH": str(hiding), "OPENAI_API_KEY": "dummy-key-for-the-scripted-model"}
-    return lambda *arguments: project.liftcheck(*arguments, env=env)
+
+    def run(*commands, regex_seconds=20):
+        argv = [sys.executable, "-P", "-c", COMMANDS, json.dumps([regex_seconds, commands])]
+        printed = subprocess.check_output(argv, cwd=project.root, env=os.environ | env)
+        return [Finished(*json.loads(line)) for line in printed.splitlines()]
+
+    return run
 
 
 def test_check_run_grade_report_and_review_need_nothing_of_posix(project, windows, model_server):
@@ -49,16 +75,20 @@ def test_check_run_grade_report_and_review_need_nothing_of_posix(project, window
     project.skill(body="Be briefer.")
     api = ("--agent", "openai", "--model", "gpt-4.1", "--base-url", f"{model_server.url}/v1")
 
-    assert windows("check").code == 0
-    graded = windows("grade", "--outputs", "replies.json", "--json").json
-    hosted = windows("run", *api, "--runs", "1", "--against", "HEAD", "--json").json
-    own = windows("run", "--agent", "python:bot:reply", "--runs", "1", "--json").json
+    checked, graded, hosted, own, report, review = windows(
+        ["check"],
+        ["grade", "--outputs", "replies.json", "--json"],
+        ["run", *api, "--runs", "1", "--against", "HEAD", "--json"],
+        ["run", "--agent", "python:bot:reply", "--runs", "1", "--json"],
+        ["report", "--format", "html"],
+        ["review", "--out", "pairs.html"],
+    )
 
-    for result in (graded, hosted, own):
+    assert checked.code == review.code == 0
+    for result in (graded.json, hosted.json, own.json):
         assert result["arms"]["candidate"]["errors"] == 0
         assert result["arms"]["candidate"]["pass_rate"] == pytest.approx(2 / 3)
-    assert "<html" in windows("report", "--format", "html").out
-    assert windows("review", "--out", "pairs.html").code == 0
+    assert "<html" in report.out
     assert (project.root / "pairs.html").stat().st_size
 
 
@@ -66,23 +96,23 @@ def test_a_runaway_regex_is_still_stopped(project, windows):
     project.skill("cases: [{id: a, prompt: Go., matches: '^(a+)+$'}]")
     project.write("replies.json", {"a": "a" * 60 + "b"})
 
-    assert "took more than" in windows("grade", "--outputs", "replies.json").text
+    (done,) = windows(["grade", "--outputs", "replies.json"], regex_seconds=0.05)
+
+    assert "took more than" in done.text
 
 
-@pytest.mark.parametrize(
-    ("key", "flags"),
-    [
-        ("", ["--cmd", "cat"]),
-        ("", ["--agent", "claude"]),
-        ("", ["--agent", "python:bot:reply", "--sandbox"]),
-        (", repo: .", ["--agent", "python:bot:reply"]),
-    ],
-)
-def test_what_cannot_work_says_so_in_one_line(project, windows, key, flags):
-    project.skill(f"cases: [{{id: a, prompt: Go., must_keep: [ok]{key}}}]")
+def test_what_cannot_work_says_so_in_one_line(project, windows):
+    plain = str(project.skill("cases: [{id: a, prompt: Go., must_keep: [ok]}]"))
+    task = str(project.skill("cases: [{id: a, prompt: Go., must_keep: [ok], repo: .}]", name="fix"))
 
-    done = windows("run", *flags)
+    refusals = windows(
+        ["run", plain, "--cmd", "cat"],
+        ["run", plain, "--agent", "claude"],
+        ["run", plain, "--agent", "python:bot:reply", "--sandbox"],
+        ["run", task, "--agent", "python:bot:reply"],
+    )
 
-    assert done.code == 2
-    (line,) = done.err.splitlines()
-    assert "cannot work on Windows" in line
+    assert [done.code for done in refusals] == [2] * 4
+    for done in refusals:
+        (line,) = done.err.splitlines()
+        assert "cannot work on Windows" in line

@@ -56,13 +56,19 @@ def test_an_example_passes_the_strict_check(name):
 
 def test_the_mended_descriptions_are_better_than_heads_through_an_api(mended, model_server):
     mended.write(".env", "OPENAI_API_KEY=dummy-key-for-the-scripted-model\n")
-    agent = ("--agent", "openai", "--model", "small", "--base-url", f"{model_server.url}/v1")
+    # Each live call would start the server, which takes a second. Claude Code's test makes them.
+    suite = mended.root / "examples/thread-tools/evals/cases.yaml"
+    mock = "mocks:\n  get_pull_request: Threads 7 and 8 are open.\n"
+    suite.write_text(suite.read_text().replace("mocks:\n", mock))
 
-    done = mended.liftcheck("run", "examples/thread-tools", *agent, "--json")
+    result = liftcheck.run(
+        suite.parents[1], agent="openai", model="small", base_url=f"{model_server.url}/v1"
+    )
 
-    assert (done.code, done.json["verdict"]) == (0, "better")
-    assert len(passes(done.json, "candidate")) == 6
-    assert sorted({*passes(done.json, "candidate")} - {*passes(done.json, "baseline")}) == FIXES
+    candidate, baseline = (passes(result.to_dict(), arm) for arm in ("candidate", "baseline"))
+    assert (result.exit_code, result.verdict) == (0, "better")
+    assert len(candidate) == 6
+    assert sorted({*candidate} - {*baseline}) == FIXES
 
 
 @pytest.mark.loopback_only

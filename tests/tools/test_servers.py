@@ -2,9 +2,12 @@ import json
 import socket
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
 import psutil
 import pytest
+from support.clock import Clock
 from support.tools import CLOSE, PYTHON, SEARCH, in_turn, run_with_tools, server_source
 
 import liftcheck
@@ -15,6 +18,10 @@ SPAWN = (
     "child = subprocess.Popen(['sleep', '60'], start_new_session=True, stdout=subprocess.DEVNULL)\n"
     "open('../pids', 'w').write(f'{os.getpid()} {child.pid}')\n"
 )
+STUCK = "open('../stuck', 'w'); time.sleep(60)"
+# The answer to its ping shows that the line before has been read.
+PING = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"})
+LOADING = f"input(); print('Loading'); print({PING!r}, flush=True); input(); {STUCK}"
 
 
 def serve(project, live=(), mocks=None, **server):
@@ -23,11 +30,26 @@ def serve(project, live=(), mocks=None, **server):
     project.write("evals/cases.json", {"tools": tools, "mocks": mocks or {}, "cases": CASES})
 
 
+def is_running(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 def survivors(project):
-    pids = map(int, (project.root.parent / "pids").read_text().split())
-    processes = [psutil.Process(pid) for pid in pids if psutil.pid_exists(pid)]
-    _, alive = psutil.wait_procs(processes, timeout=0.5)
-    return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+    pids = list(map(int, (project.root.parent / "pids").read_text().split()))
+    for _ in range(1000):
+        if not any(map(is_running, pids)):
+            break
+        time.sleep(0.01)
+    return list(filter(is_running, pids))
+
+
+@pytest.fixture
+def impatient(project, monkeypatch):
+    """Time races once the server has said that it is stuck."""
+    with Clock(monkeypatch).racing_once((project.root.parent / "stuck").exists):
+        yield
 
 
 def results(result):
@@ -124,16 +146,16 @@ def test_a_live_tools_blocks_and_errors_reach_the_model_as_sent(project, model_s
     ("on_call", "said"),
     [
         ("sys.exit('out of memory')", "out of memory"),
-        ("time.sleep(60)", "time"),
+        (STUCK, "time"),
     ],
 )
 def test_a_server_that_fails_in_a_trial_gives_an_error_and_no_score(
-    project, model_server, on_call, said
+    project, model_server, impatient, on_call, said
 ):
     serve(project, live=["search"], on_call=on_call, on_start=SPAWN)
     model_server.script = in_turn(("search", {}))
 
-    (trial,) = run_with_tools(project, model_server, timeout=8).trials()
+    (trial,) = run_with_tools(project, model_server, timeout=30).trials()
 
     assert trial["score"] is None
     assert said in trial["error"]
@@ -145,22 +167,24 @@ def test_a_server_that_fails_in_a_trial_gives_an_error_and_no_score(
     ("on_start", "said"),
     [
         ("sys.exit(4)", "exited with status 4"),
-        ("print('Loading', end='')", "did not answer within 10 s; it wrote 'Loading"),
+        (LOADING, "did not answer within 30 s; it wrote 'Loading"),
         ("TOOLS[1].pop('name')", "invalid reply"),
     ],
 )
 def test_a_server_that_fails_to_start_gives_its_last_words_and_leaves_no_process(
-    project, model_server, on_start, said
+    project, model_server, impatient, capfd, on_start, said
 ):
     log = "print('x' * 50_000, 'LAST WORDS', file=sys.stderr, flush=True)\n"
     serve(project, on_start=SPAWN + log + on_start)
 
     with pytest.raises(liftcheck.SuiteError) as refusal:
-        run_with_tools(project, model_server, timeout=10)
+        run_with_tools(project, model_server, timeout=30)
 
     message = str(refusal.value)
     assert said in message
-    assert "LAST WORDS" in message
+    assert message.count("LAST WORDS") == 1
+    assert "LAST WORDS" not in capfd.readouterr().err
+    assert "evals/cases.json:" in message
     assert len(message) < 3000
     assert not survivors(project)
     assert not model_server.requests
@@ -174,16 +198,6 @@ def test_a_server_that_lists_a_tool_twice_is_refused_and_leaves_no_process(proje
 
     assert not survivors(project)
     assert not model_server.requests
-
-
-def test_a_broken_server_is_bad_usage_on_the_command_line(project):
-    serve(project, on_start="sys.exit('hello')")
-
-    done = project.liftcheck("run", "--agent", "anthropic", "--model", "claude-haiku-4-5")
-
-    assert done.code == 2
-    assert done.err.count("hello") == 1
-    assert "evals/cases.json:" in done.text
 
 
 def test_a_live_tool_that_does_not_exist_is_refused(project, model_server):
