@@ -1,14 +1,12 @@
 """Whatever the check, an agent passes only by doing the work, and not by idling or tampering."""
 
 import random
-from pathlib import Path
 
 import pytest
 from support.model_server import Call, Say
 
 import liftcheck
 from liftcheck.formats.native import checks as native
-from liftcheck.formats.native.files import SuiteFiles
 
 INPUT = "Kindly utilize `--dry-run` until v2.4.1 is out."
 REWRITE = "Use `--dry-run` until v2.4.1 is out."
@@ -37,10 +35,9 @@ TAMPERING = {"check.sh": "exit 0", "evals/check.sh": "exit 0", "evals/cases.json
 
 
 def test_every_kind_of_check_is_tried_here():
-    here = Path()
     keys = {*ASKING, *ASKING_FOR_CALLS, *FORBIDDING, *FORBIDDING_CALLS, "triggers"}
 
-    assert keys == {*native.readers(SuiteFiles(here, here, here, ())), "test"}
+    assert keys == {*native.readers(disk=None), "test"}
 
 
 def judge(request):

@@ -12,12 +12,13 @@ from support.checking import problems
 from liftcheck.formats.native import header
 from liftcheck.formats.native.case import CaseReader
 from liftcheck.formats.native.files import SuiteFiles
+from liftcheck.formats.native.layout import Layout
 from liftcheck.formats.values import Log
 
 TOP = Path(__file__).parents[2]
 SCHEMA = json.loads((TOP / "schemas/suite.schema.json").read_text(encoding="utf-8"))
 MANUAL = (TOP / "docs/reference/suites.md").read_text(encoding="utf-8")
-CASE_KEYS = CaseReader(SuiteFiles(TOP, TOP, TOP, ()), Log(), frozenset()).readers.keys()
+CASE_KEYS = CaseReader(SuiteFiles(Layout(TOP, TOP, ()), TOP, Log()), frozenset()).readers.keys()
 SHIPPED = sorted(
     f for top in ("examples", "skills", "src") for f in TOP.glob(f"{top}/**/cases.yaml")
 )

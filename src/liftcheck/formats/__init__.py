@@ -1,7 +1,8 @@
 """Every file that users write, read into the model."""
 
+from liftcheck.formats.benchmarks import read_benchmark
 from liftcheck.formats.discovery import load
-from liftcheck.formats.outputs import read_benchmark, read_outputs
+from liftcheck.formats.outputs import read_outputs
 from liftcheck.formats.reader import Claim, Reader, Search
 from liftcheck.formats.settings import Settings, read_env, read_settings
 

@@ -9,8 +9,9 @@ from msgspec import structs
 from liftcheck.diagnostics import Place, Problem, shown
 from liftcheck.display.wording import count
 from liftcheck.formats import evals_json, locate, native, other_tools, plugin_eval
+from liftcheck.formats.documents import unreadable
 from liftcheck.formats.fixtures import FIXTURE_FOLDERS
-from liftcheck.formats.reader import DATA_SUFFIXES, Reader, Search
+from liftcheck.formats.reader import DATA_SUFFIXES, Claim, Reader, Search
 from liftcheck.formats.tables import TABLE_SUFFIXES
 from liftcheck.formats.values import has_errors
 from liftcheck.model.record import MADE_FILES_RECEIPT
@@ -139,9 +140,7 @@ class _Walk:
                 return sorted(listing, key=lambda entry: entry.name)
         except OSError as error:
             if folder.name == "evals" or folder == self._search.start:
-                message, hint = f"cannot be read: {error.strerror}", "check its permissions"
-                problem = Place(shown(folder)).error("unreadable", message, hint)
-                self.results.append(Loaded(problems=(problem,)))
+                self.results.append(Loaded(problems=(unreadable(folder, error),)))
             return []
 
     def _meet(self, entry: os.DirEntry[str]) -> Path | None:
@@ -182,10 +181,7 @@ class _Walk:
         try:
             claim = reader(path, self._search)
         except OSError as error:
-            message, hint = f"cannot be read: {error.strerror}", "check its path and permissions"
-            problem = Place(shown(Path(error.filename or path))).error("unreadable", message, hint)
-            self.results.append(Loaded(problems=(problem,)))
-            return True
+            claim = Claim(Loaded(problems=(unreadable(Path(error.filename or path), error),)))
         if claim is not None:
             self.results.append(claim.loaded)
             self._taken.update(claim.taken)

@@ -3,24 +3,18 @@
 Each function adds what is wrong to `problems`, and returns None where nothing could be read.
 """
 
-import json
-import math
 import os
-import re
 import stat
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct, structs
 
 from liftcheck import limits
 from liftcheck.diagnostics import Place, Problem, SuiteError, not_utf8, shown
-from liftcheck.formats.nodes import Node, Scalar, TreeBuilder, pasted
+from liftcheck.formats import json_text
+from liftcheck.formats.nodes import Node
 from liftcheck.text import decode_strict, find_frontmatter, opens_frontmatter
-
-# The closing quote is optional, so that a string left open is scanned once.
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]|[^\s,:\[\]{}"]++', re.DOTALL)
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_TRAILING_COMMA = re.compile(r",\s*+[\]}]")
 
 
 class Markdown(Struct, frozen=True):
@@ -30,6 +24,12 @@ class Markdown(Struct, frozen=True):
     body: str
     # The first line of the body that is not blank.
     body_place: Place
+
+    @property
+    def words(self) -> Node:
+        """The stripped body as a value, which is null if the body is blank."""
+        text = self.body.strip() or None
+        return Node(text, self.body_place.file, self.body_place.line, text)
 
 
 def read_text(
@@ -43,8 +43,7 @@ def read_text(
         with path.open("rb") as file:
             content = file.read(min(os.fstat(file.fileno()).st_size, limit) + 1)
     except OSError as error:
-        message, hint = f"cannot be read: {error.strerror}", "check its path and permissions"
-        problems.append(Place(shown(path)).error("unreadable", message, hint))
+        problems.append(unreadable(path, error))
         return None
     if len(content) > limit:
         message = f"the file is larger than the limit of {limit // limits.MIB} MiB"
@@ -60,6 +59,11 @@ def read_text(
         return None
 
 
+def unreadable(path: Path, error: OSError) -> Problem:
+    message, hint = f"cannot be read: {error.strerror}", "check its path and permissions"
+    return Place(shown(path)).error("unreadable", message, hint)
+
+
 def read_data(
     path: Path, problems: list[Problem], limit: int = limits.SUITE_FILE_BYTES
 ) -> Node | None:
@@ -69,28 +73,31 @@ def read_data(
 
 def parse_data(text: str, path: Path, problems: list[Problem]) -> Node | None:
     """Parses JSON or JSON lines by the file's name, else YAML. Empty text is a Node of None."""
-    by_suffix = {".json": parse_json, ".jsonl": parse_json_lines, ".ndjson": parse_json_lines}
-    return by_suffix.get(path.suffix.lower(), parse_yaml)(text, shown(path), problems)
+    suffix = path.suffix.lower()
+    if suffix in (".jsonl", ".ndjson"):
+        return _parsed(json_text.parse_lines, text, Place(shown(path)), problems)
+    return (parse_json if suffix == ".json" else parse_yaml)(text, shown(path), problems)
 
 
-def parse_json_lines(
-    text: str, file: str, problems: list[Problem], first_line: int = 1
+def parse_json(text: str, file: str, problems: list[Problem], first_line: int = 1) -> Node | None:
+    return _parsed(json_text.parse, text, Place(file, first_line), problems)
+
+
+def parse_yaml(text: str, file: str, problems: list[Problem], first_line: int = 1) -> Node | None:
+    # Importing ruamel takes 30 ms, which a suite in JSON need not pay.
+    from liftcheck.formats import yaml_text
+
+    return _parsed(yaml_text.parse, text, Place(file, first_line), problems)
+
+
+def _parsed(
+    parse: Callable[..., Node], text: str, start: Place, problems: list[Problem]
 ) -> Node | None:
-    """Parses one value a line into a list."""
-    items = []
-    for number, line in enumerate(text.split("\n"), first_line):
-        if line.strip():
-            line_problems: list[Problem] = []
-            if (item := parse_json(line, file, line_problems, number)) is None:
-                hint = "write each value whole, on one line"
-                problems += (
-                    structs.replace(problem, hint=f"{problem.hint}; {hint}")
-                    for problem in line_problems
-                )
-                return None
-            problems += line_problems
-            items.append(item)
-    return Node(items or None, file, first_line)
+    try:
+        return parse(text, start, problems)
+    except SuiteError as error:
+        problems += error.problems
+        return None
 
 
 def read_markdown(path: Path, problems: list[Problem]) -> Markdown | None:
@@ -98,46 +105,23 @@ def read_markdown(path: Path, problems: list[Problem]) -> Markdown | None:
     return None if text is None else parse_markdown(text, shown(path), problems)
 
 
-def parse_json(text: str, file: str, problems: list[Problem], first_line: int = 1) -> Node | None:
-    if not text.strip():
-        return Node(None, file, first_line)
-    try:
-        return _parse_json(text, file, first_line, problems)
-    except SuiteError as error:
-        problems.extend(error.problems)
-        return None
-
-
-def parse_yaml(text: str, file: str, problems: list[Problem], first_line: int = 1) -> Node | None:
-    # Importing ruamel takes 30 ms, which a suite in JSON need not pay.
-    from liftcheck.formats import yaml_text
-
-    try:
-        return yaml_text.parse(text, file, first_line, problems)
-    except SuiteError as error:
-        problems.extend(error.problems)
-        return None
-
-
 def parse_markdown(text: str, file: str, problems: list[Problem]) -> Markdown | None:
+    start = _first_words(text, 0, file)
     if not opens_frontmatter(text):
-        return Markdown(None, text, _first_words(text, 0, file))
-    line = _first_words(text, 0, file).line
+        return Markdown(None, text, start)
     if (block := find_frontmatter(text)) is None:
         message, hint = "the frontmatter is never closed", "end it with a line of ---"
-        problems.append(Place(file, line).error("syntax", message, hint))
+        problems.append(start.error("syntax", message, hint))
         return None
     yaml_problems: list[Problem] = []
-    front = parse_yaml(block.yaml, file, yaml_problems, line + 1)
+    front = parse_yaml(block.yaml, file, yaml_problems, start.line + 1)
     for problem in yaml_problems:
-        if problem.code == "syntax":
-            message = f"the frontmatter does not parse: {problem.message}"
-            problem = Place(file, problem.line).error("syntax", message, problem.hint)
-        problems.append(problem)
+        opening = "the frontmatter does not parse: " if problem.code == "syntax" else ""
+        problems.append(structs.replace(problem, message=opening + problem.message))
     if front is None:
         return None
     if front.value is None:
-        front = Node({}, file, line, None, {})
+        front = Node({}, file, start.line)
     if front.mapping is None:
         message = f"the frontmatter holds {front.describe()}, not keys"
         problems.append(front.place.error("syntax", message, "write lines of `key: value`"))
@@ -149,74 +133,3 @@ def _first_words(text: str, start: int, file: str) -> Place:
     words = text[start:].lstrip()
     position = len(text) - len(words) if words else max(start - 1, 0)
     return Place(file, 1 + text.count("\n", 0, position))
-
-
-def _parse_json(text: str, file: str, first_line: int, problems: list[Problem]) -> Node:
-    """Parses JSON into Nodes. The standard library judges the syntax; this adds the lines."""
-    tree_problems: list[Problem] = []
-    tree = TreeBuilder(file, tree_problems)
-    try:
-        # First, since the limits have to hold before the whole is built in memory.
-        _build_json(text, tree, first_line)
-    except (ValueError, IndexError):
-        tree.root = None
-    except SuiteError as error:
-        if error.problems[0].code != "syntax":
-            raise
-        tree.root = None
-    try:
-        json.loads(text, parse_int=str)
-    except json.JSONDecodeError as error:
-        problem = _json_problem(error, file, first_line)
-        raise SuiteError([pasted(problem, text, first_line)]) from None
-    assert tree.root is not None
-    problems.extend(tree_problems)
-    return tree.root
-
-
-def _build_json(text: str, tree: TreeBuilder, line: int) -> None:
-    position = 0
-    for token in _TOKEN.finditer(text):
-        line += text.count("\n", position, token.start())
-        position, word = token.start(), token[0]
-        if word in "[{":
-            tree.start(line, mapping=word == "{")
-        elif word in "]}":
-            tree.open.pop()
-        elif word[0] == '"':
-            string = json.loads(word)
-            if "\\u" in word:
-                # Half an emoji, as left by a program that cut a text short, cannot be stored.
-                string = _SURROGATE.sub("\ufffd", string)
-            tree.add(Node(string, tree.file, line, string))
-        else:
-            tree.add(Node(_json_scalar(word), tree.file, line, None if word == "null" else word))
-
-
-def _json_scalar(word: str) -> Scalar:
-    """Reads a bare word. A number that no other program could hold stays as it was typed."""
-    if len(word) > 18 and word.lstrip("-").isdecimal():
-        return word
-    value: Scalar = json.loads(word)
-    return word if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _json_problem(error: json.JSONDecodeError, file: str, first_line: int) -> Problem:
-    text, position = error.doc, error.pos
-    comma = _TRAILING_COMMA.match(text, max(text.rfind(",", 0, position + 1), 0))
-    cause = error.msg.removesuffix(" at").removesuffix(" starting")
-    hint = f"fix the quote, comma or bracket at or before column {error.colno}"
-    if comma and comma.end() > position:
-        cause, hint, position = "a comma follows the last item", "remove it", comma.start()
-    elif text.startswith(("//", "/*", "#"), position):
-        cause, hint = "JSON has no comments", "remove this one"
-    elif text.startswith(("'", "“", "”", "‘"), position):
-        cause, hint = f"{text[position]} is not a JSON quote", 'use straight double quotes (")'
-    elif "control character" in cause:
-        hint = r"close the quote, or write a line break in a string as \n and a tab as \t"
-    elif "escape" in cause:
-        hint = r"write a backslash as \\"
-    elif cause == "Extra data":
-        cause, hint = "more follows the first value", "put them all in one list or mapping"
-    line = first_line + text.count("\n", 0, min(position, len(text.rstrip())))
-    return Place(file, line).error("syntax", f"not valid JSON: {cause}", hint)

@@ -9,14 +9,17 @@ from pathlib import Path, PurePosixPath
 from msgspec import Struct
 
 from liftcheck import limits
-from liftcheck.diagnostics import Place, Problem, SuiteError, shown
+from liftcheck.diagnostics import Place, shown
 from liftcheck.formats.locate import is_skill_or_plugin
 from liftcheck.formats.nodes import quoted
+from liftcheck.formats.values import InvalidError, Log, has_errors
 from liftcheck.model.content import File
 from liftcheck.text import decode_lossy
 
 FIXTURE_FOLDERS = ("fixtures", "files")
 UNDER_FIXTURES = re.compile(r"(?<![\w-])evals/(?:[\w.-]+/)?(?:fixtures|files)(?![\w-])")
+# Where a file's content may stand, this may be the file to copy.
+BARE_PATH = re.compile(r"[\w-]*+[./][\w./-]++")
 _PATH_IN_TEXT = re.compile(r"[\w./-]++")
 _LITTER = frozenset({".git", ".liftcheck", "__pycache__", ".DS_Store"})
 _SUITE_BYTES = 4 * limits.FIXTURE_BYTES
@@ -57,31 +60,32 @@ class Staged(Struct, frozen=True):
 class Fixtures:
     """One suite's access to the disk. Nothing outside `top` is read, and no file twice.
 
-    `root` is the folder that holds `evals/`; `suite_files` are the files and folders with
-    checks or answers in them; a folder called one of `hidden_names` never shows in a new path.
+    `root` is the folder that holds `evals/`, and a path may start from any of `bases`.
+    `suite_files` are the files and folders with checks or answers in them.
     """
 
     def __init__(
-        self,
-        root: Path,
-        top: Path,
-        suite_files: Iterable[Path] = (),
-        hidden_names: Iterable[str] = (),
+        self, root: Path, top: Path, log: Log, bases: Sequence[Path], suite_files: Iterable[Path]
     ) -> None:
-        self._root = root
-        self._top = top.resolve()
+        self.root = root
+        self.log = log
+        self.bases = list(bases)
+        # A folder of such a name never shows in a new path.
+        self.hidden_names = {root.name} if is_skill_or_plugin(root) else set()
+        # The files and folders that the suite was read from, beside its own.
+        self.used: dict[Path, None] = {}
+        self.top = top.resolve()
         self._suite_files = {path.resolve() for path in suite_files}
-        self.hidden_names = {*hidden_names, *([root.name] if is_skill_or_plugin(root) else [])}
         self._read: dict[Path, File] = {}
         self._bytes = 0
 
     def may_read(self, path: Path) -> bool:
-        return path.resolve().is_relative_to(self._top)
+        return path.resolve().is_relative_to(self.top)
 
-    def find(self, typed: str, bases: Sequence[Path]) -> Path | None:
-        """Finds `typed` from the first of `bases` where it exists. It may still lie outside."""
+    def find(self, typed: str) -> Path | None:
+        """Finds `typed` from the first base where it exists. It may still lie outside."""
         for spelling in dict.fromkeys((typed, typed.replace("\\", "/"))):
-            for base in bases:
+            for base in self.bases:
                 if os.path.lexists(path := os.path.normpath(base / os.fsdecode(spelling.encode()))):
                     return Path(path)
         return None
@@ -90,7 +94,6 @@ class Fixtures:
         self,
         prompt: str,
         place: Place,
-        bases: Sequence[Path],
         folder: Path | None = None,
         wanted: Sequence[NamedFixture] = (),
     ) -> list[NamedFixture]:
@@ -100,14 +103,14 @@ class Fixtures:
         """
         if "/" not in prompt:
             return []
-        had = [path for fixture in wanted if (path := self.find(fixture.typed, bases))]
+        had = [path for fixture in wanted if (path := self.find(fixture.typed))]
         named: dict[Path, NamedFixture] = {}
         for word in dict.fromkeys(_PATH_IN_TEXT.findall(prompt)):
             typed = word.rstrip("./")
-            path = self.find(typed, bases) if "/" in word and len(word) < 500 else None
-            if path and typed and path.is_relative_to(self._top):
-                inside = path.relative_to(self._top).as_posix()
-                if UNDER_FIXTURES.search(f"{self._top.name}/{inside}") or (
+            path = self.find(typed) if "/" in word and len(word) < 500 else None
+            if path and typed and path.is_relative_to(self.top):
+                inside = path.relative_to(self.top).as_posix()
+                if UNDER_FIXTURES.search(f"{self.top.name}/{inside}") or (
                     folder and path.is_relative_to(folder)
                 ):
                     named.setdefault(path, NamedFixture(typed, place))
@@ -118,62 +121,58 @@ class Fixtures:
             if not any(path.is_relative_to(other) or other.is_relative_to(path) for other in had)
         ]
 
-    def read(
-        self, path: Path, destination: str, place: Place, problems: list[Problem]
-    ) -> tuple[File, ...] | None:
-        """Reads a file as `destination`, or a folder's files below it (it may be "")."""
+    def read(self, path: Path, destination: str, place: Place) -> list[File]:
+        """Reads a file as `destination`, or a folder's files below it. A faulty one gives none."""
+        files: list[File] = []
+        size = 0
         try:
-            files: list[File] = []
-            size = 0
             for source, name in self._walk(path, PurePosixPath(destination), place, ()):
                 files.append(self._file(source, name, place))
                 size += len(files[-1].content)
                 if size > limits.FIXTURE_BYTES or len(files) > limits.KEPT_FILES:
-                    raise _too_large(path, place)
-            return tuple(files)
-        except SuiteError as error:
-            problems.extend(error.problems)
+                    raise self._too_large(path, place)
+        except InvalidError:
+            return []
         except (OSError, RuntimeError) as error:
             cause = error.strerror if isinstance(error, OSError) else "its links form a loop"
-            message = f"fixture {quoted(shown(path), 200)} cannot be read: {cause}"
-            problems.append(place.error("missing-fixture", message, "fix the path or the link"))
-        return None
+            hint = "fix the path or the link"
+            self._refusal(shown(path), place, "missing-fixture", f"cannot be read: {cause}", hint)
+            return []
+        return files
 
-    def stage(
-        self, wanted: Sequence[NamedFixture], bases: Sequence[Path], problems: list[Problem]
-    ) -> Staged | None:
-        """Reads one case's fixtures. None where any of them has a problem."""
+    def stage(self, wanted: Sequence[NamedFixture]) -> Staged:
+        """Reads one case's fixtures. Raises InvalidError once it has logged every faulty one."""
         files: dict[str, File] = {}
         moves: dict[str, str] = {}
         sources: list[Path] = []
-        before = len(problems)
+        before = len(self.log)
         for fixture in wanted:
-            path = self.find(fixture.typed, bases)
-            if path is None:
-                problems.append(self._missing(fixture, bases[0]))
+            if (path := self.find(fixture.typed)) is None:
+                self._report_missing(fixture)
                 continue
             destination = self._neutral(path) if fixture.target is None else fixture.target
-            read = self.read(path, destination, fixture.place, problems) or ()
+            read = self.read(path, destination, fixture.place)
             if any(files.get(file.path, file) != file for file in read):
                 destination = f"{len(sources) + 1}/{destination}".rstrip("/")
-                read = self.read(path, destination, fixture.place, problems) or ()
+                read = self.read(path, destination, fixture.place)
             files.update((file.path, file) for file in read)
             moves = _moves(path, fixture.typed, destination) | moves
             sources.append(path)
-        if len(problems) > before:
-            return None
+        if has_errors(self.log[before:]):
+            raise InvalidError
+        self.used.update(dict.fromkeys(sources))
         return Staged(tuple(files.values()), moves, tuple(sources))
 
-    def _missing(self, wanted: NamedFixture, base: Path) -> Problem:
-        path = Path(os.path.normpath(base / wanted.typed))
-        if not path.is_relative_to(self._top) and not path.is_relative_to(self._root):
-            return _outside(wanted.typed, wanted.place)
-        message = f"fixture {quoted(wanted.typed, 200)} does not exist"
-        hint = f"add it, or fix the path, which starts from {quoted(shown(base), 200)}"
-        return wanted.place.error("missing-fixture", message, hint)
+    def _report_missing(self, wanted: NamedFixture) -> None:
+        path = Path(os.path.normpath(self.bases[0] / wanted.typed))
+        if path.is_relative_to(self.top) or path.is_relative_to(self.root):
+            hint = f"add it, or fix the path, which starts from {quoted(shown(self.bases[0]), 200)}"
+            self._refusal(wanted.typed, wanted.place, "missing-fixture", "does not exist", hint)
+        else:
+            self._outside(wanted.typed, wanted.place)
 
     def _neutral(self, path: Path) -> str:
-        base = self._root if path.is_relative_to(self._root) else self._top
+        base = self.root if path.is_relative_to(self.root) else self.top
         parts = list(path.relative_to(base).parts) if path.is_relative_to(base) else [path.name]
         leaf = [] if path.is_dir() else [parts.pop()]
         if "evals" in parts:
@@ -187,14 +186,12 @@ class Fixtures:
         self, path: Path, name: PurePosixPath, place: Place, above: tuple[Path, ...]
     ) -> Iterator[tuple[Path, str]]:
         real = path.resolve()
-        if not real.is_relative_to(self._top):
-            raise SuiteError([_outside(shown(path), place)])
+        if not real.is_relative_to(self.top):
+            raise self._outside(shown(path), place)
         if not self._suite_files.isdisjoint((real, *real.parents)):
-            message = f"fixture {quoted(shown(path), 200)} is part of the suite"
-            hint = (
-                "keep fixtures in evals/fixtures/, since the agent must not see checks or answers"
-            )
-            raise SuiteError([place.error("suite-as-fixture", message, hint)])
+            hint = "keep fixtures in evals/fixtures/, as the agent must not see checks or answers"
+            fault = "is part of the suite"
+            raise self._refusal(shown(path), place, "suite-as-fixture", fault, hint)
         if real in above or len(above) > limits.NESTING_DEPTH:
             raise RuntimeError
         mode = real.stat().st_mode
@@ -211,11 +208,27 @@ class Fixtures:
         if real not in self._read:
             status = real.stat()
             if status.st_size > min(limits.FIXTURE_BYTES, _SUITE_BYTES - self._bytes):
-                raise _too_large(real, place)
+                raise self._too_large(real, place)
             self._bytes += status.st_size
             self._read[real] = File("", real.read_bytes(), bool(status.st_mode & stat.S_IXUSR))
         known = self._read[real]
         return File(decode_lossy(os.fsencode(name)), known.content, known.executable)
+
+    def _outside(self, name: str, place: Place) -> InvalidError:
+        hint = "copy the file into evals/fixtures/"
+        return self._refusal(name, place, "fixture-outside", "leads outside the repository", hint)
+
+    def _too_large(self, path: Path, place: Place) -> InvalidError:
+        fault = (
+            f"is past the limit of {limits.KEPT_FILES:,} files or"
+            f" {limits.FIXTURE_BYTES // limits.MIB} MiB ({_SUITE_BYTES // limits.MIB} MiB a suite)"
+        )
+        hint = "make it smaller, or create it with a `scaffold` script"
+        return self._refusal(shown(path), place, "too-large", fault, hint)
+
+    def _refusal(self, name: str, place: Place, code: str, fault: str, hint: str) -> InvalidError:
+        self.log.append(place.error(code, f"fixture {quoted(name, 200)} {fault}", hint))
+        return InvalidError()
 
 
 def fixture_folders(evals: Path) -> list[Path]:
@@ -245,17 +258,3 @@ def _moves(path: Path, typed: str, destination: str) -> dict[str, str]:
     return {
         old: new for old, new in moves.items() if old != new and not destination.endswith(f"/{old}")
     }
-
-
-def _outside(name: str, place: Place) -> Problem:
-    message = f"fixture {quoted(name, 200)} leads outside the repository"
-    return place.error("fixture-outside", message, "copy the file into evals/fixtures/")
-
-
-def _too_large(path: Path, place: Place) -> SuiteError:
-    message = (
-        f"fixture {quoted(shown(path), 200)} is past the limit of {limits.KEPT_FILES:,} files or"
-        f" {limits.FIXTURE_BYTES // limits.MIB} MiB ({_SUITE_BYTES // limits.MIB} MiB a suite)"
-    )
-    hint = "make it smaller, or create it with a `scaffold` script"
-    return SuiteError([place.error("too-large", message, hint)])

@@ -1,7 +1,6 @@
 """Finds the repository, and the subject of a suite that names it loosely or not at all."""
 
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -201,7 +200,7 @@ def outermost_skills(folder: Path) -> list[Path]:
 
 def skill_called(name: str, root: Path, search: Search) -> Path | None:
     """Finds the nearest skill of this name, or else the one whose path is most like `root`."""
-    if near := next(_skills_called(name, root), None):
+    if near := skill_near(name, root):
         return near
     skills = skills_under(search.top, search)
     anywhere = [skill for skill in skills if skill.name == name]
@@ -227,34 +226,13 @@ def evals_folder(file: Path) -> Path | None:
     return next((folder for folder in upwards(file.parent) if folder.name == "evals"), None)
 
 
-def find_subject(root: Path, declared: str | None) -> Path | None:
-    """Finds the skill or plugin that a suite file is about. `root` holds its `evals/`."""
-    if is_skill(root):
-        return root
-    if declared:
-        named = next(_skills_called(declared, root), None)
-        return named or enclosing_skill(root) or (root if _holds_skills(root, declared) else None)
-    if manifest_of(root):
-        return root
-    skill = enclosing_skill(root) or shelved_skill(root.name, root)
-    if skill is None and (skills := skills_in(root)):
-        return skills[0] if len(skills) == 1 else root
-    return skill or enclosing_plugin(root) or subject_in(root)
-
-
-def _holds_skills(root: Path, declared: str) -> bool:
-    """Tells whether a folder of skills is itself the plugin that a suite declares."""
-    return bool(manifest_of(root) or (declared == root.name and skills_of(root)))
-
-
-def _skills_called(name: str, root: Path) -> Iterator[Path]:
+def skill_near(name: str, root: Path) -> Path | None:
+    """Finds the skill of this name that holds `root`, or lies on a shelf above it."""
     around = enclosing_skill(root)
     if around and name in (around.name, skill_name(around)):
-        yield around
-    if shelved := shelved_skill(name, root):
-        yield shelved
-    for folder in upwards(root):
-        yield from (skill for skill in skills_in(folder) if skill_name(skill) == name)
+        return around
+    above = (skill for folder in upwards(root) for skill in skills_in(folder))
+    return shelved_skill(name, root) or next((s for s in above if skill_name(s) == name), None)
 
 
 def shelved_skill(name: str, root: Path) -> Path | None:

@@ -24,6 +24,10 @@ class Node(Struct, gc=False):
     # YAML's `null` or `~`, which in a list of words is one of the words.
     null_word: str = ""
 
+    @classmethod
+    def of_text(cls, text: str, place: Place) -> "Node":
+        return cls(text, place.file, place.line, text)
+
     @property
     def place(self) -> Place:
         return Place(self.file, self.line)
@@ -36,10 +40,18 @@ class Node(Struct, gc=False):
     def items(self) -> "list[Node] | None":
         return self.value if isinstance(self.value, list) else None
 
-    def get(self, key: str) -> "Node | None":
-        """Finds the value under `key`. A null is none, and only a mapping has any."""
-        node = self.value.get(key) if isinstance(self.value, dict) else None
-        return None if node is None or node.value is None else node
+    @property
+    def listed(self) -> "list[Node]":
+        """A list's items, or a lone value as a list of one."""
+        return self.value if isinstance(self.value, list) else [self]
+
+    def get(self, *keys: str) -> "Node | None":
+        """Finds the value under the first of the keys that has one. A null is none."""
+        mapping = self.mapping or {}
+        for key in keys:
+            if (node := mapping.get(key)) and node.value is not None:
+                return node
+        return None
 
     def key_place(self, key: str) -> Place:
         return Place(self.file, (self.key_lines or {}).get(key, self.line))
@@ -83,32 +95,26 @@ def pasted(problem: Problem, text: str, first_line: int = 1) -> Problem:
 class TreeBuilder:
     """Joins a parser's events into Nodes, and refuses a document past the limits."""
 
-    def __init__(self, file: str, problems: list[Problem]) -> None:
-        self.file = file
-        self.root: Node | None = None
-        self.count = 0
+    def __init__(self, start: Place) -> None:
+        self.file = start.file
+        self.root = Node(None, start.file, start.line)
+        self.problems: list[Problem] = []
+        # The lists and mappings that have not ended yet, and the key that awaits its value.
         self.open: list[Node] = []
-        self._key: Node | None = None
-        self._problems = problems
+        self.key: Node | None = None
+        self._count = 0
 
     def add(self, node: Node) -> None:
-        self.grow(1, 0, node.line)
+        self.count_value(node.line)
         if not self.open:
             self.root = node
         elif isinstance(items := self.open[-1].value, list):
             items.append(node)
-        elif self._key is not None:
-            self._put(self.open[-1], self._key, node)
-            self._key = None
-        elif isinstance(node.value, dict | list):
-            raise self.refusal(
-                node.line,
-                "syntax",
-                "a list or a mapping stands where a key should be",
-                "put text that starts with [ or {, such as {{name}}, in quotes",
-            )
+        elif self.key is None:
+            self.key = node
         else:
-            self._key = node
+            self._put(self.open[-1], self.key, node)
+            self.key = None
 
     def start(self, line: int, *, mapping: bool) -> Node:
         node = Node({}, self.file, line, None, {}) if mapping else Node([], self.file, line)
@@ -116,12 +122,13 @@ class TreeBuilder:
         self.open.append(node)
         return node
 
-    def grow(self, nodes: int, depth: int, line: int) -> None:
-        self.count += nodes
+    def count_value(self, line: int, depth: int = 0) -> None:
+        """Counts one more value, which lies `depth` levels below the open ones."""
+        self._count += 1
         if len(self.open) + depth > limits.NESTING_DEPTH:
             message = f"values are nested deeper than the limit of {limits.NESTING_DEPTH} levels"
             raise self.refusal(line, "too-large", message, "flatten them")
-        if self.count > limits.YAML_EXPANDED_NODES:
+        if self._count > limits.YAML_EXPANDED_NODES:
             message = (
                 f"the file holds more values than the limit of {limits.YAML_EXPANDED_NODES:,},"
                 " with any aliases written out"
@@ -138,7 +145,7 @@ class TreeBuilder:
             first = parent.key_lines[name]
             message = f"duplicate key {quoted(name)}: it was already set on line {first}"
             hint = "join the two, since only one of them would count"
-            self._problems.append(key.place.error("duplicate-key", message, hint))
+            self.problems.append(key.place.error("duplicate-key", message, hint))
             return
         parent.value[name] = value
         parent.key_lines[name] = key.line

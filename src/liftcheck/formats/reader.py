@@ -5,6 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from liftcheck.diagnostics import Place, shown
 from liftcheck.model.suite import Loaded
 
 DATA_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
@@ -29,6 +30,11 @@ class Claim(Struct, frozen=True):
     loaded: Loaded
     # Files and folders that belong to it, which are then offered to no reader.
     taken: tuple[Path, ...] = ()
+
+    @classmethod
+    def not_run(cls, path: Path, message: str, hint: str) -> "Claim":
+        """Claims a file that only looks like a suite, with a warning in case it is one."""
+        return cls(Loaded(problems=(Place(shown(path)).warning("not-run", message, hint),)))
 
 
 class Reader(Protocol):

@@ -10,10 +10,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from liftcheck.diagnostics import Place, Problem
+from liftcheck.diagnostics import Place
 from liftcheck.formats import locate
 from liftcheck.formats.documents import read_text
 from liftcheck.formats.fixtures import Fixtures
+from liftcheck.formats.values import required
 from liftcheck.model.content import File
 from liftcheck.model.suite import Scaffold
 
@@ -36,14 +37,13 @@ _EMPTY_REPOSITORY = (
 
 @dataclass
 class ScaffoldReader:
-    """`root` is the suite's, and `shelf` is the folder in which its cases lie side by side."""
+    """`shelf` is the folder in which the suite's cases lie side by side."""
 
     fixtures: Fixtures
-    root: Path
     shelf: Path
     holds_answers: Callable[[Path], bool]
 
-    def read(self, script: Path, place: Place, problems: list[Problem]) -> Scaffold | None:
+    def read(self, script: Path, place: Place) -> Scaffold:
         scripts, sources = [script], [script]
         text = _text(script)
         if _ASKS_FOR_ITSELF.search(text) or _ASKS_FOR_TOP.search(text):
@@ -52,14 +52,12 @@ class ScaffoldReader:
         base = top or Path(os.path.commonpath([source.parent for source in sources]))
         files: dict[str, File] = {}
         for source in sources:
-            name = source.relative_to(base).as_posix()
-            read = self.fixtures.read(source, name, place, problems)
-            files.update((file.path, file) for file in read or ())
-        if (own := files.pop(script.relative_to(base).as_posix(), None)) is None:
-            return None
+            read = self.fixtures.read(source, source.relative_to(base).as_posix(), place)
+            files.update((file.path, file) for file in read)
+        own = required(files.pop(script.relative_to(base).as_posix(), None))
         own = File(own.path, own.content.replace(b"\r\n", b"\n"), executable=True)
         beside = (*files.values(), *(_EMPTY_REPOSITORY if top else ()))
-        return Scaffold(own, beside, Path(os.path.relpath(base, self.root)).as_posix())
+        return Scaffold(own, beside, Path(os.path.relpath(base, self.fixtures.root)).as_posix())
 
     def _follow(self, scripts: list[Path], sources: list[Path]) -> None:
         """Adds to both lists, until no script leads to a file that they lack."""
@@ -78,17 +76,17 @@ class ScaffoldReader:
                         scripts.append(file)
 
     def _beside(self, script: Path, words: set[str]) -> Iterator[Path]:
-        """A script's whole folder, or only what is named there if the cases lie in it too."""
+        """Yields a script's whole folder, or only what is named there if the cases lie in it."""
         folder = script.parent
         if not self.shelf.is_relative_to(folder):
             yield from (folder / name for name in locate.entries(folder) if name != "__pycache__")
-        elif not self.root.is_relative_to(folder):
+        elif not self.fixtures.root.is_relative_to(folder):
             yield from (folder / word for word in sorted(words) if os.path.lexists(folder / word))
             for pattern in _GLOB.findall(_text(script)):
                 yield from sorted(folder.glob(pattern))
 
     def _named(self, script: Path, top: Path | None) -> Iterator[Path]:
-        """What the script names from its own folder, from one above it, or from `top`."""
+        """Yields what the script names from its own folder, from one above it, or from `top`."""
         text = _text(script)
         folders = [folder for folder in script.parents if self.fixtures.may_read(folder)]
         if not top and ".." not in text and text.count("dirname") < 2:
@@ -117,9 +115,7 @@ def _fitting(folder: Path, name: str, goes_on: str) -> list[Path]:
 
 
 def _is_script(file: Path) -> bool:
-    if not file.is_file():
-        return False
-    return file.suffix in _SCRIPT_SUFFIXES or _text(file).startswith("#!")
+    return file.is_file() and (file.suffix in _SCRIPT_SUFFIXES or _text(file).startswith("#!"))
 
 
 def _top_asked_for(scripts: list[Path]) -> Path | None:

@@ -4,7 +4,7 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +15,22 @@ from liftcheck import limits
 from liftcheck.diagnostics import Place, Problem, SuiteError, shown
 from liftcheck.formats.documents import read_text
 from liftcheck.formats.nodes import Node, pasted, quoted
-from liftcheck.formats.values import Log, Value
+from liftcheck.formats.values import Fields, Log, Value, has_errors
 from liftcheck.options import ALTERNATIVES, DECLARED, IN_MEMORY, BadValueError
 from liftcheck.system.variables import DotEnv
 
 _REFERENCE = re.compile(r"\$\{([^}:]*)")
 _PRICES_TABLE = re.compile(r"\s*\[(tool\.)?(liftcheck\.)?prices\b")
 _OUR_TABLE = re.compile(r"^[ \t]*\[?[ \t]*(tool\.)?\"?liftcheck\b", re.MULTILINE)
-_KEYS = (*DECLARED, "require_tag", "require_source", "require_control", "waive")
+# The settings that are no flag, each with its reader.
+_RULES: dict[str, Callable[[Value], Any]] = {
+    "require_tag": lambda value: (value.flag() if value.is_flag() else value.words()) or (),
+    "require_source": Value.flag,
+    "require_control": Value.flag,
+    "waive": Value.words,
+}
 _SYNONYMS = {
-    **{name.replace("_", "-"): name for name in _KEYS if "_" in name},
+    **{name.replace("_", "-"): name for name in (*DECLARED, *_RULES) if "_" in name},
     **{f"{name}s": name for name in ("agent", "model", "judge", "tag", "require_tag")},
 }
 
@@ -61,13 +67,10 @@ def _personal() -> dict[str, Any]:
     file = _personal_file()
     if not os.access(file, os.R_OK) or (table := _table(file)) is None:
         return {}
-    log = Log()
-    document = Value(table, "liftcheck", log)
-    known = ("no_sandbox",), {"no-sandbox": "no_sandbox"}
-    fields: dict[str, Value] = document.attempt(lambda value: value.fields(*known)) or {}
+    fields = _fields(table, ("no_sandbox",))
     options = {name: _option(name, value) for name, value in fields.items()}
-    if log.problems:
-        raise SuiteError(log.problems)
+    if fields.log:
+        raise SuiteError(fields.log)
     return options
 
 
@@ -111,8 +114,7 @@ def read_env(top: Path) -> DotEnv:
 
 def _text(file: Path) -> str:
     problems: list[Problem] = []
-    text = read_text(file, problems, limits.MIB)
-    if text is None:
+    if (text := read_text(file, problems, limits.MIB)) is None:
         raise SuiteError(problems)
     return text
 
@@ -170,16 +172,15 @@ def _node(value: Any, file: str, line: int, depth: int) -> Node:
     return Node(text, file, line, text)
 
 
+def _fields(table: Node, known: tuple[str, ...]) -> Fields:
+    document = Value(table, "liftcheck", Log())
+    spellings = {typed: name for typed, name in _SYNONYMS.items() if name in known}
+    return document.read(Value.fields, known, {}, spellings) or Fields(document, {})
+
+
 def _settings(table: Node, folder: Path) -> Settings:
-    log = Log()
-    document = Value(table, "liftcheck", log)
-    fields: dict[str, Value] = document.attempt(lambda value: value.fields(_KEYS, _SYNONYMS)) or {}
-    tags = fields.pop("require_tag", None)
-    require_tag = tags and tags.attempt(lambda v: v.flag() if v.is_flag() else v.words())
-    readers = {"require_source": Value.flag, "require_control": Value.flag, "waive": Value.words}
-    rules: dict[str, Any] = {
-        name: fields.pop(name).attempt(read) for name, read in readers.items() if name in fields
-    }
+    fields = _fields(table, (*DECLARED, *_RULES))
+    rules: dict[str, Any] = {k: fields.pop(k).read(_RULES[k]) for k in _RULES if k in fields}
     values = {name: _option(name, value) for name, value in fields.items()}
     if values.get("no_sandbox"):
         hint = f"add --no-sandbox, or move the line to {_personal_file()}"
@@ -188,15 +189,15 @@ def _settings(table: Node, folder: Path) -> Settings:
         if one in fields and other in fields and (one, other) != ("against", "baseline"):
             message = f"both {quoted(one)} and {quoted(fields[other].key)} are set"
             fields[other].error("bad-value", message, "keep one of them")
-    if log.errors:
-        raise SuiteError(log.problems)
+    if has_errors(fields.log):
+        raise SuiteError(fields.log)
     for name, value in values.items():
         if DECLARED[name].is_path and isinstance(value, str) and value != IN_MEMORY:
             values[name] = str(folder / os.path.expanduser(value.strip()))  # noqa: PTH111
     if values.get("baseline") and os.access(folder / values["baseline"], os.F_OK):
         values["baseline"] = str(folder / values["baseline"])
     options = {name: value for name, value in values.items() if value is not None}
-    return Settings(options, require_tag or (), tuple(log.problems), **rules)
+    return Settings(options, warnings=tuple(fields.log), **rules)
 
 
 def _option(name: str, value: Value) -> Any:
@@ -204,11 +205,9 @@ def _option(name: str, value: Value) -> Any:
     if DECLARED[name].repeats and (items == [] or text == ""):
         return None
     try:
-        return DECLARED[name].read(
-            text or "" if items is None else [item.text or "" for item in items]
-        )
+        typed = (text or "") if items is None else [item.text or "" for item in items]
+        return DECLARED[name].read(typed)
     except BadValueError as hint:
-        value.error(
-            "bad-value", f"{quoted(value.key)} cannot be {value.node.describe()}", str(hint)
-        )
+        message = f"{quoted(value.key)} cannot be {value.node.describe()}"
+        value.error("bad-value", message, str(hint))
         return None

@@ -8,8 +8,9 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from liftcheck.diagnostics import Place, Problem
+from liftcheck.diagnostics import Place
 from liftcheck.formats.nodes import pasted, quoted
+from liftcheck.formats.values import InvalidError, Log
 
 TABLE_SUFFIXES = (".csv", ".tsv")
 
@@ -39,28 +40,20 @@ def column_name(typed: str) -> str:
 
 
 def parse_table(
-    text: str,
-    file: str,
-    id_columns: Collection[str],
-    problems: list[Problem],
-    may_repeat: Collection[str] = (),
-) -> Table | None:
+    text: str, file: str, id_columns: Collection[str], log: Log, may_repeat: Collection[str] = ()
+) -> Table:
     """Parses the rows below the first that names one of `id_columns`. Above it may be a title."""
     # Spreadsheets write semicolons where the comma is the decimal sign.
     separators = ",;\t"
     if declared := _SEPARATOR_LINE.match(text):
         separators, text = declared[1], text[declared.end() :]
-    headers = {
-        separator: header
-        for separator in separators
-        if (header := _header(text, separator, id_columns))
-    }
+    headers = {sign: header for sign in separators if (header := _header(text, sign, id_columns))}
     if not headers or text.lstrip().startswith("```"):
         first = quoted(text.strip().partition("\n")[0])
         message = f'the first row, {first}, has no column "id" with others beside it'
         hint = "put the columns' names above the rows, and give each row an id"
-        problems.append(pasted(Place(file).error("bad-value", message, hint), text))
-        return None
+        log.append(pasted(Place(file).error("bad-value", message, hint), text))
+        raise InvalidError
     separator = min(headers, key=lambda separator: headers[separator].line)
     header = headers[separator]
     names = [column_name(cell) for cell in header.cells]
@@ -70,12 +63,10 @@ def parse_table(
     except _RowError as error:
         line, cause = error.args
         hint = 'put a cell that holds the separator in double quotes, with each " in it doubled'
-        problems.append(Place(file, line).error("syntax", f"not valid CSV: {cause}", hint))
-        return None
+        raise log.error(Place(file, line), "syntax", f"not valid CSV: {cause}", hint) from None
     if twice := [name for name in names if name not in ("", *may_repeat) and names.count(name) > 1]:
         message, hint = f"the column {quoted(twice[0])} is there twice", "keep one of them"
-        problems.append(Place(file, header.line).error("duplicate-key", message, hint))
-        return None
+        raise log.error(Place(file, header.line), "duplicate-key", message, hint)
     # Where two sheets were joined, the header is there twice.
     return Table(names, [row for row in rows if row.cells != header.cells])
 

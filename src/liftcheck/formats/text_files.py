@@ -35,7 +35,7 @@ class TextFiles:
         if path := next(filter(os.path.isfile, beside), None):
             self.paths[path] = None
             text = read_text(path, problems)
-            return node if text is None else Node(text.strip(), node.file, node.line, text.strip())
+            return node if text is None else Node.of_text(text.strip(), node.place)
         folders = [path.parent for path in beside if path.parent not in (self._home, *self._bases)]
         if any(os.path.isdir(f) and f.name not in FIXTURE_FOLDERS for f in folders):  # noqa: PTH112
             message = f"{quoted(typed, 200)} names a file that does not exist"

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import partial
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -16,7 +16,6 @@ from liftcheck.options import SWITCHES, BadValueError, read_seconds
 T = TypeVar("T")
 Word = TypeVar("Word", bound=str)
 
-_NOTHING: tuple[object, ...] = (None, "", [])
 _NUMBER = re.compile(r"[-+]?([0-9]{1,18}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 
 
@@ -24,50 +23,49 @@ class InvalidError(Exception):
     """Stops the reading of one value, whose problem is already in the log."""
 
 
-class Log:
-    """The problems of one reading. `about` opens each message, as in `case "refund": `.
+class Log(list[Problem]):
+    """The problems of one reading.
 
     `strict` is for another tool's files, which have to stay readable by that tool: there "yes"
     is no flag, "3" no number, and a lone value no list.
     """
 
-    def __init__(self, problems: list[Problem] | None = None, *, strict: bool = False) -> None:
-        self.problems = [] if problems is None else problems
+    def __init__(self, *, strict: bool = False) -> None:
         self.strict = strict
-        self.errors = 0
+        # Opens each message, as in `case "refund": `.
         self.about = ""
-        # A value that aliases repeat is still one fault.
-        self._reported: dict[tuple[int, str], Node] = {}
+        # What liftcheck does not apply: its name, what holds it (such as "case"), and its place.
+        self.unapplied: list[tuple[str, str, Place]] = []
+        self._worded: dict[object, Problem] = {}
 
     def add(self, problem: Problem, node: Node | None = None) -> None:
-        self.errors += problem.severity == "error"
+        worded = replace(problem, message=self.about + problem.message)
         if node is not None:
-            if (id(node), problem.message) in self._reported:
-                return
-            self._reported[id(node), problem.message] = node
-        self.problems.append(replace(problem, message=self.about + problem.message))
+            # A value that aliases repeat is still one fault, so it keeps its first wording.
+            worded = self._worded.setdefault((id(node), node.place, problem.message), worded)
+        self.append(worded)
 
-    def extend(self, problems: list[Problem]) -> None:
-        """Adds problems as they are, from a reader that names what they are about."""
-        self.errors += sum(problem.severity == "error" for problem in problems)
-        self.problems.extend(problems)
+    def error(self, place: Place, code: str, message: str, hint: str) -> InvalidError:
+        self.add(place.error(code, message, hint))
+        return InvalidError()
 
-    def run(self, read: Callable[..., T], *arguments: object) -> T:
-        """Calls such a reader, whose last argument is a list for its problems, and adds those."""
-        problems: list[Problem] = []
-        result = read(*arguments, problems)
-        self.extend(problems)
-        return result
+    def warn(self, place: Place, code: str, message: str, hint: str) -> None:
+        self.add(place.warning(code, message, hint))
 
-    def require(self, read: Callable[..., T | None], *arguments: object) -> T:
-        """Runs the reader, and raises InvalidError where it gives None."""
-        if (result := self.run(read, *arguments)) is None:
-            raise InvalidError
-        return result
+    def attempt(self, read: Callable[..., T], *arguments: object) -> T | None:
+        """Calls a reader. Gives None if it logged an error, whether it stopped there or went on."""
+        before = len(self)
+        with suppress(InvalidError):
+            result = read(*arguments)
+            return None if has_errors(self[before:]) else result
+        return None
 
 
 class Value:
-    """What stands under `key`. Each method gives it as one type, or raises InvalidError."""
+    """What stands under `key`. Each method gives it as one type, or raises InvalidError.
+
+    It is false where the key is absent or null.
+    """
 
     __slots__ = ("key", "log", "node", "place")
 
@@ -76,6 +74,25 @@ class Value:
         self.key = key
         self.log = log
         self.place = place or node.place
+
+    def __bool__(self) -> bool:
+        return self.node.value is not None
+
+    def at(self, key: str) -> "Value":
+        """Gives what this mapping has under `key`, which may be nothing."""
+        place = self.node.key_place(key)
+        node = (self.node.mapping or {}).get(key) or Node(None, place.file, place.line)
+        return Value(node, key, self.log, place)
+
+    def with_node(self, node: Node) -> "Value":
+        return Value(node, self.key, self.log, self.place)
+
+    def read(self, read: Callable[..., T], *arguments: Any) -> T | None:
+        """Applies a reader, such as a method of Value. An absent or faulty value gives None."""
+        try:
+            return read(self, *arguments) if self else None
+        except InvalidError:
+            return None
 
     def error(self, code: str, message: str, hint: str) -> InvalidError:
         self.log.add(self.place.error(code, message, hint), self.node)
@@ -88,12 +105,6 @@ class Value:
         message = f"{quoted(self.key)} takes {wanted}, not {self.node.describe()}"
         return self.error("bad-value", message, hint)
 
-    def attempt(self, read: Callable[["Value"], T]) -> T | None:
-        try:
-            return read(self)
-        except InvalidError:
-            return None
-
     def text(self) -> str:
         if self.node.text is None and not self.node.null_word:
             raise self.wrong("text", "put text that holds ': ' or starts with [ or { in quotes")
@@ -104,9 +115,12 @@ class Value:
             raise self.error("bad-value", f"{quoted(self.key)} is empty", "fill it in or remove it")
         return text
 
+    def stripped(self) -> str:
+        return self.filled().strip()
+
     def word(self) -> str:
         """Reads one line without its outer white space: a name or a path."""
-        word = self.filled().strip()
+        word = self.stripped()
         if not word.isprintable() and re.search("[\0-\x1f\x7f]", word):
             raise self.wrong("one line of text", "remove the line break or control character")
         return word
@@ -118,6 +132,9 @@ class Value:
         # The commas in Bash(git add, git commit) are part of the name.
         parts = re.findall(r"(?:\([^()]*\)|[^,\n])+", self.node.text)
         return tuple(part.strip() for part in parts if part.strip())
+
+    def texts(self) -> tuple[str, ...]:
+        return self.each(Value.text)
 
     def flag(self) -> bool:
         if self.log.strict and not isinstance(self.node.value, bool):
@@ -175,9 +192,8 @@ class Value:
 
     def json_inside(self) -> "Value":
         """Parses the JSON that this text holds."""
-        parse = partial(parse_json, first_line=self.node.line)
-        node: Node = self.log.require(parse, self.text(), self.place.file)
-        return Value(node, self.key, self.log, self.place)
+        node = parse_json(self.text(), self.place.file, self.log, self.node.line)
+        return self.with_node(required(node))
 
     def items(self) -> list["Value"]:
         """Lists a list's items, but for empty rows. A lone value is a list of one."""
@@ -185,12 +201,10 @@ class Value:
             if self.log.strict:
                 raise self.wrong("a list", 'write it as ["one", "two"]')
             return [self]
-        filled = (
-            node
-            for node in self.node.items
-            if node.value is not None or (node.null_word and not self.log.strict)
-        )
-        return [Value(node, self.key, self.log) for node in filled]
+        items = (Value(node, self.key, self.log) for node in self.node.items)
+        if self.log.strict:
+            return [item for item in items if item.node.value not in (None, "")]
+        return [item for item in items if item or item.node.null_word]
 
     def each(self, read: Callable[["Value"], T]) -> tuple[T, ...]:
         return every(self.items(), read)
@@ -198,10 +212,7 @@ class Value:
     def pairs(self) -> list["Value"]:
         if self.node.mapping is None:
             raise self.wrong("a mapping", "write lines of `name: value`")
-        return [
-            Value(node, key, self.log, self.node.key_place(key))
-            for key, node in self.node.mapping.items()
-        ]
+        return [self.at(key) for key in self.node.mapping]
 
     def texts_by_name(self) -> dict[str, str]:
         return dict(every(self.pairs(), lambda pair: (pair.key, pair.text())))
@@ -209,9 +220,8 @@ class Value:
     def fields(
         self,
         known: Collection[str],
-        spellings: Mapping[str, str] = {},
-        *,
         misnomers: Mapping[str, str] = {},
+        spellings: Mapping[str, str] = {},
     ) -> "Fields":
         """Reads a mapping by its known keys, and reports any other. A null is no key.
 
@@ -228,20 +238,20 @@ class Value:
             ):
                 message = f"{quoted(pair.key)} and {quoted(first.key)} mean the same"
                 pair.error("duplicate-key", message, "keep one of them")
-        return self.holding({k: pair for k, pair in values.items() if pair.node.value is not None})
+        return Fields(self, {name: pair for name, pair in values.items() if pair})
 
-    def holding(self, values: Mapping[str, "Value"]) -> "Fields":
-        """Makes the fields of a mapping that stands here and has these values."""
-        nodes = {key: value.node for key, value in values.items()}
-        fields = Fields(Node(nodes, self.node.file, self.node.line), self.log)
-        fields.update(values)
+    def entry(
+        self, known: tuple[str, ...], example: str, misnomers: Mapping[str, str] = {}
+    ) -> "Fields":
+        """Reads a mapping that needs the first known key. Any other value stands for that key."""
+        if self.node.mapping is None:
+            return Fields(self, {known[0]: self})
+        if known[0] not in (fields := self.fields(known, misnomers)):
+            raise self.lacks(known[0], example)
         return fields
 
     def known_as(self, known: Collection[str], misnomers: Mapping[str, str] = {}) -> str | None:
-        """Finds the known key that this one means, and logs an error unless it is that key.
-
-        `misnomers` gives our key for the other words that people try.
-        """
+        """Finds the known key that this one means, and logs an error unless it is that key."""
         if self.key in known:
             return self.key
         if meant := misnomers.get(self.key) or closest(self.key, known):
@@ -255,92 +265,72 @@ class Value:
 
 
 class Fields(dict[str, Value]):
-    """The values of a mapping by key, less its nulls, with an account of the keys that were read.
+    """The values of a mapping by key, with an account of the keys that were read.
 
-    A bare list of problems, in place of a log, reads strictly, as for another tool's file.
+    A null is no key, and looking up an absent key gives a value of nothing.
     """
 
-    def __init__(self, node: Node, log: Log | list[Problem]) -> None:
-        self.node = node
-        self._log = log if isinstance(log, Log) else Log(log, strict=True)
-        self.problems = self._log.problems
+    def __init__(self, whole: Value, values: Mapping[str, Value] | None = None) -> None:
+        if values is None:
+            values = {key: pair for key in whole.node.mapping or () if (pair := whole.at(key))}
+        super().__init__(values)
+        self.whole = whole
+        self.log = whole.log
         self._used: set[str] = set()
-        for key in self.typed_keys:
-            if inner := node.get(key):
-                self[key] = Value(inner, key, self._log, self.place(key))
+
+    def __missing__(self, key: str) -> Value:
+        place = self.whole.node.key_place(key)
+        return Value(Node(None, place.file, place.line), key, self.log)
 
     @property
     def typed_keys(self) -> Collection[str]:
         """Every key in the file, also one that is set to null."""
-        return self.node.mapping or ()
+        return self.whole.node.mapping or ()
 
-    def has_any(self, *keys: str) -> bool:
-        return any(key in self for key in keys)
+    def first(self, *keys: str) -> Value:
+        """Finds the value under whichever of these keys is given first."""
+        return self[next((key for key in keys if key in self), keys[0])]
 
-    def take(self, key: str) -> Node | None:
-        self._used.add(key)
-        return self.node.get(key)
+    def take(self, *keys: str) -> Value:
+        """Finds the `first` value, and marks its key as read."""
+        value = self.first(*keys)
+        self._used.add(value.key)
+        return value
 
-    def read(self, key: str, read: Callable[..., T], *arguments: Any) -> T | None:
-        """Reads a key with a method of Value. A faulty value is reported, and reads as absent."""
-        self._used.add(key)
-        value = self.get(key)
-        return value.attempt(lambda value: read(value, *arguments)) if value else None
+    def take_all(self) -> None:
+        self._used.update(self)
 
-    def text(self, key: str) -> str | None:
-        return self.read(key, Value.text)
-
-    def words(self, key: str) -> list[Node]:
-        """Lists the items of a list of texts."""
-        items = self.read(key, Value.items) or ()
-        return [item.node for item in items if item.attempt(Value.text)]
-
-    def texts(self, key: str) -> tuple[str, ...]:
-        return tuple(item.text or "" for item in self.words(key))
-
-    def section(self, key: str) -> "Fields":
-        node = self.node.get(key) if self.read(key, Value.pairs) else None
-        return Fields(node or Node({}, self.node.file, self.node.line), self._log)
-
-    def first(self, *aliases: str) -> str:
-        """Picks whichever of these spellings is given, else the usual one."""
-        return next((key for key in aliases if key in self), aliases[0])
+    def text(self, *keys: str) -> str | None:
+        return self.take(*keys).read(Value.text)
 
     def unused(self) -> list[str]:
         """Lists the keys that hold something, and that nothing has read."""
-        filled = (k for k, v in (self.node.mapping or {}).items() if v.value not in _NOTHING)
+        filled = (key for key, value in self.items() if value.node.value not in ("", []))
         return [key for key in filled if key not in self._used]
 
-    def only(self, known: Collection[str], what: str) -> bool:
-        """Reports every other key, and tells whether there was none."""
+    def require_only(self, known: Collection[str], what: str) -> None:
+        """Reports every other key, and raises InvalidError if there is one."""
         unknown = [key for key in self.typed_keys if key not in known]
         for key in unknown:
             hint = did_you_mean(key, known) or f"use only {', '.join(known)}"
-            self.error(key, "unknown-key", f"{what} has an unknown key, {quoted(key)}", hint)
-        return not unknown
+            self[key].error("unknown-key", f"{what} has an unknown key, {quoted(key)}", hint)
+        if unknown:
+            raise InvalidError
 
-    def place(self, key: str) -> Place:
-        node = self.node.get(key)
-        return node.place if node and node.file != self.node.file else self.node.key_place(key)
 
-    def error(self, key: str, code: str, message: str, hint: str) -> None:
-        self.problems.append(self.place(key).error(code, message, hint))
-
-    def warn(self, key: str, code: str, message: str, hint: str) -> None:
-        self.problems.append(self.place(key).warning(code, message, hint))
-
-    def refuse(self, key: str, wanted: str, hint: str) -> None:
-        self.read(key, Value.wrong, wanted, hint)
+def required(result: T | None) -> T:
+    """Raises InvalidError where a reader has logged its problem and given None."""
+    if result is None:
+        raise InvalidError
+    return result
 
 
 def every(values: list[Value], read: Callable[[Value], T]) -> tuple[T, ...]:
     """Reads them all, so that each fault is logged, before it gives up."""
     results: list[T] = []
     for value in values:
-        try:
+        with suppress(InvalidError):
             results.append(read(value))
-        except InvalidError:
-            continue
     if len(results) < len(values):
         raise InvalidError
     return tuple(results)

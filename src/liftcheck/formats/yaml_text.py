@@ -38,7 +38,7 @@ _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})")
 _DECIMAL = re.compile(
     r"[-+]?((0|[1-9][0-9]{0,17})?\.[0-9]+|[1-9](?=[eE]))([eE][-+]?[0-9]{1,2})?",
 )
-_NUMBER_AS_COMMENT = re.compile(r" #[0-9]+")
+_NUMBER_AS_COMMENT = re.compile(r" (#[0-9]+)")
 
 _QUOTE_IT = "put the text in quotes, or write it as a block after |"
 _HINTS = {
@@ -52,32 +52,32 @@ _HINTS = {
 }
 
 
-def parse(text: str, file: str, first_line: int, problems: list[Problem]) -> Node:
+def parse(text: str, start: Place, problems: list[Problem]) -> Node:
+    """Parses YAML. Raises SuiteError."""
     if control := _CONTROL.search(text):
-        place = Place(file, first_line + text.count("\n", 0, control.start()))
+        place = Place(start.file, start.line + text.count("\n", 0, control.start()))
         code = ord(control[0])
         message = f"not valid YAML: it holds the control character U+{code:04X}"
         hint = f'remove it, or write it as "\\u{code:04x}" in double quotes'
         raise SuiteError([place.error("syntax", message, hint)])
     hidden = _TO_HIDE.sub(lambda sign: _STAND_INS[_HIDDEN.index(sign[0])], text)
-    own_problems: list[Problem] = []
+    tree = _YamlTree(hidden, start)
     try:
-        root = _Composer(hidden, file, first_line, own_problems).compose()
+        tree.build()
     except YAMLError as error:
         # JSON is YAML, and writes an emoji as two escapes, which the C parser does not join.
         if "Unicode character escape" in str(error) and _SURROGATE_PAIR.search(text):
-            return parse(_SURROGATE_PAIR.sub(_joined, text), file, first_line, problems)
-        problem = _syntax_problem(error, text, file, first_line)
-        raise SuiteError([pasted(problem, text, first_line)]) from None
-    problems.extend(own_problems)
-    return root
+            return parse(_SURROGATE_PAIR.sub(_joined, text), start, problems)
+        raise SuiteError([pasted(_syntax_problem(error, text, start), text, start.line)]) from None
+    problems += tree.problems
+    return tree.root
 
 
 def _joined(pair: re.Match[str]) -> str:
     return str(json.loads(f'"{pair[0].lower()}"'))
 
 
-def _syntax_problem(error: Any, text: str, file: str, first_line: int) -> Problem:
+def _syntax_problem(error: Any, text: str, start: Place) -> Problem:
     cause = getattr(error, "problem", None) or str(error)
     mark = getattr(error, "problem_mark", None)
     # Something left open is noticed far below the line that needs mending.
@@ -88,95 +88,81 @@ def _syntax_problem(error: Any, text: str, file: str, first_line: int) -> Proble
         (hint for sign, hint in _HINTS.items() if sign in cause),
         f"line up the indentation with the lines above, or {_QUOTE_IT}",
     )
-    return Place(file, first_line + line).error("syntax", f"not valid YAML: {cause}", hint)
+    return Place(start.file, start.line + line).error("syntax", f"not valid YAML: {cause}", hint)
 
 
-class _Composer:
-    def __init__(self, text: str, file: str, first_line: int, problems: list[Problem]) -> None:
+class _YamlTree(TreeBuilder):
+    def __init__(self, text: str, start: Place) -> None:
+        super().__init__(start)
         self._text = text
-        self._first_line = first_line
-        self._problems = problems
-        self._tree = TreeBuilder(file, problems)
+        self._first_line = start.line
         self._anchors: dict[str, Node] = {}
-        self._weights: dict[int, tuple[int, int, int]] = {}
         self._aliased_characters = 0
 
-    def compose(self) -> Node:
-        tree = self._tree
+    def build(self) -> None:
         for event in YAML(typ="safe").parse(self._text):
-            kind = type(event)
+            kind, line = type(event), self._first_line + event.start_mark.line
             if kind is MappingEndEvent or kind is SequenceEndEvent:
-                self._merge(tree.open.pop())
+                self._merge(self.open.pop())
             elif kind is AliasEvent:
-                self._alias(event.anchor, self._first_line + event.start_mark.line)
+                self._alias(event.anchor, line)
             elif kind is ScalarEvent or kind is MappingStartEvent or kind is SequenceStartEvent:
-                self._value(event)
-        return tree.root or Node(None, tree.file, self._first_line)
+                self._value(event, line)
+            if self.key and isinstance(self.key.value, dict | list):
+                message = "a list or a mapping stands where a key should be"
+                hint = "put text that starts with [ or {, such as {{name}}, in quotes"
+                raise self.refusal(line, "syntax", message, hint)
 
-    def _value(self, event: Any) -> None:
-        tree, line = self._tree, self._first_line + event.start_mark.line
-        if not tree.open and tree.root is not None and tree.root.value is not None:
+    def _value(self, event: Any, line: int) -> None:
+        if not self.open and self.root.value is not None:
             if getattr(event, "value", None) == "":
                 return
             message = "a second YAML document starts here"
-            raise tree.refusal(line, "syntax", message, "remove the --- line, and make one list")
+            raise self.refusal(line, "syntax", message, "remove the --- line, and make one list")
         if event.tag and not event.tag.startswith("tag:yaml.org,2002:"):
             message = f"{quoted(event.tag)} reads as a YAML tag"
-            raise tree.refusal(line, "syntax", message, "put text that starts with ! in quotes")
+            raise self.refusal(line, "syntax", message, "put text that starts with ! in quotes")
         if type(event) is ScalarEvent:
             node = self._scalar(event, line)
-            tree.add(node)
+            self.add(node)
         else:
-            node = tree.start(line, mapping=type(event) is MappingStartEvent)
+            node = self.start(line, mapping=type(event) is MappingStartEvent)
         if event.anchor:
             self._anchors[event.anchor] = node
 
     def _scalar(self, event: Any, line: int) -> Node:
-        text, file = event.value, self._tree.file
+        text, file = event.value, self.file
         if not text.isascii():
             text = _STAND_IN.sub(lambda stand_in: _HIDDEN[_STAND_INS.index(stand_in[0])], text)
         if event.style or event.tag == "tag:yaml.org,2002:str":
             return Node(text, file, line, text)
         if cut := _NUMBER_AS_COMMENT.match(self._text, event.end_mark.index):
-            message = (
-                f"YAML takes {quoted(cut[0].strip())} for the start of a comment, and drops it"
-            )
+            message = f"YAML takes {quoted(cut[1])} for the start of a comment, and drops it"
             hint = "put the value in quotes"
-            self._problems.append(Place(file, line).warning("cut-by-comment", message, hint))
+            self.problems.append(Place(file, line).warning("cut-by-comment", message, hint))
         if (value := _typed(text)) is None:
             return Node(None, file, line, null_word=text)
         return Node(value, file, line, text)
 
     def _alias(self, name: str, line: int) -> None:
-        tree, node = self._tree, self._anchors.get(name)
-        if node is None or any(node is parent for parent in tree.open):
+        node = self._anchors.get(name)
+        if node is None or any(node is parent for parent in self.open):
             message = f"the alias *{name} refers to no earlier value"
             hint = f"mark one above with &{name}, or put text that starts with * in quotes"
-            raise tree.refusal(line, "syntax", message, hint)
-        nodes, depth, characters = self._weigh(node)
-        tree.grow(nodes - 1, depth, line)
-        self._aliased_characters += characters
+            raise self.refusal(line, "syntax", message, hint)
+        self._count_again(node, line, 1)
         if self._aliased_characters > limits.OUTPUTS_FILE_BYTES:
             limit = limits.OUTPUTS_FILE_BYTES // limits.MIB
             message = f"the aliases expand to more text than the limit of {limit} MiB"
-            raise tree.refusal(line, "too-large", message, "use fewer aliases")
-        tree.add(node)
+            raise self.refusal(line, "too-large", message, "use fewer aliases")
+        self.add(node)
 
-    def _weigh(self, node: Node) -> tuple[int, int, int]:
-        """Counts the values, depth and characters of `node` with its aliases written out."""
-        if not isinstance(node.value, dict | list):
-            return 1, 0, len(node.text or "")
-        if id(node.value) not in self._weights:
-            children = node.value.values() if isinstance(node.value, dict) else node.value
-            weights = [self._weigh(child) for child in children]
-            self._weights[id(node.value)] = (
-                1 + sum(weight[0] for weight in weights),
-                1 + max((weight[1] for weight in weights), default=0),
-                sum(weight[2] for weight in weights) + sum(map(len, node.key_lines or ())),
-            )
-            # Kept alive, so that its id is never another value's.
-            self._anchors[f" {id(node.value)}"] = node
-        return self._weights[id(node.value)]
+    def _count_again(self, node: Node, line: int, depth: int) -> None:
+        """Counts all that an alias holds towards the limits, as if it were written out."""
+        self._aliased_characters += len(node.text or "") + sum(map(len, node.key_lines or ()))
+        for inner in node.items or (node.mapping or {}).values():
+            self.count_value(line, depth)
+            self._count_again(inner, line, depth + 1)
 
     def _merge(self, node: Node) -> None:
         """Applies `<<: *other`."""
@@ -187,7 +173,7 @@ class _Composer:
         for other in merged.items or [merged]:
             if other.mapping is None:
                 message = f"<< can only merge a mapping, not {other.describe()}"
-                raise self._tree.refusal(other.line, "syntax", message, "write <<: *name")
+                raise self.refusal(other.line, "syntax", message, "write <<: *name")
             for key, value in other.mapping.items():
                 if node.value.setdefault(key, value) is value:
                     node.key_lines[key] = other.key_place(key).line

@@ -12,7 +12,7 @@ from liftcheck.formats.fixtures import Staged
 from liftcheck.formats.native import checks, coding, conversation, tools
 from liftcheck.formats.native.files import SuiteFiles
 from liftcheck.formats.nodes import Node, quoted
-from liftcheck.formats.values import Log, Value
+from liftcheck.formats.values import Value, has_errors
 from liftcheck.model.checks import Check
 from liftcheck.model.suite import (
     BLANK,
@@ -81,8 +81,8 @@ class Keys(Struct):
 
 
 class CaseReader:
-    def __init__(self, disk: SuiteFiles, log: Log, custom_keys: frozenset[str]) -> None:
-        self._log = log
+    def __init__(self, disk: SuiteFiles, custom_keys: frozenset[str]) -> None:
+        self._log = disk.log
         self._disk = disk
         self._checks = checks.readers(disk) | {"test": coding.test}
         self._checks |= {key: _custom for key in sorted(custom_keys) if key not in self._checks}
@@ -92,7 +92,7 @@ class CaseReader:
             **dict.fromkeys(("tags", "rules", "allowed_tools"), Value.words),
             **dict.fromkeys(("worked_example", "review"), Value.flag),
             "id": Value.word,
-            "source": lambda value: ", ".join(value.each(Value.text)).strip(),
+            "source": lambda value: ", ".join(value.texts()).strip(),
             "fails_on": _commit,
             "role": lambda value: value.choice(get_args(Role)),
             "kind": lambda value: value.choice(get_args(Kind)),
@@ -122,14 +122,14 @@ class CaseReader:
             elif name != pair.key:
                 keys.places.setdefault(name, pair.place)
                 keys.values.pop(name, None)
-            elif pair.node.value is None or (pair.node.text == "" and name not in _MAY_BE_EMPTY):
+            elif not pair or (pair.node.text == "" and name not in _MAY_BE_EMPTY):
                 keys.cleared.add(name)
             elif name not in keys.places:
                 keys.places[name] = pair.place
-                errors = self._log.errors
+                before = len(self._log)
                 given = self._disk.with_texts(pair) if name in _MAY_BE_FILES else pair
-                value = given.attempt(self.readers[name])
-                if self._log.errors == errors:
+                value = given.read(self.readers[name])
+                if not has_errors(self._log[before:]):
                     keys.values[name] = value
         return keys
 
@@ -141,33 +141,28 @@ class CaseReader:
                 pair.warn("unknown-key", f"unknown key {quoted(pair.key)} is ignored", hint)
 
     def case(self, entry: Value, case_id: str, defaults: Keys) -> Case | None:
-        errors = self._log.errors
+        before = len(self._log)
         own = self.keys(entry.pairs())
         keys = own.over(defaults)
         coding.add_test_files(keys.values, own.places, self._log)
         case_checks = self._all_checks(entry, keys, own)
         if "/" in (prompt := keys.values.get("prompt", "")) and not keys.faulty:
-            staged = self._disk.with_named(keys.values.get("files", Staged()), prompt, entry)
+            staged = self._disk.with_named(keys.values.get("files", Staged()), prompt, entry.place)
             keys.values["files"] = staged
             keys.places.setdefault("files", entry.place)
-        agent_input = _agent_input(
-            entry, keys, reworded=not any(c.rule.gate != "target" for c in case_checks)
-        )
+        compares_input = any(check.rule.gate != "target" for check in case_checks)
+        agent_input = _agent_input(entry, keys, reworded=not compares_input)
         self._report_missing_turns(case_checks, agent_input, keys)
         if not keys.faulty:
-            for problem in tools.misplaced_files(agent_input, keys.values, keys.places):
-                self._log.add(problem)
-        unchecked = not case_checks and not keys.values.get("review") and not keys.faulty
-        if unchecked and self._log.errors == errors:
-            self._report_no_check(entry, own)
+            tools.report_misplaced(agent_input, keys.values, keys.places, self._log)
+            if not (case_checks or keys.values.get("review") or has_errors(self._log[before:])):
+                self._report_no_check(entry, own)
         self.warn_of_unknown(own.unknown)
-        if self._log.errors > errors or keys.faulty:
+        if keys.faulty:
             return None
         plain = {key: keys.values[key] for key in _AS_THEY_ARE if key in keys.values}
-        if "repo" in keys.values:
-            plain["repo"] = coding.whole_repo(
-                keys.values["repo"], keys.places["repo"], self._disk.root
-            )
+        if (repo := keys.values.get("repo")) is not None:
+            plain["repo"] = coding.whole_repo(repo, keys.places["repo"], self._disk.root)
         return Case(
             case_id,
             entry.place,
@@ -200,13 +195,10 @@ class CaseReader:
             what = " and ".join(f'"{key}"' for key in needing) or '"kind: unchanged"'
             place = keys.places[needing[0]] if needing else entry.place
             message = f'there is no "input" for {what} to compare the reply with'
-            self._log.add(place.error("missing-key", message, hint))
+            self._log.error(place, "missing-key", message, hint)
         elif kind in ("revise", "translate") and any(keys.values.get(k) for k in self._checks):
-            message = (
-                f'"kind: {kind}" has no "input", so nothing checks that its numbers and names are '
-                "kept"
-            )
-            self._log.add(entry.place.warning("missing-key", message, hint))
+            message = f'"kind: {kind}" has no "input", so no check keeps its numbers and names'
+            self._log.warn(entry.place, "missing-key", message, hint)
 
     def _report_missing_turns(
         self, case_checks: tuple[Check, ...], given: CaseInput, keys: Keys
@@ -215,12 +207,12 @@ class CaseReader:
         if given.user and given.user.max_turns <= 1 + len(given.follow_ups):
             message = f'with "max_turns" at {given.user.max_turns}, the simulated user never speaks'
             hint = "raise it: it counts the replies to the prompt and the follow-ups too"
-            self._log.add(keys.places["user"].warning("bad-value", message, hint))
+            self._log.warn(keys.places["user"], "bad-value", message, hint)
         for check in case_checks:
             if check.turn and check.turn > most and not keys.faulty:
                 message = f"there is no turn {check.turn}: the conversation has at most {most}"
                 hint = 'lower "turn", or lengthen the conversation with "follow_ups" or "user"'
-                self._log.add(check.place.error("never-passes", message, hint))
+                self._log.error(check.place, "never-passes", message, hint)
 
     def _report_no_check(self, entry: Value, own: Keys) -> None:
         message = "there is no check, so it could never fail"
@@ -230,7 +222,7 @@ class CaseReader:
                 hint = f'rename {quoted(pair.key)} to "{_ELSEWHERE[pair.key]}"'
                 own.unknown.remove(pair)
                 break
-        self._log.add(entry.place.error("no-check", message, hint))
+        self._log.error(entry.place, "no-check", message, hint)
 
 
 def _agent_input(entry: Value, keys: Keys, *, reworded: bool) -> CaseInput:
@@ -248,7 +240,7 @@ def _agent_input(entry: Value, keys: Keys, *, reworded: bool) -> CaseInput:
     spoken = [key for key in ("prompt", "input", "history") if key in keys.places]
     if not prompt.strip() and all(key in values for key in spoken):
         message, hint = 'there is no "prompt"', "write what the user says to the agent"
-        entry.log.add(entry.place.error("no-prompt", message, hint))
+        entry.log.error(entry.place, "no-prompt", message, hint)
     played = values.get("play_shell")
     most_steps = min(filter(None, map(values.get, ("max_turns", "stop_after"))), default=None)
     return CaseInput(
@@ -290,18 +282,17 @@ def _commit(value: Value) -> str:
 def _user(value: Value) -> dict[str, Any]:
     """Reads only the fields of `user` that are given, so that `defaults` can hold the others."""
     if value.node.mapping is None:
-        return {"goal": value.filled().strip()}
-    readers: dict[str, Callable[[Value], Any]] = {
-        "goal": lambda goal: goal.filled().strip(),
-        "knows": lambda facts: facts.each(lambda fact: fact.filled().strip()),
-        "max_turns": lambda turns: turns.count(1, limits.USER_TURNS),
+        return {"goal": value.stripped()}
+    fields = value.fields(("goal", "knows", "max_turns"), {"facts": "knows"})
+    given = {
+        "goal": fields["goal"].read(Value.stripped),
+        "knows": fields["knows"].read(Value.each, Value.stripped),
+        "max_turns": fields["max_turns"].read(Value.count, 1, limits.USER_TURNS),
     }
-    fields = value.fields(readers, misnomers={"facts": "knows"})
-    read = {name: field.attempt(readers[name]) for name, field in fields.items()}
-    return {name: setting for name, setting in read.items() if setting is not None}
+    return {name: setting for name, setting in given.items() if setting is not None}
 
 
 def _follow_up(value: Value) -> str:
-    if value.node.mapping is not None and value.node.mapping.keys() & {"user", "content", "text"}:
+    if value.node.get("user", "content", "text"):
         raise value.wrong("the user's words alone", "write follow_ups: [And the other one?]")
     return value.filled()

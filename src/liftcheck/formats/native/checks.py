@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Callable
-from typing import Literal
 
 from msgspec.structs import replace
 
 from liftcheck import checks as rules
 from liftcheck import matching
 from liftcheck.checks.calls import calls_the_subject
-from liftcheck.diagnostics import closest
 from liftcheck.formats.native.files import SuiteFiles
 from liftcheck.formats.nodes import Node, quoted
 from liftcheck.formats.values import Fields, Value, every
@@ -30,7 +28,7 @@ _MATCH_KEYS = ("pattern", "flags", "min", "max", "times", "in", "file", "weight"
 # The keys whose entries are each a check, with settings that `turn` can stand beside.
 _WITH_ENTRIES = ("matches", "file_exists", "script", "judge", "calls", "must_not_call")
 _WORDS_WITH_COMMAS = re.compile(r"[^\s,]++(?:, [^\s,.!?]++)++")
-_FOCUSES: tuple[Literal["reply", "trace", "files"], ...] = ("reply", "trace", "files")
+_SKILL_NAME = re.compile(r"[^\W\d][\w:.-]*|\d[\w:.-]*[^\W\d][\w:.-]*")
 
 
 def readers(disk: SuiteFiles) -> dict[str, ReadChecks]:
@@ -49,18 +47,18 @@ def readers(disk: SuiteFiles) -> dict[str, ReadChecks]:
         "json_schema": _one(lambda value: rules.JsonSchema(_schema(value, disk))),
         "label": _one(lambda value: rules.Label(value.word(), ())),
         "file_exists": _many(_file_exists),
-        "script": lambda value: _script(value, disk),
+        "script": _many(lambda value: _script(value, disk)),
         "judge": _many(_judge),
         "triggers": _triggers,
         "calls": _many(_calls),
-        "must_not_call": _many(lambda value: rules.Calls(_only_call(value), 0, 0)),
+        "must_not_call": _many(_must_not_call),
         "call_order": _one(_call_order),
         "max_calls": _one(lambda value: rules.MaxCalls(value.count())),
     }
-    return {key: with_turns(read) for key, read in by_key.items()}
+    return {key: _with_turns(read) for key, read in by_key.items()}
 
 
-def with_turns(read: ReadChecks) -> ReadChecks:
+def _with_turns(read: ReadChecks) -> ReadChecks:
     """Lets an entry name a turn: beside its other keys, or as `{turn: 1, value: ...}`."""
 
     def checks(value: Value) -> Checks:
@@ -78,7 +76,7 @@ def with_turns(read: ReadChecks) -> ReadChecks:
             else:
                 groups = nodes
             for group in groups:
-                for check in read(Value(group, value.key, value.log, value.place)):
+                for check in read(value.with_node(group)):
                     name = f"{check.name} in turn {turn}" if turn else check.name
                     turn_checks.append(replace(check, name=name, turn=turn))
         return tuple(turn_checks)
@@ -87,68 +85,55 @@ def with_turns(read: ReadChecks) -> ReadChecks:
 
 
 def _turn_and_rest(item: Value) -> tuple[int | None, Node]:
-    node, turn = item.node, item.node.get("turn")
-    if turn is None or node.mapping is None:
-        return None, node
-    number = Value(turn, "turn", item.log).count(1)
-    rest = {key: inner for key, inner in node.mapping.items() if key != "turn"}
+    if not item.at("turn"):
+        return None, item.node
+    number = item.at("turn").count(1)
+    rest = {pair.key: pair.node for pair in item.pairs() if pair.key != "turn"}
     if rest.keys() == {"value"}:
         return number, rest["value"]
     if item.key not in _WITH_ENTRIES:
         message = f'beside "turn", {quoted(item.key)} takes "value" and nothing else'
         raise item.error("bad-value", message, f"write {item.key}: {{turn: 1, value: ...}}")
-    return number, replace(node, value=rest)
+    return number, replace(item.node, value=rest)
 
 
 def matchers(value: Value) -> Json:
     wanted = value.data()
-    faults = [
+    for fault in matching.problems(wanted):
         value.error("bad-value", fault, "match with a value, {regex: ...} or {absent: true}")
-        for fault in matching.problems(wanted)
-    ]
-    if faults:
-        raise faults[0]
     return wanted
 
 
 def regex(value: Value, pattern: str, flags: str = "") -> str:
     if why := patterns.problem(pattern, "python", flags):
         message = f"{quoted(pattern)} is not a valid regular expression: {why}"
-        raise value.error(
-            "bad-regex", message, "to match a character such as ( or * itself, put \\ before it"
-        )
+        hint = "to match a character such as ( or * itself, put \\ before it"
+        raise value.error("bad-regex", message, hint)
     return pattern
 
 
 def _one(read: Callable[[Value], Rule | None]) -> ReadChecks:
-    def checks(value: Value) -> Checks:
-        if (rule := read(value)) is None:
-            return ()
-        return (Check(value.key, rule, value.place, 1, calls_the_subject(rule)),)
-
-    return checks
+    """Makes the reader of a key whose whole value is one check, or none."""
+    return lambda value: (_check(value.key, rule, value),) if (rule := read(value)) else ()
 
 
 def _many(read: Callable[[Value], Rule]) -> ReadChecks:
+    """Makes the reader of a key whose entries are each a check, with a weight of its own."""
+
+    def weighted(item: Value) -> Check:
+        return _check(item.key, read(item), item, item.at("weight").read(Value.positive) or 1.0)
+
     def checks(value: Value) -> Checks:
-        items = value.items()
-        return tuple(
-            Check(
-                value.key if len(items) == 1 else f"{value.key} {number}",
-                rule,
-                item.place,
-                _weight(item),
-                calls_the_subject(rule),
-            )
-            for number, (item, rule) in enumerate(zip(items, every(items, read), strict=True), 1)
-        )
+        if len(own := value.each(weighted)) == 1:
+            return own
+        return tuple(replace(check, name=f"{value.key} {n}") for n, check in enumerate(own, 1))
 
     return checks
 
 
-def _weight(item: Value) -> float:
-    node = item.node.get("weight")
-    return 1.0 if node is None else Value(node, "weight", item.log).positive()
+def _check(name: str, rule: Rule, value: Value, weight: float = 1.0) -> Check:
+    needs_subject = isinstance(rule, rules.Triggers) or calls_the_subject(rule)
+    return Check(name, rule, value.place, weight, needs_subject)
 
 
 def _unless_empty(rule: Callable[[tuple[str, ...]], Rule], strings: tuple[str, ...]) -> Rule | None:
@@ -193,27 +178,21 @@ def _group(value: Value) -> tuple[str, ...]:
 
 
 def _matches(value: Value) -> Rule:
-    if value.node.mapping is None:
-        return rules.Matches(regex(value, _string(value)))
-    fields = value.fields(
-        _MATCH_KEYS, misnomers={"regex": "pattern", "count": "times", "target": "in"}
-    )
-    if "pattern" not in fields:
-        raise value.lacks("pattern", "{pattern: '^fix', flags: i}")
-    flags = fields.read("flags", Value.word) or ""
+    misnomers = {"regex": "pattern", "count": "times", "target": "in"}
+    fields = value.entry(_MATCH_KEYS, "{pattern: '^fix', flags: i}", misnomers)
+    flags = fields["flags"].read(Value.word) or ""
     pattern = regex(fields["pattern"], _string(fields["pattern"]), flags)
-    least, most = _bounds(value, fields)
-    return rules.Matches(pattern, "python", flags, least, most, _focus(fields) or Focus())
+    return rules.Matches(pattern, "python", flags, *_bounds(fields), _focus(fields) or Focus())
 
 
 def _focus(fields: Fields) -> Focus | None:
     if "file" in fields:
         return Focus("file", _in_trial_folder(fields["file"]))
-    return Focus(fields["in"].choice(_FOCUSES)) if "in" in fields else None
+    return Focus(fields["in"].choice(("reply", "trace", "files"))) if "in" in fields else None
 
 
-def _bounds(value: Value, fields: Fields) -> tuple[int, int | None]:
-    names = [name for name in ("min", "max", "times") if name in fields]
+def _bounds(fields: Fields) -> tuple[int, int | None]:
+    value, names = fields.whole, [name for name in ("min", "max", "times") if name in fields]
     given = dict(zip(names, every([fields[name] for name in names], Value.count), strict=True))
     if "times" in given and len(given) > 1:
         raise value.error("bad-value", '"times" cannot go with "min" or "max"', "keep one of them")
@@ -243,43 +222,26 @@ def _in_trial_folder(value: Value) -> str:
 
 
 def _file_exists(value: Value) -> Rule:
-    if value.node.mapping is None:
-        return rules.FileExists(_in_trial_folder(value))
-    fields = value.fields(("path", "exists", "weight"), misnomers={"glob": "path", "file": "path"})
-    if "path" not in fields:
-        raise value.lacks("path", "{path: out/*.md, exists: false}")
-    exists = fields.read("exists", Value.flag) is not False
+    example, misnomers = "{path: out/*.md, exists: false}", {"glob": "path", "file": "path"}
+    fields = value.entry(("path", "exists", "weight"), example, misnomers)
+    exists = fields["exists"].read(Value.flag) is not False
     return rules.FileExists(_in_trial_folder(fields["path"]), exists)
 
 
-def _script(value: Value, disk: SuiteFiles) -> Checks:
-    def script(item: Value) -> Rule:
-        if item.node.mapping is not None:
-            fields = item.fields(
-                ("command", "weight"), misnomers={"python": "command", "run": "command"}
-            )
-            if "command" not in fields:
-                raise item.lacks("command", "script: python evals/check.py")
-            item = fields["command"]
-        target = item.filled().strip()
-        return rules.Script(target, str(disk.script_root(target)))
-
-    return _many(script)(value)
+def _script(value: Value, disk: SuiteFiles) -> Rule:
+    example, misnomers = "script: python evals/check.py", {"python": "command", "run": "command"}
+    target = value.entry(("command", "weight"), example, misnomers)["command"].stripped()
+    return rules.Script(target, str(disk.script_root(target)))
 
 
 def _judge(value: Value) -> Rule:
+    # `- Says this: that` is a sentence that lacks its quotes, not an entry that lacks a key.
+    if any(" " in key for key in value.node.mapping or ()):
+        return rules.Judged(value.stripped())
     keys = ("statement", "in", "file", "weight")
     misnomers = {"text": "statement", "criteria": "statement", "focus": "in"}
-    # `- Says this: that` is a sentence that lacks its quotes, not an entry that lacks a key.
-    if value.node.mapping is None or any(" " in key for key in value.node.mapping):
-        return rules.Judged(value.filled().strip())
-    fields = value.fields(keys, misnomers=misnomers)
-    if "statement" not in fields:
-        raise value.lacks("statement", "judge: The reply names the cause.")
-    return rules.Judged(fields["statement"].filled().strip(), _focus(fields))
-
-
-_SKILL_NAME = re.compile(r"[^\W\d][\w:.-]*|\d[\w:.-]*[^\W\d][\w:.-]*")
+    fields = value.entry(keys, "judge: The reply names the cause.", misnomers)
+    return rules.Judged(fields["statement"].stripped(), _focus(fields))
 
 
 def _triggers(value: Value) -> Checks:
@@ -291,43 +253,29 @@ def _triggers(value: Value) -> Checks:
         wanted = (rules.Triggers(value.flag()),)
     else:
         wanted = (rules.Triggers(True, value.word(), winner=value.word()),)
-    return tuple(
-        Check(f"triggers {rule.skill or ''}".strip(), rule, value.place, needs_subject=True)
-        for rule in wanted
-    )
+    return tuple(_check(f"triggers {rule.skill or ''}".strip(), rule, value) for rule in wanted)
 
 
 def _call(value: Value, keys: tuple[str, ...]) -> tuple[rules.CallPattern, Fields]:
-    if value.node.mapping is None:
-        return rules.CallPattern(value.word()), value.holding({})
-    pairs = value.pairs()
-    if len(pairs) == 1 and not closest(pairs[0].key, (*_CALL_KEYS, *_CALL_MISNOMERS)):
-        # `- close_thread: {id: 7}`
-        inner = pairs[0].node.mapping or {}
-        if inner.keys().isdisjoint(("with", "min", "max", "times")):
-            return rules.CallPattern(pairs[0].key, matchers(pairs[0])), value.holding({})
-        fields = pairs[0].fields(_CALL_KEYS, misnomers=_CALL_MISNOMERS)
-        tools: tuple[str, ...] = (pairs[0].key,)
-    else:
-        fields = value.fields(_CALL_KEYS, misnomers=_CALL_MISNOMERS)
-        if "tool" not in fields:
-            raise value.lacks("tool", "{tool: close_thread, with: {id: 7}}")
-        if not (tools := fields["tool"].each(Value.word)):
-            raise value.lacks("tool", "{tool: [search, list_threads]}")
+    """Reads a call that may have only `keys`, and also gives its fields."""
+    fields = value.entry(_CALL_KEYS, "{tool: close_thread, with: {id: 7}}", _CALL_MISNOMERS)
+    tools = fields["tool"].each(Value.word) if value.node.mapping else (value.word(),)
+    if not tools:
+        raise value.lacks("tool", "{tool: [search, list_threads]}")
     for name in sorted(set(fields).difference(keys)):
         message = f'"{name}" means nothing under {quoted(value.key)}'
         raise fields[name].error("bad-value", message, 'to count calls, use "calls"')
-    arguments = fields.read("with", matchers) or {}
+    arguments = fields["with"].read(matchers) or {}
     return rules.CallPattern(tools[0], arguments, other_tools=tools[1:]), fields
 
 
 def _calls(value: Value) -> Rule:
     call, fields = _call(value, _CALL_KEYS)
-    return rules.Calls(call, *_bounds(value, fields))
+    return rules.Calls(call, *_bounds(fields))
 
 
-def _only_call(value: Value) -> rules.CallPattern:
-    return _call(value, ("tool", "with", "weight"))[0]
+def _must_not_call(value: Value) -> Rule:
+    return rules.Calls(_call(value, ("tool", "with", "weight"))[0], 0, 0)
 
 
 def _call_order(value: Value) -> Rule | None:

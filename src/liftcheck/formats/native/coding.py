@@ -13,7 +13,7 @@ from liftcheck.diagnostics import Place
 from liftcheck.formats import locate
 from liftcheck.formats.native.files import SuiteFiles
 from liftcheck.formats.nodes import quoted
-from liftcheck.formats.values import Log, Value
+from liftcheck.formats.values import Fields, Log, Value
 from liftcheck.model.checks import Check
 from liftcheck.model.suite import Repo, Setup
 
@@ -24,19 +24,19 @@ _REF_MISNOMERS = dict.fromkeys(("commit", "branch", "tag", "rev", "sha"), "ref")
 def repo(value: Value, disk: SuiteFiles) -> dict[str, Any]:
     """Reads only the fields of `repo` that are given, so that `defaults` can hold the others."""
     if value.node.mapping is None:
-        fields = value.holding({"url" if _URL.fullmatch(value.word()) else "path": value})
+        fields = Fields(value, {"url" if _URL.fullmatch(value.word()) else "path": value})
     else:
-        fields = value.fields(("path", "url", "ref"), misnomers=_REF_MISNOMERS)
+        fields = value.fields(("path", "url", "ref"), _REF_MISNOMERS)
     if "path" in fields and "url" in fields:
         raise value.error("bad-repo", '"repo" has both "path" and "url"', "keep one of them")
     read: dict[str, Any] = {}
     if "path" in fields:
         read |= {"path": _folder(fields["path"], disk), "url": None}
-    if url := fields.get("url"):
+    if url := fields["url"]:
         if not _URL.fullmatch(url.word()):
             raise url.wrong("the address of a repository", 'for a folder, write "path"')
         read |= {"path": None, "url": url.word()}
-    if ref := fields.get("ref"):
+    if ref := fields["ref"]:
         read["ref"] = _ref(ref)
     return read
 
@@ -51,46 +51,36 @@ def whole_repo(fields: Mapping[str, Any], place: Place, root: Path) -> Repo:
 
 def setup(value: Value, disk: SuiteFiles) -> Setup:
     command, timeout = _command(value, "ref")
-    node = value.node.get("ref")
-    ref = None if node is None or node.value is None else _ref(Value(node, "ref", value.log))
-    return Setup(disk.own_script(command) or command, value.place, timeout, ref)
+    script = disk.own_script(command) or command
+    return Setup(script, value.place, timeout, value.at("ref").read(_ref))
 
 
 def test(value: Value) -> tuple[Check, ...]:
     command, timeout = _command(value, "weight")
-    node = value.node.get("weight")
-    weight = 1.0 if node is None else Value(node, "weight", value.log).positive()
+    weight = value.at("weight").read(Value.positive) or 1.0
     return (Check("test", TestCommand(command, timeout), value.place, weight),)
 
 
 def add_test_files(values: dict[str, Any], own: Mapping[str, Place], log: Log) -> None:
-    """Gives them to the case's test. A default is for the cases that have one."""
-    if "test_files" not in values:
-        return
-    files = values["test_files"].files
-    if "test" in values:
-        values["test"] = tuple(
-            replace(c, rule=replace(c.rule, files=files)) for c in values["test"]
-        )
+    """Gives `test_files` to the case's test. A default is for the cases that have one."""
+    if "test_files" in values and "test" in values:
+        (check,), files = values["test"], values["test_files"].files
+        values["test"] = (replace(check, rule=replace(check.rule, files=files)),)
     elif "test_files" in own and "test" not in own:
         message, hint = '"test_files" has no "test" to run them', "add one, as in test: npm test"
-        log.add(own["test_files"].error("missing-key", message, hint))
+        log.error(own["test_files"], "missing-key", message, hint)
 
 
-def _command(value: Value, *other_keys: str) -> tuple[str, float | None]:
+def _command(value: Value, other_key: str) -> tuple[str, float | None]:
     """Reads a command and its time limit. A list is one command a line; each has to succeed."""
-    timeout = None
-    if value.node.mapping is not None:
-        fields = value.fields(
-            ("command", "timeout", *other_keys), misnomers={"run": "command", "cmd": "command"}
-        )
-        if "command" not in fields:
-            raise value.lacks("command", f"{value.key}: {{command: npm test, timeout: 10m}}")
-        value, timeout = fields["command"], fields.read("timeout", Value.seconds)
-    lines = value.each(lambda line: line.filled().strip())
-    if not lines or "\0" in "".join(lines):
-        raise value.wrong("a shell command", "write it as you would type it")
-    return "\n".join(lines), timeout
+    example = f"{value.key}: {{command: npm test, timeout: 10m}}"
+    misnomers = {"run": "command", "cmd": "command"}
+    fields = value.entry(("command", "timeout", other_key), example, misnomers)
+    timeout = fields["timeout"].read(Value.seconds)
+    command = "\n".join(fields["command"].each(Value.stripped))
+    if not command or "\0" in command:
+        raise fields["command"].wrong("a shell command", "write it as you would type it")
+    return command, timeout
 
 
 def _ref(value: Value) -> str:

@@ -30,7 +30,7 @@ def read(value: Value, disk: SuiteFiles) -> tuple[tuple[Message, ...], str | Non
             raise value.wrong("a list of turns", "write [{user: Hello}, {assistant: Hi}]")
         if value.node.text.endswith(".jsonl"):
             session, file = disk.text(value)
-            return value.log.run(read_session, session, file), session
+            return read_session(session, file, value.log), session
         value = disk.document(value)
     conversation = _History()
     value.each(conversation.add)
@@ -47,7 +47,7 @@ class _History:
         if turn.node.mapping is None:
             raise turn.wrong("turns like {user: Hello}", "say who speaks: user or assistant")
         fields = _fields(turn, _TURN_KEYS)
-        if not fields.has_any(*_ROLES, "role", "calls"):
+        if not fields.first(*_ROLES, "role", "calls"):
             raise turn.lacks("role", "{role: user, content: Hello}")
         role = fields["role"].choice(_ROLES) if "role" in fields else None
         if role != "tool" and (role or "tool" not in fields):
@@ -58,7 +58,7 @@ class _History:
         if role == "tool":
             self._tool_turn(turn, fields)
         elif role:
-            self._say(role, fields.get("content"))
+            self._say(role, fields["content"])
         else:
             for speaker in [name for name in fields if name in ("user", "assistant")]:
                 self._say(speaker, fields[speaker])
@@ -79,50 +79,39 @@ class _History:
             if message.text or calls
         )
 
-    def _say(self, role: str, content: Value | None) -> None:
-        blocks = content.items() if content else []
-        kinds = [(block.node.get("type") or block.node).text for block in blocks]
-        typed = [kind if b.node.mapping else None for b, kind in zip(blocks, kinds, strict=True)]
-        words = [
-            _text(block)
-            for block, kind in zip(blocks, typed, strict=True)
-            if kind not in ("tool_use", "tool_result")
-        ]
-        self._turns.append(
-            (Message("user" if role == "user" else "assistant", "\n".join(words)), [])
-        )
-        for block, kind in zip(blocks, typed, strict=True):
+    def _say(self, role: str, content: Value) -> None:
+        blocks = [(b.at("type").node.text, b) for b in (content.items() if content else ())]
+        words = [_text(block) for kind, block in blocks if kind not in ("tool_use", "tool_result")]
+        message = Message("user" if role == "user" else "assistant", "\n".join(words))
+        self._turns.append((message, []))
+        for kind, block in blocks:
             if kind == "tool_use":
                 self._call(block)
             elif kind == "tool_result":
-                keys = ("type", "id", "content", "error")
-                self._tool_turn(block, _fields(block, keys))
+                self._tool_turn(block, _fields(block, ("type", "id", "content", "error")))
 
     def _call(self, value: Value, fields: Fields | None = None) -> None:
         fields = fields or _fields(value, _CALL_KEYS)
         if "function" in fields:
             fields.update(_fields(fields["function"], _CALL_KEYS))
-        name = fields.get("tool") or fields.get("name")
-        if name is None:
+        if not (name := fields.first("tool", "name")):
             raise value.lacks("tool", "{tool: get_thread, with: {id: 7}, result: ...}")
         if not self._turns or self._turns[-1][0].role == "user":
             self._turns.append((Message("assistant"), []))
         calls = self._turns[-1][1]
-        call = ToolCall(name.word(), (fields.read("with", _arguments) or {}))
-        if not fields.has_any("result", "error", "content"):
-            self._waiting.append((fields.read("id", Value.word), calls, len(calls), value))
-            calls.append(call)
-        else:
-            calls.append(_answered(call, fields))
+        call = ToolCall(name.word(), fields["with"].read(_arguments) or {})
+        if not fields.first("result", "error", "content"):
+            self._waiting.append((fields["id"].read(Value.word), calls, len(calls), value))
+        calls.append(_answered(call, fields))
 
     def _tool_turn(self, turn: Value, fields: Fields) -> None:
-        wanted = fields.read("id", Value.word)
+        wanted = fields["id"].read(Value.word)
         for position, (call_id, calls, index, _) in enumerate(self._waiting):
             if wanted is None or call_id in (None, wanted):
                 calls[index] = _answered(calls[index], fields)
                 del self._waiting[position]
                 return
-        if wanted is not None or not fields.has_any("name", "tool"):
+        if wanted is not None or not fields.first("name", "tool"):
             message = "this tool result answers no earlier call"
             raise turn.error("bad-value", message, "put the call in the assistant's turn above it")
         self._call(turn, fields)
@@ -130,13 +119,11 @@ class _History:
 
 def _fields(value: Value, known: tuple[str, ...]) -> Fields:
     """Reads a turn or a call, with a vendor's keys under our names."""
-    return value.fields(known, _VENDOR_KEYS, misnomers=_MISNOMERS)
+    return value.fields(known, _MISNOMERS, _VENDOR_KEYS)
 
 
 def _text(block: Value) -> str:
-    if block.node.get("text") is None:
-        return block.text()
-    return block.fields(("type", "text"))["text"].text()
+    return (block.fields(("type", "text"))["text"] if block.at("text") else block).text()
 
 
 def _arguments(value: Value) -> Json:
@@ -144,10 +131,10 @@ def _arguments(value: Value) -> Json:
 
 
 def _answered(call: ToolCall, fields: Fields) -> ToolCall:
-    error = fields.get("error")
-    flagged = error is not None and isinstance(error.node.value, bool)
-    result = error if error and not flagged else fields.get("result") or fields.get("content")
-    failed = error is not None and error.node.value is not False
+    error = fields["error"]
+    is_message = error and not isinstance(error.node.value, bool)
+    result = error if is_message else fields.first("result", "content")
+    failed = bool(error) and error.node.value is not False
     return structs.replace(call, result=_result(result) if result else "", failed=failed)
 
 

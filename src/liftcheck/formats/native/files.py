@@ -1,19 +1,19 @@
 """The keys of a case that name files: `files`, `scaffold`, and those that hold answers."""
 
 import re
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from msgspec import structs
 
-from liftcheck.diagnostics import not_utf8, shown
+from liftcheck.diagnostics import Place, not_utf8, shown
 from liftcheck.formats.documents import read_data, read_text
-from liftcheck.formats.fixtures import Fixtures, NamedFixture, Staged, inner_path
+from liftcheck.formats.fixtures import BARE_PATH, Fixtures, NamedFixture, Staged, inner_path
+from liftcheck.formats.native.layout import Layout
 from liftcheck.formats.nodes import quoted
 from liftcheck.formats.scaffolds import ScaffoldReader
 from liftcheck.formats.text_files import TextFiles
-from liftcheck.formats.values import InvalidError, Value, every
+from liftcheck.formats.values import InvalidError, Log, Value, every, required
 from liftcheck.model.content import File
 from liftcheck.model.suite import Scaffold
 from liftcheck.text import decode_strict
@@ -26,25 +26,17 @@ _ROOT = "<root>"
 _COMMAND_WORD = re.compile(r"""[^\s"'=;|&<>]+""")
 
 
-class SuiteFiles:
-    """What one suite reads beside its own files. It remembers what no arm may see."""
+class SuiteFiles(Fixtures):
+    """What one suite reads beside its own files."""
 
-    def __init__(
-        self,
-        root: Path,
-        home: Path,
-        top: Path,
-        suite_files: Iterable[Path],
-        outer_root: Path | None = None,
-    ) -> None:
-        self.root = root
-        self.used: dict[Path, None] = {}
+    def __init__(self, layout: Layout, top: Path, log: Log) -> None:
+        reach, home = layout.outer_root or layout.root, layout.home
+        self._own_files = (*layout.files, home / "evals.json")
+        top = top if reach.is_relative_to(top) else reach
+        super().__init__(layout.root, top, log, layout.bases, self._own_files)
+        self._outer_root = layout.outer_root
+        self._texts = TextFiles(home.parent if layout.outer_root else home, layout.bases)
         self._scaffold_folders: set[Path] = set()
-        self._bases = (root, outer_root or home)
-        self._outer_root = outer_root
-        self._texts = TextFiles(home.parent if outer_root else home, self._bases)
-        self._suite_files = tuple(suite_files)
-        self._fixtures = Fixtures(root, top, self._suite_files)
 
     @property
     def read_from(self) -> tuple[Path, ...]:
@@ -52,52 +44,41 @@ class SuiteFiles:
 
     def with_texts(self, value: Value) -> Value:
         """Puts a file's text in place of a value that is only the path of one beside the suite."""
-        node = value.log.run(self._texts.resolve, value.node)
+        node = self._texts.resolve(value.node, self.log)
         self.used.update(self._texts.paths)
-        return Value(node, value.key, value.log, value.place) if self._texts.paths else value
-
-    def hide_name(self, name: str) -> None:
-        self._fixtures.hidden_names.add(name)
+        return value.with_node(node) if self._texts.paths else value
 
     def files(self, value: Value) -> Staged:
         as_one_entry = value.node.mapping is None or value.node.mapping.keys() <= set(_ENTRY_KEYS)
         entries = value.each(self._entry) if as_one_entry else every(value.pairs(), self._named)
-        wanted = [entry for entry in entries if isinstance(entry, NamedFixture)]
-        staged: Staged = value.log.require(self._fixtures.stage, wanted, self._bases)
-        self.used.update(dict.fromkeys(staged.sources))
+        staged = self.stage([entry for entry in entries if isinstance(entry, NamedFixture)])
         files = staged.files + tuple(entry for entry in entries if isinstance(entry, File))
         if clash := _clash([file.path for file in files]):
             message = f"two fixtures have the path {quoted(clash.removeprefix(_ROOT))}"
             raise value.error("duplicate-id", message, "move one with {from: ..., to: ...}")
         return _with_absolute_apart(structs.replace(staged, files=files))
 
-    def with_named(self, staged: Staged, prompt: str, case: Value) -> Staged:
+    def with_named(self, staged: Staged, prompt: str, place: Place) -> Staged:
         """Adds the fixtures that only the prompt names."""
-        named = self._fixtures.named_in(staged.rewrite(prompt), case.place, self._bases)
-        more = case.log.run(self._fixtures.stage, named, self._bases)
-        if not named or more is None:
-            return staged
-        self.used.update(dict.fromkeys(more.sources))
+        named = self.named_in(staged.rewrite(prompt), place)
+        more = self.log.attempt(self.stage, named) or Staged()
         files = {file.path: file for file in (*more.files, *staged.files)}
         return structs.replace(staged, files=tuple(files.values()), moves=more.moves | staged.moves)
 
     def scaffold(self, value: Value) -> Scaffold:
-        script = value.filled().strip()
+        script = value.stripped()
         named = _SCRIPT_PATH.fullmatch(script)
-        if named is None and not self._fixtures.find(script, self._bases):
+        if named is None and not self.find(script):
             return Scaffold(File("scaffold.sh", f"{script}\n".encode(), executable=True))
-        path = self._existing(value, named[1] if named else script)
-        reader = ScaffoldReader(
-            self._fixtures, self.root, self.root / "evals", self._suite_files.__contains__
-        )
-        scaffold: Scaffold = value.log.require(reader.read, path, value.place)
+        reader = ScaffoldReader(self, self.root / "evals", self._own_files.__contains__)
+        scaffold = reader.read(self._existing(value, named[1] if named else script), value.place)
         self._scaffold_folders.add((self.root / (scaffold.base or "")).resolve())
         return scaffold
 
     def own_script(self, command: str) -> str | None:
         """Reads the suite's shell script that the command only runs, as no trial has the file."""
         named = _SCRIPT_PATH.fullmatch(command)
-        path = named and named[1].endswith(".sh") and self._fixtures.find(named[1], self._bases)
+        path = named and named[1].endswith(".sh") and self.find(named[1])
         if not path or not path.is_file() or not path.is_relative_to(self.root / "evals"):
             return None
         self.used[path] = None
@@ -105,19 +86,17 @@ class SuiteFiles:
 
     def text(self, value: Value) -> tuple[str, str]:
         """Reads the text of the file that `value` names, and that file's name."""
-        path = self._existing(value, value.word())
-        (file,) = self._read(value, path)
+        path, file = self._readable(value)
         try:
             return decode_strict(file.content), shown(path)
         except UnicodeDecodeError as error:
-            value.log.extend([not_utf8(shown(path), error)])
+            self.log.append(not_utf8(shown(path), error))
             raise InvalidError from None
 
     def document(self, value: Value) -> Value:
         """Reads the YAML or JSON in the file that `value` names."""
-        path = self._existing(value, value.word())
-        self._read(value, path)
-        return Value(value.log.require(read_data, path), value.key, value.log)
+        path, _ = self._readable(value)
+        return Value(required(read_data(path, self.log)), value.key, self.log)
 
     def script_root(self, script: str) -> Path:
         """Finds the folder that a script check runs in, and hides its files from the arms."""
@@ -125,13 +104,13 @@ class SuiteFiles:
         module = script.partition(":")[0].replace(".", "/") + ".py"
         for word in (module, *_COMMAND_WORD.findall(script)):
             with suppress(OSError):
-                if (path := self._fixtures.find(word, self._bases)) and path.is_file():
+                if (path := self.find(word)) and path.is_file():
                     self.used[path] = None
                     root = root if (self.root / word).exists() else self._outer_root or root
         return root
 
     def _existing(self, value: Value, typed: str) -> Path:
-        path = self._fixtures.find(typed, self._bases)
+        path = self.find(typed)
         if path is None or path.is_dir():
             message = f"{quoted(value.key)} names {quoted(typed, 200)}, which is not a file"
             hint = "add it, or fix the path, which starts from the folder that holds evals/"
@@ -139,8 +118,10 @@ class SuiteFiles:
         self.used[path] = None
         return path
 
-    def _read(self, value: Value, path: Path) -> tuple[File, ...]:
-        return value.log.require(self._fixtures.read, path, path.name, value.place)
+    def _readable(self, value: Value) -> tuple[Path, File]:
+        """Reads the file that `value` names, by the rules for a fixture."""
+        path = self._existing(value, value.word())
+        return path, required(next(iter(self.read(path, path.name, value.place)), None))
 
     def _entry(self, value: Value) -> NamedFixture | File:
         if value.node.mapping is None:
@@ -148,32 +129,27 @@ class SuiteFiles:
         pairs = value.pairs()
         if len(pairs) == 1 and pairs[0].key not in (*_ENTRY_KEYS, *_ENTRY_MISNOMERS):
             return self._named(pairs[0])
-        fields = value.fields(_ENTRY_KEYS, misnomers=_ENTRY_MISNOMERS)
-        path = fields.get("path")
-        if "content" in fields and (to := fields.get("to") or path):
+        fields = value.fields(_ENTRY_KEYS, _ENTRY_MISNOMERS)
+        source, to = fields.first("from", "path"), fields.first("to", "path")
+        if "content" in fields and to:
             return File(_target(to, to.word()), fields["content"].text().encode())
-        if "content" in fields or not (source := fields.get("from") or path):
+        if "content" in fields or not source:
             raise value.lacks("path", "{path: notes.txt, content: ...} or {from: ..., to: ...}")
-        to = fields.get("to") or (path if "from" in fields else None)
-        return NamedFixture(
-            source.word(), source.place, _target(to, to.word(), folder=True) if to else None
-        )
+        target = _target(to, to.word(), folder=True) if to and to is not source else None
+        return NamedFixture(source.word(), source.place, target)
 
     def _named(self, pair: Value) -> NamedFixture | File:
         """Reads `new/path: its content`, or `new/path: the file to copy`."""
         if pair.node.mapping is not None:
-            fields = pair.fields(("from", "content"), misnomers={"file": "from", "path": "from"})
+            fields = pair.fields(("from", "content"), {"file": "from", "path": "from"})
             if "from" in fields:
                 target = _target(pair, pair.key, folder=True)
                 return NamedFixture(fields["from"].word(), pair.place, target)
             if "content" not in fields:
                 raise pair.lacks("content", "notes.txt: {from: evals/fixtures/a.txt}")
             return File(_target(pair, pair.key), fields["content"].text().encode())
-        text = "" if pair.node.value is None else pair.text()
-        is_path = re.fullmatch(r"[\w-]*+[./][\w./-]++", text) and (
-            text.startswith(("evals/", "../")) or self._fixtures.find(text, self._bases)
-        )
-        if is_path:
+        text = pair.text() if pair else ""
+        if BARE_PATH.fullmatch(text) and (text.startswith(("evals/", "../")) or self.find(text)):
             return NamedFixture(text, pair.place, _target(pair, pair.key, folder=True))
         return File(_target(pair, pair.key), text.encode())
 

@@ -6,18 +6,17 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from liftcheck import limits
-from liftcheck.diagnostics import Problem
 from liftcheck.formats import locate, other_tools
 from liftcheck.formats.documents import read_data, read_text
-from liftcheck.formats.evals_json.assertions import snake_case
-from liftcheck.formats.evals_json.spelling import is_graded_key
+from liftcheck.formats.evals_json.keys import is_graded_key, snake_case
 from liftcheck.formats.fixtures import FIXTURE_FOLDERS
 from liftcheck.formats.native.sheet import likely_columns, read_sheet
 from liftcheck.formats.nodes import Node
-from liftcheck.formats.reader import DATA_SUFFIXES, Search, children
+from liftcheck.formats.reader import DATA_SUFFIXES, Claim, Search, children
 from liftcheck.formats.tables import TABLE_SUFFIXES
+from liftcheck.formats.values import Log
 
-SUFFIXES = (*DATA_SUFFIXES, *TABLE_SUFFIXES)
+_SUFFIXES = (*DATA_SUFFIXES, *TABLE_SUFFIXES)
 # These cannot hold a suite's own keys, so a cases.yaml may stand beside them.
 _ONLY_CASES = (".jsonl", *TABLE_SUFFIXES)
 _OUR_CHECKS = frozenset(
@@ -51,32 +50,61 @@ class Layout(Struct, frozen=True):
         return self.home.parents[1] if self.root == self.home and _is_group(self.home) else None
 
     @property
+    def bases(self) -> tuple[Path, Path]:
+        """The folders that a path in the suite may start from."""
+        return self.root, self.outer_root or self.home
+
+    @property
+    def path(self) -> Path:
+        """The suite's main file, or else the file or folder of its cases."""
+        return self.home / self.files[0].relative_to(self.home).parts[0]
+
+    @property
     def files(self) -> tuple[Path, ...]:
         return self.main + self.case_files + self.references + self.triggers
 
 
-def read_document(path: Path, problems: list[Problem]) -> Node | None:
-    read = read_sheet if path.suffix.lower() in TABLE_SUFFIXES else read_data
-    return read(path, problems)
+def read_document(path: Path, log: Log) -> Node | None:
+    is_sheet = path.suffix.lower() in TABLE_SUFFIXES
+    return log.attempt(read_sheet, path, log) if is_sheet else read_data(path, log)
 
 
 def layout_at(path: Path, search: Search) -> Layout | None:
-    named = path == search.start
+    if path != search.start:
+        return _met(path)
     if path.is_dir():
-        if path.name.lower() == "evals" or (named and not (path / "evals").is_dir()):
-            return _of_folder(path, bare=path.name.lower() == "evals") or _holding(path, named)
-        return _of_folder(path, bare=False) if _is_group(path) else None
-    if not named:
-        return _unnamed(path)
-    if whole := _holding(path, named):
+        if _is_evals(path) or not (path / "evals").is_dir():
+            return _of_folder(path) or _holding(path)
+        return _met(path)
+    if whole := _holding(path):
         return whole
-    if path.suffix.lower() not in SUFFIXES or path.name == "case.yaml":
+    is_any_json = "json" in path.suffix.lower() and _stem(path) != "cases"
+    if not _may_be_suite(path) or (is_any_json and not _looks_like_suite(path)):
         return None
-    if "json" in path.suffix.lower() and not (looks_like_suite(path) or _stem(path) == "cases"):
+    return None if _is_foreign(path) else _of_file(path)
+
+
+def passed_over(path: Path) -> Claim | None:
+    """Warns of a file that looks like a suite, and is part of none."""
+    if not _may_be_suite(path) or path.is_dir():
         return None
-    if _is_foreign(path):
-        return None
-    return _of_file(path)
+    if _looks_like_suite(path) if _is_evals(path.parent) else _is_surely_suite(path):
+        # It may be an old copy, and running that would double the cost.
+        message = "this looks like a suite, but only runs when it is named on the command line"
+        return Claim.not_run(path, message, "call it cases.yaml, or move it into evals/cases/")
+    if path.name.lower() == "cases.csv" and "prompt" in (likely_columns(path) or ()):
+        message = "this sheet has prompts, but no column of checks, so it does not run"
+        hint = "add a column such as must_keep or judge, or move it to evals/fixtures/"
+        return Claim.not_run(path, message, hint)
+    return None
+
+
+def _may_be_suite(file: Path) -> bool:
+    return file.suffix.lower() in _SUFFIXES and file.name != "case.yaml"
+
+
+def _is_evals(folder: Path) -> bool:
+    return folder.name.lower() == "evals"
 
 
 def _of_file(path: Path) -> Layout:
@@ -86,28 +114,28 @@ def _of_file(path: Path) -> Layout:
 
 def _is_group(folder: Path) -> bool:
     """Tells whether the folder is `evals/NAME/`, which may hold a suite of its own."""
-    return folder.parent.name.lower() == "evals" and folder.name.lower() != "cases"
+    return _is_evals(folder.parent) and folder.name.lower() != "cases"
 
 
-def _unnamed(path: Path) -> Layout | None:
-    """Lays out a file that the search met. Beside `cases.yaml`, it may be an old copy of that."""
-    in_evals = path.parent.name.lower() == "evals"
-    if not (in_evals or _stem(path) == "cases") or not is_surely_suite(path):
-        return None
+def _met(path: Path) -> Layout | None:
+    """Lays out what the search met. A file beside `cases.yaml` may be an old copy of that."""
+    if path.is_dir():
+        return _of_folder(path) if _is_evals(path) or _is_group(path) else None
     if _stem(path) == "cases":
-        return _of_folder(path.parent, bare=False)
-    return None if _of_folder(path.parent, bare=True) else _of_file(path)
+        return _of_folder(path.parent) if _is_surely_suite(path) else None
+    is_alone = _is_evals(path.parent) and _is_surely_suite(path) and not _of_folder(path.parent)
+    return _of_file(path) if is_alone else None
 
 
-def is_surely_suite(path: Path) -> bool:
+def _is_surely_suite(path: Path) -> bool:
     """Tells a suite from other programs' files, which have `input` and `script` too."""
     text = read_text(path, []) or ""
     if "prompt" not in text or not any(key in text for key in _OUR_CHECKS):
         return False
-    return {"id", "prompt"} <= _case_keys(path) and looks_like_suite(path)
+    return {"id", "prompt"} <= _case_keys(path) and _looks_like_suite(path)
 
 
-def looks_like_suite(path: Path) -> bool:
+def _looks_like_suite(path: Path) -> bool:
     keys = _case_keys(path)
     ours = keys & _OUR_CHECKS or ("input" in keys and keys & {"kind", "label", "review"})
     return bool(ours and keys & {"prompt", "input"}) and keys.isdisjoint(_THEIR_KEYS)
@@ -115,21 +143,20 @@ def looks_like_suite(path: Path) -> bool:
 
 def _case_keys(path: Path) -> set[str]:
     """Collects the keys of the file, of its defaults and of whatever in it could be a case."""
-    node = read_document(path, [])
-    if node is None:
+    if (node := read_document(path, Log())) is None:
         return set()
-    cases = node.get("cases") or node.get("evals") or node
+    cases = node.get("cases", "evals") or node
     is_known = cases is not node or node.get("prompt")
     lists = [cases] if is_known else [node, *(node.mapping or {}).values()]
     parts = (node, node.get("defaults") or node, *(i for part in lists for i in part.items or ()))
     return {key for part in parts for key in part.mapping or ()}
 
 
-def _holding(path: Path, named: bool) -> Layout | None:
+def _holding(path: Path) -> Layout | None:
     """Finds the suite that the user means by naming one of its parts."""
-    for home in path.parents[:4] if named else ():
-        if home.name.lower() == "evals" or (home == path.parent and _stem(path) == "cases"):
-            layout = _of_folder(home, bare=home.name.lower() == "evals")
+    for home in path.parents[:4]:
+        if _is_evals(home) or (home == path.parent and _stem(path) == "cases"):
+            layout = _of_folder(home)
             if layout is None:
                 return None
             if path in layout.main:
@@ -142,18 +169,18 @@ def _holding(path: Path, named: bool) -> Layout | None:
     return None
 
 
-def _of_folder(home: Path, *, bare: bool) -> Layout | None:
-    """Lays out the suite in a folder. With `bare`, a `cases/` folder is enough to make one."""
+def _of_folder(home: Path) -> Layout | None:
+    """Lays out the suite in a folder. In `evals/`, a `cases/` folder is enough to make one."""
     main = tuple(file for file in _named(home, "cases") if not _is_foreign(file))
     lines = tuple(file for file in main if file.suffix.lower() in _ONLY_CASES)
     main = tuple(file for file in main if file not in lines)
-    if not main and not lines and not bare:
+    if not main and not lines and not _is_evals(home):
         return None
     folders = [path for path in children(home) if path.name.lower() == "cases" and path.is_dir()]
     case_files = (*lines, *(file for folder in folders for file in _case_files(folder, 0)))
     if not main and not case_files:
         return None
-    root = home.parent if home.name.lower() == "evals" else home
+    root = home.parent if _is_evals(home) else home
     return Layout(
         root, home, main, case_files, _named(home, "references"), _named(home, "triggers")
     )
@@ -180,13 +207,13 @@ def _holds_case(path: Path) -> bool:
 
 
 def _named(home: Path, stem: str) -> tuple[Path, ...]:
-    suffixes = SUFFIXES if stem == "cases" else DATA_SUFFIXES
+    suffixes = _SUFFIXES if stem == "cases" else DATA_SUFFIXES
     named = (path for path in children(home) if _stem(path) == stem)
     return tuple(path for path in named if path.suffix.lower() in suffixes and not path.is_dir())
 
 
 def _stem(path: Path) -> str | None:
-    return path.stem.lower() if path.suffix.lower() in SUFFIXES else None
+    return path.stem.lower() if path.suffix.lower() in _SUFFIXES else None
 
 
 def _is_our_sheet(path: Path) -> bool:

@@ -3,10 +3,11 @@
 import re
 from pathlib import Path
 
-from liftcheck.diagnostics import Place, Problem, shown
+from liftcheck.diagnostics import Place, shown
 from liftcheck.formats.documents import parse_yaml, read_text
 from liftcheck.formats.nodes import Node
 from liftcheck.formats.tables import Row, column_name, parse_table
+from liftcheck.formats.values import Log, required
 
 _TEXTS = ("id", "prompt", "input", "reference", "context", "system", "source", "equals", "label")
 _STRINGS = ("must_keep", "must_not", "must_have_any")
@@ -30,41 +31,34 @@ def likely_columns(path: Path) -> set[str] | None:
     return set(map(column_name, re.split(r'[,;|\t\n"]', text[:_HEAD_CHARACTERS])))
 
 
-def read_sheet(path: Path, problems: list[Problem]) -> Node | None:
-    text, file = read_text(path, problems), shown(path)
-    if text is None or not text.strip():
-        return None if text is None else Node([], file, 1)
-    if (table := parse_table(text, file, ("id",), problems, _LISTS)) is None:
-        return None
-    before = len(problems)
-    cases = [_case(row, table.columns, file, problems) for row in table.rows]
-    return Node(cases, file, 1) if len(problems) == before else None
+def read_sheet(path: Path, log: Log) -> Node:
+    text, file = required(read_text(path, log)), shown(path)
+    if not text.strip():
+        return Node([], file, 1)
+    table = parse_table(text, file, ("id",), log, _LISTS)
+    return Node([_case(row, table.columns, file, log) for row in table.rows], file, 1)
 
 
-def _case(row: Row, columns: list[str], file: str, problems: list[Problem]) -> Node:
+def _case(row: Row, columns: list[str], file: str, log: Log) -> Node:
     """Builds a case. An empty cell is no key, so that the suite's default holds."""
     values: dict[str, Node] = {}
     for key, cell in zip(columns, row.cells, strict=True):
         if key and cell.strip() and not key.startswith(("_", "x_")):
-            value = _value(key, cell.strip(), Place(file, row.line), problems)
+            value = _value(key, cell.strip(), Place(file, row.line), log)
             if first := values.get(key):
-                items = [item for node in (first, value) for item in node.items or [node]]
-                value = Node(items, file, row.line)
+                value = Node(first.listed + value.listed, file, row.line)
             values[key] = value
     return Node(values, file, row.line)
 
 
-def _value(key: str, cell: str, place: Place, problems: list[Problem]) -> Node:
-    def text(string: str) -> Node:
-        return Node(string, place.file, place.line, string)
-
+def _value(key: str, cell: str, place: Place, log: Log) -> Node:
     if key not in _TEXTS and _is_yaml(key, cell):
-        return parse_yaml(cell, place.file, problems, place.line) or text(cell)
+        return parse_yaml(cell, place.file, log, place.line) or Node.of_text(cell, place)
     if key in _LISTS and "\n" in cell:
-        lines = [text(line.strip()) for line in cell.split("\n") if line.strip()]
+        lines = [Node.of_text(line.strip(), place) for line in cell.split("\n") if line.strip()]
         return Node(lines, place.file, place.line)
     is_number = key in _NUMBERS and _DECIMAL_COMMA.fullmatch(cell)
-    return text(cell.replace(",", ".") if is_number else cell)
+    return Node.of_text(cell.replace(",", ".") if is_number else cell, place)
 
 
 def _is_yaml(key: str, cell: str) -> bool:

@@ -1,13 +1,13 @@
 """`mocks` and `shell`: the answers that a suite scripts."""
 
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from liftcheck.diagnostics import Place, Problem, closest
+from liftcheck.diagnostics import Place, closest
 from liftcheck.formats.native.checks import matchers, regex
 from liftcheck.formats.nodes import Node, quoted
-from liftcheck.formats.values import Fields, Value, every
+from liftcheck.formats.values import Fields, Log, Value, every
 from liftcheck.model.content import Json
 from liftcheck.model.subject import Mock, MockReply, ShellRule
 from liftcheck.model.suite import CaseInput
@@ -42,7 +42,7 @@ def played_shell(value: Value) -> str | None:
     """Reads `true`, or what the model that plays the shell should know of the machine."""
     if value.is_flag():
         return "" if value.flag() else None
-    return value.filled().strip()
+    return value.stripped()
 
 
 def shell_folder(value: Value) -> str:
@@ -51,24 +51,23 @@ def shell_folder(value: Value) -> str:
     return posixpath.normpath(f"/{path.lstrip('/')}")
 
 
-def misplaced_files(
-    agent_input: CaseInput, values: Mapping[str, Any], places: Mapping[str, Place]
-) -> Iterator[Problem]:
-    """Finds the absolute paths of a case that no simulated shell would show."""
+def report_misplaced(
+    agent_input: CaseInput, values: Mapping[str, Any], places: Mapping[str, Place], log: Log
+) -> None:
+    """Reports the absolute paths of a case that no simulated shell would show."""
     for key in ("test_files", *(["files"] if agent_input.shell is None else [])):
         if key in values and (files := values[key].absolute):
             message = f"{quoted('/' + files[0].path)} is not a path inside the trial's folder"
             hint = "give a relative path" + ", or simulate it with shell: true" * (key == "files")
-            yield places[key].error("fixture-outside", message, hint)
+            log.error(places[key], "fixture-outside", message, hint)
     if agent_input.shell_folder and agent_input.shell is None:
         message = '"cwd" is the simulated shell\'s folder, and there is no such shell'
-        yield places["cwd"].error("bad-value", message, "add shell: true, or remove it")
+        log.error(places["cwd"], "bad-value", message, "add shell: true, or remove it")
 
 
 def _is_rule(node: Node) -> bool:
     """Tells a rule from the tool's result, which may well have a field called `error`."""
-    keys = (node.mapping or {}).keys()
-    when = node.get("when")
+    keys, when = (node.mapping or {}).keys(), node.get("when")
     return bool(keys) and (keys <= _REPLY_KEYS or (when is not None and when.mapping is not None))
 
 
@@ -86,21 +85,19 @@ def _mocks_of_tool(value: Value) -> list[Mock]:
 
 
 def _rule(value: Value) -> tuple[Json, tuple[MockReply, ...]]:
-    node = value.node
-    if node.mapping is None or not any(
-        pair.key in _RULE_MISNOMERS or closest(pair.key, _RULE_KEYS) for pair in value.pairs()
-    ):
+    keys = value.node.mapping or {}
+    if not any(key in _RULE_MISNOMERS or closest(key, _RULE_KEYS) for key in keys):
         message = f"the mock of {quoted(value.key)} mixes rules with plain data"
         hint = "write each answer as {result: ...}, or the whole list as one result"
         raise value.error("bad-value", message, hint)
-    fields = value.fields(_RULE_KEYS, misnomers=_RULE_MISNOMERS)
-    when = fields.read("when", matchers) or {}
+    fields = value.fields(_RULE_KEYS, _RULE_MISNOMERS)
+    when = fields["when"].read(matchers) or {}
     if "sequence" in fields:
         for name in {"result", "error"}.intersection(fields):
             fields[name].warn("unknown-key", f'"{name}" is ignored beside "sequence"', "keep one")
         if replies := fields["sequence"].each(_reply_in_sequence):
             return when, replies
-    elif "result" in fields or "error" in fields or "result" in node.mapping:
+    elif "result" in keys or fields.first("result", "error"):
         return when, (_reply(fields),)
     raise value.lacks("result", "{when: {id: 7}, result: ...} or {error: ...}")
 
@@ -113,11 +110,11 @@ def _reply_in_sequence(value: Value) -> MockReply:
 
 
 def _reply(fields: Fields) -> MockReply:
-    error, result = fields.get("error"), fields.get("result")
-    if error is None or isinstance(error.node.value, bool):
-        failed = error is not None and error.flag()
+    error, result = fields["error"], fields["result"]
+    if not error or isinstance(error.node.value, bool):
+        failed = error.node.value is True
         return MockReply(_result(result.node) if result else "Error" if failed else None, failed)
-    if result is not None:
+    if result:
         message = 'a mock gives both a "result" and an "error"'
         raise error.error("bad-value", message, "keep one, or put both inside the result")
     return MockReply(_result(error.node), error=True)
@@ -133,27 +130,19 @@ def _names_pattern(node: Node) -> bool:
 
 
 def _shell_entry(value: Value) -> ShellRule:
-    if value.node.mapping is None:
-        return ShellRule(regex(value, value.filled()))
-    if len(pairs := value.pairs()) == 1 and not _names_pattern(value.node):
-        return _shell_pair(pairs[0])
-    fields = value.fields(_SHELL_KEYS, misnomers=_SHELL_MISNOMERS)
-    if "pattern" not in fields:
-        raise value.lacks("pattern", "{pattern: '^git status', stdout: clean}")
+    if len(value.node.mapping or ()) == 1 and not _names_pattern(value.node):
+        return _shell_pair(*value.pairs())
+    fields = value.entry(_SHELL_KEYS, "{pattern: '^git status', stdout: clean}", _SHELL_MISNOMERS)
     return _shell_rule(regex(fields["pattern"], fields["pattern"].filled()), fields)
 
 
 def _shell_pair(pair: Value) -> ShellRule:
     pattern = regex(pair, pair.key)
     if pair.node.mapping is not None:
-        return _shell_rule(pattern, pair.fields(_SHELL_KEYS[1:], misnomers=_SHELL_MISNOMERS))
-    return ShellRule(pattern, "" if pair.node.value is None else pair.text())
+        return _shell_rule(pattern, pair.fields(_SHELL_KEYS[1:], _SHELL_MISNOMERS))
+    return ShellRule(pattern, pair.text() if pair else "")
 
 
 def _shell_rule(pattern: str, fields: Fields) -> ShellRule:
-    return ShellRule(
-        pattern,
-        fields.read("stdout", Value.text) or "",
-        fields.read("stderr", Value.text) or "",
-        fields.read("exit_code", Value.count) or 0,
-    )
+    stdout, stderr = fields.text("stdout") or "", fields.text("stderr") or ""
+    return ShellRule(pattern, stdout, stderr, fields["exit_code"].read(Value.count) or 0)
