@@ -206,7 +206,7 @@ def test_drafts_replace_an_untouched_template_in_each_skill_of_a_folder(project,
 
     result = init(project.root / "skills", good_drafter, cases=3)
 
-    assert problems(skill) == [] and result.next[0].command.startswith("liftcheck audit skills ")
+    assert problems(skill) == [] and result.next[0].command == "liftcheck audit skills"
     assert "# Mine." in (edited / "evals/cases.yaml").read_text(encoding="utf-8")
     assert len(written(edited)) == 5 + len(written(skill))
 
@@ -355,7 +355,7 @@ def test_in_a_repository_the_next_command_runs_only_the_suite_that_was_drafted(p
 
     result = init(project.write("AGENTS.md", BODY), good_drafter, cases=1)
 
-    assert result.next[0].command.startswith("liftcheck run evals/cases.yaml ")
+    assert result.next[0].command == "liftcheck run evals/cases.yaml"
     with pytest.raises(UsageError, match="is not about CLAUDE"):
         init(other, good_drafter)
 
