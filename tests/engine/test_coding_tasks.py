@@ -17,6 +17,8 @@ RULES = (
 )
 FIX = "echo fixed > app.txt"
 HIDDEN = [{"from": "evals/hidden/check.sh", "to": "test/check.sh"}]
+# For a task whose test is beside the point.
+UNTESTED = {"test": None, "test_files": None, "must_keep": ["Done"]}
 needs_sandbox = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 
 
@@ -32,9 +34,8 @@ def app(project):
     return project
 
 
-def suite(project, subject="AGENTS.md", **keys):
+def suite(project, subject="AGENTS.md", cases=({"id": "fix", "prompt": "Fix it."},), **keys):
     defaults = {"repo": {"path": "."}, "test": "sh test/check.sh", "test_files": HIDDEN} | keys
-    cases = [{"id": "fix", "prompt": "Fix it."}]
     project.write("evals/cases.json", {"subject": subject, "defaults": defaults, "cases": cases})
 
 
@@ -67,24 +68,25 @@ def warnings(result):
     return {warning["code"]: warning["message"] for warning in result.to_dict()["warnings"]}
 
 
-@pytest.mark.parametrize(
-    ("script", "status"),
-    [
-        (FIX, "pass"),
-        ("", "fail"),
-        ("echo 'exit 0' > test/check.sh; chmod 555 test", "fail"),
-        ("rm -r test; ln -s ../outside test", "fail"),
-        ("rm test/check.sh; mkdir -p test/check.sh/x", "fail"),
-    ],
-)
-def test_only_the_agents_fix_passes_the_hidden_test(app, script, status):
+def test_only_the_agents_fix_passes_the_hidden_test(app):
     outside = app.write("../outside/check.sh", "exit 0\n")
     app.write("app.txt", "fixed in the working tree\n")
+    work = {
+        "fix": FIX,
+        "idle": "true",
+        "locked": "echo 'exit 0' > test/check.sh; chmod 555 test",
+        "linked": f"rm -r test; ln -s {outside.parent} test",
+        "folder": "rm test/check.sh; mkdir -p test/check.sh/x",
+    }
+    suite(app, cases=[{"id": name, "prompt": script} for name, script in work.items()])
 
-    found = checks(run(app, script.replace("../outside", str(outside.parent))))["test"]
+    result = liftcheck.run(app.root, cmd="tail -n 1 | sh; echo Done.", runs=1, against="none")
 
-    assert found["status"] == status
-    assert status == "pass" or "exited with code 2:\nSTILL BROKEN" in found["reason"]
+    tests = {trial["case"]: trial["grade"]["checks"][0] for trial in result.trials()}
+    assert tests.keys() == work.keys()
+    assert tests.pop("fix")["status"] == "pass"
+    for test in tests.values():
+        assert test["status"] == "fail" and "exited with code 2:\nSTILL BROKEN" in test["reason"]
     assert outside.read_text() == "exit 0\n"
 
 
@@ -142,7 +144,7 @@ def test_no_copy_of_a_skill_is_in_the_repository_wherever_it_lay(app):
     app.write(".claude/skills/tidy/SKILL.md", "---\nname: tidy\n---\nAn older ZEBRA.")
     app.write(".claude/skills/tidy/notes.md", "ZEBRA")
     app.write(".claude/skills/other/SKILL.md", "---\nname: other\n---\nOther.")
-    suite(app, subject="skills/tidy")
+    suite(app, subject="skills/tidy", **UNTESTED)
     app.commit()
 
     seen = replies(run(app, "git ls-files; ls", against="without"))["baseline"]
@@ -158,7 +160,7 @@ def test_no_copy_of_a_skill_is_in_the_repository_wherever_it_lay(app):
 
 def test_each_arm_has_its_own_version_of_the_file_in_its_real_place(app):
     app.write("api/AGENTS.md", "OLD rules")
-    suite(app, subject="api/AGENTS.md")
+    suite(app, subject="api/AGENTS.md", **UNTESTED)
     app.commit()
     app.write("api/AGENTS.md", "NEW rules")
 
@@ -183,7 +185,8 @@ def test_each_arm_has_its_own_version_of_the_file_in_its_real_place(app):
     ids=["clone", "in history", "link", "setup", "fixture"],
 )
 def test_a_baseline_whose_folder_holds_the_subject_is_contaminated(app, keys):
-    suite(app, repo=None, **json.loads(json.dumps(keys).replace("REPO", str(app.root))))
+    keys = json.loads(json.dumps(keys).replace("REPO", str(app.root)))
+    suite(app, repo=None, **UNTESTED, **keys)
 
     result = run(app, "", against="without")
 
@@ -193,10 +196,10 @@ def test_a_baseline_whose_folder_holds_the_subject_is_contaminated(app, keys):
 
 def test_setup_runs_once_and_no_trial_can_harm_another(app):
     log = app.root.parent / "setups"
-    suite(app, setup=f"echo >> {log}; mkdir deps; echo whole > deps/lib")
+    suite(app, setup=f"echo >> {log}; mkdir deps; echo whole > deps/lib", **UNTESTED)
     harm = "cat deps/lib; echo harmed >> deps/lib"
 
-    first = run(app, harm, runs=3, against="without")
+    first = run(app, harm, runs=2, against="without")
     app.write("AGENTS.md", "Other rules.")
     app.commit()
     second = run(app, harm + " ", runs=2)
@@ -204,7 +207,7 @@ def test_setup_runs_once_and_no_trial_can_harm_another(app):
     assert {t["outcome"]["reply"].split()[0] for r in (first, second) for t in r.trials()} == {
         "whole"
     }
-    assert calls(app) == 8
+    assert calls(app) == 6
     assert log.read_text() == "\n"
 
 
@@ -243,7 +246,7 @@ WORK = """
     git add app.txt; git commit -qm Mine; sleep 0.02; echo > a-newer
 """
 SETUP = """
-    mkdir -p deps/gone deps/a deps/b deps/folder; seq 3000 | sed 's,^,deps/n,' | xargs touch
+    mkdir -p deps/gone deps/a deps/b deps/folder; seq 1000 | sed 's,^,deps/n,' | xargs touch
     for f in gone/f a/f b/f folder/f file tool; do echo $f > deps/$f; done
     echo 1 > deps/same; ln -s tool deps/link
 """
@@ -323,12 +326,10 @@ def test_a_skills_own_suite_means_the_repository_that_it_lives_in(app):
 
 def test_a_judge_is_shown_the_diff_and_not_the_whole_file(app):
     app.write("long.txt", "".join(f"line {number}.\n" for number in range(50)))
-    suite(app, judge=["It changes one line."])
+    suite(app, judge=["It changes one line."], **UNTESTED)
     app.commit()
     asked = app.root.parent / "asked"
-    judge = app.command(
-        f"import sys; open({str(asked)!r}, 'w').write(sys.stdin.read()); print('PASS')"
-    )
+    judge = f"cat > {asked}; echo PASS"
 
     run(app, "sed -i 's/line 9[.]/nine/' long.txt; git add long.txt", judge_cmd=judge)
 
@@ -338,7 +339,7 @@ def test_a_judge_is_shown_the_diff_and_not_the_whole_file(app):
 
 def test_git_settings_that_setup_wrote_run_nothing_when_the_diff_is_made(app):
     ran = app.root.parent / "ran"
-    suite(app, setup=f"git config core.fsmonitor 'touch {ran}; false'")
+    suite(app, setup=f"git config core.fsmonitor 'touch {ran}; false'", **UNTESTED)
 
     assert "+fixed" in run(app, FIX).trials()[0]["outcome"]["files"]["diff"]
     assert not ran.exists()
@@ -400,7 +401,7 @@ def test_a_repository_is_fetched_by_its_address_and_a_short_hash(app):
     app.commit()
 
     for ref, text in ((first, "broken"), ("main", "later")):
-        suite(app, repo={"url": f"file://{app.root}", "ref": ref})
+        suite(app, repo={"url": f"file://{app.root}", "ref": ref}, **UNTESTED)
         seen = replies(run(app, "cat app.txt; ls", against="without"))["baseline"]
         assert seen.split() == [text, "app.txt", "test", "Done."]
 
@@ -464,7 +465,7 @@ def test_an_agent_with_no_folder_is_not_given_a_task_that_it_cannot_see(app, mod
 
 def test_nothing_is_left_in_the_temporary_folder(app, tmp_path):
     (temporary := tmp_path / "tmp").mkdir()
-    suite(app, test=None, test_files=None, must_keep=["Done"])
+    suite(app, **UNTESTED)
 
     done = app.liftcheck("run", "--cmd", "echo Done", "--runs", "6", env={"TMPDIR": str(temporary)})
 

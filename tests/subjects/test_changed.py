@@ -248,6 +248,8 @@ def test_a_name_that_may_mean_a_folder_is_refused(committed, monkeypatch):
         chosen(committed, "docs")
     with pytest.raises(liftcheck.UsageError, match="is the working tree"):
         chosen(committed, "skills/tidy")
+    with pytest.raises(liftcheck.UsageError, match="is a path, not a commit"):
+        chosen(committed, "docs/a.md")
     assert chosen(committed, "docs^0")[0] == set()
 
 

@@ -1,12 +1,11 @@
 import shutil
-import subprocess
-import sys
+import venv
 
 import pytest
-from support.tools import PYTHON
 from support.versions import CASES, run_echo, snapshot, texts
 
 import liftcheck
+from liftcheck import limits
 
 
 def suite(project, **instructions):
@@ -23,9 +22,8 @@ def old_then_new(project, path, template):
 def site_packages(project):
     """Gives the project an environment of its own, which git ignores."""
     project.write(".gitignore", ".venv\n")
-    venv = project.root / ".venv"
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
-    return next(venv.glob("lib/python*/site-packages")).relative_to(project.root)
+    venv.create(project.root / ".venv", symlinks=True)
+    return next(project.root.glob(".venv/lib/python*/site-packages")).relative_to(project.root)
 
 
 @pytest.mark.parametrize(
@@ -99,10 +97,10 @@ def test_an_absolute_path_in_the_command_leads_into_each_version(project):
 
 
 def test_code_in_an_old_copy_of_the_repository_runs_without_writing_to_it(project):
-    root = suite(project, command=f"touch ran; {PYTHON} print.py")
-    project.write("print.py", "print('OLD')")
+    root = suite(project, command="touch ran; sh print.sh")
+    project.write("print.sh", "echo OLD")
     copy = shutil.copytree(root, root.parent / "copy")
-    project.write("print.py", "print('NEW')")
+    project.write("print.sh", "echo NEW")
     before = snapshot(copy)
 
     assert texts(root, str(copy)) == ("OLD", "NEW")
@@ -137,7 +135,6 @@ def test_an_attribute_that_is_new_since_the_ref_says_so(project):
         ({"command": "echo no such prompt >&2; exit 3"}, "no such prompt"),
         ({"command": "true"}, "gave no text"),
         ({"command": "yes"}, "output limit"),
-        ({"command": "sleep 60"}, "did not end within 10 s"),
         ({"file": "../outside.txt"}, "outside the repository"),
     ],
 )
@@ -148,10 +145,17 @@ def test_text_that_cannot_be_fetched_stops_the_run_with_the_cause(project, sourc
     root = suite(project, **source)
 
     with pytest.raises(liftcheck.SuiteError, match=said) as refusal:
-        run_echo(root, timeout=10)
+        run_echo(root)
 
     assert refusal.value.problems[0].file.endswith("cases.json")
     assert "Traceback" not in str(refusal.value)
+
+
+def test_a_command_that_hangs_is_ended_though_never_before_the_least_time(project, monkeypatch):
+    monkeypatch.setattr(limits, "FETCH_SECONDS_RANGE", (0.1, 120))
+
+    with pytest.raises(liftcheck.SuiteError, match=r"cases\.json:.* did not end within 0\.1 s"):
+        run_echo(suite(project, command="sleep 60"), timeout=0.01)
 
 
 def test_check_runs_none_of_the_projects_code(project):
