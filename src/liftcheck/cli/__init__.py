@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 
-from liftcheck.cli import audit, authoring, check, output, review, run, runs
+from liftcheck.cli import authoring, check, output, review, run, runs
 from liftcheck.diagnostics import CutShortError, LiftcheckError
 from liftcheck.model import gates
 
@@ -57,7 +57,7 @@ for command in (
     run.run,
     authoring.ablate,
     authoring.improve,
-    audit.audit,
+    authoring.audit,
     run.grade,
     run.prove,
     runs.runs,

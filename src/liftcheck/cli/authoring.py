@@ -1,14 +1,21 @@
-"""The commands that help to write a text and its cases: init, ablate and improve."""
+"""The commands that help to write and keep a text: init, ablate, improve and audit."""
 
 import sys
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from liftcheck import limits
-from liftcheck.cli import output
-from liftcheck.cli.flags import Panelled, path_argument, takes
+from liftcheck.cli import flags, output
+from liftcheck.cli.flags import Panelled, path_argument, run_options, takes, takes_trials
+from liftcheck.cli.progress import watch
+from liftcheck.model.record import Run
+from liftcheck.model.result import Forecast
+
+if TYPE_CHECKING:
+    from liftcheck.api import AuditResult
 
 
 @click.command(cls=Panelled)
@@ -33,17 +40,7 @@ from liftcheck.cli.flags import Panelled, path_argument, takes
 @click.option("--case", "case_id", metavar="ID", help="Add one blank case, for a fault to fix.")
 @click.option("--tools", metavar="COMMAND|URL", help="The MCP server to write cases for.")
 @takes(
-    *(
-        "Agent",
-        "Judge",
-        "Simulated user",
-        "Limits",
-        "Results",
-        "sandbox",
-        "no_sandbox",
-        "no_network",
-        "Editor",
-    ),
+    *(*flags.ROLES, "Editor", "Limits", "Results", *flags.SANDBOX),
     but=("fail_on", "open", "verbose", "edits"),
 )
 def init(path: str, **options: Any) -> None:
@@ -59,18 +56,13 @@ def init(path: str, **options: Any) -> None:
     liftcheck init AGENTS.md --from-history
     liftcheck init skills/tidy --case keeps-the-flag
     """
-    import asyncio
-
     from liftcheck.authoring import init as command
-    from liftcheck.cli.progress import watched
 
     if path == "." and (logs := options["from_history"]) and _is_subject(Path(logs)):
         path, options["from_history"] = logs, ""
     wanted = command.Wanted(*map(options.pop, command.Wanted._fields))
-    as_json = options.pop("json")
-    with watched() as progress:
-        result = asyncio.run(command.init(path, wanted, options, progress))
-    if as_json:
+    result = watch(partial(command.init, path, wanted, run_options(options)))
+    if options["json"]:
         output.as_json(result)
     else:
         output.line("\n".join(result.lines()))
@@ -91,11 +83,7 @@ def _is_subject(path: Path) -> bool:
 @click.option(
     "--against", metavar="REF", help="Find which of the changes since this version do harm."
 )
-@takes(
-    *("Agent", "Judge", "Simulated user", "Sampling", "Limits", "Results", "Isolation and scale"),
-    *("subject", "siblings", "case", "tag"),
-    but=("quick", "confirm", "fail_on", "shard"),
-)
+@takes_trials()
 def ablate(path: str, trim: bool, **options: Any) -> None:
     """Find which sections of a text help, harm or go unnoticed.
 
@@ -106,31 +94,24 @@ def ablate(path: str, trim: bool, **options: Any) -> None:
     liftcheck ablate skills/tidy --agent claude --trim --out trimmed
     liftcheck ablate skills/tidy --agent claude --against HEAD
     """
-    import asyncio
-
     from liftcheck.api import AblateResult
     from liftcheck.authoring import ablate as command
-    from liftcheck.cli.progress import watched
-    from liftcheck.model.record import Run
-    from liftcheck.model.result import Forecast
-    from liftcheck.project import Project
-    from liftcheck.reports import ablation, summary
+    from liftcheck.reports import ablation
 
-    as_json, opening, verbose = map(options.pop, ("json", "open", "verbose"))
-    with watched() as progress:
-        outcome = asyncio.run(command.ablate(path, options, trim=trim, progress=progress))
+    overrides, verbose = run_options(options), options["verbose"]
+    outcome = watch(lambda progress: command.ablate(path, overrides, trim=trim, progress=progress))
     result = AblateResult(outcome)
-    if as_json:
+    if options["json"]:
         output.as_json(result.to_dict())
     elif isinstance(outcome, Forecast):
-        output.show(summary.of(Run(forecasts=[outcome]), verbose=verbose))
+        _show_forecast(outcome, verbose)
     else:
         report = output.report_command(path, options["store"])
         output.show(ablation.summary(outcome.result, verbose=verbose, report=report))
         if trimmed := outcome.result.trimmed:
             output.patch(trimmed.patch)
-    if opening and not isinstance(outcome, Forecast):
-        output.open_page(result.report(), Project().store(options["store"]).folder, "ablation.html")
+    if options["open"] and not isinstance(outcome, Forecast):
+        output.open_page(result.report(), "ablation.html", options["store"])
     sys.exit(result.exit_code)
 
 
@@ -138,11 +119,7 @@ def ablate(path: str, trim: bool, **options: Any) -> None:
 @path_argument
 @click.option("--write", is_flag=True, help="Change the files, if the edit is accepted.")
 @click.option("--file", metavar="PATH", help="Edit only this file (default: any page).")
-@takes(
-    *("Agent", "Editor", "Judge", "Simulated user", "Sampling", "Limits", "Results"),
-    *("Isolation and scale", "subject", "case", "tag", "siblings"),
-    but=("quick", "confirm", "margin", "fail_on", "shard", "open"),
-)
+@takes_trials("Editor", but=("margin", "open"))
 def improve(path: str, write: bool, file: str | None, **options: Any) -> None:
     """Have a model edit the text, and test it on unseen cases.
 
@@ -153,27 +130,69 @@ def improve(path: str, write: bool, file: str | None, **options: Any) -> None:
     liftcheck improve skills/tidy --agent claude --editor claude:opus --write
     liftcheck improve skills/tidy/evals/triggers.json --agent claude --editor claude
     """
-    import asyncio
-
     from liftcheck.api import ImproveResult
     from liftcheck.authoring import improve as command
-    from liftcheck.cli.progress import watched
-    from liftcheck.model.record import Run
-    from liftcheck.model.result import Forecast
-    from liftcheck.reports import improvement, summary
+    from liftcheck.reports import improvement
 
-    as_json, verbose = options.pop("json"), options.pop("verbose")
-    with watched() as progress:
-        outcome = asyncio.run(
-            command.improve(path, options, write=write, file=file, progress=progress)
-        )
+    improving = partial(command.improve, path, run_options(options), write=write, file=file)
+    outcome = watch(lambda progress: improving(progress=progress))
     result = ImproveResult(outcome)
-    if as_json:
+    if options["json"]:
         output.as_json(result.to_dict())
     elif isinstance(outcome, Forecast):
-        output.show(summary.of(Run(forecasts=[outcome]), verbose=verbose))
+        _show_forecast(outcome, options["verbose"])
     else:
-        output.show(improvement.summary(outcome, verbose=verbose))
+        output.show(improvement.summary(outcome, verbose=options["verbose"]))
         if outcome.patch:
             output.patch(outcome.patch)
     sys.exit(result.exit_code)
+
+
+def _show_forecast(forecast: Forecast, verbose: bool) -> None:
+    from liftcheck.reports import summary
+
+    output.show(summary.of(Run(forecasts=[forecast]), verbose=verbose))
+
+
+@click.command(cls=Panelled)
+@path_argument
+@takes_trials(but=("verbose",))
+def audit(path: str, **options: Any) -> None:
+    """Find which skills help, harm or are no longer needed.
+
+    PATH is a repository, a plugin or a folder of skills.
+
+    \b
+    liftcheck audit --agent claude --dry-run
+    liftcheck audit ~/.claude/skills --agent claude --model sonnet --model opus --open
+    """
+    from liftcheck.api import AuditResult
+    from liftcheck.authoring import audit as command
+    from liftcheck.reports import audit as reports
+
+    outcome = watch(partial(command.audit, path, run_options(options)))
+    result = AuditResult(outcome)
+    if options["json"]:
+        output.as_json(result.to_dict())
+    elif isinstance(outcome, Run):
+        output.show(reports.dry_run(outcome))
+    else:
+        output.show(reports.summary(outcome.result))
+    if not isinstance(outcome, Run) and (page := _saved_audit(result, path, options)):
+        output.point_to(page, opens=options["open"])
+    sys.exit(result.exit_code)
+
+
+def _saved_audit(result: "AuditResult", path: str, options: dict[str, Any]) -> Path | None:
+    """Saves the page and the Markdown beside the store, unless `--out` has them. Gives the page."""
+    from liftcheck.project import Project
+    from liftcheck.reports.audit import PAGE_FILE
+
+    project = Project(path, run_options(options))
+    if out := project.options.out:
+        return Path(out).expanduser() / PAGE_FILE
+    folder = project.store(project.options.store).folder
+    if not (folder or options["open"]):
+        return None
+    output.say(f"The Markdown is at {output.save(result.report('md'), folder, 'audit.md')}")
+    return output.save(result.report(), folder, PAGE_FILE)

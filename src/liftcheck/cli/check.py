@@ -1,5 +1,6 @@
 """The commands that look for faults, and call no model: check and doctor."""
 
+import re
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ import click
 from liftcheck.cli import output
 from liftcheck.cli.flags import Command, takes
 from liftcheck.diagnostics import Problem
+from liftcheck.display.wording import count
 from liftcheck.model import gates
 
 if TYPE_CHECKING:
@@ -35,7 +37,6 @@ def check(paths: tuple[str, ...], strict: bool, as_json: bool, format: str) -> N
     liftcheck check skills/tidy --strict
     """
     from liftcheck import api
-    from liftcheck.display.wording import count
 
     result = api.check(*paths, strict=strict)
     if as_json or format == "json":
@@ -51,10 +52,10 @@ def check(paths: tuple[str, ...], strict: bool, as_json: bool, format: str) -> N
 
 
 def _annotation(problem: Problem) -> str:
+    """Spells the problem as a workflow command, which GitHub shows at its line."""
+
     def escaped(text: str, special: str = "") -> str:
-        return text.translate(
-            {ord(character): f"%{ord(character):02X}" for character in f"%\r\n{special}"}
-        )
+        return re.sub(f"[%\r\n{special}]", lambda match: f"%{ord(match[0]):02X}", text)
 
     place = f"file={escaped(problem.file, ':,')},line={problem.line},title={problem.code}"
     return f"::{problem.severity} {place}::{escaped(f'{problem.message}; {problem.hint}')}"
@@ -78,15 +79,13 @@ def doctor(json: bool, **options: Any) -> None:
         output.as_json(diagnosis.to_dict())
     else:
         for agent in diagnosis.agents:
-            for line in _lines(agent):
-                output.line(line)
+            output.line("\n".join(_lines(agent)))
         output.line(f"Sandbox: {diagnosis.sandbox.name or diagnosis.sandbox.problem}")
         for kind in diagnosis.rendering:
             output.line(f"Pages of {kind.files}: {kind.problem or f'drawn by {kind.program}'}")
-    named = options["agent"] or options["cmd"]
-    sys.exit(
-        gates.BAD_USAGE if named and not all(status.ready for status in diagnosis.agents) else 0
-    )
+    is_named = options["agent"] or options["cmd"]
+    if is_named and not all(agent.ready for agent in diagnosis.agents):
+        sys.exit(gates.BAD_USAGE)
 
 
 def _lines(agent: "AgentStatus") -> Iterator[str]:

@@ -13,9 +13,13 @@ from liftcheck.options import DECLARED, flag
 
 Function = TypeVar("Function", bound=Callable[..., None])
 
+# What several commands take together.
+ROLES = ("Agent", "Judge", "Simulated user")
+SANDBOX = ("sandbox", "no_sandbox", "no_network")
+
 # The panel, placeholder and help of each flag. Those that only print are no options of a run.
 _FLAGS = {
-    **{name: (each.panel, each.placeholder, each.help) for name, each in DECLARED.items()},
+    **{name: (option.panel, option.placeholder, option.help) for name, option in DECLARED.items()},
     "json": ("Results", None, "Print the result as JSON."),
     "verbose": ("Results", None, "Print every case, figure and warning."),
     "open": ("Results", None, "Open the HTML report in a browser."),
@@ -49,17 +53,24 @@ def takes(*wanted: str, but: tuple[str, ...] = ()) -> Callable[[Function], Funct
         for name, (panel, placeholder, help_text) in reversed(_FLAGS.items()):
             if (panel in wanted or name in wanted) and name not in but:
                 kind = _kind(placeholder, repeats=name in DECLARED and DECLARED[name].repeats)
-                shown: dict[str, Any] = {"metavar": placeholder, "help": help_text}
-                click.option(flag(name), cls=SharedFlag, **shown, **kind)(command)
+                kind |= {"metavar": placeholder, "help": help_text}
+                click.option(flag(name), cls=SharedFlag, **kind)(command)
         return command
 
     return declare
 
 
+def takes_trials(*more: str, but: tuple[str, ...] = ()) -> Callable[[Function], Function]:
+    """Like `takes`, for a command that runs the cases, but chooses its own baseline and no gate."""
+    panels = (*ROLES, "Sampling", "Limits", "Results", "Isolation and scale")
+    cases = ("subject", "siblings", "case", "tag")
+    return takes(*panels, *cases, *more, but=("quick", "confirm", "fail_on", "shard", *but))
+
+
 def by_heading(parameters: Iterable[click.Parameter]) -> dict[str, list[click.Option]]:
     """Groups the shared flags among these, each once, in the order of the help."""
     shared: dict[str | None, click.Option] = {
-        each.name: each for each in parameters if isinstance(each, SharedFlag)
+        option.name: option for option in parameters if isinstance(option, SharedFlag)
     }
     groups = {"Common options": [shared.pop(name) for name in _COMMON.split() if name in shared]}
     groups |= {heading: [] for heading in _HEADINGS.values()}
@@ -70,11 +81,12 @@ def by_heading(parameters: Iterable[click.Parameter]) -> dict[str, list[click.Op
 
 
 def run_options(flags: dict[str, Any]) -> dict[str, Any]:
-    """Those of a command's flags that are options of the run."""
+    """Picks those of a command's flags that are options of the run."""
     return {name: value for name, value in flags.items() if name in DECLARED}
 
 
 def _kind(placeholder: str | None, *, repeats: bool) -> dict[str, Any]:
+    """Tells click whether the flag is a switch, may stand alone, or takes a value."""
     if placeholder is None:
         # None, and not False, where a switch is not given: the settings may then supply it.
         return {"is_flag": True, "default": None}
@@ -115,8 +127,8 @@ class Panelled(Command):
     """Lists the command's own flags, then the common ones, then the rest under headings."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        own = [each for each in self.params if type(each) is click.Option]
+        own = [option for option in self.params if type(option) is click.Option]
         for heading, group in ({"Options": own} | by_heading(self.params)).items():
-            if records := [record for each in group if (record := each.get_help_record(ctx))]:
+            if records := list(filter(None, (option.get_help_record(ctx) for option in group))):
                 with formatter.section(heading):
                     formatter.write_dl(records)

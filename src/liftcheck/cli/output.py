@@ -4,15 +4,14 @@ import os
 import sys
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
-
-import msgspec
+from typing import TYPE_CHECKING, Literal, TextIO
 
 from liftcheck.diagnostics import CutShortError, LiftcheckError, SuiteError, UsageError, shown
 from liftcheck.display.wording import visible
+from liftcheck.reports import command_line, json_text
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
+    from rich.console import Console, RenderableType
 
 # A pipe has no width, and whoever reads it wants lines whole.
 _UNWRAPPED = 100_000
@@ -49,7 +48,7 @@ def line(text: str) -> None:
 
 
 def as_json(value: object) -> None:
-    _write(sys.stdout, msgspec.json.format(msgspec.json.encode(value)).decode() + "\n")
+    _write(sys.stdout, json_text(value))
 
 
 def document(text: str, out: Path | None) -> None:
@@ -71,24 +70,25 @@ def document(text: str, out: Path | None) -> None:
         ) from failure
 
 
-def show(renderable: "RenderableType") -> None:
+def console(*, stderr: bool = False, width: int | None = None) -> "Console":
     from rich.console import Console
 
+    colours: Literal["auto"] | None = None if os.environ.get("NO_COLOR") else "auto"
+    return Console(stderr=stderr, width=width, highlight=False, color_system=colours)
+
+
+def show(renderable: "RenderableType") -> None:
+    """Prints a summary: in colour on a terminal, and as plain, whole lines into a pipe."""
     if sys.stdout.isatty():
-        plain = bool(os.environ.get("NO_COLOR"))
-        Console(highlight=False, color_system=None if plain else "auto").print(
-            renderable, crop=False
-        )
+        console().print(renderable, crop=False)
         return
-    console = Console(width=_UNWRAPPED, highlight=False, color_system=None)
-    for segments in console.render_lines(renderable, pad=False):
+    for segments in console(width=_UNWRAPPED).render_lines(renderable, pad=False):
         line("".join(segment.text for segment in segments).rstrip())
 
 
 def report_command(path: str, chosen: str | None, run: str | None = None) -> str | None:
     """The command that shows a result again, unless its store was only in memory."""
     from liftcheck.project import Project
-    from liftcheck.reports import command_line
 
     project = Project(path)
     if (folder := project.store(chosen).folder) is None:
@@ -102,8 +102,11 @@ def patch(text: str) -> None:
     _write(sys.stdout, f"\n{visible(text) if sys.stdout.isatty() else text}")
 
 
-def open_page(html: str, folder: Path | None, name: str) -> None:
-    open_in_browser(save(html, folder, name))
+def open_page(html: str, name: str, store: str | None) -> None:
+    """Saves a page in the store's folder, and opens it."""
+    from liftcheck.project import Project
+
+    point_to(save(html, Project().store(store).folder, name), opens=True)
 
 
 def save(text: str, folder: Path | None, name: str) -> Path:
@@ -117,8 +120,13 @@ def save(text: str, folder: Path | None, name: str) -> Path:
     return file
 
 
-def open_in_browser(file: Path) -> None:
+def point_to(report: Path, *, opens: bool) -> None:
+    say(f"The report is at {report}")
+    if opens:
+        browse(report.resolve().as_uri())
+
+
+def browse(address: str) -> None:
     import webbrowser
 
-    say(f"The report is at {file}")
-    webbrowser.open(file.resolve().as_uri())
+    webbrowser.open(address)

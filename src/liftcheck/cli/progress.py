@@ -1,13 +1,12 @@
 """Live progress on stderr: a bar on a terminal, an occasional line in a log."""
 
-import logging
-import os
 import signal
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import closing, redirect_stdout
+from typing import Any, TypeVar
 
 import click
 
@@ -16,12 +15,35 @@ from liftcheck.display import wording
 from liftcheck.engine.progress import Progress
 from liftcheck.model.record import ComparisonSpec, Trial
 
+T = TypeVar("T")
+
 _SECONDS_BETWEEN_LINES = 15
 
 
-class _Lines(Progress):
+def watch(command: Callable[[Progress], Coroutine[Any, Any, T]]) -> T:
+    """Runs a command to its end, shows its progress, and says what Ctrl-C has kept."""
+    import asyncio
+    import logging
+
+    progress = _Bar() if sys.stderr.isatty() else _Log()
+    # What a Python agent or a script check prints is no part of the result.
+    with closing(progress), redirect_stdout(sys.stderr):
+        try:
+            return asyncio.run(command(progress))
+        except KeyboardInterrupt:
+            # A second Ctrl-C breaks into a task, whose traceback asyncio would log at exit.
+            logging.getLogger("asyncio").disabled = True
+            paid = progress.paid_trials
+            kept = wording.count(paid, "new trial") if paid else "What was finished is"
+            progress.say(f"Interrupted. {kept} kept; the same command resumes from there.")
+            raise
+
+
+class _Log(Progress):
+    """Counts the trials, and writes a line from time to time."""
+
     def __init__(self) -> None:
-        self.made = 0
+        self.paid_trials = 0
         # By name, since a command may come back to a trial, as an audit does to its first round.
         self._trials: dict[str, str] = {}
         self._states = Counter[str]()
@@ -35,25 +57,17 @@ class _Lines(Progress):
     def downloading(self, done: int, total: int) -> None:
         if (tenths := 10 * done // max(total, 1)) > self._downloaded_tenths:
             self._downloaded_tenths = tenths
-            self.say(f"Downloading the model, once: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB")
+            self.say(_download_status(done, total))
 
     def step(self, status: str) -> None:
-        self._show(status)
+        if time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            self.say(f"  {status}")
 
     def comparing(self, specs: Sequence[ComparisonSpec]) -> None:
         self._comparisons += len(specs)
-        cases = wording.count(sum(len(spec.cases) for spec in specs), "case")
-        # No name of a suite gives away that an instruction file is its subject.
-        subjects = (spec.candidate.subject for spec in specs)
-        if files := [subject.name for subject in subjects if subject and subject.kind == "file"]:
-            cases += f" of {wording.names(sorted(set(files)), 2)}"
-        if len(specs) == 1:
-            cases += wording.against(specs[0].baseline.label if specs[0].baseline else None)
-        what = specs[0].suite if len(specs) == 1 else f"{len(specs):,} comparisons"
-        agents = [*dict.fromkeys(spec.agent.model or spec.agent.name for spec in specs)]
         if specs:
-            on = wording.one_line(wording.names(agents, 2), 32)
-            self.say(wording.one_line(f"Running {wording.one_line(what, 32)} on {on}: {cases}", 80))
+            self.say(_announcement(specs))
 
     def compared(self) -> None:
         self._compared += 1
@@ -66,7 +80,7 @@ class _Lines(Progress):
             self._update()
 
     def finished(self, name: str, trial: Trial, *, paid: bool) -> None:
-        self.made += paid
+        self.paid_trials += paid
         state = "unscored"
         if trial.grade and trial.grade.score is not None:
             state = "passed" if trial.grade.passed else "failed"
@@ -75,46 +89,36 @@ class _Lines(Progress):
         self._trials[name] = state
         self._update()
 
-    @property
-    def _done(self) -> int:
-        return len(self._trials) - self._states["waiting"]
+    def _update(self) -> None:
+        self.step(self._status())
 
     def _status(self) -> str:
-        trials = (
-            f"{self._done:,} of {len(self._trials):,} trials, {self._states['passed']:,} passed"
-        )
-        if unscored := self._states["unscored"]:
-            trials += f", {unscored:,} unscored"
+        wanted, states = len(self._trials), self._states
+        status = f"{wanted - states['waiting']:,} of {wanted:,} trials, {states['passed']:,} passed"
+        if states["unscored"]:
+            status += f", {states['unscored']:,} unscored"
         if self._comparisons > 1:
-            return f"{self._compared:,} of {self._comparisons:,} comparisons done; {trials}"
-        return trials
-
-    def _update(self) -> None:
-        self._show(self._status())
-
-    def _show(self, status: str) -> None:
-        if time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
-            self._last_line = time.monotonic()
-            self.say(f"  {status}")
+            return f"{self._compared:,} of {self._comparisons:,} comparisons done; {status}"
+        return status
 
     def close(self) -> None:
         pass
 
 
-class _Bar(_Lines):
+class _Bar(_Log):
+    """Shows the same on one line of a terminal, where it can also ask a question."""
+
     def __init__(self) -> None:
         from rich import progress
-        from rich.console import Console
 
         super().__init__()
         self.can_ask = sys.stdin is not None and sys.stdin.isatty()
-        plain = bool(os.environ.get("NO_COLOR"))
         self._live = progress.Progress(
             progress.SpinnerColumn(),
             progress.BarColumn(),
             progress.TextColumn("{task.description}", markup=False),
             progress.TimeElapsedColumn(),
-            console=Console(stderr=True, color_system=None if plain else "auto"),
+            console=output.console(stderr=True),
             transient=True,
             redirect_stdout=False,
             refresh_per_second=5,
@@ -133,7 +137,7 @@ class _Bar(_Lines):
             self._live.start()
 
     def downloading(self, done: int, total: int) -> None:
-        status = f"Downloading the model, once: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB"
+        status = _download_status(done, total)
         self._live.update(self._task, completed=done, total=total + 1, description=status)
         if done >= total:
             self._update()
@@ -142,29 +146,30 @@ class _Bar(_Lines):
         self._live.update(self._task, description=status)
 
     def _update(self) -> None:
+        done = len(self._trials) - self._states["waiting"]
         # Never quite full, which would stop the clock: the stopping rule may want another round.
         total = len(self._trials) + 0.01
-        self._live.update(self._task, completed=self._done, total=total, description=self._status())
+        self._live.update(self._task, completed=done, total=total, description=self._status())
 
     def close(self) -> None:
         self._live.stop()
 
 
-@contextmanager
-def watched() -> Iterator[Progress]:
-    """Shows the progress of the command that runs within, and says what Ctrl-C has kept."""
-    progress = _Bar() if sys.stderr.isatty() else _Lines()
-    try:
-        # What a Python agent or a script check prints is no part of the result.
-        with redirect_stdout(sys.stderr):
-            yield progress
-    except KeyboardInterrupt:
-        # A second Ctrl-C breaks into a task, whose traceback asyncio would log at exit.
-        logging.getLogger("asyncio").disabled = True
-        kept = (
-            wording.count(progress.made, "new trial") if progress.made else "What was finished is"
-        )
-        progress.say(f"Interrupted. {kept} kept; the same command resumes from there.")
-        raise
-    finally:
-        progress.close()
+def _download_status(done: int, total: int) -> str:
+    return f"Downloading the model, once: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB"
+
+
+def _announcement(specs: Sequence[ComparisonSpec]) -> str:
+    """Says in one line what is about to run."""
+    cases = wording.count(sum(len(spec.cases) for spec in specs), "case")
+    # No name of a suite gives away that an instruction file is its subject.
+    subjects = (spec.candidate.subject for spec in specs)
+    if files := {subject.name for subject in subjects if subject and subject.kind == "file"}:
+        cases += f" of {wording.names(sorted(files), 2)}"
+    suites = f"{len(specs):,} comparisons"
+    if len(specs) == 1:
+        suites = wording.one_line(specs[0].suite, 32)
+        cases += wording.against(specs[0].baseline.label if specs[0].baseline else None)
+    models = list(dict.fromkeys(spec.agent.model or spec.agent.name for spec in specs))
+    agents = wording.one_line(wording.names(models, 2), 32)
+    return wording.one_line(f"Running {suites} on {agents}: {cases}", 80)

@@ -3,9 +3,10 @@
 import io
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 import pytest
@@ -17,6 +18,7 @@ from liftcheck.display.wording import one_line
 from liftcheck.engine.plan import commands
 from liftcheck.model import gates
 from liftcheck.model.record import Run
+from liftcheck.model.suite import Suite
 from liftcheck.project import Project
 from liftcheck.reports import summary
 from liftcheck.system.threads import complete
@@ -24,15 +26,9 @@ from liftcheck.system.threads import complete
 _WIDTH = 100
 
 
-class _Collected(NamedTuple):
-    """A suite, or a file whose errors keep it from being one."""
-
-    name: str
-    suite: Path | None = None
-    errors: str = ""
-
-
 class Suites:
+    """The plugin that collects the suites, and holds the run that their tests share."""
+
     def __init__(self, config: pytest.Config) -> None:
         if getattr(config.option, "dist", "no") != "no":
             raise pytest.UsageError(
@@ -44,10 +40,12 @@ class Suites:
         here = config.invocation_params.dir
         # `testpaths` says where the Python tests are, and suites lie beside their skills.
         named = config.args if config.args_source is config.ArgsSource.ARGS else ["."]
-        self._roots = [(here / argument.partition("::")[0]).resolve() for argument in named]
-        self._roots = [root for root in self._roots if root.exists() and root.suffix != ".py"]
+        paths = ((here / argument.partition("::")[0]).resolve() for argument in named)
+        self._roots = [path for path in paths if path.exists() and path.suffix != ".py"]
         self._path = Path(os.path.commonpath(self._roots or [here]))
-        self._by_file: dict[Path, list[_Collected]] = {}
+        # By file. One with errors gives a single test, which fails with them.
+        self.suites: defaultdict[Path, list[Suite]] = defaultdict(list)
+        self.errors: defaultdict[Path, list[str]] = defaultdict(list)
         self._uncollected: set[Path] = set()
         self._run: Run | LiftcheckError | None = None
         try:
@@ -60,29 +58,20 @@ class Suites:
             return
         loaded = self._project.load(self._roots)
         for suite in loaded.suites:
-            file = (
-                Path(suite.cases[0].place.file)
-                if suite.path.is_dir() and suite.cases
-                else suite.path
-            )
-            self._by_file.setdefault(file.resolve(), []).append(_Collected(suite.name, suite.path))
+            is_folder = suite.path.is_dir() and suite.cases
+            file = Path(suite.cases[0].place.file) if is_folder else suite.path
+            self.suites[file.resolve()].append(suite)
         for problem in loaded.problems:
             if problem.severity == "error" and problem.code != "no-suite":
-                file, message = (
-                    Path(problem.file).resolve(),
-                    self._project.masker.mask(str(problem)),
-                )
-                earlier = [entry.errors for entry in self._by_file.get(file, ()) if entry.errors]
-                self._by_file[file] = [_Collected("invalid", errors="\n".join([*earlier, message]))]
-        self._uncollected = set(self._by_file)
+                message = self._project.masker.mask(str(problem))
+                self.errors[Path(problem.file).resolve()].append(message)
+        self._uncollected = {*self.suites, *self.errors}
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> "SuiteFile | None":
         if (file := file_path.resolve()) not in self._uncollected:
             return None
         self._uncollected.remove(file)
-        return SuiteFile.from_parent(
-            parent, path=file_path, suites=self, collected=self._by_file[file]
-        )
+        return SuiteFile.from_parent(parent, path=file_path, plugin=self)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_modifyitems(
@@ -101,6 +90,7 @@ class Suites:
                 terminalreporter.line(one_line(headline, 1_000))
 
     def test(self, suite: Path, session: pytest.Session) -> None:
+        """Passes, fails or skips by the suite's part of the shared run."""
         run = self._shared_run(session)
         if isinstance(run, LiftcheckError):
             pytest.fail(self._project.masker.mask(str(run)), pytrace=False)
@@ -118,49 +108,47 @@ class Suites:
         if self._run is None:
             # Should it be cut off, as by a time-out, the next test must not start it again.
             self._run = LiftcheckError("the run that all suites share was cut off")
+            tests = (item for item in session.items if isinstance(item, SuiteTest))
+            chosen = [t.suite for t in tests if t.suite and not t.get_closest_marker("skip")]
             try:
-                self._run = complete(
-                    commands.run(self._path, self._options, suites=_selected(session.items))
-                )
+                self._run = complete(commands.run(self._path, self._options, suites=chosen))
             except LiftcheckError as error:
                 self._run = error
         return self._run
 
 
 class SuiteFile(pytest.File):
-    def __init__(self, *, suites: Suites, collected: list[_Collected], **node: Any) -> None:
+    def __init__(self, *, plugin: Suites, **node: Any) -> None:
         super().__init__(**node)
-        self._suites, self._found = suites, collected
+        self.plugin = plugin
 
     def collect(self) -> Iterator["SuiteTest"]:
-        for collected in self._found:
-            yield SuiteTest.from_parent(
-                self, name=collected.name, suites=self._suites, collected=collected
-            )
+        file = self.path.resolve()
+        if file in self.plugin.errors:
+            yield SuiteTest.from_parent(self, name="invalid", plugin=self.plugin, suite=None)
+            return
+        for suite in self.plugin.suites[file]:
+            yield SuiteTest.from_parent(self, name=suite.name, plugin=self.plugin, suite=suite.path)
 
 
 class SuiteTest(pytest.Item):
-    def __init__(self, *, suites: Suites, collected: _Collected, **node: Any) -> None:
+    def __init__(self, *, plugin: Suites, suite: Path | None, **node: Any) -> None:
         super().__init__(**node)
-        self._suites, self.collected = suites, collected
+        self.plugin, self.suite = plugin, suite
         self.add_marker("liftcheck")
         self.extra_keyword_matches.add(self.nodeid)
 
     def runtest(self) -> None:
-        if self.collected.suite is None:
-            pytest.fail(self.collected.errors, pytrace=False)
-        self._suites.test(self.collected.suite, self.session)
+        if self.suite is None:
+            pytest.fail("\n".join(self.plugin.errors[self.path.resolve()]), pytrace=False)
+        self.plugin.test(self.suite, self.session)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"liftcheck: {self.name}"
 
 
-def _selected(items: Sequence[pytest.Item]) -> list[Path]:
-    tests = (i for i in items if isinstance(i, SuiteTest) and not i.get_closest_marker("skip"))
-    return [test.collected.suite for test in tests if test.collected.suite]
-
-
 def _options(config: pytest.Config) -> dict[str, Any]:
+    """Reads `--liftcheck-args` as the flags of `liftcheck run`."""
     typed = config.getoption("liftcheck_args") or config.getini("liftcheck_args")
     try:
         options = run_command.make_context("liftcheck run", shlex.split(typed)).params

@@ -4,17 +4,18 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from liftcheck.cli import flags, output
 from liftcheck.diagnostics import UsageError
+from liftcheck.display.wording import count, names, one_line
+from liftcheck.reports import command_line
 
 if TYPE_CHECKING:
     from liftcheck.review import BlindReview
     from liftcheck.review.draft import CaseDraft
-    from liftcheck.store import Store
 
 
 @click.command(cls=flags.Command)
@@ -48,7 +49,7 @@ def review(
     draft: int | None,
     port: int | None,
     browser: bool,
-    **options: Any,
+    store: str | None,
 ) -> None:
     """Ask people which reply is better, in a blind test.
 
@@ -60,6 +61,7 @@ def review(
     liftcheck review --import answers-*.json
     """
     from liftcheck.project import Project
+    from liftcheck.review import BlindReview, answers
 
     counting = bool(imports or tally or json)
     if (out is not None) + (draft is not None) + counting > 1:
@@ -69,17 +71,29 @@ def review(
         )
     run, files = _run_and_files(list(arguments), list(imports))
     project = Project()
-    store = project.store(options.get("store"))
-    blind_review = _import(files, run, store) if files else _review_of(run, store)
+    stored = project.store(store)
+    given = [(str(file), answers.read(file)) for file in files]
+    if given and not run:
+        # Answers are by default for the run that they were made for.
+        run = given[0][1].run
+        if not any(past.id.partition(".")[0] == run for past in stored.runs.results()):
+            raise UsageError(
+                f"{files[0]} belongs to run {one_line(run, 80)}, which is not in {stored.folder}",
+                "import it where the review was made, or name that --store or --out folder",
+            )
+    blind_review = BlindReview(stored.load(run).records, stored)
+    for (file, answered_by), changed in zip(given, blind_review.add(given), strict=True):
+        answered = count(len(answered_by.answers), "answer")
+        output.say(f"{file}: {answered} by {answered_by.reviewer}, {changed} new or changed")
     if draft is not None:
         _print_draft(blind_review.draft(draft, project.top))
     elif counting:
-        _show_tally(blind_review, json, options.get("store"))
+        _show_tally(blind_review, store, as_json=json)
     elif out:
         _write(blind_review, out, browser)
     else:
         _serve(blind_review, port, browser)
-        _show_tally(blind_review, False, options.get("store"))
+        _show_tally(blind_review, store, as_json=False)
 
 
 def _run_and_files(arguments: list[str], imports: list[Path]) -> tuple[str | None, list[Path]]:
@@ -92,32 +106,6 @@ def _run_and_files(arguments: list[str], imports: list[Path]) -> tuple[str | Non
     if len(runs) > 1:
         raise UsageError(f"a review is of one run, not {' and '.join(runs)}", "name only one")
     return (runs[0] if runs else None), [*imports, *map(Path, files)]
-
-
-def _import(files: list[Path], run: str | None, store: "Store") -> "BlindReview":
-    """Imports the files into the review of `run`, by default the run that they were made for."""
-    from liftcheck.display.wording import count, one_line
-    from liftcheck.review import answers
-
-    given = [(str(file), answers.read(file)) for file in files]
-    if not run:
-        run = given[0][1].run
-        if not any(past.id.partition(".")[0] == run for past in store.runs.results()):
-            raise UsageError(
-                f"{files[0]} belongs to run {one_line(run, 80)}, which is not in {store.folder}",
-                "import it where the review was made, or name that --store or --out folder",
-            )
-    blind_review = _review_of(run, store)
-    for (file, answered_by), changed in zip(given, blind_review.add(given), strict=True):
-        answered = count(len(answered_by.answers), "answer")
-        output.say(f"{file}: {answered} by {answered_by.reviewer}, {changed} new or changed")
-    return blind_review
-
-
-def _review_of(run: str | None, store: "Store") -> "BlindReview":
-    from liftcheck.review import BlindReview
-
-    return BlindReview(store.load(run).records, store)
 
 
 def _print_draft(draft: "CaseDraft") -> None:
@@ -148,9 +136,7 @@ def _write(blind_review: "BlindReview", out: Path, browser: bool) -> None:
     _warn_of_masking(blind_review)
     output.say(f"Send {out} to your reviewers, then: liftcheck review --import ANSWERS.json...")
     if browser:
-        import webbrowser
-
-        webbrowser.open(out.resolve().as_uri())
+        output.browse(out.resolve().as_uri())
 
 
 def _serve(blind_review: "BlindReview", port: int | None, browser: bool) -> None:
@@ -162,15 +148,11 @@ def _serve(blind_review: "BlindReview", port: int | None, browser: bool) -> None
         click.echo(address)
         output.say("Open that address to review. Ctrl-C stops, and shows the tally.")
         if browser:
-            import webbrowser
-
-            webbrowser.open(address)
+            output.browse(address)
         server.serve_forever()
 
 
 def _warn_of_masking(blind_review: "BlindReview") -> None:
-    from liftcheck.display.wording import names
-
     if masked := list(dict.fromkeys(case for part in blind_review.reviews for case in part.masked)):
         output.say(
             f"warning: in {names(masked)}, only one output names the subject or its files. "
@@ -178,10 +160,8 @@ def _warn_of_masking(blind_review: "BlindReview") -> None:
         )
 
 
-def _show_tally(blind_review: "BlindReview", as_json: bool, store: str | None) -> None:
-    from liftcheck.display.wording import names
+def _show_tally(blind_review: "BlindReview", store: str | None, *, as_json: bool) -> None:
     from liftcheck.model.review import TALLY_SCHEMA, Tally
-    from liftcheck.reports import command_line
     from liftcheck.review import tally
 
     tallies = blind_review.tallies()
@@ -194,8 +174,7 @@ def _show_tally(blind_review: "BlindReview", as_json: bool, store: str | None) -
         output.as_json(tallies[0] if len(tallies) == 1 else several)
     else:
         output.line("\n\n".join(map(tally.text, tallies)))
-    if not any(counted.reviewers for counted in tallies) and (
-        others := blind_review.other_runs_answered()
-    ):
+    is_answered = any(counted.reviewers for counted in tallies)
+    if not is_answered and (others := blind_review.other_runs_answered()):
         command = command_line.build("review", others[-1], {"tally": True, "store": store})
         output.say(f"Other runs have answers: {names(others)}. See: {command}")

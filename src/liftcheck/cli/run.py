@@ -2,16 +2,18 @@
 
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import click
 
+from liftcheck import reports
 from liftcheck.cli import output
-from liftcheck.cli.flags import Command, Panelled, path_argument, run_options, takes
+from liftcheck.cli.flags import SANDBOX, Command, Panelled, path_argument, run_options, takes
+from liftcheck.cli.progress import watch
+from liftcheck.model import gates
+from liftcheck.model.record import Run
 from liftcheck.options import PANELS
-
-if TYPE_CHECKING:
-    from liftcheck.model.record import Run
 
 
 @click.command(cls=Panelled)
@@ -28,15 +30,10 @@ def run(path: str, **options: Any) -> None:
     liftcheck run skills/tidy --agent claude --candidate short.md --candidate HEAD~2
     liftcheck run --agent claude --baseline latest --runs 1 --confirm
     """
-    import asyncio
-
-    from liftcheck.cli.progress import watched
     from liftcheck.engine.plan import commands
 
     path = _settle_changed(path, options)
-    with watched() as progress:
-        done = asyncio.run(commands.run(path, run_options(options), progress))
-    _show(done, options, path)
+    _finish(watch(partial(commands.run, path, run_options(options))), options, path)
 
 
 @click.command(cls=Panelled)
@@ -46,34 +43,18 @@ def demo(**options: Any) -> None:
 
     The first run downloads 730 MB.
     """
-    import asyncio
-
-    from liftcheck.cli.progress import watched
     from liftcheck.engine.plan import commands
     from liftcheck.project import DEMO
 
-    options["agent"] = "local"
     # `auto` stops at the first interval above 0, which makes a clear lift look marginal.
-    options["runs"] = options.get("runs") or 2
-    with watched() as progress:
-        done = asyncio.run(commands.run(DEMO, run_options(options), progress))
-    _show(done, options)
+    options |= {"agent": "local", "runs": options["runs"] or 2}
+    _finish(watch(partial(commands.run, DEMO, run_options(options))), options)
 
 
 @click.command(cls=Panelled)
 @path_argument
 @takes(
-    *PANELS,
-    but=(
-        "baseline",
-        "candidate",
-        "runs",
-        "quick",
-        "confirm",
-        "margin",
-        "fail_on",
-        "shard",
-    ),
+    *PANELS, but=("baseline", "candidate", "runs", "quick", "confirm", "margin", "fail_on", "shard")
 )
 def prove(path: str, **options: Any) -> None:
     """Show that a case fails on the old text and passes now.
@@ -85,15 +66,10 @@ def prove(path: str, **options: Any) -> None:
     liftcheck prove skills/tidy --agent claude --case keeps-the-flag
     liftcheck prove --agent claude --changed origin/main
     """
-    import asyncio
-
-    from liftcheck.cli.progress import watched
     from liftcheck.engine.plan import commands
 
     path = _settle_changed(path, options)
-    with watched() as progress:
-        done = asyncio.run(commands.prove(path, run_options(options), progress))
-    _show(done, options, path)
+    _finish(watch(partial(commands.prove, path, run_options(options))), options, path)
 
 
 @click.command(cls=Panelled)
@@ -112,18 +88,7 @@ def prove(path: str, **options: Any) -> None:
     help="Replies to compare them with. Repeatable.",
 )
 @takes(
-    *(
-        "Judge",
-        "Limits",
-        "Results",
-        "base_url",
-        "subject",
-        "case",
-        "tag",
-        "margin",
-        "seed",
-    ),
-    *("sandbox", "no_sandbox", "no_network"),
+    "Judge", "Limits", "Results", *SANDBOX, "base_url", "subject", "case", "tag", "margin", "seed"
 )
 def grade(path: str, outputs: tuple[str, ...], baseline: tuple[str, ...], **options: Any) -> None:
     """Grade replies that were made elsewhere.
@@ -131,16 +96,10 @@ def grade(path: str, outputs: tuple[str, ...], baseline: tuple[str, ...], **opti
     \b
     liftcheck grade skills/tidy --outputs new.json --baseline old.json
     """
-    import asyncio
-
-    from liftcheck.cli.progress import watched
     from liftcheck.engine.plan import recorded
 
-    with watched() as progress:
-        done = asyncio.run(
-            recorded.grade(path, outputs, baseline or None, run_options(options), progress)
-        )
-    _show(done, options, path)
+    grading = partial(recorded.grade, path, outputs, baseline or None, run_options(options))
+    _finish(watch(grading), options, path)
 
 
 @click.command(cls=Command)
@@ -152,14 +111,9 @@ def merge(folders: tuple[str, ...], **options: Any) -> None:
     \b
     liftcheck merge shard-1 shard-2 --out merged
     """
-    import asyncio
-
-    from liftcheck.cli.progress import watched
     from liftcheck.engine.plan import recorded
 
-    with watched() as progress:
-        done = asyncio.run(recorded.merge(folders, run_options(options), progress))
-    _show(done, options)
+    _finish(watch(partial(recorded.merge, folders, run_options(options))), options)
 
 
 def _settle_changed(path: str, options: dict[str, Any]) -> str:
@@ -174,20 +128,17 @@ def _settle_changed(path: str, options: dict[str, Any]) -> str:
     return path
 
 
-def _show(done: "Run", options: dict[str, Any], path: str = ".") -> None:
-    from liftcheck.model import gates
-
+def _finish(run: Run, options: dict[str, Any], path: str = ".") -> None:
+    """Prints the result, opens its page if that was asked for, and exits with its code."""
     if options["json"]:
-        for notice in done.passed_over:
+        for notice in run.passed_over:
             output.say(notice.message)
-        output.as_json(done.to_dict())
+        output.as_json(run.to_dict())
     else:
         from liftcheck.reports import summary
 
         report = output.report_command(path, options["store"])
-        output.show(summary.of(done, verbose=options["verbose"], report=report))
-    if options["open"] and done.records:
-        from liftcheck.cli.runs import open_report
-
-        open_report(done.records, options["store"])
-    sys.exit(gates.exit_code(done.records))
+        output.show(summary.of(run, verbose=options["verbose"], report=report))
+    if options["open"] and run.records:
+        output.open_page(reports.render("html", run.records), "report.html", options["store"])
+    sys.exit(gates.exit_code(run.records))

@@ -1,18 +1,18 @@
 """The commands that look back: runs and report."""
 
 import sys
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from liftcheck import reports
 from liftcheck.cli import output
 from liftcheck.cli.flags import Command, takes
 from liftcheck.diagnostics import UsageError
-
-if TYPE_CHECKING:
-    from liftcheck.model.record import ComparisonRecord
+from liftcheck.display.wording import count, with_distinct_suites
+from liftcheck.model.record import Run
+from liftcheck.model.result import SCHEMA
 
 _KEPT_BY_DEFAULT = 20
 _BY_ENDING = {".md": "md", ".json": "json", ".xml": "junit", ".csv": "csv"}
@@ -34,8 +34,6 @@ def runs(prune: bool, keep: int | None, **options: Any) -> None:
     liftcheck runs
     liftcheck runs --prune --keep 5
     """
-    from liftcheck.display.wording import count, with_distinct_suites
-    from liftcheck.model.result import SCHEMA
     from liftcheck.project import Project
     from liftcheck.reports import terminal
 
@@ -80,26 +78,34 @@ def report(run: str | None, format: str | None, out: Path | None, **options: Any
     liftcheck report --open
     liftcheck report --format md >> "$GITHUB_STEP_SUMMARY"
     """
-    from liftcheck import reports
     from liftcheck.project import Project
 
-    store = Project().store(options["store"])
-    verbose, again = options["verbose"], output.report_command(".", options["store"], run)
+    store, opens = Project().store(options["store"]), options["open"]
     # A page of HTML is of no use on a terminal.
-    in_words = not (format or out or options["open"]) and (verbose or sys.stdout.isatty())
+    in_words = not (format or out or opens) and (options["verbose"] or sys.stdout.isatty())
+    if opens and not out:
+        format = "html"
     format = format or _BY_ENDING.get(out.suffix.lower() if out else "", "html")
-    opens_only = options["open"] and not out
-    if run in (None, "latest") and (record := store.latest_ablation()):
-        if opens_only or format.lower() in ("html", "htm"):
-            from liftcheck.reports import ablation
+    verbose, again = options["verbose"], output.report_command(".", options["store"], run)
 
-            if in_words:
-                output.show(ablation.summary(record.result, verbose=verbose, report=again))
-            elif opens_only:
-                output.open_page(ablation.html(record), store.folder, "ablation.html")
-            else:
-                _write(ablation.html(record), out, opens=options["open"])
+    def deliver(text: str, page_name: str) -> None:
+        if opens and not out:
+            output.open_page(text, page_name, options["store"])
             return
+        output.document(text, out)
+        if opens and out:
+            output.point_to(out, opens=True)
+
+    ablated = store.latest_ablation() if run in (None, "latest") else None
+    if ablated and format.lower() in ("html", "htm"):
+        from liftcheck.reports import ablation
+
+        if in_words:
+            output.show(ablation.summary(ablated.result, verbose=verbose, report=again))
+        else:
+            deliver(ablation.html(ablated), "ablation.html")
+        return
+    if ablated:
         output.say(
             "warning: the latest command was ablate, whose only report is HTML. This is the "
             "latest run instead."
@@ -108,7 +114,6 @@ def report(run: str | None, format: str | None, out: Path | None, **options: Any
         output.say(f"warning: the latest result there is an ablation: {Path(run, 'report.html')}")
     records = store.load(run).records
     if in_words:
-        from liftcheck.model.record import Run
         from liftcheck.reports import summary
 
         output.show(summary.of(Run(records), verbose=verbose, report=again))
@@ -116,10 +121,7 @@ def report(run: str | None, format: str | None, out: Path | None, **options: Any
     for notice in records[0].result.warnings if records else ():
         if notice.code == "unfinished":
             output.say(f"warning: {notice.message}")
-    if opens_only:
-        open_report(records, options["store"])
-    else:
-        _write(reports.render(format, records), out, opens=options["open"])
+    deliver(reports.render(format, records), "report.html")
 
 
 def _holds_ablation(folder: Path) -> bool:
@@ -127,16 +129,3 @@ def _holds_ablation(folder: Path) -> bool:
 
     result = folder.is_dir() and own_files.read_json(folder / exported.RESULT_FILE)
     return isinstance(result, dict) and "sections" in result
-
-
-def _write(text: str, out: Path | None, *, opens: bool) -> None:
-    output.document(text, out)
-    if out and opens:
-        output.open_in_browser(out)
-
-
-def open_report(records: Sequence["ComparisonRecord"], store: str | None) -> None:
-    from liftcheck import reports
-    from liftcheck.project import Project
-
-    output.open_page(reports.render("html", records), Project().store(store).folder, "report.html")
