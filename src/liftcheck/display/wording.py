@@ -5,15 +5,16 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from liftcheck.model.audit import Audit
+from liftcheck.model.authoring import AblationResult, Improvement
 from liftcheck.model.record import CaseInfo, ComparisonRecord
 from liftcheck.model.result import (
     CaseResult,
     CaseTally,
     Comparison,
     Judges,
-    PerTrial,
     Rank,
     Ratio,
     Split,
@@ -21,6 +22,8 @@ from liftcheck.model.result import (
 )
 from liftcheck.model.sampling import RISK, Confirmation, Interval
 from liftcheck.model.totals import Spent
+
+Spending = Comparison | Spent | Audit | AblationResult | Improvement
 
 UNKNOWN = "unknown"
 _LEAST_USD = 0.0001
@@ -110,16 +113,6 @@ def seconds(duration: float | None) -> str:
     return f"{minutes} min {rest} s"
 
 
-def per_trial(means: PerTrial) -> dict[str, str]:
-    """What a trial takes, by the name of its row in a table of the arms."""
-    return {
-        "Input tokens a trial": tokens(means.input_tokens),
-        "Output tokens a trial": tokens(means.output_tokens),
-        "Time a trial": seconds(means.seconds),
-        "Cost a trial": money(means.cost_usd),
-    }
-
-
 def times(ratio: float) -> str:
     """A ratio to two figures, or to as many as tell it from 1."""
     digits = 0 if ratio >= 9.95 else 1 if ratio >= 1.2 else 2 if ratio >= 0.01 else 4
@@ -136,14 +129,6 @@ def takes(usage: UsageRatios) -> str:
         return UNKNOWN
     measure = "tokens" if usage.tokens else "cost"
     return f"{times(usage.lead.ratio)} times the {measure} ({ratio_bounds(usage.lead)})"
-
-
-def ratios(usage: UsageRatios) -> str:
-    """Every known ratio, as in `tokens 0.41 (0.33 to 0.52, cheaper), turns 1.00 (…)`."""
-    return ", ".join(
-        f"{name} {times(ratio.ratio)} ({ratio_bounds(ratio)}, {ratio.verdict})"
-        for name, ratio in usage.known.items()
-    )
 
 
 def passes(tally: CaseTally | None) -> str:
@@ -244,26 +229,31 @@ def runners(results: Sequence[Comparison | Rank]) -> list[str]:
     return [result.model or result.agent for result in results]
 
 
-def spent(in_all: Spent) -> str:
-    return f"In all: {calls(in_all)}, cost {cost(in_all)}."
+def in_all(totals: Spent | Audit) -> str:
+    return f"In all: {spent(totals)}"
 
 
-def cost(result: Comparison | Spent) -> str:
+def spent(result: Spending, duration: float | None = None) -> str:
+    """What a command took, as in `12 agent calls, 3.0 s, cost $0.20.`"""
+    time = "" if duration is None else f"{seconds(duration)}, "
+    return f"{calls(result)}, {time}cost {cost(result)}."
+
+
+def cost(result: Spending) -> str:
     """What was spent or, if some calls had no price, what the others cost, as in `over $1.00`."""
-    if result.cost_usd is None and result.priced_usd >= _LEAST_USD:
-        return f"over {money(result.priced_usd)}"
+    priced_usd = getattr(result, "priced_usd", 0.0)
+    if result.cost_usd is None and priced_usd >= _LEAST_USD:
+        return f"over {money(priced_usd)}"
     return money(result.cost_usd)
 
 
-def calls(result: Comparison | Spent) -> str:
-    """The calls of a comparison, as in `12 agent calls, 6 judge calls, 4 trials reused`."""
-    parts = [count(result.calls.agent, "agent call")]
-    if result.calls.judge:
-        parts.append(count(result.calls.judge, "judge call"))
-    if result.calls.user:
-        parts.append(count(result.calls.user, "user call"))
-    if result.calls.reused:
-        parts.append(f"{count(result.calls.reused, 'trial')} reused")
+def calls(result: Spending) -> str:
+    """The calls that were made, as in `12 agent calls, 6 judge calls, 4 trials reused`."""
+    made = asdict(result.calls)
+    roles = ["agent", *filter(made.get, ("judge", "user", "editor"))]
+    parts = [count(made[role], f"{role} call") for role in roles]
+    if made.get("reused"):
+        parts.append(f"{count(made['reused'], 'trial')} reused")
     return ", ".join(parts)
 
 

@@ -10,15 +10,12 @@ from liftcheck.display import wording
 from liftcheck.model.audit import Audit, AuditRecord, AuditRow
 from liftcheck.model.record import Run
 from liftcheck.model.sampling import RISK
-from liftcheck.model.totals import Spent
 from liftcheck.reports import json_text, markdown, screen, terminal
-from liftcheck.reports.screen import Line, Paragraph, prose
-from liftcheck.reports.terminal import line, spaced, table_of
+from liftcheck.reports.screen import Line, Paragraph
 
 PAGE_FILE = "audit.html"
 
 _HEADER = ("skill", "agent", "finding", "without", "lift", "takes", "size")
-_COLOURS = {"harms": "red", "not-loaded": "yellow", "saves": "green", "helps": "green"}
 
 
 def render(format: str, record: AuditRecord) -> str:
@@ -49,21 +46,18 @@ def files(record: AuditRecord) -> dict[str, str]:
 
 def summary(audit: Audit) -> RenderableType:
     cells = _cells(audit.skills)
-    rows = [
-        [*map(line, r[:2]), line(r[2], _COLOURS.get(r[2], "")), *map(line, r[3:])] for r in cells
-    ]
-    changes = [Line(prose(change), indent=2) for change in _changes(audit)]
-    paragraphs = [
-        Paragraph(changes, "Since the last audit"),
+    blocks: list[RenderableType] = [
+        Line(audit.headline, "bold"),
+        screen.table(_HEADER, cells, left=3, coloured="finding"),
+        Paragraph([Line(change, indent=2) for change in _changes(audit)], "Since the last audit"),
         Paragraph(list(_actions(audit.skills, cells)), "What to do"),
-        Paragraph([Line(prose(note)) for note in _notes(audit)]),
+        Paragraph(list(map(Line, _notes(audit)))),
     ]
-    table = table_of(_HEADER, rows, left=3)
-    return spaced([line(audit.headline, "bold"), table, screen.spaced(paragraphs)])
+    return screen.spaced(blocks)
 
 
 def dry_run(run: Run) -> RenderableType:
-    notices = Paragraph([Line(prose(notice.message)) for notice in run.passed_over])
+    notices = Paragraph([Line(notice.message) for notice in run.passed_over])
     return screen.spaced([*terminal.dry_run(run.forecasts), notices])
 
 
@@ -75,9 +69,9 @@ def _actions(rows: Sequence[AuditRow], cells: Sequence[Sequence[str]]) -> Iterat
         title = f"{name} on {agent}" if several_agents and row.agent else name
         by_action.setdefault((row.action, row.command), {})[title] = None
     for (action, command), titles in by_action.items():
-        yield Line(prose(f"{wording.names(list(titles))}: {action}"), indent=2)
+        yield Line(f"{wording.names(list(titles))}: {action}", indent=2)
         if command:
-            yield Line(command, is_command=True)
+            yield Line(command, kind="command")
 
 
 def _markdown(audit: Audit) -> str:
@@ -94,7 +88,6 @@ def _markdown(audit: Audit) -> str:
 
 
 def _action_cell(row: AuditRow) -> str:
-    # Our own messages put commands and keys between backticks.
     sentence = markdown.with_code(row.action)
     return f"{sentence} {markdown.code(row.command)}" if row.command else sentence
 
@@ -111,8 +104,8 @@ def _cells(rows: Sequence[AuditRow]) -> list[tuple[str, ...]]:
             _on(row.agent, row.model) if several_agents else row.model or row.agent or "-",
             row.finding,
             wording.percent(row.score_without) if row.id else "-",
-            f"{wording.points(lift.estimate)} ({wording.bounds(lift)})"
-            if (lift := row.lift)
+            f"{wording.points(row.lift.estimate)} ({wording.bounds(row.lift)})"
+            if row.lift
             else "-",
             _takes(row),
             f"{row.size_tokens:,} tokens",
@@ -149,4 +142,4 @@ def _notes(audit: Audit) -> Iterator[str]:
             f"{wording.count(decided, 'finding')} may be wrong by chance. Lifts are in points, "
             "with their 95% intervals."
         )
-    yield wording.spent(Spent(audit.calls, audit.cost_usd, audit.priced_usd))
+    yield wording.in_all(audit)

@@ -23,8 +23,13 @@ def facts(result: Comparison, names: dict[str, str]) -> Iterator[tuple[str, str]
         yield "Lift", wording.interval(result.lift)
     if result.lift_beyond_suite:
         yield "On cases like these", f"{wording.bounds(result.lift_beyond_suite)} points"
-    if usage := tables.usage(result):
-        yield "Candidate over baseline", usage
+    # The time alone, which every agent has, is not worth a line.
+    if result.usage.lead:
+        ratios = (
+            f"{name} {wording.times(ratio.ratio)} ({wording.ratio_bounds(ratio)}, {ratio.verdict})"
+            for name, ratio in result.usage.known.items()
+        )
+        yield "Candidate over baseline", ", ".join(ratios)
     for heading, ids in tables.singled_out(result).items():
         yield heading, wording.names([names[case] for case in ids])
     if result.judges:
@@ -35,7 +40,7 @@ def facts(result: Comparison, names: dict[str, str]) -> Iterator[tuple[str, str]
 
 def arms(result: Comparison) -> Listing:
     ran = tables.arms(result)
-    rows = tables.rate_rows(result)
+    rows = [(name, *map(_rate, shares, counts)) for name, shares, counts in tables.rates(result)]
     for kind in ("triggers", "labels"):
         matrices = [getattr(arm, kind) for arm in ran.values()]
         for measure in ("precision", "recall") if any(matrices) else ():
@@ -43,6 +48,10 @@ def arms(result: Comparison) -> Listing:
             rows.append((f"{measure.capitalize()} of {kind}", *cells))
     header = [f"{name.capitalize()} ({arm.label})" for name, arm in ran.items()]
     return Listing("", ["", *header], rows + tables.effort(result))
+
+
+def _rate(share: float | None, count: str) -> str:
+    return wording.percent(share) + (f" ({count})" if count else "")
 
 
 def routing(result: Comparison) -> Iterator[Listing]:
@@ -68,7 +77,7 @@ def cases(result: Comparison, names: dict[str, str]) -> Listing:
 
 def causes(record: ComparisonRecord, names: dict[str, str]) -> list[Listing]:
     """What stands behind the cases' results."""
-    drawn, judges = findings.of(record), record.result.judges
+    reasons, judges = findings.of(record), record.result.judges
 
     def examples(groups: list[findings.Failure]) -> list[tables.Row]:
         return [(f.check, f.extent, f"{names[f.case]}: {f.reason}") for f in groups]
@@ -81,9 +90,9 @@ def causes(record: ComparisonRecord, names: dict[str, str]) -> list[Listing]:
     ]
     moves = [
         (statement, wording.names([names[case] for case in ids], 3), str(old), str(new))
-        for ids, statement, old, new in drawn.moves
+        for ids, statement, old, new in reasons.moves
     ]
-    failures, errors = examples(drawn.failures), examples(drawn.errors)
+    failures, errors = examples(reasons.failures), examples(reasons.errors)
     return [
         Listing("Fresh pairs", ("Case", "Outcome"), retested),
         Listing("Statements that the judges split on", ("Statement", "Case", "Passed by"), splits),

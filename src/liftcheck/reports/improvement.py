@@ -1,18 +1,16 @@
 """What `improve` found: in a sentence, in the terminal, and in the files of `--out`."""
 
-from rich.console import Group, RenderableType
+from rich.console import RenderableType
 
 from liftcheck.display import wording
 from liftcheck.model.authoring import Improvement
 from liftcheck.model.result import Comparison, Notice
-from liftcheck.reports import json_text, markdown
-from liftcheck.reports.screen import Line, warnings
-from liftcheck.reports.terminal import line, spaced, table_of
+from liftcheck.reports import json_text, markdown, screen
+from liftcheck.reports.screen import Line, Paragraph
 
 OUT_FILES = ("improve.patch",)
 _UNPROVEN = "The best edit is unproven, and was not written:"
 _MOST_WARNINGS = 2
-_COLOURS = {"kept": "green", "regressed": "red", "copies": "red"}
 _NOT_ABOUT_THE_EDIT = (
     *("no-source", "no-controls", "unexercised-rules", "revised-against-cases"),
     *("reused", "siblings", "dropped"),
@@ -35,27 +33,18 @@ def headline(test: Comparison | None, why_not: str | None) -> str:
 
 def summary(result: Improvement, *, verbose: bool = False) -> RenderableType:
     blocks: list[RenderableType] = [
-        line(result.headline, "bold green" if result.accepted else "bold")
+        Line(result.headline, "bold green" if result.accepted else "bold")
     ]
-    if result.tried:
-        rows = [
-            (str(e.number), line(e.outcome, _COLOURS.get(e.outcome, "")), e.reason)
-            for e in result.tried
-        ]
-        blocks.append(table_of(("edit", "outcome", "why"), rows, left=3))
+    if rows := [(str(edit.number), edit.outcome, edit.reason) for edit in result.tried]:
+        blocks.append(screen.table(("edit", "outcome", "why"), rows, left=3, coloured="outcome"))
     of_test = _warnings_of_test(result)[: None if verbose else _MOST_WARNINGS]
-    notes = warnings([*result.warnings, *of_test]).lines
-    blocks += [Group(*notes)] * bool(notes)
-    blocks.append(Group(*map(line, _closing(result))))
+    blocks.append(screen.warnings([*result.warnings, *of_test]))
+    blocks.append(Paragraph(list(map(Line, _closing(result)))))
     if patch := result.unproven_patch:
         # The bar keeps it from `git apply`, to which the output may be piped.
-        barred = (Line(f"| {text}", is_command=True) for text in patch.splitlines())
-        blocks.append(Group(line(_UNPROVEN, "bold yellow"), *barred))
-    if step := result.next:
-        blocks.append(
-            Group(line(f"Next: {step.purpose}."), Line(step.command, "bold", is_command=True))
-        )
-    return spaced(blocks)
+        barred = (Line(f"| {text}", kind="command") for text in patch.splitlines())
+        blocks.append(Paragraph([Line(_UNPROVEN, "bold yellow"), *barred]))
+    return screen.spaced([*blocks, screen.next_step(result.next)])
 
 
 def files(result: Improvement) -> dict[str, str]:
@@ -83,19 +72,8 @@ def _warnings_of_test(result: Improvement) -> list[Notice]:
 
 
 def _closing(result: Improvement) -> list[str]:
-    calls = result.calls
-    by_role = {
-        "agent": calls.agent,
-        "judge": calls.judge,
-        "user": calls.user,
-        "editor": calls.editor,
-    }
-    counts = [
-        wording.count(number or 0, f"{who} call")
-        for who, number in by_role.items()
-        if number or who == "agent"
-    ]
-    lines = [f"{', '.join(counts)}, cost {wording.money(result.cost_usd)}."]
+    """Says what was spent, drafted and written."""
+    lines = [wording.spent(result)]
     if drafted := [str(case["id"]) for case in result.drafted]:
         lines.append(
             f"The editor drafted {wording.count(len(drafted), 'held-out case')} before any edit: "

@@ -35,9 +35,7 @@ def _suite(record: ComparisonRecord) -> Element:
         SubElement(properties, "property", name=key, value=value)
 
     cases = {case.id: case for case in result.cases}
-    fresh = {
-        confirmation.id: wording.confirmation(confirmation) for confirmation in result.confirmations
-    }
+    fresh = {test.id: wording.confirmation(test) for test in result.confirmations}
     not_run = set(result.not_run)
     for info in record.spec.cases:
         place = {"file": info.file, "line": str(info.line)}
@@ -81,9 +79,8 @@ def _describe(test: Element, case: CaseResult, fresh: str | None) -> None:
 
 
 def _tag(case: CaseResult) -> str | None:
-    if any(
-        tally and tally.errors and not tally.scored for tally in (case.baseline, case.candidate)
-    ):
+    """The element that marks the case's test. None for one that passes."""
+    if any(tally.errors and not tally.scored for tally in tables.tallies(case)):
         return "error"
     if case.standing == "regressed" or case.candidate.fails:
         return "failure"

@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
@@ -68,6 +69,7 @@ def _joined(blocks: Iterable[str]) -> str:
 
 
 def _fitting(blocks: Iterable[str], room: int) -> list[str]:
+    """Takes blocks while they fit so many bytes, and says if any are left out."""
     kept: list[str] = []
     for block in blocks:
         room -= len(block.encode()) + 2
@@ -88,13 +90,11 @@ def _outcome(result: Comparison) -> str:
 
 
 def _overview(results: Sequence[Comparison]) -> Iterator[str]:
-    outcomes = [_outcome(result) for result in results]
-    counted = ", ".join(
-        f"{outcomes.count(outcome)} {outcome}" for outcome in dict.fromkeys(outcomes)
-    )
+    outcomes = Counter(map(_outcome, results))
+    counted = ", ".join(f"{number} {outcome}" for outcome, number in outcomes.items())
     yield f"## liftcheck: {counted or 'nothing was run'}"
     if results:
-        yield inert(wording.spent(Spent.on(results)))
+        yield inert(wording.in_all(Spent.on(results)))
     for order in ranking.of(results):
         yield f"**{inert(order.headline, 600)}** {ranking.NOTE}"
         heads = [name.capitalize() for name in ranking.HEADER]
@@ -131,10 +131,8 @@ def _comparison(record: ComparisonRecord) -> Iterator[str]:
     yield from _edit(record.spec)
     if result.warnings:
         yield _warnings(result)
-    yield (
-        f"Run {inert(result.id)} on {inert(wording.runner(result))}: {wording.graded(result)}, "
-        f"{wording.calls(result)}, cost {inert(wording.cost(result))}."
-    )
+    run = f"Run {inert(result.id)} on {inert(wording.runner(result))}"
+    yield f"{run}: {wording.graded(result)}, {inert(wording.spent(result))}"
     yield from _listed(details.cases(result, names), _CASES)
     for listing in details.causes(record, names):
         yield from _listed(listing, _FINDINGS)

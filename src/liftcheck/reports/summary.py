@@ -1,7 +1,7 @@
 """The summary that a run ends with: what most users will ever see."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -14,8 +14,7 @@ from liftcheck.model.record import ComparisonRecord, ComparisonSpec, Run
 from liftcheck.model.result import CaseResult, Comparison, Notice, ranked_groups
 from liftcheck.model.totals import Spent
 from liftcheck.reports import findings, next_step, ranking, screen, tables, terminal
-from liftcheck.reports.screen import Line, Paragraph, prose
-from liftcheck.reports.terminal import COLOURS
+from liftcheck.reports.screen import Line, Paragraph, colour
 
 _MOST_CASES = 6
 _MOST_REASONS = 3
@@ -35,23 +34,27 @@ _ROUTINE = (
 
 def of(run: Run, *, verbose: bool = False, report: str | None = None) -> RenderableType:
     """The summary of a run or a dry run. `report` is the command that shows the run again."""
-    records = wording.told_apart(run.records)
-    if verbose and records:
-        return terminal.in_full(records, run.passed_over, _next(run, None))
-    notices = list(run.passed_over)
-    if len(records) == 1:
-        paragraphs, room = _one(records[0], notices), screen.ROOM
-    elif records:
-        paragraphs, room = _many(records, notices)
-    else:
-        notices += dict.fromkeys(chain(*(forecast.warnings for forecast in run.forecasts)))
-        warnings = screen.warnings(notices) if verbose else _warnings(notices)
-        opening = terminal.dry_run(run.forecasts)
-        paragraphs = [*opening, replace(warnings, is_foot=True)]
-        room, report = screen.ROOM + max(0, len(run.forecasts) - 10), None
+    if not run.records:
+        return _dry_run(run, verbose=verbose)
+    records, step = wording.told_apart(run.records), next_step.after(run.records)
     if verbose:
-        return screen.spaced(paragraphs)
-    return screen.fitted([*paragraphs, _next(run, _LINES_OF_A_COMMAND)], room, report)
+        notices = (Line(notice.message) for notice in run.passed_over)
+        return screen.spaced([*terminal.in_full(records), *notices, screen.next_step(step)])
+    if len(records) == 1:
+        paragraphs, room = _one(records[0], run.passed_over), screen.ROOM
+    else:
+        paragraphs, room = _many(records, run.passed_over)
+    return screen.fitted([*paragraphs, screen.next_step(step, _LINES_OF_A_COMMAND)], room, report)
+
+
+def _dry_run(run: Run, *, verbose: bool) -> RenderableType:
+    opening = terminal.dry_run(run.forecasts)
+    of_forecasts = dict.fromkeys(chain(*(forecast.warnings for forecast in run.forecasts)))
+    notices = [*run.passed_over, *of_forecasts]
+    if verbose:
+        return screen.spaced([*opening, screen.warnings(notices)])
+    room = screen.ROOM + max(0, len(run.forecasts) - 10)
+    return screen.fitted([*opening, replace(_warnings(notices), is_foot=True)], room)
 
 
 def _warnings(notices: Sequence[Notice]) -> Paragraph:
@@ -59,63 +62,47 @@ def _warnings(notices: Sequence[Notice]) -> Paragraph:
     return replace(screen.warnings(shown), omits=Counter(note=len(notices) - len(shown)))
 
 
-def _next(run: Run, most: int | None) -> Paragraph:
-    if not (step := next_step.after(run.records)):
-        return Paragraph([])
-    reason = prose(f"Next: {step.purpose}.")
-    command = Line(step.command, "bold", is_command=True)
-    if most and command.height > most:
-        return Paragraph([Line(reason, most=3, tail=" The command is long: --verbose has it.")])
-    return Paragraph([Line(reason, most=3), command])
-
-
 def _one(record: ComparisonRecord, passed_over: Sequence[Notice]) -> list[Paragraph]:
-    result = record.result
-    cases, reasons = _cases(record), _reasons(record)
-    not_run = set(result.not_run)
+    """The summary of a run with one comparison."""
+    result, not_run = record.result, set(record.result.not_run)
+    style = colour("regressed" if result.regressions else wording.outcome(result))
+    verdict = Line(result.headline, f"bold {style}", most=4)
+    remarks = (Line(text, most=3, rank=0.5 + index) for index, text in enumerate(_remarks(result)))
     standings = Counter(
         "not run" if case.id in not_run else tables.standing(case) for case in result.cases
     )
     counted = ", ".join(f"{number:,} {standing}" for standing, number in standings.most_common())
     total = f"{count(len(result.cases), 'case')}{counted and ': '}{counted}."
-    spent = (
-        f" {wording.calls(result)}, {wording.seconds(result.seconds)}, cost {wording.cost(result)}."
-    )
+    foot = Line(total, "dim", most=2, tail=f" {wording.spent(result, result.seconds)}")
     return [
-        Paragraph([*_verdict(record), *_trouble(record)]),
-        cases,
-        *reasons,
+        Paragraph([verdict, *remarks, *_trouble(record)]),
+        _cases(record),
+        *_reasons(record),
         _warnings([*result.warnings, *passed_over]),
-        Paragraph([Line(total, "dim", 2, tail=spent)], is_foot=True),
+        Paragraph([foot], is_foot=True),
     ]
 
 
-def _verdict(record: ComparisonRecord) -> list[Line]:
-    result = record.result
-    colour = COLOURS.get("regressed" if result.regressions else wording.outcome(result), "")
-    sentences = []
-    takes = wording.takes(result.usage)
-    if result.usage.lead and result.usage.lead.high and takes not in result.headline:
-        doubt = ", which could be luck" if result.usage.finding == "unclear" else ""
-        is_level = result.usage.lead.low == result.usage.lead.high == 1
-        sentences.append(f"It takes {takes}{'' if is_level else doubt}.")
+def _remarks(result: Comparison) -> Iterator[str]:
+    """Yields the sentences that follow the headline."""
+    ratio, takes = result.usage.lead, wording.takes(result.usage)
+    if ratio and ratio.high and takes not in result.headline:
+        could_be_luck = result.usage.finding == "unclear" and not ratio.low == ratio.high == 1
+        yield f"It takes {takes}{', which could be luck' if could_be_luck else ''}."
     if result.judges:
-        sentences.append(wording.judges(result.judges))
+        yield wording.judges(result.judges)
     if result.advice and result.status == "complete" and not result.regressions:
-        sentences.append(result.advice)
-    arm = result.arms.candidate
-    if loads := arm.triggers:
-        sentences.append(
+        yield result.advice
+    if loads := result.arms.candidate.triggers:
+        yield (
             f"The skill was loaded for {wording.percent(loads.recall)} of the requests that need "
             f"it, and {wording.percent(loads.precision)} of its loads were right."
         )
-    if labels := arm.labels:
-        sentences.append(
+    if labels := result.arms.candidate.labels:
+        yield (
             f"Labels: precision {wording.percent(labels.precision)}, recall "
             f'{wording.percent(labels.recall)} for "{labels.positive}".'
         )
-    rest = (Line(prose(text), "", 3, 0.5 + index) for index, text in enumerate(sentences))
-    return [Line(prose(result.headline), f"bold {colour}", 4), *rest]
 
 
 def _trouble(record: ComparisonRecord) -> list[Line]:
@@ -123,7 +110,7 @@ def _trouble(record: ComparisonRecord) -> list[Line]:
     result, lines = record.result, []
     if failed := gates.failed(result, record.spec):
         failing = [case.candidate for case in result.cases if case.candidate.fails]
-        at_times = " at least half of the time" * any(tally.passed for tally in failing)
+        at_times = " at least half of the time" if any(tally.passed for tally in failing) else ""
         causes = {
             "worse": "the score is worse",
             "regression": f"{count(len(result.regressions), 'case')} regressed",
@@ -133,11 +120,11 @@ def _trouble(record: ComparisonRecord) -> list[Line]:
             "not-proved": "the fix is not proved",
         }
         text = f"Fails the build: {', and '.join(causes[gate] for gate in failed)}."
-        lines.append(Line(text, "bold red", 3, tail=f" [{', '.join(failed)}]"))
+        lines.append(Line(text, "bold red", most=3, tail=f" [{', '.join(failed)}]"))
     if result.status == "incomplete":
-        errors = sum(arm.errors for arm in tables.arms(result).values())
-        gaps = [f"{count(errors, 'trial')} got no score"] * bool(errors)
-        gaps += [f"{count(len(result.not_run), 'case')} did not run"] * bool(result.not_run)
+        errors = tables.errors(result)
+        gaps = [f"{count(errors, 'trial')} got no score"] if errors else []
+        gaps += [f"{count(len(result.not_run), 'case')} did not run"] if result.not_run else []
         text = f"Incomplete: {', and '.join(gaps) or wording.graded(result)}."
         lines.append(Line(text, "bold yellow"))
     return lines
@@ -165,22 +152,23 @@ def _cases(record: ComparisonRecord) -> Paragraph:
         for test in result.confirmations
         if not record.spec.plan.sampling.prove
     }
-
-    def passes(case: CaseResult) -> str:
-        tallies = [tally for tally in (case.baseline, case.candidate) if tally]
-        is_partial = any(map(wording.has_partial_credit, tallies))
-        scores = (wording.percent(t.score) if t.scored else wording.passes(t) for t in tallies)
-        return " → ".join(scores) if is_partial else tables.trials_passed(case)
-
-    rows = [(names[c.id], tables.standing(c), passes(c) + retests.get(c.id, "")) for c in first]
-    texts = screen.aligned(rows, 3, screen.WIDTH - 2)
+    rows = [(names[c.id], tables.standing(c), _passes(c) + retests.get(c.id, "")) for c in first]
+    texts = screen.aligned(rows, left=3, width=screen.WIDTH - 2)
     lines = [
-        Line(text, COLOURS.get(case.standing, ""), 1, 0.8 + index / 2, "case", indent=2)
+        Line(text, colour(case.standing), rank=0.8 + index / 2, noun="case", indent=2, kind="row")
         for index, (case, text) in enumerate(zip(first, texts, strict=True))
     ]
     needs = "needs" if len(chosen) == 1 else "need"
     title = f"{count(len(chosen), 'case')} {needs} a look (trials passed{_sides(record.spec)})"
     return Paragraph(lines, title, Counter(case=len(chosen) - len(first)))
+
+
+def _passes(case: CaseResult) -> str:
+    """The passes in each arm or, with partial credit, the scores."""
+    if not tables.has_partial_credit(case):
+        return tables.trials_passed(case)
+    tallies = tables.tallies(case)
+    return " → ".join(wording.percent(t.score) if t.scored else wording.passes(t) for t in tallies)
 
 
 def _sides(spec: ComparisonSpec) -> str:
@@ -191,23 +179,25 @@ def _sides(spec: ComparisonSpec) -> str:
 
 def _reasons(record: ComparisonRecord) -> list[Paragraph]:
     """Why cases failed, and why trials have no score."""
-    drawn, names = findings.of(record), tables.case_names(record.spec, 32)
+    (failures, errors, _), names = findings.of(record), tables.case_names(record.spec, 32)
     order = {case.id: index for index, case in enumerate(_to_look_at(record))}
     # The reasons of the cases at the top of the list come first.
-    failures = sorted(drawn.failures, key=lambda f: min(order.get(c, len(order)) for c in f.cases))
+    failures.sort(key=lambda failure: min(order.get(case, len(order)) for case in failure.cases))
 
     def paragraph(title: str, groups: list[findings.Failure], most: int, rank: float) -> Paragraph:
         lines = []
         for index, group in enumerate(groups[:_MOST_REASONS]):
             others = f" and {len(group.cases) - 1:,} more" if len(group.cases) > 1 else ""
             check = "" if group.check in _PLAIN else f"{one_line(group.check.rstrip('.'), 70)}: "
-            text = prose(f"{names[group.case]}{others}: {check}{group.reason}")
-            lines.append(Line(text, "", most, rank + 1.5 * index, "reason", indent=2))
+            text = f"{names[group.case]}{others}: {check}{group.reason}"
+            lines.append(Line(text, most=most, rank=rank + 1.5 * index, noun="reason", indent=2))
         return Paragraph(lines, title, Counter(reason=len(groups) - len(lines)))
 
+    # What left the run incomplete is always shown.
+    rank_of_errors = 0 if record.result.status == "incomplete" else 1
     return [
-        paragraph("Why they failed" if order else "What still fails", failures, 2, 1),
-        paragraph("Why trials got no score", drawn.errors, 5, record.result.status == "complete"),
+        paragraph("Why they failed" if order else "What still fails", failures, most=2, rank=1),
+        paragraph("Why trials got no score", errors, most=5, rank=rank_of_errors),
     ]
 
 
@@ -216,7 +206,7 @@ def _many(
 ) -> tuple[list[Paragraph], int]:
     """A line for each comparison, more for those that fail, and the room that they may take."""
     results = [record.result for record in records]
-    orders = [Line(prose(order.headline), "bold", 2) for order in ranking.of(results)]
+    orders = [Line(order.headline, "bold", most=2) for order in ranking.of(results)]
     notes = (notice for result in results for notice in result.warnings)
     # These are about the command, so they are said once.
     stops = dict.fromkeys(notice for notice in notes if notice.code in ("stopped", "unfinished"))
@@ -225,22 +215,16 @@ def _many(
         result = record.result
         loud = [n for n in result.warnings if n.code in screen.LOUD and n not in stops]
         omitted["note"] += sum(notice.code not in screen.LOUD for notice in result.warnings)
-        has_errors = any(arm.errors for arm in tables.arms(result).values())
         is_stopped = any(notice.code == "stopped" for notice in result.warnings)
-        is_broken = result.status == "incomplete" and (has_errors or not is_stopped)
+        is_broken = result.status == "incomplete" and (tables.errors(result) or not is_stopped)
         if loud or is_broken or gates.failed(result, record.spec):
             details.append(_in_brief(record, loud))
         else:
             omitted["case"] += len(_to_look_at(record))
-    outcomes = Counter(map(wording.outcome, results))
-    is_one_each = len({record.spec.suite_path for record in records}) == len(records)
-    total = f"Of {len(results):,} {'suites' if is_one_each else 'comparisons'}: "
-    total += ", ".join(f"{number:,} {outcome}" for outcome, number in outcomes.items())
-    if failed := sum(bool(gates.failed(record.result, record.spec)) for record in records):
-        total += f"; {count(failed, 'fails', 'fail')} the build"
-    if incomplete := sum(result.status == "incomplete" for result in results):
-        total += f"; {count(incomplete, 'is', 'are')} incomplete"
-    totals = [Line(f"{total}.", "bold", 2), Line(wording.spent(Spent.on(results)), "", 2)]
+    totals = [
+        Line(_tally(records), "bold", most=2),
+        Line(wording.in_all(Spent.on(results)), most=2),
+    ]
     notices = _warnings([*stops, *passed_over])
     paragraphs = [
         Paragraph(_overview(records)),
@@ -253,28 +237,44 @@ def _many(
     return paragraphs, max(screen.ROOM, room + 2 * len([*orders, *notices.lines[:3]]))
 
 
+def _tally(records: Sequence[ComparisonRecord]) -> str:
+    """Counts the outcomes, as in `Of 6 suites: 5 better, 1 worse; 1 fails the build.`"""
+    outcomes = Counter(wording.outcome(record.result) for record in records)
+    parts = [", ".join(f"{number:,} {outcome}" for outcome, number in outcomes.items())]
+    if failed := sum(bool(gates.failed(record.result, record.spec)) for record in records):
+        parts.append(f"{count(failed, 'fails', 'fail')} the build")
+    if incomplete := sum(record.result.status == "incomplete" for record in records):
+        parts.append(f"{count(incomplete, 'is', 'are')} incomplete")
+    is_one_each = len({record.spec.suite_path for record in records}) == len(records)
+    return f"Of {len(records):,} {'suites' if is_one_each else 'comparisons'}: {'; '.join(parts)}."
+
+
 def _in_brief(record: ComparisonRecord, loud: Sequence[Notice]) -> Paragraph:
     """What is wrong with one comparison of many."""
     result, cases, reasons = record.result, _cases(record), _reasons(record)
     lines = [*_trouble(record), *_warnings(loud).lines, *cases.lines]
     lines += [line for part in reasons for line in part.lines]
     if result.arms.baseline and not result.verdict:
-        lines.insert(0, Line(prose(result.headline), most=2))
-    title = Line(prose(f"{result.suite} on {wording.runner(result)}")).cut(1).text
+        lines.insert(0, Line(result.headline, most=2))
+    title = Line(f"{result.suite} on {wording.runner(result)}").cut(1).text
     return Paragraph(lines, title, sum((part.omits for part in reasons), cases.omits))
 
 
 def _overview(records: Sequence[ComparisonRecord]) -> list[Line]:
+    """A table with a row for each comparison, and without the columns that would be empty."""
     ranked = [rank.id for group in ranked_groups(r.result for r in records) for rank in group]
     if len(ranked) == len(records):
         records = sorted(records, key=lambda record: ranked.index(record.result.id))
     runners = wording.runners([record.result for record in records])
-    rows, colours = [], []
+    rows, styles = [], ["bold"]
     for record, runner in zip(records, runners, strict=True):
         result, ratio = record.result, record.result.usage.tokens
-        state = "FAILS" if gates.failed(result, record.spec) else ""
-        state = state or ("incomplete" if result.status == "incomplete" else "")
-        colours.append({"FAILS": "red", "": COLOURS.get(wording.outcome(result), "")}.get(state))
+        state, style = "", colour(wording.outcome(result))
+        if gates.failed(result, record.spec):
+            state, style = "FAILS", "red"
+        elif result.status == "incomplete":
+            state, style = "incomplete", "yellow"
+        styles.append(style)
         rows.append(
             {
                 "rank": str(result.rank.rank) if result.rank else "",
@@ -288,9 +288,8 @@ def _overview(records: Sequence[ComparisonRecord]) -> list[Line]:
             }
         )
     header = [name if any(row[name] for row in rows) else "" for name in rows[0]]
-    texts = screen.aligned([header, *(list(row.values()) for row in rows)], 4)
-    styles = ["bold", *("yellow" if colour is None else colour for colour in colours)]
-    return list(map(Line, texts, styles))
+    texts = screen.aligned([header, *(list(row.values()) for row in rows)], left=4)
+    return [Line(text, style, kind="row") for text, style in zip(texts, styles, strict=True)]
 
 
 def _scores(result: Comparison) -> str:

@@ -1,9 +1,8 @@
 """What several reports show, as plain text: the tables of a run, and what became of a trial."""
 
 import math
-from collections.abc import Callable, Sequence
-from operator import add
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
 from liftcheck.display import wording
 from liftcheck.model.agent import AgentIdentity
@@ -49,56 +48,42 @@ def by_urgency(result: Comparison) -> list[CaseResult]:
     """The cases, those that most need a look first, and those never tried last."""
 
     def urgency(case: CaseResult) -> tuple[bool, int]:
-        tallies = filter(None, (case.baseline, case.candidate))
-        return not any(t.scored or t.errors for t in tallies), _URGENCY.index(standing(case))
+        was_tried = any(tally.scored or tally.errors for tally in tallies(case))
+        return not was_tried, _URGENCY.index(standing(case))
 
     return sorted(result.cases, key=urgency)
 
 
-def rates(result: Comparison) -> dict[str, list[float | None]]:
+class Rate(NamedTuple):
+    """One rate in each arm. For a group of checks, `counts` has the cases, as in `55 of 67`."""
+
+    name: str
+    shares: list[float | None]
+    counts: Sequence[str] = ("", "")
+
+
+def rates(result: Comparison) -> Iterator[Rate]:
     """Each rate that this run has something to say about. The lift is the change in the first."""
     ran = arms(result).values()
-    rows = {}
-    if has_partial_credit(result):
-        rows["Mean score"] = [arm.score for arm in ran]
-    rows["Pass rate"] = [arm.pass_rate for arm in ran]
+    if any(map(has_partial_credit, result.cases)):
+        yield Rate("Mean score", [arm.score for arm in ran])
+    yield Rate("Pass rate", [arm.pass_rate for arm in ran])
     if any(case.worked_example for case in result.cases):
-        rows["Pass rate without worked examples"] = [arm.held_out_pass_rate for arm in ran]
+        yield Rate("Pass rate without worked examples", [arm.held_out_pass_rate for arm in ran])
     for gate in GATES:
         if any(gate in arm.gates for arm in ran):
-            rows[_gate_row(gate)] = [arm.gates.get(gate) for arm in ran]
-    return rows
+            counts = (arm.gate_counts.get(gate) for arm in ran)
+            words = [f"{round(c.passed, 2):g} of {c.cases}" if c else "" for c in counts]
+            yield Rate(f"{gate.capitalize()} checks", [arm.gates.get(gate) for arm in ran], words)
 
 
-def gate_counts(result: Comparison) -> dict[str, list[str]]:
-    """For each gate's row of `rates`, the cases that pass in each arm, as in `55 of 67`."""
-    rows = {}
-    for gate in GATES:
-        counts = [arm.gate_counts.get(gate) for arm in arms(result).values()]
-        if any(counts):
-            rows[_gate_row(gate)] = [
-                f"{round(count.passed, 2):g} of {count.cases}" if count else "" for count in counts
-            ]
-    return rows
+def tallies(case: CaseResult) -> list[CaseTally]:
+    """The case's figures in the arms that ran it, the baseline first."""
+    return [tally for tally in (case.baseline, case.candidate) if tally]
 
 
-def rate_rows(result: Comparison) -> list[Row]:
-    """The rates in words: a name, then a cell for each arm."""
-    counts = gate_counts(result)
-    rows = []
-    for name, shares in rates(result).items():
-        notes = [count and f" ({count})" for count in counts.get(name, [""] * len(shares))]
-        rows.append((name, *map(add, map(wording.percent, shares), notes)))
-    return rows
-
-
-def _gate_row(gate: str) -> str:
-    return f"{gate.capitalize()} checks"
-
-
-def has_partial_credit(result: Comparison) -> bool:
-    tallies = (tally for case in result.cases for tally in (case.baseline, case.candidate))
-    return any(map(wording.has_partial_credit, tallies))
+def has_partial_credit(case: CaseResult) -> bool:
+    return any(map(wording.has_partial_credit, tallies(case)))
 
 
 def basis(result: Comparison) -> str | None:
@@ -123,10 +108,11 @@ def trials_passed(case: CaseResult) -> str:
     """The passes in each arm, as in `0/3 → 2/2, 1 error`."""
 
     def passed(tally: CaseTally) -> str:
-        broken = [wording.count(tally.errors, "error")] if tally.errors else []
-        return ", ".join([f"{tally.passed}/{tally.scored}"] * bool(tally.scored) + broken) or "-"
+        parts = [f"{tally.passed}/{tally.scored}"] if tally.scored else []
+        parts += [wording.count(tally.errors, "error")] if tally.errors else []
+        return ", ".join(parts) or "-"
 
-    return " → ".join(passed(tally) for tally in (case.baseline, case.candidate) if tally)
+    return " → ".join(map(passed, tallies(case)))
 
 
 def case_names(spec: ComparisonSpec, limit: int = 60) -> dict[str, str]:
@@ -141,27 +127,20 @@ def role_name(role: AgentIdentity, agent: AgentIdentity) -> str:
 
 def effort(result: Comparison) -> list[Row]:
     """Trials, errors and what a trial takes: a name, then a cell for each arm."""
-    ran = arms(result).values()
-
-    def row(name: str, cell: Callable[[ArmResult], str]) -> Row:
-        return (name, *map(cell, ran))
-
-    means = [wording.per_trial(arm.per_trial) for arm in ran]
-    return [
-        row("Trials passed", lambda arm: f"{arm.passed:,} of {arm.scored:,}"),
-        row("Errors", _errors),
-        *((name, *(of_arm[name] for of_arm in means)) for name in means[0]),
-    ]
+    columns = list(map(_effort, arms(result).values()))
+    return [(name, *(column[name] for column in columns)) for name in columns[0]]
 
 
-def usage(result: Comparison) -> str | None:
-    """The ratios in one line, where the agent reports more than the time that it took."""
-    return wording.ratios(result.usage) if result.usage.lead else None
-
-
-def _errors(arm: ArmResult) -> str:
+def _effort(arm: ArmResult) -> dict[str, str]:
     timeouts = f" ({wording.count(arm.timeouts, 'time-out')})" if arm.timeouts else ""
-    return f"{arm.errors:,}{timeouts}"
+    return {
+        "Trials passed": f"{arm.passed:,} of {arm.scored:,}",
+        "Errors": f"{arm.errors:,}{timeouts}",
+        "Input tokens a trial": wording.tokens(arm.per_trial.input_tokens),
+        "Output tokens a trial": wording.tokens(arm.per_trial.output_tokens),
+        "Time a trial": wording.seconds(arm.per_trial.seconds),
+        "Cost a trial": wording.money(arm.per_trial.cost_usd),
+    }
 
 
 ROUTING_HEADER = ("Prompts", "Taken by", "Right", "Took from others")
@@ -175,7 +154,7 @@ def routing(arm: ArmResult) -> list[tuple[Routing, Row]]:
 
     def cells(row: Routing) -> Row:
         takers = [f"{skill} {trials:,}" for skill, trials in row.taken_by.items()]
-        takers += [f"no skill {row.untaken:,}"] * bool(row.untaken)
+        takers += [f"no skill {row.untaken:,}"] if row.untaken else []
         others = (other for other in wanted if other.skill not in (row.skill, ANY_SKILL))
         took = sum(other.taken_by.get(row.skill, 0) for other in others)
         return (

@@ -1,58 +1,30 @@
 """Tables in the terminal: a run in full, a dry run, and the list of runs."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.console import Group, RenderableType
-from rich.table import Table
-from rich.text import Text
 
 from liftcheck.display import wording
 from liftcheck.display.wording import one_line
 from liftcheck.model import gates
 from liftcheck.model.record import ComparisonRecord
-from liftcheck.model.result import Comparison, Forecast, Notice
+from liftcheck.model.result import Comparison, Forecast
 from liftcheck.model.totals import Foretold, Spent
 from liftcheck.reports import details, ranking, screen, tables
-from liftcheck.reports.screen import Line, Paragraph, prose
-
-COLOURS = {
-    **dict.fromkeys(("better", "cheaper", "proved", "fixed", "improved"), "green"),
-    **dict.fromkeys(("worse", "dearer", "not proved", "regressed", "declined", "failing"), "red"),
-    **dict.fromkeys(("unclear", "suspect", "flaky", "partial", "unscored"), "yellow"),
-}
-
-
-def line(text: str, style: str = "") -> Text:
-    return Text(prose(text), style=style)
-
-
-def table_of(header: Sequence[str], rows: Iterable[Sequence[str | Text]], left: int = 1) -> Table:
-    """A table whose first `left` columns are words, and whose others are numbers."""
-    table = Table(box=None, pad_edge=False, header_style="bold")
-    for index, name in enumerate(header):
-        table.add_column(line(name), justify="left" if index < left else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else line(cell) for cell in row))
-    return table
-
-
-def spaced(blocks: Iterable[RenderableType]) -> Group:
-    return Group(*[part for block in blocks for part in (Text(), block)][1:])
+from liftcheck.reports.screen import Line, Paragraph
 
 
 def listing(results: Sequence[Comparison]) -> RenderableType:
-    def row(result: Comparison, runner: str) -> tuple[str | Text, ...]:
+    """The table of earlier runs."""
+
+    def row(result: Comparison, runner: str) -> tables.Row:
         before, lift, label = result.arms.baseline, result.lift, result.arms.candidate.label
         rank = f", rank {result.rank.rank}" if result.rank else ""
-        outcome = wording.outcome(result)
         return (
             result.id,
             one_line(result.suite + ("" if label == "working tree" else f" ({label}{rank})"), 120),
             one_line(runner, 60),
-            line(
-                outcome + " (incomplete)" * (result.status == "incomplete"),
-                COLOURS.get(outcome, ""),
-            ),
+            wording.outcome(result) + (" (incomplete)" if result.status == "incomplete" else ""),
             wording.percent(before.score) if before else "-",
             wording.percent(result.arms.candidate.score),
             wording.interval(lift) if lift else "-",
@@ -60,29 +32,28 @@ def listing(results: Sequence[Comparison]) -> RenderableType:
         )
 
     header = ("run", "suite", "agent", "verdict", "baseline", "candidate", "lift", "cost")
-    return table_of(header, map(row, results, wording.runners(results)), left=4)
+    rows = map(row, results, wording.runners(results))
+    return screen.table(header, rows, left=4, coloured="verdict")
 
 
-def in_full(
-    records: Sequence[ComparisonRecord], passed_over: Sequence[Notice], ending: Paragraph
-) -> RenderableType:
+def in_full(records: Sequence[ComparisonRecord]) -> Iterator[RenderableType]:
+    """Yields all that `--verbose` tells of a run."""
     results = [record.result for record in records]
-    blocks = [block for record in records for block in _comparison(record)]
+    for record in records:
+        yield from _comparison(record)
     for order in ranking.of(results):
-        table = table_of(ranking.HEADER, order.rows, left=4)
-        blocks.append(Group(line(order.headline, "bold"), table, line(ranking.NOTE, "dim")))
+        table = screen.table(ranking.HEADER, order.rows, left=4)
+        yield Group(Line(order.headline, "bold"), table, Line(ranking.NOTE, "dim"))
     if len(records) > 1:
-        blocks.append(line(wording.spent(Spent.on(results)), "bold"))
-    blocks += [line(notice.message) for notice in passed_over]
-    return spaced([*blocks, *[Group(*ending.lines)] * bool(ending.lines)])
+        yield Line(wording.in_all(Spent.on(results)), "bold")
 
 
 def _comparison(record: ComparisonRecord) -> Iterator[RenderableType]:
     result, names = record.result, tables.case_names(record.spec, 300)
     facts = [f"{name}: {value}" for name, value in details.facts(result, names)]
     facts += filter(None, [tables.basis(result)])
-    yield line(f"{result.suite} on {wording.runner(result)}", "underline")
-    yield Group(line(result.headline, "bold"), *map(line, facts))
+    yield Line(f"{result.suite} on {wording.runner(result)}", "underline")
+    yield Group(Line(result.headline, "bold"), *map(Line, facts))
     warnings = [(notice.code, notice.message) for notice in result.warnings]
     for title, header, rows in (
         details.arms(result),
@@ -92,14 +63,10 @@ def _comparison(record: ComparisonRecord) -> Iterator[RenderableType]:
         details.Listing("Warnings", ("Code", "Message"), warnings),
     ):
         if rows:
-            table = table_of(header, rows, left=len(header))
-            yield Group(line(title, "bold"), table) if title else table
+            table = screen.table(header, rows, left=len(header))
+            yield Group(Line(title, "bold"), table) if title else table
     failed = "".join(f" It fails --fail-on {gate}." for gate in gates.failed(result, record.spec))
-    yield line(
-        f"Run {result.id}: {wording.calls(result)}, {wording.seconds(result.seconds)}, cost "
-        f"{wording.cost(result)}.{failed}",
-        "dim",
-    )
+    yield Line(f"Run {result.id}: {wording.spent(result, result.seconds)}{failed}", "dim")
 
 
 def dry_run(forecasts: Sequence[Forecast]) -> list[Paragraph]:
@@ -107,7 +74,8 @@ def dry_run(forecasts: Sequence[Forecast]) -> list[Paragraph]:
     if not forecasts:
         return [Paragraph([Line("Nothing to run.", "bold")])]
     suites = [
-        forecast.suite + f" ({forecast.candidate})" * (forecast.candidate != "working tree")
+        forecast.suite
+        + ("" if forecast.candidate == "working tree" else f" ({forecast.candidate})")
         for forecast in forecasts
     ]
     if len(forecasts) == 1:
@@ -128,11 +96,10 @@ def dry_run(forecasts: Sequence[Forecast]) -> list[Paragraph]:
         )
         for suite, forecast in zip(suites, forecasts, strict=True)
     ]
-    header, *texts = screen.aligned(
-        [("suite", "agent", "against", "cases", "calls", "cost"), *rows], 3
-    )
+    header = ("suite", "agent", "against", "cases", "calls", "cost")
+    title, *texts = screen.aligned([header, *rows], left=3)
     return [
-        Paragraph(list(map(Line, texts)), header),
+        Paragraph([Line(text, kind="row") for text in texts], title),
         _foretold(f"Dry run of {len(forecasts):,} comparisons, in all.", forecasts),
     ]
 
@@ -163,5 +130,7 @@ def _foretold(title: str, forecasts: Sequence[Forecast]) -> Paragraph:
         rows["Cost"] = figures(wording.money(likely.cost_usd), wording.money(high.cost_usd))
     if high.cost_usd and any(forecast.cost_from == "prompt-sizes" for forecast in forecasts):
         rows["Cost"] += " (rough: from the prompts' sizes; long replies and tool use cost more)"
-    figured = (Line(f"{name:13}  {value}", most=3, indent=2) for name, value in rows.items())
-    return Paragraph([Line(prose(title), "bold", 3, tail=" Nothing was spent."), *figured])
+    lines = (
+        Line(f"{name:13}  {text}", most=3, indent=2, kind="row") for name, text in rows.items()
+    )
+    return Paragraph([Line(title, "bold", most=3, tail=" Nothing was spent."), *lines])

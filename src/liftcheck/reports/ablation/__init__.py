@@ -9,10 +9,10 @@ from rich.console import RenderableType
 from liftcheck.display import wording
 from liftcheck.model.authoring import AblationRecord, AblationResult, SectionResult, Trimmed
 from liftcheck.reports import json_text, screen
-from liftcheck.reports.screen import Line, Paragraph, prose
+from liftcheck.reports.screen import Line, Paragraph
 
 OUT_FILES = ("report.html", "trim.patch")
-MEANINGS = {
+_MEANINGS = {
     "helps": "these cases pass with it and fail without it",
     "harms": "these cases fail with it and pass without it",
     "mixed": "it helps some cases and harms others",
@@ -20,12 +20,6 @@ MEANINGS = {
     "wastes": "these cases take more tokens with it than its length explains, and score no higher",
     "unsettled": "it may matter, but the trials did not confirm in which way",
     "unnoticed": "no case moved without it. The suite may lack a case for it",
-}
-_COLOURS = {
-    **dict.fromkeys(("helps", "saves"), "green"),
-    **dict.fromkeys(("harms", "wastes"), "red"),
-    **dict.fromkeys(("mixed", "unsettled"), "yellow"),
-    "unnoticed": "dim",
 }
 # Of more sections than fit the screen, those to act on are shown.
 _RANKS = {**dict.fromkeys(("harms", "wastes", "mixed"), 1), "unnoticed": 4}
@@ -96,13 +90,6 @@ def place(section: SectionResult) -> str:
     return f"{section.file}:{first}" + (f"-{last}" if last > first else "")
 
 
-def spent(result: AblationResult) -> str:
-    calls = [wording.count(result.calls.agent, "agent call")]
-    calls += [wording.count(result.calls.judge, "judge call")] if result.calls.judge else []
-    calls += [f"{result.calls.reused:,} reused"] if result.calls.reused else []
-    return f"{', '.join(calls)}, cost {wording.money(result.cost_usd)}."
-
-
 def summary(
     result: AblationResult, *, verbose: bool = False, report: str | None = None
 ) -> RenderableType:
@@ -114,38 +101,38 @@ def summary(
         where = place(section).rpartition("/")[2]
         return label(section), section.heading, where, "; ".join(cases), f"{section.tokens:,}"
 
-    header = ("finding", "hunk" if result.against else "section", "where", "cases", "tokens")
-    rows = [header, *map(row, result.sections)]
-    title, *texts = screen.aligned(rows, 4, 10_000 if verbose else screen.WIDTH)
+    noun = "hunk" if result.against else "section"
+    rows = [("finding", noun, "where", "cases", "tokens"), *map(row, result.sections)]
+    title, *texts = screen.aligned(rows, left=4, width=10_000 if verbose else screen.WIDTH)
+    findings = [section.finding for section in result.sections]
     table = [
-        Line(text, _COLOURS[section.finding], 1, _RANKS.get(section.finding, 2), header[1])
-        for section, text in zip(result.sections, texts, strict=True)
+        Line(text, screen.colour(finding), rank=_RANKS.get(finding, 2), noun=noun, kind="row")
+        for finding, text in zip(findings, texts, strict=True)
     ]
-    found = {section.finding for section in result.sections}
     legend = [
-        Line(f"{name}: {meaning}.", "dim", 2, 3, "note")
-        for name, meaning in MEANINGS.items()
-        if name in found and (verbose or name not in ("helps", "harms"))
+        Line(f"{name}: {meaning}.", "dim", most=2, rank=3, noun="note")
+        for name, meaning in _MEANINGS.items()
+        if name in findings and (verbose or name not in ("helps", "harms"))
     ]
     by_rules: dict[tuple[str, ...], list[str]] = {}
     for case, rules in result.rules.items():
         by_rules.setdefault(rules, []).append(case)
     advice = [
-        Line(prose(f"`rules: [{', '.join(rules)}]` on {wording.names(cases)}"))
+        Line(f"`rules: [{', '.join(rules)}]` on {wording.names(cases)}")
         for rules, cases in by_rules.items()
     ]
-    opening = [Line(prose(result.headline), "bold", 3)]
+    opening = [Line(result.headline, "bold", most=3)]
     if result.status == "incomplete":
         opening.append(Line("Incomplete: the search did not finish.", "bold yellow"))
     if result.trimmed:
-        opening.append(Line(prose(trim_summary(result.trimmed)), most=5))
+        opening.append(Line(trim_summary(result.trimmed), most=5))
     paragraphs = [
         Paragraph(opening),
         Paragraph(table, title),
         Paragraph(legend),
         Paragraph(advice if verbose else [], "For --changed, put", Counter(note=len(advice))),
         screen.warnings(result.warnings),
-        Paragraph([Line(spent(result), "dim", 2)], is_foot=True),
+        Paragraph([Line(wording.spent(result), "dim", most=2)], is_foot=True),
     ]
     return screen.spaced(paragraphs) if verbose else screen.fitted(paragraphs, screen.ROOM, report)
 
@@ -155,10 +142,7 @@ def html(record: AblationRecord) -> str:
 
     result = record.result
     texts = {
-        name: list(
-            _stretches(text, [section for section in result.sections if section.file == name])
-        )
-        for name, text in record.files.items()
+        name: list(_stretches(name, text, result.sections)) for name, text in record.files.items()
     }
     if tools := [section for section in result.sections if section.file is None]:
         texts["Tool descriptions"] = [
@@ -173,10 +157,10 @@ def html(record: AblationRecord) -> str:
         contrasts=record.contrasts,
         cases_by_effect=cases_by_effect,
         case_id=wording.case_id,
-        meanings=MEANINGS,
+        meanings=_MEANINGS,
         label=label,
         place=place,
-        spent=spent(result),
+        spent=wording.spent(result),
         trim_summary=result.trimmed and trim_summary(result.trimmed),
     )
 
@@ -188,9 +172,10 @@ def files(record: AblationRecord) -> dict[str, str]:
     return {"report.html": html(record), "result.json": json_text(record.result), **patch}
 
 
-def _stretches(text: str, sections: Sequence[SectionResult]) -> Iterator[Stretch]:
+def _stretches(file: str, text: str, sections: Sequence[SectionResult]) -> Iterator[Stretch]:
+    """Divides a file into its sections and what lies between them."""
     lines, done = text.replace("\r\n", "\n").split("\n"), 0
-    for section in sections:
+    for section in (section for section in sections if section.file == file):
         first, last = section.lines or (1, 0)
         # A hunk that only deletes has no line of its own.
         last = last if section.tokens else first - 1

@@ -78,7 +78,7 @@ def _section(record: ComparisonRecord, anchor: str, limit: TextLimit) -> Compari
         result,
         record.spec,
         diffs.of_subject(record.spec, _DIFF_LINES),
-        cases.grid(record, anchor, limit),
+        cases.Grid(record, anchor, limit),
         findings.of(record),
         [*alike, PastRun(result, record.spec.commit)][-_RUNS_PLOTTED:],
     )

@@ -1,6 +1,6 @@
 """The lines of a trial that open, and the room that the page has for them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, structs
 
@@ -9,25 +9,7 @@ from liftcheck.documents.preview import Preview
 from liftcheck.reports import tables
 
 _PAGE_CHARACTERS = 20_000_000
-
-
-class TextLimit(Struct, frozen=True):
-    """The characters that a trial's steps may take together. Its files get as many again."""
-
-    total: int
-
-    @classmethod
-    def among(cls, trials: int) -> "TextLimit":
-        return cls(max(2_000, min(1_000_000, _PAGE_CHARACTERS // max(trials, 1))))
-
-    @property
-    def characters(self) -> int:
-        """The most characters of one reply, prompt or reason."""
-        return min(self.total, 60_000)
-
-    @property
-    def entries(self) -> int:
-        return self.total // 100
+_TEXT_CHARACTERS = 60_000
 
 
 class Expandable(Struct, frozen=True):
@@ -48,12 +30,27 @@ class ExpandableList(Struct, frozen=True):
     not_shown: int = 0
 
 
-def listing(entries: list[Expandable], limit: TextLimit) -> ExpandableList:
-    shown = entries[: limit.entries]
-    sizes = [len(text) for entry in shown for _, text in entry.texts]
-    most = max(100, tables.fair_share(sizes, limit.total))
-    fitted = [
-        structs.replace(entry, texts=tuple((name, clipped(t, most)) for name, t in entry.texts))
-        for entry in shown
-    ]
-    return ExpandableList(fitted, len(entries) - len(shown))
+class TextLimit(Struct, frozen=True):
+    """The characters that a trial's steps may take together. Its files get as many again."""
+
+    total: int
+
+    @classmethod
+    def among(cls, trials: int) -> "TextLimit":
+        return cls(max(2_000, min(1_000_000, _PAGE_CHARACTERS // max(trials, 1))))
+
+    def clipped(self, text: str) -> str:
+        """Cuts one reply, prompt or reason."""
+        return clipped(text, min(self.total, _TEXT_CHARACTERS))
+
+    def listed(self, entries: Iterable[Expandable]) -> ExpandableList:
+        """Takes the entries that fit, and cuts the longest of their texts."""
+        given = list(entries)
+        shown = given[: self.total // 100]
+        sizes = [len(text) for entry in shown for _, text in entry.texts]
+        most = max(100, tables.fair_share(sizes, self.total))
+        fitted = [
+            structs.replace(entry, texts=tuple((name, clipped(t, most)) for name, t in entry.texts))
+            for entry in shown
+        ]
+        return ExpandableList(fitted, len(given) - len(shown))

@@ -10,7 +10,8 @@ from liftcheck.display.wording import count
 from liftcheck.documents import preview
 from liftcheck.documents.preview import Preview
 from liftcheck.model.content import File
-from liftcheck.model.transcript import Files
+from liftcheck.model.record import Trial
+from liftcheck.model.transcript import Files, Transcript
 from liftcheck.reports.html.entries import Expandable
 
 # What the page holds whole of one comparison.
@@ -28,8 +29,8 @@ class Weight(NamedTuple):
     documents: int
 
 
-def weight(files: Files) -> Weight:
-    work = _kept(files)
+def weight(trial: Trial) -> Weight:
+    work = _kept(_files_of(trial))
     pictured = sum(documents.has_pages(file.path) for file in work)
     return Weight(sum(len(file.content) for file in work), pictured)
 
@@ -46,8 +47,9 @@ def samples_held(samples: Iterable[Sample], weights: Mapping[Sample, list[Weight
     return held
 
 
-def entries(files: Files, *, held: bool) -> Iterator[Expandable]:
+def entries(trial: Trial, *, held: bool) -> Iterator[Expandable]:
     """Lists the files. Only those that are `held` are read, drawn and can be saved."""
+    files = _files_of(trial)
     previews = preview.previews(_kept(files), files.present) if held else {}
     notes = dict.fromkeys(files.deleted, "deleted") | {f.path: "created" for f in files.created}
     written, diffs = {file.path: file for file in _written(files)}, files.diff_by_path()
@@ -73,8 +75,12 @@ def entries(files: Files, *, held: bool) -> Iterator[Expandable]:
     yield from (Expandable(name, count(n, "file"), ("generated",)) for name, n in bulk.items())
 
 
+def _files_of(trial: Trial) -> Files:
+    return (isinstance(trial.outcome, Transcript) and trial.outcome.files) or Files()
+
+
 def _written(files: Files) -> list[File]:
-    """In a coding task, only those in the diff, which leaves out what git ignores."""
+    """Lists the files that were created or changed, but in a coding task none that git ignores."""
     in_diff = files.diff_by_path()
     return [f for f in files.created + files.changed if files.diff is None or f.path in in_diff]
 
