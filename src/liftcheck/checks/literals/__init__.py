@@ -7,16 +7,17 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from liftcheck.checks.base import PASSED, Finding, listed, quoted
-from liftcheck.checks.literals import markdown, numbers, scan
+from liftcheck.checks.literals import markdown, numbers, scan, signs
+from liftcheck.checks.literals.bounds import other_bounds
 from liftcheck.checks.literals.compare import TextComparison
+from liftcheck.checks.literals.invented import invented, other_words
 from liftcheck.checks.literals.inventory import Inventory
-from liftcheck.checks.literals.replacements import (
-    Replacements,
-    first_difference,
-    other_terms,
-    swaps,
-)
+from liftcheck.checks.literals.lost import lost
+from liftcheck.checks.literals.quantities import other_units
+from liftcheck.checks.literals.replacements import Replacements, first_difference
 from liftcheck.checks.literals.scan import CODE, Literal
+from liftcheck.checks.literals.swaps import swaps
+from liftcheck.checks.literals.terms import other_terms
 from liftcheck.model.checks import Mark
 
 # Faults past these are counted, but nothing is looked for in their place.
@@ -32,6 +33,7 @@ _known = functools.lru_cache(maxsize=1024)(Inventory)
 
 class Fault(NamedTuple):
     message: str
+    # The words to mark in the input, and in the reply.
     before: str = ""
     after: str = ""
 
@@ -75,69 +77,82 @@ def _ways_to_read(original: str, reply: str, translated: bool) -> Iterator[tuple
         yield quarters
 
 
-def _faults(comparison: TextComparison) -> Iterator[Fault]:
-    original, reply = comparison.original, comparison.reply
-    replacements = Replacements(original, reply)
-    explained = []
-    all_lost = comparison.lost()
-    for number, lost in enumerate(all_lost):
-        other = replacements.take(lost) if number < _EXPLAINED else None
-        if other:
-            explained.append(other)
-            yield _changed(lost, other, comparison)
-        else:
-            yield _missing(lost, comparison, replacements if number < _EXPLAINED else None)
-    for copy, variant in replacements.altered_copies():
+def _faults(edit: TextComparison) -> Iterator[Fault]:
+    """Yields what each rule finds. A literal is named in one fault only, where that can be told."""
+    original, reply = edit.original, edit.reply
+    replacements, successors, all_lost = Replacements(original, reply), [], lost(edit)
+    for old in all_lost[:_EXPLAINED]:
+        if new := replacements.take(old):
+            successors.append(new)
+        yield _changed(old, new, edit) if new else _unreplaced(old, replacements.words(old), edit)
+    yield from (_missing(old, original) for old in all_lost[_EXPLAINED:])
+    for old, variant in replacements.altered_copies():
         if isinstance(variant, str):
-            fault = _became(copy, original.as_written(copy), variant)
+            fault = _became(old, original.as_written(old), variant)
         else:
-            explained.append(variant)
-            fault = _changed(copy, variant, comparison)
+            successors.append(variant)
+            fault = _changed(old, variant, edit)
         yield fault._replace(message=f"in one place, {fault.message}")
-    reported = {literal.text for literal in all_lost}
-    for one, other in chain(
-        comparison.other_units(), comparison.other_bounds(), comparison.other_words()
-    ):
-        if one.text not in reported:
-            reported.add(one.text)
-            yield _rewritten(one, other, comparison)
+    reported = {old.text for old in all_lost}
+    for old, new in chain(other_units(edit), other_bounds(edit), other_words(edit)):
+        if old.text not in reported:
+            reported.add(old.text)
+            yield _rewritten(old, new, edit)
     inside_lost = {word for text in reported for word in re.findall("[A-Z]+", text)}
-    for term, other in other_terms(original, reply):
-        if term.text not in inside_lost:
-            yield (
-                _became(term, term.text, other.text) if other else _missing(term, comparison, None)
-            )
-    for one, other in swaps(original, reply):
-        first, second = original.as_written(one), original.as_written(other)
+    for old, new in other_terms(original, reply):
+        if old.text not in inside_lost:
+            yield _became(old, old.text, new.text) if new else _missing(old, original)
+    for pair in swaps(original, reply):
+        first, second = map(original.as_written, pair)
         yield Fault(f"{quoted(first)} and {quoted(second)} have changed places", first, second)
-    yield from _invented(comparison, explained)
+    yield from _invented(edit, successors[:_EXPLAINED])
 
 
-def _invented(comparison: TextComparison, explained: list[Literal]) -> Iterator[Fault]:
-    reply = comparison.reply
-    for written in map(reply.as_written, comparison.added_signs()):
+def _invented(edit: TextComparison, successors: list[Literal]) -> Iterator[Fault]:
+    reply = edit.reply
+    for written in map(reply.as_written, signs.added(edit)):
         yield Fault(f"the sign of {quoted(written)} is invented", after=written)
     in_code = {literal.start for literal in reply.literals if literal.kind in CODE}
-    for made_up in comparison.invented():
-        if not any(one.start <= made_up.start < one.end for one in explained[:_EXPLAINED]):
+    for made_up in invented(edit):
+        if not any(new.start <= made_up.start < new.end for new in successors):
             written = made_up.text if made_up.start in in_code else reply.as_written(made_up)
             yield Fault(f"the {made_up.kind} {quoted(written)} is invented", after=written)
 
 
-def _became(lost: Literal, before: str, after: str) -> Fault:
-    return Fault(f"the {lost.kind} {quoted(before)} became {quoted(after)}", before, after)
+def _became(old: Literal, before: str, after: str) -> Fault:
+    return Fault(f"the {old.kind} {quoted(before)} became {quoted(after)}", before, after)
 
 
-def _rewritten(one: Literal, other: Literal, comparison: TextComparison) -> Fault:
+def _missing(old: Literal, original: Inventory) -> Fault:
+    before = original.as_written(old)
+    return Fault(f"the {old.kind} {quoted(before)} is missing", before)
+
+
+def _unmarked(code: Literal) -> Fault:
+    message = f"the {code.kind} {quoted(code.text)} is no longer marked as code"
+    return Fault(message, code.text, code.text)
+
+
+def _unreplaced(old: Literal, words: str | None, edit: TextComparison) -> Fault:
+    """The fault for a literal in whose place stand only these plain words, or nothing."""
+    is_bare_block = old.kind == "code block" and old.text in edit.reply.text
+    if old.kind in CODE and (is_bare_block or words == old.text):
+        return _unmarked(old)
+    if words:
+        return _became(old, edit.original.as_written(old), words)
+    return _missing(old, edit.original)
+
+
+def _rewritten(old: Literal, new: Literal, edit: TextComparison) -> Fault:
     """The fault for a changed number.
 
     It quotes the words around it where these are all that differs: "at least 5", "at most 5".
     """
-    before, after = comparison.original.as_written(one), comparison.reply.as_written(other)
+    before, after = edit.original.as_written(old), edit.reply.as_written(new)
     if before == after:
-        before, after = _phrase(comparison.original, one), _phrase(comparison.reply, other)
+        before, after = _phrase(edit.original, old), _phrase(edit.reply, new)
         return Fault(f"the bound in {quoted(before)} became {quoted(after)}", before, after)
-    return _became(one, before, after)
+    return _became(old, before, after)
 
 
 def _phrase(text: Inventory, literal: Literal) -> str:
@@ -148,16 +163,17 @@ def _phrase(text: Inventory, literal: Literal) -> str:
     return f"{lead[0] if lead else ''}{text.as_written(literal)}{trail[0] if trail else ''}"
 
 
-def _changed(lost: Literal, other: Literal, comparison: TextComparison) -> Fault:
-    before, after = comparison.original.as_written(lost), comparison.reply.as_written(other)
-    if lost.month and other.month:
-        before, after = f"{lost.month} {before}", f"{other.month} {after}"
-    if lost.kind in CODE and other.kind not in CODE and before == after:
-        return Fault(f"the {lost.kind} {quoted(before)} is no longer marked as code", before, after)
-    if lost.kind != "code block" or other.kind not in CODE:
-        return _became(lost, before, after)
+def _changed(old: Literal, new: Literal, edit: TextComparison) -> Fault:
+    """The fault for a literal in whose place stands another."""
+    before, after = edit.original.as_written(old), edit.reply.as_written(new)
+    if old.month and new.month:
+        before, after = f"{old.month} {before}", f"{new.month} {after}"
+    if old.kind in CODE and new.kind not in CODE and before == after:
+        return _unmarked(old)
+    if old.kind != "code block" or new.kind not in CODE:
+        return _became(old, before, after)
     if before == after:
-        return Fault(f"a code block's language {quoted(lost.unit)} became {quoted(other.unit)}")
+        return Fault(f"a code block's language {quoted(old.unit)} became {quoted(new.unit)}")
     before, after = first_difference(before, after)
     if before and after:
         message = f"the line {quoted(before)} became {quoted(after)}"
@@ -166,15 +182,3 @@ def _changed(lost: Literal, other: Literal, comparison: TextComparison) -> Fault
     else:
         message = "a blank line was added or removed"
     return Fault(f"in a code block, {message}", before, after)
-
-
-def _missing(lost: Literal, comparison: TextComparison, replacements: Replacements | None) -> Fault:
-    before = comparison.original.as_written(lost)
-    name = f"the {lost.kind} {quoted(before)}"
-    words = replacements.words(lost) if replacements else None
-    unmarked = replacements and lost.kind == "code block" and before in comparison.reply.text
-    if lost.kind in CODE and (unmarked or words == before):
-        return Fault(f"{name} is no longer marked as code", before, before)
-    if words:
-        return _became(lost, before, words)
-    return Fault(f"{name} is missing", before)

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -12,17 +13,23 @@ from liftcheck.checks.literals.scan import CODE, QUANTITIES, Literal
 
 _SCHEME = re.compile(r"^(?:\w+://|mailto:)?(?:www\.)?")
 _NEIGHBOURHOOD, _NEARBY = 40, 80
-_SENTENCE_END = re.compile(r"[\n。]|(?<=\w{4})[.!?] ")
-_PHRASE_END = re.compile(rf"{_SENTENCE_END.pattern}|[,;，；\d]")
 _NUMBERED = re.compile(r"(?<![A-Za-z])([A-Za-z]{2,}+)[ \u00a0-]?(\d++(?:\.\d++)*+)")
 # A Chinese character counts as a word.
 _WORD = re.compile(r"[\u4e00-\u9fff]|[^\W_\u4e00-\u9fff]+|\n")
+STEM = re.compile(r"(?<![^\W_])[^\W_]{3}")
+_SHORT_RATE = re.compile(r"(?i)[a-z]p[smh]\b|/ ?[smhd]\b|Hz|stundenk|时速|p\. ?a\.|/sa\b")
+
+# The literals that state one value, by their unit.
+ByUnit = dict[str, list[Literal]]
+# The same for each value of a text.
+Stated = dict[str, ByUnit]
 
 
 class Inventory:
+    """Works out each thing about a text only when it is asked, and only once."""
+
     def __init__(self, text: str, translated: bool) -> None:
         self.text, self.translated = text, translated
-        self._readings: dict[tuple[str, str, str], list[numbers.Reading]] = {}
 
     @cached_property
     def prose(self) -> str:
@@ -32,34 +39,21 @@ class Inventory:
     def language(self) -> str:
         return numbers.language(self.text)
 
-    def readings(self, literal: Literal) -> list[numbers.Reading]:
-        key = literal.text, literal.unit, literal.scale
-        if key not in self._readings:
-            marks = ".," if self.translated else "," if self.language in ("de", "tr") else "."
-            self._readings[key] = numbers.readings(literal, marks)
-        return self._readings[key]
+    @cached_property
+    def decimal_marks(self) -> str:
+        return ".," if self.translated else "," if self.language in ("de", "tr") else "."
+
+    def readings(self, literal: Literal) -> tuple[numbers.Reading, ...]:
+        return numbers.readings(literal, self.decimal_marks)
 
     def values(self, literal: Literal) -> set[str]:
         if literal.kind in QUANTITIES:
             return {value for reading in self.readings(literal) for value, _ in reading}
         return set() if literal.kind == "hash" else set(numbers.inside(literal.text))
 
-    def index(self, literals: Iterable[Literal]) -> "Stated":
-        stated: Stated = defaultdict(lambda: defaultdict(list))
-        for literal in literals:
-            if literal.kind in QUANTITIES:
-                facts = {fact for reading in self.readings(literal) for fact in reading}
-            elif literal.kind == "version" or literal.text.startswith("#"):
-                facts = {(literal.text.lstrip("#vV"), "")}
-            else:
-                continue
-            for value, unit in facts:
-                stated[value][unit].append(literal)
-        return dict(stated)
-
     @cached_property
-    def in_digits(self) -> "Stated":
-        return self.index(self.literals)
+    def in_digits(self) -> Stated:
+        return index(self.literals, self.decimal_marks)
 
     @cached_property
     def literals(self) -> list[Literal]:
@@ -73,15 +67,18 @@ class Inventory:
     def counts_by_form(self) -> Counter[Literal]:
         return Counter(map(form, self.literals))
 
+    def labels(self, sort: str, values: Iterable[str]) -> set[str]:
+        """The settings, periods or months that these values have, however they are written."""
+        return {label for value in values for label in self._labels.get((sort, value), ())}
+
     @cached_property
-    def labels(self) -> dict[tuple[str, str], set[str]]:
-        """The settings and periods that each number has, however the number is written."""
+    def _labels(self) -> dict[tuple[str, str], set[str]]:
         labels = defaultdict(set)
         for literal in self.everything:
             for sort, label in literal.labels():
-                for fact in self.values(literal):
-                    labels[sort, fact].add(label)
-        return dict(labels)
+                for value in self.values(literal):
+                    labels[sort, value].add(label)
+        return labels
 
     @cached_property
     def code(self) -> dict[str, set[str]]:
@@ -99,7 +96,7 @@ class Inventory:
 
     @cached_property
     def everything(self) -> list[Literal]:
-        return [*self.literals, *(one for some in self.inner.values() for one in some)]
+        return [*self.literals, *chain.from_iterable(self.inner.values())]
 
     @cached_property
     def facts(self) -> set[str]:
@@ -115,18 +112,23 @@ class Inventory:
         return facts
 
     @cached_property
-    def in_words(self) -> "Stated":
+    def in_words(self) -> Stated:
         # Words have one value, whichever decimal mark their language has.
-        return Inventory("", translated=True).index(numbers.in_words(self.prose))
+        return index(numbers.in_words(self.prose), ".,")
 
     def copies_in_words(self, value: str, *, certain: bool = False) -> int:
         """How often the value stands in words.
 
         `certain` leaves out those that a month or "noon" only implies.
         """
-        copies = self.in_words.get(value, {})
-        counted = (unit for unit in copies if not (certain and units.OPTIONAL in unit))
-        return len({one.start for unit in counted for one in copies[unit]})
+        by_unit = self.in_words.get(value, {})
+        counted = (unit for unit in by_unit if not (certain and units.OPTIONAL in unit))
+        return len({copy.start for unit in counted for copy in by_unit[unit]})
+
+    @cached_property
+    def units_in_words(self) -> set[str]:
+        """The units of the numbers that stand in words."""
+        return set(chain.from_iterable(self.in_words.values()))
 
     @cached_property
     def units(self) -> set[str]:
@@ -134,15 +136,20 @@ class Inventory:
 
     @cached_property
     def _words_only(self) -> str:
-        return scan.blanked(
-            self.prose, [(one.start, one.end) for one in self.literals if one.kind != "identifier"]
-        )
+        others = (literal for literal in self.literals if literal.kind != "identifier")
+        return scan.blanked(self.prose, [(literal.start, literal.end) for literal in others])
 
     @cached_property
     def literal_words(self) -> set[str]:
-        return {
-            word for one in self.literals for word in _WORD.findall(self.as_written(one).lower())
-        }
+        return set(_WORD.findall(" ".join(map(self.as_written, self.literals)).lower()))
+
+    @cached_property
+    def stems(self) -> set[str]:
+        return set(STEM.findall(self.text.lower()))
+
+    @cached_property
+    def has_short_rate(self) -> bool:
+        return bool(_SHORT_RATE.search(self.prose))
 
     @cached_property
     def numbered_names(self) -> set[tuple[str, ...]]:
@@ -165,26 +172,10 @@ class Inventory:
     def near(self, literal: Literal, reach: int = _NEARBY) -> str:
         return self.prose[max(literal.start - reach, 0) : literal.end + reach]
 
-    def bounding_words(self, literal: Literal, *, own: bool = False) -> set[str]:
-        """The words nearby that may bound a number.
-
-        They are of the same sentence; with `own`, they stop at a comma or another number.
-        """
-        stop = _PHRASE_END if own else _SENTENCE_END
-        reach = 12 if self.language == "zh" else 30
-        before = stop.split(self.prose[max(literal.start - reach, 0) : literal.start])[-1]
-        after = stop.split(self.prose[literal.end : literal.end + reach])[0]
-        return set(units.BOUNDING.findall(f"{before} {after}".lower()))
-
-    def bounds(self, literal: Literal) -> set[str]:
-        if literal.bound:
-            return {literal.bound}
-        # The period of a rate may stand before the bound: "günde en az 5".
-        digits = self.prose.find(literal.text, literal.start, literal.end)
-        starts = {literal.start, max(digits, literal.start)}
-        return set().union(
-            *(units.bounds_in_words(self.prose, start, literal.end) for start in starts)
-        )
+    def sides(self, literal: Literal, reach: int) -> tuple[str, str]:
+        """This many characters before the literal, and after it."""
+        start, end = literal.start, literal.end
+        return self.prose[max(start - reach, 0) : start], self.prose[end : end + reach]
 
     @cached_property
     def item_numbers(self) -> set[str]:
@@ -192,9 +183,8 @@ class Inventory:
 
     def neighbours(self, literal: Literal) -> tuple[str, str]:
         """The words on either side, by which a place is recognised in the other text."""
-        before = self.prose[max(literal.start - _NEIGHBOURHOOD, 0) : literal.start]
-        after = _WORD.search(self.prose, literal.end, literal.end + _NEIGHBOURHOOD)
-        return "".join(_WORD.findall(before)[-1:]).lower(), after[0].lower() if after else ""
+        before, after = map(_WORD.findall, self.sides(literal, _NEIGHBOURHOOD))
+        return "".join(before[-1:]).lower(), "".join(after[:1]).lower()
 
     def as_written(self, literal: Literal) -> str:
         if literal.kind in CODE:
@@ -202,8 +192,23 @@ class Inventory:
         return self.text[literal.start : literal.end]
 
 
-# For each value, and each unit that it has, the literals that state it.
-Stated = dict[str, dict[str, list[Literal]]]
+def index(literals: Iterable[Literal], decimal_marks: str) -> Stated:
+    stated: Stated = {}
+    for literal in literals:
+        if literal.kind in QUANTITIES:
+            facts = set(chain.from_iterable(numbers.readings(literal, decimal_marks)))
+        elif literal.kind == "version" or literal.text.startswith("#"):
+            facts = {(literal.text.lstrip("#vV"), "")}
+        else:
+            continue
+        for value, unit in facts:
+            stated.setdefault(value, {}).setdefault(unit, []).append(literal)
+    return stated
+
+
+def first_copies(stated: Stated, value: str) -> list[Literal]:
+    """The first literal that states the value in each unit."""
+    return [copies[0] for copies in stated.get(value, {}).values()]
 
 
 def form(literal: Literal) -> Literal:
@@ -213,3 +218,9 @@ def form(literal: Literal) -> Literal:
 
 def without_scheme(url: str) -> str:
     return _SCHEME.sub("", url, count=1).rstrip("/")
+
+
+def with_other_end(url: str) -> list[str]:
+    """A bare host's address with and without a final slash, which are the same."""
+    host = re.fullmatch(r"(\w+://[^/]++)/?", url)
+    return [host[1], f"{host[1]}/"] if host else []

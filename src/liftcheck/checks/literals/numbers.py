@@ -1,5 +1,6 @@
 """The values that a number, date or time may stand for, however a language writes it."""
 
+import functools
 import re
 from collections.abc import Iterator
 from decimal import Decimal
@@ -49,39 +50,53 @@ def language(text: str) -> str:
     return best if counts[best] and not counts[""] else ""
 
 
-def readings(literal: Literal, decimal_marks: str) -> list[Reading]:
+def readings(literal: Literal, decimal_marks: str) -> tuple[Reading, ...]:
     """Each way to read a number, a date or a time.
 
     With both marks, as in a translation, `1.500` is fifteen hundred or one and a half.
     """
-    text, unit, scale = literal.text, literal.unit, literal.scale
-    translated = len(decimal_marks) > 1
     if literal.kind == "date":
-        return [((text, ""),), *(_dates(text) if translated else ())]
-    amounts = sorted(values(text, decimal_marks))
-    if text.startswith("0") and (translated or unit.partition(" ")[0] in units.MONTHS):
-        amounts.append(text.removeprefix("0"))
+        return (((literal.text, ""),), *(_dates(literal.text) if len(decimal_marks) > 1 else ()))
+    return _number_readings(literal.text, literal.unit, literal.scale, decimal_marks)
+
+
+@functools.lru_cache(maxsize=4096)
+def _number_readings(text: str, unit: str, scale: str, decimal_marks: str) -> tuple[Reading, ...]:
+    translated, amounts = len(decimal_marks) > 1, sorted(values(text, decimal_marks))
+    spellings = [text, *amounts]
+    if text.startswith("0") and (translated or units.month(unit)):
+        spellings.append(text.removeprefix("0"))
     # A scale stays with the digits, so that "5 million" is not "5".
-    facts = [
-        (value, scale + unit.replace(" ", "-") if scale else unit) for value in (text, *amounts)
-    ]
-    for amount in (Decimal(value.replace("·", ".")) for value in values(text, decimal_marks)):
-        for name in [scale] if scale else units.meanings(unit) & units.SCALES.keys():
-            rest = unit if scale else " ".join(one for one in unit.split() if one != name)
-            optional = rest if scale or not rest else f"{rest} {units.OPTIONAL}"
-            facts.append((_plain(amount.scaleb(units.SCALES[name])), optional))
-        if unit in units.LEADING and not scale and unit != "percent":  # "50,00 €" is 50 euros.
-            facts.append((_plain(amount), unit))
-        if translated and unit in _SECONDS and not scale:
-            facts.append((f"{_plain(amount * _SECONDS[unit])} s", ""))
+    facts = [(value, scale + unit.replace(" ", "-") if scale else unit) for value in spellings]
+    for amount in amounts:
+        facts += _converted(Decimal(amount.replace("·", ".")), unit, scale, translated)
+    return tuple(
+        (fact,) for fact in dict.fromkeys((*facts, *_on_the_clock(text, unit, translated)))
+    )
+
+
+def _converted(amount: Decimal, unit: str, scale: str, translated: bool) -> Iterator[Fact]:
+    """Yields the amount multiplied out, as a plain sum of money, or in seconds."""
+    if scale:
+        yield _plain(amount.scaleb(units.SCALES[scale])), unit
+        return
+    for name in units.meanings(unit) & units.SCALES.keys():
+        rest = " ".join(meaning for meaning in unit.split() if meaning != name)
+        yield _plain(amount.scaleb(units.SCALES[name])), rest and f"{rest} {units.OPTIONAL}"
+    if unit in units.LEADING and unit != "percent":  # "50,00 €" is 50 euros.
+        yield _plain(amount), unit
+    if translated and unit in _SECONDS:
+        yield f"{_plain(amount * _SECONDS[unit])} s", ""
+
+
+def _on_the_clock(text: str, unit: str, translated: bool) -> Iterator[Fact]:
+    """Yields the times of day that it may be: `3 pm` is 3:00 pm, and 15:00."""
     clock, halves = _CLOCK.fullmatch(text), units.meanings(unit) & {"am", "pm"}
     if clock and (halves or ":" in text or (translated and not unit)):
         hour, minutes = int(clock[1]), f"{clock[2] or '00'}:{clock[3] or '00'}"
+        yield f"{hour}:{minutes}", unit if len(halves) == 1 else ""
         if len(halves) == 1:
-            facts.append((f"{hour}:{minutes}", unit))
-            hour = hour % 12 + 12 * ("pm" in halves)
-        facts.append((f"{hour}:{minutes}", unit if len(halves) == 1 else ""))
-    return [(fact,) for fact in dict.fromkeys(facts)]
+            yield f"{hour % 12 + 12 * ('pm' in halves)}:{minutes}", unit
 
 
 def values(text: str, decimal_marks: str = ".,") -> set[str]:
@@ -113,7 +128,7 @@ def _dates(text: str) -> Iterator[Reading]:
         text = f"{text[:-2]}20{text[-2:]}"
     if text.endswith("."):  # "am 15.3." has no year.
         day, month = map(int, text.split(".")[:2])
-        yield (str(month), _MONTH_NUMBER), (str(day), f"{units.MONTHS[month - 1]} {units.OPTIONAL}")
+        yield _day_of_year(month, day)
         return
     first, second, third = map(int, re.split(r"[-/.]", text))
     orders = [(first, second, third)] if first > 31 else [(third, second, first)]
@@ -121,11 +136,11 @@ def _dates(text: str) -> Iterator[Reading]:
         orders.append((third, first, second))
     for year, month, day in orders:
         if 1 <= month <= 12:
-            yield (
-                (str(year), ""),
-                (str(month), _MONTH_NUMBER),
-                (str(day), f"{units.MONTHS[month - 1]} {units.OPTIONAL}"),
-            )
+            yield (str(year), ""), *_day_of_year(month, day)
+
+
+def _day_of_year(month: int, day: int) -> Reading:
+    return (str(month), _MONTH_NUMBER), (str(day), f"{units.MONTHS[month - 1]} {units.OPTIONAL}")
 
 
 _NUMBER_WORDS = {
@@ -228,13 +243,12 @@ def _implied(text: str, lower: str) -> Iterator[Literal]:
         for match in pattern.finditer(lower):
             if unit is not None:
                 yield Literal("number", value, *match.span(), unit)
-            elif (one := _spelt(text, match, value)).unit or one.scale:
-                yield one
+            elif (number := _spelt(text, match, value)).unit or number.scale:
+                yield number
     for match in _CAPITALISED.finditer(text):
-        if (month := units.named(match[0]).partition(" ")[0]) in units.MONTHS:
-            yield Literal(
-                "number", str(units.MONTHS.index(month) + 1), *match.span(), _MONTH_NUMBER
-            )
+        if month := units.month(units.named(match[0])):
+            number = units.MONTHS.index(month) + 1
+            yield Literal("number", str(number), *match.span(), _MONTH_NUMBER)
 
 
 def _spelt(text: str, match: re.Match[str], value: str) -> Literal:
@@ -281,13 +295,10 @@ def _chinese_idioms(text: str) -> Iterator[Literal]:
             stated = [f"{int(match[1] or 20) - 1}{match[2]}"]
         yield from (Literal("number", value, *match.span()) for value in stated)
     for match in _TENTHS.finditer(text):
-        tens, ones = (
-            int(_CHINESE_DIGITS.get(digit, digit)) for digit in (match[1], match[2] or "0")
-        )
-        share = tens * 10 + ones
-        yield Literal(
-            "number", str(100 - share if match[3] == "折" else share), *match.span(), "percent"
-        )
+        tens, ones, idiom = match.groups("0")
+        share = 10 * int(_CHINESE_DIGITS.get(tens, tens)) + int(_CHINESE_DIGITS.get(ones, ones))
+        percent = 100 - share if idiom == "折" else share
+        yield Literal("number", str(percent), *match.span(), "percent")
 
 
 def _times(text: str, lower: str) -> Iterator[Literal]:

@@ -1,5 +1,6 @@
 """Finds the literals of a text, in one pass."""
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import Literal as OneOf
@@ -122,6 +123,7 @@ _CLOSERS = {")": "(", "]": "[", "}": "{"}
 
 
 def narrowed(text: str) -> str:
+    """The text with ordinary characters for its full-width ones."""
     return _FULL_WIDTH.sub(lambda match: normalize("NFKC", match[0]).replace("\u2010", "-"), text)
 
 
@@ -137,6 +139,7 @@ def scan(text: str) -> list[Literal]:
 
 
 def bare(prose: str) -> Iterator[Literal]:
+    """Yields the literals of a text in which no code or list is to be looked for."""
     for token in _TOKEN.finditer(prose):
         group = token.lastgroup
         if not group:
@@ -188,6 +191,7 @@ def _bounded(prose: str, literal: Literal) -> Literal:
 
 
 def _quantity(prose: str, literal: Literal) -> Literal:
+    """Widens a number to take in its sign, its unit and its labels."""
     text = literal.text
     unit, scale, start, end = units.around(prose, literal.start, literal.end)
     if literal.kind == "number" and (minus := units.minus(prose, literal.start)) is not None:
@@ -258,30 +262,24 @@ def _choice(words: str) -> str:
     return f"(?:{'|'.join(words.split())})"
 
 
-_DOMAIN = re.compile(
-    r"(?:[a-z0-9-]++\.)+(?:com|org|net|io|dev|gov|edu|co|ai|tr|uk|de|eu|example)(?::\d+)?(?:/.*)?"
-)
-_SHAPES: tuple[tuple[Kind, re.Pattern[str]], ...] = tuple(
-    (kind, re.compile(pattern))
-    for kind, pattern in dict[Kind, str](
-        {
-            "date": r"\d{4}([-/.])(?:0?[1-9]|1[0-2])\1[0-3]?\d|[0-3]?\d([-/.])[0-3]?\d\2[12]\d{3}"
-            r"|\d{4}-\d\d-\d\dT\d\d:[\d:.+Z-]++",
-            "time": r"[0-2]?\d:[0-5]\d(?::[0-5]\d)?",
-            "number": r"\d++(?:[.,]\d++)?|[1-9]\d{0,2}(?:(?:,\d\d\d)++(?:\.\d++)?"
-            r"|(?:\.\d\d\d){2}|(?:\.\d\d\d)++,\d++|(?:\.\d\d\d)+\.000)",
-            "version": r"(?:[vV]\d++(?:\.(?:\d++|x))*+|\d++(?:\.\d++)*+\.x|\d++(?:\.\d++){2,}+"
-            r"|\d++\.\d++(?=-?(?:rc|alpha|beta)|[ab]\d))"
-            r"(?i:[-.]?(?:rc|alpha|beta|dev|pre|post|next|canary|snapshot|preview|nightly)"
-            r"(?:[.-]?\d++)*+|[ab]\d++|-\d(?:\w|-)*+)?(?:\+[\w.]++)?",
-            "hash": r"(?=[a-f]*+\d)(?=\d*+[a-f])[0-9a-f]{7,}|(?=[A-F]*+\d)(?=\d*+[A-F])[0-9A-F]{7,}"
-            r"|(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})",
-            "ticket": r"(?!(?:UTF|SHA|AES|ISO|RFC|GPT|RSA|COVID)-)[A-Z][A-Z0-9]++(?:-\d++)++"
-            r"|(?:[\w.-]++/)?[\w.-]*+#\d++",
-            "address": r"[\w.+-]*+@[\w-]++(?:\.[\w-]++)*+",
-        }
-    ).items()
-)
+_SHAPES: dict[Kind, str] = {
+    "date": r"\d{4}([-/.])(?:0?[1-9]|1[0-2])\1[0-3]?\d|[0-3]?\d([-/.])[0-3]?\d\2[12]\d{3}"
+    r"|\d{4}-\d\d-\d\dT\d\d:[\d:.+Z-]++",
+    "time": r"[0-2]?\d:[0-5]\d(?::[0-5]\d)?",
+    "number": r"\d++(?:[.,]\d++)?|[1-9]\d{0,2}(?:(?:,\d\d\d)++(?:\.\d++)?"
+    r"|(?:\.\d\d\d){2}|(?:\.\d\d\d)++,\d++|(?:\.\d\d\d)+\.000)",
+    "version": r"(?:[vV]\d++(?:\.(?:\d++|x))*+|\d++(?:\.\d++)*+\.x|\d++(?:\.\d++){2,}+"
+    r"|\d++\.\d++(?=-?(?:rc|alpha|beta)|[ab]\d))"
+    r"(?i:[-.]?(?:rc|alpha|beta|dev|pre|post|next|canary|snapshot|preview|nightly)"
+    r"(?:[.-]?\d++)*+|[ab]\d++|-\d(?:\w|-)*+)?(?:\+[\w.]++)?",
+    "hash": r"(?=[a-f]*+\d)(?=\d*+[a-f])[0-9a-f]{7,}|(?=[A-F]*+\d)(?=\d*+[A-F])[0-9A-F]{7,}"
+    r"|(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})",
+    "ticket": r"(?!(?:UTF|SHA|AES|ISO|RFC|GPT|RSA|COVID)-)[A-Z][A-Z0-9]++(?:-\d++)++"
+    r"|(?:[\w.-]++/)?[\w.-]*+#\d++",
+    "address": r"[\w.+-]*+@[\w-]++(?:\.[\w-]++)*+",
+    "URL": r"(?:[a-z0-9-]++\.)+(?:com|org|net|io|dev|gov|edu|co|ai|tr|uk|de|eu|example)"
+    r"(?::\d+)?(?:/.*)?",
+}
 _NUMBER_WITH_UNIT = re.compile(r"(\d[\d.,:]*+)([^\W\d_]++)")
 _MEASURE = re.compile(r"\d++(?:[.,]\d++)?[^\W\d_]*+(?:/[a-z]{1,6})?")
 _DIRECTORY = _choice(
@@ -303,20 +301,19 @@ _FILE = re.compile(rf".*\w\.{_FILE_TYPES}|\*?\.\w.*")
 _ABBREVIATION = re.compile(r"(?:[^\W\d_]\.)++[^\W\d_]|(?i:ph\.d|[bm]\.sc|ltd\.şti|prof\.dr)")
 # After a full stop with no space, these start a sentence; they name no member or file type.
 _OPENER = re.compile(
-    "(?i)"
-    + _choice("the this that these then we i you they please but and also however so if when")
-    + "|"
-    + _choice("it he she my our your there what why how could let thanks thank")
-    + "|"
-    + _choice("still just nothing maybe anyway pls was were did does should")
-    + "|"
-    + _choice("bu ve ama sonra ancak bir lütfen ben biz sen siz bunu yani tekrar")
+    _choice("""
+    the this that these then we i you they please but and also however so if when it he she my our
+    your there what why how could let thanks thank still just nothing maybe anyway pls was were did
+    does should bu ve ama sonra ancak bir lütfen ben biz sen siz bunu yani tekrar
+    """),
+    re.I,
 )
 # And these end one. The last are the endings of Turkish verbs.
 _CLOSER = re.compile(
-    _choice("ok okay yes no thanks sorry done fine again too here there me you them yesterday")
-    + "|"
-    + _choice(r"tamam evet yok \w{2,}(?:d[iu][mk]?|[st]ti[mk]?|yor(?:u[mz])?|[ae]c[ae]k)"),
+    _choice(r"""
+    ok okay yes no thanks sorry done fine again too here there me you them yesterday tamam evet yok
+    \w{2,}(?:d[iu][mk]?|[st]ti[mk]?|yor(?:u[mz])?|[ae]c[ae]k)
+    """),
     re.I,
 )
 _HUMP = re.compile(r"[a-z][A-Z]|[A-Z]{3}[a-z]{2,}$")
@@ -332,21 +329,8 @@ _BEFORE_A_NUMBER = re.compile(
     + _choice("top mid pre post sub under over non tier level day step phase early late ilk")
 )
 # From the loosest to the tightest, which is the colon of a time: 09:14-09:52 is two times.
-_JOINS = tuple(
-    map(
-        re.compile,
-        [
-            r"[^/]+",
-            r"[^=]+",
-            r"(?:\d:(?=\d\d)|[^:])+",
-            r"[^+#@]+",
-            r"[^-]+",
-            r"[^,]+",
-            r"[^.]+",
-            r"[^:]+",
-        ],
-    )
-)
+_PARTS = (r"[^/]", r"[^=]", r"\d:(?=\d\d)|[^:]", r"[^+#@]", r"[^-]", r"[^,]", r"[^.]", r"[^:]")
+_JOINS = [re.compile(f"(?:{part})+") for part in _PARTS]
 # As in "UTF-8-encoded" and "UTF-8-Datei".
 _COMPOUND = re.compile(r"([^/=]+)-([^\W\d_]{2,})")
 _DIMENSIONS = re.compile(r"\d++(?:x\d++)++")
@@ -362,7 +346,7 @@ def _classify(word: str, start: int) -> Iterator[Literal]:
         start += len(word) - len(word.lstrip("_"))
         word = word.strip("_")
     if kind := "identifier" if len(word) > _LONGEST else _kind(word):
-        yield Literal(kind, word, start, start + len(word))
+        yield _literal(kind, word, start)
     elif (attached := _NUMBER_WITH_UNIT.fullmatch(word)) and _is_suffix(attached[2]):
         yield from _classify(attached[1], start)
     elif (compound := _COMPOUND.fullmatch(word)) and not units.named(compound[2]):
@@ -372,17 +356,16 @@ def _classify(word: str, start: int) -> Iterator[Literal]:
         for part in parts:
             yield from _classify(part[0], start + part.start())
     elif _is_identifier(word):
-        yield Literal("identifier", word, start, start + len(word))
+        yield _literal("identifier", word, start)
 
 
+@functools.lru_cache(maxsize=4096)
 def _kind(word: str) -> Kind | None:
     if word.isalpha():
         return None
-    for kind, shape in _SHAPES:
-        if shape.fullmatch(word):
+    for kind, shape in _SHAPES.items():
+        if re.fullmatch(shape, word):
             return kind
-    if _DOMAIN.fullmatch(word):
-        return "URL"
     if "=" in word:
         name, _, value = word.partition("=")
         is_name = len(name) > 2 and not name[0].isdigit()

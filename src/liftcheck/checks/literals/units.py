@@ -4,6 +4,7 @@ Units have one name in English, Turkish, German and Chinese: `5 min` is `5 dakik
 A name with spaces lists the things that it may mean.
 """
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -111,9 +112,12 @@ _MONTHS = """
 """
 MONTHS = [names.split()[0] for names in _MONTHS.split(";")]
 _SUFFIXES = r"(?:l[ıiuü][kğ]|l[ae]r|[dt][ae]n?|[dt][ıiuü]r|ki|[nys]?[ıiuü]n?|y?l?[ae]){0,3}"
+# These only look like a Turkish unit with a suffix.
+_NOT_SUFFIXED = "aynı bina binde bite biti saatleri saatlerinde günleri ayları"
 
 
 def _lexicon() -> tuple[dict[str, str], dict[str, str]]:
+    """The units by each exact form, and by each Turkish stem."""
     exact: dict[str, str] = {}
     stems: dict[str, str] = {}
     for line in _UNITS.strip().split("\n"):
@@ -125,11 +129,7 @@ def _lexicon() -> tuple[dict[str, str], dict[str, str]]:
         name = f"{names[0]} {OPTIONAL}"
         exact |= {form[:letters]: name for form in names for letters in (3, 4, None)}
         stems[turkish] = name
-    # These only look like a Turkish unit with a suffix.
-    return exact | dict.fromkeys(
-        ("aynı", "bina", "binde", "bite", "biti", "saatleri", "saatlerinde", "günleri", "ayları"),
-        "",
-    ), stems
+    return exact | dict.fromkeys(_NOT_SUFFIXED.split(), ""), stems
 
 
 _EXACT, _STEMS = _lexicon()
@@ -202,6 +202,7 @@ class Measure(NamedTuple):
     end: int
 
 
+@functools.lru_cache(maxsize=4096)
 def named(word: str) -> str:
     """The unit that this word or sign stands for, or nothing."""
     lower = word.lower()
@@ -216,15 +217,17 @@ def meanings(unit: str) -> set[str]:
     return set(unit.split()) - {OPTIONAL}
 
 
+def month(unit: str) -> str:
+    """The month that this unit is, or nothing."""
+    name = unit.partition(" ")[0]
+    return name if name in MONTHS else ""
+
+
 def agree(one: str, other: str) -> bool:
     """Whether both can mean the same."""
     # Chinese has one word for a day and for a day of the month.
-    days = (
-        {one.partition(" ")[0], other.partition(" ")[0]}
-        if f"day {OPTIONAL}" in (one, other)
-        else set()
-    )
-    return one == other or bool(days.intersection(MONTHS) or meanings(one) & meanings(other))
+    is_date = f"day {OPTIONAL}" in (one, other) and (month(one) or month(other))
+    return one == other or bool(is_date or meanings(one) & meanings(other))
 
 
 def mentioned(text: str) -> set[str]:
@@ -234,9 +237,8 @@ def mentioned(text: str) -> set[str]:
     inside = re.findall("(?i)(?<!milli)sekunde|minute|stunde|tage|woche|monat|jahr", text)
     words |= {word.title() for word in inside}
     words |= set(re.findall(r"[%$]|(?<=\()[a-z](?=\))", text))
-    return {meaning for word in words for meaning in meanings(named(word))} | (
-        {"percent"} if "百分" in words else set()
-    )
+    words |= {"%"} if "百分" in words else set()
+    return {meaning for word in words for meaning in meanings(named(word))}
 
 
 def around(prose: str, start: int, end: int) -> Measure:
@@ -248,7 +250,7 @@ def around(prose: str, start: int, end: int) -> Measure:
         # After a currency, the m of "$5m" is no metre.
         short = {"byte": "billion"}.get(unit) or next(iter(meanings(unit) & SCALES.keys()), "")
         return Measure(lead, scale or short, before.start(), stop if scale or short else end)
-    if before and not unit and lead.partition(" ")[0] in MONTHS and end - start <= 2:
+    if before and not unit and month(lead) and end - start <= 2:
         return Measure(lead, "", before.start(), end)
     if unit or scale:
         return Measure(_in_chinese_order(prose, start, unit), scale, start, stop)
@@ -264,19 +266,18 @@ def around(prose: str, start: int, end: int) -> Measure:
 
 
 def _following(prose: str, start: int, end: int) -> tuple[str, str, int]:
+    """The unit and the scale that follow a number, and where they end."""
     after = _AFTER.match(prose, end)
     unit = _unit_in(after)
     # A full stop ends the sentence, but for German's "15. März".
-    is_month = unit.partition(" ")[0] in MONTHS
+    is_month = month(unit)
     if not after or not unit or (after[0][0] == "." and not is_month):
         return "", "", end
     if (is_month and end - start > 2) or after[0].endswith(("ly", "lich")):
         return "", "", end
     if unit in SCALES:
-        abbreviated = after[0].endswith(("Tsd", "Mio", "Mrd")) and prose.startswith(
-            ".", after.end()
-        )
-        counted = _AFTER.match(prose, after.end() + abbreviated)
+        has_full_stop = prose.endswith(("Tsd.", "Mio.", "Mrd."), 0, after.end() + 1)
+        counted = _AFTER.match(prose, after.end() + has_full_stop)
         name = _unit_in(counted)
         return name, unit, counted.end() if counted and name else after.end()
     # "500s" and "1990s" may be plurals.
@@ -287,17 +288,16 @@ def _following(prose: str, start: int, end: int) -> tuple[str, str, int]:
 
 def _in_chinese_order(prose: str, start: int, unit: str) -> str:
     """The unit, given that Chinese puts the month or the half of the day before the number."""
-    if unit == f"day {OPTIONAL}" and (
-        month := _CHINESE_MONTH.search(prose, max(start - 14, 0), start)
-    ):
-        return f"{MONTHS[int(month[1]) - 1]} {OPTIONAL}"
+    is_day = unit == f"day {OPTIONAL}"
+    if is_day and (before := _CHINESE_MONTH.search(prose, max(start - 14, 0), start)):
+        return f"{MONTHS[int(before[1]) - 1]} {OPTIONAL}"
     return (half_of_day(prose, start) or unit) if unit.startswith("am pm") else unit
 
 
 def month_of_year(prose: str, start: int, end: int) -> str:
     """The month in "March 2025"."""
-    name = _unit_in(_BEFORE.search(prose, max(start - 12, 0), start)).partition(" ")[0]
-    return name if name in MONTHS and re.fullmatch(r"\d{4}", prose[start:end]) else ""
+    is_year = end - start == 4 and prose[start:end].isdecimal()
+    return month(_unit_in(_BEFORE.search(prose, max(start - 12, 0), start))) if is_year else ""
 
 
 def half_of_day(prose: str, start: int) -> str:
@@ -327,31 +327,6 @@ _MINUS = re.compile(
 _TIGHT_BULLET = re.compile(r"^-[^\W\d]", re.M)
 
 
-_FALL_BEFORE = re.compile(
-    r"(?i)(?:\b(?:fell|falls?|drop\w*|shr[aiu]nk|down|decreas\w*|declin\w*|los[st]|sank|fiel|rückgang|verlust)"
-    r"(?: by| of| um| von)? |(?:下降|减少|降低|下跌|亏损)了? ?)\Z"
-)
-_FALL_AFTER = re.compile(
-    r"(?i) (?:lower|less|smaller|drop|decrease|below zero|unter null|weniger)"
-    r"|(?<![ae]) (?:düş|azal)"
-)
-
-
-# Any of these near a number may say what the plus of "+12" says.
-RISE = re.compile(
-    r"(?i)\b(?:r[io]s[ei]|gr[eo]w|gain|increas|add|extra|more|up\b(?! to)|plus|positi)"
-    r"|\b(?:above|higher|zusätz)"
-    r"|st[ie]{2}g|w[au]chs|mehr|höh|art[ıtma]|yüksel|büyü|fazla|[增涨升加正]|提高|零上|(?<!\w)[-−]\d"
-)
-
-
-def is_a_fall(prose: str, start: int, end: int) -> bool:
-    """Whether the words beside a number say what a minus would."""
-    return bool(
-        _FALL_BEFORE.search(prose, max(start - 20, 0), start) or _FALL_AFTER.match(prose, end)
-    )
-
-
 def minus(prose: str, start: int) -> int | None:
     """Where the minus of the number that starts here stands, if it has one."""
     match = _MINUS.search(prose, max(start - 16, 0), start)
@@ -370,63 +345,6 @@ _SIGN = re.compile(
 )
 _PLUS = re.compile(rf"{_EMPHASIS}\+(?![A-Za-z0-9+(]| \d)")
 _IN_ASCII = {"≤": "<=", "≥": ">=", "+/-": "±"}
-_NEWER = "later|newer|higher|above|more|greater|up|over|höher|neuer|mehr|später"
-_OLDER = "earlier|lower|below|less|fewer|under|niedriger|weniger|früher"
-# Each bound: the words that put it before a number, and those that put it after.
-_IN_WORDS = {
-    bound: (re.compile(rf"(?i)(?:{before}) ?\Z"), re.compile(rf"(?i){after}"))
-    for bound, (before, after) in {
-        ">=": (
-            r"at least|minimum of|not? (?:less|fewer) than|mindestens|nicht weniger als|en az"
-            r"|至少(?:需要)?.{0,4}|最少|不[少低小]于",
-            rf"(?: old)? (?:or|and|oder|und) (?:{_NEWER}|older|älter)\b| at least"
-            r"| ve(?:ya)? (?:ü[sz]|sonras)"
-            r"|.{0,2}?(?:以上|或更[高新多])",
-        ),
-        "<=": (
-            r"at most|up to|maximum of|not? more than|not exceed|höchstens|maximal"
-            r"|bis zu|nicht mehr als|en (?:fazla|çok)"
-            r"|[最至]多(?:只能|可以)?.{0,4}|不能?(?:超过|[多高大]于)",
-            rf"(?: old)? (?:or|and|oder|und) (?:{_OLDER}|younger|jünger)\b| at most"
-            r"| ve(?:ya)? (?:alt|önces)"
-            r"|.{0,2}?(?:以下|或更[低早少])",
-        ),
-        ">": (
-            r"(?:more|greater|larger|longer|higher) than|\bover|\babove|excess of|\büber"
-            r"|(?:mehr|größer) als|超过|[大高多]于",
-            r"'?[dt][ae]n (?:fazla|çok|büyük)",
-        ),
-        "<": (
-            r"(?:less|fewer|smaller|shorter|lower) than|\bunder|\bbelow|\bunter"
-            r"|(?:weniger|kleiner) als|[小低少]于",
-            r"'?[dt][ae]n (?:az|küçük)",
-        ),
-    }.items()
-}
-# Any of these near a number may say what a sign said.
-BOUNDING = re.compile(
-    rf"(?i)\b(?:{_NEWER}|{_OLDER}|older|älter|younger|than|least|most|within|beyond|since|from|after"
-    r"|before|prior|until|plus|past|top|give or|ab|seit|über|unter|bis|als|vor|nach|az|artı)\b"
-    r"|\b(?:mini?m|min\b|max|exceed|excess|start|onward|upward|limit|cap(?:s|ped)?\b|adult|short"
-    r"|mindest|höchst|inner|grenz|(?:über|unter)(?:st[ei]{2}g|schr|halb)|azı|fazla|çok|üst|üze|alt[ıi]|aş"
-    r"|sonra|önce|itibaren|kadar|büyük|küçük|yeni|eski|sınır|geç|içinde)"
-    r"|以[上下内后前来]|[之及或]更|之[后前内]|[至最][少多低高大小]|超|[大小高低多少早晚]于|[多余起满]|不[到足]|开始|正负|[上下]限"
-)
-
-
-# But these cannot stand for a plus.
-DOWNWARD = re.compile(
-    rf"{_OLDER}|most|max|within|before|prior|until|limit|cap|short|bis|vor|höchst|inner|unter|alt[ıi]"
-    r"|önce|kadar|küçük|eski|içinde|.?[下内前]|[至最]多|不[到足]|[小低少早]于"
-)
-
-
-# And only these are rightly translated as one.
-UPWARD = re.compile(
-    r"(?:later|newer|higher|above|more|greater|over|older|least|beyond|plus|since|ab|seit|az|artı)\Z"
-    r"|min|exce|onward|upward|adult|höher|neuer|mehr|älter|über|fazla|üst|üze|aş|itibaren|büyük|yeni"
-    r"|以上|以来|[及或]更|[至最][少低]|[超多余起满]|[大高]于"
-)
 
 
 def bound_by_sign(prose: str, start: int, end: int) -> tuple[str, int, int]:
@@ -436,23 +354,3 @@ def bound_by_sign(prose: str, start: int, end: int) -> tuple[str, int, int]:
     if plus := _PLUS.match(prose, end):
         return "+", start, plus.end()
     return "+" if re.search(r"\d\+", prose[start:end]) else "", start, end
-
-
-_AGE = re.compile(r"(?i)\b(?:age[ds]?|years|jahre)")
-
-
-def bounds_in_words(prose: str, start: int, end: int) -> set[str]:
-    """The bounds that the words beside a number state.
-
-    The first that fits counts, so that "no more than" is not read as "more than".
-    """
-    for bound, (before, after) in _IN_WORDS.items():
-        if match := before.search(prose, max(start - 20, 0), start) or after.match(prose, end):
-            # 以上 and 以下 may take in the number itself, or not.
-            # An older person has the higher number, but an older version the lower.
-            if re.search("older|älter", match[0]) and not _AGE.search(
-                prose, max(start - 12, 0), end
-            ):
-                return set()
-            return {bound, bound[0]} if "以" in match[0] else {bound}
-    return set()
