@@ -1,4 +1,5 @@
 import pytest
+from support.workers import kept_workers  # noqa: F401
 
 import liftcheck
 

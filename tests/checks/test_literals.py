@@ -1,6 +1,7 @@
+from random import Random
+from string import ascii_lowercase, ascii_uppercase
+
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from support import labelled_edits
 from support import literal_examples as examples
 from support.project import Project
@@ -97,8 +98,8 @@ def test_a_long_list_of_faults_is_cut_short_and_counted(checked):
     assert result["reason"].endswith("and 295 more")
 
 
-def test_a_reply_of_a_million_numbers_fails_without_being_read_to_its_end(checked):
-    result = checked("3 " * 1_000_000, kind="revise", input="Retry 3 times.")
+def test_a_flood_of_literals_fails_without_being_read_to_its_end(checked):
+    result = checked("$a " * 100_000, kind="revise", input="Retry 3 times.")
 
     assert result["reason"] == "the reply adds over 50,000 numbers or other literals"
 
@@ -106,143 +107,153 @@ def test_a_reply_of_a_million_numbers_fails_without_being_read_to_its_end(checke
 def test_text_made_to_be_slow_is_graded_like_any_other(home):
     runs = ["/", "`", "``a` ", "-a", "1,", "{{", "](", "http://a(", "\u0301\u0316", "> ", "a."]
     runs += ["\n ", "\n\n    a", "HEAD~", "-**", "Ab-", "一", "AB "]
-    edits = [(f"Use --force {run * 20_000}!", f"Use {run * 20_000}?") for run in runs]
+    edits = [(f"Use --force {run * 3_000}!", f"Use {run * 3_000}?") for run in runs]
 
     assert all("--force" in result["reason"] for result in literal_checks(home, edits))
 
 
-LITERALS = st.one_of(
-    st.from_regex(pattern, fullmatch=True)
-    for pattern in (
-        r"https://acme\.example/[a-z]{1,5}#[a-z]{1,5}",
-        r"--[a-z]{2,6}(-[a-z]{2,4})?",
-        r"v[0-9]{1,2}\.[0-9]\.[0-9]",
-        r"[a-z]{2,5}_[a-z]{2,5}",
-        r"[a-z]{2,5}[A-Z][a-z]{2,5}",
-        r"(src/|/etc/)?[a-z]{2,6}\.yaml",
-        r"[A-Z]{4}-[1-9][0-9]{0,3}",
-        r"[1-9][0-9]{2,4}",
-        r"`[a-z]{1,6} [a-z]{1,6}`",
-        r"\{[a-z]{1,6}\}",
-    )
-)
-SETTINGS = st.sampled_from(
-    ["Try {} now.", "Use {}.", "We kept it ({}).", "{}'de sorun var.", "Is it **{}**?", '"{}", no?']
-)
-EDITS = st.lists(
-    st.tuples(LITERALS, SETTINGS, SETTINGS), min_size=1, max_size=6, unique_by=lambda edit: edit[0]
-)
+def chances():
+    """Each property is tried on 60 seeded examples, which are graded in one run."""
+    return map(Random, range(60))
+
+
+def any_literals(chance, least, most):
+    def word(shortest=2, longest=6, letters=ascii_lowercase):
+        return "".join(chance.choices(letters, k=chance.randint(shortest, longest)))
+
+    def any_literal():
+        return chance.choice(
+            [
+                f"https://acme.example/{word(1)}#{word(1)}",
+                f"--{word()}{chance.choice(['', '-' + word()])}",
+                f"v{chance.randrange(100)}.{chance.randrange(10)}.{chance.randrange(10)}",
+                f"{word()}_{word()}",
+                f"{word()}{word(3).title()}",
+                f"{chance.choice(['', 'src/', '/etc/'])}{word()}.yaml",
+                f"{word(4, 4, ascii_uppercase)}-{chance.randint(1, 9999)}",
+                str(chance.randint(100, 99_999)),
+                f"`{word(1)} {word(1)}`",
+                f"{{{word(1)}}}",
+            ]
+        )
+
+    return list(dict.fromkeys(any_literal() for _ in range(chance.randint(least, most))))
+
+
+def wrongly_graded(home, edits, kind="revise"):
+    """Takes (original, reply, part of the reason), with None for a sound edit."""
+    results = literal_checks(home, edits, kind)
+    return [
+        (original, reply, result.get("reason"))
+        for (original, reply, named), result in zip(edits, results, strict=True)
+        if result["status"] != ("pass" if named is None else "fail")
+        or (named or "") not in result.get("reason", "")
+    ]
+
+
+SETTINGS = [
+    *("Try {} now.", "Use {}.", "We kept it ({}).", "{}'de sorun var.", "Is it **{}**?"),
+    '"{}", no?',
+]
 # A literal that took the words beside another would have swapped with it, so these words are new.
-OTHER_WORDS = st.sampled_from(["Run {} today.", "Pick {}.", "{}'ye bak.", 'Was that "**{}**"?'])
-REWORDINGS = st.lists(
-    st.tuples(LITERALS, SETTINGS, st.none() | OTHER_WORDS),
-    min_size=1,
-    max_size=6,
-    unique_by=lambda edit: edit[0],
-)
-SEEDED = settings(derandomize=True, deadline=None, max_examples=60, database=None)
+OTHER_WORDS = ["Run {} today.", "Pick {}.", "{}'ye bak.", 'Was that "**{}**"?']
 
 
-@SEEDED
-@given(REWORDINGS, st.sampled_from(["", "- ", "{}. ", "({}) "]), st.randoms(use_true_random=False))
-def test_rewording_reordering_and_listing_keep_the_literals(home, edits, marker, random):
-    original = " ".join(before.format(literal) for literal, before, _ in edits)
-    sentences = [(after or before).format(literal) for literal, before, after in edits]
-    sentences.append("That is all.")
-    random.shuffle(sentences)
-    reply = "\r\n".join(marker.format(n) + text for n, text in enumerate(sentences, 1))
+def test_rewording_reordering_and_listing_keep_the_literals(home):
+    edits = []
+    for chance in chances():
+        settings = {literal: chance.choice(SETTINGS) for literal in any_literals(chance, 1, 6)}
+        original = " ".join(setting.format(literal) for literal, setting in settings.items())
+        sentences = [
+            chance.choice([setting, chance.choice(OTHER_WORDS)]).format(literal)
+            for literal, setting in settings.items()
+        ]
+        sentences.append("That is all.")
+        chance.shuffle(sentences)
+        marker = chance.choice(["", "- ", "{}. ", "({}) "])
+        reply = "\r\n".join(marker.format(n) + text for n, text in enumerate(sentences, 1))
+        edits.append((original, reply, None))
 
-    (result,) = literal_checks(home, [(original, reply)])
-
-    assert result["status"] == "pass", result["reason"]
-
-
-@SEEDED
-@given(EDITS, st.sampled_from("0a"))
-def test_one_character_more_in_any_literal_is_caught(home, edits, extra):
-    original = " ".join(setting.format(literal) for literal, setting, _ in edits)
-    literal, setting, _ = edits[0]
-    damaged = setting.format(literal[:-1] + extra + literal[-1])
-
-    (result,) = literal_checks(
-        home, [(original, original.replace(setting.format(literal), damaged, 1))]
-    )
-
-    assert result["status"] == "fail"
-    assert literal.strip("`") in result["reason"]
+    assert wrongly_graded(home, edits) == []
 
 
-SCRAPS = st.sampled_from(
-    [*"`~\n -.,:/\\_{}()[]<>%$#@='*1aAı", "```", "http://", "--", "v1.2", "1,000", " ms", "2025-"]
-)
+def test_one_character_more_in_any_literal_is_caught(home):
+    edits = []
+    for chance in chances():
+        first, *others = any_literals(chance, 1, 6)
+        rest = "".join(f" {chance.choice(SETTINGS).format(literal)}" for literal in others)
+        setting, damaged = chance.choice(SETTINGS), first[:-1] + chance.choice("0a") + first[-1]
+        edits.append(
+            (setting.format(first) + rest, setting.format(damaged) + rest, first.strip("`"))
+        )
+
+    assert wrongly_graded(home, edits) == []
 
 
-@SEEDED
-@given(st.lists(st.lists(SCRAPS, max_size=25).map("".join), min_size=5, max_size=5))
-def test_any_text_keeps_its_literals_under_a_new_first_paragraph(home, texts):
-    edits = [(f"So\n{text}", f"Here it is.\n\nSo\n{text}") for text in texts]
+def test_any_text_keeps_its_literals_under_a_new_first_paragraph(home):
+    scraps = [*"`~\n -.,:/\\_{}()[]<>%$#@='*1aAı", "```", "http://", "--", "v1.2", "1,000", " ms"]
+    scraps.append("2025-")
+    texts = [
+        "".join(chance.choices(scraps, k=chance.randrange(26)))
+        for chance in chances()
+        for _ in range(5)
+    ]
+    edits = [(f"So\n{text}", f"Here it is.\n\nSo\n{text}", None) for text in texts]
 
-    assert [result.get("reason") for result in literal_checks(home, edits)] == [None] * 5
+    assert wrongly_graded(home, edits) == []
 
 
-AMOUNTS = st.lists(st.integers(2, 999), min_size=2, max_size=4)
-UNITS = st.sampled_from(["{}%", "%{}", "{} ms", "{} GB", "${}", "{} Tage", "{}秒", "{} dakika"])
-EMPHASIS = st.sampled_from(["", "*", "**", "_", "`", '"'])
+UNITS = ["{}%", "%{}", "{} ms", "{} GB", "${}", "{} Tage", "{}秒", "{} dakika"]
 PLACES = ("Reads show {} today.", "Writes had {} then.", "Scans got {} once.", "Logs say {} now.")
 
 
 def in_places(values):
-    return " ".join(place.format(value) for place, value in zip(PLACES, values, strict=False))
+    return [place.format(value) for place, value in zip(PLACES, values, strict=False)]
 
 
-@SEEDED
-@given(AMOUNTS, UNITS, EMPHASIS, st.booleans(), st.data())
-def test_a_unit_or_sign_lost_or_added_in_any_one_copy_is_caught(
-    home, amounts, unit, mark, same, data
-):
-    amounts = amounts[:1] * len(amounts) if same else amounts
-    place = data.draw(st.integers(0, len(amounts) - 1))
-    whole = [f"{mark}{unit.format(amount)}{mark}" for amount in amounts]
-    changed = [str(amounts[place]), f"-{unit.format(amounts[place])}"]
-    texts = [
-        in_places([*whole[:place], f"{mark}{one}{mark}", *whole[place + 1 :]]) for one in changed
-    ]
-    edits = [(in_places(whole), text) for text in texts] + [
-        (text, in_places(whole)) for text in texts
-    ]
+def test_a_unit_or_sign_lost_or_added_in_any_one_copy_is_caught(home):
+    edits = []
+    for chance in chances():
+        amounts = chance.choices(range(2, 1000), k=chance.randint(2, 4))
+        amounts = chance.choice([amounts, amounts[:1] * len(amounts)])
+        unit, mark = chance.choice(UNITS), chance.choice(["", "*", "**", "_", "`", '"'])
+        values = [f"{mark}{unit.format(amount)}{mark}" for amount in amounts]
+        whole, place = " ".join(in_places(values)), chance.randrange(len(amounts))
+        for changed in (amounts[place], f"-{unit.format(amounts[place])}"):
+            values[place] = f"{mark}{changed}{mark}"
+            text = " ".join(in_places(values))
+            edits += [(whole, text, ""), (text, whole, "")]
 
-    assert [result["status"] for result in literal_checks(home, edits)] == ["fail"] * 4
+    assert wrongly_graded(home, edits) == []
 
 
-@SEEDED
-@given(st.lists(LITERALS, min_size=2, max_size=4, unique=True), st.randoms(use_true_random=False))
-def test_values_may_move_with_their_sentences_but_not_without(home, values, random):
-    sentences = [place.format(value) for place, value in zip(PLACES, values, strict=False)]
-    random.shuffle(sentences)
-    one, other = random.sample(range(len(values)), 2)
-    swapped = list(values)
-    swapped[one], swapped[other] = values[other], values[one]
+def test_values_may_move_with_their_sentences_but_not_without(home):
+    edits = []
+    for chance in chances():
+        values = any_literals(chance, 2, 4)
+        sentences = in_places(values)
+        original = " ".join(sentences)
+        chance.shuffle(sentences)
+        one, other = chance.sample(range(len(values)), 2)
+        values[one], values[other] = values[other], values[one]
+        edits.append((original, " ".join(sentences), None))
+        edits.append((original, " ".join(in_places(values)), "have changed places"))
 
-    moved, changed = literal_checks(
-        home, [(in_places(values), " ".join(sentences)), (in_places(values), in_places(swapped))]
-    )
-
-    assert moved["status"] == "pass", moved["reason"]
-    assert "have changed places" in changed["reason"]
+    assert wrongly_graded(home, edits) == []
 
 
-@SEEDED
-@given(st.integers(1000, 9_999_999), st.integers(1, 99))
-def test_a_translation_may_write_a_number_its_own_way_but_not_another_number(home, whole, part):
-    def forms(number):
-        english = f"{number:,}.{part:02}"
+def test_a_translation_may_write_a_number_its_own_way_but_not_another_number(home):
+    def forms(whole, part):
+        english = f"{whole:,}.{part:02}"
         german = english.translate(str.maketrans(",.", ".,"))
-        wide = "".join(chr(ord(sign) + 0xFEE0) for sign in f"{number}.{part:02}")
+        wide = "".join(chr(ord(sign) + 0xFEE0) for sign in f"{whole}.{part:02}")
         return [f"Es sind {german} Euro.", f"Fiyat {german} avro.", f"价格为{wide}欧元。"]
 
-    original = f"It is €{whole:,}.{part:02}."
-    edits = [(original, reply) for reply in forms(whole) + forms(whole + 1)]
+    edits = []
+    for chance in chances():
+        whole, part = chance.randrange(1000, 10 ** chance.randint(4, 7)), chance.randint(1, 99)
+        original = f"It is €{whole:,}.{part:02}."
+        edits += [(original, reply, None) for reply in forms(whole, part)]
+        edits += [(original, reply, "") for reply in forms(whole + 1, part)]
 
-    results = literal_checks(home, edits, "translate")
-
-    assert [result["status"] for result in results] == ["pass"] * 3 + ["fail"] * 3
+    assert wrongly_graded(home, edits, "translate") == []

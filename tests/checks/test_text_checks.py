@@ -1,9 +1,11 @@
+from random import Random
+
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from support.project import Project
 
 import liftcheck
+from liftcheck import limits
+
+pytestmark = pytest.mark.usefixtures("kept_workers")
 
 TEN_WORDS = "one two three four five six seven eight nine ten"
 PERSON = {"type": "object", "properties": {"age": {"type": "integer"}}, "required": ["age"]}
@@ -128,20 +130,24 @@ def test_a_check_that_the_agent_cannot_answer_is_left_out_of_the_score(graded):
 
 
 @pytest.mark.parametrize(
-    ("case", "reply"),
+    ("case", "reply", "seconds"),
     [
-        ({"matches": "^(a+)+$"}, SLOW),
-        ({"json_schema": {"patternProperties": {"^(a+)+$": {}}}}, f'{{"{SLOW}": 1}}'),
+        ({"matches": "^(a+)+$"}, SLOW, 0.2),
+        # The limit also covers importing the validator, so it cannot be much lower.
+        ({"json_schema": {"patternProperties": {"^(a+)+$": {}}}}, f'{{"{SLOW}": 1}}', 2),
     ],
 )
-def test_a_runaway_pattern_is_an_error_and_never_a_score(graded, case, reply):
+def test_a_runaway_pattern_is_an_error_and_never_a_score(graded, monkeypatch, case, reply, seconds):
+    monkeypatch.setattr(limits, "REGEX_SECONDS", seconds)
+
     trial = graded(reply, **case)
 
     assert trial["score"] is None
-    assert "took more than 2 s" in trial["grade"]["checks"][0]["reason"]
+    assert f"took more than {seconds} s" in trial["grade"]["checks"][0]["reason"]
 
 
-def test_a_runaway_javascript_pattern_spoils_only_its_own_trial(project):
+def test_a_runaway_javascript_pattern_spoils_only_its_own_trial(project, monkeypatch):
+    monkeypatch.setattr(limits, "REGEX_SECONDS", 0.2)
     project.skill()
     project.write("skills/tidy/evals/one/prompt.md", "Go.")
     project.write("skills/tidy/evals/one/graders/g.md", "---\ntype: regex\n---\n^(?<x>a+)+$")
@@ -213,20 +219,16 @@ def test_a_pattern_that_must_be_absent_from_a_file_fails_if_the_file_is(ran):
     assert ran({"other.md": "Done"}, matches=absent)["passed"] is False
 
 
-@pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    return Project(tmp_path_factory.mktemp("text") / "app")
+def test_a_forbidden_word_is_found_in_turkish_and_english_capitals(project):
+    chance = Random(0)
+    words = ["".join(chance.choices("abcçgğıioöşuü", k=chance.randint(1, 8))) for _ in range(40)]
+    capitals = {f"c{n}": [w.replace("i", "İ").upper(), w.upper()] for n, w in enumerate(words)}
+    cases = [{"id": f"c{n}", "prompt": "Go.", "must_not": [word]} for n, word in enumerate(words)]
+    outputs = {case: [f"ß {form} ß" for form in forms] for case, forms in capitals.items()}
 
+    result = liftcheck.grade(project.skill(cases), outputs=outputs, store=":memory:")
 
-@settings(derandomize=True, deadline=None, max_examples=40, database=None)
-@given(st.text("abcçgğıioöşuü", min_size=1, max_size=8))
-def test_a_forbidden_word_is_found_in_turkish_and_english_capitals(home, word):
-    capitals = [word.replace("i", "İ").upper(), word.upper()]
-    skill = home.skill([{"id": "one", "prompt": "Go.", "must_not": [word]}])
-
-    result = liftcheck.grade(
-        skill, outputs={"one": [f"ß {c} ß" for c in capitals]}, store=":memory:"
-    )
-
-    marked = [trial["grade"]["checks"][0]["marks"][0]["text"] for trial in result.trials()]
+    marked = {case: [] for case in capitals}
+    for trial in result.trials():
+        marked[trial["case"]].append(trial["grade"]["checks"][0]["marks"][0]["text"])
     assert marked == capitals

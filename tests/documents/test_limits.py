@@ -61,7 +61,7 @@ def test_a_workbook_is_calculated_without_its_macro():
 @pytest.mark.parametrize(
     ("limit", "paragraphs", "cause"),
     [
-        ("DOCUMENT_SECONDS = 1", 200_000, "took more than"),
+        ("DOCUMENT_SECONDS = 0.3", 200_000, "took more than"),
         ("DOCUMENT_MEMORY_BYTES = 150 << 20", 2_000_000, "GiB to read"),
     ],
     ids=["time", "memory"],

@@ -18,7 +18,7 @@ from support.documents import deck, letter, pdf, png, read, saved, workbook
 
 import liftcheck
 
-pytestmark = pytest.mark.usefixtures("no_converters")
+pytestmark = pytest.mark.usefixtures("no_converters", "kept_workers")
 
 SITE = "https://acme.example"
 

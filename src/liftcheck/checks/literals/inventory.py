@@ -183,8 +183,11 @@ class Inventory:
 
     def neighbours(self, literal: Literal) -> tuple[str, str]:
         """The words on either side, by which a place is recognised in the other text."""
-        before, after = map(_WORD.findall, self.sides(literal, _NEIGHBOURHOOD))
-        return "".join(before[-1:]).lower(), "".join(after[:1]).lower()
+        before, after = self.sides(literal, _NEIGHBOURHOOD)
+        following = _WORD.search(after)
+        return "".join(_WORD.findall(before)[-1:]).lower(), following[
+            0
+        ].lower() if following else ""
 
     def as_written(self, literal: Literal) -> str:
         if literal.kind in CODE:

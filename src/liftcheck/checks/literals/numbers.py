@@ -43,6 +43,7 @@ _COMMON_WORDS = {
 }
 
 
+@functools.lru_cache(maxsize=16)
 def language(text: str) -> str:
     """Which of the four known languages the text is in, or nothing."""
     counts = {name: len(words.findall(text, 0, 4000)) for name, words in _COMMON_WORDS.items()}
