@@ -66,10 +66,10 @@ def test_a_broken_literal_is_named_with_what_replaced_it(results, kind, original
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in labelled_edits.FOLDER.glob("*.txt")))
-def test_at_most_2_in_100_alarms_are_false_in_each_language_and_3_in_100_faults_missed(home, name):
+def test_at_most_2_in_100_alarms_are_false_in_each_language_and_3_in_100_faults_missed(name):
     edits = list(labelled_edits.read(name))
 
-    wrong = labelled_edits.misjudged(edits, home)
+    wrong = labelled_edits.misjudged(edits)
 
     errors, totals = labelled_edits.tally(edit for edit, _ in wrong), labelled_edits.tally(edits)
     limits = {**dict.fromkeys(labelled_edits.LANGUAGES, 0.02), "damaged": 0.03}

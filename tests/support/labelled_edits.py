@@ -10,13 +10,11 @@ Every pair is sound. `⟦sound¦damaged⟧` adds a damaged pair, and `⟦sound¦
 
 import re
 import sys
-import tempfile
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-import liftcheck
-from support.project import Project
+from liftcheck.checks import literals
 
 FOLDER = Path(__file__).parent.parent / "checks" / "literal_edits"
 LANGUAGES = ("en", "tr", "de", "zh")
@@ -52,19 +50,16 @@ def _variants(language, kind, original, reply):
         yield Edit(language, kind, label, original, _CHOICE.sub(r"\1", damaged))
 
 
-def misjudged(edits, project):
+def misjudged(edits):
     """Each edit that the checker gets wrong, with what it said."""
-    cases = [
-        {"id": f"c{n}", "kind": edit.kind, "prompt": "Edit this.", "input": edit.original}
-        for n, edit in enumerate(edits)
-    ]
-    outputs = {f"c{n}": edit.reply for n, edit in enumerate(edits)}
-    trials = liftcheck.grade(project.skill(cases), outputs=outputs, store=":memory:").trials()
-    results = {trial["case"]: trial["grade"]["checks"][0] for trial in trials}
+    findings = (
+        literals.check(original, reply, f"Edit this.\n\n{original}", kind == "translate")
+        for _, kind, _, original, reply in edits
+    )
     return [
-        (edit, results[f"c{n}"].get("reason", "missed"))
-        for n, edit in enumerate(edits)
-        if (results[f"c{n}"]["status"] == "pass") != (edit.label == "sound")
+        (edit, finding.reason or "missed")
+        for edit, finding in zip(edits, findings, strict=True)
+        if (finding.status == "pass") != (edit.label == "sound")
     ]
 
 
@@ -76,8 +71,7 @@ def tally(edits):
 def main(names):
     for name in names or sorted(path.stem for path in FOLDER.glob("*.txt")):
         edits = list(read(name))
-        with tempfile.TemporaryDirectory() as folder:
-            wrong = misjudged(edits, Project(Path(folder) / "app"))
+        wrong = misjudged(edits)
         errors, totals = tally(edit for edit, _ in wrong), tally(edits)
         groups = (*LANGUAGES, "damaged", "swap")
         print(f"{name}, wrong:", ", ".join(f"{key} {errors[key]}/{totals[key]}" for key in groups))

@@ -79,6 +79,8 @@ def _office(suffix: str, content: bytes, calculated: bytes | None) -> tuple[str,
 def serve() -> None:
     """Answers requests until stdin is closed."""
     warnings.simplefilter("ignore")
+    # openpyxl would import it if it is installed, and has no use for it here.
+    sys.modules["numpy"] = None  # type: ignore[assignment]
     # Windows has no such limit, and macOS refuses it.
     with suppress(ImportError, ValueError, OSError):
         import resource

@@ -248,8 +248,8 @@ def _implied(text: str, lower: str) -> Iterator[Literal]:
                 yield number
     for match in _CAPITALISED.finditer(text):
         if month := units.month(units.named(match[0])):
-            number = units.MONTHS.index(month) + 1
-            yield Literal("number", str(number), *match.span(), _MONTH_NUMBER)
+            value = str(units.MONTHS.index(month) + 1)
+            yield Literal("number", value, *match.span(), _MONTH_NUMBER)
 
 
 def _spelt(text: str, match: re.Match[str], value: str) -> Literal:
