@@ -150,13 +150,13 @@ def test_keys_and_home_paths_in_a_fixture_are_found_and_no_key_is_repeated(proje
 
 
 def test_advice_comes_with_a_run_and_does_not_fail_a_check(project):
-    skill = project.skill([case(must_not="zzz", rules="R1")], "- R1: Be brief.\n- R2: Be kind.")
+    skill = project.skill([case(must_not="zzz", rules="R_1")], "- R-1: Be brief.\n- R2: Be kind.")
 
     warnings = run_once(skill, agent=lambda request: "").to_dict()["warnings"]
 
     said = {warning["code"]: warning["message"] for warning in warnings}
     assert {"no-controls", "no-source"} <= said.keys()
-    assert "R2" in said["unexercised-rules"] and "R1" not in said["unexercised-rules"]
+    assert "R2" in said["unexercised-rules"] and "R-1" not in said["unexercised-rules"]
     assert problems(skill) == []
 
 

@@ -280,15 +280,10 @@ def test_only_the_subjects_files_of_an_old_commit_are_written(committed, tmp_pat
 @pytest.mark.parametrize(
     ("edited", "expected"),
     [
-        ("README.md", set()),
-        ("skills/plain/SKILL.md", {"plain"}),
-        ("shared/table.csv", {"fixture"}),
-        ("shared/schema.json", {"schema"}),
-        ("shared/page.md", {"page"}),
-        ("shared/lint.py", {"link"}),
-        ("shared/tools/deep.py", {"folder-link"}),
-        ("skills/package/rules/__init__.py", {"package"}),
-        ("shared/unseen.txt", {"assumed"}),
+        ("README.md", ""),
+        ("skills/plain/SKILL.md shared/table.csv shared/lint.sh", "plain fixture link"),
+        ("shared/schema.json shared/tools/deep.sh shared/unseen.txt", "schema folder-link assumed"),
+        ("shared/page.md skills/package/rules/__init__.py", "page package"),
     ],
 )
 def test_of_many_suites_only_those_run_that_an_edit_reaches(project, edited, expected):
@@ -298,18 +293,18 @@ def test_of_many_suites_only_those_run_that_an_edit_reaches(project, edited, exp
         "fixture": {"files": "../../shared/table.csv"},
         "assumed": {"files": "../../shared/unseen.txt"},
         "schema": {"json_schema": "../../shared/schema.json"},
-        "link": {"script": "python3 evals/linked.py"},
-        "folder-link": {"script": "python3 evals/kit/deep.py"},
+        "link": {"script": "sh evals/linked.sh"},
+        "folder-link": {"script": "sh evals/kit/deep.sh"},
         "package": {"script": "rules:accept"},
     }
     for name, own in keys.items():
         project.skill([case(name, **own)], name=name)
-    for name in ("table.csv", "unseen.txt", "page.md", "lint.py", "tools/deep.py", "schema.json"):
+    for name in ("table.csv", "unseen.txt", "page.md", "lint.sh", "tools/deep.sh", "schema.json"):
         project.write(f"shared/{name}", "{}")
     project.write("skills/package/rules/__init__.py", "def accept(trial): return True")
     links = {
         "page/a.md": "page.md",
-        "link/evals/linked.py": "lint.py",
+        "link/evals/linked.sh": "lint.sh",
         "folder-link/evals/kit": "tools",
     }
     for link, target in links.items():
@@ -317,9 +312,10 @@ def test_of_many_suites_only_those_run_that_an_edit_reaches(project, edited, exp
         (project.root / "skills" / link).symlink_to(f"{up}shared/{target}")
     project.commit()
     project.git("update-index", "--assume-unchanged", "shared/unseen.txt")
-    with (project.root / edited).open("a") as file:
-        file.write("\n" if edited.endswith(".py") else "More.")
-    if edited.endswith(".json"):
-        project.write(edited, {"type": "string"})
+    for name in edited.split():
+        with (project.root / name).open("a") as file:
+            file.write("\n" if name.endswith((".py", ".sh")) else "More.")
+        if name.endswith(".json"):
+            project.write(name, {"type": "string"})
 
-    assert chosen(project)[0] == expected
+    assert chosen(project)[0] == set(expected.split())

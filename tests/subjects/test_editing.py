@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from liftcheck import formats, subjects
+from liftcheck.subjects.sections import markdown_sections
 
 PAGE = """\
 ---
@@ -28,7 +29,7 @@ Keep them.
 
 
 def test_sections_are_those_of_markdown_and_frontmatter_is_no_heading():
-    found = subjects.markdown_sections(PAGE)
+    found = markdown_sections(PAGE)
 
     assert [(s.heading, s.level, s.first, s.last, s.end) for s in found] == [
         ("", 0, 1, 3, 3),
@@ -38,13 +39,13 @@ def test_sections_are_those_of_markdown_and_frontmatter_is_no_heading():
         ("Links", 1, 13, 15, 15),
     ]
     assert [s.frontmatter for s in found] == [True, False, False, False, False]
-    assert subjects.markdown_sections("\ufeff" + PAGE.replace("\n", "\r\n")) == found
+    assert markdown_sections("\ufeff" + PAGE.replace("\n", "\r\n")) == found
 
 
 @settings(max_examples=100, derandomize=True, database=None, deadline=None)
 @given(st.lists(st.sampled_from(["# A", "## B", "---", "```", "", "x\ry", "a\u2028b", "===", "-"])))
 def test_sections_cover_each_line_once(lines):
-    found = subjects.markdown_sections("".join(f"{line}\n" for line in lines))
+    found = markdown_sections("".join(f"{line}\n" for line in lines))
 
     covered = [number for s in found for number in range(s.first, s.last + 1)]
     assert covered == list(range(1, len(lines) + 1))

@@ -14,21 +14,24 @@ from liftcheck.lint import broken_checks, copying, secrets, skills
 from liftcheck.lint.broken_checks import blockers
 from liftcheck.lint.copying import worked_examples
 from liftcheck.lint.garbling import garbled_files
+from liftcheck.lint.misreadings import misreadings
+from liftcheck.lint.mocks import mock_problems
 from liftcheck.lint.repeats import once_each
 from liftcheck.lint.skills import Neighbours
-from liftcheck.lint.subject import free_lifts, misreadings, subject_problems
+from liftcheck.lint.subject import free_lifts, subject_problems
 from liftcheck.model.result import Notice
 from liftcheck.model.subject import Arm, Subject
 from liftcheck.model.suite import Case, Suite
 from liftcheck.options import AnyPath
 from liftcheck.project import Project
+from liftcheck.subjects.sections import rule_ids, rule_key
 from liftcheck.system import workers
 
 __all__ = [
     "blockers",
     "check_paths",
-    "free_lifts",
     "garbled_files",
+    "mock_problems",
     "notices",
     "problems",
     "unfilled_notice",
@@ -80,9 +83,9 @@ def _gaps(suite: Suite, subject: Subject | None) -> Iterator[Notice]:
     if unsourced := names([case.id for case in cases if not case.source], _NAMED):
         gap = "Cases from real use tell more than invented ones."
         yield Notice("no-source", f"{gap} Say under `source` where these came from: {unsourced}.")
-    exercised = {rule.lower() for case in suite.cases for rule in case.rules}
-    declared = subjects.rule_ids(subject) if subject else {}
-    if untested := names([rule for rule in declared if rule.lower() not in exercised], _NAMED):
+    exercised = {rule_key(rule) for case in suite.cases for rule in case.rules}
+    declared = rule_ids(subject) if subject else []
+    if untested := names([rule for rule in declared if rule_key(rule) not in exercised], _NAMED):
         gap = f"No case tests these rules of your text: {untested}."
         yield Notice("unexercised-rules", f"{gap} Add one, and list them under its `rules`.")
 
@@ -157,7 +160,7 @@ def _problems(suite: Suite, project: Project, read_list: skills.ListReader) -> l
     reported = subjects.repo_problems(suite, project.env)
     try:
         subject = subjects.read_subject(suite, project.env)
-        reported += subjects.mock_problems(suite, Arm("", toolset=subjects.read_toolset(suite)))
+        reported += mock_problems(suite, Arm("", toolset=subjects.read_toolset(suite)))
         around = Neighbours(project.siblings(suite, wanted, subject), beside, read_list)
     except SuiteError as error:
         reported += error.problems

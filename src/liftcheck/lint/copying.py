@@ -11,7 +11,7 @@ from liftcheck.diagnostics import Problem
 from liftcheck.formats.nodes import quoted
 from liftcheck.model.subject import Subject
 from liftcheck.model.suite import Case, Suite
-from liftcheck.subjects.omissions import is_for_people
+from liftcheck.subjects.flattening import is_for_people
 from liftcheck.text import without_code_fences
 
 _PARAGRAPH_BREAK = re.compile(r"\n(?:[ \t]*+\n|[ \t]*+(?:[-*+]|\d++[.)]) )|^(?:#.*|---)$", re.M)
@@ -25,7 +25,8 @@ Triple = tuple[str, str, str]
 
 # Chinese, Japanese and Thai put no spaces between words, so each of their signs counts as one.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+# Slow to compile, so that is left until a text needs it.
+_WORD = rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+"
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _PAGE_CHARACTERS = 1_000_000
 _COMPARED_WORDS = 2_000
@@ -185,7 +186,7 @@ def words_of(text: str) -> Words:
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
     folded = unicodedata.normalize("NFC", text).replace("İ", "i").replace("ı", "i").casefold()
-    return _WORD.findall(folded)
+    return re.findall(_WORD, folded)
 
 
 def _holds(text: Words, part: Words) -> bool:

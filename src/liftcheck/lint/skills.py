@@ -10,6 +10,8 @@ from liftcheck.formats import locate
 from liftcheck.formats.documents import read_markdown
 from liftcheck.formats.nodes import Node, quoted
 from liftcheck.model.agent import AgentIdentity
+from liftcheck.model.content import File
+from liftcheck.model.subject import Subject
 from liftcheck.subjects import Siblings
 
 # The specification's limits, in characters. Codex cuts a description at the same length.
@@ -23,6 +25,8 @@ _CLAUDE_ROOM, _CLAUDE_LARGE_ROOM = 1600, 23_400
 # Codex gives each entry the path of its file too.
 _CODEX_ROOM, _CODEX_PATH = 21_760, " (file: r0/{}/SKILL.md)"
 _KEYS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
+_SKILL_FILE = re.compile(r"(skills/[^/]+/)?SKILL\.md")
+_SHELVED_SKILL_FILE = re.compile(r"(skills/)?[^/]+/SKILL\.md")
 
 
 class Skill(NamedTuple):
@@ -72,6 +76,13 @@ class Neighbours(NamedTuple):
     # The names of those that a bare `--siblings` would load. It reads them, so it is called late.
     beside: Callable[[], Collection[str]] = tuple
     read_list: ListReader = read_list
+
+
+def skill_files(subject: Subject) -> list[File]:
+    """Lists the SKILL.md of each skill that an agent finds in the subject."""
+    place = _SHELVED_SKILL_FILE if subject.own_names else _SKILL_FILE
+    files = subject.files if subject.kind in ("skill", "plugin") else ()
+    return [file for file in files if place.fullmatch(file.path)]
 
 
 def read_skills(folders: Sequence[Path]) -> list[Skill]:

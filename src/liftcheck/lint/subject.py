@@ -1,4 +1,4 @@
-"""Parts of a subject that agents will misread, and checks that its text alone settles."""
+"""Holds a suite against its subject: names that it lacks, and checks that it alone settles."""
 
 import json
 import re
@@ -8,26 +8,18 @@ from functools import cache, partial
 from itertools import islice
 from pathlib import PurePosixPath
 
-from msgspec import structs
-
-from liftcheck import checks, matching, subjects
-from liftcheck.diagnostics import Problem, shown
+from liftcheck import checks, matching
+from liftcheck.diagnostics import Problem
 from liftcheck.display import wording
-from liftcheck.display.wording import count
-from liftcheck.formats.documents import parse_json, parse_markdown
 from liftcheck.formats.nodes import quoted
 from liftcheck.lint import skills
+from liftcheck.lint.misreadings import misreadings
 from liftcheck.model.checks import Check
 from liftcheck.model.subject import Subject
 from liftcheck.model.suite import Suite
-from liftcheck.subjects import reading
+from liftcheck.subjects import reading, sections
 from liftcheck.system import patterns
 
-_SETTINGS_FILE = re.compile(
-    r"\.(claude|codex)-plugin/plugin\.json|gemini-extension\.json|hooks/hooks\.json|\.mcp\.json"
-)
-_SKILL_FILE = re.compile(r"(skills/[^/]+/)?SKILL\.md")
-_SHELVED_SKILL_FILE = re.compile(r"(skills/)?[^/]+/SKILL\.md")
 _LOAD_IT = (
     "it is another skill of this repository: run with --siblings, or set siblings = true in "
     "liftcheck.toml"
@@ -42,26 +34,6 @@ _USING = re.compile(r"\b(use|invoke|load|activate|trigger|call)[sd]?\b", re.IGNO
 # A statement as short as this may stand in any text.
 _STATEMENT_CHARACTERS = 25
 _OWN_FOLDERS = ("scripts", "references", "reference")
-
-
-def misreadings(suite: Suite, subject: Subject) -> list[Problem]:
-    """Warns of files that some agents will not load, or will not get as they were written."""
-    problems: list[Problem] = []
-    folder = reading.text_path(suite)
-    for file in subject.files if subject.kind in ("skill", "plugin") else ():
-        if _is_skill_file(file.path, subject):
-            parse_markdown(file.text, shown(folder / file.path), problems)
-        elif subject.kind == "plugin" and _SETTINGS_FILE.fullmatch(file.path):
-            parse_json(file.text, shown(folder / file.path), problems)
-    warnings = [
-        structs.replace(p, severity="warning", message=f"{p.message}, so an agent may not load it")
-        for p in problems
-    ]
-    return warnings + subjects.omissions(suite, subject)
-
-
-def _is_skill_file(path: str, subject: Subject) -> bool:
-    return bool((_SHELVED_SKILL_FILE if subject.own_names else _SKILL_FILE).fullmatch(path))
 
 
 def subject_problems(
@@ -92,8 +64,7 @@ def subject_problems(
 def _skill_problems(suite: Suite, subject: Subject, around: skills.Neighbours) -> Iterator[Problem]:
     """Checks the subject's skills, alone and in the list that they share with their neighbours."""
     home = reading.text_path(suite)
-    files = subject.files if subject.kind in ("skill", "plugin") else ()
-    own = [(home / file.path).parent for file in files if _is_skill_file(file.path, subject)]
+    own = [(home / file.path).parent for file in skills.skill_files(subject)]
     for skill in skills.read_skills(own):
         yield from skills.frontmatter_problems(skill)
     shelf = home.parent if subject.kind == "skill" and home.parent.name == "skills" else None
@@ -118,18 +89,16 @@ def _never_picked(suite: Suite, subject: Subject, unlisted: frozenset[str]) -> I
 
 
 def _unknown_rules(suite: Suite, subject: Subject) -> Iterator[Problem]:
-    named = {rule for case in suite.cases for rule in case.rules}
     # Where the subject gives its rules no ids, the cases' own names for them are all there is.
-    if not named or not (declared := subjects.rule_ids(subject)):
+    if not any(case.rules for case in suite.cases) or not (ids := sections.rule_ids(subject)):
         return
-    known = {rule.lower() for rule in subjects.rule_ids(subject, sorted(named))}
+    known = sections.rule_keys(subject)
     for case in suite.cases:
-        for rule in case.rules:
-            if rule.lower() not in known:
-                known.add(rule.lower())
-                message = f"case {quoted(case.id)} names an unknown rule, {quoted(rule)}"
-                hint = f"the subject's rules are {wording.names(list(declared))}"
-                yield case.place.warning("unknown-name", message, hint)
+        for rule in (rule for rule in case.rules if sections.rule_key(rule) not in known):
+            known.add(sections.rule_key(rule))
+            message = f"case {quoted(case.id)} names an unknown rule, {quoted(rule)}"
+            hint = f"the subject's rules are {wording.names(ids)}"
+            yield case.place.warning("unknown-name", message, hint)
 
 
 def _file_that_matches(subject: Subject, rule: checks.Matches) -> str | None:
@@ -264,7 +233,7 @@ def _answer_keys(counted: list[Check], subject: Subject) -> Iterator[Problem]:
             continue
         text = file.text
         if held := [statement for statement in statements if statement in text]:
-            message = f"{file.path} holds {count(len(held), 'assertion')} of the suite"
+            message = f"{file.path} holds {wording.count(len(held), 'assertion')} of the suite"
             hint = "move it into evals/, where the agent cannot read it"
             yield judged[held[0]].place.warning("answer-key-in-subject", message, hint)
             return

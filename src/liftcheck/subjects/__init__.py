@@ -2,11 +2,8 @@
 
 from liftcheck.subjects.changed import Changes, changes
 from liftcheck.subjects.git import NoOldVersion, repository_top
-from liftcheck.subjects.mocks import mock_problems
-from liftcheck.subjects.omissions import omissions
 from liftcheck.subjects.reading import read_subject, source_files, with_contents
 from liftcheck.subjects.repos import main_pages, repo_problems
-from liftcheck.subjects.sections import markdown_sections, rule_ids
 from liftcheck.subjects.siblings import SiblingReader, Siblings
 from liftcheck.subjects.sources import read_toolset
 from liftcheck.subjects.versions import NewSubject, Versions, without
@@ -20,14 +17,10 @@ __all__ = [
     "Versions",
     "changes",
     "main_pages",
-    "markdown_sections",
-    "mock_problems",
-    "omissions",
     "read_subject",
     "read_toolset",
     "repo_problems",
     "repository_top",
-    "rule_ids",
     "source_files",
     "with_contents",
     "without",

@@ -35,6 +35,12 @@ class Pages(NamedTuple):
     too_long: Sequence[File]
 
 
+def is_for_people(path: str) -> bool:
+    """Tells whether the page is one that no agent is meant to follow, such as a README."""
+    name = PurePosixPath(path).name.lower()
+    return name.startswith(("readme.", "readme_", "readme-", "changelog.", "contributing."))
+
+
 def of_skill(files: Sequence[File]) -> Pages:
     return _chosen([file for file in files if file.path == "SKILL.md"], [], files)
 

@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import pairwise
 from math import ceil
-from pathlib import Path, PurePosixPath
-from typing import NamedTuple, Protocol, TypeVar
+from pathlib import PurePosixPath
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -41,16 +42,6 @@ class Part(NamedTuple):
         return tokens(self.text)
 
 
-class Divisible(Protocol):
-    parts: Sequence[Part]
-    # Each file's whole text, and where it is on disk if it is.
-    texts: dict[str, str]
-    paths: dict[str, Path]
-
-    def without(self, cut: Collection[int]) -> Arm:
-        """Builds the subject less the parts with these numbers."""
-
-
 def tokens(text: str) -> int:
     return ceil(len(text.encode()) / CHARACTERS_A_TOKEN)
 
@@ -73,6 +64,7 @@ class Sections:
         self.parts: Sequence[Part] = _with_unique_ids([*parts, *_descriptions(arm.toolset)])
 
     def without(self, cut: Collection[int]) -> Arm:
+        """Builds the arm less the parts with these numbers."""
         subject, toolset = self._arm.subject, self._arm.toolset
         if subject and (edited := self.edited(cut)):
             subject = reading.with_contents(self._suite, subject, edited)
@@ -127,7 +119,7 @@ class Hunks:
         self._suite, self._old, self._new = suite, old, new
         self.paths = reading.source_files(suite, new.subject) if new.subject else {}
         self._before, self._after = _files(old.subject), _files(new.subject)
-        self.texts = {}
+        self.texts: dict[str, str] = {}
         # For each hunk within a file: the new lines' range, and the lines that they replaced.
         self._replaced: dict[int, tuple[range, list[str]]] = {}
         parts: list[Part] = []
@@ -151,6 +143,7 @@ class Hunks:
         self.parts: Sequence[Part] = [p._replace(id=f"hunk-{n}") for n, p in enumerate(parts, 1)]
 
     def without(self, cut: Collection[int]) -> Arm:
+        """Builds the new arm with the hunks of these numbers taken back."""
         files, tools = dict(self._after), _tools(self._new.toolset)
         # From the last, so that the ranges before it still hold.
         for index in sorted(cut, reverse=True):
@@ -174,6 +167,10 @@ class Hunks:
         return Arm(self._new.label, subject, toolset)
 
 
+# Each has `parts`, the `texts` and `paths` of its files by name, and `without`.
+Divisible = Sections | Hunks
+
+
 def lines_of(text: str) -> list[str]:
     """Splits a text into lines, with their endings. Only a line feed ends one, as for git."""
     *ended, last = text.split("\n")
@@ -186,30 +183,27 @@ def _page(name: str, text: str) -> list[Part]:
 
 
 def _sections(name: str, text: str) -> Iterator[Part]:
-    lines = lines_of(text)
-    body = [section for section in sections.markdown_sections(text) if not section.frontmatter]
-    blocks = sections.markdown_blocks(text)
-    filled = [(section, own) for section in body if (own := _blocks_in(section, blocks))]
-    for section, own in filled:
+    """Yields the sections that hold text. A long one, or the only one, comes block by block."""
+    lines, blocks = lines_of(text), sections.markdown_blocks(text)
+    filled = [
+        (section, starts)
+        for section in sections.markdown_sections(text)
+        if (starts := [line for line in blocks if section.first <= line <= section.last])
+    ]
+    for section, starts in filled:
         title = sections.rule_key(section.heading)
         # A heading stays while other text stands under it.
-        first = own[0] if section.end > section.last else section.first
+        first = starts[0] if section.end > section.last else section.first
         whole = "".join(lines[first - 1 : section.last])
-        if len(own) == 1 or (len(filled) > 1 and len(whole) <= _LONG_SECTION_CHARACTERS):
+        if len(starts) == 1 or (len(filled) > 1 and len(whole) <= _LONG_SECTION_CHARACTERS):
             heading = section.heading or _opening(whole)
             yield Part(title or "top", heading, whole, name, (first, section.last), title or None)
             continue
-        for number, (start, stop) in enumerate(
-            zip(own, [*own[1:], section.last + 1], strict=True), 1
-        ):
+        for number, (start, stop) in enumerate(pairwise([*starts, section.last + 1]), 1):
             block = "".join(lines[start - 1 : stop - 1])
             rule = min(sections.declared_ids(block), default=title or None)
             heading = ": ".join(filter(None, (section.heading, _opening(block))))
             yield Part(f"{title or 'top'}-{number}", heading, block, name, (start, stop - 1), rule)
-
-
-def _blocks_in(section: sections.Section, blocks: Sequence[int]) -> list[int]:
-    return [line for line in blocks if section.first <= line <= section.last]
 
 
 def _opening(text: str) -> str:
@@ -230,9 +224,8 @@ def _with_unique_ids(parts: Sequence[Part]) -> list[Part]:
     unique = []
     for part in parts:
         taken[part.id] += 1
-        unique.append(
-            part if taken[part.id] == 1 else part._replace(id=f"{part.id}~{taken[part.id]}")
-        )
+        suffix = f"~{taken[part.id]}" if taken[part.id] > 1 else ""
+        unique.append(part._replace(id=part.id + suffix))
     return unique
 
 

@@ -16,6 +16,7 @@ from liftcheck.model.subject import INSTRUCTION_FILES, Subject
 from liftcheck.model.suite import Repo, Suite
 from liftcheck.subjects import reading
 from liftcheck.subjects.git import Entry, Git, repository_top
+from liftcheck.subjects.tree import OUT_FILES
 from liftcheck.system import copies
 from liftcheck.text import decode_lossy
 
@@ -25,7 +26,6 @@ _SUITE_OR_RUN = re.compile(
     r"((?:.*?/)?evals)/(?:cases/.*|(?:.*/)?(?:(?:cases|triggers|evals|case)\.(?:ya?ml|jsonl?)"
     r"|graders/[^/]+\.md))|((?:.*/)?(?:\.liftcheck(?=/)|liftcheck\.toml$)).*"
 )
-_RUN_FILES = ("run.json", "results.jsonl", "result.json", "summary.md")
 _COMPONENTS = ("skills", "commands", "agents", "hooks", "output-styles", "references", ".mcp.json")
 _CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
 # A copy has new inodes, and without those of `core` git would read every file in every trial.
@@ -247,9 +247,9 @@ def _suite_paths(suite: Suite, top: Path | None, entries: Mapping[str, Entry]) -
     for name in entries:
         if suite_or_run := _SUITE_OR_RUN.fullmatch(name):
             yield suite_or_run[1] or suite_or_run[2]
-        elif posixpath.basename(name) == _RUN_FILES[1]:
-            beside = [posixpath.join(posixpath.dirname(name), run_file) for run_file in _RUN_FILES]
-            yield from beside if beside[0] in entries else ()
+        elif posixpath.basename(name) == OUT_FILES[0]:
+            beside = [posixpath.join(posixpath.dirname(name), out) for out in OUT_FILES]
+            yield from beside if beside[1] in entries else ()
     written = [suite.path, *(Path(case.place.file).resolve() for case in suite.cases)]
     written += [path for path in suite.private if path.stem.lower() in ("references", "triggers")]
     home = suite.path if suite.path.is_dir() else suite.path.parent

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from liftcheck.model.subject import Subject
@@ -98,11 +98,6 @@ class Passage(NamedTuple):
     def title(self) -> str:
         return self.headings[-1] if self.headings else f"the top of {self.file}"
 
-    def names(self) -> set[str]:
-        """Collects the `rule_key` of every id that a case could name this section by."""
-        words = _WORD.findall("\n".join((*self.headings, self.text)))
-        return set(map(rule_key, (*words, *self.headings)))
-
     def heading_ids(self) -> set[str]:
         """Collects the rules that the whole section is about. A page's title says too little."""
         headings = self.headings[1:] if self.under_title else self.headings
@@ -112,8 +107,11 @@ class Passage(NamedTuple):
 
 def declared_ids(text: str) -> set[str]:
     """Collects the keys of the ids that the text gives to rules, and not of words it uses."""
-    matches = _DECLARED.finditer(text)
-    return {rule_key(rule) for declaration in matches for rule in declaration.groups() if rule}
+    return set(map(rule_key, _declarations(text)))
+
+
+def _declarations(text: str) -> list[str]:
+    return [rule for forms in _DECLARED.findall(text) for rule in forms if rule]
 
 
 def rule_key(rule: str) -> str:
@@ -121,26 +119,20 @@ def rule_key(rule: str) -> str:
     return "-".join(re.findall(r"[^\W_]+", rule.casefold()))
 
 
-def rule_ids(subject: Subject, named: Iterable[str] = ()) -> dict[str, tuple[str, ...]]:
-    """Maps the ids that the subject declares, and those of `named` in it, to their sections."""
-    named = list(named)
+def rule_keys(subject: Subject) -> set[str]:
+    """Collects the key of each word and heading that a case could name a rule by."""
+    headings = (heading for passage in of_subject(subject) for heading in passage.headings)
+    words = {word for _, text in _pages(subject) for word in _WORD.findall(text)}
+    return set(map(rule_key, words.union(headings)))
+
+
+def rule_ids(subject: Subject) -> list[str]:
+    """Lists the ids that the subject gives to its rules, as it spells them."""
     # Most subjects have no ids, and are spared the parser's import.
-    if not named and not any(_DECLARED.search(text) for _, text in _pages(subject)):
-        return {}
-    parts = of_subject(subject)
-    titles: dict[str, list[str]] = {}
-    for section in parts:
-        for word in section.names():
-            titles.setdefault(word, []).append(section.title)
-    declared = {
-        rule_key(rule): rule
-        for section in parts
-        for declaration in _DECLARED.finditer(without_code_fences(section.text))
-        for rule in filter(None, declaration.groups())
-    }
-    taken = set(map(rule_key, named))
-    every = (*(rule for word, rule in declared.items() if word not in taken), *named)
-    return {rule: tuple(titles[rule_key(rule)]) for rule in every if rule_key(rule) in titles}
+    texts = (without_code_fences(text) for _, text in _pages(subject) if _DECLARED.search(text))
+    declared = {rule_key(rule): rule for text in texts for rule in _declarations(text)}
+    whole_words = rule_keys(subject) if declared else set()
+    return [rule for key, rule in declared.items() if key in whole_words]
 
 
 def of_subject(subject: Subject) -> list[Passage]:

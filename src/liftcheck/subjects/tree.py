@@ -23,7 +23,8 @@ _NAMES = DEPENDENCY_FOLDERS | {
 _PATTERN = re.compile(r"\.env(\..*)?|.*(\.env|\.py[co]|\.sw[op]|\.egg-info|\.orig|~)|\.#.*")
 
 _REPORT_SUFFIXES = (".json", ".jsonl", ".html", ".md", ".xml", ".csv", ".txt", ".log")
-_OUT_FILES = ("results.jsonl", "run.json", "result.json", "summary.md")
+# What `--out` writes. The first two tell such a folder.
+OUT_FILES = ("results.jsonl", "run.json", "result.json", "summary.md")
 _ARM_FOLDERS = ("with_skill", "without_skill", "old_skill", "new_skill")
 _HEAD_BYTES = 4096
 # How the reports of liftcheck begin, and the suites and results of other tools.
@@ -140,7 +141,7 @@ def is_result(file: Path) -> bool:
     """Tells whether a run wrote it, or it holds another suite's cases."""
     if file.suffix not in _REPORT_SUFFIXES:
         return False
-    if file.name in _OUT_FILES and all(file.with_name(name).exists() for name in _OUT_FILES[:2]):
+    if file.name in OUT_FILES and all(file.with_name(name).exists() for name in OUT_FILES[:2]):
         return True
     with file.open("rb") as opened:
         return reads_as_result(file, opened.read(_HEAD_BYTES))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from liftcheck import lint, subjects
+from liftcheck import lint
 from liftcheck.authoring.init import suite_text, target, templates
 from liftcheck.authoring.init.result import SuiteResult
 from liftcheck.diagnostics import SuiteError, UsageError, shown
@@ -94,8 +94,7 @@ class Destination:
         if cases:
             alone = replace(self.suite, cases=cases)
             problems += lint.problems(alone, self.arm.subject)
-            problems += lint.free_lifts(alone, self.arm.subject) if self.arm.subject else ()
-            problems += subjects.mock_problems(alone, self.arm)
+            problems += lint.mock_problems(alone, self.arm)
         first_line = text.count("\n", 0, text.index("\ncases:\n"))
         own = [
             problem

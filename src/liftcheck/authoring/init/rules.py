@@ -13,7 +13,7 @@ from liftcheck.model.content import File
 from liftcheck.model.subject import Arm, Subject
 from liftcheck.model.suite import Case
 from liftcheck.subjects import reading, sections
-from liftcheck.subjects.omissions import is_for_people
+from liftcheck.subjects.flattening import is_for_people
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[^a-z])|(?<=[。！？])")
 _BLOCK_START = re.compile(r"\n\s*\n|\n(?=\s*(?:[-*+|#]|\d+[.)]) )|(?<=---)\n|\n(?=---|\w+: )")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from liftcheck import limits, subjects
+from liftcheck import limits, lint, subjects
 from liftcheck.checks import Triggers
 from liftcheck.diagnostics import Problem, SuiteError, UsageError, shown
 from liftcheck.display.wording import names
@@ -148,7 +148,7 @@ def _with_code(runner: Runner, suite: Suite, arm: Arm, version: str, abilities: 
 
 def with_mocks_checked(suite: Suite, pairing: Pairing) -> Pairing:
     """Checks the suite's mocks against the tools of both arms, which are only now known."""
-    problems = subjects.mock_problems(suite, *filter(None, (pairing.baseline, pairing.candidate)))
+    problems = lint.mock_problems(suite, *filter(None, (pairing.baseline, pairing.candidate)))
     if any(problem.severity == "error" for problem in problems):
         raise SuiteError(problems)
     notices = (Notice("suite-warning", str(problem)) for problem in problems)

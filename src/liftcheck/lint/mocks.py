@@ -8,9 +8,9 @@ from pathlib import Path
 from liftcheck import matching
 from liftcheck.checks.calls import CallPattern, call_patterns
 from liftcheck.diagnostics import Place, Problem, closest, did_you_mean
+from liftcheck.lint.arguments import Misfit, misfits
 from liftcheck.model.subject import SHELL, Arm, Mock, Tool
 from liftcheck.model.suite import Case, Suite
-from liftcheck.subjects.arguments import Misfit, misfits
 from liftcheck.text import decode_lossy
 
 
@@ -47,9 +47,7 @@ def _live_problems(suite: Suite, tools: list[Tool]) -> Iterator[Problem]:
 def _mock_problems(suite: Suite, case: Case, mock: Mock, tools: list[Tool]) -> Iterator[Problem]:
     versions = _named(mock.tool, tools)
     if not versions:
-        hint = (
-            _suggestion(mock.tool, tools) if tools else "say where the tools come from in `tools`"
-        )
+        hint = _suggestion(mock.tool, tools)
         if mock.tool == "shell":
             hint = "the simulated shell takes its answers from the case's `shell` key"
         message = f'"{mock.tool}" is mocked, but there is no such tool'
@@ -98,6 +96,8 @@ def _named(name: str, tools: list[Tool]) -> list[Tool]:
 
 def _suggestion(name: str, tools: list[Tool]) -> str:
     names = sorted({tool.name for tool in tools})
+    if not names:
+        return "say where the tools come from in `tools`"
     return did_you_mean(name, names) or f"the tools are {', '.join(names)}"
 
 

@@ -9,30 +9,28 @@ from msgspec import structs
 from liftcheck import limits
 from liftcheck.diagnostics import Place, Problem, shown
 from liftcheck.display.wording import names
+from liftcheck.formats.documents import parse_json, parse_markdown
+from liftcheck.lint.skills import skill_files
 from liftcheck.model.content import File
 from liftcheck.model.subject import Subject
 from liftcheck.model.suite import Suite
 from liftcheck.subjects import reading
-from liftcheck.subjects.flattening import PAGE_SUFFIXES, PATH, REFERENCE_FOLDERS
+from liftcheck.subjects.flattening import PAGE_SUFFIXES, PATH, REFERENCE_FOLDERS, is_for_people
 from liftcheck.subjects.tree import Tree, is_excluded, is_result
 from liftcheck.text import decode_lossy
 
-
-def is_for_people(path: str) -> bool:
-    """Tells whether the page is one that no agent is meant to follow, such as a README."""
-    name = Path(path).name.lower()
-    return name.startswith(("readme.", "readme_", "readme-", "changelog.", "contributing."))
+_SETTINGS_FILES = (*reading.MANIFESTS, "hooks/hooks.json", ".mcp.json")
 
 
-def omissions(suite: Suite, subject: Subject) -> list[Problem]:
-    """Warns of the parts of the working tree's subject that an agent will not get."""
+def misreadings(suite: Suite, subject: Subject) -> list[Problem]:
+    """Warns of the parts of the working tree's subject that an agent will not get as written."""
     if subject.kind == "prompt" or suite.subject is None:
         return []
     path = reading.text_path(suite)
     tree = reading.working_tree(suite, path)
     if subject.kind == "file":
-        return list(_imports_left_out(suite, subject, tree))
-    problems = [*_garbled_or_too_long(subject, path)]
+        return list(_imports_left_out(suite, subject))
+    problems = [*_unparsed(subject, path), *_garbled_or_too_long(subject, path)]
     private = reading.private_paths(suite)
     for absent, place in _absent(subject, path, tree).items():
         real = Path(os.path.realpath(absent))
@@ -41,6 +39,18 @@ def omissions(suite: Suite, subject: Subject) -> list[Problem]:
             message = f"no agent gets {shown(absent)}, because {why}"
             problems.append(place.warning("page-left-out", message, hint))
     return problems
+
+
+def _unparsed(subject: Subject, folder: Path) -> Iterator[Problem]:
+    problems: list[Problem] = []
+    for file in skill_files(subject):
+        parse_markdown(file.text, shown(folder / file.path), problems)
+    for file in subject.files if subject.kind == "plugin" else ():
+        if file.path in _SETTINGS_FILES:
+            parse_json(file.text, shown(folder / file.path), problems)
+    for problem in problems:
+        message = f"{problem.message}, so an agent may not load it"
+        yield structs.replace(problem, severity="warning", message=message)
 
 
 def _garbled_or_too_long(subject: Subject, folder: Path) -> Iterator[Problem]:
@@ -78,7 +88,7 @@ def _absent(subject: Subject, folder: Path, tree: Tree) -> dict[Path, Place]:
         if path not in held
         and path not in folders
         and not is_for_people(path.name)
-        and not any(is_excluded(step) or step == "evals" for step in _steps(path, folder))
+        and not _is_never_shown(path, folder)
         and (not path.is_file() or path.stat().st_size)
     }
 
@@ -92,11 +102,13 @@ def _named_pages(page: File, folder: Path) -> Iterator[tuple[Path, int]]:
                     yield path, number
 
 
-def _steps(path: Path, folder: Path) -> tuple[str, ...]:
-    return Path(os.path.relpath(path, folder)).parts
+def _is_never_shown(path: Path, folder: Path) -> bool:
+    steps = Path(os.path.relpath(path, folder)).parts
+    return "evals" in steps or any(map(is_excluded, steps))
 
 
 def _cause(path: Path, folder: Path, tree: Tree) -> tuple[str, str]:
+    """Words why the path is no part of the subject in `folder`, and the remedy."""
     if not path.exists():
         return "it is a link to nothing", "fix the link"
     if not tree.holds(path):
@@ -108,7 +120,7 @@ def _cause(path: Path, folder: Path, tree: Tree) -> tuple[str, str]:
     return "git ignores it, or it leads to a folder that is left out", "commit it there"
 
 
-def _imports_left_out(suite: Suite, subject: Subject, tree: Tree) -> Iterator[Problem]:
+def _imports_left_out(suite: Suite, subject: Subject) -> Iterator[Problem]:
     files = list(reading.source_files(suite, subject).values())
     folder = files[0].resolve().parent
     loaded = {file.resolve() for file in (*files, *(folder / held.path for held in subject.files))}
