@@ -12,7 +12,7 @@ from liftcheck.diagnostics import UsageError
 from liftcheck.display.wording import names
 from liftcheck.engine import keys
 from liftcheck.engine.answers import is_reusable
-from liftcheck.engine.plan.arms import Pairing
+from liftcheck.engine.plan.arms import NothingToCompareError, Pairing
 from liftcheck.engine.plan.grading import siblings_of
 from liftcheck.engine.plan.selection import Selection
 from liftcheck.engine.roles import Roles
@@ -54,6 +54,8 @@ def pair(runner: Runner, selection: Selection, candidate: Arm, roles: Roles) -> 
         side: ArmName = (
             "baseline" if moves and _was_not_accepted(chosen, candidate) else "candidate"
         )
+        if side == "candidate":
+            _refuse_unscored_same_text(chosen, candidate)
         _refuse_other_siblings(runner, suite, chosen, candidate)
         pairing = _from_run(runner, chosen, side, cases, candidate, roles)
     if not pairing.recorded and not pairing.baseline_runnable:
@@ -104,13 +106,28 @@ def _named(agent: AgentIdentity) -> str:
 
 def _was_not_accepted(latest: ComparisonRecord, candidate: Arm) -> bool:
     """Whether the latest run's text must not become the baseline, as a rerun would then pass it."""
-    if latest.spec.proposed:
-        return True
-    baseline = latest.spec.baseline
-    if not (baseline and (latest.spec.plan.recorded or baseline.label.startswith(_RUN))):
-        return False
-    same_text = latest.spec.candidate.content_hash() == candidate.content_hash()
-    return same_text or gates.exit_code([latest]) != gates.FINE
+    spec, baseline = latest.spec, latest.spec.baseline
+    if spec.proposed or not baseline:
+        return spec.proposed
+    same_text = spec.candidate.content_hash() == candidate.content_hash()
+    failed = gates.exit_code([latest]) != gates.FINE
+    had_earlier_run = spec.plan.recorded or baseline.label.startswith(_RUN)
+    if spec.candidate.subject and not baseline.subject and not had_earlier_run:
+        # A run against `without` accepts or rejects no edit, so the next wording is set beside it.
+        return same_text and failed
+    # Where the arms differ in code, the same text says nothing.
+    return failed or (same_text and not baseline.code)
+
+
+def _refuse_unscored_same_text(earlier: ComparisonRecord, candidate: Arm) -> None:
+    """Refuses a baseline that has only errors to offer, so that both arms would run one text."""
+    then = earlier.result.arms.candidate
+    same_text = earlier.spec.candidate.content_hash() == candidate.content_hash()
+    if same_text and then.errors and not then.scored:
+        raise NothingToCompareError(
+            f"the baseline {earlier.result.id} scored no trial, and its text is today's",
+            "make that run again, or name another; `liftcheck runs` lists them",
+        )
 
 
 def _from_run(

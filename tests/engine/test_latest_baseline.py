@@ -1,0 +1,61 @@
+"""Which text `--baseline latest` stands for, after a run that did not pass."""
+
+import pytest
+from support.simple import RULE, Obedient, cases, warning
+
+import liftcheck
+
+
+class Unreliable(Obedient):
+    is_down = False
+
+    def __getstate__(self):
+        return {}
+
+    def answer(self, request):
+        if self.is_down:
+            raise ConnectionError("an outage")
+        return super().answer(request)
+
+
+@pytest.fixture
+def broken_edit(project, monkeypatch):
+    monkeypatch.chdir(project.root)
+    project.skill(cases(8), body=RULE)
+    project.commit()
+    project.skill(body="Broken.")
+    return Unreliable()
+
+
+@pytest.mark.parametrize("is_down", [False, True], ids=["a failed gate", "an outage"])
+def test_a_run_against_head_that_did_not_pass_leaves_head_as_the_baseline(
+    project, broken_edit, is_down
+):
+    agent, agent.is_down = broken_edit, is_down
+    assert liftcheck.run(agent=agent, against="HEAD", runs=1).exit_code == (3 if is_down else 1)
+    agent.is_down, outcomes = False, []
+
+    for body in ("Broken.", "Broken, still.", f"{RULE} Mended.", f"{RULE} Mended."):
+        project.skill(body=body)
+        result = liftcheck.run(agent=agent, baseline="latest", runs=1, fail_on="worse")
+        outcomes.append(result.exit_code)
+        assert "so HEAD is the baseline" in warning(result.to_dict(), "other-baseline")
+
+    assert outcomes == [1, 1, 0, 0]
+
+
+def test_a_text_whose_trials_all_erred_is_not_compared_with_itself(project, broken_edit):
+    agent = broken_edit
+
+    def after_an_outage(against, body):
+        agent.is_down = True
+        liftcheck.run(agent=agent, against=against, runs=1, fresh=True)
+        agent.is_down = False
+        project.skill(body=body)
+        return liftcheck.run(agent=agent, baseline="latest", runs=1).to_dict()
+
+    with pytest.raises(liftcheck.UsageError, match="scored no trial, and its text is today's"):
+        after_an_outage("none", "Broken.")
+    assert after_an_outage("without", "Broken.")["arms"]["baseline"]["label"] == "without"
+    edited = after_an_outage("without", RULE)
+    assert (edited["arms"]["baseline"]["label"][:4], edited["verdict"]) == ("run ", "better")
