@@ -170,7 +170,10 @@ def test_a_flipped_case_is_only_a_suspect_until_fresh_pairs_confirm_it(suite):
     assert (result["suspects"], result["regressions"]) == (["c0", "c1"], [])
     assert result["calls"]["agent"] == 6
     result = suite(*cases).run(runs=1)
-    assert result["headline"].startswith("1 confirmed regression: c0. Unclear: ")
+    assert result["verdict"] == "unclear"
+    assert result["headline"].startswith(
+        "1 confirmed regression: c0. Over all cases, tidy scores 33% with it, 100% without, a lift"
+    )
     assert (result["suspects"], result["regressions"]) == ([], ["c0"])
     assert [each["outcome"] for each in result["confirmations"]] == ["confirmed", "dropped"]
 
@@ -229,3 +232,21 @@ def test_a_case_with_many_given_replies_does_not_outvote_the_others(suite):
 def test_a_case_with_one_given_reply_does_not_waste_the_others(suite):
     result = suite(*[SAME] * 5).grade([[PASS] * 10] * 4 + [[PASS]], [[FAIL] * 10] * 4 + [[FAIL]])
     assert (result["verdict"], result["status"]) == ("better", "complete")
+
+
+def test_the_interval_of_several_judges_says_what_share_of_the_risk_it_has(project):
+    async def agent(request):
+        return request.instructions or "Nothing."
+
+    async def lax(request):
+        return "VERDICT: PASS"
+
+    async def strict(request):
+        return "VERDICT: FAIL"
+
+    skill = project.skill([{"id": "a", "prompt": "Go.", "judge": "It is kind."}])
+    texts = [str(project.write(f"{name}.md", name)) for name in ("one", "two")]
+
+    run = liftcheck.run(skill, agent=agent, judge=[lax, strict], candidate=texts, runs=1)
+
+    assert [result["lift"]["risk"] for result in run.to_dict()["results"]] == [0.05 / 3] * 2

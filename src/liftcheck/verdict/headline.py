@@ -4,9 +4,19 @@ from liftcheck.display import wording
 from liftcheck.model import gates
 from liftcheck.model.record import ComparisonSpec
 from liftcheck.model.result import Comparison
-from liftcheck.model.sampling import Lean, Outlook
+from liftcheck.model.sampling import Lean, Outlook, Verdict
 
 _OTHER_CASES = "cases that tell the two apart"
+# By verdict: against `without`, and against another text.
+_CLAIMS = {
+    "better": ("{name} helps", "{name} now does better than {old}"),
+    "worse": ("{name} hurts", "{name} now does worse than {old}"),
+    "same": ("{name} makes no difference", "{name} does as well as {old}"),
+    "unclear": (
+        "these trials cannot tell whether {name} helps",
+        "these trials cannot tell {name} from {old}",
+    ),
+}
 
 
 def headline(
@@ -19,7 +29,8 @@ def headline(
         return f"No verdict yet: this is shard {index} of {shards}; `liftcheck merge` gives one."
     if spec.plan.sampling.prove:
         return _proof(result, spec)
-    sentence = _two_arms(result, spec) if result.verdict else _no_verdict(result, spec)
+    verdict = result.verdict
+    sentence = _two_arms(result, spec, verdict) if verdict else _no_verdict(result, spec)
     # Several judges would each have a lean of their own.
     if outlook and outlook.lean and not spec.judges:
         sentence += f"; {_lean(outlook.lean)}"
@@ -27,7 +38,7 @@ def headline(
         broken = wording.count(len(result.regressions), "confirmed regression")
         broken += f": {wording.case_ids(result.regressions, 3)}"
         # No other verdict says that the build fails.
-        sentence = f"{sentence}; {broken}" if result.verdict == "worse" else f"{broken}. {sentence}"
+        sentence = f"{sentence}; {broken}" if verdict == "worse" else f"{broken}. {sentence}"
     if result.fixes:
         mended = wording.count(len(result.fixes), "confirmed fix", "confirmed fixes")
         sentence += f"; {mended}: {wording.case_ids(result.fixes, 3)}"
@@ -43,30 +54,18 @@ def _lean(lean: Lean) -> str:
     return fact if most == lean.pairs else f"{fact} and {other_side} in {fewer or 'none'}"
 
 
-def _two_arms(result: Comparison, spec: ComparisonSpec) -> str:
+def _two_arms(result: Comparison, spec: ComparisonSpec, verdict: Verdict) -> str:
     before, after = result.arms.baseline, result.arms.candidate
     assert before is not None and spec.baseline is not None
     subject = spec.candidate.subject
     name = subject.name if subject else spec.suite
     old, new = wording.percent(before.score), wording.percent(after.score)
     if subject and not spec.baseline.subject and spec.plan.baseline_runnable:
-        scores = f"{new} with it, {old} without"
+        claim, scores = _CLAIMS[verdict][0], f"{new} with it, {old} without"
         equal_scores = f"{new} with it and without"
-        claim = {
-            "better": f"Better: {name} helps",
-            "worse": f"Worse: {name} hurts",
-            "same": f"Same: {name} makes no difference",
-            "unclear": f"Unclear: these trials cannot tell whether {name} helps",
-        }
     else:
-        scores = f"{new} against {old}"
+        claim, scores = _CLAIMS[verdict][1], f"{new} against {old}"
         equal_scores = f"{new} as {before.label} does"
-        claim = {
-            "better": f"Better: {name} now does better than {before.label}",
-            "worse": f"Worse: {name} now does worse than {before.label}",
-            "same": f"Same: {name} does as well as {before.label}",
-            "unclear": f"Unclear: these trials cannot tell {name} from {before.label}",
-        }
     lift, takes = wording.interval(result.lift), wording.takes(result.usage)
     if _effort_leads(result, spec):
         return (
@@ -74,7 +73,11 @@ def _two_arms(result: Comparison, spec: ComparisonSpec) -> str:
             f"{equal_scores if new == old else scores}, and takes {takes}; the lift is {lift}"
         )
     price = f", for {takes}" if _states_effort(result) else ""
-    return f"{claim[str(result.verdict)]}, scoring {scores}, a lift of {lift}{price}"
+    if result.regressions and verdict in ("same", "unclear"):
+        # Either word is about the mean, and would seem to take the regression back.
+        return f"Over all cases, {name} scores {scores}, a lift of {lift}{price}"
+    claim = claim.format(name=name, old=before.label)
+    return f"{verdict.capitalize()}: {claim}, scoring {scores}, a lift of {lift}{price}"
 
 
 def _states_effort(result: Comparison) -> bool:

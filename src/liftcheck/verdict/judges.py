@@ -128,7 +128,7 @@ def _spanning(intervals: Sequence[Interval | None]) -> Interval | None:
     if len(known) < len(intervals):
         return None
     low, high = min(interval.low for interval in known), max(interval.high for interval in known)
-    return Interval(fmean(interval.estimate for interval in known), low, high)
+    return Interval(fmean(interval.estimate for interval in known), low, high, known[0].risk)
 
 
 class SharedJudgements:
