@@ -302,6 +302,10 @@ def test_a_stored_baseline_of_a_dearer_agent_hides_no_dear_edit(project, monkeyp
     project.write("../tokens", "1000")
     project.skill(body="Ponder.")
 
+    # The limit leaves room for the rounds and for the check of each score, but not of the tokens.
+    unchecked = liftcheck.run(path, agent=as_wordy_as_today, against="HEAD", max_trials=12)
     result = liftcheck.run(path, agent=as_wordy_as_today, against="HEAD")
 
+    assert unchecked.exit_code == 3
+    assert "before its stored trials were checked" in unchecked.report("md")
     assert (result.exit_code, result.to_dict()["usage"]["tokens"]["ratio"]) == (1, 5)

@@ -44,10 +44,25 @@ class NotEndedError(Exception):
 Observation = Score | Literal["error", "skipped"]
 
 T = TypeVar("T")
+Request = TypeVar("Request")
 
 # A step of the stopping rule. It yields the slots that it wants, is sent what they showed, in that
 # order, and at last returns a T.
 Asking = Generator[list[Slot], list[Observation], T]
+
+
+class OutOfBudgetError(Exception):
+    """A trial was skipped that a search cannot do without."""
+
+
+def ask_for_scores(
+    requests: list[Request],
+) -> Generator[list[Request], list[Observation], list[Score | None]]:
+    """Asks for these trials, and gives None for each error. Raises if one was skipped."""
+    observations = (yield requests) if requests else []
+    if "skipped" in observations:
+        raise OutOfBudgetError
+    return [seen if isinstance(seen, Score) else None for seen in observations]
 
 
 class Sampling(Struct, frozen=True):

@@ -16,7 +16,7 @@ from math import ceil, log2, sqrt
 from typing import NamedTuple, TypeVar
 
 from liftcheck.model.authoring import Finding
-from liftcheck.model.sampling import FIRST_FRESH_SAMPLE, RISK
+from liftcheck.model.sampling import FIRST_FRESH_SAMPLE, RISK, OutOfBudgetError
 
 T = TypeVar("T")
 # The parts that are left out, by their numbers.
@@ -57,10 +57,6 @@ _HOPELESS_STAKE = 0.06
 _MOST_PAIRS = 14
 # Past those that a comparison uses.
 _FIRST_SAMPLE = FIRST_FRESH_SAMPLE + 2000
-
-
-class OutOfBudgetError(Exception):
-    pass
 
 
 class Clue(NamedTuple):

@@ -11,8 +11,15 @@ from statistics import fmean
 from typing import NamedTuple, TypeVar
 
 from liftcheck.model.result import NOTABLE_RATIO
-from liftcheck.model.sampling import FIRST_FRESH_SAMPLE, RISK, Observation, Score
-from liftcheck.verdict.ablation import OPENING_SAMPLES, WHOLE, OutOfBudgetError, PartResult, Probe
+from liftcheck.model.sampling import (
+    FIRST_FRESH_SAMPLE,
+    RISK,
+    Observation,
+    OutOfBudgetError,
+    Score,
+    ask_for_scores,
+)
+from liftcheck.verdict.ablation import OPENING_SAMPLES, WHOLE, PartResult, Probe
 from liftcheck.verdict.betting import is_above
 from liftcheck.verdict.usage import PairRatios
 
@@ -109,10 +116,11 @@ class EffortSearch:
     def _open(self) -> Measuring[None]:
         """Reads the trials with the whole text, which the search for scores has paid for."""
         samples = range(1, 1 + OPENING_SAMPLES)
-        seen = iter((yield from _ask([Probe(c, WHOLE, n) for c in self._cases for n in samples])))
+        probes = [Probe(case, WHOLE, sample) for case in self._cases for sample in samples]
+        scores = iter((yield from ask_for_scores(probes)))
         gaps = []
         for case in self._cases:
-            first, second = (score and score.tokens for score in (next(seen), next(seen)))
+            first, second = (score and score.tokens for score in (next(scores), next(scores)))
             if first and second:
                 self._usual[case] = sqrt(first * second)
                 gaps.append(log(first / second))
@@ -131,8 +139,8 @@ class EffortSearch:
                 Probe(cases[(part.number + turn) % len(cases)], _cut(part), 1 + turn // len(cases))
                 for part, turn in wanted
             ]
-            seen = yield from _ask(probes)
-            for (part, _), probe, score in zip(wanted, probes, seen, strict=True):
+            scores = yield from ask_for_scores(probes)
+            for (part, _), probe, score in zip(wanted, probes, scores, strict=True):
                 if score and score.tokens:
                     tried[part].append((probe.case, score.tokens))
             suspects = [
@@ -168,17 +176,10 @@ def _confirm(suspects: Sequence[_EffortSuspect], level: float) -> Measuring[None
             case, cut = suspect.cases[suspect.pairs % len(suspect.cases)], _cut(suspect.part)
             sample = _FIRST_SAMPLE + suspect.pairs
             probes += [Probe(case, WHOLE, sample, cut), Probe(case, cut, sample, WHOLE)]
-        seen = yield from _ask(probes)
-        for suspect, with_it, without in zip(waiting, seen[::2], seen[1::2], strict=True):
+        scores = yield from ask_for_scores(probes)
+        for suspect, with_it, without in zip(waiting, scores[::2], scores[1::2], strict=True):
             suspect.add(with_it, without)
 
 
 def _cut(part: _Part) -> frozenset[int]:
     return frozenset({part.number})
-
-
-def _ask(probes: list[Probe]) -> Measuring[list[Score | None]]:
-    seen = (yield probes) if probes else []
-    if "skipped" in seen:
-        raise OutOfBudgetError
-    return [score if isinstance(score, Score) else None for score in seen]

@@ -20,9 +20,11 @@ from liftcheck.model.sampling import (
     FIRST_FRESH_SAMPLE,
     Asking,
     Conclusion,
+    OutOfBudgetError,
     SamplingPlan,
     Score,
     Slot,
+    ask_for_scores,
 )
 from liftcheck.model.subject import ArmName
 from liftcheck.model.transcript import Outcome, Transcript
@@ -88,22 +90,36 @@ class StaleCheck:
             return self._model_changed(sorted(changed), all_of_them=again)
         if not spec.plan.baseline_runnable or (identity_known and all(a == b for a, b in models)):
             return None
+        try:
+            if not (fault := (yield from self._fault(conclusion))):
+                return None
+            message = (
+                f"Stored trials {fault}. The agent or the judge may have changed, so both arms "
+                "were run again."
+            )
+        except OutOfBudgetError:
+            message = "The run stopped before its stored trials were checked, so they do not count."
+        return StaleTrials(Notice("stale-trials", message), lambda case, outcome: False, True)
+
+    def _fault(self, conclusion: Conclusion) -> Asking[str | None]:
+        """What the stored trials got wrong, if new ones show that they got anything wrong."""
+        spec = self._spec
         # A shard gives no verdict, but `merge` will, and can make no call.
         has_verdict = conclusion.verdict in ("better", "worse") or spec.shard
         if has_verdict and not (yield from self._lift_holds()):
-            return _all_stale("showed a difference that new ones did not")
+            return "showed a difference that new ones did not"
         if not has_verdict and not (yield from self._ratio_holds()):
-            return _all_stale("showed a difference in tokens that new ones did not")
+            return "showed a difference in tokens that new ones did not"
         is_red = conclusion.verdict == "worse" or conclusion.regressions
         if spec.guards_against_harm and not is_red and (yield from self._hides_lift(-1)):
-            return _all_stale("hid a harm that new ones showed")
+            return "hid a harm that new ones showed"
         # An audit advises to remove a skill that shows no gain.
         is_idle = spec.plan.sampling.audit and conclusion.complete and not has_verdict
         if is_idle and (yield from self._hides_lift(1)):
-            return _all_stale("hid a gain that new ones showed")
+            return "hid a gain that new ones showed"
         is_gated = spec.plan.sampling.dearer_gate and not (has_verdict or is_red)
         if is_gated and (yield from self._hides_cost()):
-            return _all_stale("hid a cost that fresh pairs showed")
+            return "hid a cost that fresh pairs showed"
         return None
 
     def _lift_holds(self) -> Asking[bool]:
@@ -113,7 +129,7 @@ class StaleCheck:
             return True
         side = copysign(1, lift)
         telling = sorted((c for c in gaps if side * gaps[c] > 0), key=lambda c: (-abs(gaps[c]), c))
-        return (yield from self._fresh_pairs_agree(telling, side)) is True
+        return (yield from self._fresh_pairs_agree(telling, side))
 
     def _ratio_holds(self) -> Asking[bool]:
         """Tests a verdict on tokens that rests on pairs from different runs."""
@@ -127,9 +143,7 @@ class StaleCheck:
             return (new.tokens or 0) - (old.tokens or 0) * sqrt(ratio.ratio)
 
         side = copysign(1, ratio.ratio - 1)
-        return (
-            yield from self._fresh_pairs_agree(_cases(self._apart), side, beyond_halfway)
-        ) is True
+        return (yield from self._fresh_pairs_agree(_cases(self._apart), side, beyond_halfway))
 
     def _hides_lift(self, side: int) -> Asking[bool]:
         """Runs the older arm once more, in each case where it could move the lift to this side."""
@@ -150,16 +164,14 @@ class StaleCheck:
         older = {pair.case: pair.older_arm for pair in reversed(self._apart)}
         slots = [Slot(c, older[c], RECHECK_SAMPLE) for c in self._spec.plan.cases if c in older]
         slots = [slot for slot in slots if max(move(slot, 0), move(slot, 1)) >= _NOTABLE_MOVE]
-        observations = (yield slots) if slots else []
-        if "skipped" in observations:
-            return True
+        today = yield from ask_for_scores(slots)
         moves = {
-            slot.case: move(slot, seen.value)
-            for slot, seen in zip(slots, observations, strict=True)
-            if isinstance(seen, Score) and move(slot, seen.value) >= _NOTABLE_MOVE
+            slot.case: move(slot, score.value)
+            for slot, score in zip(slots, today, strict=True)
+            if score and move(slot, score.value) >= _NOTABLE_MOVE
         }
         moved = sorted(moves, key=lambda case: (-moves[case], case))
-        return bool(moved) and (yield from self._fresh_pairs_agree(moved, side)) is not False
+        return bool(moved) and (yield from self._fresh_pairs_agree(moved, side))
 
     def _hides_cost(self) -> Asking[bool]:
         """Runs the older arm once more in one case, in case it then makes the edit look dear."""
@@ -167,8 +179,8 @@ class StaleCheck:
         if not known or median(_ratio(*pair.tokens) for pair in known) > TOO_DEAR:
             return False
         case, arm, (old, new) = known[0].case, known[0].older_arm, known[0].tokens
-        [today] = yield [Slot(case, arm, self._next_sample(case))]
-        if not isinstance(today, Score):
+        [today] = yield from ask_for_scores([Slot(case, arm, self._next_sample(case))])
+        if today is None:
             return False
         ratio = _ratio(today.tokens, new) if arm == "baseline" else _ratio(old, today.tokens)
 
@@ -176,7 +188,7 @@ class StaleCheck:
             return _ratio(old.tokens, new.tokens) - TOO_DEAR
 
         agree = self._fresh_pairs_agree(_cases(known), 1, beyond_the_gate)
-        return ratio > TOO_DEAR and (yield from agree) is not False
+        return ratio > TOO_DEAR and (yield from agree)
 
     def _next_sample(self, case: str) -> int:
         self._fresh_pairs[case] += 1
@@ -187,8 +199,8 @@ class StaleCheck:
         cases: Sequence[str],
         side: float,
         gap: Callable[[Score, Score], float] = lambda old, new: new.value - old.value,
-    ) -> Asking[bool | None]:
-        """Whether fresh pairs show the candidate on this side. None where a limit came first."""
+    ) -> Asking[bool]:
+        """Whether fresh pairs show the candidate on this side."""
         upcoming, drawn, lead = cycle(cases[:_MOST_PAIRS]), 0, 0
         while 0 < _LEAD - lead <= _MOST_PAIRS - drawn:
             slots = []
@@ -196,10 +208,9 @@ class StaleCheck:
                 sample = self._next_sample(case)
                 slots += [Slot(case, "baseline", sample), Slot(case, "candidate", sample)]
                 drawn += 1
-            if "skipped" in (seen := (yield slots)):
-                return None
-            for old, new in zip(seen[::2], seen[1::2], strict=True):
-                if isinstance(old, Score) and isinstance(new, Score) and gap(old, new):
+            scores = yield from ask_for_scores(slots)
+            for old, new in zip(scores[::2], scores[1::2], strict=True):
+                if old and new and gap(old, new):
                     lead += 1 if side * gap(old, new) > 0 else -1
         return lead >= _LEAD
 
@@ -224,14 +235,6 @@ def judge_changed(models: list[str]) -> Notice:
         "judged again."
     )
     return Notice("stale-trials", message)
-
-
-def _all_stale(finding: str) -> StaleTrials:
-    message = (
-        f"Stored trials {finding}. The agent or the judge may have changed, so both arms were run "
-        "again."
-    )
-    return StaleTrials(Notice("stale-trials", message), lambda case, outcome: False, True)
 
 
 def _side_by_side(trials: Mapping[Slot, TrialFacts]) -> list[_Pair]:
