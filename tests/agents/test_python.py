@@ -94,6 +94,16 @@ def test_blocking_functions_run_as_many_at_once_as_jobs_says(trials):
     assert [each["reply"] for each in trials(agent=agent, runs=64, jobs=64)] == ["hello"] * 64
 
 
+def test_with_one_job_a_function_keeps_what_is_bound_to_its_thread(trials):
+    kept = threading.local()
+
+    def agent(request):
+        kept.calls = getattr(kept, "calls", 0) + 1
+        return str(kept.calls)
+
+    assert {outcome["reply"] for outcome in trials(agent=agent, runs=3, jobs=1)} == {"1", "2", "3"}
+
+
 def test_a_function_that_hangs_times_out_and_does_not_hold_up_exit(project):
     project.write("bot.py", "import time\ndef reply(request): time.sleep(3600)")
 

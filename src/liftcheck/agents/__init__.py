@@ -46,11 +46,8 @@ class Conversation(Protocol):
 
 
 class Agent(Protocol):
-    @property
-    def identity(self) -> AgentIdentity: ...
-
-    @property
-    def abilities(self) -> Abilities: ...
+    identity: AgentIdentity
+    abilities: Abilities
 
     async def start(self) -> None:
         """Gets ready before the first trial, outside any time-out. May raise UsageError."""

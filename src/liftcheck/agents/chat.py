@@ -4,7 +4,8 @@ import asyncio
 import base64
 import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from pathlib import PurePosixPath
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from liftcheck import limits
-from liftcheck.agents import Conversation, failures, prices, prompting
+from liftcheck.agents import Agent, Conversation, failures, prices, prompting
 from liftcheck.documents import IMAGE_TYPES
 from liftcheck.model.agent import Task
 from liftcheck.model.content import Json, digest
@@ -103,9 +104,6 @@ class Chat(Struct):
                 yield without_thinking(turn.text) if isinstance(turn, ModelTurn) else turn.text
 
 
-Complete = Callable[[Chat], Awaitable[ModelTurn | TrialError]]
-
-
 def image_in(block: Json) -> Image | None:
     """Finds the picture in an MCP content block, if it holds one that a model can be shown."""
     match block:
@@ -185,23 +183,27 @@ def _with_fixtures(text: str, workspace: Workspace) -> UserTurn | TrialError:
     return UserTurn(prompting.paragraphs(*texts, text), tuple(images))
 
 
-@asynccontextmanager
-async def open_chat(
-    complete: Complete, task: Task, workspace: Workspace, *, remote: bool
-) -> AsyncIterator[Conversation]:
-    """Opens a conversation with a model. A `remote` one has a provider, which may hang."""
-    async with Toolbox(task, workspace) as box:
-        yield _ToolLoop(complete, workspace, box, remote)
+class ChatAgent(Agent):
+    """An agent that is a bare model, whose tool calls liftcheck answers."""
+
+    # Whether the model has a provider, which may hang.
+    is_remote = True
+
+    @abstractmethod
+    async def complete(self, chat: Chat) -> ModelTurn | TrialError:
+        """Asks the model once."""
+
+    @asynccontextmanager
+    async def open(self, task: Task, workspace: Workspace) -> AsyncIterator[Conversation]:
+        async with Toolbox(task, workspace) as box:
+            yield _ToolLoop(self, workspace, box)
 
 
 class _ToolLoop(Conversation):
     """Asks the model and answers its tool calls, until it replies to the user."""
 
-    def __init__(
-        self, complete: Complete, workspace: Workspace, box: Toolbox, remote: bool
-    ) -> None:
-        self._remote = remote
-        self._complete = complete
+    def __init__(self, agent: ChatAgent, workspace: Workspace, box: Toolbox) -> None:
+        self._agent = agent
         self._workspace = workspace
         self._box = box
         self._chat = _opening(workspace.task, box)
@@ -239,7 +241,7 @@ class _ToolLoop(Conversation):
         return structs.replace(outcome, tool_calls=tuple(self._box.calls), model=self._model)
 
     def conclude(self, last: Outcome) -> Outcome:
-        if self._remote and self._asked_at is not None:
+        if self._agent.is_remote and self._asked_at is not None:
             waited = time.monotonic() - self._asked_at
             last = failures.unanswered(waited, self._seconds) or last
         return prices.billed(last, self._bills)
@@ -269,7 +271,7 @@ class _ToolLoop(Conversation):
 
     async def _ask(self) -> ModelTurn | TrialError:
         self._asked_at = time.monotonic()
-        turn = await self._complete(self._chat)
+        turn = await self._agent.complete(self._chat)
         self._asked_at = None
         if isinstance(turn, TrialError):
             # A request that failed unanswered must not make the cost of the earlier ones unknown.

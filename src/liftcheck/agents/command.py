@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 
 from liftcheck import limits
-from liftcheck.agents import Conversation, identity, prompting, refuse_effort
+from liftcheck.agents import Agent, Conversation, identity, prompting, refuse_effort
 from liftcheck.agents.command_line import CommandLine, parse_command
 from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, Task
 from liftcheck.model.subject import OldCode
@@ -20,7 +20,7 @@ _BROKEN_PIPE = 141
 _NOT_STARTED = re.compile(rb"not found|no such file|permission denied|is a directory", re.I)
 
 
-class CommandAgent:
+class CommandAgent(Agent):
     def __init__(self, spec: AgentSpec) -> None:
         refuse_effort(spec, "a command", "put the command's own flag for it in --cmd")
         self._spec = spec
@@ -38,15 +38,9 @@ class CommandAgent:
             sees_subject_files=spec.point_to_skill,
         )
 
-    async def start(self) -> None:
-        pass
-
     def open(self, task: Task, workspace: Workspace) -> AbstractAsyncContextManager[Conversation]:
         line = self._line.for_trial(task.agent_input.fixtures, workspace.checkout)
         return nullcontext(_CommandConversation(line, self._spec, task, workspace))
-
-    async def close(self) -> None:
-        pass
 
 
 class _CommandConversation(Conversation):

@@ -79,9 +79,11 @@ class CommandLine:
                 yield path
             elif is_below_start and path == self._start / name:
                 # One is the repository; a second is the subject or its suite.
-                if sandbox.hiders(path, isolation) <= 1:
+                if sandbox.hidden_depth(path, isolation) <= 1:
                     yield path
-            elif not sandbox.hiders(path, isolation) and not sandbox.in_home(path, isolation.env):
+            elif not sandbox.hidden_depth(path, isolation) and not sandbox.in_home(
+                path, isolation.env
+            ):
                 yield path
 
     def for_trial(self, fixtures: Iterable[File], checkout: Checkout | None) -> "CommandLine":

@@ -8,9 +8,8 @@ import importlib
 import json
 import re
 import ssl
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -19,14 +18,13 @@ from urllib.parse import parse_qsl, urlsplit
 import msgspec
 from msgspec import Struct, structs
 
-from liftcheck.agents import Conversation, failures
-from liftcheck.agents.chat import Chat, ModelTurn, open_chat
+from liftcheck.agents import failures
+from liftcheck.agents.chat import Chat, ChatAgent, ModelTurn
 from liftcheck.agents.prices import PricedUsage, PriceList, key_payer, through
 from liftcheck.diagnostics import UsageError
-from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, Task
+from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec
 from liftcheck.model.content import Json, digest
 from liftcheck.model.transcript import TrialError, Usage
-from liftcheck.system.workspace import Workspace
 from liftcheck.text import decode_lossy, encode_lossy
 
 # Raise this when a change here alters what models are sent, so that old trials are not reused.
@@ -64,7 +62,7 @@ class Endpoint(Struct, frozen=True):
     assemble: Callable[[bytes], bytes] | None = None
 
 
-class HostedAgent(ABC):
+class HostedAgent(ChatAgent):
     """All that does not differ by vendor. A subclass sets these attributes."""
 
     # Also the SDK's module, and the start of its environment variables.
@@ -92,6 +90,14 @@ class HostedAgent(ABC):
         self.model = HostedModel(name, spec.effort, PriceList(spec.prices, self._url))
         version = digest(_REVISION, self._url, spec.effort, self.endpoint.path)
         self.identity = AgentIdentity(self.vendor, name, version)
+        self.abilities = Abilities(
+            frozenset({"tool_calls"}),
+            self.model.prices.knows(name),
+            # A vendor names the snapshot that answered. Another server may say anything.
+            identity_known=self._at_vendor and "latest" not in name,
+            sees_subject_files=False,
+            payer=through(self._payer, self._url),
+        )
 
     @property
     @abstractmethod
@@ -100,17 +106,6 @@ class HostedAgent(ABC):
     @abstractmethod
     def _connect(self, options: Json) -> Any | None:
         """Makes the SDK's client with these options. None if it has no credentials."""
-
-    @property
-    def abilities(self) -> Abilities:
-        return Abilities(
-            frozenset({"tool_calls"}),
-            self.model.prices.knows(self.model.name),
-            # A vendor names the snapshot that answered. Another server may say anything.
-            identity_known=self._at_vendor and "latest" not in self.model.name,
-            sees_subject_files=False,
-            payer=through(self._payer, self._url),
-        )
 
     async def start(self) -> None:
         env, variable = self._spec.env, f"{self._prefix}_API_KEY"
@@ -145,14 +140,11 @@ class HostedAgent(ABC):
         if self._client is None:
             raise UsageError(f"the {self.vendor} agent has no API key", hint)
 
-    def open(self, task: Task, workspace: Workspace) -> AbstractAsyncContextManager[Conversation]:
-        return open_chat(self._complete, task, workspace, remote=True)
-
     async def close(self) -> None:
         if self._client:
             await self._client.close()
 
-    async def _complete(self, chat: Chat) -> ModelTurn | TrialError:
+    async def complete(self, chat: Chat) -> ModelTurn | TrialError:
         return await self._post(self.endpoint, chat)
 
     async def _post(self, endpoint: Endpoint, chat: Chat) -> ModelTurn | TrialError:

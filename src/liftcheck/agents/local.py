@@ -6,21 +6,19 @@ import os
 import secrets
 import threading
 from collections.abc import Mapping
-from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any
 
 from msgspec import structs
 
-from liftcheck.agents import Conversation, completions, prices, prompting, refuse_effort
-from liftcheck.agents.chat import Call, Chat, ModelTurn, ResultsTurn, Turn, UserTurn, open_chat
+from liftcheck.agents import completions, prices, prompting, refuse_effort
+from liftcheck.agents.chat import Call, Chat, ChatAgent, ModelTurn, ResultsTurn, Turn, UserTurn
 from liftcheck.agents.weights import fetch_weights
 from liftcheck.diagnostics import UsageError
-from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, Task
+from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec
 from liftcheck.model.content import digest
 from liftcheck.model.transcript import TrialError, Usage
-from liftcheck.system.threads import in_own_thread
-from liftcheck.system.workspace import Workspace
+from liftcheck.system.threads import Threads
 from liftcheck.tools.results import text_result
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -39,7 +37,8 @@ _HOW_TO_CALL = (
 )
 
 
-class LocalAgent:
+class LocalAgent(ChatAgent):
+    is_remote = False
     # More at once would share the same cores, and only bring each nearer to its time-out.
     abilities = Abilities(
         frozenset({"tool_calls"}),
@@ -53,6 +52,7 @@ class LocalAgent:
         refuse_effort(spec, "the embedded model")
         self._spec = spec
         self._model = spec.model or DEFAULT_MODEL
+        self._threads = Threads()
         self._runner: Any = None
         self._engine_free = threading.Lock()
         folder = Path(self._model).expanduser()
@@ -66,12 +66,10 @@ class LocalAgent:
         if not all(map(importlib.util.find_spec, ("mistralrs", "huggingface_hub"))):
             hint = "install liftcheck's `local` extra; in a clone: pip install '.[local]'"
             raise UsageError("the embedded model is not installed", hint)
-        await in_own_thread(self._load)
-
-    def open(self, task: Task, workspace: Workspace) -> AbstractAsyncContextManager[Conversation]:
-        return open_chat(self._complete, task, workspace, remote=False)
+        await self._threads.call(self._load)
 
     async def close(self) -> None:
+        self._threads.close()
         self._runner = None
 
     def _load(self) -> None:
@@ -106,10 +104,10 @@ class LocalAgent:
         )
         self._runner.send_completion_request(request)
 
-    async def _complete(self, chat: Chat) -> ModelTurn | TrialError:
+    async def complete(self, chat: Chat) -> ModelTurn | TrialError:
         abandoned = threading.Event()
         try:
-            return await in_own_thread(self._generate, chat, abandoned)
+            return await self._threads.call(lambda: self._generate(chat, abandoned))
         except ValueError as error:
             return TrialError("agent", f"the embedded model failed: {error}")
         finally:

@@ -34,7 +34,7 @@ class OpenAIAgent(HostedAgent):
         payer = {"organization": env.get("OPENAI_ORG_ID"), "project": env.get("OPENAI_PROJECT_ID")}
         return self._sdk.AsyncOpenAI(**options, **payer) if options["api_key"] else None
 
-    async def _complete(self, chat: Chat) -> ModelTurn | TrialError:
+    async def complete(self, chat: Chat) -> ModelTurn | TrialError:
         if chat.tools and self._tools_need_responses:
             return await self._post(_RESPONSES, chat)
         turn = await self._post(self.endpoint, chat)

@@ -9,6 +9,7 @@ import json
 import sys
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -19,14 +20,14 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from liftcheck import limits
-from liftcheck.agents import Conversation, identity, prices, prompting, refuse_effort
+from liftcheck.agents import Agent, Conversation, identity, prices, prompting, refuse_effort
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import Abilities, AgentIdentity, AgentSpec, ProgramFiles, Task
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import Outcome, ToolCall, Transcript, TrialError, Usage
 from liftcheck.system import python_host
 from liftcheck.system.python_host import described
-from liftcheck.system.threads import in_own_thread
+from liftcheck.system.threads import Threads
 from liftcheck.system.workspace import Workspace
 from liftcheck.text import encode_lossy, well_formed
 
@@ -39,6 +40,7 @@ _CANNOT_CONFINE = (
 _Count = Annotated[int, Meta(ge=0)]
 
 
+@dataclass(eq=False)
 class Request:
     """One turn of one trial.
 
@@ -47,29 +49,18 @@ class Request:
     `env` holds the run's variables, those of `.env` included.
     """
 
-    def __init__(
-        self,
-        prompt: str,
-        instructions: str | None = None,
-        model: str | None = None,
-        history: list[dict[str, str]] | None = None,
-        folder: Callable[[], Path] = Path.cwd,
-        env: Mapping[str, str] = MappingProxyType({}),
-    ) -> None:
-        self.prompt = prompt
-        self.instructions = instructions
-        self.model = model
-        self.history = history or []
-        self.env = env
-        self._folder = folder
+    prompt: str
+    instructions: str | None = None
+    model: str | None = None
+    history: list[dict[str, str]] = field(default_factory=list)
+    # It holds keys, which must not reach a log.
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    _folder: Callable[[], Path] = field(default=Path.cwd, repr=False)
 
     @property
     def folder(self) -> Path:
         """The trial's own folder. It holds the case's fixtures, and is removed afterwards."""
         return self._folder()
-
-    def __repr__(self) -> str:
-        return f"Request(prompt={self.prompt!r}, instructions={self.instructions!r})"
 
 
 class _ReportedCall(Struct, forbid_unknown_fields=True):
@@ -95,10 +86,11 @@ class _Answer(Struct, forbid_unknown_fields=True):
     model: str | None = None
 
 
-class PythonAgent:
+class PythonAgent(Agent):
     def __init__(self, spec: AgentSpec) -> None:
         refuse_effort(spec, "a Python function", "set the effort in the function")
         self._spec = spec
+        self._threads = Threads()
         if callable(spec.function):
             self._location, self._function = None, spec.function
         else:
@@ -131,22 +123,19 @@ class PythonAgent:
         program = identity.program(self._spec, paths)
         return program, identity.version(self._spec, program, paths, values, variables)
 
-    async def start(self) -> None:
-        pass
-
     def open(self, task: Task, workspace: Workspace) -> AbstractAsyncContextManager[Conversation]:
         confined = workspace.confines("own")
         call = partial(self._call_confined, workspace) if confined else self._call
         return nullcontext(_FunctionConversation(call, self._spec, task, workspace))
 
     async def close(self) -> None:
-        pass
+        self._threads.close()
 
     async def _call(self, request: Request) -> object:
         try:
             if inspect.iscoroutinefunction(self._function):
                 return await self._function(request)
-            result = await in_own_thread(self._function, request)
+            result = await self._threads.call(partial(self._function, request))
             return await result if inspect.isawaitable(result) else result
         except (Exception, SystemExit) as error:
             return _raised(described(error))
@@ -160,10 +149,10 @@ class PythonAgent:
             return TrialError("setup", _CANNOT_CONFINE)
         folder, module, name = self._location
         package = folder / module.partition(".")[0]
-        fields = ("prompt", "instructions", "model", "history")
+        keys = ("prompt", "instructions", "model", "history")
         finished = await workspace.run(
             [sys.executable, "-P", python_host.__file__, "agent", f"{module}:{name}", str(folder)],
-            stdin=json.dumps({field: getattr(request, field) for field in fields}).encode(),
+            stdin=json.dumps({key: getattr(request, key) for key in keys}).encode(),
             limit=limits.EVENT_STREAM_BYTES,
             readable=[python_host.__file__, package, package.with_suffix(".py")],
         )
@@ -199,8 +188,8 @@ class _FunctionConversation(Conversation):
             self._instructions,
             self._spec.model,
             self._history.copy(),
-            lambda: self._workspace.folder,
             self._env,
+            lambda: self._workspace.folder,
         )
         answer = _read(await self._call(request))
         if isinstance(answer, TrialError):
