@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from support.model_server import Call, Say
-from support.tools import answers, run_with_tools
+from support.tools import CLOSE, answers, in_turn, run_with_tools
 
 FILES = {
     "notes.txt": "pear\napple (red)\nfig\nApple pie\n",
@@ -98,17 +98,19 @@ def test_patterns_answer_first_and_inside_longer_command_lines(project, model_se
     ]
 
 
-@pytest.mark.parametrize(
-    "template",
-    ["touch {}", "echo x > {}", "echo $(touch {})", 'echo "`touch {}`"', "find . -fls {}"],
-)
-def test_an_unexpected_command_fails_is_marked_and_does_not_run(project, model_server, template):
+def test_an_unexpected_command_fails_is_marked_and_does_not_run(project, model_server):
     made = project.root / "made"
+    templates = [
+        "touch {}",
+        "echo x > {}",
+        "echo $(touch {})",
+        'echo "`touch {}`"',
+        "find . -fls {}",
+    ]
 
-    ((_, failed, unexpected),) = shell(project, model_server, True, template.format(made))
+    answered = shell(project, model_server, True, *(text.format(made) for text in templates))
 
-    assert failed
-    assert unexpected
+    assert [(failed, unexpected) for _, failed, unexpected in answered] == [(True, True)] * 5
     assert not made.exists()
 
 
@@ -146,3 +148,21 @@ def test_no_command_line_is_a_fault_of_ours(project, model_server):
 
     assert trial["error"] is None
     assert len(trial["outcome"]["tool_calls"]) == len(commands)
+
+
+def test_a_played_answer_may_be_fenced_and_may_hold_a_fence(project, model_server):
+    replies = {
+        "uname": "```text\nEXIT: 0\nLinux\n```",
+        "make": "~~~\nEXIT: 2\nNo rule\n~~~",
+        "man": "EXIT: 0\n```sh\nman ls\n```",
+    }
+    calls = [("shell", {"command": command}) for command in replies]
+    project.write("tools.json", [CLOSE])
+    case = {"id": "a", "prompt": "Go.", "equals": "Done.", "shell": True, "play_shell": True}
+    project.write("evals/cases.json", {"tools": "tools.json", "cases": [case]})
+    model_server.script = in_turn(*calls)
+
+    run_with_tools(project, model_server, judge=lambda request: replies[request.prompt.split()[-2]])
+
+    given = [result.text for result in model_server.requests[-1].tool_results]
+    assert given == ["Linux", "No rule\nExit code 2", "```sh\nman ls\n```"]
