@@ -44,7 +44,10 @@ def refuse_overreach(settings: Mapping[str, Any], top: Path) -> None:
 
 
 class Access:
-    """`in_settings` are the options that only the settings gave, and `beside` is their `.env`."""
+    """Decides what each agent of a run gets, and refuses what only the repository asks for.
+
+    `in_settings` are the options that only the settings gave, and `beside` is their `.env`.
+    """
 
     def __init__(
         self, variables: Variables, options: Options, in_settings: Mapping[str, Any], beside: DotEnv

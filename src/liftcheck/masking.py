@@ -37,7 +37,7 @@ _ORDINARY = re.compile(
 )
 # No key is shorter than this.
 _STARS = b"*" * 8
-_TELLING_PIECE = 6
+_SHORTEST_PIECE = 6
 
 
 def is_secret(name: str, value: str = "") -> bool:
@@ -86,7 +86,7 @@ class Masker:
         pieces = {
             piece
             for key in self._keys_in(of).values()
-            for size in range(_TELLING_PIECE, len(key))
+            for size in range(_SHORTEST_PIECE, len(key))
             for piece in (key[:size], key[-size:])
             if piece.isascii()
         }

@@ -20,7 +20,7 @@ from liftcheck.masking import Masker
 from liftcheck.options import AnyPath, Options
 from liftcheck.project import Project
 from liftcheck.store import Store
-from liftcheck.system import dotenv, platform, sandbox, workers, workspace
+from liftcheck.system import dotenv, folders, platform, sandbox, workers
 
 _FILES_A_JOB = 8
 _SPARE_FILES = 128
@@ -62,7 +62,7 @@ async def open_runner(
     options, closing = runner.options, runner.closing
     if options.sandbox:
         sandbox.require(not options.no_network, runner.project.env)
-    workspace.sweep()
+    folders.sweep()
     platform.allow_open_files(_FILES_A_JOB * options.jobs + _SPARE_FILES)
     if options.dry_run:
         runner.budget.stop("this is a dry run")

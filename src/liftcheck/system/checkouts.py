@@ -1,12 +1,15 @@
 """The checkouts that one command has made ready on this machine, and their trials' folders."""
 
 import asyncio
+import os
+import stat
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from liftcheck.model.agent import Checkout
 from liftcheck.model.transcript import Files
-from liftcheck.system import copies, folders
+from liftcheck.system import copies, folders, process, snapshot
 
 # Folders that wait for their test. One that no check came for makes way for a newer one.
 _MOST_WAITING = 8
@@ -52,3 +55,27 @@ class ReadyCheckouts:
     def close(self) -> None:
         while self._waiting:
             folders.remove(self._waiting.popitem()[0])
+
+
+async def copy_checkout(checkout: Checkout, folder: str, env: Mapping[str, str]) -> None:
+    """Fills a trial's folder with the checkout. Raises OSError."""
+    search = {"PATH": f"{os.defpath}:{env.get('PATH', '')}"}
+    copied = await process.run(["cp", "-a", f"{checkout.folder}/.", folder], env=search)
+    if copied.failure:
+        raise OSError(f"cp {copied.failure}")
+    await asyncio.to_thread(_relocate, checkout, folder)
+
+
+def _relocate(checkout: Checkout, folder: str) -> None:
+    """Makes the copy's virtual environment and the like lead to the copy."""
+    for name in checkout.naming_itself:
+        path = Path(folder, name)
+        mode, _, modified = checkout.entries[name]
+        if stat.S_ISLNK(mode):
+            target = str(path.readlink()).replace(checkout.made_in, folder)
+            folders.cleared(Path(folder), name).symlink_to(target)
+        else:
+            path.chmod(stat.S_IRUSR | stat.S_IWUSR)
+            path.write_bytes(snapshot.relocated(path.read_bytes(), checkout.made_in, folder))
+            path.chmod(stat.S_IMODE(mode))
+        os.utime(path, ns=(modified, modified), follow_symlinks=False)

@@ -14,13 +14,14 @@ from liftcheck.text import decode_lossy
 
 # Where instructions are kept. Code that a skill quotes as an example is no copy of the skill.
 DOCUMENT = re.compile(r".*(\.(md|mdc|mdx|markdown|txt|rst)|(^|/)\.\w+rules)", re.I | re.S)
-_TELLING_LINE = 8
+_SHORTEST_LINE = 8
 # A text this long is not inside another by chance.
-_TELLING_TEXT = 120
+_UNMISTAKABLE_SIZE = 120
 
 
 def telling_lines(text: str) -> set[str]:
-    return {line for line in map(str.strip, text.splitlines()) if len(line) >= _TELLING_LINE}
+    """The lines that are long enough to tell one text from another."""
+    return {line for line in map(str.strip, text.splitlines()) if len(line) >= _SHORTEST_LINE}
 
 
 def is_copy(text: str, pages: Iterable[str]) -> bool:
@@ -29,8 +30,10 @@ def is_copy(text: str, pages: Iterable[str]) -> bool:
     for page in pages:
         lines = telling_lines(page)
         shared = _size(lines & held)
-        most = 2 * shared > _size(lines) and (shared >= _TELLING_TEXT or 2 * shared > _size(held))
-        if most or text.strip() == page.strip() != "":
+        holds_most = 2 * shared > _size(lines) and (
+            shared >= _UNMISTAKABLE_SIZE or 2 * shared > _size(held)
+        )
+        if holds_most or text.strip() == page.strip() != "":
             return True
     return False
 

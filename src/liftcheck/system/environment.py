@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from liftcheck.model.agent import Isolation
+from liftcheck.model.content import File
 from liftcheck.system import folders
 from liftcheck.system.variables import is_ordinary
 
@@ -127,12 +128,19 @@ def trial_environment(isolation: Isolation) -> TrialEnvironment:
 
 def redirected_imports(working: Path, copy: Path, env: Mapping[str, str]) -> dict[str, str]:
     """Variables with which Python imports from `copy` what is installed from `working`."""
-    inherited = filter(None, [env.get("PYTHONPATH")])
-    return {
-        "PYTHONPATH": os.pathsep.join([str(IMPORT_REDIRECTION), *inherited]),
-        "LIFTCHECK_WORKING_TREE": str(working),
-        "LIFTCHECK_OLD_TREE": str(copy),
-    }
+    trees = {"LIFTCHECK_WORKING_TREE": str(working), "LIFTCHECK_OLD_TREE": str(copy)}
+    return imported_first(str(IMPORT_REDIRECTION), env) | trees
+
+
+def redirection_files(working: str, copy: str) -> tuple[File, ...]:
+    """Files that do the same from PYTHONPATH, where no variable may name the repository."""
+    script = IMPORT_REDIRECTION / "sitecustomize.py"
+    return File(script.name, script.read_bytes()), File("trees", os.fsencode(f"{working}\0{copy}"))
+
+
+def imported_first(folder: str, env: Mapping[str, str]) -> dict[str, str]:
+    """The variable that has Python look in this folder before any other."""
+    return {"PYTHONPATH": os.pathsep.join(filter(None, (folder, env.get("PYTHONPATH"))))}
 
 
 def inert_git(env: Mapping[str, str]) -> dict[str, str]:

@@ -1,10 +1,13 @@
 """Runs one child on the event loop, and leaves nothing of it behind."""
 
 import asyncio
+import errno
 import os
+import shutil
 import signal
 from collections.abc import AsyncIterable, Callable, Mapping, Sequence
 from contextlib import closing
+from pathlib import Path
 from typing import cast
 
 from msgspec import Struct
@@ -91,6 +94,15 @@ async def run(
         await starting
         await child.end()
     return child.result()
+
+
+def require_program(name: str, cwd: str, env: Mapping[str, str]) -> str:
+    """Finds a program. Raises FileNotFoundError, as starting it would outside a sandbox."""
+    search = env.get("PATH", os.defpath)
+    program = shutil.which(Path(cwd, name) if "/" in name else name, path=search)
+    if program is None:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
+    return str(program)
 
 
 class _Child(asyncio.SubprocessProtocol):

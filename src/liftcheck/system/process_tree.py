@@ -39,38 +39,38 @@ class ProcessTree:
     def __init__(self) -> None:
         self._mark = owner() << _SERIAL_BITS | next(_serials) % (1 << _SERIAL_BITS)
         self._born = time.monotonic()
-        self._head: int | None = None
+        self._first_pid: int | None = None
         self.environment = {_VARIABLE: str(self._mark)}
 
     def adopt(self, pid: int) -> None:
-        self._head = pid
+        self._first_pid = pid
         if sys.platform == "linux" and POSIX:
             _set_mark(pid, self._mark)
 
     def end(self) -> None:
-        if self._head is not None and POSIX:
+        if self._first_pid is not None and POSIX:
             with suppress(OSError):
-                os.killpg(self._head, KILL_SIGNAL)
+                os.killpg(self._first_pid, KILL_SIGNAL)
         _end_marked(self._candidates, self._mark.__eq__)
 
     def _candidates(self) -> Iterable[int]:
-        if self._head is not None and time.monotonic() - self._born < _RECENT_SECONDS:
+        if self._first_pid is not None and time.monotonic() - self._born < _RECENT_SECONDS:
             newest = _newest_pid()
-            if 0 <= newest - self._head < _RECENT_PIDS:
-                return range(self._head + 1, newest + 1)
+            if 0 <= newest - self._first_pid < _RECENT_PIDS:
+                return range(self._first_pid + 1, newest + 1)
         return _all_pids()
 
 
 def owner() -> int:
     """Gives this process a number that another one can pass to `has_died`."""
-    return _place() << _PID_BITS | os.getpid()
+    return _host_number() << _PID_BITS | os.getpid()
 
 
 def has_died(other: int) -> bool:
     """Tells whether an owner has ended. False if it ran on another host or in a container."""
-    place, pid = divmod(other, 1 << _PID_BITS)
+    host_number, pid = divmod(other, 1 << _PID_BITS)
     # On Windows, signal 0 is no question but a Ctrl-C.
-    if place != _place() or not POSIX:
+    if host_number != _host_number() or not POSIX:
         return False
     try:
         os.kill(pid, 0)
@@ -84,18 +84,18 @@ def end_orphans() -> None:
     _end_marked(_all_pids, lambda mark: has_died(mark >> _SERIAL_BITS))
 
 
-def _end_marked(candidates: Callable[[], Iterable[int]], doomed: Callable[[int], bool]) -> None:
+def _end_marked(candidates: Callable[[], Iterable[int]], should_end: Callable[[int], bool]) -> None:
     ended: set[int] = set()
     marks = _recent_marks(time.monotonic() // _RECENT_SECONDS)
 
-    def is_doomed(pid: int) -> bool:
-        if (mark := marks.get(pid)) and not doomed(mark):
+    def is_to_end(pid: int) -> bool:
+        if (mark := marks.get(pid)) and not should_end(mark):
             return False
         marks[pid] = mark = _mark_of(pid)
-        return bool(mark and doomed(mark))
+        return bool(mark and should_end(mark))
 
     # One that is found may fork before the signal lands, so look until none is new.
-    while pids := [pid for pid in candidates() if pid not in ended and is_doomed(pid)]:
+    while pids := [pid for pid in candidates() if pid not in ended and is_to_end(pid)]:
         for pid in pids:
             with suppress(OSError):
                 os.kill(pid, KILL_SIGNAL)
@@ -109,7 +109,7 @@ def _recent_marks(period: float) -> dict[int, int | None]:
 
 
 @cache
-def _place() -> int:
+def _host_number() -> int:
     namespace = 0
     with suppress(OSError):
         namespace = os.stat("/proc/self/ns/pid").st_ino
@@ -141,7 +141,7 @@ if sys.platform == "linux":
     def _mark_of(pid: int) -> int | None:
         try:
             limit = resource.prlimit(pid, resource.RLIMIT_RTTIME)[0] if POSIX else 0
-            if limit >> _SERIAL_BITS + _PID_BITS == _place():
+            if limit >> _SERIAL_BITS + _PID_BITS == _host_number():
                 return limit
             with open(f"/proc/{pid}/environ", "rb", buffering=0) as file:
                 value = (b"\0" + file.read()).partition(_ENTRY)[2].partition(b"\0")[0]

@@ -22,7 +22,7 @@ def own_place(scaffold: Scaffold, isolation: Isolation) -> str | None:
     return str(base) if is_same else None
 
 
-def naming(base: str, made: Snapshot) -> list[str]:
+def files_naming(base: str, made: Snapshot) -> list[str]:
     """The links and the text files that hold a path below `base`, as a stub may."""
     texts = (state.file for state in made.files.values() if not state.file.is_binary)
     return [

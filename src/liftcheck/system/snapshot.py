@@ -62,6 +62,7 @@ class Origin:
         self._moved: set[str] = set()
 
     def content(self, name: str) -> bytes:
+        """What the file held when it had just been copied."""
         original = Path(self.checkout.folder, name).read_bytes()
         return relocated(original, self.checkout.made_in, self.folder)
 
@@ -73,8 +74,7 @@ class Origin:
         ):
             self._moved.add(name)
 
-    def holds(self, name: str, path: str, status: os.stat_result) -> bool:
-        """Tells whether this is as it was copied."""
+    def is_as_copied(self, name: str, path: str, status: os.stat_result) -> bool:
         moved = name.rpartition("/")[0] in self._moved
         mode, size, modified = self.checkout.entries.get(name, (0, 0, 0))
         if mode != status.st_mode or stat.S_ISDIR(mode):
@@ -92,9 +92,9 @@ class Origin:
 
 def take(folder: str, before: Snapshot, origin: Origin | None = None) -> Snapshot:
     """Reads the folder. A file that is as it was `before` costs nothing against the limits."""
-    room, places = limits.KEPT_FILES_BYTES, limits.KEPT_FILES
+    bytes_left, files_left = limits.KEPT_FILES_BYTES, limits.KEPT_FILES
     if origin:
-        room, places = limits.CHANGED_FILES_BYTES, limits.CHANGED_FILES
+        bytes_left, files_left = limits.CHANGED_FILES_BYTES, limits.CHANGED_FILES
     snapshot = Snapshot(removed=set(origin.checkout.entries if origin else ()))
     for name, path, status in _differing_files(folder, before, origin, snapshot):
         size = status.st_size
@@ -102,14 +102,14 @@ def take(folder: str, before: Snapshot, origin: Origin | None = None) -> Snapsho
         state = FileState(File(name, b"", executable), (size, status.st_mtime_ns))
         old = before.files.get(name)
         # A name that is not UTF-8 cannot be stored as it is.
-        fits = size <= room and places > 0 and "\ufffd" not in name
+        fits = size <= bytes_left and files_left > 0 and "\ufffd" not in name
         if old != state and (fits or (old and len(old.file.content) == size)):
             with suppress(OSError):
-                read = FileState(File(name, _read(path, size), executable))
-                if read == old:
+                current = FileState(File(name, _read(path, size), executable))
+                if current == old:
                     state = old
                 elif fits:
-                    state, room, places = read, room - size, places - 1
+                    state, bytes_left, files_left = current, bytes_left - size, files_left - 1
         snapshot.files[name], snapshot.times[name] = state, status.st_mtime_ns
     return snapshot
 
@@ -140,18 +140,16 @@ def compare(
     deleted = {*gone, *before.files.keys() - after.files.keys() - placed}
     layout = FolderLayout(
         links=after.links,
-        modes=_telling_modes(after, placed),
+        modes=_unusual_modes(after, placed),
         removed=tuple(
             sorted(n for n in after.removed if n.rpartition("/")[0] not in after.removed)
         ),
         git_objects=tuple(objects) if has_all_objects else None,
     )
-    names_folder = (
-        origin or after.links or any(folder.encode() in f.content for f in (*created, *changed))
-    )
-    if names_folder:
-        written = sorted((file.path for file in (*created, *changed)), key=after.times.__getitem__)
-        layout = structs.replace(layout, folder=folder, order=tuple(written))
+    written = (*created, *changed)
+    if origin or after.links or any(folder.encode() in file.content for file in written):
+        order = sorted((file.path for file in written), key=after.times.__getitem__)
+        layout = structs.replace(layout, folder=folder, order=tuple(order))
     rewritten = sorted({*(file.path for file in changed), *deleted} - placed)
     originals = [before.files[name] for name in rewritten if name in before.files]
     return Files(
@@ -235,7 +233,7 @@ def _differing_files(
         if origin and name not in before.files:
             origin.note_if_moved(name, status)
             with suppress(OSError):
-                if origin.holds(name, path, status):
+                if origin.is_as_copied(name, path, status):
                     continue
         with suppress(OSError):
             if stat.S_ISLNK(status.st_mode):
@@ -248,7 +246,7 @@ def _differing_files(
                 yield name, path, status
 
 
-def _telling_modes(after: Snapshot, placed: set[str]) -> dict[str, int]:
+def _unusual_modes(after: Snapshot, placed: set[str]) -> dict[str, int]:
     """The modes that writing the files would not give anyway."""
     filled = {name.rpartition("/")[0] for name in (*after.modes, *after.links)}
     return {

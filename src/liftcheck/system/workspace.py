@@ -5,7 +5,6 @@ import errno
 import os
 import posixpath
 import shutil
-import stat
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import cached_property, partial
@@ -21,15 +20,16 @@ from liftcheck.model.content import File
 from liftcheck.model.suite import CaseInput, Scaffold
 from liftcheck.model.transcript import Files, TrialError
 from liftcheck.system import copies, diff, folders, platform, process, sandbox, scaffolds, snapshot
-from liftcheck.system.checkouts import ReadyCheckouts
-from liftcheck.system.environment import IMPORT_REDIRECTION, TrialEnvironment, trial_environment
-from liftcheck.system.folders import sweep, temporary_folder
-from liftcheck.system.process import OnLine
+from liftcheck.system.checkouts import ReadyCheckouts, copy_checkout
+from liftcheck.system.environment import (
+    TrialEnvironment,
+    imported_first,
+    redirection_files,
+    trial_environment,
+)
 from liftcheck.system.sandbox import Policy, Sandbox, policy, toolchains
 from liftcheck.system.variables import is_ordinary
 from liftcheck.text import decode_lossy
-
-__all__ = ["Workspace", "folders", "moved_to", "sweep", "temporary_folder"]
 
 StrPath = str | Path
 # `untrusted` is a coding agent, or code that an agent wrote. `command` is the user's program in
@@ -56,11 +56,13 @@ class Workspace:
         self.mock_model = mock_model
         # Set where the server of the live tools is on another machine.
         self.live_tools = live_tools
+        # The folders made so far, by their use.
         self._made: dict[str, str] = {}
         key = task.agent_input.checkout
         self.checkout: Checkout | None = self._checkouts.by_key[key] if key else None
         # The copies of the subject that the folder holds, in an arm that should be without them.
         self.copies: list[str] = []
+        # What the agent's work is told from: the checkout, and all that was added to it since.
         self._origin: snapshot.Origin | None = None
         self._before = snapshot.Snapshot()
         # The paths of the subject's files in the folder.
@@ -85,7 +87,7 @@ class Workspace:
     async def __aenter__(self) -> Self:
         if self.checkout and "work" not in self._made:
             try:
-                await self._copy(self.checkout)
+                await self._start_from(self.checkout)
             except BaseException:
                 await self.__aexit__()
                 raise
@@ -129,7 +131,7 @@ class Workspace:
     async def prepare(self) -> TrialError | None:
         """Runs the scaffold, looks for copies of the subject, and places an instruction file."""
         scaffold, subject = self.task.agent_input.scaffold, self.task.subject
-        if scaffold and (error := await self._build(scaffold)):
+        if scaffold and (error := await self._run_scaffold(scaffold)):
             return error
         if self.isolation.subject_text != (subject and subject.text):
             await self._look_for_copies(self.isolation.subject_pages)
@@ -178,10 +180,8 @@ class Workspace:
         variables = {**variables, "PWD": work, **self.task.agent_input.env}
         if self.checkout and self.checkout.working_tree:
             # An editable install would have Python import the working tree's code.
-            files = _import_redirection(self.checkout.working_tree, work)
-            redirection = self._folder_for("imports", files)
-            inherited = filter(None, [variables.get("PYTHONPATH")])
-            variables["PYTHONPATH"] = os.pathsep.join([redirection, *inherited])
+            files = redirection_files(self.checkout.working_tree, work)
+            variables |= imported_first(self._folder_for("imports", files), variables)
         return variables
 
     def environment_without_secrets(self) -> dict[str, str]:
@@ -207,7 +207,8 @@ class Workspace:
 
     def lasting_environment(self) -> dict[str, str]:
         """The variables for a `setup`, whose work outlives this folder's links."""
-        return {**self._environment.lasting_variables(self._work()), "PWD": self._work()}
+        work = self._work()
+        return self._environment.lasting_variables(work) | {"PWD": work}
 
     async def run_shell(
         self, command: str, env: Mapping[str, str], seconds: float, trust: Trust = "setup"
@@ -236,7 +237,7 @@ class Workspace:
         stdin: process.Input = b"",
         env: Mapping[str, str] | None = None,
         limit: int = limits.REPLY_BYTES,
-        on_line: OnLine | None = None,
+        on_line: process.OnLine | None = None,
         readable: Iterable[StrPath] = (),
         writable: Iterable[StrPath] = (),
         trust: Trust = "own",
@@ -250,8 +251,8 @@ class Workspace:
         env = self.environment() if env is None else env
         confining, command = self._sandbox(trust), argv
         if confining:
-            env = self._environment_inside(env, trust)
-            command = confining.wrap(argv, self._policy(trust, argv[0], env, readable, writable))
+            env, rights = self._inside_sandbox(trust, argv[0], env, readable, writable)
+            command = confining.wrap(argv, rights)
         finished = await process.run(
             command, cwd=folder, env=env, stdin=stdin, limit=limit, on_line=on_line
         )
@@ -289,6 +290,7 @@ class Workspace:
         return trial_environment(self.isolation)
 
     def _sandbox(self, trust: Trust) -> Sandbox | None:
+        """The sandbox for such a process, if it needs one, or would gain by one that works."""
         isolation = self.isolation
         if self.confines(trust):
             return sandbox.require(isolation.network, isolation.env, "a trial")
@@ -298,41 +300,39 @@ class Workspace:
         is_on = isolation.confinement != "off"
         return sandbox.find(isolation.network, isolation.env) if is_on and is_wanted else None
 
-    def _environment_inside(self, env: Mapping[str, str], trust: Trust) -> Mapping[str, str]:
-        if self.confines(trust):
-            own = tuple(folder for use, folder in self._made.items() if use != "links")
-            env = env if env.get("HOME", "").startswith(own) else self.with_own_home(env)
-            # Java heeds neither HOME nor TMPDIR.
-            java = f'-Duser.home="{env["HOME"]}" -Djava.io.tmpdir="{self.temporary}"'
-            java = f"{java} {env.get('JAVA_TOOL_OPTIONS', '')}".strip()
-            return {**env, "TMPDIR": str(self.temporary), "JAVA_TOOL_OPTIONS": java}
-        if trust == "setup":
-            # Where pip cannot write to a Conda environment, it would install in the user's home.
-            return {**env, "TMPDIR": str(self.temporary), "PIP_USER": "0"}
-        # Under Landlock, new files cannot be read in a folder that holds a hidden one.
-        shared = f"{folders.bases()[0]}{os.sep}"
-        if any(path.startswith(shared) for path in self.isolation.hidden_paths):
-            return {**env, "TMPDIR": str(self.temporary)}
-        return env
-
-    def _policy(
+    def _inside_sandbox(
         self,
         trust: Trust,
         program: str,
         env: Mapping[str, str],
         readable: Iterable[StrPath],
         writable: Iterable[StrPath],
-    ) -> Policy:
+    ) -> tuple[Mapping[str, str], Policy]:
+        """The variables and the policy with which a program runs in a sandbox."""
         folder = self._work()
-        own = [self._made[use] for use in ("work", "scratch") if use in self._made]
-        shown = [_require_program(program, folder, env), *self._made.values(), *map(str, readable)]
-        places = (self.isolation, folder, env, shown, [*own, *map(str, writable)])
+        program = process.require_program(program, folder, env)
         if self.confines(trust):
-            return policy.confined(*places)
-        if trust == "setup":
+            homes = tuple(made for use, made in self._made.items() if use != "links")
+            env = env if env.get("HOME", "").startswith(homes) else self.with_own_home(env)
+            # Java heeds neither HOME nor TMPDIR.
+            java = f'-Duser.home="{env["HOME"]}" -Djava.io.tmpdir="{self.temporary}"'
+            java = f"{java} {env.get('JAVA_TOOL_OPTIONS', '')}".strip()
+            env = {**env, "TMPDIR": str(self.temporary), "JAVA_TOOL_OPTIONS": java}
+            make_policy = policy.confined
+        elif trust == "setup":
+            # Where pip cannot write to a Conda environment, it would install in the user's home.
+            env = {**env, "TMPDIR": str(self.temporary), "PIP_USER": "0"}
             # `pip install -e .` would leave them leading to a folder that is soon gone.
-            return Policy(folder, policy.active_environments(env), keeps_rights=True)
-        return policy.without_answers(*places, is_coding_task=self.checkout is not None)
+            return env, Policy(folder, policy.active_environments(env), keeps_rights=True)
+        else:
+            # Under Landlock, new files cannot be read in a folder that holds a hidden one.
+            shared = f"{folders.bases()[0]}{os.sep}"
+            if any(path.startswith(shared) for path in self.isolation.hidden_paths):
+                env = {**env, "TMPDIR": str(self.temporary)}
+            make_policy = partial(policy.without_answers, is_coding_task=bool(self.checkout))
+        shown = [program, *self._made.values(), *map(str, readable)]
+        own = [self._made[use] for use in ("work", "scratch") if use in self._made]
+        return env, make_policy(self.isolation, folder, env, shown, [*own, *map(str, writable)])
 
     def _work(self) -> str:
         if "work" not in self._made:
@@ -354,13 +354,9 @@ class Workspace:
                 folders.write(files, Path(self._made[use]))
         return self._made[use]
 
-    async def _copy(self, checkout: Checkout) -> None:
+    async def _start_from(self, checkout: Checkout) -> None:
         folder = self._folder_for("work")
-        path = {"PATH": f"{os.defpath}:{self.isolation.env.get('PATH', '')}"}
-        copied = await process.run(["cp", "-a", f"{checkout.folder}/.", folder], env=path)
-        if copied.failure:
-            raise OSError(f"cp {copied.failure}")
-        await asyncio.to_thread(_relocate, checkout, folder)
+        await copy_checkout(checkout, folder, self.isolation.env)
         self._origin = snapshot.Origin(checkout, folder)
         fixtures = () if checkout.has_fixtures else self.task.agent_input.fixtures
         for file in fixtures:
@@ -379,7 +375,7 @@ class Workspace:
         else:
             self.copies += copies.among(self.task.agent_input.fixtures, pages)
 
-    async def _build(self, scaffold: Scaffold) -> TrialError | None:
+    async def _run_scaffold(self, scaffold: Scaffold) -> TrialError | None:
         """Runs the scaffold where it lies, or else from a copy of its files."""
         files, name = (*scaffold.beside, scaffold.script), f"the scaffold {scaffold.script.path}"
         place = await asyncio.to_thread(scaffolds.own_place, scaffold, self.isolation)
@@ -400,7 +396,7 @@ class Workspace:
             return TrialError("scaffold", f"{name} {finished.failure}")
         take = partial(snapshot.take, self._work(), self._before, self._origin)
         self._before = await asyncio.to_thread(take)
-        stubs = scaffolds.naming(base, self._before)
+        stubs = scaffolds.files_naming(base, self._before)
         if stubs and place:
             scaffolds.redirect(self.folder, stubs, place, self._folder_for("scaffold", files))
             if link := next((stub for stub in stubs if not (self.folder / stub).exists()), None):
@@ -421,34 +417,3 @@ def moved_to(path: str, files: Sequence[File]) -> list[File]:
     folder = posixpath.dirname(path)
     moved = (replace(f, path=posixpath.normpath(posixpath.join(folder, f.path))) for f in imported)
     return [replace(main, path=path), *moved]
-
-
-def _require_program(name: str, folder: str, env: Mapping[str, str]) -> str:
-    """The program's path. Raises FileNotFoundError, as starting it would outside a sandbox."""
-    search = env.get("PATH", os.defpath)
-    program = shutil.which(Path(folder, name) if "/" in name else name, path=search)
-    if program is None:
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
-    return str(program)
-
-
-def _import_redirection(working_tree: str, copy: str) -> tuple[File, ...]:
-    """The trees are named in a file, since no variable of a trial may name the repository."""
-    script = IMPORT_REDIRECTION / "sitecustomize.py"
-    trees = os.fsencode(f"{working_tree}\0{copy}")
-    return File(script.name, script.read_bytes()), File("trees", trees)
-
-
-def _relocate(checkout: Checkout, folder: str) -> None:
-    """Makes the copy's virtual environment and the like lead to the copy."""
-    for name in checkout.naming_itself:
-        path = Path(folder, name)
-        mode, _, modified = checkout.entries[name]
-        if stat.S_ISLNK(mode):
-            target = str(path.readlink()).replace(checkout.made_in, folder)
-            folders.cleared(Path(folder), name).symlink_to(target)
-        else:
-            path.chmod(stat.S_IRUSR | stat.S_IWUSR)
-            path.write_bytes(snapshot.relocated(path.read_bytes(), checkout.made_in, folder))
-            path.chmod(stat.S_IMODE(mode))
-        os.utime(path, ns=(modified, modified), follow_symlinks=False)

@@ -38,7 +38,7 @@ def in_old_version(path: str) -> str:
 
 
 class OldVersionFinder:
-    """For installs that use an import hook, which rewriting `sys.path` does not reach."""
+    """Redirects installs that use an import hook, which `sys.path` does not reach."""
 
     def find_spec(
         self, name: str, path: "Sequence[str] | None" = None, target: object = None
@@ -75,7 +75,7 @@ def hidden_installs() -> "Iterator[str]":
 
 
 def redirect_setuptools_finders() -> None:
-    """These look for a package before they offer it, and a sandbox hides the working tree."""
+    """Points them at the copy: they offer only what they see, and a sandbox hides the rest."""
     for name, module in list(sys.modules.items()):
         if name.startswith("__editable__"):
             packages = getattr(module, "MAPPING", {})

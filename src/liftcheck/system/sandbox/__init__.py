@@ -17,7 +17,7 @@ from liftcheck.system.sandbox.policy import Access, Policy, Sandbox, homes, real
 from liftcheck.system.sandbox.seatbelt import Seatbelt
 from liftcheck.text import decode_lossy
 
-__all__ = ["Policy", "Sandbox", "find", "hiders", "in_home", "require"]
+__all__ = ["Policy", "Sandbox", "find", "hidden_depth", "in_home", "require"]
 
 _PROBE = 'echo x > made; read line < "$0/hidden/decoy"; echo "read $line"; echo x > "$0/made"; :'
 _PROBE_SECONDS = 30
@@ -47,7 +47,7 @@ def require(network: bool, env: Mapping[str, str], what: str = "--sandbox") -> S
     )
 
 
-def hiders(path: Path, isolation: Isolation) -> int:
+def hidden_depth(path: Path, isolation: Isolation) -> int:
     """How many of the hidden places hold `path`."""
     return len({*real(isolation.hidden_paths)} & {*upwards(os.path.realpath(path))})
 

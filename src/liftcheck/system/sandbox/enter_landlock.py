@@ -91,7 +91,7 @@ def restrict_files(places: dict[str, str]) -> None:
 
 
 def drop_capabilities() -> None:
-    """With them, root could read other processes' variables."""
+    """Drops root's powers, with which it could read other processes' variables."""
     call("capset", struct.pack("Ii", 0x20080522, 0), bytes(24))
 
 
