@@ -14,6 +14,8 @@ from docx.opc.constants import RELATIONSHIP_TYPE
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from openpyxl.worksheet.hyperlink import Hyperlink
+from pptx.opc.package import Part
+from pptx.opc.packuri import PackURI
 from support.documents import deck, letter, pdf, png, read, saved, workbook
 
 import liftcheck
@@ -212,6 +214,18 @@ def test_a_pattern_finds_the_target_of_a_link_once_in_a_deck_a_workbook_and_a_pd
         f"⟨line 2: link to {SITE}/sales⟩\n⟨line 3: link⟩\n⟨link to page 1⟩",
     ):
         assert passage in prompt
+
+
+def test_a_decks_comments_and_diagrams_are_read():
+    slides = pptx.Presentation(io.BytesIO(deck()))
+    slide, names = slides.slides[1].part, pptx.oxml.ns.nsdecls("a", "p")
+    plan = "<a:p><a:r><a:t>Pl</a:t></a:r><a:r><a:t>an</a:t></a:r></a:p><a:p/>"
+    for kind, content in (("comments", "<p:text>Too low?</p:text>"), ("diagramData", plan)):
+        xml = f"<list {names}>{content}</list>".encode()
+        part = Part(PackURI(f"/ppt/{kind}.xml"), "application/xml", slide.package, xml)
+        slide.relate_to(part, RELATIONSHIP_TYPE.COMMENTS.replace("comments", kind))
+
+    assert read("a.pptx", saved(slides)).text.endswith("⟦comments⟧\nToo low?\n⟦diagram⟧\nPlan")
 
 
 def test_a_pdf_that_needs_a_password_is_not_taken_for_damaged():

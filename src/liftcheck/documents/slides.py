@@ -7,11 +7,15 @@ from typing import Any
 import pptx
 from pptx.action import ActionSetting
 from pptx.enum.dml import MSO_FILL
+from pptx.oxml import parse_xml
+from pptx.oxml.ns import qn
 from pptx.shapes.group import GroupShape
 from pptx.shapes.picture import Picture
 from pptx.text.text import Font
 
 from liftcheck.documents import styles
+
+_SIDE_PARTS = {"comments": "comments", "diagramData": "diagram"}
 
 
 def lines(content: bytes) -> Iterator[str]:
@@ -22,6 +26,15 @@ def lines(content: bytes) -> Iterator[str]:
         notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
         if notes is not None and notes.text.strip():
             yield from ("⟦notes⟧", *_frame(notes))
+        yield from _side_parts(slide)
+
+
+def _side_parts(slide: Any) -> Iterator[str]:
+    """Yields the text of the slide's comments and SmartArt, for which python-pptx has no class."""
+    for relation in slide.part.rels.values():
+        if label := _SIDE_PARTS.get(relation.reltype.rpartition("/")[2]):
+            paragraphs = parse_xml(relation.target_part.blob).iter(qn("a:p"), qn("p:text"))
+            yield from (f"⟦{label}⟧", *filter(None, (element.text for element in paragraphs)))
 
 
 def _shapes(shapes: Iterable[Any]) -> Iterator[str]:
