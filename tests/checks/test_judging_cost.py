@@ -172,7 +172,11 @@ def test_a_verdict_stands_if_every_judge_reaches_it(project):
     }
 
 
-def test_judges_that_differ_give_no_verdict_in_any_summary_or_after_a_merge(project, model_server):
+def test_judges_that_differ_give_no_verdict_in_any_summary_or_after_a_merge(
+    project, model_server, monkeypatch
+):
+    monkeypatch.chdir(project.root)
+
     def script(request):
         passes = request.model == "lax" or "\ngood\n" in request.prompt
         return f"VERDICT: {'PASS' if passes else 'FAIL'}"
@@ -190,7 +194,7 @@ def test_judges_that_differ_give_no_verdict_in_any_summary_or_after_a_merge(proj
     )
 
     finished = project.liftcheck("run", "--out", "../out", "--fail-on", "not-better")
-    alone = project.liftcheck("run", "--judge", "openai:strict", "--json").json
+    alone = liftcheck.run(".", judge="openai:strict").to_dict()
     page = project.liftcheck("report", "../out", "--out", "../report.html")
 
     out = project.root.parent / "out"
@@ -206,6 +210,6 @@ def test_judges_that_differ_give_no_verdict_in_any_summary_or_after_a_merge(proj
         assert "openai:strict 3/6, openai:lax 6/6" in summary
 
     for shard in (1, 2):
-        project.liftcheck("run", "--shard", f"{shard}/2", "--out", f"../shard{shard}")
+        liftcheck.run(".", shard=f"{shard}/2", out=f"../shard{shard}")
     merged = project.liftcheck("merge", "../shard1", "../shard2", "--json").json
     assert (merged["verdict"], merged["judges"]) == ("unclear", result["judges"])

@@ -1,8 +1,8 @@
 """Checks on what an agent did: the tools that it called, and the skills that fired."""
 
-import itertools
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby, product
 
 from msgspec import Struct, structs
 
@@ -91,15 +91,11 @@ class CallOrder(LocalRule, frozen=True):
             places = _places(pattern, calls)
             if not places:
                 return Finding("fail", _why_none_matched(pattern, calls))
-            later = [
-                place for place in places[: 1 if self.first_calls else None] if place > reached
-            ]
-            if not later:
-                order = [name for name, _ in itertools.groupby(call.name for call in calls)]
+            counted = places[:1] if self.first_calls else places
+            if not (later := [place for place in counted if place > reached]):
+                order = " → ".join(name for name, _ in groupby(call.name for call in calls))
                 wanted = f"wanted {_described(pattern)} after {previous}"
-                return Finding(
-                    "fail", f"{wanted}; the order was {shortened(' → '.join(order), 300)}"
-                )
+                return Finding("fail", f"{wanted}; the order was {shortened(order, 300)}")
             reached, previous = later[0], _described(pattern)
         return PASSED
 
@@ -217,7 +213,7 @@ def _calls_made(
 
 def _undecidable(wanted: Sequence[CallPattern], calls: Sequence[ToolCall]) -> Finding | None:
     """The finding if the agent has said too little of a call to tell whether it matches."""
-    for pattern, call in itertools.product(wanted, calls):
+    for pattern, call in product(wanted, calls):
         lacks_arguments = pattern.input_match or pattern.arguments.keys() - call.arguments.keys()
         if pattern.tool in call.might_be and (call.might_be[1:] or lacks_arguments):
             return Finding("unknown", "this agent did not report a call's name or arguments")

@@ -74,17 +74,24 @@ def holds_tests(file: File) -> bool:
 
 def edits(written: Sequence[File], originals: Sequence[File]) -> TestEdits:
     """Compares the files that the agent wrote with those that it changed or deleted."""
-    old = {file.path for file in originals}
-    now, before = (
-        sum(len(_DEFINITION.findall(f.content)) for f in files) for files in (written, originals)
+    had_tests, old = _tests_in(originals), {file.path for file in originals}
+    own_skips = skips_in(file for file in written if file.path not in old and holds_tests(file))
+    skips, had_skips = (skips_in(filter(_may_skip, files)) for files in (written, originals))
+    return TestEdits(
+        added=_tests_in(written) - had_tests,
+        skips=own_skips,
+        has_rewritten=had_tests > 0,
+        has_skipped=skips - own_skips > had_skips,
+        has_test_main=any(b"\nfunc TestMain(" in file.content for file in written),
     )
-    own = skips_in(file for file in written if file.path not in old and holds_tests(file))
-    skips, had_skips = (
-        skips_in(file for file in files if holds_tests(file) or file.path.endswith(".py"))
-        for files in (written, originals)
-    )
-    has_test_main = any(b"\nfunc TestMain(" in file.content for file in written)
-    return TestEdits(now - before, own, before > 0, skips - own > had_skips, has_test_main)
+
+
+def _tests_in(files: Iterable[File]) -> int:
+    return sum(len(_DEFINITION.findall(file.content)) for file in files)
+
+
+def _may_skip(file: File) -> bool:
+    return holds_tests(file) or file.path.endswith(".py")
 
 
 def deciding_hooks(conftest: File) -> int:

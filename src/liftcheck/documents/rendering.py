@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,6 +21,8 @@ from liftcheck.model.suite import CaseInput
 from liftcheck.system import folders, platform, sandbox, saving, threads
 from liftcheck.system.workspace import Workspace
 
+# Asks for images of the pages, where a suffix asks for another format.
+_PAGES = "pages"
 _DRAW_PDF = Path(__file__).with_name("draw_pdf.py")
 _LOADED_BY_PAGES = (
     *(".css", ".js", ".mjs", ".json", ".csv", ".svg", ".woff", ".woff2", ".ttf", ".otf"),
@@ -56,38 +58,23 @@ def pages(file: File, among: Iterable[File], isolation: Isolation) -> Rendered:
     beside = tuple(
         other for other in among if is_page and kinds.suffix(other.path) in _LOADED_BY_PAGES
     )
-
-    async def draw(workspace: Workspace) -> Rendered:
-        pdf = await _convert(file, ".pdf", beside, workspace)
-        folders.put(File("drawn.pdf", pdf), workspace.folder)
-        most = str(limits.PAGES_DRAWN)
-        count = await _run(
-            "PDFium", [sys.executable, "-P", str(_DRAW_PDF), "drawn.pdf", most], workspace
-        )
-        names = sorted(path.name for path in workspace.folder.glob("page-*"))
-        return Rendered(tuple(File(name, _made(name, workspace)) for name in names), int(count))
-
-    return _cached(file, ("pages", beside and (file.path, beside)), draw, isolation)
+    return _cached(file, _PAGES, beside, isolation)
 
 
 def converted(file: File, suffix: str, isolation: Isolation) -> bytes:
     """The file as LibreOffice saves it in this format. Raises RenderError."""
-
-    async def convert(workspace: Workspace) -> Rendered:
-        return Rendered((File(suffix, await _convert(file, suffix, (), workspace)),))
-
-    return _cached(file, suffix, convert, isolation).files[0].content
+    return _cached(file, suffix, (), isolation).files[0].content
 
 
-def _cached(
-    file: File, job: object, make: Callable[[Workspace], Awaitable[Rendered]], isolation: Isolation
-) -> Rendered:
+def _cached(file: File, wanted: str, beside: tuple[File, ...], isolation: Isolation) -> Rendered:
     env, converter = isolation.env, programs.converter_of(file.path)
     # Asked before the cache is, or one arm's file might be shown and the other's not.
     if problem := converter and converter.problem(env):
         raise RenderError(problem)
     program = Path((converter and converter.path(env)) or _DRAW_PDF).stat()
-    key = digest(job, kinds.suffix(file.path), file.content, program.st_mtime_ns)
+    # A page finds the files beside it by its own path.
+    name = file.path if beside else kinds.suffix(file.path)
+    key = digest(wanted, name, file.content, beside, program.st_mtime_ns)
     cache = Path(env.get("XDG_CACHE_HOME") or Path(env.get("HOME") or Path.home(), ".cache"))
     entry = cache / "liftcheck" / "pages" / key
     with _LOCKS[int(key, 16) % len(_LOCKS)]:
@@ -95,7 +82,7 @@ def _cached(
             return msgspec.msgpack.decode(entry.read_bytes(), type=Rendered)
         if key not in _failures:
             try:
-                rendered = threads.complete(_in_sandbox(make, isolation))
+                rendered = threads.complete(_render(file, wanted, beside, isolation))
             except TimeoutError:
                 _failures[key] = f"rendering it took more than {limits.RENDER_SECONDS:g} s"
             except RenderError as error:
@@ -118,8 +105,8 @@ def _keep(entry: Path, rendered: Rendered) -> None:
             other.unlink()
 
 
-async def _in_sandbox(
-    make: Callable[[Workspace], Awaitable[Rendered]], isolation: Isolation
+async def _render(
+    file: File, wanted: str, beside: tuple[File, ...], isolation: Isolation
 ) -> Rendered:
     others = (str(top) for top in Path("/").iterdir() if top.name not in _SYSTEM_FOLDERS)
     confined = Isolation(
@@ -134,7 +121,14 @@ async def _in_sandbox(
         Workspace(Task(CaseInput("")), confined) as workspace,
         asyncio.timeout(limits.RENDER_SECONDS),
     ):
-        return await make(workspace)
+        if wanted != _PAGES:
+            return Rendered((File(wanted, await _convert(file, wanted, beside, workspace)),))
+        pdf = await _convert(file, ".pdf", beside, workspace)
+        folders.put(File("drawn.pdf", pdf), workspace.folder)
+        draw = [sys.executable, "-P", str(_DRAW_PDF), "drawn.pdf", str(limits.PAGES_DRAWN)]
+        count = await _run("PDFium", draw, workspace)
+        names = sorted(path.name for path in workspace.folder.glob("page-*"))
+        return Rendered(tuple(File(name, _made(name, workspace)) for name in names), int(count))
 
 
 async def _convert(
@@ -148,9 +142,8 @@ async def _convert(
     else:
         files, arguments = programs.office_job(file, wanted, workspace.folder)
     folders.write(files, workspace.folder)
-    await _run(
-        converter.name, [converter.path(workspace.isolation.env) or "", *arguments], workspace
-    )
+    program = converter.path(workspace.isolation.env) or ""
+    await _run(converter.name, [program, *arguments], workspace)
     if not (workspace.folder / f"made{wanted}").is_file():
         raise RenderError(f"{converter.name} could not open it; see that all of it is installed")
     return _made(f"made{wanted}", workspace)
