@@ -1,5 +1,6 @@
 import json
 import shutil
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import pytest
 from support.agent_dialects import MODELS
 from support.model_server.logins import LoginServer
 from support.project import Finished
+
+import liftcheck
 
 SERVER = """
     import json, sys
@@ -75,6 +78,28 @@ def run(project, agent_env, tmp_path):
         return Ran(finished, tmp_path / "out")
 
     return run
+
+
+@pytest.fixture
+def run_here(project, monkeypatch):
+    """Runs the candidate once for each case, in this process, where a test can move the clock."""
+
+    def run(agent, env=(), **options):
+        for name, value in dict(env).items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.chdir(project.root)
+        options = {"against": "none", "runs": 1, "timeout": 150, **options}
+        return liftcheck.run(".", agent=agent, **options)
+
+    return run
+
+
+@pytest.fixture
+def clock(clock, monkeypatch):
+    """Moves the time of day on as well, which a trial's recording goes by."""
+    epoch = time.time() - time.monotonic()
+    monkeypatch.setattr(time, "time", lambda: epoch + time.monotonic())
+    return clock
 
 
 @pytest.fixture

@@ -9,23 +9,16 @@ from support.agent_dialects import MODELS, load_skill, next_step, read, shell, u
 from support.model_server import Call, Fail, Say
 
 import liftcheck
+from liftcheck.doctor import diagnose
 
 COPILOT = "acp:copilot --acp"
 TOOLS = {"tools": [{"name": "look_up", "description": "Finds.", "inputSchema": {"type": "object"}}]}
 
 
 @pytest.fixture
-def run_acp(project, monkeypatch):
-    """Runs the candidate once for each case, in this process, and gives the trials by case."""
-
-    def run(agent, env=(), path=".", **options):
-        for name, value in dict(env).items():
-            monkeypatch.setenv(name, value)
-        monkeypatch.chdir(project.root)
-        options = {"against": "none", "runs": 1, "timeout": 90, **options}
-        return {row["case"]: row for row in liftcheck.run(path, agent=agent, **options).trials()}
-
-    return run
+def run_acp(run_here):
+    """Gives the trials of `run_here` by case."""
+    return lambda *given, **options: {t["case"]: t for t in run_here(*given, **options).trials()}
 
 
 def with_tools(project, *cases, **header):
@@ -209,6 +202,12 @@ def fail_to_read(path):
     update(sessionUpdate="tool_call", locations=[{"path": os.path.abspath(path)}], **call)
     say("good")
 
+def ask_model():
+    from urllib.request import urlopen
+
+    body = {"model": "m", "messages": [{"role": "user", "content": "Go."}]}
+    urlopen(sys.argv[1] + "/chat/completions", json.dumps(body).encode())
+
 def look_up(server):
     child = subprocess.Popen([server["command"], *server["args"]], stdin=-1, stdout=-1, text=True)
     client = {"name": "agent", "version": "1"}
@@ -246,7 +245,7 @@ def program(project, method, action):
     ("method", "action", "kind", "cause"),
     [
         ("initialize", "sys.exit('unknown flag --acp')", "setup", "unknown flag --acp"),
-        ("initialize", "continue", "setup", "no answer in the Agent Client Protocol"),
+        ("initialize", "ask_model()", "setup", "no answer in the Agent Client Protocol"),
         ("initialize", "answer['result']['protocolVersion'] = 9", "setup", "speaks version 9"),
         ("session/new", "answer = {'error': {'code': -32000}}", "setup", "wants a login"),
         ("session/new", "answer = {'result': 5}", "setup", "broke the protocol in session/new"),
@@ -254,7 +253,7 @@ def program(project, method, action):
         ("session/prompt", "say('good'); print('{\"jsonrpc\": ')", "agent", "broke the protocol"),
         ("session/prompt", "say('good'); say(5)", "setup", "broke the protocol in session/update"),
         ("session/prompt", "fail_to_read(text.split()[1])", "setup", "could not read .agents/"),
-        ("session/prompt", "continue", "provider", "the provider gave no answer"),
+        ("session/prompt", "ask_model()", "provider", "the provider gave no answer"),
         ("session/prompt", "say('[API Error: 401 bad key]')", "setup", "401 bad key"),
         ("session/prompt", "say('Ran into this error: Too long.')", "agent", "Too long"),
         ("session/prompt", "pass", "agent", "ended without an answer"),
@@ -267,13 +266,12 @@ def program(project, method, action):
     ],
 )
 def test_a_program_that_fails_gives_an_error_and_no_score(
-    project, run_acp, capfd, method, action, kind, cause
+    project, run_acp, model_server, clock, capfd, method, action, kind, cause
 ):
     project.skill([{"id": "a", "prompt": "Tidy.", "must_not": ["bad"]}])
+    model_server.script = lambda request: clock.skip(100) or Fail(hang=True)
 
-    trial = run_acp(program(project, method, action), timeout=3 if action == "continue" else 90)[
-        "a"
-    ]
+    trial = run_acp(f"{program(project, method, action)} {model_server.url}", timeout=90)["a"]
 
     assert trial["outcome"]["kind"] == kind and cause in trial["error"]
     assert "Traceback" not in capfd.readouterr().err
@@ -331,5 +329,5 @@ def test_what_cannot_work_is_refused_and_free_commands_start_nothing(project, ru
 
     run_acp(agent, dry_run=True, no_sandbox=True)
 
-    assert project.liftcheck("doctor", "--agent", agent).code == 0
+    assert [status.ready for status in diagnose({"agent": agent}).agents] == [True]
     assert not started.exists()

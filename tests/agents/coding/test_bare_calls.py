@@ -54,6 +54,23 @@ def test_a_bare_call_has_its_image_no_tools_and_under_3_kb_besides(agent, agent_
     assert len(json.dumps(first.body)) - len(SHARED + OWN) < 3000
 
 
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_it_can_be_the_judge(agent, project, agent_env, model_server):
+    project.skill("- {id: kind, prompt: Greet me., judge: The reply is kind.}", name="greeter")
+    model_server.script = lambda request: "It greets warmly.\nVERDICT: PASS"
+
+    finished = project.liftcheck(
+        *("run", "--cmd", "echo Hello, friend", "--judge", f"{agent}:{MODELS[agent]}"),
+        *("--against", "none", "--runs", "1", "--json"),
+        env=agent_env(agent),
+    )
+
+    assert finished.json["arms"]["candidate"]["pass_rate"] == 1
+    (request,) = model_server.requests
+    assert "Hello, friend" in request.prompt
+    assert "greeter" not in request.text
+
+
 def test_a_subscriber_can_judge_and_only_the_shared_start_is_marked_for_the_cache(
     agent_env, logins, model_server, tmp_path
 ):

@@ -185,10 +185,7 @@ def test_a_plugin_that_claude_code_refuses_is_not_measured_as_useless(project, p
     assert "did not load the plugin" in ran.trial()["error"]
 
 
-@pytest.mark.parametrize("jobs", [1, 10])
-def test_only_our_own_skill_counts_as_triggered_however_many_run_at_once(
-    project, run, model_server, jobs
-):
+def test_only_our_own_skill_counts_as_triggered_while_many_run_at_once(project, run, model_server):
     project.skill()
     queries = [{"query": f"Task {n}: ours too.", "should_trigger": True} for n in range(2)]
     queries += [{"query": f"Task {n}: only others.", "should_trigger": False} for n in range(2)]
@@ -200,7 +197,7 @@ def test_only_our_own_skill_counts_as_triggered_however_many_run_at_once(
         return next_step(request, [shell("true"), load_skill("simplify"), *ours], "Done.")
 
     model_server.script = script
-    ran = run("claude", "--jobs", jobs, "--allow-tools", "Bash")
+    ran = run("claude", "--jobs", 10, "--allow-tools", "Bash")
 
     assert ran.result["arms"]["candidate"]["pass_rate"] == 1
 

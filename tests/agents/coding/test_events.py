@@ -1,7 +1,7 @@
 """A trial's events are in order and outlast an error, on every program and on a model's API."""
 
 import pytest
-from support.agent_dialects import AGENTS, shell, write
+from support.agent_dialects import AGENTS, MODELS, shell, write
 from support.browser import browser, visit  # noqa: F401
 from support.model_server import Call, Fail, Say
 
@@ -59,13 +59,18 @@ def test_turns_calls_and_hooks_are_in_order_up_to_an_error(agent, project, run, 
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])
-def test_a_time_out_shows_the_call_that_hung(agent, project, run, model_server):
+def test_a_time_out_shows_the_call_that_hung(
+    agent, project, run_here, agent_env, model_server, clock
+):
     project.skill([{"id": "a", "prompt": "Begin.", "must_keep": ["done"]}])
-    hang = shell("touch one.txt; tail -f one.txt")
+    tell_the_test = f"import urllib.request as r; r.urlopen('{model_server.url}/begun', b'')"
+    hang = shell(f'touch one.txt; python3 -c "{tell_the_test}"; tail -f one.txt')
     model_server.script = lambda request: Say("Step 1.", calls=[hang(request)])
 
-    trial = run(agent, "--against", "none", "--allow-tools", "Bash", timeout=20).trial()
+    with clock.racing_once(lambda: "/begun" in model_server.paths):
+        run = run_here(agent, agent_env(agent), model=MODELS[agent], allow_tools="Bash")
 
+    (trial,) = run.trials()
     assert trial["outcome"]["kind"] == "timeout"
     assert told(trial["outcome"])[:3] == expected()[:3]
 

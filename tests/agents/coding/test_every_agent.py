@@ -300,19 +300,3 @@ def test_a_wrong_key_is_an_error_that_no_check_can_pass(agent, project, run, mod
     assert ran.finished.code == 3
     assert (ran.trial()["outcome"]["kind"], ran.trial()["score"]) == ("setup", None)
     assert "that key is revoked" in ran.trial()["error"]
-
-
-def test_it_can_be_the_judge(agent, project, agent_env, model_server):
-    project.skill("- {id: kind, prompt: Greet me., judge: The reply is kind.}", name="greeter")
-    model_server.script = lambda request: "It greets warmly.\nVERDICT: PASS"
-
-    finished = project.liftcheck(
-        *("run", "--cmd", "echo Hello, friend", "--judge", f"{agent}:{MODELS[agent]}"),
-        *("--against", "none", "--runs", "1", "--json"),
-        env=agent_env(agent),
-    )
-
-    assert finished.json["arms"]["candidate"]["pass_rate"] == 1
-    (request,) = model_server.requests
-    assert "Hello, friend" in request.prompt
-    assert "greeter" not in request.text

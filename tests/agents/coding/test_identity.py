@@ -90,27 +90,6 @@ def test_the_effort_in_my_settings_applies_and_the_flag_outranks_it(project, run
 
 
 @pytest.mark.parametrize(
-    ("agent", "model", "expected"),
-    [
-        ("codex", "gpt-5.5", "'effort': 'low'"),
-        ("gemini", "gemini-3-flash-preview", "'thinkingLevel': 'LOW'"),
-        ("opencode", "gpt-5.2", "'reasoning_effort': 'low'"),
-    ],
-)
-def test_the_effort_reaches_the_model_and_the_model_that_answered_is_recorded(
-    project, run, model_server, agent, model, expected
-):
-    project.skill(ONE_CASE)
-    model_server.script = lambda request: Say("ok", model=f"{model}-0601")
-
-    ran = run(agent, *ALONE, "--model", model, "--effort", "low", model=False)
-
-    assert expected in str(model_server.requests[0].body)
-    # Codex and OpenCode keep the name that they asked for, and drop the provider's.
-    assert ran.transcript()["model"] == (f"{model}-0601" if agent == "gemini" else model)
-
-
-@pytest.mark.parametrize(
     ("agent", "model", "effort", "hint"),
     [
         ("claude", "claude-sonnet-4-5", "low", "leave out --effort"),

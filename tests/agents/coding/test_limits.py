@@ -1,7 +1,9 @@
 """A plan that is used up, a provider that is busy, and a reply that is cut off."""
 
+import time
+
 import pytest
-from support.agent_dialects import AGENTS, next_step, write
+from support.agent_dialects import MODELS, next_step, write
 from support.model_server import Fail, Say, limits
 
 pytestmark = pytest.mark.loopback_only
@@ -67,20 +69,27 @@ def test_a_busy_provider_is_asked_again(
     assert ran.result["calls"]["retries"] == 1
 
 
-# The other two take too long to start for a time limit that a test can wait out.
 @pytest.mark.parametrize("agent", ["claude", "codex"])
 def test_a_request_that_the_provider_never_answers_is_tried_again(
-    project, run, model_server, agent
+    project, run_here, agent_env, model_server, clock, agent
 ):
     project.skill(ONE_CASE)
-    model_server.script = lambda request: (
-        Fail(hang=True) if len(model_server.requests) == 1 else "First half"
-    )
 
-    ran = run(agent, *ALONE, timeout=15)
+    def script(request):
+        if len(model_server.requests) > 1:
+            return "First half"
+        # In steps, so that the events before the request are read while little time has passed.
+        for _ in range(15):
+            time.sleep(0.1)
+            clock.skip(10)
+        return Fail(hang=True)
 
-    assert ran.trial()["passed"]
-    assert ran.result["calls"]["retries"] == 1
+    model_server.script = script
+
+    run = run_here(agent, agent_env(agent), model=MODELS[agent], timeout=150)
+
+    assert [trial["passed"] for trial in run.trials()] == [True]
+    assert run.to_dict()["calls"]["retries"] == 1
 
 
 def test_no_model_steps_in_after_a_refusal_and_each_one_that_answers_is_recorded(
@@ -105,17 +114,21 @@ def test_no_model_steps_in_after_a_refusal_and_each_one_that_answers_is_recorded
     assert "claude-other-1" in ran.warnings["mixed-models"]
 
 
-@pytest.mark.parametrize("agent", AGENTS)
-def test_a_reply_that_was_cut_off_is_an_error_and_is_not_paid_for_again(
-    project, run, model_server, agent
+@pytest.mark.parametrize(
+    ("agent", "failures"), [("claude", 0), ("codex", 4), ("gemini", 2), ("opencode", 3)]
+)
+def test_an_outage_is_soon_handed_back_to_be_retried_and_a_reply_that_was_cut_off_is_not(
+    project, run, model_server, agent, failures
 ):
     project.skill(ONE_CASE)
-    model_server.script = lambda request: Say("First half", cut_short=True)
+    outage, cut_off = Fail(503, "no capacity"), Say("First half", cut_short=True)
+    model_server.script = lambda _: outage if len(model_server.requests) <= failures else cut_off
 
     ran = run(agent, *ALONE)
 
     assert (ran.trial()["score"], ran.trial()["outcome"]["kind"]) == (None, "agent")
-    assert ran.result["calls"]["retries"] == 0
+    assert "no capacity" not in ran.trial()["error"]
+    assert ran.result["calls"]["retries"] == (1 if failures else 0)
 
 
 def test_a_reply_that_claude_code_finishes_in_a_second_request_is_graded_whole(

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from support.agent_clis import DUMMY_KEY
-from support.agent_dialects import AGENTS, load_skill, next_step, shell, write
+from support.agent_dialects import load_skill, next_step, shell, write
 from support.model_server import ModelServer, limits
 
 pytestmark = pytest.mark.loopback_only
@@ -15,8 +15,18 @@ ALONE = ("--against", "none")
 ONE_CASE = "- {id: one, prompt: Go., equals: Done.}"
 
 
-@pytest.mark.parametrize("agent", AGENTS)
-def test_the_shell_has_what_i_passed_and_no_key(project, run, model_server, agent):
+@pytest.mark.parametrize(
+    ("agent", "model", "effort"),
+    [
+        ("claude", "claude-sonnet-4-6", "'effort': 'low'"),
+        ("codex", "gpt-5.5", "'effort': 'low'"),
+        ("gemini", "gemini-3-flash-preview", "'thinkingLevel': 'LOW'"),
+        ("opencode", "gpt-5.2", "'reasoning_effort': 'low'"),
+    ],
+)
+def test_the_model_has_my_effort_and_the_shell_has_what_i_passed_and_no_key(
+    project, run, model_server, agent, model, effort
+):
     project.skill(ONE_CASE)
     project.write(".env", "PAYMENTS=decoy-of-the-app\nTRACKER=decoy-passed-from-a-file\n")
     project.write("liftcheck.toml", 'pass-env = ["TRACKER"]')
@@ -28,10 +38,15 @@ def test_the_shell_has_what_i_passed_and_no_key(project, run, model_server, agen
         "CARGO_REGISTRY_TOKEN": "decoy-of-a-registry",
         "CARGO_TERM_COLOR": "never",
     }
-    model_server.script = lambda request: next_step(request, [shell("env")], "Done.")
+    snapshot = f"{model}-0601"
+    model_server.script = lambda r: next_step(r, [shell("env")], "Done.", model=snapshot)
+    flags = ("--model", model, "--effort=low", "--allow-tools=Bash", "--pass-env=ACME_TOKEN")
 
-    ran = run(agent, *ALONE, "--allow-tools=Bash", "--pass-env=ACME_TOKEN", env=exported)
+    ran = run(agent, *ALONE, *flags, env=exported, model=False)
 
+    assert effort in str(model_server.requests[0].body)
+    # Codex and OpenCode keep the name that they asked for, and drop the provider's.
+    assert ran.transcript()["model"] == (snapshot if agent in ("claude", "gemini") else model)
     printed = model_server.requests[-1].tool_results[0].text
     assert {line for line in printed.splitlines() if "decoy" in line or DUMMY_KEY in line} == {
         "ACME_TOKEN=decoy-passed-by-a-flag",

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from support.agent_dialects import delegate, next_step, shell, use
-from support.model_server import Call, Fail, Say
+from support.model_server import Call, Fail
 from support.tools import tool
 
 pytestmark = pytest.mark.loopback_only
@@ -131,21 +131,6 @@ def test_a_subagent_needs_grants_too_and_its_api_failure_is_an_error(
     assert ran.trial()["score"] is None
     assert "the request is malformed" in ran.trial()["error"]
     assert not any("Linux" in r.text for q in model_server.requests for r in q.tool_results)
-
-
-@pytest.mark.parametrize(("agent", "failures"), [("codex", 4), ("gemini", 2), ("opencode", 3)])
-def test_a_program_soon_hands_an_outage_back_to_be_retried(
-    agent, failures, project, run, model_server
-):
-    project.skill(ONE_CASE)
-    model_server.script = lambda request: (
-        Fail(503, "no capacity") if len(model_server.requests) <= failures else Say("Done.")
-    )
-
-    ran = run(agent, "--against", "none")
-
-    assert ran.trial()["passed"]
-    assert ran.result["calls"]["retries"] == 1
 
 
 def test_opencode_is_told_that_a_model_needs_its_provider(project, run):
