@@ -105,6 +105,15 @@ def test_only_this_repositorys_corrections_count_and_damaged_lines_are_counted(p
     assert again.suites[0].written == {}
 
 
+def test_a_request_with_a_rare_line_break_is_written_as_it_was_typed(project, logs):
+    typed = "Indent this\u2028and\x85that"
+    project.write(logs / "a.jsonl", claude_log(project.root, typed, "Done.", "Wrong."))
+
+    init(project.root, from_history=str(logs))
+
+    assert [case["prompt"] for case in written(project.root)] == [typed]
+
+
 def test_an_agent_writes_the_checks_and_is_sent_no_secret(project, logs):
     secrets = [KEY, "hunter2hunter2", "maria", "MIIEvQ", "s3cr3tpass", "from-the-env-file"]
     request = (

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
-from ruamel.yaml.scalarstring import LiteralScalarString
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString
 
 from liftcheck.formats.documents import parse_data
 from liftcheck.model.content import Json
@@ -70,14 +70,13 @@ def as_yaml(data: object) -> str:
 
 def _laid_out(data: object) -> object:
     """Styles the data for YAML: lists of words on one line, and long texts as blocks."""
-    if (
-        isinstance(data, str)
-        and _FITS_A_BLOCK.fullmatch(data)
-        and data.replace("\n", "").isprintable()
-    ):
+    if isinstance(data, str) and not data.replace("\n", "").isprintable():
+        # Only these quotes escape a character such as U+2028, which would be indented as a line.
+        return DoubleQuotedScalarString(data)
+    if isinstance(data, str) and _FITS_A_BLOCK.fullmatch(data):
         return LiteralScalarString(data)
     if isinstance(data, dict):
-        return {key: _laid_out(value) for key, value in data.items()}
+        return {_laid_out(key): _laid_out(value) for key, value in data.items()}
     if not isinstance(data, list):
         return data
     listed = CommentedSeq(map(_laid_out, data))
