@@ -62,8 +62,8 @@ class TestCommand(AwaitedRule, frozen=True):
             ended = f"exited with code {finished.code}{f', but {shortfall}' if shortfall else ''}"
         output = test_output.excerpt(finished.text)
         # A summary has room for little more than the first line, and runners open with dots.
-        if finished.code and (failure := test_output.first_failing_line(output)):
-            ended += f" ({failure})"
+        if finished.code and (failures := test_output.failing_lines(output)):
+            ended += f" ({failures[0]})"
         reason = f"{name} {ended}" + (output and f":\n{output}")
         return Finding("pass" if run.succeeded and not shortfall else "fail", reason)
 

@@ -108,10 +108,6 @@ def failing_lines(output: str) -> list[str]:
     return [line.strip(" _-:") for line in lines if _FAILURE.match(line)]
 
 
-def first_failing_line(output: str) -> str:
-    return next(iter(failing_lines(output)), "")
-
-
 def excerpt(output: str) -> str:
     """Keeps both ends of long output, and from between them each failure's name and message."""
     text = plain(output).strip()
