@@ -1,27 +1,28 @@
 """`ablate`: which parts of a text earn their place, and the text without those that do not."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 from msgspec.structs import replace
 
 from liftcheck.authoring.contrasts import Contrasts
-from liftcheck.authoring.experiment import Experiment, patch
+from liftcheck.authoring.experiment import Experiment, error_notices, patch, why_unscored
 from liftcheck.diagnostics import UsageError
-from liftcheck.display.wording import count, names
+from liftcheck.display.wording import names
 from liftcheck.engine.budget import Bill
 from liftcheck.engine.compare import PlannedComparison, compare, feed
 from liftcheck.engine.plan import arms, forecast
 from liftcheck.engine.progress import Progress
 from liftcheck.engine.runner import open_runner
-from liftcheck.engine.side import Side, live_side
+from liftcheck.engine.side import Side
 from liftcheck.engine.trial import run_trials
 from liftcheck.model.authoring import AblationRecord, AblationResult, SectionResult, Trimmed
 from liftcheck.model.record import Trial
 from liftcheck.model.result import CallCounts, Comparison, Forecast, Notice, total
 from liftcheck.model.sampling import RISK, Observation, Sampling, Slot
-from liftcheck.model.transcript import Transcript
+from liftcheck.model.suite import Suite
+from liftcheck.model.totals import Spent
 from liftcheck.options import AnyPath
 from liftcheck.reports import ablation as reports
 from liftcheck.subjects.parts import Divisible, Hunks, Sections
@@ -40,26 +41,25 @@ _DEARER_IN_TOTAL = 1.25
 async def ablate(
     path: AnyPath, overrides: Mapping[str, Any], *, trim: bool, progress: Progress | None = None
 ) -> AblationRecord | Forecast:
+    """Finds what each part of the text does. A dry run gives the forecast instead."""
     async with open_runner(path, overrides, progress) as runner:
         runner.results.claim(reports.OUT_FILES)
         experiment = await Experiment.of(runner, "ablate")
         # The settings' `against` is for `run`.
         against = runner.options.against if overrides.get("against") else None
-        search = _Ablater(experiment, await _parts(experiment, against, trim=trim))
+        search = _Ablater(experiment, await _parts(experiment, against, trim=trim), trim=trim)
         if runner.options.dry_run:
-            return await search.forecast(trim=trim)
-        await forecast.ask_if_dear(runner, lambda: search.likely_usd(trim=trim))
-        findings = await search.with_effort(await feed(search.method.run(), search.draw))
-        trimmed = await search.trim(findings) if trim and search.method.complete else None
-        record = runner.masker.mask(search.record(findings, trimmed, against))
+            return await search.forecast()
+        await forecast.ask_if_dear(runner, search.likely_usd)
+        record = runner.masker.mask(await search.run(against))
         runner.results.write_out(lambda: reports.files(record))
         runner.store.keep_ablation(record)
         return record
 
 
 async def _parts(experiment: Experiment, against: str | None, *, trim: bool) -> Divisible:
-    runner, suite, cases, roles, original, _ = experiment
-    assert roles.agent
+    """Divides the text into its sections or, against an old version, into the edit's hunks."""
+    suite, original = experiment.suite, experiment.original
     parts: Divisible
     if against in ("none", "self"):
         raise UsageError(
@@ -75,9 +75,9 @@ async def _parts(experiment: Experiment, against: str | None, *, trim: bool) -> 
         )
     else:
         # Only the text is taken apart, so every arm runs today's command.
-        abilities = replace(roles.agent.abilities, command_files=None)
-        old = (await arms.pair(runner, suite, cases, against, abilities)).baseline
-        if old is None or (original.subject and not old.subject):
+        abilities = replace(experiment.agent.abilities, command_files=None)
+        pairing = await arms.pair(experiment.runner, suite, experiment.cases, against, abilities)
+        if (old := pairing.baseline) is None or (original.subject and not old.subject):
             message = f"the subject is new since {against}, so there are no edits to test"
             raise UsageError(message, "leave out --against to search its sections")
         parts = Hunks(suite, old, original)
@@ -97,10 +97,23 @@ def _is_dearer(test: Comparison) -> bool:
     )
 
 
+def _passes(trial: Trial, suite: Suite) -> Passes:
+    """Says whether the trial passed or, with partial credit, whether each of its checks did."""
+    if why_unscored(trial) or not (grade := trial.grade):
+        return {}
+    if suite.scoring != "share":
+        return {"": grade.passed}
+    return {
+        str(position): check.status == "pass" and bool(grade.score)
+        for position, check in enumerate(grade.checks)
+        if check.counted and check.status != "unknown"
+    }
+
+
 class _Ablater:
-    def __init__(self, experiment: Experiment, parts: Divisible) -> None:
+    def __init__(self, experiment: Experiment, parts: Divisible, *, trim: bool) -> None:
         self._experiment, self._parts, self._runner = experiment, parts, experiment.runner
-        self._arm = cache(parts.without)
+        self._trims, self._arm = trim, cache(parts.without)
         self._sides: dict[tuple[Cut, Cut | None], Side] = {}
         self._bill = Bill()
         self._seen: dict[Probe, Observation] = {}
@@ -108,7 +121,7 @@ class _Ablater:
         self._comparisons: list[Comparison] = []
         self._reused = 0
         self._errors: list[str] = []
-        self._notices: list[Notice] = []
+        self._why_not_trimmed: str | None = None
         # With the description in every version, a case about triggers cannot move.
         cases = [c for c in experiment.cases if isinstance(parts, Hunks) or not c.only_triggers]
         nothing = self._arm(frozenset(range(len(parts.parts))))
@@ -120,18 +133,17 @@ class _Ablater:
                 f"no case of {experiment.suite.name} can notice a missing section",
                 "add cases with checks on the reply; `liftcheck improve` tunes a description",
             )
-        self.method = ablation.Ablation(len(parts.parts), self._cases)
+        self._method = ablation.Ablation(len(parts.parts), self._cases)
 
-    async def forecast(self, *, trim: bool) -> Forecast:
+    async def forecast(self) -> Forecast:
         graded = [case for case in self._experiment.cases if case.id in self._cases]
         shares = self._experiment.suite.scoring == "share"
         checks = max(len(case.checks) for case in graded) if shares else 1
         likely, most = ablation.further_calls(len(self._parts.parts), len(graded), checks)
         likely_for_effort, most_for_effort = effort_calls(len(self._parts.parts))
-        agent = self._experiment.roles.agent
-        likely += likely_for_effort if agent and agent.abilities.priced else 0
+        likely += likely_for_effort if self._experiment.agent.abilities.priced else 0
         most += most_for_effort
-        if trim:
+        if self._trims:
             test = await forecast.of_comparison(self._runner, self._trim_test(WHOLE, RISK))
             likely += test.likely.agent_calls
             most += test.calls.agent.most * len(_TRIM_RISKS)
@@ -139,10 +151,16 @@ class _Ablater:
         change = "hunks undone" if isinstance(self._parts, Hunks) else "sections cut"
         return replace(whole, baseline=f"the text with {change}")
 
-    async def likely_usd(self, *, trim: bool) -> float | None:
-        return (await self.forecast(trim=trim)).likely.cost_usd
+    async def likely_usd(self) -> float | None:
+        return (await self.forecast()).likely.cost_usd
 
-    async def draw(self, probes: Sequence[Probe]) -> list[Passes | None]:
+    async def run(self, against: str | None) -> AblationRecord:
+        findings = await self._with_effort(await feed(self._method.run(), self._draw))
+        trimmed = await self._trim(findings) if self._trims and self._method.complete else None
+        return self._record(findings, trimmed, against)
+
+    async def _draw(self, probes: Sequence[Probe]) -> list[Passes | None]:
+        """Runs the trials, and gives the checks that each passed. None for one that was not run."""
         wanted = [
             (self._side(p.cut, p.partner), Slot(p.case, "candidate", p.sample)) for p in probes
         ]
@@ -151,9 +169,11 @@ class _Ablater:
             self._seen[probe] = observed(trial) if trial else "skipped"
             if trial:
                 self._contrasts.add(probe, trial)
-        return [self._passes(trial) if trial else None for trial in trials]
+                self._reused += trial.reused
+                self._errors += filter(None, [why_unscored(trial)])
+        return [_passes(trial, self._experiment.suite) if trial else None for trial in trials]
 
-    async def with_effort(self, findings: Sequence[PartResult]) -> list[PartResult]:
+    async def _with_effort(self, findings: Sequence[PartResult]) -> list[PartResult]:
         """Finds which of the parts that no score noticed save or waste tokens."""
         unnoticed = {
             index: part.tokens
@@ -162,15 +182,15 @@ class _Ablater:
         }
 
         async def measure(probes: Sequence[Probe]) -> list[Observation]:
-            await self.draw([probe for probe in probes if probe not in self._seen])
+            await self._draw([probe for probe in probes if probe not in self._seen])
             return [self._seen[probe] for probe in probes]
 
         search = EffortSearch(unnoticed, self._cases)
         by_effort = await feed(search.run(), measure) if unnoticed else {}
-        self.method.complete &= search.complete
+        self._method.complete &= search.complete
         return [by_effort.get(index, finding) for index, finding in enumerate(findings)]
 
-    async def trim(self, findings: Sequence[PartResult]) -> Trimmed | None:
+    async def _trim(self, findings: Sequence[PartResult]) -> Trimmed | None:
         """Tests all cuts together, and puts back what a case then misses."""
         parts = self._parts
         assert isinstance(parts, Sections)
@@ -186,7 +206,7 @@ class _Ablater:
             (record,) = await compare(self._runner, self._trim_test(cut, risk))
             self._comparisons.append(test := record.result)
             if test.status == "incomplete" or test.lift is None:
-                self.method.complete = False
+                self._method.complete = False
                 why = "the test of the shorter text did not finish"
                 break
             fallen = [*test.regressions, *test.suspects]
@@ -196,33 +216,30 @@ class _Ablater:
                 cut -= cut.intersection(unnoticed) or cut
                 why = "the shorter text made trials dearer"
                 continue
-            rule = self.method.missed(fallen or self._cases, cut, spared=harmful & cut)
+            rule = self._method.missed(fallen or self._cases, cut, spared=harmful & cut)
             # Where no one section is to blame, all that were not shown to harm go back.
-            cut -= await feed(rule, self.draw) or cut - harmful or cut
+            cut -= await feed(rule, self._draw) or cut - harmful or cut
             why = "each shorter text did worse on some case"
-        self._notices.append(Notice("not-trimmed", f"Nothing was trimmed: {why}."))
+        self._why_not_trimmed = why
         return None
 
-    def record(
+    def _record(
         self, findings: Sequence[PartResult], trimmed: Trimmed | None, against: str | None
     ) -> AblationRecord:
         parts, spec = self._parts, self._opening.spec
         sections = tuple(
-            SectionResult(p.id, p.heading, p.file and self._named(p.file), p.lines, p.tokens, *its)
-            for p, its in zip(parts.parts, findings, strict=True)
+            SectionResult(p.id, p.heading, p.file and self._named(p.file), p.lines, p.tokens, *row)
+            for p, row in zip(parts.parts, findings, strict=True)
         )
         rules: dict[str, tuple[str, ...]] = {}
         for part, (finding, cases, *_) in zip(parts.parts, findings, strict=True):
             for case in cases if finding in ("helps", "saves") and part.rule else ():
                 rules[case] = tuple(dict.fromkeys((*rules.get(case, ()), str(part.rule))))
         own, usd, _ = self._bill.settle()
-        counts = [
-            replace(own, reused=self._reused),
-            *(comparison.calls for comparison in self._comparisons),
-        ]
+        tests = Spent.on(self._comparisons)
         is_edit = isinstance(parts, Hunks)
         result = AblationResult(
-            status="complete" if self.method.complete else "incomplete",
+            status="complete" if self._method.complete else "incomplete",
             headline=reports.headline(spec.suite, sections, "hunk" if is_edit else "section"),
             suite=spec.suite,
             agent=spec.agent.name,
@@ -231,9 +248,9 @@ class _Ablater:
             sections=sections,
             trimmed=trimmed,
             rules={case: rules[case] for case in self._cases if case in rules},
-            calls=CallCounts.total(counts),
-            cost_usd=total([usd, *(comparison.cost_usd for comparison in self._comparisons)]),
-            warnings=(*self._warnings(), *self._notices),
+            calls=CallCounts.total([replace(own, reused=self._reused), tests.calls]),
+            cost_usd=total([usd, tests.cost_usd]),
+            warnings=tuple(self._warnings()),
         )
         return AblationRecord(
             result,
@@ -248,35 +265,13 @@ class _Ablater:
 
     def _side(self, cut: Cut, partner: Cut | None) -> Side:
         if (cut, partner) not in self._sides:
-            suite, roles = self._experiment.suite, self._experiment.roles
             grading = self._opening.sides["candidate"].grading
             self._sides[cut, partner] = (
-                live_side(self._runner, roles, suite, self._arm(cut), grading)
+                self._experiment.side(self._arm(cut), grading)
                 if partner is None
                 else self._side(cut, None).paired_with(self._side(partner, None))
             )
         return self._sides[cut, partner]
-
-    def _passes(self, trial: Trial) -> Passes:
-        grade, outcome = trial.grade, trial.outcome
-        self._reused += trial.reused
-        if not isinstance(outcome, Transcript):
-            self._errors.append(outcome.cause)
-        elif outcome.leaks:
-            self._errors.append(f"the agent loaded {outcome.leaks[0]}, from outside its arm")
-        elif grade is None or grade.score is None:
-            self._errors.append("a check could not be graded")
-        elif self._experiment.suite.scoring != "share":
-            return {"": grade.passed}
-        else:
-            counted = (
-                c for c in enumerate(grade.checks) if c[1].counted and c[1].status != "unknown"
-            )
-            return {
-                str(position): check.status == "pass" and grade.score > 0
-                for position, check in counted
-            }
-        return {}
 
     def _trim_test(self, cut: Cut, risk: float) -> PlannedComparison:
         sampling = self._runner.options.sampling
@@ -302,26 +297,19 @@ class _Ablater:
         path = self._parts.paths.get(file)
         return self._runner.project.relative(path.resolve()) if path else file
 
-    def _warnings(self) -> list[Notice]:
-        notices = []
+    def _warnings(self) -> Iterator[Notice]:
         if stopped := self._bill.stopped:
             message = f"The search stopped early: {stopped}. The same command resumes it."
-            notices.append(Notice("stopped", message))
-        if self._errors:
-            message = (
-                f"{count(len(self._errors), 'trial')} had no score. The first: {self._errors[0]}"
-            )
-            notices.append(Notice("errors", message))
-        if not stopped and (unscored := self.method.unscored):
-            message = (
+            yield Notice("stopped", message)
+        yield from error_notices(self._errors)
+        if not stopped and (unscored := self._method.unscored):
+            yield Notice(
+                "errors",
                 f"No section can be called unnoticed, as {names(unscored)} had no score. Fix "
-                "that, or choose the other cases with --case."
+                "that, or choose the other cases with --case.",
             )
-            notices.append(Notice("errors", message))
         if left_out := [case.id for case in self._experiment.cases if case.id not in self._cases]:
-            message = (
-                "These cases were left out, since cutting a section cannot change their score: "
-                f"{names(left_out)}."
-            )
-            notices.append(Notice("not-run", message))
-        return notices
+            why = "since cutting a section cannot change their score"
+            yield Notice("not-run", f"These cases were left out, {why}: {names(left_out)}.")
+        if self._why_not_trimmed:
+            yield Notice("not-trimmed", f"Nothing was trimmed: {self._why_not_trimmed}.")

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from liftcheck.display.wording import clipped
 from liftcheck.model.authoring import Attempts, Contrast
@@ -14,31 +15,27 @@ from liftcheck.verdict.ablation import Cut, Probe
 _CHARACTERS_KEPT = 4_000
 
 
-class _Ending(NamedTuple):
-    passed: bool
-    reply: str
-    reasons: tuple[str, ...]
-
-
 class Contrasts:
     def __init__(self) -> None:
-        self._endings: defaultdict[str, dict[Cut, list[_Ending]]] = defaultdict(dict)
+        # By case and cut: each trial that was scored.
+        self._trials: defaultdict[str, dict[Cut, list[Attempts]]] = defaultdict(dict)
 
     def add(self, probe: Probe, trial: Trial) -> None:
         status, outcome = tables.status(trial), trial.outcome
         if status in ("pass", "fail") and isinstance(outcome, Transcript) and not outcome.leaks:
             reasons = tuple(clipped(reason, _CHARACTERS_KEPT) for reason in tables.reasons(trial))
-            ending = _Ending(status == "pass", clipped(outcome.reply, _CHARACTERS_KEPT), reasons)
-            self._endings[probe.case].setdefault(probe.cut, []).append(ending)
+            reply = clipped(outcome.reply, _CHARACTERS_KEPT)
+            attempt = Attempts(int(status == "pass"), 1, reply, reasons)
+            self._trials[probe.case].setdefault(probe.cut, []).append(attempt)
 
     def of(self, part: int, cases: Iterable[str]) -> dict[str, Contrast]:
-        """By case, the two versions that differ in this part alone and had the most trials."""
+        """Picks for each case the two most tried versions that differ in this part alone."""
         contrasts = {}
         for case in cases:
-            by_cut = self._endings[case]
+            by_cut = self._trials[case]
             pairs = [
-                (endings, by_cut[cut | {part}])
-                for cut, endings in by_cut.items()
+                (trials, by_cut[cut | {part}])
+                for cut, trials in by_cut.items()
                 if part not in cut and cut | {part} in by_cut
             ]
             if pairs:
@@ -47,7 +44,7 @@ class Contrasts:
         return contrasts
 
 
-def _summed(endings: Sequence[_Ending]) -> Attempts:
-    passed = sum(ending.passed for ending in endings)
-    usual = next(ending for ending in endings if ending.passed == (2 * passed > len(endings)))
-    return Attempts(passed, len(endings), usual.reply, usual.reasons)
+def _summed(trials: Sequence[Attempts]) -> Attempts:
+    passed = sum(trial.passed for trial in trials)
+    usual = next(trial for trial in trials if trial.passed == (2 * passed > len(trials)))
+    return replace(usual, passed=passed, scored=len(trials))

@@ -5,8 +5,9 @@ from difflib import unified_diff
 from typing import NamedTuple
 
 from liftcheck import registry
+from liftcheck.checks import Grading
 from liftcheck.diagnostics import Problem, UsageError, shown
-from liftcheck.display.wording import names
+from liftcheck.display.wording import count, names
 from liftcheck.engine.calls import RetryingAgent
 from liftcheck.engine.compare import PlannedComparison
 from liftcheck.engine.plan import arms
@@ -14,9 +15,14 @@ from liftcheck.engine.plan.comparison import plan_comparison
 from liftcheck.engine.plan.selection import Selection, select_suites
 from liftcheck.engine.roles import Roles, new_agent, roles_for
 from liftcheck.engine.runner import Runner
+from liftcheck.engine.side import Side, live_side
+from liftcheck.model.record import Trial
+from liftcheck.model.result import Notice
 from liftcheck.model.sampling import Sampling
 from liftcheck.model.subject import Arm
 from liftcheck.model.suite import Case, Suite
+from liftcheck.model.transcript import Transcript
+from liftcheck.reports import tables
 from liftcheck.subjects.parts import lines_of
 
 
@@ -54,6 +60,10 @@ class Experiment(NamedTuple):
         assert self.roles.agent
         return self.roles.agent
 
+    def side(self, arm: Arm, grading: Grading) -> Side:
+        """Makes a side for trials outside any comparison."""
+        return live_side(self.runner, self.roles, self.suite, arm, grading)
+
     def plan(
         self,
         baseline: Arm | None,
@@ -71,8 +81,22 @@ class Experiment(NamedTuple):
         return planned.with_spec(proposed=True)
 
 
+def why_unscored(trial: Trial) -> str | None:
+    """Says why a search can learn nothing from the trial, if it cannot."""
+    if isinstance(trial.outcome, Transcript) and trial.outcome.leaks:
+        return f"the agent loaded {trial.outcome.leaks[0]}, from outside its arm"
+    if trial.grade and trial.grade.score is not None:
+        return None
+    return next(iter(tables.reasons(trial)), "no check could be applied")
+
+
+def error_notices(errors: Sequence[str]) -> list[Notice]:
+    counted = f"{count(len(errors), 'trial')} had no score"
+    return [Notice("errors", f"{counted}. The first: {errors[0]}")] if errors else []
+
+
 def patch(path: str, old: str, new: str) -> str:
-    """The diff for `git apply` or `patch -p1`. Line endings stay as they are."""
+    """Makes the diff for `git apply` or `patch -p1`. Line endings stay as they are."""
     # Git ends a name that holds a space with a tab.
     name = f"{path}\t" if " " in path else path
     return "".join(

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from liftcheck import registry
-from liftcheck.authoring.experiment import Experiment
+from liftcheck.authoring.experiment import Experiment, error_notices
 from liftcheck.authoring.improve import halves, next_step
 from liftcheck.authoring.improve.editor import Editor
 from liftcheck.authoring.improve.final_test import FinalTest
@@ -16,7 +16,7 @@ from liftcheck.authoring.improve.target import EditedSubject
 from liftcheck.authoring.improve.versions import Sampler, StoppedError
 from liftcheck.authoring.writer import Writer
 from liftcheck.diagnostics import UsageError
-from liftcheck.display import wording
+from liftcheck.display.wording import count, names
 from liftcheck.engine.plan import forecast
 from liftcheck.engine.plan.prices import guessed_price
 from liftcheck.engine.progress import Progress
@@ -40,24 +40,21 @@ async def improve(
     file: str | None,
     progress: Progress | None = None,
 ) -> Improvement | Forecast:
+    """Searches for an edit and tests it. A dry run gives the forecast instead."""
     async with open_runner(path, overrides, progress) as runner:
         runner.results.claim(reports.OUT_FILES)
         experiment = await Experiment.of(runner, "improve")
-        siblings = runner.options.siblings
+        suite, siblings = experiment.suite, runner.options.siblings
         # A description that is tuned alone may win by taking its neighbours' requests.
-        if overrides.get("siblings") is None and all(
-            case.only_triggers for case in experiment.cases
-        ):
-            siblings = siblings or bool(
-                locate.neighbours(experiment.suite.subject, experiment.suite.root)[1:]
-            )
+        if overrides.get("siblings") is None and all(c.only_triggers for c in experiment.cases):
+            siblings = siblings or bool(locate.neighbours(suite.subject, suite.root)[1:])
         tuned = experiment._replace(runner=runner.with_options(siblings=siblings, shard=None))
-        command = _Improver(tuned, file, next_step.to_draft(tuned.suite, overrides), write=write)
+        command = _Improver(tuned, file, next_step.to_draft(suite, overrides), write=write)
         if runner.options.dry_run:
             return await command.forecast()
         await forecast.ask_if_dear(runner, command.likely_usd)
         result = await command.run()
-        step = next_step.after(result, experiment.suite, path, overrides, file)
+        step = next_step.after(result, suite, path, overrides, file)
         # With a key in it masked, the command would not run.
         step = step if runner.masker.mask(step) == step else None
         result = runner.masker.mask(replace(result, next=step))
@@ -70,17 +67,17 @@ class _Improver:
         self, experiment: Experiment, file: str | None, to_draft: str, *, write: bool
     ) -> None:
         self._experiment, self._runner, self._write = experiment, experiment.runner, write
-        runner, suite, cases, _, original, _ = experiment
+        runner = experiment.runner
         editor = registry.editor_spec(runner.options, registry.agent_specs(runner.options)[0])
         self._editor_name = registry.label(editor)
-        whole = experiment.plan(None, original, Sampling())
+        whole = experiment.plan(None, experiment.original, Sampling())
         self._spec, siblings = whole.spec, whole.sides["candidate"].grading.siblings
         for notice in () if self._spec.plan.cases else self._spec.notices:
             if notice.code == "unscored-checks":
                 raise UsageError(notice.message, "use a coding agent, such as claude")
-        self._split = halves.split(suite, self._spec.plan.cases, to_draft)
+        self._split = halves.split(experiment.suite, self._spec.plan.cases, to_draft)
         train, test = (
-            [case for case in cases if case.id in side]
+            [case for case in experiment.cases if case.id in side]
             for side in map(set, (self._split.train, self._split.test))
         )
         self._target = EditedSubject(experiment, train, file)
@@ -133,8 +130,8 @@ class _Improver:
         # An editor with no key should come to light before the agent is paid.
         await self._writer.agent.start()
         self._runner.progress.say(
-            f"{self._spec.suite}: editing {wording.names(target.files(), 3)}, with "
-            f"{wording.count(len(self._split.train), 'training case')} and "
+            f"{self._spec.suite}: editing {names(target.paths(target.texts), 3)}, with "
+            f"{count(len(self._split.train), 'training case')} and "
             f"{len(self._split.test):,} held out"
         )
         try:
@@ -152,7 +149,10 @@ class _Improver:
         own, usd, _ = self._sampler.bill.settle()
         edits, editor_usd, _ = self._writer.bill.settle()
         calls = CallCounts.total([own, *([test.calls] if test else [])])
-        files, patch = target.files(search.best.texts), target.patch(search.best.texts)
+        files, patch = (
+            target.paths(target.edited(search.best.texts)),
+            target.patch(search.best.texts),
+        )
         return Improvement(
             status="complete" if complete else "incomplete",
             headline=reports.headline(test, why_not),
@@ -160,7 +160,7 @@ class _Improver:
             agent=self._spec.agent.name,
             model=self._spec.agent.model,
             editor=self._editor_name,
-            file=(files or target.files())[0],
+            file=(files or target.paths(target.texts))[0],
             files=tuple(files),
             accepted=not why_not,
             written=written,
@@ -186,7 +186,7 @@ class _Improver:
             return "no training case could be scored"
         failures = search.brief().failures
         if failures and not await final.prepare(search.original, failures, self._writer):
-            failing = wording.names([case.id for case, _ in failures], 3)
+            failing = names([case.id for case, _ in failures], 3)
             why_not = (
                 f"no edit was asked for, as none could be proved. The text fails {failing}, but no "
                 "held-out case like that, and none was drafted"
@@ -207,11 +207,9 @@ class _Improver:
                 "needs more evidence than the last. New test cases start again."
             )
             notices.append(Notice("repeated-tries", message))
-        if errors := self._sampler.errors:
-            trials = wording.count(len(errors), "trial")
-            notices.append(Notice("errors", f"{trials} had no score. The first: {errors[0]}"))
+        notices += error_notices(self._sampler.errors)
         scored = set(self._spec.plan.cases).difference(self._search.unscored)
         if left_out := [case.id for case in self._experiment.cases if case.id not in scored]:
-            message = f"Left out, as they have no score: {wording.names(left_out)}."
+            message = f"Left out, as they have no score: {names(left_out)}."
             notices.append(Notice("not-run", message))
         return notices

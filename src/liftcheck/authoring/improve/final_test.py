@@ -15,7 +15,6 @@ from liftcheck.engine import keys
 from liftcheck.engine.compare import PlannedComparison, compare
 from liftcheck.engine.plan.comparison import checks_hash
 from liftcheck.engine.roles import roles_for
-from liftcheck.engine.side import live_side
 from liftcheck.lint.copying import copied_case
 from liftcheck.model import gates
 from liftcheck.model.content import Json, digest
@@ -35,7 +34,7 @@ _PATIENCE, _PATIENCE_WITH_MANY, _MANY_CASES = 4, 2, 16
 
 
 def sampling_of(options: Sampling, cases: int, try_number: int = 1) -> Sampling:
-    """How a try is sampled.
+    """Says how a try is sampled.
 
     A false `better` takes half of its risk, so all tries together accept falsely at most RISK.
     There is no margin, since to show `same` would cost many calls and change nothing.
@@ -57,7 +56,7 @@ class FinalTest:
         self.try_number: int | None = None
 
     def calls(self) -> tuple[int, int]:
-        """The likely and the most agent calls."""
+        """Foretells the likely and the most agent calls."""
         plan = self._plan(self._experiment.original).spec.plan
         most_cases = len(plan.cases) + MOST_DRAFTS
         grown = (
@@ -76,7 +75,7 @@ class FinalTest:
             return [c.id for c in cases if any(_may_test_alike(c, other) for other, _ in failed)]
 
         alike = testing_alike(failures)
-        screened = Version(original.texts, original.arm, original.side)
+        screened = original.anew(original.side)
         self._avoid = original.side.series_names
         await self._sampler.sample([screened], alike, 1)
         await self._sampler.sample([screened], list(screened.failures), _SCREENING_SAMPLES)
@@ -102,44 +101,43 @@ class FinalTest:
         if why_not := _why_refused(record.result):
             return why_not
         # On the test's own sides, whose trials are paid for.
-        original = Version(original.texts, original.arm, planned.sides["baseline"])
-        edit = Version(edit.texts, edit.arm, planned.sides["candidate"])
+        original = original.anew(planned.sides["baseline"])
+        edit = edit.anew(planned.sides["candidate"])
         await self._sampler.sample([original, edit], planned.spec.plan.cases, 1)
         lost = await self._sampler.lost(original, edit, planned.spec.plan.cases)
         return f"the best edit breaks {wording.names(lost, 3)}" if lost else None
 
     async def _add_fresh_cases(self, original: Version, failures: Failures, editor: Writer) -> None:
         """Adds, for this command only, those drafts that the original fails."""
-        runner, suite, cases, roles, arm, _ = self._experiment
-        drafts = await draft_fresh_cases(self._experiment, failures, editor, self.drafting_notes)
+        held_out, roles = self._experiment, self._experiment.roles
+        drafts = await draft_fresh_cases(held_out, failures, editor, self.drafting_notes)
         fresh = [case for case, _ in drafts]
-        lacks_role = [
+        if lacks_role := [
             case
             for case in fresh
             if (case.judged and not roles.judge) or (case.agent_input.user and not roles.user)
-        ]
-        try:
-            roles = roles_for(runner, roles.agent, [*cases, *fresh]) if lacks_role else roles
-        except UsageError as error:
-            self.drafting_notes.append(f"A draft was left out: {error.message}.")
-            fresh = [case for case in fresh if case not in lacks_role]
-        grown = replace(suite, cases=(*suite.cases, *fresh))
-        side = live_side(runner, roles, grown, arm, original.side.grading)
-        screened = Version(original.texts, arm, side)
+        ]:
+            try:
+                roles = roles_for(self._runner, roles.agent, [*held_out.cases, *fresh])
+            except UsageError as error:
+                self.drafting_notes.append(f"A draft was left out: {error.message}.")
+                fresh = [case for case in fresh if case not in lacks_role]
+
+        def with_added(cases: list[Case]) -> Experiment:
+            suite = replace(held_out.suite, cases=(*held_out.suite.cases, *cases))
+            return held_out._replace(suite=suite, cases=[*held_out.cases, *cases], roles=roles)
+
+        screened = original.anew(with_added(fresh).side(original.arm, original.side.grading))
         await self._sampler.sample([screened], [case.id for case in fresh], _SCREENING_SAMPLES)
         failing = [case for case in fresh if case.id in screened.failures]
         if fresh and not failing:
             self.drafting_notes.append("The original fails none of the drafts.")
         self.drafted = [entry for case, entry in drafts if case in failing]
-        self._avoid = side.series_names
-        self._experiment = self._experiment._replace(
-            suite=replace(suite, cases=(*suite.cases, *failing)),
-            cases=[*cases, *failing],
-            roles=roles,
-        )
+        self._avoid, self._experiment = screened.side.series_names, with_added(failing)
 
     def _count_try(self, edit: Arm) -> int:
-        runner, suite, cases, *_ = self._experiment
+        """Notes this try in the store, and gives its number on these cases."""
+        runner, suite, cases = self._runner, self._experiment.suite, self._experiment.cases
         spec, sides, *_ = self._plan(edit)
         called = [identity for identity in (spec.agent, spec.judge, spec.user) if identity]
         called += spec.judges.values()

@@ -58,7 +58,7 @@ def _sides(cases: Sequence[Case]) -> dict[str, Split]:
 
 
 def _by_id(case_id: str) -> Split:
-    """The side for an id, as good as at random. Of `a-1` and `a-2`, one goes to each."""
+    """Chooses the side for an id, as good as at random. Of `a-1` and `a-2`, one goes to each."""
     numbered = _NUMBERED.fullmatch(case_id)
     stem, number = (numbered[1], int(numbered[2])) if numbered else (case_id, 0)
     return "test" if (int(digest(stem, (number + 1) // 2), 16) + number) % 2 else "train"

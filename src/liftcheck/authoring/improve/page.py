@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from liftcheck.authoring.improve.proposals import RefusedError
 from liftcheck.formats.documents import parse_markdown
 from liftcheck.text import split_frontmatter, well_formed
 
@@ -12,10 +13,6 @@ DESCRIPTION_CHARACTERS = 1024
 # An edit that takes away this much, and half of the file, has more likely lost it than cut it.
 _LARGE_CUT = 1000
 _DESCRIPTION = re.compile(r"^description:(.*(?:\n+[ \t].*)*)", re.MULTILINE)
-
-
-class RefusedError(ValueError):
-    """Says why an edit is not tried."""
 
 
 class EditablePage:
@@ -32,7 +29,7 @@ class EditablePage:
         self.may_edit_description = description and bool(_DESCRIPTION.search(self.frontmatter))
 
     def allowed(self, proposed: str, current: str) -> str:
-        """`current` with those parts of the proposal that may change."""
+        """Gives `current` with those parts of the proposal that may change."""
         proposed = well_formed(proposed)
         if "\0" in proposed:
             raise RefusedError("it holds a NUL character")
@@ -73,7 +70,7 @@ def description_of(text: str) -> str | None:
 
 
 def _valid_description(entry: str) -> str:
-    """The entry, in quotes if a model wrote a colon into plain YAML. Refuses a wrong length."""
+    """Quotes the entry if a model wrote a colon into plain YAML. Refuses a wrong length."""
     description = description_of(f"---\n{entry}\n---\n")
     if description is None:
         description = " ".join(entry.removeprefix("description:").split())

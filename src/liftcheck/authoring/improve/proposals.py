@@ -8,6 +8,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from liftcheck.agents.chat import without_thinking
+from liftcheck.model.authoring import EditOutcome
+from liftcheck.model.transcript import Transcript
+
 _FENCE = re.compile(r"([ \t]*+)(`{3,}+(?=[^`]*+$)|~{3,}+)[ \t]*+(.*)")
 _MOST_FENCES = 1000
 _SEARCH = re.compile(r"\s*+[<-]{3,}+ *(SEARCH|FIND|ORIGINAL)\W*", re.I)
@@ -42,8 +46,16 @@ class _Edit(NamedTuple):
     file: str = ""
 
 
-class UnreadableError(ValueError):
-    """Says what is wrong with a reply, in words that its editor can act on."""
+class RefusedError(ValueError):
+    """Says why an edit is not tried, in words that its editor can act on."""
+
+    def __init__(self, reason: str, outcome: EditOutcome = "refused") -> None:
+        super().__init__(reason)
+        self.outcome = outcome
+
+
+def _unreadable(why: str) -> RefusedError:
+    return RefusedError(f"the reply cannot be read: {why}", "unreadable")
 
 
 class _Fence(NamedTuple):
@@ -56,14 +68,18 @@ class _Fence(NamedTuple):
         return not self.info and self.marks.startswith(opening.marks)
 
 
-def read(reply: str, editable: Mapping[str, str], read_only: Mapping[str, str]) -> dict[str, str]:
-    """The new text of each file that the reply changes, whether or not that may be edited.
+def read(
+    answer: Transcript, editable: Mapping[str, str], read_only: Mapping[str, str]
+) -> dict[str, str]:
+    """Gives the new text of each file that the reply changes, whether or not that may be edited.
 
     All texts have line feeds alone.
     """
+    if answer.ending_reason:
+        raise _unreadable(f"it was cut off ({answer.ending_reason})")
     pages = {**editable, **read_only}
     texts = dict(pages)
-    parts = _by_file(reply, pages)
+    parts = _by_file(without_thinking(answer.reply).replace("\r\n", "\n"), pages)
     for name, part in parts:
         if name and name not in pages:
             return {name: part}
@@ -97,7 +113,7 @@ def _by_file(reply: str, pages: Mapping[str, str]) -> list[tuple[str, str]]:
 
 
 def _file_named(line: str, pages: Mapping[str, str]) -> str | None:
-    """The file that the line names, if it holds nothing else."""
+    """Finds the file that the line names, if it holds nothing else."""
     if not (match := _FILE_LINE.fullmatch(line)):
         return None
     spelt = match["name"]
@@ -107,7 +123,7 @@ def _file_named(line: str, pages: Mapping[str, str]) -> str | None:
 
 
 def _page_named(spelt: str, pages: Mapping[str, str]) -> str | None:
-    """The page of this name, which may have more of its folders before it, or fewer."""
+    """Finds the page of this name, which may have more of its folders before it, or fewer."""
     if spelt in pages or ".." in spelt.split("/"):
         return spelt if spelt in pages else None
     within = [name for name in pages if spelt.endswith(f"/{name}")]
@@ -125,22 +141,22 @@ def _read_part(reply: str, pages: Mapping[str, str]) -> dict[str, str]:
     if edits := _json_edits(text or reply) or _diff_edits(text or reply, every_page):
         return _applied(edits, pages)
     if text is None:
-        raise UnreadableError(
+        raise _unreadable(
             "it has no closed code fence around the file, and no search-and-replace edit"
         )
     if not text.strip():
-        raise UnreadableError("its code fence is empty")
+        raise _unreadable("its code fence is empty")
     if (gap := _ELISION.search(text)) and gap[0] not in pages[name]:
-        raise UnreadableError("it leaves part of the file out")
+        raise _unreadable("it leaves part of the file out")
     return {name: text}
 
 
 def _marked_edits(reply: str, current: str) -> list[_Edit]:
-    """The reply's search-and-replace edits, but for those that the file itself shows."""
+    """Finds the reply's search-and-replace edits, but for those that the file itself shows."""
     explained = set(_all_marked(current))
     edits = [edit for edit in _all_marked(reply) if edit not in explained]
     if not edits and any(map(_SEARCH.fullmatch, set(reply.split("\n")) - set(current.split("\n")))):
-        raise UnreadableError("a search-and-replace edit is not closed")
+        raise _unreadable("a search-and-replace edit is not closed")
     return edits
 
 
@@ -185,7 +201,7 @@ def _json_edits(text: str) -> list[_Edit]:
 
 
 def _diff_edits(text: str, current: str) -> list[_Edit]:
-    """The hunks of a unified diff. Models miscount lines, so only their text is used."""
+    """Finds the hunks of a unified diff. Models miscount lines, so only their text is used."""
     if re.search(r"^@@ ", current, re.M) and not re.match(r"diff |--- \S|@@ ", text):
         return []
 
@@ -219,7 +235,7 @@ def _applied(edits: list[_Edit], pages: Mapping[str, str]) -> dict[str, str]:
             new = new.strip()
         if len(places) != 1:
             where = f"in {len(places)} places" if places else "nowhere"
-            raise UnreadableError(f'the text to replace, "{old.strip()[:60]}", stands {where}')
+            raise _unreadable(f'the text to replace, "{old.strip()[:60]}", stands {where}')
         ((name, start, end),) = places
         text = texts[name]
         whole_lines = text[start - 1 : start] in ("", "\n") and text[end : end + 1] == "\n"
@@ -232,7 +248,7 @@ def _places(pattern: str, pages: Mapping[str, str]) -> list[tuple[str, int, int]
 
 
 def _whole_file(reply: str, current: str) -> str | None:
-    """The file that the reply holds. Of several readings, it takes the one most like the old."""
+    """Finds the file in the reply. Of several readings, it takes the one most like the old."""
     own = [line.strip() for line in current.split("\n") if line.strip()] or [""]
 
     def likeness(text: str) -> tuple[int, ...]:
@@ -254,12 +270,12 @@ def _whole_file(reply: str, current: str) -> str | None:
 
 
 def _fenced(reply: str) -> list[str]:
-    """Each text that a fence may hold. None at all where one stays open, as in a cut-off reply."""
+    """Lists each text that a fence may hold: none if one stays open, as in a cut-off reply."""
     # The last fence may share its line with the text.
     lines = re.sub(r"(?<=[^`\s])(`{3,})\Z", r"\n\1", reply.rstrip()).split("\n")
     fences = [fence for number, line in enumerate(lines) if (fence := _fence(number, line))]
     if len(fences) > _MOST_FENCES:
-        raise UnreadableError(f"it has over {_MOST_FENCES:,} code fences")
+        raise _unreadable(f"it has over {_MOST_FENCES:,} code fences")
     after, texts = 0, []
     for index, opening in enumerate(fences):
         if opening.line < after:
@@ -280,7 +296,7 @@ def _fence(number: int, line: str) -> _Fence | None:
 
 
 def _ends(opening: _Fence, later: list[_Fence]) -> Iterator[int]:
-    """The lines at which a fence may end: those that leave no fence inside it open."""
+    """Yields the lines at which a fence may end: those that leave no fence inside it open."""
     inner: _Fence | None = None
     for fence in later:
         if inner is None:

@@ -9,20 +9,18 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from liftcheck.agents.chat import without_thinking
 from liftcheck.authoring.experiment import Experiment
 from liftcheck.authoring.improve import proposals
 from liftcheck.authoring.improve.editor import Brief, Editor
-from liftcheck.authoring.improve.page import RefusedError
+from liftcheck.authoring.improve.proposals import RefusedError
 from liftcheck.authoring.improve.target import EditedSubject, Texts
 from liftcheck.authoring.improve.versions import Sampler, StoppedError, Version
 from liftcheck.display import wording
-from liftcheck.engine.side import live_side
 from liftcheck.lint.copying import copied_case
 from liftcheck.model.authoring import EditOutcome, TriedEdit
 from liftcheck.model.sampling import Sampling
 from liftcheck.model.subject import Arm
-from liftcheck.model.transcript import Transcript, TrialError
+from liftcheck.model.transcript import TrialError
 from liftcheck.verdict import losses
 from liftcheck.verdict.schedule import pass_rate
 from liftcheck.verdict.usage import PairRatios, tokens_of
@@ -111,16 +109,14 @@ class EditSearch:
             return "error"
         texts, version = None, None
         try:
-            texts = self._read(answer)
-            if refusal := self._refusal(texts):
-                outcome, reason = refusal
-            else:
-                version = self._version(texts, self._target.arm(texts, f"edit {number}"))
-                outcome, reason = await self._try(version)
-        except proposals.UnreadableError as why:
-            outcome, reason = "unreadable", f"the reply cannot be read: {why}"
-        except RefusedError as why:
-            outcome, reason = "refused", str(why)
+            texts = self._target.allowed(
+                proposals.read(answer, before, self._target.read_only), before
+            )
+            self._require_new(texts)
+            version = self._version(texts, self._target.arm(texts, f"edit {number}"))
+            outcome, reason = await self._try(version)
+        except RefusedError as refusal:
+            outcome, reason = refusal.outcome, str(refusal)
         patch = None if texts is None else self._target.patch(texts)
         self.tried.append(
             TriedEdit(number, outcome, reason, patch, self.score(version) if version else None)
@@ -129,24 +125,17 @@ class EditSearch:
         self._runner.progress.say(self._runner.masker.mask(f"Edit {number}: {reason}."))
         return outcome
 
-    def _read(self, answer: Transcript) -> Texts:
-        reply = without_thinking(answer.reply).replace("\r\n", "\n")
-        if answer.ending_reason:
-            raise proposals.UnreadableError(f"it was cut off ({answer.ending_reason})")
-        current = self.best.texts
-        return self._target.allowed(proposals.read(reply, current, self._target.read_only), current)
-
-    def _refusal(self, texts: Texts) -> tuple[EditOutcome, str] | None:
-        """Why an edit is not run, if it is not. Notes its text as seen."""
-        if (words := _words(texts)) in self._seen:
-            same = words == _words(self.best.texts)
-            return "repeated", "it leaves the text as it is" if same else "it was seen before"
+    def _require_new(self, texts: Texts) -> None:
+        """Refuses an edit that was seen before or copies from a case, and notes it as seen."""
+        if (words := _words(texts)) == _words(self.best.texts):
+            raise RefusedError("it leaves the text as it is", "repeated")
+        if words in self._seen:
+            raise RefusedError("it was seen before", "repeated")
         self._seen.add(words)
         suite = replace(self._training.suite, cases=tuple(self._training.cases))
         old, new = map(self._target.subject, (self.original.texts, texts))
         if copied := copied_case(suite, old, new):
-            return "copies", f"it copies {copied[1]} from case {copied[0]}"
-        return None
+            raise RefusedError(f"it copies {copied[1]} from case {copied[0]}", "copies")
 
     async def _try(self, edit: Version) -> tuple[EditOutcome, str]:
         """Runs an edit on the training cases, and keeps it as the best if it is a clear gain."""
@@ -185,7 +174,7 @@ class EditSearch:
         return fsum(edit.mean(case) - over.mean(case) for case in self._cases)
 
     def _failing(self) -> list[str]:
-        """The cases that the best text fails. In an edit, a rare slip does not count."""
+        """Lists the cases that the best text fails. In an edit, a rare slip does not count."""
         best = self.best
         return [
             case
@@ -195,13 +184,12 @@ class EditSearch:
         ]
 
     def _version(self, texts: Texts, arm: Arm) -> Version:
-        runner, suite, _, roles, _, _ = self._training
         grading = self.opening.sides["candidate"].grading
-        return Version(texts, arm, live_side(runner, roles, suite, arm, grading))
+        return Version(texts, arm, self._training.side(arm, grading))
 
 
 def _token_ratio(edit: Version, over: Version) -> float:
-    """The edit's tokens over the other's, in a typical pair of their trials. 1 if unknown."""
+    """Divides the edit's tokens by the other's, in a typical pair of trials. 1 if unknown."""
     pairs = (
         pair
         for case, scores in edit.scores.items()
@@ -216,8 +204,10 @@ def _words(texts: Texts) -> tuple[tuple[str, ...], ...]:
 
 
 def _change(before: Texts, after: Texts) -> str:
+    """Words an edit for the editor's later prompts."""
     old, new = ("\n".join(texts.values()).split("\n") for texts in (before, after))
     lines = [*unified_diff(old, new, n=0, lineterm="")][2:]
     verbs = {"+": "Added", "-": "Removed"}
-    sentences = (f'{verbs[ln[0]]} "{ln[1:].strip()}".' for ln in lines if ln[0] in verbs and ln[1:])
+    changed = (line for line in lines if line[0] in verbs and line[1:])
+    sentences = (f'{verbs[line[0]]} "{line[1:].strip()}".' for line in changed)
     return f"{wording.one_line(' '.join(sentences), 600)} ".lstrip()

@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from liftcheck import subjects
 from liftcheck.authoring.experiment import Experiment, patch
-from liftcheck.authoring.improve.page import EditablePage, RefusedError
+from liftcheck.authoring.improve.page import EditablePage
+from liftcheck.authoring.improve.proposals import RefusedError
 from liftcheck.checks import Triggers
 from liftcheck.diagnostics import UsageError, shown
 from liftcheck.display.wording import names
@@ -33,8 +34,8 @@ class EditedSubject:
     """The pages that the agent is given. With `file`, only that one may be edited."""
 
     def __init__(self, experiment: Experiment, cases: Sequence[Case], file: str | None) -> None:
-        self._runner, self._suite, _, _, self._original, _ = experiment
-        subject = self._original.subject
+        self._runner, self._suite = experiment.runner, experiment.suite
+        self._original, subject = experiment.original, experiment.original.subject
         self._paths = subjects.source_files(self._suite, subject) if subject else {}
         if not (subject and self._paths):
             raise UsageError(
@@ -61,29 +62,26 @@ class EditedSubject:
         self.read_only = {name: texts[name] for name in given if name not in self.editable}
 
     def allowed(self, proposed: Texts, current: Texts) -> Texts:
-        """`current` with those parts of the proposed pages that may change."""
+        """Gives `current` with those parts of the proposed pages that may change."""
         if others := [name for name in proposed if name not in self.editable]:
             raise RefusedError(f"it changes {names(others, 3)}, which may not be edited")
         edited = {n: self.editable[n].allowed(text, current[n]) for n, text in proposed.items()}
         return {**current, **edited}
 
     def subject(self, texts: Texts) -> Subject:
-        return subjects.with_contents(self._suite, self._subject, self._edited(texts))
+        return subjects.with_contents(self._suite, self._subject, self.edited(texts))
 
     def arm(self, texts: Texts, label: str) -> Arm:
         return replace(self._original, label=label, subject=self.subject(texts))
 
-    def files(self, texts: Texts | None = None) -> list[str]:
-        """The paths, from the repository's top, of the pages that `texts` edits, or else of all."""
-        return [
-            self._relative(n) for n in (self.editable if texts is None else self._edited(texts))
-        ]
+    def paths(self, pages: Iterable[str]) -> list[str]:
+        """Gives the pages' paths from the repository's top."""
+        return [self._runner.project.relative(self.editable[name].path) for name in pages]
 
     def patch(self, texts: Texts) -> str:
-        return "".join(
-            patch(self._relative(name), self.editable[name].saved, saved)
-            for name, saved in self._edited(texts).items()
-        )
+        edited = self.edited(texts)
+        old = (self.editable[name].saved for name in edited)
+        return "".join(map(patch, self.paths(edited), old, edited.values()))
 
     def require_writable(self) -> None:
         try:
@@ -95,7 +93,7 @@ class EditedSubject:
 
     def write(self, texts: Texts) -> str | None:
         """Replaces all of the edited files, or none of them and returns why."""
-        edited = self._edited(texts)
+        edited = self.edited(texts)
         try:
             if touched := [name for name in edited if not self.editable[name].is_untouched()]:
                 return f"{names(touched, 3)} changed meanwhile"
@@ -104,18 +102,15 @@ class EditedSubject:
             return error.strerror
         return None
 
-    def _edited(self, texts: Texts) -> dict[str, str]:
-        """The pages that differ from the original, as they would be saved."""
+    def edited(self, texts: Texts) -> dict[str, str]:
+        """Picks the pages that differ from the original, as they would be saved."""
         return {n: self.editable[n].as_saved(t) for n, t in texts.items() if t != self.texts[n]}
-
-    def _relative(self, name: str) -> str:
-        return self._runner.project.relative(self.editable[name].path)
 
     def _is_prose(self, name: str) -> bool:
         return name == self._subject.name or name.lower().endswith(_PROSE)
 
     def _named(self, file: str) -> str:
-        """The subject's name for the file that `--file` gives."""
+        """Finds the subject's name for the file that `--file` gives."""
         typed = Path(file).expanduser().resolve()
         same = (name for name, path in self._paths.items() if path.resolve() == typed)
         if (name := min(same, key=self._is_linked, default=file)) not in self._paths:
@@ -168,7 +163,7 @@ class EditedSubject:
 
 
 def _given_pages(subject: Subject) -> list[str]:
-    """The names of the pages that an agent is led to, the main ones first."""
+    """Names the pages that an agent is led to, the main ones first."""
     if subject.kind == "prompt":
         return [subject.name]
     if subject.kind == "file":
@@ -178,7 +173,7 @@ def _given_pages(subject: Subject) -> list[str]:
 
 
 def _triggered_pages(subject: Subject, cases: Sequence[Case]) -> list[str]:
-    """The names of the pages whose descriptions the cases test."""
+    """Names the pages whose descriptions the cases test."""
     rules = [c.rule for case in cases for c in case.checks if isinstance(c.rule, Triggers)]
     if not rules or subject.kind not in ("skill", "plugin"):
         return []

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from liftcheck.authoring.experiment import why_unscored
 from liftcheck.authoring.improve.target import Texts
 from liftcheck.engine.budget import Bill
 from liftcheck.engine.compare import feed
@@ -13,7 +14,6 @@ from liftcheck.model.record import Trial
 from liftcheck.model.sampling import Observation, Score, Slot
 from liftcheck.model.subject import Arm
 from liftcheck.model.transcript import Transcript
-from liftcheck.reports import tables
 from liftcheck.verdict.losses import lost_cases
 from liftcheck.verdict.schedule import Samples, mean_score, pass_rate
 from liftcheck.verdict.summary import observed
@@ -34,11 +34,15 @@ class Version:
     def length(self) -> int:
         return sum(map(len, self.texts.values()))
 
+    def anew(self, side: Side) -> "Version":
+        """Gives the same texts on this side, with no trials yet."""
+        return Version(self.texts, self.arm, side)
+
     def never_passes(self, case: str) -> bool:
         return case in self.failures and not pass_rate(self.scores[case])
 
     def mean(self, case: str) -> float:
-        """The case's mean score. With only errors it is 0, since the edit may be their cause."""
+        """Gives the case's mean score. With only errors it is 0, as the edit may cause them."""
         return mean_score(self.scores.get(case, ())) or 0.0
 
 
@@ -82,13 +86,12 @@ class Sampler:
             raise StoppedError(self.bill.stopped)
         for (version, slot), trial in zip(wanted, trials, strict=True):
             if isinstance(trial.outcome, Transcript) and trial.outcome.leaks:
-                leak = trial.outcome.leaks[0]
-                raise StoppedError(f"the agent loaded {leak}, from outside its arm")
+                raise StoppedError(why_unscored(trial))
             seen = observed(trial)
             score = seen if isinstance(seen, Score) else None
             version.scores.setdefault(slot.case, []).append(score)
             if not score:
-                self.errors += tables.reasons(trial)[:1] or ["no check could be applied"]
+                self.errors += filter(None, [why_unscored(trial)])
             elif not score.passed:
                 version.failures.setdefault(slot.case, trial)
             elif score.tokens:
