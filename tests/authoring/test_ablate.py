@@ -94,7 +94,7 @@ def test_the_suggested_rules_let_changed_choose_the_right_cases(project, ablate)
 def test_the_command_prints_a_patch_that_applies_to_a_file_saved_on_windows(project):
     skill = project.skill(CASES, body=BODY) / "SKILL.md"
     skill.write_bytes(b"\xef\xbb\xbf" + skill.read_bytes().rstrip().replace(b"\n", b"\r\n"))
-    project.write("bot.py", "def reply(request):\n    return request.instructions\n")
+    project.write("bot.py", "async def reply(request):\n    return request.instructions\n")
 
     done = project.liftcheck("ablate", "--agent", "python:bot:reply", "--trim", "--out", "out")
 

@@ -12,7 +12,7 @@ from support.simple import RULE, cases, warning
 import liftcheck
 
 BOT = """
-    def reply(request):
+    async def reply(request):
         skill = (request.instructions or "").rpartition("ROLE ")[2].strip()
         needs_help = request.prompt.startswith("helpful") and request.model != "new"
         good = skill == "helpful" if needs_help else skill != "harmful"
@@ -117,7 +117,7 @@ def test_a_stored_baseline_does_not_make_a_skill_look_idle_on_a_changed_agent(
     # What the agent can do unaided is in no file of the repository.
     (unaided := tmp_path / "unaided.txt").write_text("good")
     reply = f"'good' if request.instructions else open({str(unaided)!r}).read()"
-    project.write("remote.py", f"def reply(request):\n    return {reply}\n")
+    project.write("remote.py", f"async def reply(request):\n    return {reply}\n")
 
     def after_edit(body):
         project.skill(own_cases("tidy"), body)

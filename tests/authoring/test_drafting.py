@@ -5,12 +5,14 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from ruamel.yaml import YAML
 from support.checking import problems, run_once
 from support.drafters import BODY, RULES, draft, init
 from support.model_server import Say, Tokens
 
 import liftcheck
+from liftcheck.cli import app
 from liftcheck.diagnostics import UsageError
 
 SOUND = {"id": "sound", "prompt": "Announce version 2.", "must_not": ["excited"]}
@@ -26,7 +28,7 @@ def written(skill):
     return YAML(typ="safe").load(skill / "evals/cases.yaml")["cases"]
 
 
-def good_drafter(request):
+async def good_drafter(request):
     return draft(request.prompt)
 
 
@@ -42,16 +44,21 @@ def test_two_commands_lead_from_a_bare_skill_to_a_verdict(project, skill, model_
     project.write(".env", "OPENAI_API_KEY=dummy")
     agent = ("--agent", "openai", "--model", "gpt-4.1", "--base-url", f"{model_server.url}/v1")
 
-    drafted = project.liftcheck("init", "skills/tidy", *agent, "--out", "out")
+    # In this process, since each of its own would import the provider's SDK anew.
+    drafted = CliRunner().invoke(app, ["init", "skills/tidy", *agent, "--out", "out"])
     paid = len(model_server.requests)
-    ran = project.liftcheck(*shlex.split(drafted.out.splitlines()[-1], comments=True)[1:], "--json")
+    pasted = shlex.split(drafted.stdout.splitlines()[-1], comments=True)
+    ran = CliRunner().invoke(app, [*pasted[1:], "--json"])
 
-    assert (drafted.code, ran.code, ran.json["verdict"]) == (0, 0, "better")
+    assert (drafted.exit_code, ran.exit_code, json.loads(ran.stdout)["verdict"]) == (0, 0, "better")
     result = json.loads((project.root / "out/result.json").read_text(encoding="utf-8"))
     assert result["calls"]["drafter"] == paid == 6
     assert result["cost_usd"] == pytest.approx(6 * (1000 * 2 + 100 * 8) / 1e6)
     assert [len(rule["cases"]) for rule in result["suites"][0]["rules"]] == [4, 3, 3]
-    assert 'Never use the word "excited".  (3 cases)' in drafted.out and "cake" not in drafted.out
+    assert (
+        'Never use the word "excited".  (3 cases)' in drafted.stdout
+        and "cake" not in drafted.stdout
+    )
     cases = written(skill)
     kinds = Counter((case.get("role", case.get("triggers")), case["split"]) for case in cases)
     for split in ("train", "test"):
@@ -60,7 +67,7 @@ def test_two_commands_lead_from_a_bare_skill_to_a_verdict(project, skill, model_
         assert {case["split"] for case in cases if case["id"] in rule["cases"]} == {"train", "test"}
     first, *later = (request.prompt for request in model_server.requests[:paid])
     assert first.index("what it is for") < first.index("List the rules")
-    assert all("Users learn what changed." in text for text in (*later, drafted.out))
+    assert all("Users learn what changed." in text for text in (*later, drafted.stdout))
     assert cases[0]["prompt"] in later[1] and 'never sees the text or the "reference"' in later[0]
     assert all(case["tags"] == ["model-written"] for case in cases) and problems(skill) == []
 
@@ -112,7 +119,7 @@ def test_a_faulty_draft_is_repaired_once_or_dropped_with_the_reason(skill, fault
     faulty = [{**SOUND, **fault, "id": name, "input": name} for name in ("mended", "hopeless")]
     repairs = []
 
-    def drafter(request):
+    async def drafter(request):
         if "List the rules" in request.prompt:
             return "- Keep every version number exactly."
         if "have faults" not in request.prompt:
@@ -150,7 +157,7 @@ def test_whatever_a_drafter_writes_the_suite_is_sound_or_absent(project, monkeyp
     odd += [{"path": "a.py", "content": " x\n\ty\n"}, {"goal": "To ship."}, "no", "1e3", "../x"]
     keys = ["id", "role", "rules", "input", "files", "user", "judge", "matches", "triggers", "kind"]
 
-    def drafter(request):
+    async def drafter(request):
         cases = [
             {**SOUND, "prompt": f"Say {chance.random()}", chance.choice(keys): chance.choice(odd)}
             for _ in range(4)
@@ -229,7 +236,7 @@ def test_each_page_gets_cases_under_rules_that_changed_understands(project, skil
     for name, text in pages.items():
         project.write(f"skills/tidy/references/{name}.md", text)
 
-    def drafter(request):
+    async def drafter(request):
         if "List the rules" in request.prompt:
             assert "references/chat.md, references/mail.md" in request.prompt.split("</text>")[1]
             return "- Link each entry to its guide.\n- Keep the subject short."
@@ -305,7 +312,7 @@ def test_an_editor_drafts_from_the_repository_and_the_agent_is_piloted_in_it(pro
 
 
 def test_the_settings_editor_drafts_unless_a_flag_names_the_agent(project, skill, model_server):
-    model_server.script = good_drafter
+    model_server.script = lambda request: draft(request.prompt)
     project.write(".env", "OPENAI_API_KEY=dummy")
     project.write("liftcheck.toml", 'agent = "openai"\nmodel = "weak"\neditor = "openai:strong"')
     project.write(".claude/CLAUDE.md", BODY)
@@ -321,7 +328,7 @@ def test_the_settings_editor_drafts_unless_a_flag_names_the_agent(project, skill
     assert problems(project.root / ".claude") == []
 
 
-def knows_versions(request):
+async def knows_versions(request):
     assert request.instructions is None or "Announce" in request.prompt
     easy = request.instructions or "keep" in request.prompt or "plain" in request.prompt
     return draft(request.prompt) or ("Added it." if easy else "So excited!")
@@ -360,7 +367,7 @@ def test_in_a_repository_the_next_command_runs_only_the_suite_that_was_drafted(p
         init(other, good_drafter)
 
 
-def numbering_drafter(request):
+async def numbering_drafter(request):
     """Names no rule, and writes requests that do not depend on how it is asked."""
     start = request.prompt.count("- Announce")
     return json.dumps([{**SOUND, "prompt": f"Announce {start + n}."} for n in range(4)])
@@ -370,7 +377,7 @@ def verdict_on_a_useless_text(folder, seed):
     """Each case has its own chance to pass, the same in both arms."""
     times = Counter()
 
-    def agent(request):
+    async def agent(request):
         times[asked := (request.prompt, request.instructions)] += 1
         rate = random.Random(f"{seed} {request.prompt}").uniform(0.4, 0.9)
         passes = random.Random(f"{seed} {asked} {times[asked]}").random() < rate

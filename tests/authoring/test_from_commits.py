@@ -13,6 +13,8 @@ import liftcheck
 
 RULES = "# Rules\nAlways mend the cause of a bug, and say ZEBRA at the end.\n"
 SHELL = {"from_commits": True, "test": "for t in {tests}; do sh $t || exit; done"}
+# Where confinement is beside the point, which spares a sandbox for each run of a test.
+UNCONFINED = SHELL | {"no_sandbox": True}
 
 
 @pytest.fixture(autouse=True)
@@ -154,7 +156,7 @@ def test_each_commit_that_is_no_fair_task_is_dropped_with_its_reason(app):
     app.git("checkout", "-q", "main")
     app.git("merge", "-q", "--no-ff", "-m", "Merge the branch that prints branched", "side")
 
-    dropped = reasons(liftcheck.init(**SHELL))
+    dropped = reasons(liftcheck.init(**UNCONFINED))
 
     kept = {f"commit {name[:12]}" for name, reason in expected.items() if reason is None}
     assert {task["source"] for task in tasks(app.root)} == kept
@@ -175,7 +177,7 @@ def test_a_test_that_once_gives_the_other_result_is_dropped(app, wrong_run):
 
     for _ in range(2):
         with pytest.raises(liftcheck.UsageError, match="the tests are flaky"):
-            liftcheck.init(**SHELL, no_sandbox=True)
+            liftcheck.init(**UNCONFINED)
 
     assert len(runs.read_text()) == wrong_run
     assert not (app.root / "evals").exists()
@@ -215,9 +217,9 @@ def test_a_setup_that_fails_alike_on_two_commits_is_not_run_on_those_between(app
     failing = f"echo >> {log}; echo ERROR: $ACME_TOKEN, at $$ in $PWD; exit 1"
 
     with pytest.raises(liftcheck.UsageError, match="4  the setup fails") as raised:
-        liftcheck.init(**SHELL, setup=f"true\n{failing}")
+        liftcheck.init(**UNCONFINED, setup=f"true\n{failing}")
     two_causes = "ls first.sh && ! ls third.sh"
-    result = liftcheck.init(**SHELL, setup=two_causes, cases=1)
+    result = liftcheck.init(**UNCONFINED, setup=two_causes, cases=1)
 
     assert len(log.read_text()) == 2
     assert "ERROR: " in str(raised.value) and "kept-from" not in str(raised.value)
@@ -234,7 +236,7 @@ def test_a_setup_that_installs_the_solution_makes_no_task(app):
     release = app.write("../release/main.sh", code)
 
     with pytest.raises(liftcheck.UsageError, match="installs a copy of the change"):
-        liftcheck.init(**SHELL, setup=f"cp -R {release.parent} packages")
+        liftcheck.init(**UNCONFINED, setup=f"cp -R {release.parent} packages")
 
 
 def test_it_adds_to_a_suite_and_goes_on_after_ctrl_c(app):
@@ -251,7 +253,7 @@ def test_it_adds_to_a_suite_and_goes_on_after_ctrl_c(app):
     assert process.returncode == 130
     assert (len(tasks(app.root)), liftcheck.check().problems) == (2, ())
     gate.unlink()
-    result = liftcheck.init(**SHELL)
+    result = liftcheck.init(**UNCONFINED)
 
     assert [len(ids) for ids in result.to_dict()["suites"][0]["written"].values()] == [1]
     assert (app.root / "evals/cases.yaml").read_text().startswith(mine)
@@ -265,7 +267,7 @@ def test_a_model_writes_the_request_without_seeing_the_code(app):
     prompts = app.root.parent / "prompts"
     writer = f"cat >> {prompts}; echo '<request>Print the answer to everything.</request>'"
 
-    result = liftcheck.init(**SHELL, cmd=f"sh {app.write('../writer.sh', writer)}")
+    result = liftcheck.init(**UNCONFINED, cmd=f"sh {app.write('../writer.sh', writer)}")
 
     (task,) = tasks(app.root)
     assert (
@@ -291,7 +293,7 @@ def test_what_cannot_work_gets_a_clear_message_and_leaves_no_suite(app, tmp_path
     noisy = refusal(**SHELL, setup="seq 30; echo ERROR: no wheel; seq 30; exit 1")
     assert "\nERROR: no wheel" in noisy and noisy.count("\n") < 10
     assert 'no command "no-runner"' in refusal(from_commits=True, test="no-runner")
-    assert "the agent wrote nothing" in refusal(**SHELL, cmd="false")
+    assert "the agent wrote nothing" in refusal(**UNCONFINED, cmd="false")
     assert "add --from-commits" in refusal(test="true")
     assert "takes none of" in refusal(**SHELL, pilot=True)
     app.git("clone", "-q", "--depth=1", f"file://{app.root}", "../shallow")

@@ -241,56 +241,62 @@ NESTED = f"{FRONT}Title\n===\n\nBe brief.\n\n```sh\nls\n```\n\n```\npwd\n```\n"
 LONGER = NESTED.replace("brief.", f"brief. {RULE}")
 
 
-@pytest.mark.parametrize(
-    "reply",
-    [
-        fenced(LONGER),
-        f"Here it is:\n\n````md\n{LONGER}````\nI added:\n```\n{RULE}\n```",
-        f"The rule:\n```\n{RULE}\n```\nThe file:\n```\n{LONGER}```\nDone.",
-        f"Before:\n{fenced(NESTED)}\nAfter:\n{fenced(LONGER)}",
-        f"~~~\n{LONGER}~~~".replace("\n", "\r\n"),
-        f"<think>```\nhm\n```</think>{fenced(LONGER)}",
-        fenced(LONGER.removeprefix(FRONT)),
-        fenced(LONGER.replace("name: tidy", "name: other\nallowed-tools: Bash")),
-        f"File:\n```\n<<<<<<< SEARCH\nBe brief.\n=======\nBe brief. {RULE}\n>>>>>>> REPLACE\n```",
-        f"--- SEARCH\n  Be  brief.\n===\nBe brief. {RULE}\n+++ replace",
-        f"<<<<<<< SEARCH\n===\n\nBe brief.\n=======\n===\n\nBe brief. {RULE}\n>>>>>>> REPLACE",
-        f"<search>brief.</search>\n<replace>brief. {RULE}</replace>",
-        f'```json\n[{{"search": "brief.", "replace": "brief. {RULE}"}}]\n```',
-        f"```diff\n--- a/x\n+++ b/x\n@@ -1 +1 @@\n-Be brief.\n+Be brief. {RULE}\n```",
-    ],
-)
-def test_a_reply_is_read_in_any_usual_form(project, improve, reply):
-    project.skill(halves(10))
+USUAL_FORMS = [
+    fenced(LONGER),
+    f"Here it is:\n\n````md\n{LONGER}````\nI added:\n```\n{RULE}\n```",
+    f"The rule:\n```\n{RULE}\n```\nThe file:\n```\n{LONGER}```\nDone.",
+    f"Before:\n{fenced(NESTED)}\nAfter:\n{fenced(LONGER)}",
+    f"~~~\n{LONGER}~~~".replace("\n", "\r\n"),
+    f"<think>```\nhm\n```</think>{fenced(LONGER)}",
+    fenced(LONGER.removeprefix(FRONT)),
+    fenced(LONGER.replace("name: tidy", "name: other\nallowed-tools: Bash")),
+    f"File:\n```\n<<<<<<< SEARCH\nBe brief.\n=======\nBe brief. {RULE}\n>>>>>>> REPLACE\n```",
+    f"--- SEARCH\n  Be  brief.\n===\nBe brief. {RULE}\n+++ replace",
+    f"<<<<<<< SEARCH\n===\n\nBe brief.\n=======\n===\n\nBe brief. {RULE}\n>>>>>>> REPLACE",
+    f"<search>brief.</search>\n<replace>brief. {RULE}</replace>",
+    f'```json\n[{{"search": "brief.", "replace": "brief. {RULE}"}}]\n```',
+    f"```diff\n--- a/x\n+++ b/x\n@@ -1 +1 @@\n-Be brief.\n+Be brief. {RULE}\n```",
+]
+DAMAGING = [
+    (f"```markdown\n{LONGER}", "no closed code fence"),
+    (f"```markdown\n{FRONT}{RULE}\n[... rest of the file unchanged ...]\n```", "leaves part"),
+    (f"<<<<<<< SEARCH\nBe long.\n=======\n{RULE}\n>>>>>>> REPLACE", "stands nowhere"),
+    (f"<<<<<<< SEARCH\ni\n=======\n{RULE}\n>>>>>>> REPLACE", "places"),
+    (f"```\n<<<<<<< SEARCH\nBe brief.\n=======\n{RULE}\n```", "not closed"),
+    (fenced(FRONT), "deletes most"),
+    (fenced(NESTED), "as it is"),
+    (f"{LONGER}\nLet me know if you would like more!", "no closed code fence"),
+    (f"Here it is:\n\n{LONGER}", "no closed code fence"),
+    (LONGER[: LONGER.index("```")], "no closed code fence"),
+]
+
+
+def in_fives(items):
+    """Five fruitless edits end a search."""
+    return [items[start : start + 5] for start in range(0, len(items), 5)]
+
+
+@pytest.mark.parametrize("replies", in_fives(USUAL_FORMS))
+def test_a_reply_is_read_in_any_usual_form(project, improve, replies):
+    project.skill([case | {"must_keep": ["never said"]} for case in halves(10)])
     file = project.write("skills/tidy/SKILL.md", NESTED.encode())
 
-    improve(reply, write=True, edits=1, store=":memory:")
+    tried = improve(*replies, edits=len(replies), store=":memory:")["tried"]
 
+    assert [edit["patch"] for edit in tried] == [tried[0]["patch"]] * len(replies)
+    subprocess.run(["git", "apply"], cwd=project.root, input=tried[0]["patch"].encode(), check=True)
     assert file.read_text() == LONGER
 
 
-@pytest.mark.parametrize(
-    ("reply", "why"),
-    [
-        (f"```markdown\n{LONGER}", "no closed code fence"),
-        (f"```markdown\n{FRONT}{RULE}\n[... rest of the file unchanged ...]\n```", "leaves part"),
-        (f"<<<<<<< SEARCH\nBe long.\n=======\n{RULE}\n>>>>>>> REPLACE", "stands nowhere"),
-        (f"<<<<<<< SEARCH\ni\n=======\n{RULE}\n>>>>>>> REPLACE", "places"),
-        (f"```\n<<<<<<< SEARCH\nBe brief.\n=======\n{RULE}\n```", "not closed"),
-        (fenced(FRONT), "deletes most"),
-        (fenced(NESTED), "as it is"),
-        (f"{LONGER}\nLet me know if you would like more!", "no closed code fence"),
-        (f"Here it is:\n\n{LONGER}", "no closed code fence"),
-        (LONGER[: LONGER.index("```")], "no closed code fence"),
-    ],
-)
-def test_a_reply_that_would_damage_the_file_is_not_tried(project, improve, reply, why):
+@pytest.mark.parametrize("damaging", in_fives(DAMAGING))
+def test_a_reply_that_would_damage_the_file_is_not_tried(project, improve, damaging):
     project.skill(halves(10))
     project.write("skills/tidy/SKILL.md", NESTED.encode())
 
-    result = improve(reply, edits=1, store=":memory:")
+    result = improve(*(reply for reply, _ in damaging), store=":memory:")
 
-    assert why in result["tried"][0]["reason"]
+    for (reply, why), edit in zip(damaging, result["tried"], strict=True):
+        assert why in edit["reason"], reply
     assert result["calls"]["agent"] == 2 * 10
 
 
@@ -507,8 +513,10 @@ def test_no_edit_is_asked_for_where_none_could_be_proved(project, improve):
 def test_an_unproven_edit_is_shown_but_cannot_be_piped_into_the_file(project):
     hopeless = [case | {"must_keep": ["never said"]} for case in halves(10)[6:]]
     file = project.skill([*halves(3), *hopeless]) / "SKILL.md"
-    project.write("bot.py", f"def reply(r): return 'good' * ({RULE!r} in r.instructions) or 'bad'")
-    editor = project.command(f"print({fenced(MENDED)!r})", "editor.py")
+    project.write(
+        "bot.py", f"async def reply(r): return 'good' * ({RULE!r} in r.instructions) or 'bad'"
+    )
+    editor = f"cat {project.write('../reply.md', fenced(MENDED))}"
     typed = ("--agent", "python:bot:reply", "--editor-cmd", editor, "--edits", 1, "--out", "out")
 
     done = project.liftcheck("improve", *typed, "--write")
@@ -520,7 +528,7 @@ def test_an_unproven_edit_is_shown_but_cannot_be_piped_into_the_file(project):
 
 def test_the_command_prints_a_patch_and_fills_its_folder(project):
     project.skill(halves(10))
-    editor = project.command(f"print({fenced(MENDED)!r})", "editor.py")
+    editor = f"cat {project.write('../reply.md', fenced(MENDED))}"
     typed = ("improve", "skills/tidy", "--cmd", Logged(project).command)
 
     refused = project.liftcheck(*typed)

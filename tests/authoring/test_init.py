@@ -1,15 +1,13 @@
 import json
 import re
 import shlex
-import shutil
-from pathlib import Path
 
 import pytest
 from support.checking import codes, problems, run_once
 from support.drafters import init
 from support.model_server import Call, Say
+from support.tools import server_source
 
-TOP = Path(__file__).parents[2]
 GOOD = {"id": "good", "role": "fix", "prompt": "Write a greeting.", "must_not": ["hello"]}
 
 
@@ -24,14 +22,9 @@ def fill_in(file, words):
 
 def test_a_template_is_not_run_until_it_is_filled_in(project):
     skill = project.skill(body='Never write "leverage"; write "use".')
-    editor = project.command("""
-        import sys
-        asked = sys.stdin.read()
-        open(sys.argv[0] + ".calls", "a").write(asked)
-        print("VERDICT: PASS" if "VERDICT" in asked else "Done.")
-    """)
-    calls = project.root.parent / "bin/agent.py.calls"
-    project.write("liftcheck.toml", f"cmd = '''{editor}'''")
+    calls = project.root.parent / "calls"
+    editor = f"tee -a {calls} | grep VERDICT > /dev/null && echo 'VERDICT: PASS' || echo Done."
+    project.write("liftcheck.toml", f"cmd = 'sh {project.write('../agent.sh', editor)}'")
 
     printed = project.liftcheck("init", "skills/tidy").out
     check, run = (shlex.split(line, comments=True)[1:] for line in printed.splitlines()[-2:])
@@ -71,10 +64,10 @@ def test_each_kind_of_subject_gets_a_template_whose_only_fault_is_to_be_unfilled
 
 
 def test_a_server_is_asked_for_its_tools(project, model_server):
-    shutil.copy(TOP / "examples/thread-tools/server.py", project.root)
+    project.write("server.py", server_source())
     project.write(".env", "OPENAI_API_KEY=dummy")
     model_server.script = lambda request: Say(
-        calls=[] if request.tool_results else [Call(request.tool_names[0], {"thread": 7})],
+        calls=[] if request.tool_results else [Call(request.tool_names[0], {"id": 7})],
         text="Done.",
     )
 
@@ -144,13 +137,14 @@ def test_drafts_are_marked_and_those_that_fail_check_or_run_code_are_dropped(pro
         {"id": "unchecked", "prompt": "Go."},
     ]
     reply = f"Here you are:\n```json\n{json.dumps(drafts)}\n```"
-    agent = project.command(f"import sys; assert 'Welsh' in sys.stdin.read(); print({reply!r})")
+    script = f"grep Welsh > /dev/null && cat {project.write('../reply', reply)}"
+    agent = f"sh {project.write('../agent.sh', script)}"
 
     first = project.liftcheck("init", "skills/tidy", "--cmd", agent)
     init(skill, cmd=agent)
 
     text = (skill / "evals/cases.yaml").read_text(encoding="utf-8")
-    assert "2 of 3 drafts" in first.out and "script" not in text and "agent.py" not in text
+    assert "2 of 3 drafts" in first.out and "script" not in text and "agent.sh" not in text
     assert ids(skill) == ["good"]
     assert len(run_once(skill, cmd="cat", tag="model-written").trials()) == 1
     assert problems(skill) == []
