@@ -81,6 +81,11 @@ class Lift:
         return "same" if -margin <= low and high <= margin else "unclear"
 
     @property
+    def has_leader(self) -> bool:
+        """Whether an arm is shown to lead, which costs far less than the verdict that says so."""
+        return any(self._shows_lead(arm, lead) for arm, lead in self.leads.items())
+
+    @property
     def settled(self) -> bool:
         # The first test is far cheaper than finding the interval.
         return self._would_settle(**self.leads) and self.verdict not in ("unclear", None)

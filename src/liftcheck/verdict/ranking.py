@@ -127,12 +127,13 @@ class Race:
         return outcome if isinstance(outcome, int) else 0
 
     def _verdict(self, plan: SamplingPlan, old: ArmScores, new: ArmScores) -> str | None:
+        """Gives the verdict on the rounds that both arms have, if one of them leads."""
         if not (rounds := min(old.rounds, new.rounds)):
             return None
         outcome = self._replay(
             replace(plan, sampling=replace(plan.sampling, runs=rounds)), old, new
         )
-        return None if isinstance(outcome, int) else outcome.verdict
+        return outcome.verdict if isinstance(outcome, Lift) and outcome.has_leader else None
 
     def _replay(self, plan: SamplingPlan, old: ArmScores, new: ArmScores) -> Lift | int:
         """What the stopping rule makes of these trials or, if it wants more, up to which round."""
