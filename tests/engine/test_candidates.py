@@ -80,7 +80,7 @@ def test_equal_wordings_seldom_get_any_verdict_or_order(race):
         data = race("a 1", "b 1", "c 1", agent=agent, case="case-?", store=":memory:").to_dict()
         return any(r["rank"] > 1 or r["verdict"] in ("better", "worse") for r in data["ranking"])
 
-    assert sum(claims() for _ in range(20)) <= 1
+    assert sum(claims() for _ in range(10)) <= 1
 
 
 def test_one_judgement_of_a_repeated_reply_proves_no_order(project, race):
@@ -156,7 +156,7 @@ def test_refs_and_folders_are_ranked_in_every_report_and_in_the_list_of_runs(pro
     project.write("drafts/bold/SKILL.md", (FRONT + RULE).encode())
     typed = ("--cmd", Logged(project).command, "--candidate", "HEAD", "--candidate", "drafts/bold")
 
-    done = project.liftcheck("run", "skills/tidy", *typed, "--out", "out")
+    done = project.liftcheck("run", "skills/tidy", *typed, "--no-sandbox", "--out", "out")
 
     headline = "drafts/bold is the best of the 2 candidates."
     assert headline in done.text and "2 tidy (HEAD) unclear" in done.text

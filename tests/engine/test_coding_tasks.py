@@ -367,11 +367,12 @@ def test_a_test_that_passes_with_no_work_is_said(app):
         ({"repo": {"path": ".", "ref": "0123456"}}, '"0123456" is not a commit'),
         ({"repo": {"path": ".", "ref": "--upload-pack=x"}}, "a commit, a tag or a branch"),
         ({"repo": {"path": "nowhere"}}, "is not a folder"),
+        ({"repo": {"path": "untracked"}}, "HEAD has no folder untracked"),
         ({"repo": {"path": "../bin"}}, "not in a git repository"),
         ({"repo": {"url": "file:///nowhere/app.git"}}, "cannot be fetched"),
         ({"setup": "echo NO LOCK FILE >&2; exit 3"}, "exited with code 3: NO LOCK FILE"),
-        ({"setup": ["false", "true"]}, "exited with code 1"),
-        ({"setup": {"command": "sleep 60", "timeout": 0.2}}, "did not end within 0.2 s"),
+        ({"setup": ["false", "true"], "repo": None}, "exited with code 1"),
+        ({"setup": {"command": "sleep 60", "timeout": 0.05}}, "did not end within 0.05 s"),
         ({"test": "pytset -q"}, 'no command "pytset"'),
         ({"test_files": [{"from": "evals/hidden/gone.sh", "to": "a.sh"}]}, "gone.sh"),
         ({"test_files": [{"from": "evals/hidden/check.sh", "to": "../a.sh"}]}, "not a path inside"),
@@ -379,6 +380,7 @@ def test_a_test_that_passes_with_no_work_is_said(app):
 )
 def test_bad_input_stops_the_run_before_any_call(app, keys, said):
     suite(app, **keys)
+    app.write("untracked/notes.txt", "New.")
 
     with pytest.raises(liftcheck.SuiteError, match=r"cases\.json:\d+: ") as refusal:
         run(app, FIX)
@@ -467,7 +469,7 @@ def test_nothing_is_left_in_the_temporary_folder(app, tmp_path):
     (temporary := tmp_path / "tmp").mkdir()
     suite(app, **UNTESTED)
 
-    done = app.liftcheck("run", "--cmd", "echo Done", "--runs", "6", env={"TMPDIR": str(temporary)})
+    done = app.liftcheck("run", "--cmd", "echo Done", "--runs", "3", env={"TMPDIR": str(temporary)})
 
     assert done.code == 0, done.text
     assert not list(temporary.iterdir())

@@ -197,8 +197,8 @@ def test_prove_ablate_and_shards_take_the_flag(project, tidy):
     project.skill(cases(2), body="Be brief.")
     project.commit()
     project.skill(body=f"# One\n{RULE}\n# Two\n{ADVICE}")
-    agent = Logged(project, "assert 'PDF-RULES' in text")
-    common = ("skills/tidy", "--cmd", agent.command, "--json", "--siblings")
+    agent = f"case $(cat) in *PDF*'{RULE}'*) echo good;; *PDF*) echo bad;; *) exit 1; esac"
+    common = ("skills/tidy", "--cmd", agent, "--no-sandbox", "--json", "--siblings")
 
     proved = project.liftcheck("prove", *common, "--case", "case-1")
     ablated = project.liftcheck("ablate", *common)

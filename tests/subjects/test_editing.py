@@ -38,7 +38,6 @@ def test_sections_are_those_of_markdown_and_frontmatter_is_no_heading():
         ("Numbers", 2, 10, 12, 12),
         ("Links", 1, 13, 15, 15),
     ]
-    assert [s.frontmatter for s in found] == [True, False, False, False, False]
     assert markdown_sections("\ufeff" + PAGE.replace("\n", "\r\n")) == found
 
 

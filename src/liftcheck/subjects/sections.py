@@ -39,7 +39,6 @@ class Section(NamedTuple):
     last: int
     # The last line of its last subsection.
     end: int
-    frontmatter: bool = False
 
 
 def markdown_sections(text: str) -> list[Section]:
@@ -61,7 +60,7 @@ def markdown_sections(text: str) -> list[Section]:
         last = start
         ends.update(dict.fromkeys(range(level, 7), start))
     if front:
-        sections.append(Section("", 0, 1, front, front, frontmatter=True))
+        sections.append(Section("", 0, 1, front, front))
     return sections[::-1]
 
 
