@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from math import ceil, fsum
 
@@ -20,6 +20,7 @@ Span = tuple[float, float]
 # Picks the value that a span is taken to have.
 Filling = Callable[[Span], float]
 
+_UNKNOWN: Span = (0.0, 1.0)
 # Past this many samples a case, other cases are the only sensible advice.
 _MOST_RUNS_ADVISED = 100
 # A lean is plain if one arm won this many pairs, and this many times as many as it lost.
@@ -32,21 +33,14 @@ class Lift:
     def __init__(self, schedule: Schedule, table: ScoreTable) -> None:
         self._schedule, self._table = schedule, table
         self._sampling, self._bets = schedule.plan.sampling, schedule.bets
-        self._baseline: Counter[Span] = Counter()
-        self._candidate: Counter[Span] = Counter()
-        self._pairs: Counter[Span] = Counter()
-        self._cases: Counter[Span] = Counter()
-        self._tied_cases = 0
         self._drawn = table.whole_rounds()
+        # For each case: the baseline's scores that count, and the candidate's.
+        self._cases = list(map(self._counted, table.cases.values()))
+        self._baseline = Counter(span for old, _ in self._cases for span in old)
+        self._candidate = Counter(span for _, new in self._cases for span in new)
+        self._pairs = Counter(gain for arms in self._cases for gain in map(_gain, *arms))
         self.by_case: dict[str, float] = {}
         for case, samples in table.cases.items():
-            old, new = self._counted(samples)
-            self._baseline.update(old)
-            self._candidate.update(new)
-            if pairs := list(map(_gain, old, new)):
-                self._pairs.update(pairs)
-                self._tied_cases += not any(map(_tie, pairs))
-                self._cases[_gain(_mean_span(old), _mean_span(new))] += 1
             baseline, candidate = map(mean_score, samples)
             if baseline is not None and candidate is not None:
                 self.by_case[case] = candidate - baseline
@@ -95,7 +89,8 @@ class Lift:
         """The interval with the case as the unit, which speaks of other cases like these."""
         if (lift := self.interval) is None:
             return None
-        least, most = _filled(self._cases, min), _filled(self._cases, max)
+        gains = Counter(_gain(*map(_mean_span, arms)) for arms in self._cases if all(arms))
+        least, most = _filled(gains, min), _filled(gains, max)
         by_case = betting.interval(lift.estimate, least, most, self._sampling.risk)
         # Cases like these cannot be known better than these themselves.
         return replace(by_case, low=min(by_case.low, lift.low), high=max(by_case.high, lift.high))
@@ -111,6 +106,7 @@ class Lift:
 
     @property
     def outlook(self) -> Outlook | None:
+        """For `unclear`: why the verdict is open, and what would settle it."""
         schedule, table = self._schedule, self._table
         if self.verdict != "unclear":
             return None
@@ -123,7 +119,8 @@ class Lift:
             calls = sum(
                 max(0, runs - len(arm)) for samples in table.cases.values() for arm in samples
             )
-        outlook = Outlook("noise", 0, runs, calls, self._tied_cases, self._lean())
+        tied = sum(not any(map(_tie, map(_gain, *arms))) for arms in self._cases if all(arms))
+        outlook = Outlook("noise", runs=runs, calls=calls, tied_cases=tied, lean=self._lean())
         if set(self._likely.gains) == {0}:
             return replace(outlook, cause="ties")
         shares = self._sampling.comparisons > 1
@@ -165,6 +162,7 @@ class Lift:
         return choices[fewest] if fewest < len(choices) else None
 
     def _lean(self) -> Lean | None:
+        """How many pairs each arm won, where one plainly won more."""
         ahead = sum(times for (least, _), times in self._pairs.items() if least > 0)
         behind = sum(times for (_, most), times in self._pairs.items() if most < 0)
         plain = max(ahead, behind) >= _PLAIN_LEAN * max(1, min(ahead, behind))
@@ -198,20 +196,18 @@ class Lift:
         old_depth, new_depth = self._schedule.baseline_depth, self._schedule.candidate_depth
         old = samples.baseline if old_depth else samples.baseline[:old_rounds]
         new = samples.candidate if new_depth else samples.candidate[:new_rounds]
-        old_spans = list(_groups(old, old_depth or old_rounds))
-        return old_spans, list(_groups(new, new_depth or new_rounds))
+        return _groups(old, old_depth or old_rounds), _groups(new, new_depth or new_rounds)
 
 
-def _groups(samples: Sequence[Score | None], depth: int) -> Iterator[Span]:
+def _groups(samples: Sequence[Score | None], depth: int) -> list[Span]:
     """The samples dealt into `depth` groups, and the mean of each."""
-    for group in range(depth):
-        dealt = samples[group::depth] or [None]
-        yield _mean_span([(score.value, score.value) if score else (0.0, 1.0) for score in dealt])
+    spans = [(score.value, score.value) if score else _UNKNOWN for score in samples]
+    if len(spans) <= depth:
+        return spans + [_UNKNOWN] * (depth - len(spans))
+    return [_mean_span(spans[group::depth]) for group in range(depth)]
 
 
 def _mean_span(spans: Sequence[Span]) -> Span:
-    if len(spans) == 1:
-        return spans[0]
     least, most = zip(*spans, strict=True)
     return fsum(least) / len(spans), fsum(most) / len(spans)
 

@@ -20,7 +20,7 @@ from liftcheck.model.subject import ARMS, ArmName
 from liftcheck.verdict.two_arms import Bets
 
 # One sample of one case in both arms, or in the only arm that needs it.
-Pair = tuple[Slot, ...]
+Pair = list[Slot]
 
 USUAL_ROUNDS = 3
 _LARGE_SUITE = 16
@@ -38,16 +38,21 @@ class Rounds(NamedTuple):
 
 
 class Schedule:
+    """The trials that a plan allows, and the bets that are placed on them."""
+
     def __init__(self, plan: SamplingPlan, *, even: bool = False) -> None:
         """With `even`, both arms get the same rounds even in a small suite."""
         self.plan = plan
         sampling = plan.sampling
         self.can_run_both = plan.two_arms and plan.baseline_runnable and plan.given is None
+        # Whether the scores decide when the run stops.
         self.adaptive = (
             plan.two_arms and plan.given is None and (sampling.runs == "auto" or sampling.quick)
         )
         self.is_large = len(plan.cases) >= _LARGE_SUITE
         self.keeps_arms_even = even or self.is_large or not self.can_run_both
+        # Whether one arm may take the rounds that the other does not need.
+        self._trades_rounds = sampling.runs == "auto" and not self.keeps_arms_even
         self._recorded_rounds = min((plan.recorded.get(case, 0) for case in plan.cases), default=0)
         self.bets = Bets.for_suite(
             large=self.is_large, partial_credit=plan.partial_credit, quick=sampling.quick
@@ -94,7 +99,7 @@ class Schedule:
         return Rounds(done.baseline + old, done.candidate + new) if old or new else None
 
     def _rounds_left(self, done: Rounds) -> int:
-        """One arm may take rounds that the other does not need, but none that a recording saves."""
+        """The rounds that the arms have left to share. What a recording saves is not one."""
         usual = self.last_round.candidate
         return 2 * usual - sum(done) + max(0, self._recorded_rounds - usual)
 
@@ -111,22 +116,19 @@ class Schedule:
         random = Random(f"rounds {self.plan.sampling.seed}")
         cases = list(self._samples)
         for sample in range(1, max(wanted) + 1):
-            due = [old < sample <= new for old, new in zip(done, wanted, strict=True)]
-            cases = [case for case in cases if self._has_round(case, sample)]
+            due = [arm for arm in ARMS if getattr(done, arm) < sample <= getattr(wanted, arm)]
+            cases = [case for case in cases if self._trades_rounds or sample in self._span(case)]
             random.shuffle(cases)
             for case in cases:
-                arms = zip(ARMS, self._samples[case], due, strict=True)
-                slots = [
-                    (Slot(case, arm, sample), is_due)
-                    for arm, samples, is_due in arms
-                    if self._allows(samples, sample)
-                ]
+                by_arm = zip(ARMS, self._samples[case], strict=True)
+                arms = [arm for arm, samples in by_arm if self._allows(samples, sample)]
                 # The arm that goes second may find a cache warm or a quota spent.
-                random.shuffle(slots)
-                if pair := tuple(slot for slot, is_due in slots if is_due):
+                random.shuffle(arms)
+                if pair := [Slot(case, arm, sample) for arm in arms if arm in due]:
                     yield pair
 
     def most_calls(self) -> int:
+        """The most calls that the rounds may take, fresh pairs aside."""
         calls = sum(len(samples) for arms in self._samples.values() for samples in arms)
         if self._trades_rounds:
             # Rounds that only some cases have recorded may go to the candidate instead.
@@ -142,19 +144,13 @@ class Schedule:
     def fresh_pair(self, case: str, index: int) -> Pair:
         slots = [Slot(case, arm, FIRST_FRESH_SAMPLE + index) for arm in ARMS]
         Random(f"fresh {self.plan.sampling.seed} {index} {case!a}").shuffle(slots)
-        return tuple(slots)
-
-    @property
-    def _trades_rounds(self) -> bool:
-        return self.plan.sampling.runs == "auto" and not self.keeps_arms_even
-
-    def _has_round(self, case: str, sample: int) -> bool:
-        return self._trades_rounds or sample in self._span(case)
+        return slots
 
     def _allows(self, samples: range, sample: int) -> bool:
         return sample >= samples.start if self._trades_rounds else sample in samples
 
     def _span(self, case: str) -> range:
+        """The case's rounds."""
         baseline, candidate = self._samples[case]
         given = self.plan.given is not None
         return range(1, max(baseline.stop, candidate.stop)) if given else candidate
@@ -171,6 +167,7 @@ class Schedule:
         return range(recorded + 1, rounds + 1 if self.can_run_both else 0), range(1, rounds + 1)
 
     def _rounds(self, case: str) -> int:
+        """The most even rounds that the case gets."""
         plan = self.plan
         if plan.sampling.runs != "auto":
             return plan.sampling.runs
@@ -209,12 +206,9 @@ class ScoreTable:
 
     def __init__(self, cases: Sequence[str]) -> None:
         self.cases = {case: Samples([], []) for case in cases}
-        self.pairs = 0
-        self.unscored = 0
+        self.pairs = self.unscored = 0
         # A limit or an interruption refused a trial, and will refuse all later ones.
         self.cut_short = False
-        # A long run repeats a few scores, so one object serves for each.
-        self._scores: dict[Score, Score] = {}
 
     def whole_rounds(self) -> Rounds:
         """The rounds that every case has had."""
@@ -230,6 +224,7 @@ class ScoreTable:
         return answers
 
     def read(self, slots: list[Slot]) -> Asking[None]:
+        """Asks for recorded trials, and enters them."""
         for slot, seen in zip(slots, (yield from self.ask(slots)), strict=True):
             self._enter(slot, seen)
 
@@ -246,13 +241,9 @@ class ScoreTable:
         self.pairs += reached
 
     def _enter(self, slot: Slot, seen: Observation) -> None:
-        samples = self.cases[slot.case]
-        arm = samples.baseline if slot.arm == "baseline" else samples.candidate
-        if isinstance(seen, Score):
-            arm.append(self._scores.setdefault(seen, seen))
-        else:
-            arm.append(None)
-            self.unscored += 1
+        score = seen if isinstance(seen, Score) else None
+        getattr(self.cases[slot.case], slot.arm).append(score)
+        self.unscored += score is None
 
 
 def pass_rate(samples: Sequence[Score | None]) -> float | None:
