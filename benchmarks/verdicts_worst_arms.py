@@ -8,9 +8,10 @@ Exits with 1 if the bets on the arms' own means exceed their share of the risk.
 import argparse
 import sys
 from collections import Counter, defaultdict
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from math import prod
+from operator import add
 from random import Random
 
 from liftcheck.verdict.two_arms import Bets, Lead
@@ -25,11 +26,11 @@ def false_better(bets: Bets, candidate: Arm, baseline: Arm, cases: int, rounds: 
     """The most that any order of up to `rounds` rounds of each arm makes of the chance."""
     arms = candidate, baseline
     outcomes = [_one_round(arm, cases) for arm in arms]
+    scores = tuple(map(tuple, arms))
 
     @cache
     def chance(*seen: tuple[int, ...]) -> float:
-        leader, other = (dict(zip(*both, strict=True)) for both in zip(arms, seen, strict=True))
-        if bets.show(Lead(leader, other, {}), 0, LEVEL):
+        if _ends_better(bets, scores, seen):
             return 1.0
         return max(after_a_round(side, seen) for side in (0, 1))
 
@@ -38,11 +39,18 @@ def false_better(bets: Bets, candidate: Arm, baseline: Arm, cases: int, rounds: 
             return 0.0
         total = 0.0
         for more, likelihood in outcomes[side].items():
-            grown = tuple(map(sum, zip(seen[side], more, strict=True)))
+            grown = tuple(map(add, seen[side], more))
             total += likelihood * chance(*seen[:side], grown, *seen[side + 1 :])
         return total
 
     return chance(*((0,) * len(arm) for arm in arms))
+
+
+@lru_cache(maxsize=20_000)
+def _ends_better(bets: Bets, scores: tuple[tuple, ...], seen: tuple[tuple, ...]) -> bool:
+    """Whether each arm's scores, `seen` so often, end `better`. Their chances play no part."""
+    leader, other = (dict(zip(*arm, strict=True)) for arm in zip(scores, seen, strict=True))
+    return bets.show(Lead(leader, other, {}), 0, LEVEL)
 
 
 def _one_round(arm: Arm, cases: int) -> dict[tuple[int, ...], float]:

@@ -1,9 +1,15 @@
 """The benchmark on a few seeds. So few can show only a gross fault; the full run shows the rest."""
 
 import importlib
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
+
+from liftcheck.model.result import plain
+from liftcheck.verdict import decide
+from liftcheck.verdict.replay import replay
 
 RUNS = 20
 
@@ -49,8 +55,23 @@ def test_no_lift_is_seldom_taken_for_one(measure, name):
     assert measured.rate("covered") >= 0.95
 
 
-def test_the_gate_finds_a_broken_case_in_a_flaky_suite_and_blames_no_other(measure):
-    measured = measure("gate, weak, one broken")
+def test_the_gate_finds_a_broken_case_in_a_flaky_suite_and_blames_no_other(verdicts, tmp_path):
+    measured = verdicts.row_named("gate, weak, one broken")
+    (suite,) = measured.suites
+
+    def by_the_rule_alone(seed):
+        agent, plan = verdicts.SimulatedAgent(suite, seed), verdicts.plan_of(suite, seed)
+        plan = replace(plan, recorded=dict.fromkeys(plan.cases, suite.stored))
+        conclusion = plain(replay(decide(plan), agent.observe))
+        return {**conclusion, "calls": {"agent": agent.calls - sum(plan.recorded.values())}}
+
+    results = list(map(by_the_rule_alone, range(RUNS)))
+    whole = verdicts.simulate(suite, 0, tmp_path)
+    for result in results:
+        measured.add(suite, result, forecast=defaultdict(Counter))
+
+    assert whole["calls"]["agent"] == results[0]["calls"]["agent"]
+    assert all(whole[key] == results[0][key] for key in ("lift", "confirmations"))
     assert measured.rate("found") >= 0.8
     assert measured.rate("false alarm") <= 0.05
     # The mean of so few runs varies by about five calls.
