@@ -1,7 +1,8 @@
 """Walks the paths that the user gave, and offers what it meets to each reader."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
 
 from msgspec import structs
@@ -24,20 +25,23 @@ _GENERATED = frozenset({"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", MADE_FILES_R
 _LAST_RESORT = frozenset({"fixtures", "__fixtures__", "testdata", "vendor", "dist", "build"})
 _OUR_READERS = (native.read, plugin_eval.read, evals_json.read)
 _SUBJECT_FILES = ("SKILL.md", *INSTRUCTION_FILES)
+_TO_GET_A_SUITE = (
+    "write one with `liftcheck init`, or name an evals/cases.yaml, an evals.json or a folder "
+    "of cases"
+)
 
 
 def load(
     paths: Sequence[Path],
     *,
-    require_tag: Sequence[str] | bool = (),
+    require_tag: tuple[str, ...] | bool = (),
     custom_keys: frozenset[str] = frozenset(),
     readers: Sequence[Reader] = (),
 ) -> Loaded:
     """Reads every suite under `paths`. Bad content, and a path with no suite, are Problems."""
-    tags = require_tag if isinstance(require_tag, bool) else tuple(require_tag)
     by_identity: dict[object, Loaded] = {}
     for path in paths:
-        for loaded in _at(path, readers, Search(path, path, tags, custom_keys)):
+        for loaded in _suites_at(path, readers, Search(path, path, require_tag, custom_keys)):
             # Paths that overlap find the same suite.
             identity = [(s.path, s.format, *(c.id for c in s.cases)) for s in loaded.suites]
             by_identity.setdefault((*identity, loaded.problems), loaded)
@@ -45,45 +49,35 @@ def load(
     suites = [_noting_no_subject(suite) for loaded in distinct for suite in loaded.suites]
     return Loaded(
         _sharing_private_files(suites),
-        _in_order(problem for loaded in distinct for problem in loaded.problems),
+        tuple(_in_order(problem for loaded in distinct for problem in loaded.problems)),
         sum(loaded.suite_count for loaded in distinct),
         sum(loaded.case_count for loaded in distinct),
     )
 
 
-def _at(given: Path, readers: Sequence[Reader], search: Search) -> list[Loaded]:
-    path = Path(os.path.realpath(given.parent if given.name == "SKILL.md" else given))
-    path = locate.as_on_disk(path)
+def _suites_at(given: Path, readers: Sequence[Reader], search: Search) -> list[Loaded]:
+    """Reads the suites at one path, or else says why there is none."""
     if not os.path.exists(given):  # noqa: PTH110
         message, hint = "no such file or folder", "give a skill, a plugin or an evals folder"
         return [Loaded(problems=(Place(shown(given)).error("no-suite", message, hint),))]
+    path = Path(os.path.realpath(given.parent if given.name == "SKILL.md" else given))
+    path = locate.as_on_disk(path)
     top = locate.top_of(path)
     start = path.parent if path.name in _SUBJECT_FILES else path
     walk = _Walk(readers, structs.replace(search, start=start, top=top))
     results = walk.results
     if start != path:
-        results = [_about(loaded, path) for loaded in results]
-        results = [loaded for loaded in results if loaded.suites]
+        results = [own for loaded in results if (own := _about(loaded, path)).suites]
     elif not results and path != top and (path.suffix == ".md" or locate.is_skill_or_plugin(path)):
         # Its suite may be kept elsewhere in the repository.
-        everywhere = _Walk(readers, structs.replace(search, start=top, top=top)).results
-        results = [
-            loaded for loaded in everywhere if any(suite.subject == path for suite in loaded.suites)
-        ]
-    unread = [_of_another_tool(tool, files) for tool, files in walk.other_tools.items()]
-    if any(loaded.suite_count or has_errors(loaded.problems) for loaded in results):
-        return [*results, Loaded(problems=tuple(unread))]
-    if unread:
-        errors = (structs.replace(problem, code="no-suite", severity="error") for problem in unread)
-        return [*results, Loaded(problems=tuple(errors))]
-    message = (
-        "no suite found here" if path.is_dir() or start != path else "this file is not a suite"
-    )
-    hint = (
-        "write one with `liftcheck init`, or name an evals/cases.yaml, an evals.json or a folder "
-        "of cases"
-    )
-    return [*results, Loaded(problems=(Place(shown(path)).error("no-suite", message, hint),))]
+        anywhere = _Walk(readers, structs.replace(search, start=top, top=top)).results
+        results = [loaded for loaded in anywhere if any(s.subject == path for s in loaded.suites)]
+    problems = [_of_another_tool(tool, files) for tool, files in walk.other_tools.items()]
+    if not any(loaded.suite_count or has_errors(loaded.problems) for loaded in results):
+        message = "no suite found here" if start.is_dir() else "this file is not a suite"
+        problems = [structs.replace(p, code="no-suite", severity="error") for p in problems]
+        problems = problems or [Place(shown(path)).error("no-suite", message, _TO_GET_A_SUITE)]
+    return [*results, Loaded(problems=tuple(problems))]
 
 
 def _of_another_tool(tool: str, files: list[Path]) -> Problem:
@@ -154,7 +148,8 @@ class _Walk:
         path = Path(entry.path)
         if name in locate.SKIPPED_FOLDERS or entry.path.endswith("/.claude/worktrees"):
             return None
-        if name in FIXTURE_FOLDERS and self._within_evals(path):
+        start = self._search.start
+        if name in FIXTURE_FOLDERS and "evals" in (start.name, *path.relative_to(start).parts):
             return None
         if entry.is_symlink():
             if path.resolve().is_relative_to(self._search.top):
@@ -164,10 +159,6 @@ class _Walk:
         else:
             return path
         return None
-
-    def _within_evals(self, path: Path) -> bool:
-        start = self._search.start
-        return "evals" in (start.name, *path.relative_to(start).parts)
 
     def _offer_file(self, file: Path) -> None:
         if file in self._taken:
@@ -195,10 +186,8 @@ def _about(loaded: Loaded, file: Path) -> Loaded:
         for suite in loaded.suites
         if suite.subject in locate.instruction_files(file.parent)
     )
-    problems = tuple(
-        p for p in loaded.problems if (p.code, p.severity) != ("two-subjects", "warning")
-    )
-    return structs.replace(loaded, suites=suites, problems=problems)
+    problems = (p for p in loaded.problems if (p.code, p.severity) != ("two-subjects", "warning"))
+    return structs.replace(loaded, suites=suites, problems=tuple(problems))
 
 
 def _noting_no_subject(suite: Suite) -> Suite:
@@ -219,22 +208,17 @@ def _sharing_private_files(suites: list[Suite]) -> tuple[Suite, ...]:
     return tuple(structs.replace(s, private=tuple(private[s.subject or s.root])) for s in suites)
 
 
-def _in_order(problems: Iterable[Problem]) -> tuple[Problem, ...]:
+def _in_order(problems: Iterable[Problem]) -> Iterator[Problem]:
     """Sorts the problems, and names once a key that many cases of a file carry."""
     alike: dict[object, list[Problem]] = {}
-    for problem in sorted(
-        dict.fromkeys(problems), key=lambda problem: (problem.file, problem.line)
-    ):
+    for problem in sorted(dict.fromkeys(problems), key=attrgetter("file", "line")):
         # In a spreadsheet, the name of a column stands for a key of every case.
         in_sheet = problem.file.lower().endswith(TABLE_SUFFIXES)
         is_column = in_sheet and problem.code in ("misspelt-key", "no-check", "no-prompt")
         repeats = is_column or (problem.severity, problem.code) == ("warning", "unknown-key")
-        alike.setdefault(
-            (problem.file, problem.message.rpartition('": ')[2]) if repeats else problem, []
-        ).append(problem)
-    return tuple(
-        structs.replace(first, message=f"{first.message}, here and {count(len(rest), 'more time')}")
-        if rest
-        else first
-        for first, *rest in alike.values()
-    )
+        # What follows the name of the case.
+        fault = problem.message.rpartition('": ')[2]
+        alike.setdefault((problem.file, fault) if repeats else problem, []).append(problem)
+    for first, *rest in alike.values():
+        also = f", here and {count(len(rest), 'more time')}" if rest else ""
+        yield structs.replace(first, message=first.message + also)

@@ -53,7 +53,7 @@ def _build(text: str, tree: TreeBuilder, line: int) -> None:
         elif word in "]}":
             tree.open.pop()
         elif word[0] == '"':
-            string = json.loads(word)
+            string = json.loads(word) if "\\" in word else word[1:-1]
             if "\\u" in word:
                 # Half an emoji, as left by a program that cut a text short, cannot be stored.
                 string = _SURROGATE.sub("\ufffd", string)

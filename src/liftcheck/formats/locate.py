@@ -1,7 +1,6 @@
-"""Finds the repository, and the subject of a suite that names it loosely or not at all."""
+"""Finds the repository, and the skills and plugins around a path."""
 
 import os
-from contextlib import suppress
 from pathlib import Path
 
 from liftcheck.diagnostics import Place, Problem, shown
@@ -11,13 +10,8 @@ from liftcheck.formats.reader import Search
 from liftcheck.model.subject import INSTRUCTION_FILES
 from liftcheck.text import folded, frontmatter_fields
 
-_MARKERS = (
-    ".claude-plugin/plugin.json",
-    ".codex-plugin/plugin.json",
-    "gemini-extension.json",
-    "SKILL.md",
-)
-
+_MANIFEST = ".claude-plugin/plugin.json"
+_MARKERS = ("SKILL.md", _MANIFEST, ".codex-plugin/plugin.json", "gemini-extension.json")
 SKIPPED_FOLDERS = frozenset(
     (
         *(".git", ".hg", ".svn", ".jj", ".liftcheck", "node_modules", "site-packages"),
@@ -27,7 +21,6 @@ SKIPPED_FOLDERS = frozenset(
     )
 )
 SHELVES = ("skills", "agents", "commands", "hooks")
-_MANIFEST = ".claude-plugin/plugin.json"
 _SKILL_HOMES = ("skills", ".", ".claude/skills", ".agents/skills")
 _PROJECT_SKILLS = (".claude/skills", ".agents/skills", "skills")
 _LEVELS_OUTSIDE_A_REPOSITORY = 5
@@ -40,18 +33,21 @@ def as_on_disk(path: Path) -> Path:
     """
     respelt = Path(path.anchor)
     for step in path.parts[1:]:
-        with suppress(OSError):
-            if exists(respelt, step) and step not in (names := os.listdir(respelt)):  # noqa: PTH208
-                step = next((name for name in names if folded(name) == folded(step)), step)
+        # A listing is slow, and needless where the disk tells the two cases apart.
+        may_differ = not step.isascii() or exists(respelt, step.swapcase())
+        if may_differ and exists(respelt, step) and step not in (names := entries(respelt)):
+            step = next((name for name in names if folded(name) == folded(step)), step)
         respelt /= step
     return respelt
 
 
 def top_of(path: Path) -> Path:
     """Finds the repository; without one, the folder that holds `evals/`, or else that of `path`."""
-    folder = path if path.is_dir() else path.parent
-    above = (folder, *folder.parents)
-    return next((candidate for candidate in above if (candidate / ".git").exists()), root_of(path))
+    return repository_of(path) or root_of(path)
+
+
+def repository_of(path: Path) -> Path | None:
+    return next((folder for folder in (path, *path.parents) if exists(folder, ".git")), None)
 
 
 def root_of(path: Path) -> Path:
@@ -66,7 +62,7 @@ def root_of(path: Path) -> Path:
 
 
 def is_skill_or_plugin(folder: Path) -> bool:
-    return any((folder / marker).is_file() for marker in _MARKERS)
+    return any(exists(folder, marker) for marker in _MARKERS)
 
 
 def instruction_files(folder: Path) -> list[Path]:
@@ -98,16 +94,16 @@ def entries(folder: Path) -> dict[str, bool]:
     """Lists the folder's names in order, each with whether it is a folder; or nothing."""
     try:
         with os.scandir(folder) as listing:
-            return dict(sorted((entry.name, entry.is_dir()) for entry in listing))
+            # The entry's own `is_dir` would raise for a link that leads in a circle.
+            return dict(sorted((entry.name, os.path.isdir(entry)) for entry in listing))  # noqa: PTH112
     except OSError:
         return {}
 
 
 def upwards(folder: Path) -> list[Path]:
     """Lists the folder and those above it, as far as the top of its repository."""
-    chain = [folder, *folder.parents]
-    top = next((level for level, candidate in enumerate(chain) if exists(candidate, ".git")), None)
-    return chain[: _LEVELS_OUTSIDE_A_REPOSITORY if top is None else top + 1]
+    chain, top = [folder, *folder.parents], repository_of(folder)
+    return chain[: chain.index(top) + 1 if top else _LEVELS_OUTSIDE_A_REPOSITORY]
 
 
 def wider(top: Path, folder: Path) -> Path:
@@ -165,10 +161,8 @@ def neighbours(subject: Path | None, root: Path) -> list[Path]:
         return [subject] if is_alone else skills_on(subject.parent)
     folder = subject.parent if subject and subject.is_file() else root
     shelves = (above / home for above in (folder, top_of(folder)) for home in _PROJECT_SKILLS)
-    others = (
-        shelf for shelf in shelves if not subject or shelf not in (subject, subject / "skills")
-    )
-    return next(filter(None, map(skills_on, others)), [])
+    own = (subject, subject / "skills") if subject else ()
+    return next(filter(None, (skills_on(shelf) for shelf in shelves if shelf not in own)), [])
 
 
 def skill_name(skill: Path) -> str:

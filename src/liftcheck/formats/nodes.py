@@ -105,7 +105,7 @@ class TreeBuilder:
         self._count = 0
 
     def add(self, node: Node) -> None:
-        self.count_value(node.line)
+        self.grow(1, 0, node.line)
         if not self.open:
             self.root = node
         elif isinstance(items := self.open[-1].value, list):
@@ -122,9 +122,9 @@ class TreeBuilder:
         self.open.append(node)
         return node
 
-    def count_value(self, line: int, depth: int = 0) -> None:
-        """Counts one more value, which lies `depth` levels below the open ones."""
-        self._count += 1
+    def grow(self, values: int, depth: int, line: int) -> None:
+        """Counts more values, which reach `depth` levels below the open ones."""
+        self._count += values
         if len(self.open) + depth > limits.NESTING_DEPTH:
             message = f"values are nested deeper than the limit of {limits.NESTING_DEPTH} levels"
             raise self.refusal(line, "too-large", message, "flatten them")

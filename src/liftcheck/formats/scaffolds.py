@@ -119,9 +119,8 @@ def _is_script(file: Path) -> bool:
 
 
 def _top_asked_for(scripts: list[Path]) -> Path | None:
-    if not any(_ASKS_FOR_TOP.search(_text(script)) for script in scripts):
-        return None
-    return next((folder for folder in scripts[0].parents if locate.exists(folder, ".git")), None)
+    asks = any(_ASKS_FOR_TOP.search(_text(script)) for script in scripts)
+    return locate.repository_of(scripts[0]) if asks else None
 
 
 def _text(script: Path) -> str:

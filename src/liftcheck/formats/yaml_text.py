@@ -22,10 +22,11 @@ from liftcheck.formats.nodes import Node, Scalar, TreeBuilder, pasted, quoted
 # The C parser follows YAML 1.1, which ends a line at three more characters and forbids : and ?
 # in a bare word between brackets, as in [https://acme.example/?a]. Unicode's noncharacters
 # stand in for them while it reads, which is twenty times quicker than the Python parser.
-_HIDDEN, _STAND_INS = ":?\x85\u2028\u2029", "\ufdd0\ufdd1\ufdd2\ufdd3\ufdd4"
+_HIDDEN, _STAND_INS = ":?\x85\u2028\u2029", "\ufde1\ufde2\ufde3\ufde4\ufde5"
 _TO_HIDE = re.compile(r""":(?<![\s"'\]}]:)(?=[^\s,\[\]{}])|\?(?<=[^\s\[{,]\?)|[\x85\u2028\u2029]""")
 _STAND_IN = re.compile(f"[{_STAND_INS}]")
-_CONTROL = re.compile(f"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff{_STAND_INS}]")
+_TYPED_STAND_IN = re.compile(rf"[{_STAND_INS}]|\\(?:u|U0000)(?i:fde[1-5])")
+_CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _SURROGATE_PAIR = re.compile(r"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 
 _WORDS: dict[str, Scalar] = {
@@ -54,11 +55,12 @@ _HINTS = {
 
 def parse(text: str, start: Place, problems: list[Problem]) -> Node:
     """Parses YAML. Raises SuiteError."""
-    if control := _CONTROL.search(text):
-        place = Place(start.file, start.line + text.count("\n", 0, control.start()))
-        code = ord(control[0])
-        message = f"not valid YAML: it holds the control character U+{code:04X}"
-        hint = f'remove it, or write it as "\\u{code:04x}" in double quotes'
+    if bad := _CONTROL.search(text) or _TYPED_STAND_IN.search(text):
+        place = Place(start.file, start.line + text.count("\n", 0, bad.start()))
+        message, hint = "liftcheck reads no U+FDE1 to U+FDE5 in YAML", "remove it, or write JSON"
+        if bad.re is _CONTROL:
+            message = f"not valid YAML: it holds the control character U+{ord(bad[0]):04X}"
+            hint = f'remove it, or write it as "\\u{ord(bad[0]):04x}" in double quotes'
         raise SuiteError([place.error("syntax", message, hint)])
     hidden = _TO_HIDE.sub(lambda sign: _STAND_INS[_HIDDEN.index(sign[0])], text)
     tree = _YamlTree(hidden, start)
@@ -97,6 +99,8 @@ class _YamlTree(TreeBuilder):
         self._text = text
         self._first_line = start.line
         self._anchors: dict[str, Node] = {}
+        # By a node's id. The node is kept, so that its id is never another's.
+        self._weights: dict[int, tuple[tuple[int, int, int], Node]] = {}
         self._aliased_characters = 0
 
     def build(self) -> None:
@@ -150,19 +154,25 @@ class _YamlTree(TreeBuilder):
             message = f"the alias *{name} refers to no earlier value"
             hint = f"mark one above with &{name}, or put text that starts with * in quotes"
             raise self.refusal(line, "syntax", message, hint)
-        self._count_again(node, line, 1)
+        values, depth, characters = self._weigh(node)
+        self.grow(values - 1, depth, line)
+        self._aliased_characters += characters
         if self._aliased_characters > limits.OUTPUTS_FILE_BYTES:
             limit = limits.OUTPUTS_FILE_BYTES // limits.MIB
             message = f"the aliases expand to more text than the limit of {limit} MiB"
             raise self.refusal(line, "too-large", message, "use fewer aliases")
         self.add(node)
 
-    def _count_again(self, node: Node, line: int, depth: int) -> None:
-        """Counts all that an alias holds towards the limits, as if it were written out."""
-        self._aliased_characters += len(node.text or "") + sum(map(len, node.key_lines or ()))
-        for inner in node.items or (node.mapping or {}).values():
-            self.count_value(line, depth)
-            self._count_again(inner, line, depth + 1)
+    def _weigh(self, node: Node) -> tuple[int, int, int]:
+        """Counts the values, depth and characters of `node` with its aliases written out."""
+        if not (children := node.items or (node.mapping or {}).values()):
+            return 1, 0, len(node.text or "")
+        if id(node) not in self._weights:
+            values, depths, characters = zip(*map(self._weigh, children), strict=True)
+            of_keys = sum(map(len, node.key_lines or ()))
+            weight = 1 + sum(values), 1 + max(depths), of_keys + sum(characters)
+            self._weights[id(node)] = weight, node
+        return self._weights[id(node)][0]
 
     def _merge(self, node: Node) -> None:
         """Applies `<<: *other`."""

@@ -127,8 +127,9 @@ class CaseReader:
             elif name not in keys.places:
                 keys.places[name] = pair.place
                 before = len(self._log)
-                given = self._disk.with_texts(pair) if name in _MAY_BE_FILES else pair
-                value = given.read(self.readers[name])
+                if name in _MAY_BE_FILES:
+                    pair = pair.with_node(self._disk.texts.resolve(pair.node, self._log))
+                value = pair.read(self.readers[name])
                 if not has_errors(self._log[before:]):
                     keys.values[name] = value
         return keys
@@ -141,34 +142,34 @@ class CaseReader:
                 pair.warn("unknown-key", f"unknown key {quoted(pair.key)} is ignored", hint)
 
     def case(self, entry: Value, case_id: str, defaults: Keys) -> Case | None:
-        before = len(self._log)
-        own = self.keys(entry.pairs())
-        keys = own.over(defaults)
-        coding.add_test_files(keys.values, own.places, self._log)
-        case_checks = self._all_checks(entry, keys, own)
-        if "/" in (prompt := keys.values.get("prompt", "")) and not keys.faulty:
-            staged = self._disk.with_named(keys.values.get("files", Staged()), prompt, entry.place)
-            keys.values["files"] = staged
-            keys.places.setdefault("files", entry.place)
-        compares_input = any(check.rule.gate != "target" for check in case_checks)
-        agent_input = _agent_input(entry, keys, reworded=not compares_input)
-        self._report_missing_turns(case_checks, agent_input, keys)
-        if not keys.faulty:
-            tools.report_misplaced(agent_input, keys.values, keys.places, self._log)
-            if not (case_checks or keys.values.get("review") or has_errors(self._log[before:])):
-                self._report_no_check(entry, own)
-        self.warn_of_unknown(own.unknown)
-        if keys.faulty:
+        before, own = len(self._log), self.keys(entry.pairs())
+        if (keys := own.over(defaults)).faulty:
+            self.warn_of_unknown(own.unknown)
             return None
-        plain = {key: keys.values[key] for key in _AS_THEY_ARE if key in keys.values}
-        if (repo := keys.values.get("repo")) is not None:
-            plain["repo"] = coding.whole_repo(repo, keys.places["repo"], self._disk.root)
+        values = keys.values
+        coding.add_test_files(values, own.places, self._log)
+        case_checks = self._all_checks(entry, keys, own)
+        staged = values.get("files", Staged())
+        if "/" in (prompt := values.get("prompt", "")):
+            staged = self._disk.with_named(staged, prompt, entry.place)
+        # A check that compares the reply with the input needs that as it was written.
+        if "input" in values and all(check.rule.gate == "target" for check in case_checks):
+            values["input"] = staged.rewrite(values["input"])
+        agent_input = _agent_input(entry, values, staged)
+        self._report_missing_turns(case_checks, agent_input, keys)
+        tools.report_misplaced(agent_input, values, keys.places, self._log)
+        if not (case_checks or values.get("review") or has_errors(self._log[before:])):
+            self._report_no_check(entry, own)
+        self.warn_of_unknown(own.unknown)
+        plain = {key: values[key] for key in _AS_THEY_ARE if key in values}
+        if "repo" in values:
+            plain["repo"] = coding.whole_repo(values["repo"], keys.places["repo"], self._disk.root)
         return Case(
             case_id,
             entry.place,
             agent_input,
             case_checks,
-            test_sources=tuple(keys.values.get("test_files", Staged()).sources),
+            test_sources=values.get("test_files", Staged()).sources,
             reference_place=keys.places.get("reference"),
             unfilled=_holds_blank(entry.node),
             **plain,
@@ -209,7 +210,7 @@ class CaseReader:
             hint = "raise it: it counts the replies to the prompt and the follow-ups too"
             self._log.warn(keys.places["user"], "bad-value", message, hint)
         for check in case_checks:
-            if check.turn and check.turn > most and not keys.faulty:
+            if check.turn and check.turn > most:
                 message = f"there is no turn {check.turn}: the conversation has at most {most}"
                 hint = 'lower "turn", or lengthen the conversation with "follow_ups" or "user"'
                 self._log.error(check.place, "never-passes", message, hint)
@@ -225,22 +226,15 @@ class CaseReader:
         self._log.error(entry.place, "no-check", message, hint)
 
 
-def _agent_input(entry: Value, keys: Keys, *, reworded: bool) -> CaseInput:
-    """Builds what the agent is given. `reworded` lets fixtures' paths change in the input too."""
-    values = keys.values
-    staged: Staged = values.get("files", Staged())
+def _agent_input(entry: Value, values: dict[str, Any], staged: Staged) -> CaseInput:
     turns, session = values.get("history", ((), None))
-    if reworded and "input" in values:
-        values["input"] = staged.rewrite(values["input"])
     prompt = staged.rewrite(values.get("prompt", ""))
     if "input" in values:
         prompt = f"{prompt.rstrip()}\n\n{values['input']}" if prompt.strip() else values["input"]
     if not prompt.strip() and turns and turns[-1].role == "user" and not session:
         prompt, turns = staged.rewrite(turns[-1].text), turns[:-1]
-    spoken = [key for key in ("prompt", "input", "history") if key in keys.places]
-    if not prompt.strip() and all(key in values for key in spoken):
-        message, hint = 'there is no "prompt"', "write what the user says to the agent"
-        entry.log.error(entry.place, "no-prompt", message, hint)
+    if not prompt.strip():
+        entry.error("no-prompt", 'there is no "prompt"', "write what the user says to the agent")
     played = values.get("play_shell")
     most_steps = min(filter(None, map(values.get, ("max_turns", "stop_after"))), default=None)
     return CaseInput(

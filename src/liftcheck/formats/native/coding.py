@@ -45,7 +45,7 @@ def whole_repo(fields: Mapping[str, Any], place: Place, root: Path) -> Repo:
     path = fields.get("path", root.resolve())
     if path == root.resolve() and locate.is_skill_or_plugin(path):
         # A skill that says `path: .` means the repository that it lives in.
-        path = next((top for top in (path, *path.parents) if (top / ".git").exists()), path)
+        path = locate.repository_of(path) or path
     return Repo(path, fields.get("url"), fields.get("ref", "HEAD"), place)
 
 

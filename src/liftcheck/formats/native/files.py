@@ -35,18 +35,12 @@ class SuiteFiles(Fixtures):
         top = top if reach.is_relative_to(top) else reach
         super().__init__(layout.root, top, log, layout.bases, self._own_files)
         self._outer_root = layout.outer_root
-        self._texts = TextFiles(home.parent if layout.outer_root else home, layout.bases)
+        self.texts = TextFiles(home.parent if layout.outer_root else home, layout.bases, self.used)
         self._scaffold_folders: set[Path] = set()
 
     @property
     def read_from(self) -> tuple[Path, ...]:
         return (*self.used, *sorted(self._scaffold_folders))
-
-    def with_texts(self, value: Value) -> Value:
-        """Puts a file's text in place of a value that is only the path of one beside the suite."""
-        node = self._texts.resolve(value.node, self.log)
-        self.used.update(self._texts.paths)
-        return value.with_node(node) if self._texts.paths else value
 
     def files(self, value: Value) -> Staged:
         as_one_entry = value.node.mapping is None or value.node.mapping.keys() <= set(_ENTRY_KEYS)

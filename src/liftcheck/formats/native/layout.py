@@ -1,5 +1,6 @@
 """Which files make up a native suite."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -26,6 +27,8 @@ _OUR_CHECKS = frozenset(
         *("script", "judge", "triggers", "calls", "must_not_call", "call_order", "max_calls"),
     )
 )
+# Spares the parsing of files that can hold no case of ours.
+_OUR_KEY = re.compile(rf"""(?:{"|".join(_OUR_CHECKS)}|input)["']?\s*:""")
 _THEIR_KEYS = (
     *("expectations", "assertions", "expected_output", "expected_behavior", "ground_truth"),
     *("should_trigger", "skill_name", "expected_behaviors", "criteria", "success_criteria"),
@@ -129,16 +132,22 @@ def _met(path: Path) -> Layout | None:
 
 def _is_surely_suite(path: Path) -> bool:
     """Tells a suite from other programs' files, which have `input` and `script` too."""
-    text = read_text(path, []) or ""
-    if "prompt" not in text or not any(key in text for key in _OUR_CHECKS):
-        return False
-    return {"id", "prompt"} <= _case_keys(path) and _looks_like_suite(path)
+    keys = _keys_unless_theirs(path)
+    return {"id", "prompt"} <= keys and not keys.isdisjoint(_OUR_CHECKS)
 
 
 def _looks_like_suite(path: Path) -> bool:
-    keys = _case_keys(path)
+    keys = _keys_unless_theirs(path)
     ours = keys & _OUR_CHECKS or ("input" in keys and keys & {"kind", "label", "review"})
-    return bool(ours and keys & {"prompt", "input"}) and keys.isdisjoint(_THEIR_KEYS)
+    return bool(ours and keys & {"prompt", "input"})
+
+
+def _keys_unless_theirs(path: Path) -> set[str]:
+    text = read_text(path, []) or ""
+    has_prompt = "prompt" in text or "input" in text
+    may_be_ours = path.suffix.lower() in TABLE_SUFFIXES or (has_prompt and _OUR_KEY.search(text))
+    keys = _case_keys(path) if may_be_ours else set()
+    return keys if keys.isdisjoint(_THEIR_KEYS) else set()
 
 
 def _case_keys(path: Path) -> set[str]:
@@ -181,9 +190,8 @@ def _of_folder(home: Path) -> Layout | None:
     if not main and not case_files:
         return None
     root = home.parent if _is_evals(home) else home
-    return Layout(
-        root, home, main, case_files, _named(home, "references"), _named(home, "triggers")
-    )
+    references, triggers = _named(home, "references"), _named(home, "triggers")
+    return Layout(root, home, main, case_files, references, triggers)
 
 
 def _case_files(folder: Path, depth: int) -> Iterator[Path]:
