@@ -1,9 +1,16 @@
-import pytest
 from support.checking import codes, only_problem, passes, problems, prompts, run_once
 
 import liftcheck
 
 GOOD = "- id: good\n  prompt: Say it.\n  must_not: [utilize]\n"
+
+
+def only_problems(project, texts):
+    """Checks each text as a suite of its own, and gives the one problem of each."""
+    skills = [project.skill(text, name=f"tidy-{n:02}") for n, text in enumerate(texts)]
+    reported = liftcheck.check(project.root).problems
+    assert [problem.file for problem in reported] == [f"{s}/evals/cases.yaml" for s in skills]
+    return reported
 
 
 def test_the_agent_is_sent_the_prompt_a_blank_line_and_the_input(project):
@@ -19,14 +26,15 @@ def test_the_agent_is_sent_the_prompt_a_blank_line_and_the_input(project):
     assert prompts(skill) == ["Tidy this up.\n\nWe utilize it."]
 
 
-@pytest.mark.parametrize(
-    "typed", ["1.10", "007", "1234e56", "no", "null", "0x1f", "1_000", "2026-01-02", "a?b:c"]
-)
-def test_a_bare_word_keeps_its_spelling(project, typed):
-    skill = project.skill(f"- id: a\n  prompt: Say it.\n  must_keep: [{typed}, https://x.example]")
+def test_a_bare_word_keeps_its_spelling(project):
+    words = ["1.10", "007", "1234e56", "no", "null", "0x1f", "1_000", "2026-01-02", "a?b:c"]
+    case = "- id: c{}\n  prompt: Say it.\n  must_keep: [{}, https://x.example]\n"
+    skill = project.skill("".join(case.format(*numbered) for numbered in enumerate(words)))
+    kept = {f"c{number}": f"See https://x.example for {word}" for number, word in enumerate(words)}
+    respelt = dict.fromkeys(kept, "See https://x.example for 1.1, 7, False, None")
 
-    assert passes(skill, a=f"See https://x.example for {typed}") == {"a": True}
-    assert passes(skill, a="See https://x.example for 1.1, 7, False, None") == {"a": False}
+    assert passes(skill, **kept) == dict.fromkeys(kept, True)
+    assert passes(skill, **respelt) == dict.fromkeys(kept, False)
 
 
 def test_a_flat_must_have_any_is_one_group_and_a_nested_one_is_several(project):
@@ -119,89 +127,90 @@ def test_a_schema_can_stand_in_a_file(project):
     assert passes(skill, a="{}") == {"a": False}
 
 
-@pytest.mark.parametrize(
-    ("line", "code", "words"),
-    [
-        ("must_kep: [x]", "misspelt-key", 'did you mean "must_keep"'),
-        ("Must-Not: [x]", "misspelt-key", '"must_not"'),
-        ("contains: [x]", "no-check", 'rename "contains" to "must_keep"'),
-        ("must_not: []", "no-check", "review: true"),
-        ("must_not: ['']", "bad-value", "empty string"),
-        ("must_not: [{Note: x}]", "bad-value", "in quotes"),
-        ("max_first_line: 7.5", "bad-value", "whole number"),
-        ("max_change: 30", "bad-value", "from 0 to 1"),
-        ("max_change: 0,3", "bad-value", "a point for decimals"),
-        ("max_change: 0.3", "missing-key", '"input"'),
-        ("kind: unchanged", "missing-key", '"input"'),
-        ("kind: revize", "bad-value", 'did you mean "revise"'),
-        ("matches: '(a'", "bad-regex", "regular expression"),
-        ("calls: [{tool: a, min: 3, max: 2}]", "never-passes", "min 3 is above max 2"),
-        ("calls: [{tool: a, wiht: {x: 1}}]", "misspelt-key", '"with"'),
-        ("calls: [{tool: a, with: {x: {regex: '('}}}]", "bad-value", "regex"),
-        ("must_not_call: [{tool: a, max: 2}]", "bad-value", '"calls"'),
-        ("file_exists: ../x", "never-passes", "outside"),
-        ("triggers: maybe", "bad-value", "true or false"),
-        ("json_schema: {type: thing}", "bad-value", "json_schema"),
-        ("script: python evals/gone.py", "missing-file", "gone.py"),
-        ("script: gone_module:check", "missing-file", "gone_module"),
-        ("mocks: {a: [{error: x}, {ok: true}]}", "bad-value", "mixes rules"),
-        ("mocks: {a: [{when: {x: 1}}]}", "missing-key", '"result"'),
-        ("history: [{role: robot, content: x}]", "bad-value", "user, assistant, tool"),
-        ("history: [{calls: [{tool: a}]}]", "missing-key", "no result"),
-        ("shell: {'(': x}", "bad-regex", "regular expression"),
-    ],
-)
-def test_a_fault_gives_one_error_that_names_its_cause(project, line, code, words):
-    skill = project.skill(f"{GOOD}- {line}\n  id: bad\n  prompt: Go.\n")
-
-    problem = only_problem(skill)
-
-    assert (problem["code"], problem["severity"], problem["line"]) == (code, "error", 4)
-    assert words in f"{problem['message']} {problem['hint']}"
+FAULTY_KEYS = [
+    ("must_kep: [x]", "misspelt-key", 'did you mean "must_keep"'),
+    ("Must-Not: [x]", "misspelt-key", '"must_not"'),
+    ("contains: [x]", "no-check", 'rename "contains" to "must_keep"'),
+    ("must_not: []", "no-check", "review: true"),
+    ("must_not: ['']", "bad-value", "empty string"),
+    ("must_not: [{Note: x}]", "bad-value", "in quotes"),
+    ("max_first_line: 7.5", "bad-value", "whole number"),
+    ("max_change: 30", "bad-value", "from 0 to 1"),
+    ("max_change: 0,3", "bad-value", "a point for decimals"),
+    ("max_change: 0.3", "missing-key", '"input"'),
+    ("kind: unchanged", "missing-key", '"input"'),
+    ("kind: revize", "bad-value", 'did you mean "revise"'),
+    ("matches: '(a'", "bad-regex", "regular expression"),
+    ("calls: [{tool: a, min: 3, max: 2}]", "never-passes", "min 3 is above max 2"),
+    ("calls: [{with: {x: 1}}]", "missing-key", "{tool: close_thread"),
+    ("calls: [{tool: a, wiht: {x: 1}}]", "misspelt-key", '"with"'),
+    ("calls: [{tool: a, with: {x: {regex: '('}}}]", "bad-value", "regex"),
+    ("must_not_call: [{tool: a, max: 2}]", "bad-value", '"calls"'),
+    ("file_exists: ../x", "never-passes", "outside"),
+    ("triggers: maybe", "bad-value", "true or false"),
+    ("json_schema: {type: thing}", "bad-value", "json_schema"),
+    ("script: python evals/gone.py", "missing-file", "gone.py"),
+    ("script: gone_module:check", "missing-file", "gone_module"),
+    ("mocks: {a: [{error: x}, {ok: true}]}", "bad-value", "mixes rules"),
+    ("mocks: {a: [{when: {x: 1}}]}", "missing-key", '"result"'),
+    ("history: [{role: robot, content: x}]", "bad-value", "user, assistant, tool"),
+    ("history: [{calls: [{tool: a}]}]", "missing-key", "no result"),
+    ("shell: {'(': x}", "bad-regex", "regular expression"),
+]
 
 
-@pytest.mark.parametrize(
-    ("text", "code", "line"),
-    [
-        ("", "no-cases", 1),
-        ("cases: []", "no-cases", 1),
-        ("just words", "bad-value", 1),
-        (GOOD + "- words\n", "bad-value", 4),
-        (GOOD + GOOD, "duplicate-id", 4),
-        (GOOD + "  must_not: [x]\n", "duplicate-key", 4),
-        ("- prompt: Go.\n  must_not: x", "missing-key", 1),
-        ("- id: a\n  must_not: x", "no-prompt", 1),
-        ("- id: a\n  promt: Go.\n  must_not: x", "misspelt-key", 2),
-        ("- ID: a\n  prompt: Go.\n  must_not: x", "misspelt-key", 1),
-        (GOOD + "  input: Note: this\n", "syntax", 4),
-        (GOOD + '  input: "open\n' + GOOD, "syntax", 4),
-        (GOOD + "\tinput: x\n", "syntax", 4),
-        (GOOD + "  input: !important\n", "syntax", 4),
-        (GOOD + "  input: {{name}}\n", "syntax", 4),
-        (GOOD + "---\n" + GOOD, "syntax", 5),
-        ("case:\n" + GOOD, "misspelt-key", 1),
-        ("tests:\n" + GOOD, "misspelt-key", 1),
-        ("must_not: x\ncases:\n" + GOOD, "unknown-key", 1),
-        ("scoring: most\ncases:\n" + GOOD, "bad-value", 1),
-        ("version: 2\ncases:\n" + GOOD, "bad-value", 1),
-        ("subject: ../../..\ncases:\n" + GOOD, "unreadable", 1),
-        ("subject: gone\ncases:\n" + GOOD, "subject-missing", 1),
-        ("instructions: {file: gone.md}\ncases:\n" + GOOD, "subject-missing", 1),
-        ("instructions: Be brief, please.\ncases:\n" + GOOD, "bad-value", 1),
-        ("tools: {command: a, url: 'http://127.0.0.1:1'}\ncases:\n" + GOOD, "bad-value", 1),
-        ("labels: [a, b]\ncases:\n- {id: a, prompt: Go., label: c}", "unknown-name", 3),
-        (
-            "defaults: {must_kep: x}\ncases: [{id: a, prompt: b}, {id: c, prompt: d}]",
-            "misspelt-key",
-            1,
-        ),
-    ],
-)
-def test_a_broken_suite_gives_one_error_at_its_line(project, text, code, line):
-    problem = only_problem(project.skill(text))
+def test_a_fault_gives_one_error_that_names_its_cause(project):
+    texts = [f"{GOOD}- {line}\n  id: bad\n  prompt: Go.\n" for line, _, _ in FAULTY_KEYS]
 
-    assert (problem["code"], problem["severity"], problem["line"]) == (code, "error", line)
-    assert problem["file"].endswith("skills/tidy/evals/cases.yaml")
+    reported = only_problems(project, texts)
+
+    for problem, (line, code, words) in zip(reported, FAULTY_KEYS, strict=True):
+        assert (problem.code, problem.severity, problem.line) == (code, "error", 4), line
+        assert words in f"{problem.message} {problem.hint}"
+
+
+BROKEN_SUITES = [
+    ("", "no-cases", 1),
+    ("cases: []", "no-cases", 1),
+    ("just words", "bad-value", 1),
+    (GOOD + "- words\n", "bad-value", 4),
+    (GOOD + GOOD, "duplicate-id", 4),
+    (GOOD + "  must_not: [x]\n", "duplicate-key", 4),
+    ("- prompt: Go.\n  must_not: x", "missing-key", 1),
+    ("- id: a\n  must_not: x", "no-prompt", 1),
+    ("- id: a\n  promt: Go.\n  must_not: x", "misspelt-key", 2),
+    ("- ID: a\n  prompt: Go.\n  must_not: x", "misspelt-key", 1),
+    (GOOD + "  input: Note: this\n", "syntax", 4),
+    (GOOD + '  input: "open\n' + GOOD, "syntax", 4),
+    (GOOD + "\tinput: x\n", "syntax", 4),
+    (GOOD + "  input: !important\n", "syntax", 4),
+    (GOOD + "  input: {{name}}\n", "syntax", 4),
+    (GOOD + '  input: "\\uFDE1"\n', "syntax", 4),
+    (GOOD + "---\n" + GOOD, "syntax", 5),
+    ("case:\n" + GOOD, "misspelt-key", 1),
+    ("tests:\n" + GOOD, "misspelt-key", 1),
+    ("must_not: x\ncases:\n" + GOOD, "unknown-key", 1),
+    ("scoring: most\ncases:\n" + GOOD, "bad-value", 1),
+    ("version: 2\ncases:\n" + GOOD, "bad-value", 1),
+    ("subject: ../../..\ncases:\n" + GOOD, "unreadable", 1),
+    ("subject: gone\ncases:\n" + GOOD, "subject-missing", 1),
+    ("instructions: {file: gone.md}\ncases:\n" + GOOD, "subject-missing", 1),
+    ("instructions: Be brief, please.\ncases:\n" + GOOD, "bad-value", 1),
+    ("tools: {command: a, url: 'http://127.0.0.1:1'}\ncases:\n" + GOOD, "bad-value", 1),
+    ("labels: [a, b]\ncases:\n- {id: a, prompt: Go., label: c}", "unknown-name", 3),
+    (
+        "defaults: {must_kep: x}\ncases: [{id: a, prompt: b}, {id: c, prompt: d}]",
+        "misspelt-key",
+        1,
+    ),
+]
+
+
+def test_a_broken_suite_gives_one_error_at_its_line(project):
+    reported = only_problems(project, [text for text, _, _ in BROKEN_SUITES])
+
+    for problem, (text, code, line) in zip(reported, BROKEN_SUITES, strict=True):
+        assert (problem.code, problem.severity, problem.line) == (code, "error", line), text
 
 
 def test_all_faults_come_at_once_and_invalid_cases_are_counted(project):

@@ -3,8 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from support.odd_data import OddData
 from support.plugins import Plugin
 
 import liftcheck
@@ -85,32 +84,33 @@ def test_the_expected_output_is_the_check_only_where_there_is_no_other(project, 
     assert result["calls"]["judge"] == 1
 
 
-@pytest.mark.parametrize(
-    ("passing", "failing"),
-    [
-        ("contains 'notes'", "contains 'notes!'"),
-        ('does not contain "error"', "does not contain '42'"),
-        ("starts with 'Total:'", "starts with 'See'"),
-        ("ends with '{done}'", "ends with 'rows'"),
-        (r"matches regex /Total:\s+\d+/", "matches regex /^See/"),
-        ("has at least 3 lines", "has at least 4 lines"),
-        ({"type": "content_contains", "value": 42}, {"type": "content_contains", "value": "4."}),
-        ({"type": "content_regex", "value": "4."}, {"type": "content_regex", "value": "5."}),
-        ({"type": "contains_phrase", "phrase": "rows"}, {"type": "contains_phrase", "phrase": "x"}),
-        (
-            {"type": "contains_pattern", "pattern": "rows|x", "text": "A label."},
-            {"type": "contains_pattern", "pattern": "x|y", "text": "A GOOD label."},
-        ),
-        (
-            {"type": "not_contains_pattern", "pattern": "x|y"},
-            {"type": "not_contains_pattern", "pattern": "rows|x"},
-        ),
-    ],
-)
-def test_typed_assertions_and_fixed_phrases_need_no_judge(project, passing, failing):
-    project.write(SUITE, [{"prompt": "Go.", "assertions": [one]} for one in (passing, failing)])
+PASSING_AND_FAILING = [
+    ("contains 'notes'", "contains 'notes!'"),
+    ('does not contain "error"', "does not contain '42'"),
+    ("starts with 'Total:'", "starts with 'See'"),
+    ("ends with '{done}'", "ends with 'rows'"),
+    (r"matches regex /Total:\s+\d+/", "matches regex /^See/"),
+    ("has at least 3 lines", "has at least 4 lines"),
+    ({"type": "content_contains", "value": 42}, {"type": "content_contains", "value": "4."}),
+    ({"type": "content_regex", "value": "4."}, {"type": "content_regex", "value": "5."}),
+    ({"type": "contains_phrase", "phrase": "rows"}, {"type": "contains_phrase", "phrase": "x"}),
+    (
+        {"type": "contains_pattern", "pattern": "rows|x", "text": "A label."},
+        {"type": "contains_pattern", "pattern": "x|y", "text": "A GOOD label."},
+    ),
+    (
+        {"type": "not_contains_pattern", "pattern": "x|y"},
+        {"type": "not_contains_pattern", "pattern": "rows|x"},
+    ),
+]
 
-    assert scores(run(project.root, judge=None)) == {"1": 1, "2": 0}
+
+def test_typed_assertions_and_fixed_phrases_need_no_judge(project):
+    assertions = [one for pair in PASSING_AND_FAILING for one in pair]
+    project.write(SUITE, [{"prompt": "Go.", "assertions": [one]} for one in assertions])
+
+    by_position = {str(number): number % 2 for number in range(1, len(assertions) + 1)}
+    assert scores(run(project.root, judge=None)) == by_position
 
 
 def test_a_sentence_that_only_starts_like_a_fixed_phrase_is_judged(project):
@@ -179,40 +179,42 @@ def test_a_skill_that_is_not_found_is_a_warning_and_no_error(project):
     assert [problem.code for problem in checked.problems] == ["no-subject"]
 
 
-@pytest.mark.parametrize(
-    ("case", "code", "severity"),
-    [
-        ({"id": 1, "prompt": "Go.", "expectations": ["Short."]}, "duplicate-id", "error"),
-        ({"expectations": ["Short."]}, "no-prompt", "error"),
-        ({"prompt": ["Go."], "expectations": ["Short."]}, "bad-value", "error"),
-        ({"prompt": "Go.", "expectations": []}, "no-check", "error"),
-        ({"prompt": "Go.", "expectatons": ["Short."]}, "unknown-key", "error"),
-        ({"prompt": "Go.", "expected_output": "A.", "files": ["gone"]}, "missing-fixture", "error"),
-        (
-            {"prompt": "Go.", "expected_output": "A.", "files": ["evals"]},
-            "suite-as-fixture",
-            "error",
-        ),
-        ({"prompt": "Go.", "assertions": ["matches regex /(/"]}, "bad-regex", "error"),
-        ({"prompt": "Go.", "assertions": [{"type": "content_regex"}]}, "missing-key", "error"),
-        ({"prompt": "Go.", "assertions": [{"id": "a"}]}, "no-check", "error"),
-        ({"prompt": "Go.", "should_trigger": "false"}, "bad-value", "error"),
-        (
-            {"prompt": "Go.", "assertions": [{"text": "A.", "check": {}}]},
-            "check-not-applied",
-            "warning",
-        ),
-        ("Go.", "bad-value", "error"),
-    ],
-)
-def test_a_faulty_case_is_one_problem_at_its_line(project, case, code, severity):
+FAULTY_CASES = [
+    ({"id": 1, "prompt": "Go.", "expectations": ["Short."]}, "duplicate-id", "error"),
+    ({"expectations": ["Short."]}, "no-prompt", "error"),
+    ({"prompt": ["Go."], "expectations": ["Short."]}, "bad-value", "error"),
+    ({"prompt": "Go.", "expectations": []}, "no-check", "error"),
+    ({"prompt": "Go.", "expectatons": ["Short."]}, "unknown-key", "error"),
+    ({"prompt": "Go.", "expected_output": "A.", "files": ["gone"]}, "missing-fixture", "error"),
+    (
+        {"prompt": "Go.", "expected_output": "A.", "files": ["evals"]},
+        "suite-as-fixture",
+        "error",
+    ),
+    ({"prompt": "Go.", "assertions": ["matches regex /(/"]}, "bad-regex", "error"),
+    ({"prompt": "Go.", "assertions": [{"type": "content_regex"}]}, "missing-key", "error"),
+    ({"prompt": "Go.", "assertions": [{"id": "a"}]}, "no-check", "error"),
+    ({"prompt": "Go.", "should_trigger": "false"}, "bad-value", "error"),
+    (
+        {"prompt": "Go.", "assertions": [{"text": "A.", "check": {}}]},
+        "check-not-applied",
+        "warning",
+    ),
+    ("Go.", "bad-value", "error"),
+]
+
+
+def test_a_faulty_case_is_one_problem_at_its_line(project):
     fine = {"id": 1, "prompt": "Go.", "expectations": ["Short."]}
-    project.write(SUITE, f"[\n{json.dumps(fine)},\n{json.dumps(case)}\n]")
+    cases = [fine, *(case for case, _, _ in FAULTY_CASES)]
+    project.write(SUITE, "[\n" + ",\n".join(map(json.dumps, cases)) + "\n]")
 
     checked = liftcheck.check(project.root)
 
-    assert [(p.line, p.code, p.severity) for p in checked.problems] == [(3, code, severity)]
-    assert checked.cases == 2
+    assert [(p.line, p.code, p.severity) for p in checked.problems] == [
+        (line, code, severity) for line, (_, code, severity) in enumerate(FAULTY_CASES, 3)
+    ]
+    assert checked.cases == len(cases)
 
 
 @pytest.mark.parametrize("content", ["[]", "", '{"evals": []}', '{"evals": [{"id": 1,}]}', "7"])
@@ -243,27 +245,17 @@ def test_results_and_other_programs_data_are_no_suites(project):
 
 def test_whatever_a_case_holds_it_is_counted_and_its_problems_name_the_file(project):
     Plugin(project, at=".")
-    keys = st.sampled_from(["text", "type", "value", "pattern", "description", "check"])
-    words = st.sampled_from(["", " ", ".", "..", "/", "\0", "(", "regex", "contains", "x" * 300])
-    values = st.recursive(
-        words | st.none() | st.booleans() | st.integers(0, 2),
-        lambda inner: st.lists(inner, max_size=2) | st.dictionaries(keys, inner, max_size=3),
-        max_leaves=5,
-    )
-    names = (
-        "id prompt files assertions expected_output should_trigger should_not_trigger "
-        "expected_skill tags split"
-    )
-    cases = st.fixed_dictionaries({}, optional=dict.fromkeys(names.split(), values))
+    scalars = ["", " ", ".", "..", "/", "\0", "(", "regex", "contains", "x" * 300, 0, 1, 2]
+    odd = OddData(scalars, "text type value pattern description check")
+    keys = "id prompt files assertions expected_output should_trigger should_not_trigger"
+    keys += " expected_skill tags split"
+    sound = {"prompt": "Go.", "expected_output": "Done."}
 
-    @settings(derandomize=True, max_examples=200, deadline=None, database=None)
-    @given(values, st.lists(cases, min_size=1, max_size=3))
-    def reads(skill_name, evals):
-        file = project.write("evals/evals.json", {"skill_name": skill_name, "evals": evals})
+    for _ in range(25):
+        evals = [start | odd.mapping(keys, most=5) for start in ({}, sound) * 12]
+        file = project.write("evals/evals.json", {"skill_name": odd.value(), "evals": evals})
 
         checked = liftcheck.check(project.root)
 
         assert checked.cases == len(evals)
         assert {problem.file for problem in checked.problems} <= {str(file)}
-
-    reads()

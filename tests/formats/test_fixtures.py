@@ -2,7 +2,7 @@ import json
 import os
 
 import pytest
-from support.checking import only_problem, run_once
+from support.checking import codes, only_problem, run_once
 
 LISTER = """
     import json, pathlib, sys
@@ -87,25 +87,24 @@ def test_a_script_check_inside_the_skill_is_no_part_of_it(project):
     assert [os.path.basename(name) for name in files] == ["SKILL.md"]  # noqa: PTH119
 
 
-@pytest.mark.parametrize(
-    ("files", "code"),
-    [
-        ("evals/fixtures/gone.txt", "missing-fixture"),
-        ("evals/fixtures/dangling", "missing-fixture"),
-        ("evals/fixtures/pipe", "missing-fixture"),
-        ("evals/fixtures/loop", "missing-fixture"),
-        ("../../../outside.txt", "fixture-outside"),
-        ("evals/fixtures/link", "fixture-outside"),
-        ("evals/fixtures/folder", "fixture-outside"),
-        ({"../up.txt": "words"}, "fixture-outside"),
-        ("evals/cases.json", "suite-as-fixture"),
-        ("evals/references.json", "suite-as-fixture"),
-        ("evals/fixtures/answers", "suite-as-fixture"),
-        ("evals/fixtures/huge", "too-large"),
-        ({"a": "words", "a/b": "words"}, "duplicate-id"),
-    ],
-)
-def test_a_fixture_that_cannot_be_handed_over_is_refused(project, files, code):
+REFUSED = [
+    ("evals/fixtures/gone.txt", "missing-fixture"),
+    ("evals/fixtures/dangling", "missing-fixture"),
+    ("evals/fixtures/pipe", "missing-fixture"),
+    ("evals/fixtures/loop", "missing-fixture"),
+    ("../../../outside.txt", "fixture-outside"),
+    ("evals/fixtures/link", "fixture-outside"),
+    ("evals/fixtures/folder", "fixture-outside"),
+    ({"../up.txt": "words"}, "fixture-outside"),
+    ("evals/cases.json", "suite-as-fixture"),
+    ("evals/references.json", "suite-as-fixture"),
+    ("evals/fixtures/answers", "suite-as-fixture"),
+    ("evals/fixtures/huge", "too-large"),
+    ({"a": "words", "a/b": "words"}, "duplicate-id"),
+]
+
+
+def test_a_fixture_that_cannot_be_handed_over_is_refused(project):
     outside = project.write("../outside.txt", "private")
     references = project.write("skills/tidy/evals/references.json", {})
     folder = references.with_name("fixtures")
@@ -120,7 +119,9 @@ def test_a_fixture_that_cannot_be_handed_over_is_refused(project, files, code):
     with (folder / "huge").open("wb") as huge:
         huge.truncate(2**30)
 
-    assert only_problem(project.skill(case(files)))["code"] == code
+    cases = [case(files, id=f"c{number}")[0] for number, (files, _) in enumerate(REFUSED)]
+
+    assert codes(project.skill(cases)) == [code for _, code in REFUSED]
 
 
 def test_the_name_of_a_subject_elsewhere_is_kept_out_of_a_fixtures_path(project):

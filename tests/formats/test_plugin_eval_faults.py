@@ -18,94 +18,101 @@ def only_problem(plugin, **options):
     return checked, checked.problems[0]
 
 
-@pytest.mark.parametrize(
-    ("content", "code", "words"),
-    [
-        (front("type: regex\npattern: a: b: [c"), "syntax", "does not parse"),
-        ("---\ntype: regex\npattern: a\n", "syntax", "never closed"),
-        (front('type: regex\npattern: "a\\d"'), "syntax", "single quotes"),
-        (front("- a list"), "syntax", "not keys"),
-        ("Pass if it is short.\n", "not-run", "type: llm"),
-        (front("type: contains\nvalue: a"), "bad-value", '"contains"'),
-        (front("type: tool-used\ntool: Read"), "bad-value", 'did you mean "tool_used"'),
-        (front("weight: 2", "Is short."), "missing-key", "no type"),
-        (front("type: regex"), "missing-key", '"pattern"'),
-        (front("type: regex\npattern: ''"), "missing-key", '"pattern"'),
-        (front("type: regex\npatern: a"), "unknown-key", 'did you mean "pattern"'),
-        (front("type: regex\npattern: [a-z]"), "bad-value", "quotes"),
-        (front("type: regex\npattern: (?i)done"), "bad-regex", "flags: i"),
-        (front("type: regex\npattern: a\nflags: x"), "bad-regex", '"x"'),
-        (front("type: regex\npattern: a\nmatch: 'count: 2'"), "bad-value", "count:N"),
-        (front("type: regex\npattern: a\ntarget: reply"), "bad-value", "last_message"),
-        (front("type: regex\npattern: a\nweight: 0"), "bad-value", "above 0"),
-        (front("type: regex\npattern: a\narm: without"), "bad-value", "with-only"),
-        (front("type: regex\npattern: a\ntarget: mock_calls"), "never-passes", "no mocks"),
-        (front("type: llm", " \n"), "no-check", "rubric"),
-        (front("type: llm\ncriteria: ' '"), "no-check", "rubric"),
-        (front("type: llm\ntarget: trace", "Is short."), "unknown-key", "focus"),
-        (front("type: tool_used"), "missing-key", '"tool"'),
-        (front("type: tool_used\ntool: Read\nmax: 0"), "never-passes", "min: 0"),
-        (front("type: tool_used\ntool: Read\nmin: 3\nmax: 2"), "never-passes", "above max 2"),
-        (front("type: tool_used\ntool: Read\nmin: -1\nmax: 0"), "bad-value", "at least 0"),
-        (front("type: tool_used\ntool: mcp__*"), "never-passes", "exact name"),
-        (front("type: tool_used\ntool: Read\ninput_match: '('"), "bad-regex", "JavaScript"),
-        (front("type: tool_order\nbefore: Read"), "missing-key", '"after"'),
-        (front("type: tool_order\nbefore: Read\nafter: Read"), "never-passes", "input_match"),
-        (front("type: file_exists\nexists: true"), "missing-key", '"path"'),
-        (front("type: file_exists\npath: a\nexists: no"), "bad-value", "true or false"),
-        (front("type: file_exists\npath: '*.{md,txt}'"), "never-passes", "no file fits"),
-        (front("type: baseline\nbaseline_file: old.jsonl", "As good."), "missing-fixture", "old"),
-    ],
-)
-def test_a_faulty_grader_is_one_error_in_its_file(plugin, content, code, words):
+def in_file(checked, ending):
+    return [problem for problem in checked.problems if problem.file.endswith(ending)]
+
+
+FAULTY_GRADERS = [
+    (front("type: regex\npattern: a: b: [c"), "syntax", "does not parse"),
+    ("---\ntype: regex\npattern: a\n", "syntax", "never closed"),
+    (front('type: regex\npattern: "a\\d"'), "syntax", "single quotes"),
+    (front("- a list"), "syntax", "not keys"),
+    ("Pass if it is short.\n", "not-run", "type: llm"),
+    (front("type: contains\nvalue: a"), "bad-value", '"contains"'),
+    (front("type: tool-used\ntool: Read"), "bad-value", 'did you mean "tool_used"'),
+    (front("weight: 2", "Is short."), "missing-key", "no type"),
+    (front("type: regex"), "missing-key", '"pattern"'),
+    (front("type: regex\npattern: ''"), "missing-key", '"pattern"'),
+    (front("type: regex\npatern: a"), "unknown-key", 'did you mean "pattern"'),
+    (front("type: regex\npattern: [a-z]"), "bad-value", "quotes"),
+    (front("type: regex\npattern: (?i)done"), "bad-regex", "flags: i"),
+    (front("type: regex\npattern: a\nflags: x"), "bad-regex", '"x"'),
+    (front("type: regex\npattern: a\nmatch: 'count: 2'"), "bad-value", "count:N"),
+    (front("type: regex\npattern: a\ntarget: reply"), "bad-value", "last_message"),
+    (front("type: regex\npattern: a\nweight: 0"), "bad-value", "above 0"),
+    (front("type: regex\npattern: a\narm: without"), "bad-value", "with-only"),
+    (front("type: regex\npattern: a\ntarget: mock_calls"), "never-passes", "no mocks"),
+    (front("type: llm", " \n"), "no-check", "rubric"),
+    (front("type: llm\ncriteria: ' '"), "no-check", "rubric"),
+    (front("type: llm\ntarget: trace", "Is short."), "unknown-key", "focus"),
+    (front("type: tool_used"), "missing-key", '"tool"'),
+    (front("type: tool_used\ntool: Read\nmax: 0"), "never-passes", "min: 0"),
+    (front("type: tool_used\ntool: Read\nmin: 3\nmax: 2"), "never-passes", "above max 2"),
+    (front("type: tool_used\ntool: Read\nmin: -1\nmax: 0"), "bad-value", "at least 0"),
+    (front("type: tool_used\ntool: mcp__*"), "never-passes", "exact name"),
+    (front("type: tool_used\ntool: Read\ninput_match: '('"), "bad-regex", "JavaScript"),
+    (front("type: tool_order\nbefore: Read"), "missing-key", '"after"'),
+    (front("type: tool_order\nbefore: Read\nafter: Read"), "never-passes", "input_match"),
+    (front("type: file_exists\nexists: true"), "missing-key", '"path"'),
+    (front("type: file_exists\npath: a\nexists: no"), "bad-value", "true or false"),
+    (front("type: file_exists\npath: '*.{md,txt}'"), "never-passes", "no file fits"),
+    (front("type: baseline\nbaseline_file: old.jsonl", "As good."), "missing-fixture", "old"),
+]
+
+
+def test_a_faulty_grader_is_one_error_in_its_file(plugin):
     plugin.case("fine")
-    plugin.case("odd")
-    plugin.write("evals/odd/graders/says.md", content)
+    for number, (content, _, _) in enumerate(FAULTY_GRADERS):
+        plugin.case(f"odd-{number}")
+        plugin.write(f"evals/odd-{number}/graders/says.md", content)
 
-    checked, problem = only_problem(plugin)
+    checked = liftcheck.check(plugin.root)
 
-    assert problem.file.endswith("evals/odd/graders/says.md")
-    assert (problem.code, problem.severity) == (code, "error")
-    assert words in str(problem)
-    assert (checked.suites, checked.cases, checked.exit_code) == (1, 2, 2)
+    for number, (content, code, words) in enumerate(FAULTY_GRADERS):
+        (problem,) = in_file(checked, f"evals/odd-{number}/graders/says.md")
+        assert (problem.code, problem.severity) == (code, "error"), content
+        assert words in str(problem)
+    assert len(checked.problems) == len(FAULTY_GRADERS)
+    assert (checked.suites, checked.cases, checked.exit_code) == (1, 1 + len(FAULTY_GRADERS), 2)
 
 
-@pytest.mark.parametrize(
-    ("file", "content", "code", "line"),
-    [
-        ("prompt.md", front("tags: [tidy", "Say it."), "syntax", 2),
-        ("prompt.md", front("tags: [tidy]"), "no-prompt", 1),
-        ("prompt.md", front("tags: tidy", "Say it."), "bad-value", 2),
-        ("prompt.md", front("tag: [tidy]", "Say it."), "unknown-key", 2),
-        ("prompt.md", front("tags: [tidy]\nowner: ops", "Say it."), "unknown-key", 3),
-        ("prompt.md", front("tags: [tidy]\nmax_turns: 500", "Say it."), "bad-value", 3),
-        ("prompt.md", front("tags: [tidy]\nenv: {HOME: x}", "Say it."), "bad-value", 3),
-        ("prompt.md", front("tags: [tidy]\nplugins: [../gone]", "Say it."), "missing-file", 3),
-        ("prompt.md", front("tags: [tidy]\nname: fine", "Say it."), "duplicate-id", 3),
-        ("prompt.md", front("scaffold_script: scaffold.sh", "Say it."), "unknown-key", 2),
-        ("case.yaml", "name: odd\n", "missing-key", 1),
-        ("case.yaml", 'schema_version: "2.0"\nname: odd\n', "bad-value", 1),
-        ("case.yaml", HEAD + "context: [\n", "syntax", 3),
-        ("case.yaml", HEAD + "max_turns: 4\n", "unknown-key", 3),
-        ("case.yaml", HEAD + SCAFFOLDED, "missing-fixture", 4),
-        ("case.yaml", HEAD + "context:\n  add_dirs: [gone]", "missing-fixture", 4),
-        ("case.yaml", HEAD + "context:\n  add_dirs: [graders]", "suite-as-fixture", 4),
-        ("case.yaml", HEAD + "context:\n  add_dirs: [../fine]", "fixture-outside", 4),
-        ("case.yaml", HEAD + "context:\n  history_file: gone.jsonl", "missing-fixture", 4),
-        ("case.yaml", HEAD + "graders:\n- {type: llm, criteria: Short.}", "missing-key", 4),
-        ("case.yaml", HEAD + "graders:\n- says", "missing-key", 4),
-    ],
-)
-def test_a_faulty_case_file_is_one_error_at_its_line(plugin, file, content, code, line):
-    for name in ("fine", "good", "odd"):
-        plugin.case(name, keys="tags: [tidy]")
-    plugin.write(f"evals/odd/{file}", content)
+FAULTY_CASE_FILES = [
+    ("prompt.md", front("tags: [tidy", "Say it."), "syntax", 2),
+    ("prompt.md", front("tags: [tidy]"), "no-prompt", 1),
+    ("prompt.md", front("tags: tidy", "Say it."), "bad-value", 2),
+    ("prompt.md", front("tag: [tidy]", "Say it."), "unknown-key", 2),
+    ("prompt.md", front("tags: [tidy]\nowner: ops", "Say it."), "unknown-key", 3),
+    ("prompt.md", front("tags: [tidy]\nmax_turns: 500", "Say it."), "bad-value", 3),
+    ("prompt.md", front("tags: [tidy]\nenv: {HOME: x}", "Say it."), "bad-value", 3),
+    ("prompt.md", front("tags: [tidy]\nplugins: [../gone]", "Say it."), "missing-file", 3),
+    ("prompt.md", front("tags: [tidy]\nname: fine", "Say it."), "duplicate-id", 3),
+    ("prompt.md", front("scaffold_script: scaffold.sh", "Say it."), "unknown-key", 2),
+    ("case.yaml", "name: odd\n", "missing-key", 1),
+    ("case.yaml", 'schema_version: "2.0"\nname: odd\n', "bad-value", 1),
+    ("case.yaml", HEAD + "context: [\n", "syntax", 3),
+    ("case.yaml", HEAD + "max_turns: 4\n", "unknown-key", 3),
+    ("case.yaml", HEAD + SCAFFOLDED, "missing-fixture", 4),
+    ("case.yaml", HEAD + "context:\n  add_dirs: [gone]", "missing-fixture", 4),
+    ("case.yaml", HEAD + "context:\n  add_dirs: [graders]", "suite-as-fixture", 4),
+    ("case.yaml", HEAD + "context:\n  add_dirs: [../fine]", "fixture-outside", 4),
+    ("case.yaml", HEAD + "context:\n  history_file: gone.jsonl", "missing-fixture", 4),
+    ("case.yaml", HEAD + "graders:\n- {type: llm, criteria: Short.}", "missing-key", 4),
+    ("case.yaml", HEAD + "graders:\n- says", "missing-key", 4),
+]
 
-    checked, problem = only_problem(plugin)
 
-    assert problem.file.endswith(f"evals/odd/{file}")
-    assert (problem.code, problem.severity, problem.line) == (code, "error", line)
-    assert checked.cases == 3
+def test_a_faulty_case_file_is_one_error_at_its_line(plugin):
+    plugin.case("fine", keys="tags: [tidy]")
+    for number, (file, content, _, _) in enumerate(FAULTY_CASE_FILES):
+        plugin.case(name := f"odd-{number}", keys="tags: [tidy]")
+        plugin.write(f"evals/{name}/{file}", content.replace("name: odd", f"name: {name}"))
+
+    checked = liftcheck.check(plugin.root)
+
+    for number, (file, content, code, line) in enumerate(FAULTY_CASE_FILES):
+        (problem,) = in_file(checked, f"evals/odd-{number}/{file}")
+        assert (problem.code, problem.severity, problem.line) == (code, "error", line), content
+    assert len(checked.problems) == checked.cases - 1 == len(FAULTY_CASE_FILES)
 
 
 def test_a_missing_exists_fails_a_check_but_not_a_run(plugin):

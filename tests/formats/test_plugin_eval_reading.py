@@ -1,10 +1,10 @@
 """Plugin-eval folders, run on a Python agent. test_parity.py compares them with the original."""
 
 import json
+import random
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from support.odd_data import OddData
 from support.plugins import SAYS_DONE, Plugin, front
 
 import liftcheck
@@ -102,6 +102,13 @@ def test_cases_left_in_evals_after_a_move_are_named_and_not_run(project):
     assert [problem.code for problem in checked.problems] == ["not-run"]
 
 
+def test_a_link_that_leads_in_a_circle_does_not_hide_its_case(plugin):
+    plugin.case("plain")
+    (plugin.case("linked") / "loop").symlink_to("loop")
+
+    assert liftcheck.check(plugin.root).to_dict() == {"suites": 1, "cases": 2, "problems": []}
+
+
 def test_a_plugin_outside_any_repository_is_read_from_one_of_its_cases(project, tmp_path):
     plugin = Plugin(project, at="../loose")
     folder = plugin.case(
@@ -182,62 +189,42 @@ def test_files_saved_on_windows_score_the_same(plugin):
 
 
 def test_any_weights_give_the_weighted_share(plugin):
-    @settings(derandomize=True, max_examples=20, deadline=None, database=None)
-    @given(st.lists(st.tuples(st.integers(1, 40), st.booleans()), min_size=1, max_size=6))
-    def share_is_weighted(graders):
+    chance, shares = random.Random(0), {}
+    for name in map(str, range(20)):
+        weights = chance.sample(range(1, 41), k=chance.randint(1, 6))
+        graders = [(weight, chance.random() < 0.5) for weight in weights]
         inline = [
             {"name": f"g{n}", "type": "regex", "pattern": "done", "weight": weight / 4}
             | ({} if passes else {"match": "not_contains"})
             for n, (weight, passes) in enumerate(graders)
         ]
-        case = {"schema_version": "1.1", "name": "any", "execution": {"prompt": "Say it."}}
-        plugin.write("evals/any/case.yaml", case | {"graders": inline})
-
+        case = {"schema_version": "1.1", "name": name, "execution": {"prompt": f"Say {name}."}}
+        plugin.write(f"evals/{name}/case.yaml", case | {"graders": inline})
         passed = sum(weight for weight, passes in graders if passes)
-        assert scores(run(plugin.root)) == {
-            "any": pytest.approx(passed / sum(weight for weight, _ in graders))
-        }
+        shares[name] = passed / sum(weights)
 
-    share_is_weighted()
+    assert scores(run(plugin.root)) == pytest.approx(shares)
 
 
 def test_whatever_the_files_hold_the_case_is_counted_and_every_problem_has_a_place(plugin):
-    keys = st.sampled_from(["source", "path", "tool", "input_match", "EVAL_A"])
     paths = [".", "..", "/", "graders", "prompt.md", "x" * 300, "\0"]
-    words = st.sampled_from(["", "agent", "file", "count:1", "(", "é", *paths])
-    values = st.recursive(
-        words | st.none() | st.booleans() | st.integers(-1, 3),
-        lambda inner: st.lists(inner, max_size=2) | st.dictionaries(keys, inner, max_size=3),
-        max_leaves=5,
-    )
+    words = ["", "agent", "file", "count:1", "(", "é", *paths]
+    odd = OddData([*words, -1, 0, 1, 3], "source path tool input_match EVAL_A")
     kinds = {"regex": "pattern flags match target", "tool_used": "tool input_match min max"}
     kinds |= {"tool_order": "before after", "file_exists": "path exists", "llm": "criteria focus"}
     kinds |= {"baseline": "baseline_file criteria"}
-
-    def some(names, **fixed):
-        required = {key: st.just(value) for key, value in fixed.items()}
-        return st.fixed_dictionaries(required, optional=dict.fromkeys(names.split(), values))
-
-    @settings(derandomize=True, max_examples=150, deadline=None, database=None)
-    @given(
-        some("name tags plugins env runs max_turns allowed_tools"),
-        some("scaffold_script history_file add_dirs"),
-        st.one_of(some(f"{names} weight arm", type=kind) for kind, names in kinds.items()),
-        some("type expect error abort_when"),
-        words,
-    )
-    def reads(case, context, grader, mock, fixture):
+    for number, (kind, keys) in enumerate([*kinds.items()] * 25):
         plugin.case(
-            "any",
-            keys=json.dumps(case),
-            yaml=f"context: {json.dumps(context)}",
-            says=json.dumps(grader),
+            f"case-{number}",
+            keys=json.dumps(odd.mapping("name tags plugins env runs max_turns allowed_tools")),
+            yaml=f"context: {json.dumps(odd.mapping('scaffold_script history_file add_dirs'))}",
+            says=json.dumps({"type": kind} | odd.mapping(f"{keys} weight arm", most=6)),
         )
-        plugin.write("evals/mocks/s/t.md", front(json.dumps(mock), f"{{{{file:{fixture}}}}}"))
+        mock = json.dumps(odd.mapping("type expect error abort_when"))
+        body = f"{{{{file:{odd.chance.choice(words)}}}}}"
+        plugin.write(f"evals/case-{number}/mocks/s/t.md", front(mock, body))
 
-        checked = liftcheck.check(plugin.root)
+    checked = liftcheck.check(plugin.root)
 
-        assert checked.cases == 1
-        assert all(p.file.startswith(str(plugin.root)) and p.line >= 1 for p in checked.problems)
-
-    reads()
+    assert checked.cases == 150
+    assert all(p.file.startswith(str(plugin.root)) and p.line >= 1 for p in checked.problems)

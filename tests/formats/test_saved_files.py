@@ -1,12 +1,13 @@
 """Files as people really save them, and files past the limits."""
 
 import json
+import math
+import random
 import resource
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 from support.checking import only_problem, passes, problems, prompts
+from support.odd_data import OddData
 
 import liftcheck
 
@@ -18,9 +19,6 @@ SAVED = {
     "cr": lambda text: text.replace("\n", "\r"),
     "blank lines": lambda text: f"\n\n{text}\n \n",
 }
-seeded = settings(
-    derandomize=True, max_examples=60, deadline=None, suppress_health_check=list(HealthCheck)
-)
 
 
 @pytest.mark.parametrize("saved", SAVED.values(), ids=SAVED)
@@ -148,33 +146,34 @@ def test_files_past_a_limit_are_refused_within_a_gigabyte(project):
     assert ["limit" in problem["message"] for problem in found] == [True] * len(PAST_A_LIMIT)
 
 
-@seeded
-@given(st.text(st.characters(exclude_categories=["Cs"]), min_size=1), st.booleans())
-def test_any_text_reaches_the_agent_as_it_was_written(project, text, as_yaml):
-    cases = [{"id": "a", "prompt": f"<{text}>", "must_not": ["zzz"]}]
-    file = project.write(f"suite.{'yaml' if as_yaml else 'json'}", json.dumps(cases).encode())
+@pytest.mark.parametrize("suffix", ["yaml", "json"])
+def test_any_text_reaches_the_agent_as_it_was_written(project, suffix):
+    chance = random.Random(0)
+    # Controls and ASCII, line separators, noncharacters, and all above the surrogates.
+    ranges = [(0, 0xA1), (0x20, 0x7F), (0x2028, 0x202A), (0xFDD0, 0xFDE0), (0xE000, 0x110000)]
+    texts = [
+        "".join(chr(chance.randrange(*chance.choice(ranges))) for _ in range(length))
+        for length in range(1, 31)
+    ]
+    cases = [{"id": n, "prompt": f"<{text}>", "must_not": ["zzz"]} for n, text in enumerate(texts)]
+    file = project.write(f"suite.{suffix}", json.dumps(cases).encode())
     project.write("AGENTS.md", "Be brief.")
 
-    assert prompts(file) == [f"<{text}>"]
+    assert prompts(file) == sorted(case["prompt"] for case in cases)
 
 
-NAMES = """id prompt input kind must_not must_have_any matches calls files history mocks shell label
-    triggers tool with when result role content pattern path min timeout"""
-KEYS = st.sampled_from(NAMES.split())
-DATA = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5) | KEYS,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4),
-    max_leaves=12,
-)
+def test_any_data_in_a_case_is_read_or_refused_with_a_line_and_a_remedy(project):
+    keys = """id prompt input kind must_not must_have_any matches calls files history mocks shell
+        label triggers tool with when result role content pattern path min timeout"""
+    numbers = [0, 1, -7, 10**30, 0.5, 1e308, math.inf, math.nan]
+    odd = OddData([*keys.split(), *numbers, "", " ", "\0", "é\n", "../", "(", "😀"], keys)
+    sound = {"prompt": "Go.", "must_keep": "é"}
 
+    for _ in range(5):
+        skill = project.skill([{"id": f"z{n}", **sound, **odd.mapping(keys)} for n in range(100)])
+        lines = (skill / "evals/cases.json").read_bytes().count(b"\n") + 1
 
-@settings(seeded, max_examples=200)
-@given(st.dictionaries(KEYS, DATA, max_size=3))
-def test_any_data_in_a_case_is_read_or_refused_with_a_line_and_a_remedy(project, keys):
-    skill = project.skill([{"id": "z", "prompt": "Go.", "must_keep": "é", **keys}])
-    lines = (skill / "evals/cases.json").read_bytes().count(b"\n") + 1
-
-    assert all(1 <= problem["line"] <= lines and problem["hint"] for problem in problems(skill))
+        assert all(1 <= problem["line"] <= lines and problem["hint"] for problem in problems(skill))
 
 
 def test_a_line_separator_inside_a_yaml_value_is_text(project):

@@ -3,9 +3,12 @@
 import csv
 import io
 import random
+import re
 
 import pytest
 from support.checking import codes, only_problem, passes, problems, prompts
+
+from liftcheck import formats
 
 SHEET = "skills/tidy/evals/cases.csv"
 ROWS = [
@@ -28,12 +31,16 @@ def saved(generator):
     return text.getvalue().encode()
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_a_sheet_gives_the_same_cases_however_it_was_saved(project, seed):
-    skill = project.skill()
-    project.write(SHEET, saved(random.Random(seed)))
+def test_a_sheet_gives_the_same_cases_however_it_was_saved(project):
+    skill, readings = project.skill(), set()
+    for seed in range(12):
+        project.write(SHEET, saved(random.Random(seed)))
+        assert problems(skill) == []
+        (suite,) = formats.load([skill]).suites
+        # A title moves the lines, and must change nothing else.
+        readings.add(re.sub(r"line=\d+", "", repr(suite)))
 
-    assert problems(skill) == []
+    assert len(readings) == 1
     assert prompts(skill) == ['Say "hi", then;\nstop.', "[Draft] Tidy:\n\nDo it now"]
     assert passes(skill, **{"007": "1,5 Größe", "b": "[TODO] it"}) == {"007": True, "b": True}
     assert not any(passes(skill, **{"007": "Größe 1,5 please", "b": "TODO it"}).values())

@@ -104,7 +104,7 @@ def test_an_unknown_key_is_applied_or_named_wherever_it_stands(project, file):
     def load(data):
         text = json.dumps(data)
         plugin.write(file, front(text, "Go.") if file.endswith(".md") else text)
-        return formats.load([plugin.root])
+        return formats.load([plugin.root / "evals"])
 
     sound = json.loads(json.dumps(FILES[file]))
     assert load(sound).problems == ()
