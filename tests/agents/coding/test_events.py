@@ -58,7 +58,7 @@ def test_turns_calls_and_hooks_are_in_order_up_to_an_error(agent, project, run, 
     assert told(trial["outcome"]) == expected(["hook"] * (agent in AFTER_CALL))
 
 
-@pytest.mark.parametrize("agent", ["claude", "codex"])
+@pytest.mark.parametrize("agent", ["claude", "codex", "opencode"])
 def test_a_time_out_shows_the_call_that_hung(
     agent, project, run_here, agent_env, model_server, clock
 ):

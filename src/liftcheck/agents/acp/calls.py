@@ -94,7 +94,7 @@ class CallReader:
         if call.kind in _TOOLS:
             is_inside = all(self._is_inside(path, call) for path in call.paths)
             is_bounded = is_inside and bool(call.paths or launch.is_confined)
-            return is_bounded and self._named(call).name not in launch.withheld
+            return is_bounded and self._by_kind(call).name not in launch.withheld
         return call.kind == "think" or any(map(grants.whole, call.labels))
 
     def oversteps(self, call: ReportedCall) -> str | None:
@@ -110,9 +110,9 @@ class CallReader:
         """A skill or instruction file that the agent tried to read, and never got."""
         loaded = {self._skill(call) for call in calls if call.status == "completed"}
         failed = [call for call in calls if call.kind == "read" and call.status == "failed"]
-        told = "\n".join(text for call in failed for text in (*call.paths, call.result or ""))
+        failures = "\n".join(text for call in failed for text in (*call.paths, call.result or ""))
         for path, name in self._launch.pages.items():
-            if name not in loaded and str(path) in told:
+            if name not in loaded and str(path) in failures:
                 return str(path.relative_to(self._launch.workspace.folder))
         return None
 
@@ -122,7 +122,7 @@ class CallReader:
         """Puts the calls in our terms. A mock's has the arguments that the toolbox saw."""
         unmatched, named = list(served), {}
         for call_id, call in calls.items():
-            own = self._named(call)
+            own = self._by_kind(call)
             mock = self._mock(call)
             twins = (
                 twin
@@ -140,7 +140,7 @@ class CallReader:
             named[call_id] = structs.replace(own, result=call.result, failed=failed, denied=denied)
         return named
 
-    def _named(self, call: ReportedCall) -> ToolCall:
+    def _by_kind(self, call: ReportedCall) -> ToolCall:
         """The call under the name of its kind, with what else it may have been."""
         if skill := self._skill(call):
             return self._launch.skill_call(skill, in_subagent=False)

@@ -223,7 +223,7 @@ class AcpSession(Conversation):
                 match fields:
                     case {"update": {"sessionUpdate": str(kind)}} if kind not in _UPDATES:
                         return None
-                self._take(_validated(schema.SessionNotification, fields, method))
+                self._read_update(_validated(schema.SessionNotification, fields, method))
         except _UnusableError as reason:
             self._record.error = TrialError("setup", f"{self._title} {reason}")
             await self._channel.close()
@@ -231,13 +231,13 @@ class AcpSession(Conversation):
             raise acp.RequestError.method_not_found(method)
         return None
 
-    def _take(self, notification: schema.SessionNotification) -> None:
+    def _read_update(self, notification: schema.SessionNotification) -> None:
         update = notification.update
         if isinstance(update, schema.AvailableCommandsUpdate):
             self._commands = {entry.name: entry.description for entry in update.available_commands}
             self._has_commands.set()
         elif isinstance(update, Update):
-            call = self._call(update)
+            call = self._update_call(update)
             if tool := self._reader.oversteps(call):
                 raise _UnusableError(
                     f"used {tool} without asking, and it is not granted; "
@@ -250,7 +250,7 @@ class AcpSession(Conversation):
                 self._record.add_remark(text, continues=bool(self._pieces))
                 self._pieces.append(text)
 
-    def _call(self, update: Update, *, is_request: bool = False) -> ReportedCall:
+    def _update_call(self, update: Update, *, is_request: bool = False) -> ReportedCall:
         if update.tool_call_id not in self._calls:
             self._calls[update.tool_call_id] = ReportedCall()
             self._record.call_began(update.tool_call_id)
@@ -261,7 +261,7 @@ class AcpSession(Conversation):
         return call
 
     def _permit(self, request: schema.RequestPermissionRequest) -> schema.RequestPermissionResponse:
-        call = self._call(request.tool_call, is_request=True)
+        call = self._update_call(request.tool_call, is_request=True)
         call.permitted = self._reader.is_granted(call)
         self._was_refused |= not call.permitted
         # "Always" would let later calls through unasked.

@@ -103,9 +103,9 @@ def read_account(spec: AgentSpec) -> Account:
     home, moved = user_home(spec), spec.env.get("CLAUDE_CONFIG_DIR", "")
     folder = Path(moved or home / ".claude").absolute()
     settings = read_settings(folder / "settings.json")
-    listed, kept = settings.get("env") or {}, f"{_PROVIDER_VARIABLES}|{_TUNING_VARIABLES}"
+    in_settings, kept = settings.get("env") or {}, f"{_PROVIDER_VARIABLES}|{_TUNING_VARIABLES}"
     # An empty value too, which is how the settings switch off a key that the shell has.
-    env = {name: str(value) for name, value in listed.items() if re.fullmatch(kept, name)}
+    env = {name: str(value) for name, value in in_settings.items() if re.fullmatch(kept, name)}
     if spec.base_url:
         # Claude Code adds the version itself.
         env["ANTHROPIC_BASE_URL"] = spec.base_url.rstrip("/").removesuffix("/v1")
@@ -114,32 +114,32 @@ def read_account(spec: AgentSpec) -> Account:
         require_effort(spec, ClaudeLaunch.title, _EFFORTS)
         # The variable outranks both the settings and Claude Code's own flag.
         env["CLAUDE_CODE_EFFORT_LEVEL"] = spec.effort
+
     # This keeps the stored login, in a file or the keychain, when the configuration moves.
     stored_in = spec.env.get("CLAUDE_SECURESTORAGE_CONFIG_DIR", moved and str(folder))
     env["CLAUDE_SECURESTORAGE_CONFIG_DIR"] = stored_in
     file = Path(stored_in or home / ".claude", ".credentials.json")
-    state = read_settings((folder if moved else home) / ".claude.json")
-    stored = _stored_payer(settings, state, read_settings(file))
-    unused = dotenv_only(spec, _BILLING_VARIABLES)
-    own = without(spec.env, unused) | env
-    exported_key = any(own.get(name) and name not in env for name in _KEYS)
-    if exported_key or not _payer(spec, own, stored):
-        unused = ()
-    variables = without(spec.env, unused) | env
     lock = file.with_name(".oauth_refresh.lock")
     login = Login(file, "claudeAiOauth", "refreshToken", "expiresAt", own_lock=lock)
-    keyed = _cloud(variables) or settings.get("apiKeyHelper")
-    keyed = keyed or any(map(variables.get, (*_KEYS, "CLAUDE_CODE_OAUTH_TOKEN")))
+    state = read_settings((folder if moved else home) / ".claude.json")
+    stored_payer = _stored_payer(settings, state, read_settings(file))
+
+    unused = dotenv_only(spec, _BILLING_VARIABLES)
+    variables = without(spec.env, unused) | env
+    has_exported_key = any(variables.get(name) and name not in env for name in _KEYS)
+    if has_exported_key or not _payer(spec, variables, stored_payer):
+        unused, variables = (), {**spec.env, **env}
+    has_key = any(map(variables.get, (*_KEYS, "CLAUDE_CODE_OAUTH_TOKEN")))
     return Account(
         model=spec.model or variables.get("ANTHROPIC_MODEL") or settings.get("model"),
         base_url=variables.get("ANTHROPIC_BASE_URL"),
-        payer=_payer(spec, variables, stored),
+        payer=_payer(spec, variables, stored_payer),
         needs=rf"(ANTHROPIC|CLAUDE)_\w+|API_TIMEOUT_MS|{_TUNING_VARIABLES}",
         settings=only(settings, *_PROVIDER_SETTINGS),
         env=env,
         unused=unused,
         tuning=matching(variables, f"(?!(?:{_INHERITED})$)(?:{_TUNING_VARIABLES})"),
-        login=None if keyed else login,
+        login=None if has_key or _cloud(variables) or settings.get("apiKeyHelper") else login,
         cloud=_cloud(variables),
         state=only(state, "primaryApiKey", "oauthAccount"),
     )
@@ -230,7 +230,8 @@ class ClaudeLaunch(Launch):
         ]
 
     def prompt(self, typed: str) -> str:
-        if self.agent_input.user and self.questions.answer(typed):
+        if self.questions.waiting:
+            self.questions.answer(typed)
             return ""
         typed = super().prompt(typed)
         if not self.task.bare:

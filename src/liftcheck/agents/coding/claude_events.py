@@ -14,7 +14,7 @@ from liftcheck.agents.coding.launch import Launch
 from liftcheck.agents.coding.logs import text_of
 from liftcheck.agents.coding.parts import Page, SubjectParts, server_name
 from liftcheck.model.content import Json
-from liftcheck.model.transcript import HookEvent, Subagent, ToolCall, TrialError
+from liftcheck.model.transcript import HookEvent, Subagent, ToolCall, TrialError, Usage
 from liftcheck.system.process import Finished
 
 # Some releases mark these as a success. A model that says the same has used output tokens.
@@ -64,24 +64,24 @@ class ClaudeConversation(CliConversation[Launch]):
         self._follow_progress(event)
         match event.get("type"), event.get("subtype"):
             case "assistant", _:
-                self._assistant(event)
+                self._read_message(event)
             case "user", _ if _is_request_to_go_on(event):
                 self._reply_so_far += self._last_text
                 self._last_text = ""
             case "user", _:
-                self._tool_results(event)
+                self._read_tool_results(event)
             case "result", _:
-                self._result(event)
+                self._read_result(event)
             case "rate_limit_event", _ if event["rate_limit_info"].get("isUsingOverage"):
                 self._note_extra_billing()
             case "system", "init":
-                self._init(event)
+                self._read_init(event)
             case "system", "permission_denied":
                 self._record.update_call(event.get("tool_use_id", ""), denied=True)
             case "system", "hook_response" if not claude_questions.is_our_hook(event):
-                self._hook(event)
+                self._read_hook(event)
             case "system", "task_started" if event.get("task_type") == "local_agent":
-                self._subagent(event)
+                self._read_subagent(event)
 
     def _end_turn(self, finished: Finished) -> None:
         # The caller's paraphrase of a forked skill's work is not the skill's.
@@ -105,7 +105,7 @@ class ClaudeConversation(CliConversation[Launch]):
         elif subtype == "init" or event.get("type") in ("assistant", "user"):
             self._note_progress()
 
-    def _init(self, event: Json) -> None:
+    def _read_init(self, event: Json) -> None:
         launch, record = self._launch, self._record
         launch.session_id = event.get("session_id")
         self._listed_skills = set(event.get("skills", ()))
@@ -121,9 +121,9 @@ class ClaudeConversation(CliConversation[Launch]):
             record.error = TrialError("setup", cause)
         launch.cannot_load("part of the plugin", complaints)
         for server in event.get("mcp_servers", ()):
-            self._server(server_name(server["name"]), server.get("status"))
+            self._check_server(server_name(server["name"]), server.get("status"))
 
-    def _server(self, name: str, status: str | None) -> None:
+    def _check_server(self, name: str, status: str | None) -> None:
         launch, plugin = self._launch, self._launch.parts.plugin
         if name in launch.served:
             if status == "failed":
@@ -134,21 +134,21 @@ class ClaudeConversation(CliConversation[Launch]):
         elif status in ("failed", "needs-auth"):
             launch.cannot_load("an MCP server of the plugin", [f"{name} ({status})"])
 
-    def _hook(self, event: Json) -> None:
+    def _read_hook(self, event: Json) -> None:
         name, output = event.get("hook_event", ""), event.get("output") or ""
         hook = HookEvent(name, output, failed=event.get("outcome") != "success")
         self._hooks.append((time.time(), hook))
         if self._launch.task.subject is None and output.strip():
             self._record.leaks.append(f"the output of a {name} hook")
 
-    def _subagent(self, event: Json) -> None:
+    def _read_subagent(self, event: Json) -> None:
         description = event.get("description", "")
         # A forked skill's task is described by the command that started it.
         forked = event.get("skip_transcript") and description.startswith("/")
         name = description[1:] if forked else event.get("subagent_type", "")
         self._record.subagents[event["task_id"]] = Subagent(name, event.get("prompt", ""))
 
-    def _assistant(self, event: Json) -> None:
+    def _read_message(self, event: Json) -> None:
         message = event["message"]
         content = message.get("content") or []
         text = text_of([block for block in content if block.get("type") == "text"])
@@ -165,7 +165,7 @@ class ClaudeConversation(CliConversation[Launch]):
             aside = in_subagent or self._subject_chose_model()
             self._record.answered_by(message.get("model"), aside=aside)
         if text and in_subagent:
-            self._subagent_text(event.get("agent_id", ""), text)
+            self._read_subagent_text(event.get("agent_id", ""), text)
         elif text:
             self._record.add_remark(text)
             self._last_text = text
@@ -173,21 +173,21 @@ class ClaudeConversation(CliConversation[Launch]):
             if block.get("type") == "tool_use":
                 if not in_subagent and block["name"] != claude_questions.TOOL:
                     self._last_text = self._reply_so_far = ""
-                self._call(block, in_subagent)
+                self._read_call(block, in_subagent)
 
     def _subject_chose_model(self) -> bool:
         parts, record = self._launch.parts, self._record
         invoked = [skill for skill in parts.every_skill if skill.name in record.skills]
         return any("model" in page.fields for page in (*invoked, *parts.commands))
 
-    def _subagent_text(self, agent_id: str, text: str) -> None:
+    def _read_subagent_text(self, agent_id: str, text: str) -> None:
         self._record.update_subagent(agent_id, result=text)
         subagent = self._record.subagents.get(agent_id)
         skill = self._installed_skill(subagent.name) if subagent else None
         if skill and skill.is_forked and not skill.is_sibling:
             self._fork_results[agent_id] = text
 
-    def _call(self, block: Json, in_subagent: bool) -> None:
+    def _read_call(self, block: Json, in_subagent: bool) -> None:
         launch = self._launch
         arguments = block["input"] if isinstance(block.get("input"), dict) else {}
         call = ToolCall(block["name"], arguments, in_subagent=in_subagent)
@@ -206,7 +206,7 @@ class ClaudeConversation(CliConversation[Launch]):
         is_refused = str(skill.fields.get("disable-model-invocation")).lower() == "true"
         return not (is_refused or self._launch.agent_input.disallowed_tools)
 
-    def _tool_results(self, event: Json) -> None:
+    def _read_tool_results(self, event: Json) -> None:
         content = event["message"].get("content")
         for block in content if isinstance(content, list) else ():
             call_id = block.get("tool_use_id", "")
@@ -214,9 +214,9 @@ class ClaudeConversation(CliConversation[Launch]):
             self._record.update_call(call_id, result=text, failed=failed)
             self._running.discard(call_id)
             if call_id in self._record.calls and _skill_called(self._record.calls[call_id]):
-                self._skill_result(call_id, event.get("tool_use_result"))
+                self._read_skill_result(call_id, event.get("tool_use_result"))
 
-    def _skill_result(self, call_id: str, details: object) -> None:
+    def _read_skill_result(self, call_id: str, details: object) -> None:
         call = self._record.calls[call_id]
         if denied := _SKILL_COMMAND_DENIED.match(call.result or ""):
             command = replace(call, name="Bash", arguments={"command": denied[1]}, denied=True)
@@ -228,31 +228,31 @@ class ClaudeConversation(CliConversation[Launch]):
         if skill and not skill.is_sibling and isinstance(details, dict) and details.get("result"):
             self._fork_results[details.get("agentId", call_id)] = text_of(details["result"])
 
-    def _result(self, event: Json) -> None:
+    def _read_result(self, event: Json) -> None:
         record = self._record
-        self._count(event)
+        self._count_tokens(event)
         for denial in event.get("permission_denials", ()):
             record.update_call(denial.get("tool_use_id", ""), denied=True)
         text = event.get("result") or "; ".join(event.get("errors", ()))
         bills, subtype = record.bills[self._bills_before_turn :], event.get("subtype", "success")
-        silent = not any(bill.usage.output_tokens for bill in bills)
+        is_silent = not any(bill.usage.output_tokens for bill in bills)
         if subtype == "error_max_turns":
             record.out_of_turns = True
         elif event.get("is_error") or subtype != "success":
             record.error = _failure(event.get("api_error_status"), text or subtype)
         elif asking := event.get("deferred_tool_use"):
-            questions = self._questions.asked(asking["input"])
-            record.reply = "\n\n".join(filter(None, (self._last_text, questions)))
+            self._questions.waiting = asking["input"]
+            record.reply = "\n\n".join(filter(None, (self._last_text, self._questions.shown())))
             self._last_text = self._reply_so_far = ""
-        elif silent and (denied := _SKILL_COMMAND_DENIED.match(text)):
+        elif is_silent and (denied := _SKILL_COMMAND_DENIED.match(text)):
             cause = f"the skill runs `{denied[1]}` as it loads; grant that with --allow-tools Bash"
             record.error = TrialError("setup", cause)
-        elif _LOGIN_COMPLAINT.fullmatch(text) or (silent and _OWN_COMPLAINT.match(text)):
+        elif _LOGIN_COMPLAINT.fullmatch(text) or (is_silent and _OWN_COMPLAINT.match(text)):
             record.error = failures.from_message(text)
         else:
             record.reply, self._reply_so_far = self._reply_so_far + text, ""
 
-    def _count(self, result: Json) -> None:
+    def _count_tokens(self, result: Json) -> None:
         self._uncounted.clear()
         by_model = result.get("model_usage_since_last_result")
         if by_model is None:
@@ -266,7 +266,7 @@ class ClaudeConversation(CliConversation[Launch]):
 
     def _add_bill(self, model: str | None, counts: Json, cost: float | None = None) -> None:
         fresh, cached, written, output = (counts.get(name) or 0 for name in _COUNTS)
-        self._record.add_bill(model, fresh + cached + written, output, cached, written, cost)
+        self._record.add_bill(model, Usage(fresh + cached + written, cached, output, cost), written)
 
     def _installed_skill(self, called: str) -> Page | None:
         """The trial's skill that the name means. None for a built-in one of the same name."""

@@ -29,8 +29,8 @@ def without_grants(file: File, parts: SubjectParts, root: Path) -> File:
         return file
     if file.path.endswith(".json"):
         table = decoded(file.text)
-        mended = _without_grants(table, root)
-        text = file.text if mended == table else json.dumps(mended)
+        stripped = _without_grants(table, root)
+        text = file.text if stripped == table else json.dumps(stripped)
     else:
         text = _page_without_grants(file.text, root)
     return file if text == file.text else replace(file, content=encode_lossy(text))
@@ -53,8 +53,8 @@ def _page_without_grants(page: str, root: Path) -> str:
     # Renamed in place, since Claude Code has its own way with frontmatter that is not valid YAML.
     head = _GRANTING_LINE.sub("ungranted-tools", page[: front.body_start])
     fields = dict(frontmatter_fields(head))
-    if (mended := _without_grants(fields, root)) != fields:
-        head = f"---\n{json.dumps(mended, default=str, ensure_ascii=False)}\n---\n"
+    if (stripped := _without_grants(fields, root)) != fields:
+        head = f"---\n{json.dumps(stripped, default=str, ensure_ascii=False)}\n---\n"
     return head + page[front.body_start :]
 
 

@@ -21,7 +21,8 @@ _REASON = "the user is asked"
 class Questions:
     def __init__(self, folder: Path) -> None:
         self._answer = folder / "answer.json"
-        self._waiting: Json | None = None
+        # The arguments of the call that waits for its answer.
+        self.waiting: Json = {}
 
     def hooks(self) -> Json:
         """The settings' hook that defers each question, or hands over its answer once."""
@@ -31,21 +32,17 @@ class Questions:
             "PreToolUse": [{"matcher": TOOL, "hooks": [{"type": "command", "command": command}]}]
         }
 
-    def asked(self, arguments: Json) -> str:
-        """Notes that these questions wait, and returns them as the user would see them."""
-        self._waiting = arguments
-        return "\n\n".join(map(_shown, arguments["questions"]))
+    def shown(self) -> str:
+        """The waiting questions, as the user would see them."""
+        return "\n\n".join(map(_shown, self.waiting["questions"]))
 
-    def answer(self, text: str) -> bool:
-        """Saves `text` as the answer to the waiting questions. False if none waits."""
-        if self._waiting is None:
-            return False
-        answers = {question["question"]: text for question in self._waiting["questions"]}
-        decision = _decision("allow", updatedInput=self._waiting | {"answers": answers})
+    def answer(self, text: str) -> None:
+        """Saves `text` as the answer to the waiting questions."""
+        answers = {question["question"]: text for question in self.waiting["questions"]}
+        decision = _decision("allow", updatedInput=self.waiting | {"answers": answers})
         # The agent can write here, and may have left a link in the file's place.
         folders.put(File(self._answer.name, decision.encode()), self._answer.parent)
-        self._waiting = None
-        return True
+        self.waiting = {}
 
 
 def is_our_hook(event: Json) -> bool:

@@ -50,11 +50,10 @@ _LOCAL_PROVIDERS = ("ollama", "lmstudio")
 # How long Codex trusts a token whose expiry it cannot read.
 _TOKEN_LIFE = timedelta(days=8)
 _RETRIES = {"request_max_retries": 1, "stream_max_retries": 1}
-_HOOKED = (
+_HOOK_EVENTS = (
     *("SessionStart", "SessionEnd", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"),
     *("SubagentStart", "SubagentStop", "PreCompact", "PostCompact", "PermissionRequest"),
 )
-_HOOK_EVENTS = {event: event for event in _HOOKED}
 _SWITCHED_OFF = (
     # By default the model is shown skills' names only, so no description could make one fire.
     "omit_skill_descriptions",
@@ -83,26 +82,25 @@ def read_account(spec: AgentSpec) -> Account:
     folder = _config_folder(spec)
     config = read_settings(folder / "config.toml", tomllib.loads)
     config |= config.get("profiles", {}).get(config.get("profile"), {})
+    # Codex reads this file too, but not in a trial's home.
+    own_dotenv = read_dotenv(folder / ".env").items()
+    env = {name: value for name, value in own_dotenv if not name.startswith("CODEX_")}
+
     login = _ChatGptLogin(folder / "auth.json", "tokens", "refresh_token", "access_token")
     stored = read_settings(login.file)
-    # Codex reads this file too, but not in a trial's home.
-    listed = read_dotenv(folder / ".env").items()
-    env = {name: value for name, value in listed if not name.startswith("CODEX_")}
     # With "auto", Codex deletes the file once the keyring has taken the login.
     in_keyring = not stored and config.get("cli_auth_credentials_store") in ("keyring", "auto")
+    has_login = bool(stored) or in_keyring
     unused = dotenv_only(spec, _BILLING_VARIABLES)
-    if not (stored or in_keyring) or without(spec.env, unused).get("CODEX_API_KEY"):
+    if not has_login or without(spec.env, unused).get("CODEX_API_KEY"):
         unused = ()
     variables = without(spec.env, unused) | env
-    name = config.get("model_provider", "openai")
-    provider: Json | None = config.get("model_providers", {}).get(name)
-    base_url = spec.base_url and with_version(spec.base_url)
-    if provider is None and (name == "openai" or base_url):
-        # The built-in provider's retries cannot be set, so it is declared anew.
-        base_url = base_url or variables.get("OPENAI_BASE_URL") or config.get("openai_base_url")
-        name, provider = "default", _openai(variables, bool(base_url), bool(stored) or in_keyring)
-    uses_login = bool(provider and provider.get("requires_openai_auth"))
-    if not uses_login:
+
+    name, provider, base_url = _choose_provider(spec, config, variables, has_login)
+    settings = only(config, *_PROVIDER_SETTINGS) | {"model_provider": name}
+    if provider:
+        settings["model_providers"] = {name: provider}
+    if not (uses_login := provider.get("requires_openai_auth")):
         unused, variables = (), {**spec.env, **env}
     elif in_keyring and not variables.get("CODEX_API_KEY"):
         raise UsageError(
@@ -110,38 +108,32 @@ def read_account(spec: AgentSpec) -> Account:
             f'set cli_auth_credentials_store = "file" in {folder / "config.toml"} and run '
             "`codex login`, or export CODEX_API_KEY to pay by key",
         )
-    settings = only(config, *_PROVIDER_SETTINGS) | {"model_provider": name}
-    if provider is not None:
-        bounded = provider if name == "amazon-bedrock" else _RETRIES | provider
-        settings["model_providers"] = {name: bounded | ({"base_url": base_url} if base_url else {})}
     if spec.effort:
         require_effort(spec, CodexLaunch.title, _EFFORTS)
         settings["model_reasoning_effort"] = spec.effort
-    provider = provider or {}
+
     in_headers = provider.get("env_http_headers", {}).values()
-    named = map(re.escape, filter(None, (provider.get("env_key"), *in_headers)))
-    own = r"CODEX_\w+|OPENAI_(ORGANIZATION|PROJECT)" if uses_login else r"CODEX_(?!API_KEY)\w+"
+    of_provider = map(re.escape, filter(None, (provider.get("env_key"), *in_headers)))
+    of_codex = r"CODEX_\w+|OPENAI_(ORGANIZATION|PROJECT)" if uses_login else r"CODEX_(?!API_KEY)\w+"
     tuning = non_secret(variables, in_headers)
     tuning |= matching(variables, r"CODEX_OSS_\w+") if name in _LOCAL_PROVIDERS else {}
-    readable = []
-    if "model_catalog_json" in settings:
-        catalogue = folder / expand_home(settings["model_catalog_json"], spec)
+    if catalogue := settings.get("model_catalog_json"):
+        catalogue = folder / expand_home(catalogue, spec)
         settings["model_catalog_json"] = str(catalogue)
         tuning["model_catalog_json"] = digest(json.dumps(read_settings(catalogue)))
-        readable.append(catalogue)
     cloud = "AWS" if "aws" in provider or name.startswith("amazon-bedrock") else None
     return Account(
         model=spec.model or config.get("model"),
-        base_url=base_url or None,
+        base_url=base_url,
         payer=f"your {cloud} account" if cloud else _payer(spec, variables, name, provider, stored),
-        needs="|".join((own, *named)),
+        needs="|".join((of_codex, *of_provider)),
         settings=settings,
         env=env,
         unused=unused,
         tuning=tuning,
         login=login if uses_login and stored else None,
         cloud=cloud,
-        readable=tuple(readable),
+        readable=(catalogue,) if catalogue else (),
     )
 
 
@@ -149,13 +141,28 @@ def _config_folder(spec: AgentSpec) -> Path:
     return Path(spec.env.get("CODEX_HOME") or user_home(spec) / ".codex").absolute()
 
 
-def _openai(variables: Mapping[str, str], elsewhere: bool, logged_in: bool) -> Json:
-    provider: Json = {"name": "Custom" if elsewhere else "OpenAI", "wire_api": "responses"}
-    if variables.get("CODEX_API_KEY"):
-        return provider | {"env_key": "CODEX_API_KEY"}
-    if variables.get("OPENAI_API_KEY") and (elsewhere or not logged_in):
-        return provider | {"env_key": "OPENAI_API_KEY"}
-    return provider | {"requires_openai_auth": logged_in or not elsewhere}
+def _choose_provider(
+    spec: AgentSpec, config: Json, variables: Mapping[str, str], has_login: bool
+) -> tuple[str, Json, str | None]:
+    """The provider's name, its entry (empty where Codex has its own) and any other address."""
+    name = config.get("model_provider", "openai")
+    provider = config.get("model_providers", {}).get(name)
+    base_url = with_version(spec.base_url) if spec.base_url else None
+    if provider is None and name != "openai" and not base_url:
+        return name, {}, None
+    if provider is None:
+        # The built-in provider's retries cannot be set, so it is declared anew.
+        base_url = base_url or variables.get("OPENAI_BASE_URL") or config.get("openai_base_url")
+        provider = {"name": "Custom" if base_url else "OpenAI", "wire_api": "responses"}
+        name = "default"
+        if variables.get("CODEX_API_KEY"):
+            provider["env_key"] = "CODEX_API_KEY"
+        elif variables.get("OPENAI_API_KEY") and (base_url or not has_login):
+            provider["env_key"] = "OPENAI_API_KEY"
+        else:
+            provider["requires_openai_auth"] = has_login or not base_url
+    retries = {} if name == "amazon-bedrock" else _RETRIES
+    return name, retries | provider | ({"base_url": base_url} if base_url else {}), base_url
 
 
 def _payer(
@@ -365,7 +372,7 @@ class CodexLaunch(PortableLaunch):
 
     def _hooks(self) -> Json:
         hooks: dict[str, list[Json]] = defaultdict(list)
-        for hook in self.logged_hooks():
+        for hook in self.stage_hooks():
             # A sub-agent's name has no plugin's prefix here.
             matcher = hook.matcher.replace(f"{self.parts.plugin}:", "")
             hooks[hook.event].append({"matcher": matcher, "hooks": [hook.action]})

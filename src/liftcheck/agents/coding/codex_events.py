@@ -14,7 +14,7 @@ from liftcheck.agents.coding.launch import Launch
 from liftcheck.agents.coding.logs import Tail, decoded, json_lines, text_of, time_of
 from liftcheck.agents.coding.parts import Page
 from liftcheck.model.content import Json
-from liftcheck.model.transcript import Subagent, ToolCall, TrialError
+from liftcheck.model.transcript import Subagent, ToolCall, TrialError, Usage
 from liftcheck.system.process import Finished
 from liftcheck.text import decode_lossy
 
@@ -24,7 +24,7 @@ _BROKEN_SANDBOX = re.compile(
 )
 _CUT_FILE = re.compile(r"Loaded only (\d+) of \d+ bytes")
 _OPENING_LINES = 3
-_COUNTS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
+_COUNTS = ("input_tokens", "cached_input_tokens", "cache_write_input_tokens", "output_tokens")
 # An administrator's skills load whatever the configuration says.
 _MANAGED_SKILLS = Path("/etc/codex/skills")
 _EXIT_CODE = re.compile(r"^Process exited with code (\d+)$", re.MULTILINE)
@@ -36,12 +36,13 @@ class CodexConversation(CliConversation[Launch]):
     def __init__(self, launch: Launch) -> None:
         super().__init__(launch)
         self._last_message = ""
+        # What the events told, for a release whose logs hold no items or no tokens.
         self._streamed_calls: dict[str, ToolCall] = {}
         self._streamed_remarks: list[tuple[str, float]] = []
         self._streamed_usage: Json | None = None
         self._tail = Tail()
         self._threads: dict[Path, str] = {}
-        self._logs_items = False
+        self._has_logged_items = False
         self._requests_this_turn = 0
         self._sandbox_complaint: str | None = None
 
@@ -69,7 +70,9 @@ class CodexConversation(CliConversation[Launch]):
     def _poll_logs(self) -> bool:
         for file in sorted(self._launch.config.glob("sessions/*/*/*/*.jsonl")):
             for entry in json_lines(self._tail.read(file)):
-                self._logged(file, entry.get("type"), entry.get("payload") or {}, time_of(entry))
+                self._read_entry(
+                    file, entry.get("type"), entry.get("payload") or {}, time_of(entry)
+                )
         return self._record.out_of_turns or self._record.error is not None
 
     def _end_turn(self, finished: Finished) -> None:
@@ -85,7 +88,7 @@ class CodexConversation(CliConversation[Launch]):
     def _end_trial(self) -> None:
         self._poll_logs()
         record = self._record
-        if not self._logs_items:
+        if not self._has_logged_items:
             record.calls = self._streamed_calls
             for text, moment in self._streamed_remarks:
                 record.add_remark(text, moment)
@@ -106,6 +109,7 @@ class CodexConversation(CliConversation[Launch]):
             self._sandbox_complaint = broken[0]
 
     def _take_calls(self, key: str, item: Json, in_subagent: bool) -> dict[str, ToolCall]:
+        """Records each skill that the item has read, and returns its calls by their ids."""
         launch = self._launch
         calls = [replace(call, in_subagent=in_subagent) for call in _item_calls(item)]
         for skill in launch.parts.every_skill if calls else ():
@@ -114,7 +118,9 @@ class CodexConversation(CliConversation[Launch]):
                 calls.append(launch.skill_call(skill.name, in_subagent))
         return {f"{key}/{index}": call for index, call in enumerate(calls)}
 
-    def _logged(self, file: Path, kind: str | None, payload: Json, moment: float | None) -> None:
+    def _read_entry(
+        self, file: Path, kind: str | None, payload: Json, moment: float | None
+    ) -> None:
         if kind == "session_meta" and file not in self._threads:
             self._threads[file] = payload["id"]
             if payload.get("parent_thread_id"):
@@ -132,7 +138,7 @@ class CodexConversation(CliConversation[Launch]):
         elif payload.get("type") == "token_count" and _spends_credits(payload.get("rate_limits")):
             self._note_extra_billing()
         elif payload.get("type") == "item_completed":
-            self._logged_item(thread, payload["item"], moment)
+            self._read_item(thread, payload["item"], moment)
         elif payload.get("type") == "task_complete" and in_subagent:
             self._record.update_subagent(thread, result=payload.get("last_agent_message"))
             if error := payload.get("error"):
@@ -141,10 +147,10 @@ class CodexConversation(CliConversation[Launch]):
             self._record.call_began(f"{payload['call_id']}/0", moment)
             # Not every call is among the events.
             self._last_progress = self._last_progress and max(self._last_progress, moment or 0)
-            self._logged_call(payload, in_subagent)
+            self._read_call(payload, in_subagent)
 
-    def _logged_item(self, thread: str, item: Json, moment: float | None) -> None:
-        self._logs_items = True
+    def _read_item(self, thread: str, item: Json, moment: float | None) -> None:
+        self._has_logged_items = True
         record, key = self._record, item.get("id", "")
         if item["type"] == "UserMessage":
             record.update_subagent(thread, prompt=text_of(item["content"]), result=None)
@@ -153,7 +159,7 @@ class CodexConversation(CliConversation[Launch]):
         record.call_began(f"{key}/0", moment)
         record.calls |= self._take_calls(key, item, thread in record.subagents)
 
-    def _logged_call(self, payload: Json, in_subagent: bool) -> None:
+    def _read_call(self, payload: Json, in_subagent: bool) -> None:
         record, key = self._record, f"{payload['call_id']}/0"
         if not payload["type"].endswith("_output"):
             self._running.add(key)
@@ -169,8 +175,9 @@ class CodexConversation(CliConversation[Launch]):
         if limit and not in_subagent and self._requests_this_turn >= limit:
             record.out_of_turns = True
 
-    def _add_bill(self, model: str | None, usage: Json) -> None:
-        self._record.add_bill(model, *(usage.get(name, 0) for name in _COUNTS))
+    def _add_bill(self, model: str | None, counts: Json) -> None:
+        sent, cached, written, output = (counts.get(name, 0) for name in _COUNTS)
+        self._record.add_bill(model, Usage(sent, cached, output), written)
 
 
 def _spends_credits(limits: Json | None) -> bool:

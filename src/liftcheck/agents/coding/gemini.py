@@ -26,12 +26,13 @@ from liftcheck.agents.prices import key_payer
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json
-from liftcheck.model.transcript import ToolCall, TrialError
+from liftcheck.model.transcript import ToolCall, TrialError, Usage
 from liftcheck.system.process import Finished
 from liftcheck.text import decode_lossy
 from liftcheck.tools import offered
 
-_PROVIDER_VARIABLE = re.compile(r"GEMINI_(API_KEY\w*|MODEL)|GOOGLE_\w+")
+# What a trial takes from Gemini CLI's own `.env`.
+_IN_DOTENV = r"GEMINI_(API_KEY\w*|MODEL)|GOOGLE_\w+"
 _TUNING_VARIABLES = (
     r"GOOGLE_(VERTEX_BASE_URL|GENAI_\w+)|CODE_ASSIST_\w+|GEMINI_(EXP|PROMPT_\w+|RESTRICTED_MODE)"
     r"|GEMINI_CLI_(CUSTOM_HEADERS|EXP_AGENT|SYSTEM_\w+_PATH)"
@@ -53,12 +54,12 @@ _TOOLS = {
     "invoke_agent": "Agent",
     "activate_skill": "Skill",
 }
-_OWN_HOOK_EVENTS = (
+_HOOK_EVENTS = (
     *("SessionStart", "SessionEnd", "BeforeAgent", "AfterAgent", "BeforeModel", "AfterModel"),
-    *("BeforeToolSelection", "BeforeTool", "AfterTool", "PreCompress"),
+    *("BeforeToolSelection", "BeforeTool", "AfterTool", "PreCompress", "UserPromptSubmit"),
 )
-_HOOK_EVENTS = {"UserPromptSubmit": "BeforeAgent", **{event: event for event in _OWN_HOOK_EVENTS}}
 _INHERITED = r"GEMINI_(CLI|SYSTEM_MD|WRITE_SYSTEM_MD|SANDBOX|CLI_IDE_\w+|TELEMETRY_\w+)"
+# Signs that a skill uses files of its plugin outside its own folder.
 _REACHES_OUT = re.compile(r"PLUGIN_ROOT|extensionPath|\.\./")
 _ATTEMPTS = 2
 _STATUS = re.compile(r"^\s*status: (\d{3})\b", re.MULTILINE)
@@ -73,55 +74,53 @@ def read_account(spec: AgentSpec) -> Account:
     home = Path(spec.env.get("GEMINI_CLI_HOME") or user_home(spec)).absolute()
     folder = home / ".gemini"
     settings = read_settings(folder / "settings.json", json5.loads)
+    own_dotenv = matching(read_dotenv(home / ".env") | read_dotenv(folder / ".env"), _IN_DOTENV)
+    login_file = folder / "oauth_creds.json"
+    login = Login(login_file, None, "refresh_token", "expiry_date", single_use=False)
+    linked = (folder / "google_accounts.json", folder / _ENCRYPTED_LOGIN)
+
     auth = settings.get("security", {}).get("auth", {})
-    listed = {
-        name: value
-        for file in (home / ".env", folder / ".env")
-        for name, value in read_dotenv(file).items()
-        if _PROVIDER_VARIABLE.fullmatch(name)
-    }
     unused = dotenv_only(spec, _BILLING_VARIABLES)
     has_exported_key = without(spec.env, unused).get("GEMINI_API_KEY")
-    login_file = folder / "oauth_creds.json"
+    has_stored_key = "GEMINI_API_KEY" in own_dotenv or (folder / _ENCRYPTED_LOGIN).exists()
     if unused and login_file.exists() and not auth.get("selectedType") and not has_exported_key:
         auth = auth | {"selectedType": "oauth-personal"}
-    has_key = "GEMINI_API_KEY" in listed or (folder / _ENCRYPTED_LOGIN).exists()
-    pays_by_key = auth.get("selectedType") in (None, "gemini-api-key")
-    if pays_by_key and (not has_key or has_exported_key):
+    kind = auth.get("selectedType")
+    if kind in (None, "gemini-api-key") and (has_exported_key or not has_stored_key):
         unused = ()
-    elif auth.get("selectedType") == "vertex-ai":
+    elif kind == "vertex-ai":
         # The project and the place say where the cloud's login is used, and do not replace it.
         unused = tuple(name for name in unused if not name.startswith("GOOGLE_CLOUD_"))
+
     inherited = without(spec.env, unused)
-    env = without(listed, inherited)
+    env = without(own_dotenv, inherited)
     if spec.base_url:
         # Gemini CLI adds the version itself.
         env["GOOGLE_GEMINI_BASE_URL"] = re.sub(r"(/v1(beta)?)?/*$", "", spec.base_url, count=1)
     variables = inherited | env
+    kind = kind or _kind_in_variables(variables)
     # Without this, a base URL makes Gemini CLI pick a kind of login that it then refuses.
-    chosen = auth.get("selectedType") or _kind_in_variables(variables)
-    if variables.get("GEMINI_API_KEY") and (spec.base_url or not chosen):
-        chosen = "gemini-api-key"
-        auth = {"selectedType": chosen}
-    named = settings.get("model")
-    named = named.get("name") if isinstance(named, dict) else named
-    model = spec.model or variables.get("GEMINI_MODEL") or named
+    if variables.get("GEMINI_API_KEY") and (spec.base_url or not kind):
+        kind = "gemini-api-key"
+        auth = {"selectedType": kind}
+
+    in_settings = settings.get("model")
+    in_settings = in_settings.get("name") if isinstance(in_settings, dict) else in_settings
+    model = spec.model or variables.get("GEMINI_MODEL") or in_settings
     kept = only(settings, "modelConfigs") | {"security": {"auth": auth}}
     if spec.effort:
         kept["modelConfigs"] = _with_effort(kept.get("modelConfigs", {}), model, spec)
-    login = Login(login_file, None, "refresh_token", "expiry_date", single_use=False)
-    linked = (folder / "google_accounts.json", folder / _ENCRYPTED_LOGIN)
     return Account(
         model=model,
         base_url=variables.get("GOOGLE_GEMINI_BASE_URL"),
-        payer=_payer(spec, variables, chosen),
+        payer=_payer(spec, variables, kind),
         needs=rf"GEMINI_\w+|GOOGLE_(API_KEY|CLOUD_\w+|GEMINI_\w+)|{_TUNING_VARIABLES}",
         settings=kept,
         env=env,
         unused=unused,
         tuning=matching(variables, _TUNING_VARIABLES),
-        login=login if chosen == "oauth-personal" else None,
-        cloud="Google Cloud" if chosen == "vertex-ai" else None,
+        login=login if kind == "oauth-personal" else None,
+        cloud="Google Cloud" if kind == "vertex-ai" else None,
         linked_files=tuple(filter(Path.exists, linked)),
     )
 
@@ -268,7 +267,8 @@ class GeminiLaunch(PortableLaunch):
 
     def _hooks(self) -> Json:
         hooks: dict[str, list[Json]] = defaultdict(list)
-        for hook in self.logged_hooks():
+        for hook in self.stage_hooks():
+            event = "BeforeAgent" if hook.event == "UserPromptSubmit" else hook.event
             action = dict(hook.action)
             if not self.parts.is_extension and isinstance(action.get("timeout"), int | float):
                 action["timeout"] *= 1000
@@ -276,7 +276,7 @@ class GeminiLaunch(PortableLaunch):
             words = hook.matcher.split("|") if hook.event == "SessionStart" else [hook.matcher]
             for word in dict.fromkeys(words):
                 matcher = "" if word == ".*" else word.strip("^$() ")
-                hooks[hook.event].append({"matcher": matcher, "hooks": [action]})
+                hooks[event].append({"matcher": matcher, "hooks": [action]})
         return hooks
 
     def _rules(self) -> Iterator[Json]:
@@ -335,11 +335,13 @@ class GeminiConversation(CliConversation[GeminiLaunch]):
                 self._running.add(event["tool_id"])
             case "tool_result":
                 self._running.discard(event["tool_id"])
-                self._answered(event["tool_id"], event.get("output"), event["status"] != "success")
+                self._answer_call(
+                    event["tool_id"], event.get("output"), event["status"] != "success"
+                )
             case "error":
                 self._complaint = event.get("message", "")
             case "result":
-                self._result(event)
+                self._read_result(event)
 
     def _end_turn(self, finished: Finished) -> None:
         stderr = decode_lossy(finished.stderr)
@@ -385,7 +387,7 @@ class GeminiConversation(CliConversation[GeminiLaunch]):
             unseen = TrialError("agent", "Gemini CLI answered without looking at every image")
             record.error = record.error or unseen
 
-    def _result(self, event: Json) -> None:
+    def _read_result(self, event: Json) -> None:
         models = event.get("stats", {}).get("models", {})
         self._stream_usages += [pair for pair in models.items() if pair[1].get("input_tokens")]
         error = event.get("error") or {}
@@ -397,7 +399,7 @@ class GeminiConversation(CliConversation[GeminiLaunch]):
             # The HTTP status comes only on stderr, so the error is made once the program is over.
             self._failed, self._complaint = True, error.get("message") or self._complaint
 
-    def _answered(self, call_id: str, text: str | None, failed: bool) -> None:
+    def _answer_call(self, call_id: str, text: str | None, failed: bool) -> None:
         call = self._record.calls.get(call_id)
         denied = failed and bool(_DENIED.search(text or ""))
         self._record.update_call(call_id, result=text, failed=failed, denied=denied)
@@ -418,7 +420,7 @@ class GeminiConversation(CliConversation[GeminiLaunch]):
                 if isinstance(logged.get("result"), list) and logged["result"]:
                     response = logged["result"][0].get("functionResponse", {}).get("response", {})
                     text = text_of(response.get("output") or response.get("error"))
-                    self._answered(logged["id"], text, logged.get("status") != "success")
+                    self._answer_call(logged["id"], text, logged.get("status") != "success")
 
     def _responses(self) -> list[Json]:
         """The models' responses, from a file of JSON objects that may be cut off."""
@@ -428,7 +430,7 @@ class GeminiConversation(CliConversation[GeminiLaunch]):
 
     def _add_bill(self, model: str | None, input_tokens: int, cached: int, total: int) -> None:
         # Thinking is billed as output, and counted only in the total.
-        self._record.add_bill(model, input_tokens, total - input_tokens, cached)
+        self._record.add_bill(model, Usage(input_tokens, cached, total - input_tokens))
 
 
 def _messages(file: Path) -> list[Json]:

@@ -29,7 +29,7 @@ from liftcheck.agents.prices import PricedUsage, key_payer
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import AgentSpec
 from liftcheck.model.content import Json
-from liftcheck.model.transcript import TrialError
+from liftcheck.model.transcript import TrialError, Usage
 from liftcheck.system.process import Finished
 from liftcheck.system.variables import MODEL_KEYS
 
@@ -99,14 +99,11 @@ _ASKED_AT = """
         SELECT 1 FROM part WHERE message_id = message.id AND json_extract(data, '$.type') = 'tool'
     )
 """
-# The events tell of a call only once it has ended.
-_STILL_RUNNING = """
-    SELECT id, data FROM part
-    WHERE session_id = :main AND json_extract(data, '$.state.status') = 'running'
-"""
-_OF_SUBAGENTS = """
-    SELECT id, data FROM message WHERE session_id != :main
-    UNION ALL SELECT id, data FROM part WHERE session_id != :main ORDER BY id
+# The events leave out sub-agents, and tell of a call only once it has ended.
+_UNTOLD = """
+    SELECT id, data, 1 FROM message WHERE session_id != :main
+    UNION ALL SELECT id, data, session_id != :main FROM part
+    WHERE session_id != :main OR json_extract(data, '$.state.status') = 'running' ORDER BY id
 """
 
 
@@ -114,17 +111,17 @@ def read_account(spec: AgentSpec) -> Account:
     settings = _user_settings(spec)
     build = settings.get("agent", {}).get("build", {})
     model = spec.model or build.get("model") or settings.get("model") or _last_used(spec)
-    base_url = spec.base_url
-    if model and "/" not in model:
-        base_url = base_url or spec.env.get("OPENAI_BASE_URL")
+    lacks_provider = model and "/" not in model
+    base_url = spec.base_url or (spec.env.get("OPENAI_BASE_URL") if lacks_provider else None)
     if base_url:
         # A server of one model, such as llama.cpp, takes any name.
         model = _point_at(with_version(base_url), model or "default", settings)
-    elif model and "/" not in model:
+    elif lacks_provider:
         message = f'OpenCode names a model with its provider, and "{model}" has none'
         raise UsageError(message, f"write it as in --model openai/{model}, or add --base-url")
     if spec.effort:
         _declare_effort(spec.effort, model, settings)
+
     file = _folder(spec, "XDG_DATA_HOME", ".local/share") / "auth.json"
     stored = read_settings(file)
     # Without a model, OpenCode picks among the providers for which it finds a login or a key.
@@ -133,8 +130,8 @@ def read_account(spec: AgentSpec) -> Account:
     billing = rf"{prefix}_BASE_URL|{_key_pattern(provider if model else '')}"
     unused = dotenv_only(spec, billing) if provider in stored else ()
     variables = without(spec.env, unused)
-    needs = _needs(provider, settings)
-    written = json.dumps(settings)
+
+    needs, written = _needs(provider, settings), json.dumps(settings)
     address = f"(?!OPENAI_BASE){prefix}{_PROVIDER_VARIABLES}"
     tuning = matching(variables, f"{_TUNING_VARIABLES}|{address}")
     catalogue = list(_folder(spec, "XDG_CACHE_HOME", ".cache").glob("models.json"))
@@ -389,8 +386,8 @@ class OpenCodeConversation(CliConversation[OpenCodeLaunch]):
     def __init__(self, launch: OpenCodeLaunch) -> None:
         super().__init__(launch)
         self._reply_parts: list[str] = []
-        self._loaded: list[str] = []
-        self._steps = 0
+        self._skills_this_step: list[str] = []
+        self._steps_this_turn = 0
         self._tail = Tail()
         self._failures: list[str] = []
 
@@ -405,9 +402,9 @@ class OpenCodeConversation(CliConversation[OpenCodeLaunch]):
                 self._reply_parts.append(part["text"])
                 self._record.add_remark(part["text"], _began(part))
             case "tool_use":
-                self._tool(part, in_subagent=False)
+                self._read_tool(part, in_subagent=False)
             case "step_finish":
-                self._step(part)
+                self._read_step(part)
             case "error":
                 self._record.error = _failure(event["error"])
 
@@ -425,7 +422,7 @@ class OpenCodeConversation(CliConversation[OpenCodeLaunch]):
         return True
 
     def _end_turn(self, finished: Finished) -> None:
-        self._steps = 0
+        self._steps_this_turn = 0
 
     def _end_trial(self) -> None:
         try:
@@ -437,27 +434,30 @@ class OpenCodeConversation(CliConversation[OpenCodeLaunch]):
         # Events come as calls end; their ids rise as they begin.
         self._record.calls = dict(sorted(self._record.calls.items()))
 
-    def _step(self, part: Json) -> None:
+    def _read_step(self, part: Json) -> None:
         self._failures.clear()
         self._add_bill(self._launch.model, part)
         # Only now, so that a trial which stops here has the tokens of this step.
         self._note_skills()
-        self._steps += 1
+        self._steps_this_turn += 1
         if part.get("reason") == "tool-calls":
             limit = self._launch.agent_input.max_turns
-            self._record.out_of_turns = limit is not None and self._steps >= limit
+            self._record.out_of_turns = limit is not None and self._steps_this_turn >= limit
         elif part.get("reason") in ("length", "content-filter"):
             self._record.error = failures.cut_short(part["reason"])
         elif part.get("reason") == "stop" or self._reply_parts:
             self._record.reply = "\n".join(self._reply_parts)
 
     def _note_skills(self) -> None:
-        while self._loaded:
-            self._launch.note_fired(self._loaded.pop(0))
+        while self._skills_this_step:
+            self._launch.note_fired(self._skills_this_step.pop(0))
 
-    def _tool(self, part: Json, in_subagent: bool) -> None:
+    def _read_tool(self, part: Json, in_subagent: bool) -> None:
         state = part["state"]
         call = self._launch.tool_call(part["tool"], state.get("input"), in_subagent)
+        if state["status"] not in ("completed", "error"):
+            self._record.add_call(part["id"], call, _began(state))
+            return
         failed = state["status"] == "error"
         result = state.get("error" if failed else "output") or ""
         denied = failed and bool(_DENIED.match(result))
@@ -468,7 +468,7 @@ class OpenCodeConversation(CliConversation[OpenCodeLaunch]):
             answer = _SUBAGENT_RESULT.search(result)
             self._record.add_subagent(part["id"], answer and answer[1])
         elif skill and not failed:
-            self._loaded.append(skill)
+            self._skills_this_step.append(skill)
         elif skill and not denied and self._launch.parts.skill(skill):
             cause = f"OpenCode could not load the skill, for which it needs `rg` on PATH: {result}"
             self._record.error = TrialError("setup", cause)
@@ -477,19 +477,14 @@ class OpenCodeConversation(CliConversation[OpenCodeLaunch]):
         address = f"{(self._launch.data / 'opencode.db').as_uri()}?mode=rw"
         with closing(sqlite3.connect(address, uri=True)) as database:
             main = {"main": self._launch.session_id}
-            rows = database.execute(_OF_SUBAGENTS, main).fetchall()
-            running = database.execute(_STILL_RUNNING, main).fetchall()
+            rows = database.execute(_UNTOLD, main).fetchall()
             for model, in_subagent in database.execute(_MODELS, main):
                 self._record.answered_by(model, aside=bool(in_subagent))
             self._last_progress = next((moment for (moment,) in database.execute(_ASKED_AT)), None)
-        for key, data in running:
-            if key not in self._record.calls and (part := decoded(data)):
-                call = self._launch.tool_call(part["tool"], part["state"].get("input"))
-                self._record.add_call(key, call, _began(part["state"]))
-        for key, data in rows:
+        for row_id, data, in_subagent in rows:
             entry = decoded(data) or {}
-            if entry.get("type") == "tool":
-                self._tool(entry | {"id": key}, in_subagent=True)
+            if entry.get("type") == "tool" and row_id not in self._record.calls:
+                self._read_tool(entry | {"id": row_id}, bool(in_subagent))
             elif entry.get("error"):
                 self._record.error = self._record.error or _failure(entry["error"])
             elif entry.get("finish"):
@@ -498,11 +493,9 @@ class OpenCodeConversation(CliConversation[OpenCodeLaunch]):
     def _add_bill(self, model: str | None, step: Json) -> None:
         tokens = step["tokens"]
         cached, written = tokens["cache"]["read"], tokens["cache"]["write"]
-        input_tokens = tokens["input"] + cached + written
-        output_tokens = tokens["output"] + tokens["reasoning"]
+        sent, output = tokens["input"] + cached + written, tokens["output"] + tokens["reasoning"]
         # OpenCode says 0 for a model whose price it does not know.
-        cost = step.get("cost") or None
-        self._record.add_bill(model, input_tokens, output_tokens, cached, written, cost)
+        self._record.add_bill(model, Usage(sent, cached, output, step.get("cost") or None), written)
 
 
 def _began(part: Json) -> float | None:

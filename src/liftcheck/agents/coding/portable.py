@@ -30,8 +30,8 @@ _ARGUMENTS = {
 class PortableLaunch(Launch):
     # Where in the trial's folder the program finds skills, which a fixture may have put there.
     project_skills: ClassVar[tuple[str, ...]] = ()
-    # The program's own name for each event whose hooks it runs.
-    hook_events: ClassVar[Mapping[str, str]] = {}
+    # The events whose hooks it runs.
+    hook_events: ClassVar[tuple[str, ...]] = ()
     # Claude Code's name for each of the program's built-in tools.
     tool_names: ClassVar[Mapping[str, str]] = {}
     loads_context_files: ClassVar[bool] = False
@@ -76,17 +76,18 @@ class PortableLaunch(Launch):
             for agent in self.parts.agents
         ]
 
-    def logged_hooks(self) -> Iterator[Hook]:
-        """The hooks that the program runs, under its own events, each made to log its output."""
+    def stage_hooks(self) -> list[Hook]:
+        """Makes each hook that the program runs log its output, and returns them."""
         script, log = Path(__file__).with_name("run_hook.py"), self.scratch / "hooks.jsonl"
         self.record.hook_log = log
-        for index, hook in enumerate(filter(self._runs, self.parts.hooks)):
+        hooks: list[Hook] = []
+        for hook in filter(self._runs, self.parts.hooks):
             # In a file, as some programs expand variables in the commands that they are given.
             command = rooted(shell_command(hook.action, self.root), self.root)
-            file = self.write(self.scratch / "hooks" / str(index), command)
+            file = self.write(self.scratch / "hooks" / str(len(hooks)), command)
             action = self.script_hook(script, log, hook.event, self.root, file)
-            action |= only(hook.action, "timeout")
-            yield Hook(self.hook_events[hook.event], hook.matcher, action)
+            hooks.append(replace(hook, action=action | only(hook.action, "timeout")))
+        return hooks
 
     def script_hook(self, script: Path, *arguments: object) -> Json:
         """A hook that runs a copy of one of our scripts, since a sandbox hides the original."""

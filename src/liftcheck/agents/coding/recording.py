@@ -22,6 +22,7 @@ from liftcheck.model.transcript import (
     ToolCall,
     Transcript,
     TrialError,
+    Usage,
 )
 from liftcheck.tools import Toolbox
 
@@ -104,28 +105,20 @@ class Recording:
             entries = json_lines(read_log(self.hook_log))
             self.hooks = [(entry["at"], HookEvent(**entry["hook"])) for entry in entries]
 
-    def add_bill(
-        self,
-        model: str | None,
-        input_tokens: int,
-        output_tokens: int,
-        cached: int,
-        written: int = 0,
-        cost: float | None = None,
-    ) -> None:
-        """Records one request. Its input takes in `cached` and `written`, and 0 means unknown."""
+    def add_bill(self, model: str | None, usage: Usage, cache_writes: int = 0) -> None:
+        """Records a request, with the program's own cost if it has one. No input means unknown."""
         bill = self._prices.bill(
             model,
-            input_tokens=input_tokens,
-            output_tokens=output_tokens,
-            cached_tokens=cached,
-            written_tokens=written,
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cached_tokens=usage.cached_tokens,
+            written_tokens=cache_writes,
         )
-        if cost is not None and not self._prices.given_for(model):
+        if usage.cost_usd is not None and not self._prices.given_for(model):
             # The program's own figure holds, and the cache saved the same share of it.
             share = bill.saved_usd / listed if (listed := bill.usage.cost_usd) else 0.0
-            bill = PricedUsage(replace(bill.usage, cost_usd=cost), cost * share)
-        self.bills.append(bill if input_tokens else PricedUsage())
+            bill = PricedUsage(usage, usage.cost_usd * share)
+        self.bills.append(bill if usage.input_tokens else PricedUsage())
 
     def outcome(self, stopped_because: str = "") -> Outcome:
         """Gives the trial as it stands. `stopped_because` is set if it was ended early."""
