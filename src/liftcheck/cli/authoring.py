@@ -194,5 +194,5 @@ def _saved_audit(result: "AuditResult", path: str, options: dict[str, Any]) -> P
     folder = project.store(project.options.store).folder
     if not (folder or options["open"]):
         return None
-    output.say(f"The Markdown is at {output.save(result.report('md'), folder, 'audit.md')}")
+    output.say(f"The Markdown is at {output.save(result.report(format='md'), folder, 'audit.md')}")
     return output.save(result.report(), folder, PAGE_FILE)
