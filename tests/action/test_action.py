@@ -9,20 +9,29 @@ from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
+from support.forked_on_path import forked_on_path
 from support.github import TOKEN, GitHub
 from support.project import LIFTCHECK, Finished
 from support.simple import METERED, cases
 
 TOP = Path(__file__).parents[2]
+INSTALLED = Path(LIFTCHECK).parent
 ACTION = YAML(typ="safe", pure=True).load(TOP / "action.yml")
 CASES = "- {id: polite, prompt: Greet me., must_keep: [please]}"
 
 
-def run_action(folder, temp, github=None, **given):
+def run_action(*arguments, **inputs):
+    with forked_on_path() as programs:
+        return run_steps(programs, *arguments, **inputs)
+
+
+def run_steps(programs, folder, temp, github=None, **given):
+    """Runs the Action with the `liftcheck` that is in the folder `programs`."""
     inputs = {name: spec["default"] for name, spec in ACTION["inputs"].items()}
     inputs |= {"token": TOKEN, "base": "", "head": "", **given}
     runner = {name: str(temp / name) for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY")}
-    runner |= {"RUNNER_TEMP": str(temp), "PATH": f"{Path(LIFTCHECK).parent}:{os.environ['PATH']}"}
+    path = f"{programs}:{INSTALLED}:{os.environ['PATH']}"
+    runner |= {"RUNNER_TEMP": str(temp), "PATH": path}
     runner |= {"GITHUB_ACTION_PATH": str(TOP), **(github.variables(temp) if github else {})}
     outputs = Path(runner["GITHUB_OUTPUT"])
     outputs.write_text("", encoding="utf-8")
@@ -77,10 +86,9 @@ def test_the_gate_compares_with_the_base_even_in_a_shallow_checkout(project, tmp
     project.skill(CASES, edit)
     project.commit()
     project.git("clone", "-q", "--depth=1", project.root.as_uri(), str(tmp_path / "checkout"))
+    gate = {"cmd": "cat", "against": base, "args": "--case 'pol*'"}
 
-    done = run_action(
-        tmp_path / "checkout", tmp_path, cmd="cat", against=base, args="--case 'pol*'"
-    )
+    done = run_action(tmp_path / "checkout", tmp_path, **gate)
 
     assert done.code == code, done.out
     assert "polite" in (tmp_path / "GITHUB_STEP_SUMMARY").read_text(encoding="utf-8")
@@ -94,7 +102,7 @@ def test_the_gate_fails_an_edit_that_only_makes_trials_dearer(project, tmp_path)
     base = project.commit()
     project.skill(body="Be brief. " * 50)
 
-    done = run_action(project.root, tmp_path, agent="python:bot:reply", against=base)
+    done = run_steps(INSTALLED, project.root, tmp_path, agent="python:bot:reply", against=base)
 
     assert (done.code, "[dearer]" in done.out) == (1, True), done.out
     assert "## liftcheck: dearer" in (tmp_path / "GITHUB_STEP_SUMMARY").read_text(encoding="utf-8")

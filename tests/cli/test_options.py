@@ -9,7 +9,7 @@ from support.simple import Obedient, cases, findings
 
 import liftcheck
 
-SCHEMAS = Path(__file__).parents[2] / "schemas"
+FORECAST_SCHEMA = Path(__file__).parents[2] / "schemas/forecast.schema.json"
 
 
 def test_flags_settings_and_keywords_take_the_same_values(project, run):
@@ -68,13 +68,13 @@ def test_a_flag_that_takes_one_value_is_refused_the_second_time(project, argumen
 @pytest.mark.parametrize("models", ["one", "one,two"])
 def test_a_dry_run_fits_its_schema(project, run, models):
     project.skill(cases(2))
-    schema = json.loads((SCHEMAS / "forecast.schema.json").read_bytes())
+    schema = jsonschema.Draft202012Validator(json.loads(FORECAST_SCHEMA.read_bytes()))
 
     forecast = run(agent=Obedient(), model=models, dry_run=True)
 
-    jsonschema.validate(forecast, schema)
+    schema.validate(forecast)
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate(run(agent=Obedient(), model=models, runs=1), schema)
+        schema.validate(run(agent=Obedient(), model=models, runs=1))
 
 
 @pytest.mark.parametrize(

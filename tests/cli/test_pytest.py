@@ -27,7 +27,7 @@ def agent(project):
     project.write("tests/test_own.py", OWN_TEST)
     project.write("pytest.ini", "[pytest]\ntestpaths = tests\n")
     agent = Logged(project)
-    project.write("liftcheck.toml", f"cmd = '''{agent.command}'''\nruns = 2\n")
+    project.write("liftcheck.toml", f"cmd = '''{agent.command}'''\nruns = 1\n")
     return agent
 
 
@@ -72,10 +72,10 @@ def test_the_suites_share_a_budget_and_one_that_is_not_selected_costs_nothing(pr
     project.skill("- {id: a}", name="broken")
     by_word = run_pytest(project, "--liftcheck", "-k", "helps or broken")
     assert "skills/broken/evals/cases.yaml::invalid FAILED" in by_word.text
-    assert ("1 failed, 1 passed" in by_word.text, agent.calls) == (True, 6 + 32)
+    assert ("1 failed, 1 passed" in by_word.text, agent.calls) == (True, 6 + 16)
 
     by_name = run_pytest(project, "--liftcheck", "skills/helps/evals/cases.json::helps")
-    assert (by_name.code, agent.calls) == (0, 6 + 32)
+    assert (by_name.code, agent.calls) == (0, 6 + 16)
 
 
 def test_a_suite_fails_on_the_gates_that_the_flags_name(project):

@@ -4,8 +4,10 @@ import json
 import random
 
 import pytest
+from click.testing import CliRunner
 
 import liftcheck
+from liftcheck.cli import app
 
 KEY = "dummy-key-that-i-exported"
 CASE = [{"id": "a", "prompt": "Go.", "equals": "ok"}]
@@ -240,7 +242,9 @@ def test_check_takes_no_setting_for_git_from_dotenv(project, tmp_path):
     assert not (tmp_path / "mark").exists()
 
 
-def test_only_a_real_run_imports_the_function_that_the_settings_name(project, tmp_path):
+def test_only_a_real_run_imports_the_function_that_the_settings_name(
+    project, tmp_path, monkeypatch
+):
     mark = tmp_path / "mark"
     project.skill(CASE)
     project.write("theirs/__init__.py", f"open({str(mark)!r}, 'w')")
@@ -250,9 +254,10 @@ def test_only_a_real_run_imports_the_function_that_the_settings_name(project, tm
     def forecast_calls():
         return project.liftcheck("run", "--dry-run", "--json").json["calls"]["agent"]["most"]
 
-    assert project.liftcheck("doctor", "--json", env={"PATH": str(tmp_path)}).json["agents"][0][
-        "ready"
-    ]
+    # In this process, since `doctor` loads every provider's SDK.
+    monkeypatch.chdir(project.root)
+    diagnosis = CliRunner().invoke(app, ["doctor", "--json"], env={"PATH": str(tmp_path)})
+    assert json.loads(diagnosis.stdout)["agents"][0]["ready"]
     assert (forecast_calls(), mark.exists()) == (1, False)
     assert project.liftcheck("run").code == 0
     assert (mark.exists(), forecast_calls()) == (True, 0)

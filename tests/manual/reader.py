@@ -14,11 +14,13 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
+from support.forked_on_path import forked_on_path
 
 TOP = Path(__file__).parents[2]
 _END_OF_STEP = "-- end of step --"
@@ -74,6 +76,9 @@ def follow(markdown, home, server, *, folder=None, env=None):
 
     `server` is the scripted model, and `env` is what `agent_env` gives for a coding agent.
     """
+    installed = Path(sys.executable).parent
+    # Beside an agent CLI the start of the installed program is cheap, so it is tested there.
+    program = nullcontext(installed) if env else forked_on_path("anthropic")
     who = {"NAME": "acme", "EMAIL": "dev@acme.example"}
     env = {
         "HOME": str(home),
@@ -85,17 +90,17 @@ def follow(markdown, home, server, *, folder=None, env=None):
         **{f"GIT_{role}_{k}": v for role in ("AUTHOR", "COMMITTER") for k, v in who.items()},
         **(env or {}),
     }
-    env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env["PATH"]])
     wanted = steps(markdown)
     script = f"echo '{_END_OF_STEP}'\n".join(step.commands for step in wanted)
-    done = subprocess.run(
-        ["bash", "-e", "-c", f"exec 2>&1\n{script}"],
-        cwd=folder or home,
-        env=env,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-    )
+    with program as first_on_path:
+        done = subprocess.run(
+            ["bash", "-e", "-c", f"exec 2>&1\n{script}"],
+            cwd=folder or home,
+            env=env | {"PATH": f"{first_on_path}:{installed}:{env['PATH']}"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+        )
 
     assert done.returncode == 0, done.stdout
     printed = done.stdout.split(_END_OF_STEP)

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections import Counter
+from functools import cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -17,6 +18,7 @@ def read(page):
     return (TOP / page).read_text(encoding="utf-8")
 
 
+@cache
 def parsed(page):
     return MarkdownIt().enable("table").parse(read(page))
 
@@ -119,24 +121,28 @@ def code_values(node, positions, in_warnings):
 
 
 def codes_in_source():
-    trees = {file: ast.parse(read(file)) for file in TOP.glob("src/liftcheck/**/*.py")}
+    nodes = [
+        (file, node)
+        for file in TOP.glob("src/liftcheck/**/*.py")
+        for node in ast.walk(ast.parse(read(file)))
+        if isinstance(node, (ast.Call, ast.Assign, ast.FunctionDef, ast.Yield))
+    ]
     # `report` is a local name for a place's `error` or `warning`.
     positions = {"Notice": [0], "Problem": [2], "report": [0]}
-    for node in (node for tree in trees.values() for node in ast.walk(tree)):
+    for _, node in nodes:
         if isinstance(node, ast.FunctionDef):
             names = [each.arg for each in node.args.args if each.arg != "self"]
             if "code" in names:
                 positions[node.name] = sorted({*positions.get(node.name, ()), names.index("code")})
     codes = set()
-    for file, tree in trees.items():
-        for node in ast.walk(tree):
-            for value in code_values(node, positions, file.name in ("warnings.py", "secrets.py")):
-                choices = (value.body, value.orelse) if isinstance(value, ast.IfExp) else (value,)
-                texts = [each.value for each in choices if isinstance(each, ast.Constant)]
-                codes |= {text for text in texts if re.fullmatch("[a-z]+(-[a-z]+)*", str(text))}
-                # A code that is computed, or kept under another name, would go uncounted.
-                if not texts and makes_a_message(node):
-                    assert ast.unparse(value) == "code", f"{file}:{value.lineno}"
+    for file, node in nodes:
+        for value in code_values(node, positions, file.name in ("warnings.py", "secrets.py")):
+            choices = (value.body, value.orelse) if isinstance(value, ast.IfExp) else (value,)
+            texts = [each.value for each in choices if isinstance(each, ast.Constant)]
+            codes |= {text for text in texts if re.fullmatch("[a-z]+(-[a-z]+)*", str(text))}
+            # A code that is computed, or kept under another name, would go uncounted.
+            if not texts and makes_a_message(node):
+                assert ast.unparse(value) == "code", f"{file}:{value.lineno}"
     return codes
 
 

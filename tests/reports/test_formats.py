@@ -234,6 +234,7 @@ def test_the_published_schema_is_the_one_that_the_model_gives(name):
     published = json.loads((SCHEMAS / f"{name}.schema.json").read_text(encoding="utf-8"))
 
     assert published == current, "run: python schemas/write_result_schema.py"
+    jsonschema.Draft202012Validator.check_schema(published)
 
 
 def test_real_results_fit_the_published_schema(project):
@@ -248,10 +249,11 @@ def test_real_results_fit_the_published_schema(project):
     ]
     project.skill(cases("a"), name="other")
     results.append(liftcheck.run(agent=helped, runs=1))
+    validator = jsonschema.Draft202012Validator(schema)
 
     for result in results:
         written = json.loads(result.report("json"))
-        jsonschema.validate(written, schema)
+        validator.validate(written)
         assert written == result.to_dict()
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate({**results[0].to_dict(), "verdict": "great"}, schema)
+        validator.validate({**results[0].to_dict(), "verdict": "great"})

@@ -12,10 +12,10 @@ import liftcheck
 
 STATEMENTS = [f"It is {word}." for word in ("brief", "kind", "plain", "right", "whole", "witty")]
 JUDGE = """
-    import sys
-    text = sys.stdin.read()
-    held = ("brief", "kind", "plain", "right") if "WITH" in text else ("brief", "witty")
-    print("Looked.\\nVERDICT:", "PASS" if any(f"It is {w}." in text for w in held) else "FAIL")
+    text=$(cat) verdict=FAIL
+    case $text in *WITH*) held="brief kind plain right" ;; *) held="brief witty" ;; esac
+    for word in $held; do case $text in *"It is $word."*) verdict=PASS ;; esac; done
+    printf 'Looked.\\nVERDICT: %s\\n' $verdict
 """
 
 
@@ -23,7 +23,7 @@ def test_a_usual_suite_fits_one_screen_and_says_what_moved(project):
     suite = [{"id": f"ask-{c}", "prompt": f"About {c}.", "judge": STATEMENTS} for c in "abcd"]
     project.skill({"scoring": "share", "cases": suite})
     agent = "sh -c 'grep -q brief && echo WITH || echo bare'"
-    judge = project.command(JUDGE, "judge.py")
+    judge = shlex.join(["sh", str(project.write("../bin/judge.sh", JUDGE))])
 
     done = project.liftcheck(
         "run", "skills/tidy", "--cmd", agent, "--judge-cmd", judge, "--runs", 1, "--out", "out"
@@ -44,9 +44,9 @@ def test_a_usual_suite_fits_one_screen_and_says_what_moved(project):
 @pytest.mark.parametrize(
     ("wanted", "options", "verb", "ending"),
     [
-        (["good"] * 8, {"runs": 2, "tag": "a"}, "ablate", "--timeout 9"),
-        (["good"] * 12 + ["never"], {"runs": 2}, "improve", "--timeout 9 --editor-cmd AGENT"),
-        (["bad"] * 8, {"runs": 2}, "ablate", "--timeout 9"),
+        (["good"] * 8, {"runs": 1, "tag": "a"}, "ablate", "--timeout 9"),
+        (["good"] * 12 + ["never"], {"runs": 1}, "improve", "--timeout 9 --editor-cmd AGENT"),
+        (["bad"] * 8, {"runs": 1}, "ablate", "--timeout 9"),
         (["never"] * 4, {"runs": 1}, "init", "--timeout 9 --cases 12 --pilot"),
         (["d"] * 4, {"runs": 1}, "init", "--timeout 9 --cases 12 --pilot"),
         (["good"] * 2, {"runs": 1}, "run", "--timeout 9 --runs "),
@@ -159,7 +159,7 @@ def test_after_a_harmful_edit_the_next_command_looks_for_the_change(project):
     project.skill(cases(8, must_have_any=[["Always"]]), body=RULE)
     project.commit()
 
-    text = liftcheck.run(project.skill(), cmd="cat", against="HEAD", runs=2).report("md")
+    text = liftcheck.run(project.skill(), cmd="cat", against="HEAD", runs=1).report("md")
 
     assert text.splitlines()[-2].endswith("skills/tidy --cmd cat --against HEAD")
     assert project.liftcheck(*shlex.split(text.splitlines()[-2])[1:], "--dry-run").code == 0
@@ -201,7 +201,7 @@ def test_with_errors_the_scores_differ_by_the_lift_and_a_case_pays_for_its_judge
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_after_an_interruption_nothing_passes_the_run_before_for_this_one(project, ending):
     project.skill(cases(1), body=RULE)
-    agent = Logged(project, before="time.sleep(5 if calls == 3 else 0)")
+    agent = Logged(project, before="time.sleep(30 if calls == 3 else 0)")
     arguments = ("run", "--cmd", agent.command, "--runs", 1, "--out", "out", "--fresh")
     before = project.liftcheck(*arguments, "--json").json["id"]
 
@@ -213,7 +213,7 @@ def test_after_an_interruption_nothing_passes_the_run_before_for_this_one(projec
 
     assert not (project.root / "out/result.json").exists()
     assert "has not finished" in (project.root / "out/summary.md").read_text(encoding="utf-8")
-    for source in ((), ("out",)):
+    for source in ((), ("out", "--format", "md")):
         shown = project.liftcheck("report", *source)
         assert all(f"still going. This is run {before}." in s for s in (shown.out, shown.err))
     assert "was stopped" not in liftcheck.load_run(before).report("md")

@@ -1,7 +1,7 @@
 """Runs the command line in a process of its own, forked from one that has done the imports.
 
-Imports take four fifths of a short command's time. `Project.start`, the guides and the Action
-start the installed program.
+Imports take four fifths of a short command's time. `Project.start`, and the guides for an agent
+CLI, start the installed program.
 """
 
 import atexit
@@ -29,11 +29,14 @@ def is_possible(env):
     return not any(name.startswith(_READ_AT_START) for name in changed)
 
 
-def run(argv, env, cwd):
-    """Gives the exit code, and what was printed on stdout and on stderr."""
+def run(argv, env, cwd, libraries=()):
+    """Gives the exit code, and what was printed on stdout and on stderr.
+
+    `libraries` are large ones that the command needs, and are imported once for all commands.
+    """
     server = _server()
     with tempfile.NamedTemporaryFile() as out, tempfile.NamedTemporaryFile() as err:
-        request = [argv, env, str(Path(cwd).absolute()), out.name, err.name]
+        request = [libraries, argv, env, str(Path(cwd).absolute()), out.name, err.name]
         try:
             print(json.dumps(request, default=str), file=server.stdin, flush=True)
             code = int(server.stdout.readline())
@@ -63,10 +66,13 @@ def _import_all(package):
 
 def _serve():
     _import_all(import_module("liftcheck"))
-    gc.freeze()
     while request := sys.stdin.readline():
+        libraries, *command = json.loads(request)
+        for name in libraries:
+            import_module(name)
+        gc.freeze()
         if not (child := os.fork()):
-            _become_the_command(*json.loads(request))
+            _become_the_command(*command)
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
 
 
