@@ -28,11 +28,13 @@ def calls(project, monkeypatch):
     skill = project.skill(CASES)
 
     def run(**agent):
+        loaded = set(sys.modules)
         result = liftcheck.run(skill, against="none", runs=1, **agent)
         assert "reply" in next(iter(result.trials()))["outcome"]
         # As if the next run were a new process.
-        for name, module in list(sys.modules.items()):
-            if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(project.root)):
+        for name in sys.modules.keys() - loaded:
+            file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
+            if str(file).startswith(str(project.root)):
                 del sys.modules[name]
         return result.to_dict()["calls"]["agent"]
 
