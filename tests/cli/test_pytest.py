@@ -27,7 +27,9 @@ def agent(project):
     project.write("tests/test_own.py", OWN_TEST)
     project.write("pytest.ini", "[pytest]\ntestpaths = tests\n")
     agent = Logged(project)
-    project.write("liftcheck.toml", f"cmd = '''{agent.command}'''\nruns = 1\n")
+    # The gate `regression` would buy fresh pairs for each case that the skill hurts.
+    settings = f"cmd = '''{agent.command}'''\nruns = 1\nfail-on = 'worse'\n"
+    project.write("liftcheck.toml", settings)
     return agent
 
 

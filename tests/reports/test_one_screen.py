@@ -113,7 +113,7 @@ def test_many_suites_get_a_line_each_and_only_those_that_fail_get_more(project):
     for number in range(6):
         wanted = "bad" if number == 4 else "good"
         project.skill(cases(must_have_any=[[wanted]]), body=RULE, name=f"skill-{number}")
-    liftcheck.run(agent=Obedient(), runs=1)
+    liftcheck.run(agent=Obedient(), runs=1, fail_on="worse")
 
     for lines in screens(Run(Project().store().load(None).records)):
         assert [sum(f"skill-{n}" in line for line in lines) for n in range(6)] == [1, 1, 1, 1, 2, 1]

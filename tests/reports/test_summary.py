@@ -46,7 +46,7 @@ def test_a_usual_suite_fits_one_screen_and_says_what_moved(project):
     [
         (["good"] * 8, {"runs": 1, "tag": "a"}, "ablate", "--timeout 9"),
         (["good"] * 12 + ["never"], {"runs": 1}, "improve", "--timeout 9 --editor-cmd AGENT"),
-        (["bad"] * 8, {"runs": 1}, "ablate", "--timeout 9"),
+        (["bad"] * 8, {"runs": 1, "fail_on": "worse"}, "ablate", "--timeout 9"),
         (["never"] * 4, {"runs": 1}, "init", "--timeout 9 --cases 12 --pilot"),
         (["d"] * 4, {"runs": 1}, "init", "--timeout 9 --cases 12 --pilot"),
         (["good"] * 2, {"runs": 1}, "run", "--timeout 9 --runs "),
@@ -158,8 +158,9 @@ def test_a_case_that_the_agent_cannot_run_stands_below_those_that_fail(project):
 def test_after_a_harmful_edit_the_next_command_looks_for_the_change(project):
     project.skill(cases(8, must_have_any=[["Always"]]), body=RULE)
     project.commit()
+    options = {"cmd": "cat", "against": "HEAD", "runs": 1, "fail_on": "worse"}
 
-    text = liftcheck.run(project.skill(), cmd="cat", against="HEAD", runs=1).report("md")
+    text = liftcheck.run(project.skill(), **options).report("md")
 
     assert text.splitlines()[-2].endswith("skills/tidy --cmd cat --against HEAD")
     assert project.liftcheck(*shlex.split(text.splitlines()[-2])[1:], "--dry-run").code == 0
