@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 from liftcheck.diagnostics import Problem, SuiteError, UsageError, shown
@@ -86,24 +86,25 @@ def repo_files(
     top = repo.path
     git, tree = _local(repo, top, env) if top else _fetched(repo, clones, env)
     entries = {entry.name: entry for entry in git.entries(tree)}
-    own, place = _subject_paths(suite, subject, top)
-    if top and place:
-        own |= set(_former_names(top, place))
+    # `own` is all that stands for the subject.
+    own, instruction_path = _subject_paths(suite, subject, top)
+    if top and instruction_path:
+        own |= set(_former_names(top, instruction_path))
     if subject:
         own |= set(_copies(git, tree, entries, subject, own))
     hidden = own | set(_suite_paths(suite, top, entries))
     links = {e.name: os.fsdecode(git.content(e)) for e in entries.values() if e.mode == "120000"}
     own |= _linked(links, own, hidden, suite)
     hidden |= own
-    submodules = {entry.name for entry in entries.values() if entry.kind == "commit"}
-    kept = tuple(e for e in entries.values() if e.kind == "blob" and not _under(e.name, hidden))
+    kept = tuple(e for e in entries.values() if e.kind == "blob" and not _among(e.name, hidden))
     if not kept:
         message = f"{repo.ref} has no files in {_name(repo)}, apart from the suite and the subject"
         raise _bad_repo(repo, message, "commit them, or fix the path")
-    present = {str(step) for name in entries if _under(name, own) for step in _steps(name)}
-    left_out = sorted(name for name in own & present if not _under(posixpath.dirname(name), own))
+    # Each is named by the highest of the subject's paths that it lies in.
+    left_out = sorted({own_steps[-1] for name in entries if (own_steps := _among(name, own))})
     readmes = tuple(name for name in left_out if name.upper().startswith("README."))
-    return RepoFiles(git, kept, readmes, place, (*left_out, *sorted(submodules)))
+    submodules = (entry.name for entry in entries.values() if entry.kind == "commit")
+    return RepoFiles(git, kept, readmes, instruction_path, (*left_out, *submodules))
 
 
 def write_repository(files: RepoFiles, folder: Path, env: Mapping[str, str]) -> None:
@@ -227,7 +228,7 @@ def _copies(
 
     blobs = [name for name, entry in entries.items() if entry.mode.startswith("100")]
     skills = [name for name in blobs if posixpath.basename(name) == "SKILL.md"]
-    then = (name for name in (blobs if subject.kind == "file" else skills) if _under(name, own))
+    then = (name for name in (blobs if subject.kind == "file" else skills) if _among(name, own))
     pages = (*main_pages(subject), *map(text, then))
     for name in skills if subject.skills else ():
         folder = posixpath.dirname(name)
@@ -257,7 +258,7 @@ def _suite_paths(suite: Suite, top: Path | None, entries: Mapping[str, Entry]) -
     for case in suite.cases:
         # A test that is put back where it came from is the project's own, and may be read.
         files = (file for check in case.checks for file in getattr(check.rule, "files", ()))
-        targets = {str(step) for file in files for step in _steps(file.path)}
+        targets = {step for file in files for step in _steps(file.path)}
         yield from (name for name in _relative([*case.test_sources], top) if name not in targets)
 
 
@@ -265,11 +266,12 @@ def _linked(links: Mapping[str, str], own: set[str], hidden: set[str], suite: Su
     """Finds the links to what is hidden or to the working tree, and the subject's targets."""
     working = repository_top(suite.root) or suite.root
     leads = {
-        n: posixpath.normpath(posixpath.join(posixpath.dirname(n), t)) for n, t in links.items()
+        name: posixpath.normpath(posixpath.join(posixpath.dirname(name), target))
+        for name, target in links.items()
     }
     linked = {name for name, target in leads.items() if Path(target).is_relative_to(working)}
     while True:
-        more = {name for name, target in leads.items() if _under(target, hidden | linked)}
+        more = {name for name, target in leads.items() if _among(target, hidden | linked)}
         more |= {target for name, target in leads.items() if name in own or name in more & linked}
         if more <= linked:
             return linked
@@ -280,13 +282,13 @@ def _relative(paths: list[Path], top: Path | None) -> Iterator[str]:
     return (path.relative_to(top).as_posix() for path in paths if top and top in path.parents)
 
 
-def _steps(name: str) -> tuple[PurePosixPath, ...]:
-    return (PurePosixPath(name), *PurePosixPath(name).parents)
-
-
-def _under(name: str, paths: set[str]) -> bool:
-    while name and name != "/":
-        if name in paths:
-            return True
+def _steps(name: str) -> Iterator[str]:
+    """Yields the name, and then each folder above it."""
+    while name:
+        yield name
         name = name.rpartition("/")[0]
-    return False
+
+
+def _among(name: str, paths: set[str]) -> list[str]:
+    """Picks those of the paths that are this name, or a folder above it."""
+    return [step for step in _steps(name) if step in paths]

@@ -22,7 +22,7 @@ from liftcheck.model.suite import Source, Suite
 from liftcheck.subjects import reading
 from liftcheck.subjects.git import Git
 from liftcheck.subjects.launch import SourceLaunch
-from liftcheck.subjects.tree import Tree
+from liftcheck.subjects.tree import DEPENDENCY_FOLDERS, Tree
 from liftcheck.system import python_host
 from liftcheck.text import decode_strict, well_formed
 
@@ -227,3 +227,16 @@ def named_files(target: str, root: Path) -> list[Path]:
     modules = (f"{folder}{word.replace('.', '/')}.py" for word in words for folder in ("", "src/"))
     paths = (Path(os.path.normpath(root / name)) for name in (*words, *modules))
     return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113 (a word may be too long)
+
+
+def entry_files(suite: Suite, source: Source) -> list[Path]:
+    """Lists the repository's own files that the source names."""
+    root = suite.root.resolve()
+    if source.how == "file":
+        return [Path(os.path.normpath(root / source.value))]
+    top = reading.working_tree(suite, root).working
+    return [
+        file
+        for file in named_files(source.value, root)
+        if file.is_relative_to(top) and DEPENDENCY_FOLDERS.isdisjoint(file.relative_to(top).parts)
+    ]

@@ -1,7 +1,7 @@
 """The arms of a comparison: the working tree, a commit, or a folder that holds an old copy."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -11,15 +11,14 @@ from msgspec import structs
 
 from liftcheck.diagnostics import SuiteError, UsageError, shown
 from liftcheck.model.agent import Abilities, Isolation
-from liftcheck.model.content import digest
 from liftcheck.model.subject import INSTRUCTION_FILES, Arm, OldCode, Toolset
 from liftcheck.model.suite import Source, Suite
 from liftcheck.subjects import old_copy, old_program, reading
 from liftcheck.subjects.differences import TreeDiff
 from liftcheck.subjects.git import Git, NoOldVersion, repository_top
 from liftcheck.subjects.old_places import as_old_copy, moved_from
-from liftcheck.subjects.sources import SourceReader, named_files
-from liftcheck.subjects.tree import DEPENDENCY_FOLDERS, Tree
+from liftcheck.subjects.sources import SourceReader, entry_files
+from liftcheck.subjects.tree import Tree
 from liftcheck.system.folders import temporary_folder
 
 
@@ -93,34 +92,11 @@ class Versions:
     def code_at(
         self, suite: Suite, against: str, abilities: Abilities
     ) -> tuple[OldCode, list[Path]]:
-        """Makes the old version that a command can run from, and lists the files that differ.
-
-        Beside `instructions`, the command's own files stay today's, as they are not under test.
-        """
-        entry_files = _entry_files(suite, suite.instructions) if suite.instructions else []
-        old = self.old_tree(suite, against, *entry_files or [suite.root.resolve()])
-        old.fetch(old.folder)
-        program = _inside(old, abilities.program.files)
-        ignored = _inside(old, self.git(old.working).ignored())
-        copy = old_program.runnable_copy(
-            old, self._new_folder(old), program, suite.private, ignored
-        )
-        for file in _inside(old, abilities.command_files or ()):
-            if suite.instructions and file not in entry_files:
-                old_program.lend(copy, file, as_link=file not in program)
-            elif not copy.at(file).exists():
-                raise NoOldVersion(
-                    f"the command names {shown(file)}, which {against} does not have",
-                    "commit it, or run the source in place of what is built from it",
-                )
-        edited = old_program.edited(copy, program)
-        if suite.instructions:
-            for file in [file for file, before in edited.items() if before is None]:
-                old_program.lend(copy, file, as_link=False)
-                del edited[file]
-        version = digest(old.commit, [(shown(file), before) for file, before in edited.items()])
-        code = OldCode(version, str(copy.working), str(copy.folder), bool(old.commit))
-        return code, list(edited)
+        """Makes the old version that a command can run from, and lists the files that differ."""
+        landmarks = entry_files(suite, suite.instructions) if suite.instructions else []
+        old = self.old_tree(suite, against, *landmarks)
+        git, into = self.git(old.working), self._new_folder(old)
+        return old_program.old_code(suite, abilities, old, against, git, into)
 
     def subject_tree(self, suite: Suite, against: str) -> Tree:
         """Fetches the old version of the subject's files, wherever they then lay."""
@@ -151,8 +127,9 @@ class Versions:
     def old_tree(self, suite: Suite, against: str, *landmarks: Path) -> Tree:
         """Finds the version that `against` names, of the repository around the `landmarks`.
 
-        A folder has to hold one of them.
+        A folder has to hold one of them. By default, that is the suite's root.
         """
+        landmarks = landmarks or (suite.root.resolve(),)
         sought = landmarks[0]
         working = reading.working_tree(suite, sought if sought.exists() else suite.root)
         given = Path(os.path.expanduser(against))  # noqa: PTH111 (no error for an unknown user)
@@ -199,22 +176,20 @@ class Versions:
             if suite.tools.how != "url":
                 return await self._sources.tools(suite, suite.tools, tree)
         # A server at an address has only one version.
-        return await self._sources.tools(
-            suite, suite.tools, reading.working_tree(suite, suite.root)
-        )
+        return (await self.working(suite)).toolset
 
     @contextmanager
     def _old_source(self, suite: Suite, source: Source, against: str) -> Iterator[Tree]:
         """Gives the old version that a source is fetched from, and explains a failure there."""
-        root, entry_files = suite.root.resolve(), _entry_files(suite, source)
-        tree = self.old_tree(suite, against, *entry_files or [root])
+        root, files = suite.root.resolve(), entry_files(suite, source)
+        tree = self.old_tree(suite, against, *files)
         if source.how in ("command", "python"):
             tree = self._made_runnable(tree)
             tree.at(root).mkdir(parents=True, exist_ok=True)
         try:
             yield tree
         except SuiteError as error:
-            absent = [file for file in entry_files if not tree.at(file).exists()]
+            absent = [file for file in files if not tree.at(file).exists()]
             ignored = self.git(reading.working_tree(suite, root).working).ignored()
             if built := [file for file in absent if not ignored.isdisjoint((file, *file.parents))]:
                 raise NoOldVersion(
@@ -242,11 +217,6 @@ class Versions:
         return self._runnable[old]
 
 
-def _inside(tree: Tree, paths: Iterable[str | Path]) -> list[Path]:
-    plain = (Path(os.path.normpath(path)) for path in paths)
-    return sorted(path for path in plain if path.is_relative_to(tree.working))
-
-
 def _fetch_subject(tree: Tree, path: Path) -> None:
     main = reading.marker(path)
     if main and main != path and main.name in INSTRUCTION_FILES:
@@ -255,16 +225,3 @@ def _fetch_subject(tree: Tree, path: Path) -> None:
         tree.fetch(*(tree.at(path) / name for name in names))
     else:
         tree.fetch(tree.at(path))
-
-
-def _entry_files(suite: Suite, source: Source) -> list[Path]:
-    """Lists the repository's own files that the source names."""
-    root = suite.root.resolve()
-    if source.how == "file":
-        return [Path(os.path.normpath(root / source.value))]
-    top = reading.working_tree(suite, root).working
-    return [
-        file
-        for file in named_files(source.value, root)
-        if file.is_relative_to(top) and DEPENDENCY_FOLDERS.isdisjoint(file.relative_to(top).parts)
-    ]
