@@ -142,9 +142,10 @@ def test_no_next_command_is_one_that_cannot_work(project, monkeypatch):
     with_key = liftcheck.run(cmd=f"echo {key}", **one_arm)
     narrowed = liftcheck.run(cmd="cat", case="case-1", **one_arm)
     unstored = liftcheck.run(cmd="cat", case="case-1", store=":memory:", **one_arm)
+    with_table = liftcheck.run(cmd="cat", prices={"acme": {"input": 1, "output": 2}}, **one_arm)
 
     assert last_line(with_key) == last_line(narrowed) == "liftcheck report --open"
-    assert "Next" not in unstored.report("md")
+    assert "Next" not in unstored.report("md") + with_table.report("md")
 
 
 def test_a_case_that_the_agent_cannot_run_stands_below_those_that_fail(project):
@@ -233,7 +234,7 @@ def test_two_suites_of_one_name_are_told_apart_wherever_they_are_listed(project)
 
 
 def test_a_trial_with_no_price_does_not_hide_what_the_others_cost(project):
-    project.skill(cases(3))
+    project.skill(cases(3), body="## One\nBe brief.\n## Two\nBe kind.")
     project.write(
         "bot.py",
         """
@@ -248,6 +249,8 @@ def test_a_trial_with_no_price_does_not_hide_what_the_others_cost(project):
     assert "cost over $1.00." in done.text
     for format in ("md", "html", "junit"):
         assert "over $1.00" in liftcheck.load_run().report(format).replace("\\", "")
+    ablated = project.liftcheck("ablate", "--agent", "python:bot:reply", "--fresh")
+    assert "cost over $" in ablated.text, ablated.text
     project.skill(cases(3, input="Other."), name="other")
     both = liftcheck.run(agent="python:bot:reply", runs=1, fresh=True)
     assert "In all: 12 agent calls, cost over $2.00." in both.report("md").replace("\\", "")

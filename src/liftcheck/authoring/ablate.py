@@ -19,7 +19,7 @@ from liftcheck.engine.side import Side
 from liftcheck.engine.trial import run_trials
 from liftcheck.model.authoring import AblationRecord, AblationResult, SectionResult, Trimmed
 from liftcheck.model.record import Trial
-from liftcheck.model.result import CallCounts, Comparison, Forecast, Notice, total
+from liftcheck.model.result import Comparison, Forecast, Notice
 from liftcheck.model.sampling import RISK, Observation, Sampling, Slot
 from liftcheck.model.suite import Suite
 from liftcheck.model.totals import Spent
@@ -235,8 +235,9 @@ class _Ablater:
         for part, (finding, cases, *_) in zip(parts.parts, findings, strict=True):
             for case in cases if finding in ("helps", "saves") and part.rule else ():
                 rules[case] = tuple(dict.fromkeys((*rules.get(case, ()), str(part.rule))))
-        own, usd, _ = self._bill.settle()
-        tests = Spent.on(self._comparisons)
+        own, _ = self._bill.settle()
+        own = replace(own, calls=replace(own.calls, reused=self._reused))
+        spent = Spent.on([own, *self._comparisons])
         is_edit = isinstance(parts, Hunks)
         result = AblationResult(
             status="complete" if self._method.complete else "incomplete",
@@ -248,8 +249,9 @@ class _Ablater:
             sections=sections,
             trimmed=trimmed,
             rules={case: rules[case] for case in self._cases if case in rules},
-            calls=CallCounts.total([replace(own, reused=self._reused), tests.calls]),
-            cost_usd=total([usd, tests.cost_usd]),
+            calls=spent.calls,
+            cost_usd=spent.cost_usd,
+            priced_usd=spent.priced_usd,
             warnings=tuple(self._warnings()),
         )
         return AblationRecord(

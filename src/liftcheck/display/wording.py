@@ -241,9 +241,8 @@ def spent(result: Spending, duration: float | None = None) -> str:
 
 def cost(result: Spending) -> str:
     """What was spent or, if some calls had no price, what the others cost, as in `over $1.00`."""
-    priced_usd = getattr(result, "priced_usd", 0.0)
-    if result.cost_usd is None and priced_usd >= _LEAST_USD:
-        return f"over {money(priced_usd)}"
+    if result.cost_usd is None and result.priced_usd >= _LEAST_USD:
+        return f"over {money(result.priced_usd)}"
     return money(result.cost_usd)
 
 

@@ -12,6 +12,7 @@ from msgspec import UNSET
 from liftcheck import limits
 from liftcheck.display import wording
 from liftcheck.model.result import CallCounts, total
+from liftcheck.model.totals import Spent
 
 ARMS = ("baseline", "candidate")
 GIVE_A_PRICE = "give the model's price under [prices] in liftcheck.toml, or with --prices"
@@ -57,8 +58,8 @@ class Bill:
         self.refused.update(calls)
         self.stopped = self.stopped or why
 
-    def settle(self) -> tuple[CallCounts, float | None, float | None]:
-        """Bills the charges that no one has yet. Gives the calls, their cost, and the judges'."""
+    def settle(self) -> tuple[Spent, float | None]:
+        """Bills the charges that no one has yet. Gives what they come to, and the judges' cost."""
         own, shared = [], 0
         for charge in self.charges:
             if not charge.billed:
@@ -72,7 +73,7 @@ class Bill:
         retries = sum(charge.retries for charge in own)
         calls = CallCounts(agent_calls, judge_calls, shared, retries, user_calls or UNSET)
         usd, judge_usd = ([0.0, *(charge.usd for charge in some)] for some in (own, judging))
-        return calls, total(usd), total(judge_usd)
+        return Spent(calls, total(usd), math.fsum(filter(None, usd))), total(judge_usd)
 
 
 class Permit:

@@ -5,7 +5,6 @@ import dataclasses
 import time
 from collections.abc import Awaitable, Callable, Generator, Iterable, Sequence
 from functools import partial
-from math import fsum
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -249,14 +248,13 @@ async def _run(runner: Runner, name: str, planned: PlannedComparison) -> _Finish
 def _saved(runner: Runner, finished: _Finished) -> ComparisonRecord:
     """Stores the result. Of comparisons that share a trial, the first to be saved pays for it."""
     counts, conclusion, notices, span = finished
-    priced_usd = fsum(charge.usd or 0 for charge in counts.bill.charges if not charge.billed)
-    calls, usd, judge_usd = counts.bill.settle()
+    spent, judge_usd = counts.bill.settle()
     result = counts.summary.comparison(
         counts.name,
         conclusion,
         span,
-        calls=calls,
-        cost_usd=usd,
+        calls=spent.calls,
+        cost_usd=spent.cost_usd,
         judge_cost_usd=judge_usd,
         stopped=counts.bill.stopped,
         versions_tried=runner.store.runs.versions_tried(counts.spec),
@@ -265,7 +263,7 @@ def _saved(runner: Runner, finished: _Finished) -> ComparisonRecord:
     # What keeps the run from a verdict, such as contamination, holds for each judge too.
     is_withheld = conclusion.verdict and not result.verdict
     judges = None if is_withheld else counts.panel.result()
-    result = replace(result, judges=judges, priced_usd=priced_usd)
+    result = replace(result, judges=judges, priced_usd=spent.priced_usd)
     spec = replace(counts.spec, missing_grants=counts.denials.missing_grants)
     return runner.store.runs.finish(runner.masker.mask(result), runner.masker.conceal(spec))
 

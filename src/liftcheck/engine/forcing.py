@@ -15,6 +15,7 @@ from liftcheck.engine.trial import run_trials
 from liftcheck.model.record import ComparisonRecord
 from liftcheck.model.result import CallCounts, total
 from liftcheck.model.sampling import Slot
+from liftcheck.model.totals import Spent
 from liftcheck.verdict.loading import LoadCount, is_not_loaded, lone_skill
 
 
@@ -59,14 +60,15 @@ async def _with_forced_round(
     if loading and scores and not bill.stopped:
         baseline = fmean(without[case] for case in scores)
         loading = replace(loading, forced_score=fmean(scores.values()), score_without=baseline)
-    calls, usd, judge_usd = bill.settle()
+    of_round, judge_usd = bill.settle()
+    spent = Spent.on([result, of_round])
     reused = CallCounts(reused=sum(trial.reused for trial in trials if trial))
     result = replace(
         result,
         loading=loading,
-        calls=CallCounts.total([result.calls, calls, reused]),
-        cost_usd=total([result.cost_usd, usd]),
-        priced_usd=result.priced_usd + (usd or 0.0),
+        calls=CallCounts.total([spent.calls, reused]),
+        cost_usd=spent.cost_usd,
+        priced_usd=spent.priced_usd,
         judge_cost_usd=total([result.judge_cost_usd, judge_usd]),
     )
     runner.store.runs.update(result)

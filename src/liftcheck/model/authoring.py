@@ -63,6 +63,7 @@ class AblationResult(Struct, frozen=True, kw_only=True):
     rules: dict[str, tuple[str, ...]]
     calls: CallCounts
     cost_usd: float | None
+    priced_usd: float = 0.0
     warnings: tuple[Notice, ...]
 
 
@@ -153,5 +154,6 @@ class Improvement(Struct, frozen=True, kw_only=True):
     try_number: int | None
     calls: ImprovementCalls
     cost_usd: float | None
+    priced_usd: float
     warnings: tuple[Notice, ...]
     next: SuggestedCommand | None = None

@@ -14,10 +14,11 @@ _CORRELATION = 0.25
 class Spent(Struct, frozen=True):
     calls: CallCounts
     cost_usd: float | None
+    # Of the calls that had a price.
     priced_usd: float
 
     @classmethod
-    def on(cls, results: Sequence[Comparison]) -> "Spent":
+    def on(cls, results: Sequence["Comparison | Spent"]) -> "Spent":
         calls = CallCounts.total(result.calls for result in results)
         priced_usd = fsum(result.cost_usd or result.priced_usd for result in results)
         return cls(calls, total([0.0, *(result.cost_usd for result in results)]), priced_usd)

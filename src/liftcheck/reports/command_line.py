@@ -37,9 +37,11 @@ def as_path(path: str) -> str:
     return f"./{path}" if path.startswith("-") else path
 
 
-def has_function(value: Any) -> bool:
-    """Whether the value is or holds a function, which no command could name."""
-    return any(map(has_function, value)) if isinstance(value, list | tuple) else callable(value)
+def can_be_typed(value: Any) -> bool:
+    """Whether a flag could give this value. A keyword argument may hold a function or a table."""
+    if isinstance(value, list | tuple):
+        return all(map(can_be_typed, value))
+    return not (callable(value) or isinstance(value, Mapping))
 
 
 def to_repeat(options: Flags) -> dict[str, Any]:
@@ -49,7 +51,7 @@ def to_repeat(options: Flags) -> dict[str, Any]:
         value = options.get(name)
         if isinstance(value, list | tuple) and not declared.repeats:
             value = shlex.join(map(str, value)) or None
-        if value is not None and name not in _NOT_TO_REPEAT and not has_function(value):
+        if value is not None and name not in _NOT_TO_REPEAT and can_be_typed(value):
             flags[name] = value
     return flags
 

@@ -218,8 +218,8 @@ def ending(transcript: Transcript) -> str | None:
 
 def fair_share(sizes: Sequence[int], room: int) -> int:
     """The most that any one may have, so that all fit the room and only the largest are cut."""
-    for done, size in enumerate(sorted(sizes)):
-        if size > (share := room // (len(sizes) - done)):
+    for index, size in enumerate(sorted(sizes)):
+        if size > (share := room // (len(sizes) - index)):
             return share
         room -= size
     return max(sizes, default=0)

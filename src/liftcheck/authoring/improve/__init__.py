@@ -23,8 +23,9 @@ from liftcheck.engine.progress import Progress
 from liftcheck.engine.runner import open_runner
 from liftcheck.formats import locate
 from liftcheck.model.authoring import Improvement, ImprovementCalls
-from liftcheck.model.result import CallCounts, Forecast, Notice, Range, total
+from liftcheck.model.result import Forecast, Notice, Range, total
 from liftcheck.model.sampling import Sampling
+from liftcheck.model.totals import Spent
 from liftcheck.options import AnyPath
 from liftcheck.reports import improvement as reports
 
@@ -146,9 +147,9 @@ class _Improver:
             message = f"Nothing was written: {obstacle}. Apply the patch yourself."
             notices.insert(0, Notice("not-written", message))
             written = complete = False
-        own, usd, _ = self._sampler.bill.settle()
-        edits, editor_usd, _ = self._writer.bill.settle()
-        calls = CallCounts.total([own, *([test.calls] if test else [])])
+        (own, _), (edits, _) = self._sampler.bill.settle(), self._writer.bill.settle()
+        trials = Spent.on([own, test] if test else [own])
+        calls, spent = trials.calls, Spent.on([trials, edits])
         files, patch = (
             target.paths(target.edited(search.best.texts)),
             target.patch(search.best.texts),
@@ -173,8 +174,9 @@ class _Improver:
             held_out=test,
             try_number=final.try_number,
             # The budget counts any call that is no trial as a judge's.
-            calls=ImprovementCalls(calls.agent, calls.judge, edits.judge, calls.user),
-            cost_usd=total([usd, editor_usd, test.cost_usd if test else 0.0]),
+            calls=ImprovementCalls(calls.agent, calls.judge, edits.calls.judge, calls.user),
+            cost_usd=spent.cost_usd,
+            priced_usd=spent.priced_usd,
             warnings=tuple(notices),
         )
 

@@ -11,8 +11,8 @@ from liftcheck.reports.command_line import FOR_INIT, MORE_CASES, Flags, only, su
 def after(
     result: Improvement, suite: Suite, path: AnyPath, typed: Flags, file: str | None
 ) -> SuggestedCommand | None:
-    """Chooses the step. There is none if a function was given, which no command could name."""
-    if any(map(command_line.has_function, typed.values())):
+    """Chooses the step. There is none if an option, such as a function, cannot be typed."""
+    if not all(map(command_line.can_be_typed, typed.values())):
         return None
 
     def again(purpose: str, **changes: object) -> SuggestedCommand:

@@ -57,7 +57,7 @@ async def run(
         passed_over = [*unchanged, *refused]
         if options.candidate[1:]:
             return await candidates.run_candidates(runner, planned, passed_over)
-        is_typed = not any(map(command_line.has_function, overrides.values()))
+        is_typed = all(map(command_line.can_be_typed, overrides.values()))
         if runner.project.path != DEMO and is_typed and not options.candidate:
             ran = [question.selection.suite for question in questions]
             planned = _with_commands(

@@ -174,14 +174,14 @@ def files(record: AblationRecord) -> dict[str, str]:
 
 def _stretches(file: str, text: str, sections: Sequence[SectionResult]) -> Iterator[Stretch]:
     """Divides a file into its sections and what lies between them."""
-    lines, done = text.replace("\r\n", "\n").split("\n"), 0
+    lines, shown = text.replace("\r\n", "\n").split("\n"), 0
     for section in (section for section in sections if section.file == file):
         first, last = section.lines or (1, 0)
         # A hunk that only deletes has no line of its own.
         last = last if section.tokens else first - 1
-        if between := "\n".join(lines[done : first - 1]).strip("\n"):
+        if between := "\n".join(lines[shown : first - 1]).strip("\n"):
             yield Stretch(between, None)
         yield Stretch("\n".join(lines[first - 1 : last]).strip("\n"), section)
-        done = max(done, last)
-    if rest := "\n".join(lines[done:]).strip("\n"):
+        shown = max(shown, last)
+    if rest := "\n".join(lines[shown:]).strip("\n"):
         yield Stretch(rest, None)

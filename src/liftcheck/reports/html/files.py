@@ -37,13 +37,13 @@ def weight(trial: Trial) -> Weight:
 
 def samples_held(samples: Iterable[Sample], weights: Mapping[Sample, list[Weight]]) -> set[Sample]:
     """The first samples whose files fit the page. Both arms' are held, or neither's."""
-    held, size, drawn = set[Sample](), 0, 0
+    held, taken = set[Sample](), Weight(0, 0)
     for sample in samples:
-        more_bytes, more_drawn = (sum(column) for column in zip(*weights[sample], strict=True))
-        fits = size + more_bytes <= _HELD_BYTES and drawn + more_drawn <= _HELD_DOCUMENTS
-        if more_bytes and (fits or not held):
+        more = Weight(*map(sum, zip(taken, *weights[sample], strict=True)))
+        fits = more.size <= _HELD_BYTES and more.documents <= _HELD_DOCUMENTS
+        if more.size > taken.size and (fits or not held):
             held.add(sample)
-            size, drawn = size + more_bytes, drawn + more_drawn
+            taken = more
     return held
 
 
