@@ -12,81 +12,84 @@ PERSON = {"type": "object", "properties": {"age": {"type": "integer"}}, "require
 SLOW = "a" * 60 + "!"
 
 
-@pytest.mark.parametrize(
-    ("case", "reply"),
-    [
-        ({"must_keep": ["café"]}, "cafe\u0301"),
-        ({"must_keep": ["a\nb"]}, "a\r\nb"),
-        ({"must_not": ["sık"]}, "eksik"),
-        ({"must_not": ["kir"]}, "kır"),
-        ({"must_not": ["’", "it’s", "  ", ". "]}, "It's done.\n\nShip it."),
-        ({"must_have_any": [["roll back"], ["API'yi"]]}, "Roll\nback API’yi"),
-        ({"must_have_any": [["izin", "yetki"], ["IŞIK"]]}, "İZİN ışık"),
-        ({"must_have_any": [["İstanbul"]]}, "i\u0307stanbul"),
-        ({"unchanged": True, "input": "a\r\nb"}, "\n a\nb \n"),
-        ({"max_change": 0.3, "input": TEN_WORDS}, "1 2 3 four five six seven eight nine ten"),
-        ({"max_change": 0.2, "input": "请在周五之前提交报告。"}, "请在周五前提交报告。"),
-        ({"max_change": 0, "input": "a b"}, "a\n  b"),
-        ({"max_len_ratio": 1.5, "input": "çççç"}, "c\u0327" * 6 + "\n"),
-        ({"max_first_line": 5}, "\nshort\r\nand then a long line"),
-        ({"equals": "yes"}, " yes\n"),
-        ({"matches": "(?m)^b$"}, "a\r\nb\r\nc"),
-        ({"matches": {"pattern": "(a|b)+", "times": 2}}, "ab ba"),
-        ({"json_schema": PERSON}, '{"age": 3}'),
-        ({"json_schema": PERSON}, '```json\n{"age": 3}\n```'),
-    ],
-)
-def test_a_reply_that_meets_the_check_passes(checked, case, reply):
-    result = checked(reply, **case)
+PASSING = [
+    ({"must_keep": ["café"]}, "cafe\u0301"),
+    ({"must_keep": ["a\nb"]}, "a\r\nb"),
+    ({"must_not": ["sık"]}, "eksik"),
+    ({"must_not": ["kir"]}, "kır"),
+    ({"must_not": ["’", "it’s", "  ", ". "]}, "It's done.\n\nShip it."),
+    ({"must_have_any": [["roll back"], ["API'yi"]]}, "Roll\nback API’yi"),
+    ({"must_have_any": [["izin", "yetki"], ["IŞIK"]]}, "İZİN ışık"),
+    ({"must_have_any": [["İstanbul"]]}, "i\u0307stanbul"),
+    ({"unchanged": True, "input": "a\r\nb"}, "\n a\nb \n"),
+    ({"max_change": 0.3, "input": TEN_WORDS}, "1 2 3 four five six seven eight nine ten"),
+    ({"max_change": 0.2, "input": "请在周五之前提交报告。"}, "请在周五前提交报告。"),
+    ({"max_change": 0, "input": "a b"}, "a\n  b"),
+    ({"max_len_ratio": 1.5, "input": "çççç"}, "c\u0327" * 6 + "\n"),
+    ({"max_first_line": 5}, "\nshort\r\nand then a long line"),
+    ({"equals": "yes"}, " yes\n"),
+    ({"matches": "(?m)^b$"}, "a\r\nb\r\nc"),
+    ({"matches": {"pattern": "(a|b)+", "times": 2}}, "ab ba"),
+    ({"json_schema": PERSON}, '{"age": 3}'),
+    ({"json_schema": PERSON}, '```json\n{"age": 3}\n```'),
+]
+# With a part of the reason.
+FAILING = [
+    ({"must_keep": ["Acme", "now"]}, "ACME", '"Acme" became "ACME"; "now" is missing'),
+    ({"must_not": ["utilize"]}, "We UTILIZED it", '"UTILIZE"'),
+    ({"must_not": ["işlem"]}, "Bu İŞLEM", '"İŞLEM"'),
+    ({"must_not": ["I'd be happy"]}, "I’d be happy to", '"I’d be happy"'),
+    ({"must_not": ["in order to"]}, "Run it in order\nto see", '"in order⏎to"'),
+    ({"must_not": ["’"]}, "It’s done", '"’"'),
+    ({"must_not": ["ılık"]}, "ILIK su", '"ILIK"'),
+    ({"must_not": ["YAPILMAKTADIR"]}, "yapılmaktadır", '"yapılmaktadır"'),
+    ({"must_not": ["strasse"]}, "Die große Straße hier", '"Straße"'),
+    ({"must_have_any": [["a"], ["may", "might"]]}, "a", 'none of "may", "might"'),
+    (
+        {"unchanged": True, "input": "It is fine now."},
+        "It is finer now.",
+        '"fine" became "finer"',
+    ),
+    ({"unchanged": True, "input": "Fine."}, "Sure: Fine.", '"Sure: " was added'),
+    ({"max_change": 0.3, "input": TEN_WORDS}, TEN_WORDS[19:], "4 of 10 words changed (0.40)"),
+    ({"max_change": 0.4, "input": "a b"}, "a b c d", "2 of 4 words"),
+    ({"max_len_ratio": 1, "input": "a" * 1000}, "a" * 1001, "(1.001); the limit is 1"),
+    ({"max_first_line": 5}, "longer\nx", "6 characters; the limit is 5"),
+    ({"equals": "yes"}, "Yes", 'wanted "yes"; the reply is "Yes"'),
+    ({"matches": "^fix"}, "Fix it", 'no match for /^fix/ in the reply: "Fix it"'),
+    ({"matches": {"pattern": "x+", "max": 0}}, "a xx", 'found "xx"'),
+    (
+        {"matches": {"pattern": "x", "min": 3}},
+        "x x",
+        "2 matches in the reply; wanted at least 3",
+    ),
+    ({"json_schema": PERSON}, '{"age": "3"}', "$.age: '3' is not of type 'integer'"),
+    ({"json_schema": PERSON}, 'Here: {"age": 3}', "not JSON"),
+    ({"json_schema": PERSON}, '```json\n{"age": 3}', "not JSON"),
+    ({"json_schema": PERSON}, '```json\n{"age": 3}\n```\nDone.', "not JSON"),
+    ({"json_schema": {"type": "number"}}, "NaN", "not JSON"),
+    ({"json_schema": {"type": "array"}}, "[" * 100_000, "nested too deeply"),
+]
 
-    assert result["status"] == "pass", result["reason"]
+
+def only_checks(project, examples):
+    """The result of each example's only check, from one suite that holds them all."""
+    cases = [{"id": f"c{n}", "prompt": "Do it.", **row[0]} for n, row in enumerate(examples)]
+    outputs = {f"c{n}": row[1] for n, row in enumerate(examples)}
+    trials = liftcheck.grade(project.skill(cases), outputs=outputs, store=":memory:").trials()
+    by_id = {trial["case"]: trial["grade"]["checks"] for trial in trials}
+    return [by_id[case["id"]] for case in cases]
 
 
-@pytest.mark.parametrize(
-    ("case", "reply", "said"),
-    [
-        ({"must_keep": ["Acme", "now"]}, "ACME", '"Acme" became "ACME"; "now" is missing'),
-        ({"must_not": ["utilize"]}, "We UTILIZED it", '"UTILIZE"'),
-        ({"must_not": ["işlem"]}, "Bu İŞLEM", '"İŞLEM"'),
-        ({"must_not": ["I'd be happy"]}, "I’d be happy to", '"I’d be happy"'),
-        ({"must_not": ["in order to"]}, "Run it in order\nto see", '"in order⏎to"'),
-        ({"must_not": ["’"]}, "It’s done", '"’"'),
-        ({"must_not": ["ılık"]}, "ILIK su", '"ILIK"'),
-        ({"must_not": ["YAPILMAKTADIR"]}, "yapılmaktadır", '"yapılmaktadır"'),
-        ({"must_not": ["strasse"]}, "Die große Straße hier", '"Straße"'),
-        ({"must_have_any": [["a"], ["may", "might"]]}, "a", 'none of "may", "might"'),
-        (
-            {"unchanged": True, "input": "It is fine now."},
-            "It is finer now.",
-            '"fine" became "finer"',
-        ),
-        ({"unchanged": True, "input": "Fine."}, "Sure: Fine.", '"Sure: " was added'),
-        ({"max_change": 0.3, "input": TEN_WORDS}, TEN_WORDS[19:], "4 of 10 words changed (0.40)"),
-        ({"max_change": 0.4, "input": "a b"}, "a b c d", "2 of 4 words"),
-        ({"max_len_ratio": 1, "input": "a" * 1000}, "a" * 1001, "(1.001); the limit is 1"),
-        ({"max_first_line": 5}, "longer\nx", "6 characters; the limit is 5"),
-        ({"equals": "yes"}, "Yes", 'wanted "yes"; the reply is "Yes"'),
-        ({"matches": "^fix"}, "Fix it", 'no match for /^fix/ in the reply: "Fix it"'),
-        ({"matches": {"pattern": "x+", "max": 0}}, "a xx", 'found "xx"'),
-        (
-            {"matches": {"pattern": "x", "min": 3}},
-            "x x",
-            "2 matches in the reply; wanted at least 3",
-        ),
-        ({"json_schema": PERSON}, '{"age": "3"}', "$.age: '3' is not of type 'integer'"),
-        ({"json_schema": PERSON}, 'Here: {"age": 3}', "not JSON"),
-        ({"json_schema": PERSON}, '```json\n{"age": 3}', "not JSON"),
-        ({"json_schema": PERSON}, '```json\n{"age": 3}\n```\nDone.', "not JSON"),
-        ({"json_schema": {"type": "number"}}, "NaN", "not JSON"),
-        ({"json_schema": {"type": "array"}}, "[" * 100_000, "nested too deeply"),
-    ],
-    ids=lambda value: str(value)[:40],
-)
-def test_a_failure_says_what_was_seen(checked, case, reply, said):
-    result = checked(reply, **case)
+def test_a_reply_that_meets_the_check_passes(project):
+    for example, (result,) in zip(PASSING, only_checks(project, PASSING), strict=True):
+        assert result["status"] == "pass", (example, result["reason"])
 
-    assert result["status"] == "fail"
-    assert said in result["reason"]
+
+def test_a_failure_says_what_was_seen(project):
+    for (case, _, part), (result,) in zip(FAILING, only_checks(project, FAILING), strict=True):
+        assert result["status"] == "fail", (case, part)
+        assert part in result["reason"]
 
 
 def test_a_forbidden_phrase_is_marked_as_the_reply_spells_it(checked):

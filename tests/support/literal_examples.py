@@ -5,6 +5,8 @@ INDENTED = "Do this:\n\n    # Wait for it.\n    lock.acquire()\n\n    work()\n\n
 
 # (original, reply)
 SOUND_EDITS = [
+    ("Run:\n    ```sh\n    make all\n    ```\nWait.", "Run this:\n\n```sh\nmake all\n```\nWait."),
+    ("- Run:\n  ```\nmake\n  ```\n- Kindly wait.", "- Run:\n  ```\nmake\n  ```\n- Wait."),
     ("1 adet dosya gerekmektedir.", "Bir dosya gerekir."),
     ("Try --force now. Try --clean now.", "Try --clean now. Try --force now."),
     ("-5%", "-%5"),

@@ -61,12 +61,12 @@ class NameMasker:
 
     @functools.cached_property
     def _patterns(self) -> list[re.Pattern[str]]:
-        own = "\n".join(self._own_words)
+        case_text = "\n".join(self._own_words)
         patterns = []
         for name in _spellings(self._names):
             anywhere, as_name = _forms(name)
             ordinary = name.isalpha() and (
-                name.lower() in _EVERYDAY or anywhere.search(as_name.sub("", own))
+                name.lower() in _EVERYDAY or anywhere.search(as_name.sub("", case_text))
             )
             patterns += [as_name] if ordinary else [anywhere, as_name]
         return patterns

@@ -71,8 +71,8 @@ class Calls(LocalRule, frozen=True):
         if self.max == 0:
             first = calls[places[0]]
             return Finding("fail", f"{self.call.name} must not be called; called {_shown(first)}")
-        seen = f"{count(len(places), 'call')} of {_described(self.call)}"
-        return Finding("fail", f"{seen}; wanted {bounds(self.min, self.max)}")
+        observed_calls = f"{count(len(places), 'call')} of {_described(self.call)}"
+        return Finding("fail", f"{observed_calls}; wanted {bounds(self.min, self.max)}")
 
 
 class CallOrder(LocalRule, frozen=True):

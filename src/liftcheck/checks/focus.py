@@ -117,8 +117,8 @@ class Matches(LocalRule, frozen=True):
             shown = f": {quoted(text.strip())}" if self.focus.source == "reply" else ""
             return Finding("fail", f"no match for {pattern} in {place}{shown}")
         first = patterns.first(*search) or ""
-        seen = quoted(first) if only_presence else count(number, "match", "matches")
-        reason = f"{pattern} found {seen} in {place}; wanted {bounds(self.min, self.max)}"
+        matched = quoted(first) if only_presence else count(number, "match", "matches")
+        reason = f"{pattern} found {matched} in {place}; wanted {bounds(self.min, self.max)}"
         marked = first.strip() and self.focus.source == "reply"
         return Finding("fail", reason, (Mark("reply", first),) if marked else ())
 

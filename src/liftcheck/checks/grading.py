@@ -78,8 +78,8 @@ def _begin(
     checks: Sequence[Check], case: Case, transcript: Transcript, grading: Grading
 ) -> list[Finding | _Pending]:
     """Applies those of the checks that need no waiting."""
-    named = {check.turn for check in checks}
-    contexts = {turn: _context(turn, case, transcript, grading) for turn in named}
+    named_turns = {check.turn for check in checks}
+    contexts = {turn: _context(turn, case, transcript, grading) for turn in named_turns}
     return [_apply(check.rule, contexts[check.turn]) for check in checks]
 
 
@@ -87,12 +87,12 @@ def _context(
     turn: int | None, case: Case, transcript: Transcript, grading: Grading
 ) -> CheckContext | Finding:
     """What the checks that name this turn share, or a Finding if the trial has no such turn."""
-    seen = transcript if turn is None else turns.at(turn, transcript)
-    if isinstance(seen, Finding):
-        return seen
+    of_turn = transcript if turn is None else turns.one_turn(turn, transcript)
+    if isinstance(of_turn, Finding):
+        return of_turn
     case = replace(case, checks=tuple(check for check in case.checks if check.turn == turn))
     checkout = grading.checkouts.by_key.get(case.agent_input.checkout or "")
-    return CheckContext(case, with_checkout_files(case, seen, checkout), grading, seen.files)
+    return CheckContext(case, with_checkout_files(case, of_turn, checkout), grading, of_turn.files)
 
 
 def _apply(rule: Rule, context: CheckContext | Finding) -> Finding | _Pending:

@@ -74,10 +74,10 @@ class MustNot(LocalRule, frozen=True):
 
     def grade(self, transcript: Transcript, context: CheckContext) -> Finding:
         for text in context.all_replies:
-            if seen := list(dict.fromkeys(filter(None, map(Caseless(text).find, self.strings)))):
+            if phrases := list(dict.fromkeys(filter(None, map(Caseless(text).find, self.strings)))):
                 where = "the reply" if text == context.reply else "an earlier message"
-                marks = tuple(Mark("reply", string) for string in seen)
-                return Finding("fail", f"{where} says {listed(list(map(quoted, seen)))}", marks)
+                marks = tuple(Mark("reply", string) for string in phrases)
+                return Finding("fail", f"{where} says {listed(list(map(quoted, phrases)))}", marks)
         return PASSED
 
 
@@ -198,9 +198,9 @@ def _differing(before: str, after: str) -> tuple[str, str]:
     return before[: len(before) - end], after[: len(after) - end]
 
 
-def _shared_words(one: str, other: str) -> int:
-    shared = os.path.commonprefix([one, other])  # noqa: RUF071 - these are not paths
-    after = one[len(shared) :][:1] + other[len(shared) :][:1]
+def _shared_words(first: str, second: str) -> int:
+    shared = os.path.commonprefix([first, second])  # noqa: RUF071 - these are not paths
+    after = first[len(shared) :][:1] + second[len(shared) :][:1]
     return len(shared) if after.isspace() else max(shared.rfind(" "), shared.rfind("\n")) + 1
 
 
@@ -260,8 +260,8 @@ class Label(LocalRule, frozen=True):
         observed = named[0] if len(named) == 1 else None
         if observed == self.expected:
             return Finding("pass", expected=self.expected, observed=observed)
-        seen = listed(list(map(quoted, named))) or f"no label: {quoted(reply.strip())}"
-        reason = f"wanted {quoted(self.expected)}; the reply names {seen}"
+        answer = listed(list(map(quoted, named))) or f"no label: {quoted(reply.strip())}"
+        reason = f"wanted {quoted(self.expected)}; the reply names {answer}"
         return Finding("fail", reason, expected=self.expected, observed=observed)
 
 

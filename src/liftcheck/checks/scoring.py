@@ -92,15 +92,15 @@ def _most_telling(results: Sequence[CheckGrade], judges: Sequence[str]) -> Check
     """The judges' result for one check that tells most: an error, or else a failure."""
     if not results[0].statement:
         return results[0]
-    named = list(zip(judges, results, strict=True))
+    by_name = list(zip(judges, results, strict=True))
     judge, result = min(
-        named, key=lambda pair: (pair[1].status != "error", pair[1].status != "fail")
+        by_name, key=lambda pair: (pair[1].status != "error", pair[1].status != "fail")
     )
     if result.status == "error":
         return replace(result, reason=f"{judge}: {result.reason}")
     if result.judge_reply is None:
         return result
-    by_judge = tuple(own.status == "pass" for own in results)
+    by_judge = tuple(ruling.status == "pass" for ruling in results)
     split = f"the judges split; {judge} says: " if len(set(by_judge)) > 1 else ""
-    replies = "\n\n".join(f"{name}:\n{own.judge_reply}" for name, own in named)
+    replies = "\n\n".join(f"{name}:\n{ruling.judge_reply}" for name, ruling in by_name)
     return replace(result, reason=split + result.reason, judge_reply=replies, by_judge=by_judge)

@@ -35,8 +35,8 @@ _FUNCTION = re.compile(r"([\w./-]+):([^\W\d][\w.]*)")
 
 def script_function(target: str) -> tuple[str, str] | None:
     """The module and the function, or None where `target` is a command."""
-    named = _FUNCTION.fullmatch(target.strip())
-    return (named[1], named[2]) if named else None
+    match = _FUNCTION.fullmatch(target.strip())
+    return (match[1], match[2]) if match else None
 
 
 class Script(AwaitedRule, frozen=True):
@@ -55,12 +55,12 @@ class Script(AwaitedRule, frozen=True):
             host = [sys.executable, "-P", python_host.__file__]
             command = shlex.join(["exec", *host, "check", ":".join(function), *path])
         try:
-            finished = await _start(command, self.root, context)
+            finished = await _run(command, self.root, context)
         except TimeoutError:
             return Finding("error", f"{self.target} took more than {limits.SCRIPT_SECONDS:g} s")
         except (OSError, ValueError) as error:
             return Finding("error", f"{self.target} could not be started: {error}")
-        return (_returned if function else _exited)(self.target, finished)
+        return (_finding_of_function if function else _finding_of_command)(self.target, finished)
 
 
 class Custom(AwaitedRule, frozen=True):
@@ -83,7 +83,7 @@ class Custom(AwaitedRule, frozen=True):
             return _ruled(self.key, None, f"{type(error).__name__}: {error}")
 
 
-async def _start(command: str, root: str, context: CheckContext) -> Finished:
+async def _run(command: str, root: str, context: CheckContext) -> Finished:
     isolation, checkouts = context.grading.isolation, context.grading.checkouts
     if isolation.confines_own_code:
         # The suite's own files are hidden from agents, but the script is one of them.
@@ -136,7 +136,7 @@ def _as_json(context: CheckContext, folder: str | None) -> bytes:
     return encode_lossy(json.dumps(record, ensure_ascii=False))
 
 
-def _exited(target: str, finished: Finished) -> Finding:
+def _finding_of_command(target: str, finished: Finished) -> Finding:
     errors = decode_lossy(finished.stderr).strip()
     crashed = _CRASH.search(errors) and not _FAILED_ASSERTION.search(errors)
     if finished.flooded or finished.code not in (0, 1) or (finished.code and crashed):
@@ -146,7 +146,7 @@ def _exited(target: str, finished: Finished) -> Finding:
     return _ruled(target, finished.code == 0, reason)
 
 
-def _returned(target: str, finished: Finished) -> Finding:
+def _finding_of_function(target: str, finished: Finished) -> Finding:
     answer = python_host.answer(finished.stdout)
     if answer is None:
         return Finding("error", f"{target} {finished.failure or 'ended before it returned'}")

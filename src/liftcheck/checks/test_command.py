@@ -55,16 +55,16 @@ class TestCommand(AwaitedRule, frozen=True):
             return Finding("error", f"{name} could not be run: {error}")
         if finished.stopped:
             # An endless loop is a fault of the work, and an error would keep it out of the score.
-            ended = f"did not end within {self.seconds(context.case):g} s"
+            ending = f"did not end within {self.seconds(context.case):g} s"
         elif finished.flooded:
-            ended = "printed more than the output limit"
+            ending = "printed more than the output limit"
         else:
-            ended = f"exited with code {finished.code}{f', but {shortfall}' if shortfall else ''}"
+            ending = f"exited with code {finished.code}{f', but {shortfall}' if shortfall else ''}"
         output = test_output.excerpt(finished.text)
         # A summary has room for little more than the first line, and runners open with dots.
         if finished.code and (failures := test_output.failing_lines(output)):
-            ended += f" ({failures[0]})"
-        reason = f"{name} {ended}" + (output and f":\n{output}")
+            ending += f" ({failures[0]})"
+        reason = f"{name} {ending}" + (output and f":\n{output}")
         return Finding("pass" if run.succeeded and not shortfall else "fail", reason)
 
     def seconds(self, case: Case) -> float:
@@ -116,9 +116,9 @@ class _Tester(Struct, frozen=True):
         if usual.may_be_cut_short and not edited.has_skipped and not is_deselected:
             return 0
         replaced = filter(None, (self._original(file.path, Files()) for file in hidden))
-        own = max(test_evidence.skips_in(hidden) - test_evidence.skips_in(replaced), 0)
+        hidden_skips = max(test_evidence.skips_in(hidden) - test_evidence.skips_in(replaced), 0)
         beyond_usual = test_evidence.new_skips(run, usual, self.test.command, edited)
-        return min(skips, max(beyond_usual - own, 0))
+        return min(skips, max(beyond_usual - hidden_skips, 0))
 
     def _edits(self, files: Files) -> TestEdits:
         hidden = {file.path for file in self.test.files}
@@ -206,8 +206,8 @@ class _Tester(Struct, frozen=True):
 
     def _original(self, name: str, files: Files) -> File | None:
         """The file as the agent found it."""
-        if own := next((file for file in files.originals if file.path == name), None):
-            return own
+        if stored := next((file for file in files.originals if file.path == name), None):
+            return stored
         checkout = self.checkouts.by_key.get(self.case.agent_input.checkout or "")
         mode, size, _ = checkout.entries.get(name, (0, 0, 0)) if checkout else (0, 0, 0)
         if checkout and stat.S_ISREG(mode) and size <= limits.MIB:

@@ -103,13 +103,13 @@ def shortfalls(
     run: TestRun, untouched: TestRun, output: str, hidden: Sequence[File], edited: TestEdits
 ) -> Iterator[str]:
     """Yields each sign that tests did not run, but for skips. `hidden` are files with tests."""
-    now, before = run.counts, untouched.counts
-    if before.runners and not now.runners:
+    after, before = run.counts, untouched.counts
+    if before.runners and not after.runners:
         yield f"{min(before.runners)} gave no result, as it did before the agent's work"
-    if edited.has_test_main and not now.runners and re.search(r"^ok  \t", output, re.M):
+    if edited.has_test_main and not after.runners and re.search(r"^ok  \t", output, re.M):
         yield "TestMain ran no test"
-    if now.runners and not now.passed and (hidden or now.skipped):
-        yield "no test passed" + (f", and {now.skipped:,} skipped" if now.skipped else "")
+    if after.runners and not after.passed and (hidden or after.skipped):
+        yield "no test passed" + (f", and {after.skipped:,} skipped" if after.skipped else "")
     for path in sorted(untouched.opened - run.opened):
         yield f"{path} was never read"
     for file in hidden:
@@ -118,10 +118,10 @@ def shortfalls(
         if b"node:test" in file.content and re.search(as_one_test, output, re.M):
             yield f"{file.path} ended before its tests"
     may_drop_tests = edited.has_rewritten and (hidden or untouched.succeeded)
-    ran, had_run = now.passed + now.failed, before.passed + before.failed
+    ran, had_run = after.passed + after.failed, before.passed + before.failed
     if ran < had_run and not may_drop_tests:
         yield f"{count(ran, 'test')} ran, where {had_run:,} did before the agent's work"
-    if edited.added < 0 and now.runners and not had_run and not may_drop_tests:
+    if edited.added < 0 and after.runners and not had_run and not may_drop_tests:
         yield f"the agent deleted {count(-edited.added, 'test')}"
 
 
@@ -136,10 +136,10 @@ def ignored_failures(run: TestRun, untouched: TestRun) -> int:
 
 def new_skips(run: TestRun, earlier: TestRun, command: str, edited: TestEdits) -> int:
     """How many more tests were skipped than in the earlier run, besides the agent's own."""
-    now, before = run.counts, earlier.counts
+    after, before = run.counts, earlier.counts
     filters = bool(before.deselected or _NAME_FILTER.search(command))
-    own = max(edited.skips, edited.added if filters else 0)
-    return max(now.skipped + (0 if filters else now.deselected) - before.skipped - own, 0)
+    own_skips = max(edited.skips, edited.added if filters else 0)
+    return max(after.skipped + (0 if filters else after.deselected) - before.skipped - own_skips, 0)
 
 
 def skips_in(files: Iterable[File]) -> int:

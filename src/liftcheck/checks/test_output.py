@@ -74,10 +74,10 @@ def _reports(text: str) -> Iterator[tuple[str, dict[str, int]]]:
         skipped = signs["s"] + signs["x"]
         yield "pytest", {"passed": signs["."] + signs["X"], "fail": signs["F"], "skip": skipped}
     for ran, details in _UNITTEST.findall(text):
-        named = Counter({word: int(n) for word, n in re.findall(r"(\w[\w ]*)=(\d+)", details)})
-        skipped = named["skipped"] + named["expected failures"]
+        totals = Counter({word: int(n) for word, n in re.findall(r"(\w[\w ]*)=(\d+)", details)})
+        skipped = totals["skipped"] + totals["expected failures"]
         # A test with subtests can fail more than once.
-        failed = min(named["failures"] + named["errors"], max(int(ran) - skipped, 0))
+        failed = min(totals["failures"] + totals["errors"], max(int(ran) - skipped, 0))
         passed = max(int(ran) - skipped - failed, 0)
         yield "unittest", {"passed": passed, "failed": failed, "skipped": skipped}
     for word, number in _NODE.findall(text):
@@ -93,9 +93,9 @@ def _reports(text: str) -> Iterator[tuple[str, dict[str, int]]]:
     if _GO_IS_VERBOSE.search(text):
         yield "Go", Counter(map(str.lower, _GO.findall(text)))
     if started := _CARGO_START.findall(text):
-        ended = _by_word(" ".join(_CARGO.findall(text)))
-        unfinished = max(sum(map(int, started)) - ended.total(), 0)
-        yield "Cargo", ended + Counter(errors=unfinished, skipped=unfinished)
+        finished = _by_word(" ".join(_CARGO.findall(text)))
+        unfinished = max(sum(map(int, started)) - finished.total(), 0)
+        yield "Cargo", finished + Counter(errors=unfinished, skipped=unfinished)
 
 
 def _by_word(summary: str) -> Counter[str]:

@@ -18,18 +18,18 @@ def follow_ups(case: Case, transcript: Transcript) -> tuple[str, ...]:
     return messages or case.agent_input.follow_ups
 
 
-def at(turn: int, whole: Transcript) -> Transcript | Finding:
+def one_turn(turn: int, whole: Transcript) -> Transcript | Finding:
     """The turn's reply, calls and trace, with the folder and the skills as they stood after it."""
     earlier = whole.earlier_replies
     if turn > len(earlier) + 1:
-        ended = count(len(earlier) + 1, "turn")
-        return Finding("fail", f"there is no turn {turn}: the conversation ended after {ended}")
+        length = count(len(earlier) + 1, "turn")
+        return Finding("fail", f"there is no turn {turn}: the conversation ended after {length}")
     if len(whole.turn_ends) < len(earlier):
         return _of_older_trial(turn, whole)
     start = (_START, *whole.turn_ends)[turn - 1]
     end = whole.turn_ends[turn - 1] if turn <= len(earlier) else None
     begun = accumulate(event.kind == "user" for event in whole.events)
-    seen = replace(
+    of_turn = replace(
         whole,
         events=tuple(e for e, number in zip(whole.events, begun, strict=True) if number == turn),
         earlier_replies=earlier[: turn - 1],
@@ -38,13 +38,13 @@ def at(turn: int, whole: Transcript) -> Transcript | Finding:
         trace=whole.trace and whole.trace[start.trace : end.trace if end else None].strip("\n"),
     )
     if end is None:
-        return seen
+        return of_turn
     files = end.files
     if files and whole.files:
         known = {file.path for file in files.present}
         untouched = tuple(file for file in whole.files.untouched if file.path not in known)
         files = replace(files, untouched=files.untouched + untouched)
-    return replace(seen, reply=earlier[turn - 1], skills=end.skills, files=files)
+    return replace(of_turn, reply=earlier[turn - 1], skills=end.skills, files=files)
 
 
 def _of_older_trial(turn: int, whole: Transcript) -> Transcript | Finding:

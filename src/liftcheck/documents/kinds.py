@@ -56,5 +56,7 @@ def bulk_name(path: str) -> str | None:
 
 def split_bulk(files: Iterable[File]) -> tuple[list[File], Counter[str]]:
     """Parts the agent's own work from generated bulk, which is counted under its name."""
-    named = [(file, bulk_name(file.path)) for file in files]
-    return [file for file, name in named if not name], Counter(name for _, name in named if name)
+    with_names = [(file, bulk_name(file.path)) for file in files]
+    return [file for file, name in with_names if not name], Counter(
+        name for _, name in with_names if name
+    )

@@ -64,12 +64,12 @@ class _WordReader:
             yield from [[]] * (cell.grid_span - 1)
 
     def _paragraph(self, element: Any, part: Any) -> Iterator[str]:
-        own = [
+        elements = [
             run
             for run in element.iter(qn("w:r"), qn("m:t"))
             if next(run.iterancestors(qn("w:p"), qn("w:del"), qn("w:moveFrom"))) is element
         ]
-        runs = list(map(self._run, own, _targets(own, part)))
+        runs = list(map(self._run, elements, _targets(elements, part)))
         alignment = "".join(element.xpath("./w:pPr/w:jc/@w:val"))
         traits = (
             self._style_name(element.style),

@@ -49,9 +49,9 @@ class TrialJudge:
         except observer.TooLongError as error:
             return Finding("error", str(error))
         peers = {
-            peer: its
-            for peer, its in materials.items()
-            if isinstance(its, Material) and its.opens_like(shown)
+            peer: other
+            for peer, other in materials.items()
+            if isinstance(other, Material) and other.opens_like(shown)
         }
         answered = await self._jointly(rule, peers, fitted)
         outcome, judgement = answered or await self._alone(rule, peers, fitted)

@@ -45,11 +45,11 @@ class Attachments:
 
     def given(self, agent_input: CaseInput) -> str:
         """Shows the case's own files while they are few, and any other that is asked about."""
-        own = (*agent_input.fixtures, *agent_input.added_files)
+        of_case = (*agent_input.fixtures, *agent_input.added_files)
         untouched = (f for f in self._files.untouched if f.path not in self._files.not_kept)
-        by_path = {file.path: file for file in (*untouched, *own)}
+        by_path = {file.path: file for file in (*untouched, *of_case)}
         wanted = set(filter(self._is_named, by_path))
-        offered = [f for f in own if not self._rule.focus and not documents.bulk_name(f.path)]
+        offered = [f for f in of_case if not self._rule.focus and not documents.bulk_name(f.path)]
         are_few = sum(len(self._reader.read(file).text) for file in offered) <= _GIVEN_CHARACTERS
         changed = {file.path for file in self._files.changed}
         wanted |= {

@@ -1,4 +1,8 @@
-"""The literal checker: an edit may change words, but not code, names or numbers."""
+"""The literal checker: an edit may change words, but not code, names or numbers.
+
+`scan` finds a text's literals, an `Inventory` indexes them, and a `TextComparison` holds those of
+the input and the reply. Each rule that compares them has a module, and this one words the faults.
+"""
 
 import functools
 import re
@@ -28,7 +32,8 @@ _FLOOD = 50_000
 
 _THOUSANDS = re.compile(r"(?<=\d) (?=\d\d\d(?!\d))")
 
-_known = functools.lru_cache(maxsize=1024)(Inventory)
+# Every trial of a case has the same input.
+_cached_inventory = functools.lru_cache(maxsize=1024)(Inventory)
 
 
 class Fault(NamedTuple):
@@ -51,8 +56,12 @@ def check(original: str, reply: str, told: str, translated: bool) -> Finding:
 
     faults: list[Fault] = []
     for before, after in _ways_to_read(original, reply, translated):
-        texts = _known(before, translated), Inventory(after, translated), _known(told, translated)
-        of_this_reading = list(dict.fromkeys(_faults(TextComparison(*texts))))
+        edit = TextComparison(
+            _cached_inventory(before, translated),
+            Inventory(after, translated),
+            _cached_inventory(told, translated),
+        )
+        of_this_reading = list(dict.fromkeys(_faults(edit)))
         if not of_this_reading:
             return PASSED
         faults = min(faults or of_this_reading, of_this_reading, key=len)

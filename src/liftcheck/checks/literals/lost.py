@@ -32,7 +32,7 @@ def lost(edit: TextComparison) -> list[Literal]:
         if literal.kind not in _NEVER_SEARCHED and len(literal.text) <= _SEARCHED_LENGTH
     ]
     hidden = set(filter(spellings.stands_alone, searchable[:_SEARCHES]))
-    return sorted((gone for gone in unseen if gone not in hidden), key=lambda gone: gone.start)
+    return sorted((old for old in unseen if old not in hidden), key=lambda old: old.start)
 
 
 def _is_kept(literal: Literal, edit: TextComparison, spellings: "_Spellings") -> bool:
@@ -86,10 +86,10 @@ class _Spellings:
         return is_named and number.count(".") < 2
 
     def _is_in_compound(self, literal: Literal) -> bool:
-        own = _without_nouns(literal, self._edit.original)
+        stems = _without_nouns(literal, self._edit.original)
         # `X-Api-Key` and `X-Api-Token` share a stem, but are not one name.
-        shared = {stem for stem in own & self._stems if not stem.replace("-", "").isalpha()}
-        return literal.text in self._stems or bool(shared or own & self._edit.reply_texts)
+        shared = {stem for stem in stems & self._stems if not stem.replace("-", "").isalpha()}
+        return literal.text in self._stems or bool(shared or stems & self._edit.reply_texts)
 
     def _is_written_apart(self, literal: Literal) -> bool:
         if self._edit.translated:

@@ -1,4 +1,8 @@
-"""Finds code and the numbers of list items, as Markdown does."""
+"""Finds code and the numbers of list items, as people and models type them.
+
+That is looser than Markdown. A parser misreads a fence that is indented too far, or whose code is
+indented too little, and a sound edit near it would fail.
+"""
 
 import re
 import textwrap

@@ -88,9 +88,9 @@ class Replacements:
                 yield literal, words
 
 
-def _differ(one: Literal, other: Literal) -> bool:
-    same_value = numbers.values(one.text) & numbers.values(other.text)
-    return one.text.lstrip("vV") != other.text.lstrip("vV") and not same_value
+def _differ(old: Literal, new: Literal) -> bool:
+    same_value = numbers.values(old.text) & numbers.values(new.text)
+    return old.text.lstrip("vV") != new.text.lstrip("vV") and not same_value
 
 
 def _is_respelt(literal: Literal, words: str) -> bool:
@@ -104,16 +104,16 @@ def _family(literal: Literal) -> str:
 
 
 def _is_variant(literal: Literal, other: Literal) -> bool:
-    letters, its_letters = (re.sub(r"\d+", "0", one.text) for one in (literal, other))
+    letters, its_letters = (re.sub(r"\d+", "0", side.text) for side in (literal, other))
     renumbered = literal.kind == "identifier" and letters == its_letters
     alike = renumbered or _similarity(literal, other) >= _NEARLY_THE_SAME
     return _family(literal) == _family(other) and alike
 
 
-def _similarity(one: Literal, other: Literal) -> float:
+def _similarity(old: Literal, new: Literal) -> float:
     from rapidfuzz.distance import Indel
 
-    texts = (literal.text[:_COMPARED_LENGTH].lower() for literal in (one, other))
+    texts = (literal.text[:_COMPARED_LENGTH].lower() for literal in (old, new))
     return Indel.normalized_similarity(*texts)
 
 
@@ -121,7 +121,7 @@ def first_difference(block: str, other: str) -> tuple[str, str]:
     """The first line of each that the other lacks at that place; empty where lines were added."""
     lines, others = block.split("\n"), other.split("\n")
     start = next(
-        (n for n, (one, two) in enumerate(zip(lines, others, strict=False)) if one != two),
+        (n for n, (old, new) in enumerate(zip(lines, others, strict=False)) if old != new),
         min(len(lines), len(others)),
     )
     nearby = lines[start : start + 50], others[start : start + 50]
