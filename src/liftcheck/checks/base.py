@@ -1,7 +1,7 @@
 """What every check is: its settings, and a `grade` method that gives a Finding."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -17,8 +17,6 @@ from liftcheck.model.transcript import Files, Outcome, Transcript
 from liftcheck.system.checkouts import ReadyCheckouts
 
 T = TypeVar("T")
-
-_LISTED = 5
 
 
 class Finding(Struct, frozen=True):
@@ -36,35 +34,8 @@ class Finding(Struct, frozen=True):
 PASSED = Finding("pass")
 
 
-def shortened(text: str, length: int) -> str:
-    """The text on one line, cut to this length.
-
-    The middle goes, since what tells two paths or URLs apart is often at the end.
-    """
-    if len(text) > length:
-        text = f"{text[: length // 2]}…{text[-(length // 2) :]}"
-    return text.replace("\r", "").replace("\n", "⏎")
-
-
-def quoted(text: str) -> str:
-    return f'"{shortened(text, 160)}"'
-
-
-def listed(items: Sequence[str], separator: str = ", ") -> str:
-    more = f"{separator}and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
-    return separator.join(items[:_LISTED]) + more
-
-
 def within(number: int, least: int, most: int | None) -> bool:
     return least <= number and (most is None or number <= most)
-
-
-def bounds(least: int, most: int | None) -> str:
-    if most is None:
-        return f"at least {least}"
-    if least == most:
-        return f"exactly {least}" if least else "none"
-    return f"{least} to {most}" if least else f"at most {most}"
 
 
 async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:

@@ -7,17 +7,8 @@ from itertools import groupby, product
 from msgspec import Struct, structs
 
 from liftcheck import matching
-from liftcheck.checks.base import (
-    PASSED,
-    CheckContext,
-    Finding,
-    Grading,
-    LocalRule,
-    bounds,
-    listed,
-    shortened,
-    within,
-)
+from liftcheck.checks.base import PASSED, CheckContext, Finding, Grading, LocalRule, within
+from liftcheck.checks.reasons import bounds, listed, shortened
 from liftcheck.diagnostics import closest
 from liftcheck.display.wording import count
 from liftcheck.model.checks import ANY_SKILL, FIRES, QUIET, Route, Rule

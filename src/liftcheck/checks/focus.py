@@ -5,16 +5,8 @@ import re
 from typing import Literal
 
 from liftcheck import documents, matching
-from liftcheck.checks.base import (
-    PASSED,
-    CheckContext,
-    Finding,
-    LocalRule,
-    bounds,
-    listed,
-    quoted,
-    within,
-)
+from liftcheck.checks.base import PASSED, CheckContext, Finding, LocalRule, within
+from liftcheck.checks.reasons import bounds, listed, quoted
 from liftcheck.checks.text import nfc, normal
 from liftcheck.display.wording import count
 from liftcheck.model.checks import Focus, Mark, Rule

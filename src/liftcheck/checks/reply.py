@@ -6,15 +6,8 @@ import os
 import re
 from typing import NoReturn
 
-from liftcheck.checks.base import (
-    PASSED,
-    CheckContext,
-    Finding,
-    LocalRule,
-    listed,
-    quoted,
-    shortened,
-)
+from liftcheck.checks.base import PASSED, CheckContext, Finding, LocalRule
+from liftcheck.checks.reasons import listed, quoted, shortened
 from liftcheck.checks.text import Caseless, fold, merge_i, normal
 from liftcheck.checks.turns import follow_ups
 from liftcheck.display.wording import count
@@ -138,10 +131,7 @@ class MaxChange(LocalRule, frozen=True):
         if not edits or edits / words <= self.limit:
             return PASSED
         share = _above(edits / words, self.limit)
-        reason = (
-            f"{edits:,} of {count(words, 'word')} changed ({share}); the limit is {self.limit:g}"
-        )
-        return Finding("fail", reason)
+        return _over_limit(f"{edits:,} of {count(words, 'word')} changed ({share})", self.limit)
 
 
 class MaxLenRatio(LocalRule, frozen=True):
@@ -153,10 +143,8 @@ class MaxLenRatio(LocalRule, frozen=True):
         ratio = after / max(before, 1)
         if ratio <= self.limit:
             return PASSED
-        sizes = (
-            f"{count(after, 'character')} for the input's {before:,} ({_above(ratio, self.limit)})"
-        )
-        return Finding("fail", f"{sizes}; the limit is {self.limit:g}")
+        sizes = f"{count(after, 'character')} for the input's {before:,}"
+        return _over_limit(f"{sizes} ({_above(ratio, self.limit)})", self.limit)
 
 
 class MaxFirstLine(LocalRule, frozen=True):
@@ -166,10 +154,8 @@ class MaxFirstLine(LocalRule, frozen=True):
         line = context.reply.lstrip().partition("\n")[0].rstrip()
         if len(line) <= self.characters:
             return PASSED
-        reason = (
-            f"the first line has {count(len(line), 'character')}; the limit is {self.characters}"
-        )
-        return Finding("fail", reason, (Mark("reply", line),))
+        length = f"the first line has {count(len(line), 'character')}"
+        return _over_limit(length, self.characters, Mark("reply", line))
 
 
 class MinLines(LocalRule, frozen=True):
@@ -183,6 +169,10 @@ class MinLines(LocalRule, frozen=True):
         return Finding(
             "fail", f"the reply has {count(lines, 'line')}; wanted at least {self.lines}"
         )
+
+
+def _over_limit(measured: str, limit: float, *marks: Mark) -> Finding:
+    return Finding("fail", f"{measured}; the limit is {limit:g}", marks)
 
 
 def _above(value: float, limit: float) -> str:

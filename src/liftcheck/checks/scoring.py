@@ -16,6 +16,7 @@ from liftcheck.model.transcript import Transcript
 # The endings with which a trial fails, whatever its checks say.
 UNFINISHED = {"turn_limit": "the agent used up its turn limit", "aborted": "the trial was aborted"}
 _MOST_SUMS = 200
+_MOST_TELLING = ("error", "fail", "pass", "unknown")
 
 
 def scored(
@@ -75,17 +76,15 @@ def possible_scores(case: Case, grading: Grading) -> list[Score]:
 
 def combined(grades: Sequence[Grade], judges: Sequence[str]) -> Grade:
     """One trial's grade from each judge's. It scores their mean, and passes if all say so."""
-    results = [
-        _most_telling(of_one_check, judges)
-        for of_one_check in zip(*(g.checks for g in grades), strict=True)
-    ]
+    by_check = zip(*(grade.checks for grade in grades), strict=True)
+    results = tuple(_most_telling(of_one_check, judges) for of_one_check in by_check)
     by_judge = tuple(None if g.score is None else (g.score, g.passed) for g in grades)
     scores = [grade.score for grade in grades if grade.score is not None]
     if len(scores) < len(grades):
-        return Grade(tuple(results), None, False, by_judge=(None,) * len(grades))
+        return Grade(results, None, False, by_judge=(None,) * len(grades))
     gates = {gate: all(g.gates.get(gate) for g in grades) for gate in grades[0].gates}
     passed = all(grade.passed for grade in grades)
-    return Grade(tuple(results), fsum(scores) / len(scores), passed, gates, by_judge=by_judge)
+    return Grade(results, fsum(scores) / len(scores), passed, gates, by_judge=by_judge)
 
 
 def _most_telling(results: Sequence[CheckGrade], judges: Sequence[str]) -> CheckGrade:
@@ -93,9 +92,7 @@ def _most_telling(results: Sequence[CheckGrade], judges: Sequence[str]) -> Check
     if not results[0].statement:
         return results[0]
     by_name = list(zip(judges, results, strict=True))
-    judge, result = min(
-        by_name, key=lambda pair: (pair[1].status != "error", pair[1].status != "fail")
-    )
+    judge, result = min(by_name, key=lambda pair: _MOST_TELLING.index(pair[1].status))
     if result.status == "error":
         return replace(result, reason=f"{judge}: {result.reason}")
     if result.judge_reply is None:

@@ -13,7 +13,8 @@ from typing import Any
 from msgspec import structs
 
 from liftcheck import limits
-from liftcheck.checks.base import AwaitedRule, CheckContext, Finding, shortened
+from liftcheck.checks.base import AwaitedRule, CheckContext, Finding
+from liftcheck.checks.reasons import shortened
 from liftcheck.model.content import Json
 from liftcheck.model.transcript import Transcript
 from liftcheck.system import platform, python_host

@@ -6,11 +6,12 @@ from collections.abc import Awaitable, Callable
 from functools import cache, partial
 from typing import TypeVar
 
-from liftcheck.checks.base import AskJudge, CheckContext, Finding, listed, quoted, shortened
+from liftcheck.checks.base import AskJudge, CheckContext, Finding
 from liftcheck.checks.focus import Judged
 from liftcheck.checks.judge import material, observer, prompts
 from liftcheck.checks.judge.material import Material
 from liftcheck.checks.judge.prompts import Exhibit, Judgement
+from liftcheck.checks.reasons import listed, quoted, shortened
 from liftcheck.model.transcript import Outcome, TrialError
 
 T = TypeVar("T")

@@ -8,8 +8,9 @@ from typing import Literal, get_args
 
 from liftcheck import documents, limits
 from liftcheck.checks import focus
-from liftcheck.checks.base import Finding, listed
+from liftcheck.checks.base import Finding
 from liftcheck.checks.focus import Judged
+from liftcheck.checks.reasons import listed
 from liftcheck.display.wording import count
 from liftcheck.model.agent import Isolation
 from liftcheck.model.content import File

@@ -8,8 +8,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from liftcheck.checks.base import listed
 from liftcheck.checks.blinding import MASK
+from liftcheck.checks.reasons import listed
 from liftcheck.text import code_fences, well_formed
 
 QUOTED = "[quoted]"

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-from liftcheck.checks.base import PASSED, Finding, listed, quoted
+from liftcheck.checks.base import PASSED, Finding
 from liftcheck.checks.literals import markdown, numbers, scan, signs
 from liftcheck.checks.literals.bounds import other_bounds
 from liftcheck.checks.literals.compare import TextComparison
@@ -22,6 +22,7 @@ from liftcheck.checks.literals.replacements import Replacements, first_differenc
 from liftcheck.checks.literals.scan import CODE, Literal
 from liftcheck.checks.literals.swaps import swaps
 from liftcheck.checks.literals.terms import other_terms
+from liftcheck.checks.reasons import listed, quoted
 from liftcheck.model.checks import Mark
 
 # Faults past these are counted, but nothing is looked for in their place.

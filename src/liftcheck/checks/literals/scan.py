@@ -155,10 +155,8 @@ def bare(prose: str) -> Iterator[Literal]:
             yield _bounded(prose, _quantity(prose, _literal("number", text, start)))
         elif group == "myriads":  # 1万5千 is 15,000.
             parts = re.findall(r"(\d+)(\D)", text)
-            total = sum(
-                int(digits) * 10 ** units.SCALES[units.named(name)] for digits, name in parts
-            )
-            yield Literal("number", str(total), *token.span())
+            amounts = (int(count) * 10 ** units.SCALES[units.named(name)] for count, name in parts)
+            yield Literal("number", str(sum(amounts)), *token.span())
         elif group == "clock":
             time = f"{token['hour']}:{token['minute'] or 30:0>2}"
             yield Literal("time", time, *token.span(), units.half_of_day(prose, start))
@@ -224,12 +222,8 @@ def _is_ordinary_hyphen(prose: str, text: str, start: int) -> bool:
         return True
     opens_line = not start or prose[start - 1] == "\n"
     shortened = len(text) > 4 and prose.endswith((" und ", " oder ", " bzw. "), 0, start)
-    return (
-        (opens_line or shortened)
-        and len(text) > 3
-        and text.replace("-", "", 3 * shortened + 1).isalpha()
-        and text[1] != "-"
-    )
+    is_word = len(text) > 3 and text.replace("-", "", 4 if shortened else 1).isalpha()
+    return is_word and text[1] != "-" and (opens_line or shortened)
 
 
 def _trimmed(url: str) -> str:
@@ -437,6 +431,5 @@ def _is_identifier(word: str) -> bool:
         return False
     if "_" in word or any(map(str.isdigit, word)):
         return True
-    return bool(_HUMP.search(word)) and not (
-        _ACRONYM_AND_SUFFIX.fullmatch(word) or units.named(word)
-    )
+    has_hump = _HUMP.search(word) and not _ACRONYM_AND_SUFFIX.fullmatch(word)
+    return bool(has_hump) and not units.named(word)

@@ -69,14 +69,11 @@ def other_terms(original: Inventory, reply: Inventory) -> Iterator[tuple[Literal
     arrivals = {place: copy for term in added for place, copy in new.moved(term, old).items()}
     for term in old.more_than(new):
         first = old.copies[term][0]
+        is_essential = term in _ESSENTIAL and not _is_shouted(first, original)
         in_place = (arrivals[place] for place in old.moved(term, new) if place in arrivals)
         if successor := next(_successors(term, in_place, added[:_CANDIDATES], old, new), None):
             yield first, successor
-        elif (
-            term in _ESSENTIAL
-            and term.lower() not in reply.prose.lower()
-            and not _is_shouted(first, original)
-        ):
+        elif is_essential and term.lower() not in reply.prose.lower():
             yield first, None
 
 

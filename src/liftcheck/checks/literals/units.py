@@ -136,17 +136,14 @@ _EXACT, _STEMS = _lexicon()
 _SUFFIXED = re.compile(f"({'|'.join(sorted(_STEMS, key=len, reverse=True))}){_SUFFIXES}")
 # As in "14-tägig", "Werktage" and "hourly".
 _DERIVED = {
-    name: re.compile(pattern)
-    for name, pattern in {
-        "percent": r"prozent(?!p).*|percentages?",
-        "second": r"sekünd.*",
-        "minute": r"minüt.*",
-        "hour": r"stünd.*|.+stunden|hourly",
-        "day": r"tägig.*|täglich.*|.+[sk]tage?n?|kalendertage?n?|daily",
-        "week": r"wöch.*|weekly",
-        "month": r"monat(?:ig|lich).*|monthly",
-        f"year {OPTIONAL}": r"jähr.*|yearly|annual(?:ly)?",
-    }.items()
+    "percent": r"prozent(?!p).*|percentages?",
+    "second": r"sekünd.*",
+    "minute": r"minüt.*",
+    "hour": r"stünd.*|.+stunden|hourly",
+    "day": r"tägig.*|täglich.*|.+[sk]tage?n?|kalendertage?n?|daily",
+    "week": r"wöch.*|weekly",
+    "month": r"monat(?:ig|lich).*|monthly",
+    f"year {OPTIONAL}": r"jähr.*|yearly|annual(?:ly)?",
 }
 _CHINESE = "|".join(
     sorted((form for form in _EXACT if "\u4e00" <= form[0] <= "\u9fff"), key=len, reverse=True)
@@ -210,7 +207,7 @@ def named(word: str) -> str:
         return _EXACT[word if word in _EXACT else lower]
     if suffixed := _SUFFIXED.fullmatch(word) or _SUFFIXED.fullmatch(lower):
         return _STEMS[suffixed[1]]
-    return next((name for name, form in _DERIVED.items() if form.fullmatch(lower)), "")
+    return next((name for name, form in _DERIVED.items() if re.fullmatch(form, lower)), "")
 
 
 def meanings(unit: str) -> set[str]:
