@@ -134,6 +134,7 @@ def _read(paths: Iterable[str]) -> dict[str, str]:
 def _without_suites_and_subjects(
     hashes: Mapping[str, str], project: Project, options: Options, top: Path, places: set[Path]
 ) -> set[str]:
+    """Picks the paths that are the program's. `places` are those that the agent names."""
     roles = _roles(hashes, project, options, top)
     # A plugin may be the whole repository, and an agent may be kept beside its suite.
     around_agent = {folder.as_posix() for place in places for folder in (place, *place.parents)}

@@ -187,8 +187,8 @@ def _with_subject(suite: Suite, named: str | None, written: Iterable[Path]) -> S
         suite = replace(suite, subject=subject, instructions=None)
     # What a run writes inside the subject's folder is no part of the subject.
     text = suite.subject or suite.root
-    ours = [folder for folder in written if not text.is_relative_to(folder)]
-    return replace(suite, private=(*suite.private, *ours))
+    outputs = [folder for folder in written if not text.is_relative_to(folder)]
+    return replace(suite, private=(*suite.private, *outputs))
 
 
 def _cases(

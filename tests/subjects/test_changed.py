@@ -267,7 +267,9 @@ def test_only_the_subjects_files_of_an_old_commit_are_written(committed, tmp_pat
     committed.git("config", "filter.noted.smudge", f"echo %f >> {log}; cat")
     committed.write(".gitattributes", "* filter=noted\n")
     committed.write("src/app.py", "pass")
-    committed.write("skills/other/SKILL.md", "Other.")
+    # These lie right before and after the subject in git's order of names.
+    for name in ("tid/SKILL.md", "tidy-b/SKILL.md", "tidy.md", "tidy0/SKILL.md"):
+        committed.write(f"skills/{name}", "Other.")
     committed.commit()
     committed.skill(body=BODY.replace("short words", "long words"))
 

@@ -86,6 +86,7 @@ def _inner(forms: Sequence[_Form], step: str) -> list[_Form]:
 
 
 def _misfits(wanted: Any, forms: Sequence[_Form], path: str) -> Iterator[Misfit]:
+    """Holds the matcher for the value at `path` against the forms that the value may have."""
     types = {name for form in forms for name in form.types}
     fields = {name: None for form in forms for name in form.fields}
     if isinstance(wanted, dict):

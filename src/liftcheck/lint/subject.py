@@ -39,6 +39,7 @@ _OWN_FOLDERS = ("scripts", "references", "reference")
 def subject_problems(
     suite: Suite, subject: Subject, around: skills.Neighbours
 ) -> Iterator[Problem]:
+    """Finds all that is wrong with the subject, or with what the suite expects of it."""
     yield from misreadings(suite, subject)
     yield from free_lifts(suite, subject)
     yield from _skill_problems(suite, subject, around)
@@ -115,6 +116,7 @@ def _file_that_matches(subject: Subject, rule: checks.Matches) -> str | None:
 def _unknown_skill_call(
     check: Check, pattern: str | None, subject: Subject, around: skills.Neighbours
 ) -> Iterator[Problem]:
+    """Warns if a pattern for calls of the Skill tool fits no skill that the agent has."""
     paths = [PurePosixPath(file.path) for file in subject.files]
     names = {
         *subject.skills,
@@ -138,6 +140,7 @@ def _unknown_skill_call(
 def _unknown_trigger(
     check: Check, rule: checks.Triggers, subject: Subject, around: skills.Neighbours
 ) -> Iterator[Problem]:
+    """Reports a `triggers` that expects a skill which the agent does not have."""
     if subject.kind in ("file", "prompt") and rule.skill is None:
         message = f'"triggers" is about a skill, but the subject is {subject.name}'
         yield check.place.warning("unknown-name", message, "remove it, or name a skill as subject")

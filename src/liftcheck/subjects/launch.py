@@ -94,6 +94,7 @@ class SourceLaunch:
         return added | declared | redirected | {"UV_NO_SYNC": "1"}
 
     def _search_path(self) -> list[str]:
+        """Lists the folders of PATH, with the project's own programs first."""
         candidates = (
             version / name
             for folder in self._upwards
@@ -102,11 +103,11 @@ class SourceLaunch:
         )
         project = [str(folder) for folder in candidates if folder.is_dir()]
         search = os.get_exec_path(self._isolation.env)
-        ours = str(Path(sys.executable).parent)
+        our_bin = str(Path(sys.executable).parent)
         # `.venv/bin/liftcheck`, with nothing activated, means that environment's Python.
-        ours_first = (
-            ours not in search
+        is_meant = (
+            our_bin not in search
             and "VIRTUAL_ENV" not in self._isolation.env
             and not any(Path(sys.prefix, name).exists() for name in _TOOL_RECEIPTS)
         )
-        return [*project, *([ours, *search] if ours_first else [*search, ours])]
+        return [*project, *([our_bin, *search] if is_meant else [*search, our_bin])]

@@ -67,6 +67,7 @@ class _PartialCheckout:
         ]
 
     def _write(self, entries: list[Entry]) -> None:
+        """Checks the entries out, with today's submodules and none of git's own conversions."""
         self._git.check_out(entries, self._into)
         self._written.update(entry.name for entry in entries)
         resized = []

@@ -59,16 +59,16 @@ class SiblingReader:
         others = [folder for folder in folders if not _is_within(folder, own)]
         by_folder = {folder: self._skill(suite, folder) for folder in others}
         readable = [skill for skill in by_folder.values() if isinstance(skill, Subject)]
-        subject = _Likeness([version for version in versions if version], readable)
+        likeness = _Likeness([version for version in versions if version], readable)
         skills: dict[str, tuple[Subject, Path]] = {}
         left_out = []
         for folder, skill in by_folder.items():
             if isinstance(skill, str):
                 left_out.append(f"{shown(folder)} ({skill})")
-            elif why := subject.is_version(skill, folder):
+            elif why := likeness.why_alike(skill, folder):
                 left_out.append(f"{shown(folder)} ({why})")
             elif skill.name not in skills:
-                parts = {file.path for file in skill.files if subject.holds(file, folder, own)}
+                parts = {file.path for file in skill.files if likeness.holds(file, folder, own)}
                 left_out += [f"{shown(folder / p)} (a part of the subject)" for p in sorted(parts)]
                 kept = tuple(file for file in skill.files if file.path not in parts)
                 skills[skill.name] = structs.replace(skill, text=skill.page, files=kept), folder
@@ -89,9 +89,9 @@ class SiblingReader:
     def _skill(self, suite: Suite, folder: Path) -> Subject | str:
         """Reads a neighbour, or says why it cannot be read."""
         if folder not in self._read:
-            its = structs.replace(suite, subject=folder, instructions=None)
+            as_subject = structs.replace(suite, subject=folder, instructions=None)
             try:
-                self._read[folder] = reading.read_skill(its, self._env)
+                self._read[folder] = reading.read_skill(as_subject, self._env)
             except SuiteError as error:
                 self._read[folder] = error.problems[0].message
         return self._read[folder]
@@ -118,7 +118,7 @@ class _Likeness:
             for page in pages
         ]
 
-    def is_version(self, skill: Subject, folder: Path) -> str | None:
+    def why_alike(self, skill: Subject, folder: Path) -> str | None:
         """Says why this skill is taken for the subject, if it is."""
         if skill.name.lower() in self._names:
             return "it has the subject's name"

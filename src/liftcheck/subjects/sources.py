@@ -171,6 +171,7 @@ def _from_file(suite: Suite, source: Source, tree: Tree) -> Toolset:
 
 
 def _toolset(reply: Any, source: Source, place: Place) -> Toolset:
+    """Reads a reply to `tools/list`. Raises SuiteError."""
     try:
         listing = msgspec.convert(reply, _Listing)
     except msgspec.ValidationError as error:
