@@ -66,6 +66,8 @@ def ask_for_scores(
 
 
 class Sampling(Struct, frozen=True):
+    """How a command wants its trials drawn: the user's options, and what follows from them."""
+
     runs: int | Literal["auto"] = "auto"
     quick: bool = False
     confirm: bool = False

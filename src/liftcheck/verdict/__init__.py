@@ -33,14 +33,15 @@ def first_slots(plan: SamplingPlan) -> list[Slot]:
 def _compare(schedule: Schedule, table: ScoreTable, lift: Lift) -> Asking[Conclusion]:
     """Gives fresh pairs to the cases that changed sides, and concludes."""
     plan, verdict = schedule.plan, lift.verdict
-    suspects = confirmation.suspects(plan, table)
+    changes = confirmation.changes(plan, table)
+    suspects = [change for change in changes if change.is_suspect]
     fresh: tuple[Confirmation, ...] = ()
     if schedule.confirms("regression") and not table.cut_short:
-        to_test = suspects + (confirmation.near_suspects(plan, table) if schedule.adaptive else [])
-        claims = confirmation.claims_about(plan, table, to_test, "regression")
+        near = [change for change in changes if change.is_near_suspect and schedule.adaptive]
+        claims = confirmation.claims_of(plan, "regression", suspects + near)
         if schedule.confirms("fix") and verdict in ("unclear", "same"):
-            mended = confirmation.mended(plan, table)
-            claims += confirmation.claims_about(plan, table, mended, "fix")
+            mended = [change for change in changes if change.is_mended]
+            claims += confirmation.claims_of(plan, "fix", mended)
         fresh = yield from confirmation.confirm(schedule, table, claims)
     decided = {test.id for test in fresh if test.outcome != "open"}
     left_open = verdict is None or (lift.hangs_on_gaps and table.unscored > 0)
@@ -51,7 +52,7 @@ def _compare(schedule: Schedule, table: ScoreTable, lift: Lift) -> Asking[Conclu
         lift_beyond_suite=lift.beyond_suite,
         regressions=_confirmed(fresh, "regression"),
         fixes=_confirmed(fresh, "fix"),
-        suspects=tuple(case for case in suspects if case not in decided),
+        suspects=tuple(suspect.case for suspect in suspects if suspect.case not in decided),
         confirmations=fresh,
         not_run=_not_run(table),
         outlook=lift.outlook,

@@ -34,6 +34,12 @@ class Probe(NamedTuple):
     partner: Cut | None = None
 
 
+def fresh_pair(case: str, base: Cut, part: int, sample: int) -> list[Probe]:
+    """A trial with the part and one without it. `base` is cut from both."""
+    without = base | {part}
+    return [Probe(case, base, sample, without), Probe(case, without, sample, base)]
+
+
 # Is sent what each probe showed, or None for one that a limit kept from running.
 Probing = Generator[list[Probe], list[Passes | None], T]
 
@@ -120,6 +126,8 @@ class _Row:
 
 @dataclass
 class _Suspect:
+    """The claim that a part helps or harms, and the fresh pairs that each of its clues has had."""
+
     part: int
     helps: bool
     clues: list[Clue]
@@ -160,9 +168,11 @@ class _Suspect:
 
 
 class Ablation:
+    """The search over one text's parts. It is not `complete` if a limit or errors cut it short."""
+
     def __init__(self, parts: int, cases: Sequence[str], risk: float = RISK) -> None:
         self.complete = True
-        self._parts = range(parts)
+        self._parts, self._everything = range(parts), frozenset(range(parts))
         self._cases = cases
         self._risk = risk
         self._trials: defaultdict[tuple[str, Cut], list[Passes]] = defaultdict(list)
@@ -172,7 +182,7 @@ class Ablation:
     @property
     def unscored(self) -> list[str]:
         """Cases that have no score with the whole text, or none without it."""
-        ends = (WHOLE, frozenset(self._parts))
+        ends = (WHOLE, self._everything)
         return [c for c in self._cases if not all(any(self._trials[c, cut]) for cut in ends)]
 
     def run(self) -> Probing[list[PartResult]]:
@@ -201,6 +211,7 @@ class Ablation:
         return {clue.part for clue in self._clues[known:] if clue.helps and clue.belief >= _LIKELY}
 
     def _try(self, wanted: Sequence[tuple[str, Cut]]) -> Probing[list[Passes]]:
+        """Runs one more trial of each case on its cut, and keeps what they passed."""
         taken: Counter[tuple[str, Cut]] = Counter()
         probes = []
         for version in wanted:
@@ -213,7 +224,7 @@ class Ablation:
 
     def _open(self) -> Probing[None]:
         """Tries the whole text and none of it, and learns from the repeats how noisy a trial is."""
-        ends = [(case, cut) for case in self._cases for cut in (WHOLE, frozenset(self._parts))]
+        ends = [(case, cut) for case in self._cases for cut in (WHOLE, self._everything)]
         yield from self._try(ends * OPENING_SAMPLES)
         repeats = [
             first[check] != second[check]
@@ -225,6 +236,7 @@ class Ablation:
         self._noise = min(_MOST_NOISE, max(_LEAST_NOISE, (1 - sqrt(1 - 2 * disagreement)) / 2))
 
     def _search(self, rows: Sequence[_Row], *, reorder: bool = False) -> Probing[None]:
+        """Probes each row until its beliefs are settled, and notes its clues."""
         waiting = deque(rows)
         while waiting:
             batch: list[tuple[_Row, Cut]] = []
@@ -249,11 +261,10 @@ class Ablation:
 
     def _search_failing_cases(self) -> Probing[None]:
         """Searches the cases that fail at both ends, which one part may help and another break."""
-        everything = frozenset(self._parts)
         failing = {
             case: checks
             for case in self._cases
-            if (checks := self._failing(case, WHOLE) & self._failing(case, everything))
+            if (checks := self._failing(case, WHOLE) & self._failing(case, self._everything))
         }
         # For any two parts, one of these cuts the first and keeps the second.
         splits = [
@@ -311,10 +322,12 @@ class Ablation:
         return {check for check in checks if not any(passes.get(check) for passes in trials)}
 
     def _known(self, *, helps: bool | None = None) -> Cut:
+        """The parts that likely matter, in either way unless one is given."""
         likely = (clue for clue in self._clues if clue.belief >= _LIKELY)
         return frozenset(clue.part for clue in likely if helps in (None, clue.helps))
 
     def _beliefs(self, row: _Row) -> dict[str, _Belief]:
+        """By check, what the row's trials so far make likely."""
         trials = [self._trials.get((row.case, cut), ()) for cut in row.cuts]
         checks = sorted({check for some in trials for passes in some for check in passes})
         priors = [self._prior(row, helps) for helps in (True, False)]
@@ -365,12 +378,8 @@ class Ablation:
             clues = [suspect.next_clue() for suspect in waiting]
             probes = []
             for suspect, clue in zip(waiting, clues, strict=True):
-                drawn = suspect.pairs.total()
-                ends = (clue.base, clue.base | {clue.part})
-                pair = [
-                    Probe(clue.case, a, _FIRST_SAMPLE + drawn, b) for a, b in (ends, ends[::-1])
-                ]
-                probes += pair
+                sample = _FIRST_SAMPLE + suspect.pairs.total()
+                probes += fresh_pair(clue.case, clue.base, clue.part, sample)
             seen = yield from _ask(probes)
             for suspect, clue, *both in zip(waiting, clues, seen[::2], seen[1::2], strict=True):
                 suspect.add(clue, *both)

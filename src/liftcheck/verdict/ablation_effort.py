@@ -19,7 +19,7 @@ from liftcheck.model.sampling import (
     Score,
     ask_for_scores,
 )
-from liftcheck.verdict.ablation import OPENING_SAMPLES, WHOLE, PartResult, Probe
+from liftcheck.verdict.ablation import OPENING_SAMPLES, WHOLE, Cut, PartResult, Probe, fresh_pair
 from liftcheck.verdict.betting import is_above
 from liftcheck.verdict.usage import PairRatios
 
@@ -39,6 +39,10 @@ class _Part(NamedTuple):
     number: int
     # Those of its own text. That it takes these is no finding.
     tokens: int
+
+    @property
+    def cut(self) -> Cut:
+        return frozenset({self.number})
 
     def excess(self, saves: bool, with_it: float, without: float) -> float:
         """The log of the factor by which these tokens speak for the claim."""
@@ -128,6 +132,7 @@ class EffortSearch:
         self._noise = sqrt(0.75 * fmean(gap**2 for gap in gaps)) if gaps else 0.0
 
     def _screen(self) -> Measuring[list[_EffortSuspect]]:
+        """Tries the text without each part, and goes on with those that seem to matter."""
         cases = list(self._usual)
         tried: dict[_Part, list[tuple[str, float]]] = {part: [] for part in self._parts if cases}
         suspects: list[_EffortSuspect] = []
@@ -136,7 +141,7 @@ class EffortSearch:
             wanted = [(part, turn) for part in tried for turn in range(done, trials)]
             probes = [
                 # Each part starts at another case, so that one odd trial cannot accuse them all.
-                Probe(cases[(part.number + turn) % len(cases)], _cut(part), 1 + turn // len(cases))
+                Probe(cases[(part.number + turn) % len(cases)], part.cut, 1 + turn // len(cases))
                 for part, turn in wanted
             ]
             scores = yield from ask_for_scores(probes)
@@ -173,13 +178,8 @@ def _confirm(suspects: Sequence[_EffortSuspect], level: float) -> Measuring[None
     while waiting := [suspect for suspect in suspects if suspect.is_open(level)]:
         probes = []
         for suspect in waiting:
-            case, cut = suspect.cases[suspect.pairs % len(suspect.cases)], _cut(suspect.part)
-            sample = _FIRST_SAMPLE + suspect.pairs
-            probes += [Probe(case, WHOLE, sample, cut), Probe(case, cut, sample, WHOLE)]
+            case = suspect.cases[suspect.pairs % len(suspect.cases)]
+            probes += fresh_pair(case, WHOLE, suspect.part.number, _FIRST_SAMPLE + suspect.pairs)
         scores = yield from ask_for_scores(probes)
         for suspect, with_it, without in zip(waiting, scores[::2], scores[1::2], strict=True):
             suspect.add(with_it, without)
-
-
-def _cut(part: _Part) -> frozenset[int]:
-    return frozenset({part.number})

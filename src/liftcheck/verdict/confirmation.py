@@ -7,11 +7,11 @@ look at the data included.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from math import ceil, log
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from liftcheck.model.sampling import (
     Asking,
@@ -23,7 +23,7 @@ from liftcheck.model.sampling import (
     Slot,
 )
 from liftcheck.model.subject import ArmName
-from liftcheck.verdict.schedule import Samples, Schedule, ScoreTable, mean_score, pass_rate
+from liftcheck.verdict.schedule import Schedule, ScoreTable, mean_score, pass_rate
 
 # The share of a comparison's risk that goes to false regressions; likewise to false fixes.
 _RISK_SHARE = 0.4
@@ -38,11 +38,14 @@ LARGE_MOVE = 0.39
 
 
 def _support(pairs: int, against: int) -> float:
+    """How far so many pairs bear a claim out, if `against` of their trials speak against it."""
     return 2 * pairs - against - _PENALTY * against
 
 
 @dataclass(frozen=True)
 class FlipTest:
+    """When fresh pairs confirm a claim, which takes `needed` support, and when they drop it."""
+
     most_pairs: int
     needed: float
     # The claim is dropped once it stands no better than after this many tied pairs.
@@ -113,6 +116,7 @@ class FlipConfirmation:
         return [slot for index in indexes for slot in schedule.fresh_pair(self.case, index)]
 
     def add(self, answers: Sequence[tuple[ArmName, Observation]]) -> None:
+        """Enters a batch, and decides the claim if it can. To confirm, errors count against it."""
         self.pairs += len(answers) // 2
         for arm, seen in answers:
             if isinstance(seen, Score):
@@ -163,70 +167,59 @@ def shared_test(plan: SamplingPlan, claim: Claim, claims: int) -> FlipTest:
     return flip_test(_RISK_SHARE * sampling.risk / sharing, patience)
 
 
-def claims_about(
-    plan: SamplingPlan, table: ScoreTable, cases: Sequence[str], claim: Claim
-) -> list[FlipConfirmation]:
-    return [
-        FlipConfirmation(
-            case,
-            claim,
-            shared_test(plan, claim, len(cases)),
-            sum(means) / 2 if (means := _partial_means(plan, table.cases[case])) else None,
-        )
-        for case in cases
-    ]
-
-
 def proofs(plan: SamplingPlan) -> list[FlipConfirmation]:
     # `prove` succeeds only if every case is proved, so more cases add no risk to share out.
     test = flip_test(plan.sampling.risk / 2, patience=3)
     return [FlipConfirmation(case, "fix", test) for case in plan.cases]
 
 
-def suspects(plan: SamplingPlan, table: ScoreTable) -> list[str]:
-    return _cases_where(
-        plan, table, lambda old, new: old > 0.5 >= new, lambda rise: rise <= -LARGE_MOVE
-    )
+class CaseChange(NamedTuple):
+    """One case in the rounds: each arm's pass rate or, if it goes `by_score`, its mean score."""
+
+    case: str
+    old: float
+    new: float
+    by_score: bool
+
+    @property
+    def is_suspect(self) -> bool:
+        return self.new - self.old <= -LARGE_MOVE if self.by_score else self.old > 0.5 >= self.new
+
+    @property
+    def is_near_suspect(self) -> bool:
+        """Whether a third round might have made it a suspect, which an early stop must not hide."""
+        return not self.by_score and self.old == 0.5 and self.new == 0
+
+    @property
+    def is_mended(self) -> bool:
+        if self.by_score:
+            return self.new - self.old >= LARGE_MOVE
+        return self.old <= _SLIP and self.new >= 1 - _SLIP
+
+    @property
+    def is_clean_flip(self) -> bool:
+        return not self.by_score and abs(self.new - self.old) == 1
 
 
-def near_suspects(plan: SamplingPlan, table: ScoreTable) -> list[str]:
-    """The cases that a third round might have made suspects, which an early stop must not hide."""
-    return _cases_where(plan, table, lambda old, new: old == 0.5 and new == 0)
-
-
-def mended(plan: SamplingPlan, table: ScoreTable) -> list[str]:
-    return _cases_where(
-        plan,
-        table,
-        lambda old, new: old <= _SLIP and new >= 1 - _SLIP,
-        lambda rise: rise >= LARGE_MOVE,
-    )
-
-
-def clean_flips(plan: SamplingPlan, table: ScoreTable) -> list[str]:
-    return _cases_where(plan, table, lambda old, new: abs(new - old) == 1)
-
-
-def _cases_where(
-    plan: SamplingPlan,
-    table: ScoreTable,
-    by_pass_rates: Callable[[float, float], bool],
-    by_rise_in_score: Callable[[float], bool] = lambda _: False,
-) -> list[str]:
-    def holds(samples: Samples) -> bool:
-        if means := _partial_means(plan, samples):
-            return by_rise_in_score(means[1] - means[0])
-        old, new = map(pass_rate, samples)
-        return old is not None and new is not None and by_pass_rates(old, new)
-
-    return [case for case, samples in table.cases.items() if holds(samples)]
-
-
-def _partial_means(plan: SamplingPlan, samples: Samples) -> tuple[float, float] | None:
-    """Each arm's mean, for a case that is followed by its score and not by its passes."""
-    partial = any(0 < score.value < 1 for arm in samples for score in arm if score)
-    if partial and not plan.sampling.every_check:
-        old, new = map(mean_score, samples)
+def changes(plan: SamplingPlan, table: ScoreTable) -> list[CaseChange]:
+    """The change of each case that has a score in both arms."""
+    scored = []
+    for case, samples in table.cases.items():
+        is_partial = any(0 < score.value < 1 for arm in samples for score in arm if score)
+        by_score = is_partial and not plan.sampling.every_check
+        old, new = map(mean_score if by_score else pass_rate, samples)
         if old is not None and new is not None:
-            return old, new
-    return None
+            scored.append(CaseChange(case, old, new, by_score))
+    return scored
+
+
+def claims_of(
+    plan: SamplingPlan, claim: Claim, about: Sequence[CaseChange]
+) -> list[FlipConfirmation]:
+    """One claim for each of these cases. They share one risk."""
+    return [
+        FlipConfirmation(
+            case, claim, shared_test(plan, claim, len(about)), (old + new) / 2 if by_score else None
+        )
+        for case, old, new, by_score in about
+    ]

@@ -3,7 +3,7 @@
 from liftcheck.display import wording
 from liftcheck.model import gates
 from liftcheck.model.record import ComparisonSpec
-from liftcheck.model.result import Comparison
+from liftcheck.model.result import Comparison, total
 from liftcheck.model.sampling import Lean, Outlook, Verdict
 
 _OTHER_CASES = "cases that tell the two apart"
@@ -127,10 +127,11 @@ def _proof(result: Comparison, spec: ComparisonSpec) -> str:
 
 
 def advice(outlook: Outlook, result: Comparison, spec: ComparisonSpec) -> str | None:
+    """What would settle an open verdict."""
     if outlook.cause == "stopped":
         return "The run stopped early. Run it again, with a higher limit if it met one, to go on."
     if outlook.cause == "errors":
-        trials = "1 trial has" if outlook.unscored == 1 else f"{outlook.unscored} trials have"
+        trials = wording.count(outlook.unscored, "trial has", "trials have")
         return f"{trials} no score and could change the answer. Mend the cause and run again."
     if outlook.cause == "uneven-samples":
         return "Some cases have fewer replies than the rest. Supply as many for each, old and new."
@@ -174,18 +175,14 @@ def _price(calls: int, result: Comparison, spec: ComparisonSpec) -> str:
     """What so many more trials would take, going by those of this run."""
     price = f"{calls:,} more agent calls"
     arms = filter(None, (result.arms.baseline, result.arms.candidate))
-    costs = [arm.per_trial.cost_usd for arm in arms]
-    usd = None if None in costs else calls * sum(filter(None, costs)) / len(costs)
-    unpriced = ""
+    a_pair = total([arm.per_trial.cost_usd for arm in arms])
+    usd, caveat = calls * (a_pair or 0) / 2, ""
     if spec.plan.judged:
-        factor = calls / result.calls.agent if result.calls.agent and result.calls.judge else None
-        price += (
-            f" and about {factor * result.calls.judge:,.0f} judge calls"
-            if factor
-            else " and their judging"
-        )
-        if usd is not None and factor and result.judge_cost_usd is not None:
-            usd += factor * result.judge_cost_usd
+        scale = calls / result.calls.agent if result.calls.agent and result.calls.judge else 0
+        judge_calls = f"about {scale * result.calls.judge:,.0f} judge calls"
+        price += f" and {judge_calls if scale else 'their judging'}"
+        if a_pair is not None and scale and result.judge_cost_usd is not None:
+            usd += scale * result.judge_cost_usd
         else:
-            unpriced = " without the judge"
-    return f"{price} (about {wording.money(usd)}{unpriced})" if usd else price
+            caveat = " without the judge"
+    return f"{price} (about {wording.money(usd)}{caveat})" if usd else price

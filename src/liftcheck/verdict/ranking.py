@@ -12,13 +12,12 @@ from msgspec.structs import replace
 
 from liftcheck.model.record import ComparisonRecord, Trial
 from liftcheck.model.result import Rank
-from liftcheck.model.sampling import Observation, SamplingPlan, Score, Slot
+from liftcheck.model.sampling import Observation, SamplingPlan, Score, Slot, Verdict
 from liftcheck.verdict import usage
 from liftcheck.verdict.lift import Lift
 from liftcheck.verdict.replay import replay
 from liftcheck.verdict.rounds import draw_rounds
 from liftcheck.verdict.schedule import Schedule, ScoreTable
-from liftcheck.verdict.summary import observed
 
 _ONE_ARM_ROUNDS = 2
 # After these, trials of different runs may be those of different agents.
@@ -30,7 +29,7 @@ class ArmScores:
 
     def __init__(self) -> None:
         self.rounds = 0
-        self.seen: dict[tuple[str, int], Observation] = {}
+        self.scores: dict[tuple[str, int], Score | None] = {}
         self.runs: set[str | None] = set()
         # Trials that took the judgement of an identical reply, which is no new evidence.
         self.repeats: set[tuple[str, int]] = set()
@@ -38,7 +37,7 @@ class ArmScores:
 
     def add(self, trial: Trial) -> None:
         self.rounds = max(self.rounds, trial.sample)
-        self.seen[trial.case, trial.sample] = observed(trial)
+        self.scores[trial.case, trial.sample] = trial.score
         self.runs.add(trial.run)
         judgements = trial.grade.judgements if trial.grade else ()
         if not self._judgements.isdisjoint(judgements):
@@ -74,21 +73,19 @@ class Race:
             }
         else:
             wanted = {index: self._rounds_for_a_verdict(arms[index]) for index in left}
-            for pair in combinations(left, 2):
-                if isinstance(
-                    more := self._replay(self._rivals, *(arms[index] for index in pair)), int
-                ):
-                    wanted |= {index: max(wanted[index], more) for index in pair}
+            for first, second in combinations(left, 2):
+                rounds = self._rounds_wanted(self._rivals, arms[first], arms[second])
+                wanted |= {index: max(wanted[index], rounds) for index in (first, second)}
         wanted = {index: min(rounds, self._most or rounds) for index, rounds in wanted.items()}
         return {index: rounds for index, rounds in wanted.items() if rounds > arms[index].rounds}
 
     def wins(self) -> set[tuple[int, int]]:
         """Each (winner, loser) that the trials show."""
         wins = set()
-        for (one, first), (other, second) in combinations(enumerate(self.candidates), 2):
-            verdict = self._verdict(self._rivals, first, second)
+        for (first, old), (second, new) in combinations(enumerate(self.candidates), 2):
+            verdict = self._verdict(self._rivals, old, new)
             if verdict in ("better", "worse"):
-                wins.add((other, one) if verdict == "better" else (one, other))
+                wins.add((second, first) if verdict == "better" else (first, second))
         return wins
 
     def savings(self) -> set[tuple[int, int]]:
@@ -100,12 +97,8 @@ class Race:
         }
 
     def _is_cheaper(self, old: ArmScores, new: ArmScores) -> bool:
-        def score(arm: ArmScores, case: str, sample: int) -> Score | None:
-            seen = arm.seen.get((case, sample))
-            return seen if isinstance(seen, Score) else None
-
         scores = [
-            (score(old, case, sample), score(new, case, sample))
+            (old.scores.get((case, sample)), new.scores.get((case, sample)))
             for sample in range(1, 1 + min(old.rounds, new.rounds))
             for case in self._plan.cases
         ]
@@ -123,20 +116,23 @@ class Race:
     def _rounds_for_a_verdict(self, arm: ArmScores) -> int:
         if not self._has_baseline:
             return _ONE_ARM_ROUNDS
-        outcome = self._replay(self._plan, self.baseline, arm)
-        return outcome if isinstance(outcome, int) else 0
+        return self._rounds_wanted(self._plan, self.baseline, arm)
 
-    def _verdict(self, plan: SamplingPlan, old: ArmScores, new: ArmScores) -> str | None:
-        """Gives the verdict on the rounds that both arms have, if one of them leads."""
+    def _rounds_wanted(self, plan: SamplingPlan, old: ArmScores, new: ArmScores) -> int:
+        """Up to which round the stopping rule wants trials next. 0 if it has ended."""
+        outcome = self._replay(plan, old, new)
+        return 0 if isinstance(outcome, Lift) else max(slot.sample for slot in outcome)
+
+    def _verdict(self, plan: SamplingPlan, old: ArmScores, new: ArmScores) -> Verdict | None:
+        """The verdict on the rounds that both arms have, if one of them leads."""
         if not (rounds := min(old.rounds, new.rounds)):
             return None
-        outcome = self._replay(
-            replace(plan, sampling=replace(plan.sampling, runs=rounds)), old, new
-        )
+        so_far = replace(plan, sampling=replace(plan.sampling, runs=rounds))
+        outcome = self._replay(so_far, old, new)
         return outcome.verdict if isinstance(outcome, Lift) and outcome.has_leader else None
 
-    def _replay(self, plan: SamplingPlan, old: ArmScores, new: ArmScores) -> Lift | int:
-        """What the stopping rule makes of these trials or, if it wants more, up to which round."""
+    def _replay(self, plan: SamplingPlan, old: ArmScores, new: ArmScores) -> Lift | list[Slot]:
+        """What the stopping rule makes of these trials, or the slots that it wants next."""
         arms = {"baseline": old, "candidate": new}
         ties = set() if old is self.baseline else old.repeats | new.repeats
 
@@ -144,40 +140,42 @@ class Race:
             arm, key = arms[slot.arm], (slot.case, slot.sample)
             if slot.sample > arm.rounds:
                 return None
-            seen = arm.seen.get(key, "error")
-            if key not in ties:
-                return seen
-            return Score(0.0, False, seen.tokens if isinstance(seen, Score) else None)
+            score = arm.scores.get(key)
+            return Score(0.0, False, score and score.tokens) if key in ties else score or "error"
 
-        outcome = replay(draw_rounds(Schedule(plan, even=True), ScoreTable(plan.cases)), observe)
-        return max(slot.sample for slot in outcome) if isinstance(outcome, list) else outcome
+        return replay(draw_rounds(Schedule(plan, even=True), ScoreTable(plan.cases)), observe)
 
 
-def ranks(records: Sequence[ComparisonRecord], dropped: set[int]) -> list[Rank]:
-    """Ranks the candidates by the trials that their finished comparisons rest on."""
-    results = [record.result for record in records]
-    race = Race(records[0].spec.plan, len(records))
-    cases = set(records[0].spec.plan.cases)
+def _proved_order(records: Sequence[ComparisonRecord]) -> set[tuple[int, int]]:
+    """Each (winner, loser) that the trials of the finished comparisons show, or that follows."""
+    results, plan = [record.result for record in records], records[0].spec.plan
+    codes = {notice.code for result in results for notice in result.warnings}
+    is_silent = "empty-replies" in codes and not all(result.verdict for result in results)
+    if is_silent or "contaminated" in codes:
+        return set()
+    race, cases = Race(plan, len(records)), set(plan.cases)
     for record, arm in zip(records, race.candidates, strict=True):
         for trial in record.trials():
             if trial.arm == "candidate" and trial.case in cases and not trial.confirming:
                 arm.add(trial)
+    lifts = permutations(enumerate(result.lift for result in results), 2)
     wins = race.wins() | {
         (winner, loser)
-        for winner, high in enumerate(result.lift for result in results)
-        for loser, low in enumerate(result.lift for result in results)
+        for (winner, high), (loser, low) in lifts
         if high and low and high.low > low.high
     }
-    wins |= {(one, other) for one, other in race.savings() if (other, one) not in wins}
-    codes = {notice.code for result in results for notice in result.warnings}
-    silent = "empty-replies" in codes and not all(result.verdict for result in results)
-    if silent or "contaminated" in codes:
-        wins = set()
+    wins |= {(winner, loser) for winner, loser in race.savings() if (loser, winner) not in wins}
     if not codes.isdisjoint(_DRIFT):
-        arms = race.candidates
-        wins = {(one, other) for one, other in wins if len(arms[one].runs | arms[other].runs) == 1}
+        runs = [arm.runs for arm in race.candidates]
+        wins = {(winner, loser) for winner, loser in wins if len(runs[winner] | runs[loser]) == 1}
     for middle in range(len(records)):
         wins |= {(a, d) for a, b in wins for c, d in wins if b == middle == c and a != d}
+    return wins
+
+
+def ranks(records: Sequence[ComparisonRecord], dropped: set[int]) -> list[Rank]:
+    """Ranks the candidates by the trials that their finished comparisons rest on."""
+    results, wins = [record.result for record in records], _proved_order(records)
     worse = {index for index, result in enumerate(results) if result.verdict == "worse"}
     ahead = wins | {
         (other, loser)

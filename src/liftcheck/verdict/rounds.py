@@ -211,8 +211,8 @@ class _NextRounds:
             return False
         if size_of(lead.leader) + size_of(lead.other) < 2 * USUAL_ROUNDS * self._cases:
             return False
-        flipped = confirmation.clean_flips(self._schedule.plan, self._table)
-        flips = [by_case[case] for case in flipped]
+        changes = confirmation.changes(self._schedule.plan, self._table)
+        flips = [by_case[change.case] for change in changes if change.is_clean_flip]
         return len(flips) == 1 and (fsum(by_case.values()) - flips[0]) * flips[0] <= 0
 
     def _with_luck(self, arm: ArmName, rounds: Rounds, luck: float) -> Lead:

@@ -22,7 +22,7 @@ from liftcheck.model.result import (
     total,
 )
 from liftcheck.model.sampling import Conclusion
-from liftcheck.model.subject import Arm, ArmName
+from liftcheck.model.subject import ARMS, Arm, ArmName
 from liftcheck.model.transcript import Transcript, TrialError
 
 # Less than this is one statement in eight or fewer, which often flips by chance.
@@ -117,7 +117,7 @@ CaseCounts = Mapping[ArmName, Mapping[str, CaseCount]]
 def arm_result(spec: ComparisonSpec, by_arm: CaseCounts, name: ArmName, arm: Arm) -> ArmResult:
     """Sums up one arm. Its rates are over the cases that both have a score for, and weigh alike."""
     counts, planned = by_arm[name], spec.plan.cases
-    paired = [case for case in planned if all(its[case].scores for its in by_arm.values())]
+    paired = [case for case in planned if all(by_arm[side][case].scores for side in ARMS)]
     rated = {case: counts[case] for case in paired or planned}
     worked_examples = {case.id for case in spec.cases if case.worked_example}
     checked = [gate for gate in GATES if any(count.gates_scored[gate] for count in rated.values())]
