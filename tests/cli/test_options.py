@@ -20,7 +20,9 @@ def test_flags_settings_and_keywords_take_the_same_values(project, run):
 
     by_flag = project.liftcheck("run", "--cmd", "cat", "--json", *flags).json
     by_keyword = run(cmd="cat", **typed)
-    project.write("liftcheck.toml", "".join(f'{name} = "{each}"\n' for name, each in typed.items()))
+    project.write(
+        "liftcheck.toml", "".join(f'{name} = "{value}"\n' for name, value in typed.items())
+    )
     by_settings = run(cmd="cat")
 
     assert findings(by_flag) == findings(by_keyword) == findings(by_settings)

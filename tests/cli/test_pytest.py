@@ -91,10 +91,10 @@ def test_a_suite_fails_on_the_gates_that_the_flags_name(project):
 
 
 @pytest.mark.parametrize(
-    ("argument", "said"), [("-n2", "Add -n0"), ("--liftcheck-args=--rnus 2", "--runs")]
+    ("argument", "message"), [("-n2", "Add -n0"), ("--liftcheck-args=--rnus 2", "--runs")]
 )
-def test_what_cannot_work_is_refused_before_any_call(project, agent, argument, said):
+def test_what_cannot_work_is_refused_before_any_call(project, agent, argument, message):
     done = run_pytest(project, "--liftcheck", argument)
 
     assert (done.code, agent.calls) == (pytest.ExitCode.USAGE_ERROR, 0)
-    assert said in done.text
+    assert message in done.text

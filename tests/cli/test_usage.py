@@ -13,7 +13,7 @@ from liftcheck.cli import app
 
 
 @pytest.mark.parametrize(
-    ("arguments", "said"),
+    ("arguments", "message"),
     [
         (["--case", "case-9"], '--case "case-9" matches no case'),
         (["--case", "case-1,nope"], '--case "nope" matches no case'),
@@ -31,14 +31,14 @@ from liftcheck.cli import app
         (["nowhere"], "nowhere does not exist"),
     ],
 )
-def test_bad_usage_is_explained_and_costs_nothing(project, arguments, said):
+def test_bad_usage_is_explained_and_costs_nothing(project, arguments, message):
     project.skill(cases(2))
     agent = Logged(project)
 
     done = project.liftcheck("run", "--cmd", agent.command, *arguments)
 
     assert (done.code, done.out, agent.calls) == (2, "", 0)
-    assert said in done.text
+    assert message in done.text
 
 
 def test_a_paid_agent_or_judge_is_never_picked_silently(project):

@@ -38,17 +38,17 @@ def page(name):
 
 
 def steps(markdown):
-    found = []
+    on_page = []
     for block in (token for token in MarkdownIt().parse(markdown) if token.type == "fence"):
         if block.info == "text":
-            found[-1].shown += block.content
+            on_page[-1].shown += block.content
         elif block.info == "diff":
-            found.append(Step(_editing(block.content)))
+            on_page.append(Step(_editing(block.content)))
         elif block.info != "sh":
-            found.append(Step(_saving(block.content)))
+            on_page.append(Step(_saving(block.content)))
         elif not _INSTALL.search(block.content):
-            found.append(Step(block.content))
-    return found
+            on_page.append(Step(block.content))
+    return on_page
 
 
 def _path_of(content):

@@ -24,7 +24,7 @@ def test_the_pages_are_what_their_declarations_give():
 
 
 def test_a_flags_help_gives_its_real_default():
-    defaults = {each.name: each.default for each in fields(Options)}
+    defaults = {option.name: option.default for option in fields(Options)}
     defaults |= {"timeout": limits.TRIAL_SECONDS, "max_cost": limits.DEFAULT_USD}
 
     for name, default in defaults.items():

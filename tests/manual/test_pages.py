@@ -33,7 +33,9 @@ def links(page):
 def anchors(page):
     """As GitHub makes them from the headings."""
     tokens = parsed(page)
-    headings = (tokens[at + 1].children for at, t in enumerate(tokens) if t.type == "heading_open")
+    headings = (
+        tokens[index + 1].children for index, t in enumerate(tokens) if t.type == "heading_open"
+    )
     texts = ("".join(part.content for part in heading) for heading in headings)
     return {re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in texts}
 
@@ -41,7 +43,7 @@ def anchors(page):
 def test_every_link_and_anchor_resolves():
     broken = []
     for page in PAGES:
-        for link in (each for each in map(urlsplit, links(page)) if not each.scheme):
+        for link in (url for url in map(urlsplit, links(page)) if not url.scheme):
             target = page.parent / unquote(link.path) if link.path else page
             if not target.exists() or (link.fragment and link.fragment not in anchors(target)):
                 broken.append(f"{page.relative_to(TOP)}: {link.geturl()}")
@@ -108,14 +110,14 @@ def code_values(node, positions, in_warnings):
     match node:
         case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name), args=args):
             # Of two methods with one name, the one with more parameters has a key before the code.
-            given = [args[at] for at in positions.get(name, ()) if at < len(args)]
+            given = [args[index] for index in positions.get(name, ()) if index < len(args)]
             yield from given[-1:] if len(args) > 3 else given[:1]
-            yield from (each.value for each in node.keywords if each.arg == "code")
+            yield from (keyword.value for keyword in node.keywords if keyword.arg == "code")
         case ast.Assign(targets=[ast.Tuple(elts=[ast.Name(id="code"), *_])], value=ast.Tuple()):
             yield node.value.elts[0]
         case ast.FunctionDef(args=args):
             defaults = zip(reversed(args.args), reversed(args.defaults), strict=False)
-            yield from (value for each, value in defaults if each.arg == "code")
+            yield from (value for parameter, value in defaults if parameter.arg == "code")
         case ast.Yield(value=ast.Tuple(elts=parts)) if in_warnings:
             yield from parts[:2]
 
@@ -131,14 +133,14 @@ def codes_in_source():
     positions = {"Notice": [0], "Problem": [2], "report": [0]}
     for _, node in nodes:
         if isinstance(node, ast.FunctionDef):
-            names = [each.arg for each in node.args.args if each.arg != "self"]
+            names = [parameter.arg for parameter in node.args.args if parameter.arg != "self"]
             if "code" in names:
                 positions[node.name] = sorted({*positions.get(node.name, ()), names.index("code")})
     codes = set()
     for file, node in nodes:
         for value in code_values(node, positions, file.name in ("warnings.py", "secrets.py")):
             choices = (value.body, value.orelse) if isinstance(value, ast.IfExp) else (value,)
-            texts = [each.value for each in choices if isinstance(each, ast.Constant)]
+            texts = [choice.value for choice in choices if isinstance(choice, ast.Constant)]
             codes |= {text for text in texts if re.fullmatch("[a-z]+(-[a-z]+)*", str(text))}
             # A code that is computed, or kept under another name, would go uncounted.
             if not texts and makes_a_message(node):

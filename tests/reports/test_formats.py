@@ -81,11 +81,11 @@ def test_a_proof_is_headed_by_its_outcome(project):
 
 
 def test_markdown_turns_no_text_into_a_link_a_mention_or_a_new_cell(project):
-    said = "a|b `c` ![i](http://acme.example/i) <b>x</b> @acme/team #12 www.acme.example _d_ \\|"
+    message = "a|b `c` ![i](http://acme.example/i) <b>x</b> @acme/team #12 www.acme.example _d_ \\|"
 
-    text = run(project, cases("one"), failing_with(said), against="none").report("md")
+    text = run(project, cases("one"), failing_with(message), against="none").report("md")
 
-    assert any(said in cell.replace("\u2060", "") for cell in rendered_text(text))
+    assert any(message in cell.replace("\u2060", "") for cell in rendered_text(text))
     for live in ("@acme", "#12", "http://", "www.acme", "<b>"):
         assert live not in text
 
@@ -97,9 +97,9 @@ def test_markdown_turns_no_text_into_a_link_a_mention_or_a_new_cell(project):
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 @given(st.text(alphabet="ab1 \n\r\t\0\x1b\ufffe|\\`*_~[]()<>&!#@:/=+-'\",;", max_size=30))
-def test_every_format_stays_well_formed_whatever_the_text(project, said):
+def test_every_format_stays_well_formed_whatever_the_text(project, message):
     def agent(request):
-        return said if request.instructions else failing_with(said)(request)
+        return message if request.instructions else failing_with(message)(request)
 
     result = run(project, cases("one"), agent, store=":memory:")
 
@@ -145,7 +145,7 @@ def test_every_format_shows_an_incomplete_run_and_how_much_was_graded(project):
     assert [tags[name] for name in "abcd"] == ["system-out", "error", "error", "error"]
     assert root.get("failures") == "0"
     assert {row["score"] for row in rows(result) if row["case"] == "b"} == {"unknown"}
-    assert {each["eval_id"] for each in json.loads(result.report("benchmark"))["runs"]} == {"a"}
+    assert {entry["eval_id"] for entry in json.loads(result.report("benchmark"))["runs"]} == {"a"}
 
 
 @pytest.mark.parametrize(

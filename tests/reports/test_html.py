@@ -299,7 +299,7 @@ def test_keys_stay_with_the_comparison_in_view_and_back_returns(project, show):
     second = page.locator("article").last
 
     names = page.locator(".comparisons tbody th a")
-    expect(names).to_have_text([f"twin (skills/{each}/evals/cases.json)" for each in "ab"])
+    expect(names).to_have_text([f"twin (skills/{folder}/evals/cases.json)" for folder in "ab"])
     assert page.locator("#all .scrolls").evaluate("each => each.scrollWidth <= each.clientWidth")
     names.last.click()
     page.keyboard.press("/")

@@ -229,8 +229,8 @@ def test_two_suites_of_one_name_are_told_apart_wherever_they_are_listed(project)
         project.skill({"name": "twin", "cases": cases(1)}, body=RULE, name=folder)
 
     for arguments in (("run", "--cmd", "cat", "--runs", 1), ("runs",), ("review", "--tally")):
-        said = project.liftcheck(*arguments).text
-        assert all(f"twin (skills/{folder}/evals/cases.json)" in said for folder in "ab")
+        printed = project.liftcheck(*arguments).text
+        assert all(f"twin (skills/{folder}/evals/cases.json)" in printed for folder in "ab")
 
 
 def test_a_trial_with_no_price_does_not_hide_what_the_others_cost(project):
