@@ -211,8 +211,9 @@ def test_after_an_interruption_nothing_passes_the_run_before_for_this_one(projec
     while agent.calls < 3:
         time.sleep(0.02)
     process.send_signal(ending)
-    process.communicate()
+    _, messages = process.communicate()
 
+    assert ("the same command resumes from there" in messages) == (ending == signal.SIGINT)
     assert not (project.root / "out/result.json").exists()
     assert "has not finished" in (project.root / "out/summary.md").read_text(encoding="utf-8")
     for source in ((), ("out", "--format", "md")):
