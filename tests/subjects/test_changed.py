@@ -251,6 +251,8 @@ def test_a_name_that_may_mean_a_folder_is_refused(committed, monkeypatch):
     with pytest.raises(liftcheck.UsageError, match="is a path, not a commit"):
         chosen(committed, "docs/a.md")
     assert chosen(committed, "docs^0")[0] == set()
+    committed.write("main", "A built program.")
+    assert chosen(committed, "main")[0] == set()
 
 
 def test_a_new_case_runs_and_can_fail_the_gate_though_the_arms_are_identical(committed):

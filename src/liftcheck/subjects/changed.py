@@ -59,7 +59,7 @@ async def changes(
     edited = every
     since = ref
     git = versions.git(top) if (top := repository_top(suite.root)) else None
-    _refuse_path(ref, git, suite)
+    ref = _as_ref(ref, git, suite)
     # What others changed on `ref` in the meantime is not this branch's to pay or to answer for.
     if git and (fork := git.fork_point(ref)):
         ref, since = fork, f"this branch left {ref}"
@@ -91,12 +91,14 @@ async def changes(
     return Changes(cases, edited, f"{len(cases)} of {len(every)} cases: {why}")
 
 
-def _refuse_path(name: str, git: Git | None, suite: Suite) -> None:
-    """Refuses a word after `--changed` that may have been meant as the path to run."""
+def _as_ref(name: str, git: Git | None, suite: Suite) -> str:
+    """Spells the word after `--changed` as a ref. Refuses it if it may be the path to run."""
     if not os.path.exists(os.path.expanduser(name)):  # noqa: PTH110, PTH111 (a ref may be too long)
-        return
+        return name
     hint = f"to run only the suites in it, put it first: `{name} --changed`"
     if git and git.lookup(name):
+        if Path(name).is_file():  # As a built program called `main` is.
+            return f"{name}^0"
         hint = f'write "{name}^0" for the ref; {hint}'
         raise UsageError(f'--changed "{name}" is both a folder and a git ref', hint)
     is_own = suite.path.resolve().is_relative_to(Path(name).resolve())
