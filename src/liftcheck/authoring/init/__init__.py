@@ -1,47 +1,34 @@
 """`liftcheck init`: a template to fill in, or cases from a model, from logs or from commits."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from liftcheck import registry
 from liftcheck.authoring.init import from_history, next_steps, templates
+from liftcheck.authoring.init.context import InitContext, Wanted
 from liftcheck.authoring.init.destination import Destination, destinations
 from liftcheck.authoring.init.draft import with_splits
-from liftcheck.authoring.init.drafting import DEFAULT_CASES
-from liftcheck.authoring.init.from_commits import FromCommits, for_coding
+from liftcheck.authoring.init.from_commits import FromCommits
 from liftcheck.authoring.init.from_model import FromModel
 from liftcheck.authoring.init.result import InitCalls, InitResult
 from liftcheck.authoring.writer import Writer
 from liftcheck.diagnostics import SuiteError, UsageError, shown
-from liftcheck.engine.budget import Bill
 from liftcheck.engine.progress import Progress
 from liftcheck.engine.runner import Runner, open_runner
-from liftcheck.model.content import Json
 from liftcheck.model.result import total
 from liftcheck.options import AnyPath
 from liftcheck.subjects.git import Git, repository_top
 
+__all__ = ["Wanted", "init"]
+
 _BY_HAND = "# `liftcheck check` is free, and finds mistakes in this file.\n"
-
-
-class Wanted(NamedTuple):
-    """The flags that only `init` has."""
-
-    case_id: str | None = None
-    tools: str | None = None
-    cases: int | None = None
-    pilot: bool = False
-    # The folder of the logs; empty for the usual ones.
-    from_history: str | None = None
-    from_commits: bool = False
-    setup: str | None = None
-    test: str | None = None
-
-    @property
-    def is_bare(self) -> bool:
-        """Whether no flag says where the cases are to come from."""
-        return self.case_id is None and self.from_history is None and not self.from_commits
+_PRIVATE = (
+    "Keys and home paths were taken out as far as they could be recognised. The cases are your "
+    "private words: read them before you commit them."
+)
+_MODEL_WRITTEN = "The cases are model-written: read them before you trust a verdict."
+_UNFILLED = "Fill in each TODO. Until then, `run` leaves its case out."
 
 
 async def init(
@@ -58,21 +45,14 @@ async def init(
             suites = _without_suite(suites, result.notes)
         result.suites = [suite.result for suite in suites]
         writer = _new_writer(runner, overrides) if has_model else None
-        refusal = await _add_cases(runner, wanted, suites, writer, result)
+        context = InitContext(runner, wanted, suites, writer, result)
+        await _add_cases(context)
         if not result.dry_run:
-            if any(suite.result.written for suite in suites) and not wanted.from_commits:
-                result.notes += _advice(wanted, has_model=has_model)
-            if writer:
-                _count_calls(writer.bill, result)
-            if saved := [suite.suite for suite in suites if suite.exists]:
-                going_on = (
-                    for_coding(runner, overrides) if wanted.from_commits else (runner, overrides)
-                )
-                result.next = next_steps.after(*going_on, saved, wanted.case_id)
+            _conclude(context, overrides)
             runner.results.write_out(runner.masker.mask(result).files)
     # Out here, where it is not taken for a run cut short, although calls may have been made.
-    if refusal:
-        raise refusal
+    if context.refusal:
+        raise context.refusal
     return runner.masker.mask(result)
 
 
@@ -80,7 +60,7 @@ def _asks_for_model(wanted: Wanted, flags: Mapping[str, Any]) -> bool:
     # An agent in the settings is for runs. It drafts only on request, and sees no log or commit.
     is_named = any(map(flags.get, ("agent", "cmd", "editor", "editor_cmd")))
     is_private = wanted.from_history is not None or wanted.from_commits
-    return is_named or bool((wanted.cases or wanted.pilot) and not is_private)
+    return is_named or (bool(wanted.cases or wanted.pilot) and not is_private)
 
 
 def _refuse_conflicts(wanted: Wanted, *, has_model: bool) -> None:
@@ -123,43 +103,34 @@ def _new_writer(runner: Runner, flags: Mapping[str, Any]) -> Writer:
     return Writer(runner, registry.editor_spec(options, agent), "drafter")
 
 
-async def _add_cases(
-    runner: Runner,
-    wanted: Wanted,
-    suites: Sequence[Destination],
-    writer: Writer | None,
-    result: InitResult,
-) -> UsageError | None:
-    """Makes the cases and writes them. Gives the error to end with, if a search found none."""
+async def _add_cases(context: InitContext) -> None:
+    """Makes the cases, from wherever the flags say, and writes them."""
+    wanted, suites = context.wanted, context.suites
     if wanted.from_commits:
-        return await FromCommits(suites, writer, wanted.cases, wanted.setup, wanted.test).run(
-            result
-        )
+        await FromCommits(context).run()
+        return
     if wanted.case_id is not None:
         _add_blank_fix(suites, wanted.case_id.strip())
-        return None
+        return
     for suite in suites:
         try:
             await suite.read_subject()
         except SuiteError as error:
-            if writer or error.problems[0].code != "server-failed":
+            if context.writer or error.problems[0].code != "server-failed":
                 raise
             cause = error.problems[0].message
-            result.notes.append(f"The cases name no tool, as the server listed none: {cause}")
-    requests: dict[Destination, list[Json]] = {suite: [] for suite in suites}
-    if (logs := wanted.from_history) is not None:
-        most = wanted.cases or DEFAULT_CASES
-        requests = from_history.requests(suites, logs, most, result.notes, again=bool(writer))
-    if writer:
-        return await FromModel(runner, writer, requests, wanted.cases, piloting=wanted.pilot).run(
-            result
-        )
+            context.result.notes.append(
+                f"The cases name no tool, as the server listed none: {cause}"
+            )
+    requests = {suite: [] for suite in suites} if wanted.is_bare else from_history.requests(context)
+    if context.writer:
+        await FromModel(context, context.writer, requests).run()
+        return
     for suite, logged in requests.items():
         if drafts := [from_history.unfilled(request, suite) for request in logged]:
             suite.write(with_splits(drafts, suite.cases), from_history.INTRODUCTION)
         else:
             suite.write(suite.template(), templates.INTRODUCTION)
-    return None
 
 
 def _add_blank_fix(suites: Sequence[Destination], case_id: str) -> None:
@@ -174,22 +145,20 @@ def _add_blank_fix(suites: Sequence[Destination], case_id: str) -> None:
     suites[0].write([templates.blank_fix(case_id, head and head[:12])], _BY_HAND, replacing=False)
 
 
-def _advice(wanted: Wanted, *, has_model: bool) -> Iterator[str]:
-    if wanted.from_history is not None:
-        yield (
-            "Keys and home paths were taken out as far as they could be recognised. The cases are "
-            "your private words: read them before you commit them."
-        )
-    if has_model:
-        yield "The cases are model-written: read them before you trust a verdict."
-    else:
-        yield "Fill in each TODO. Until then, `run` leaves its case out."
-
-
-def _count_calls(bill: Bill, result: InitResult) -> None:
-    calls: Counter[str] = Counter()
-    for charge in bill.charges:
-        calls[charge.purpose] += charge.calls
-    drafter, agent = calls.pop("drafter", 0), calls.pop("baseline", 0)
-    result.calls = InitCalls(drafter, agent, calls.total())
-    result.cost_usd = total([0.0, *(charge.usd for charge in bill.charges)])
+def _conclude(context: InitContext, flags: Mapping[str, Any]) -> None:
+    """Adds to the result what was spent, and what the user is to do next."""
+    wanted, writer, result = context.wanted, context.writer, context.result
+    if writer:
+        calls: Counter[str] = Counter()
+        for charge in writer.bill.charges:
+            calls[charge.purpose] += charge.calls
+        drafter, agent = calls.pop("drafter", 0), calls.pop("baseline", 0)
+        result.calls = InitCalls(drafter, agent, calls.total())
+        result.cost_usd = total([0.0, *(charge.usd for charge in writer.bill.charges)])
+    if any(suite.written for suite in result.suites) and not wanted.from_commits:
+        result.notes += [_PRIVATE] if wanted.from_history is not None else []
+        result.notes.append(_MODEL_WRITTEN if writer else _UNFILLED)
+    for suite in context.suites:
+        suite.load()
+    if saved := [suite.suite for suite in context.suites if suite.exists]:
+        result.next = next_steps.after(context.runner, flags, saved, wanted)

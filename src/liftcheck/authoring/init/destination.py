@@ -39,17 +39,17 @@ class Destination:
 
     def __init__(self, runner: Runner, home: target.SuiteHome) -> None:
         self.runner, self._home = runner, home
-        self._load()
+        self.load()
         self._header = _header_of(self.suite.path) if self.exists else home.header
         self.result = SuiteResult(shown(self.suite.path))
         # The subject and tools as they are now. Reading them may start a server, so that waits.
         self.arm = Arm("")
 
-    def _load(self) -> None:
+    def load(self) -> None:
+        """Reads the suite as it now stands on the disk. Raises SuiteError if it is invalid."""
         root = self._home.root
-        loaded = (
-            self.runner.project.load([root / "evals"]) if (root / "evals").is_dir() else Loaded()
-        )
+        evals = root / "evals"
+        loaded = self.runner.project.load([evals]) if evals.is_dir() else Loaded()
         own = next((s for s in loaded.suites if s.format == "native" and s.root == root), None)
         faults = [p for p in loaded.problems if p.severity == "error" and p.code != "no-cases"]
         if own and faults:
@@ -125,13 +125,11 @@ class Destination:
         """Saves the cases, unless this is a dry run. An untouched template may give way to them."""
         if self.runner.options.dry_run:
             self._note_written(self.suite.path, cases)
-            return
-        if self.exists and not (replacing and self._is_template()):
+        elif self.exists and not (replacing and self._is_template()):
             self._append(cases)
         else:
             text = introduction + suite_text.whole(self._header, cases)
             self._save(self.suite.path, text, cases, overwrite=self.exists)
-        self._load()
 
     def _append(self, cases: list[Json]) -> None:
         """Adds the cases to the suite's file if its layout allows, or else gives each a file."""

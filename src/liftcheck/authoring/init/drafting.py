@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from math import ceil
-from typing import NamedTuple
 
 from liftcheck.authoring.init import replies, rules
 from liftcheck.authoring.init.destination import Destination
 from liftcheck.authoring.init.draft import CHECK_KEYS, KEPT_KEYS, KEYS_OF_NO_EFFECT, PILOTED, Draft
-from liftcheck.authoring.init.prompts import MOST_RULES, Prompts
+from liftcheck.authoring.init.prompts import MOST_RULES, DraftingCall, Prompts
 from liftcheck.authoring.init.repository import Repository
 from liftcheck.authoring.init.result import Dropped
 from liftcheck.authoring.init.rules import TextRule
@@ -28,15 +27,6 @@ _ROUNDS = 6
 # Small calls suit weak models, and fit any limit on a reply's length.
 _CASES_A_CALL = 4
 _CASES_A_CONTROL, _CASES_A_TRIGGER = 5, 3
-
-
-class _DraftingCall(NamedTuple):
-    wanted: int
-    role: str = "fix"
-    rule: TextRule | None = None
-    skill: str | None = None
-    # The request from the user's logs that is to get checks.
-    logged: Json | None = None
 
 
 class Drafter:
@@ -59,7 +49,6 @@ class Drafter:
         self._runner, self._result = destination.runner, destination.result
         self._subject = subject = destination.arm.subject
         self._skills = subject.skills if subject else ()
-        self._pages = {page.path: page for page in rules.pages(subject)}
         existing = [case for case in destination.cases if not case.only_triggers]
         # Whoever asks for a pilot wants hard cases, and only piloted ones are known to be that.
         self._counted = [
@@ -80,15 +69,20 @@ class Drafter:
         self._repository = Repository.of(destination, agent) if has_room else None
         self._prompts = Prompts(destination.arm, agent, self._repository, judged=self._may_judge)
 
+    @property
+    def is_down(self) -> bool:
+        """Whether calls have failed, and none was answered."""
+        return bool(self.errors) and not self.answers
+
     async def draft(self, logged: Sequence[Json]) -> list[Draft]:
         """Gets checks for the logged requests or, with none, cases for what the suite lacks."""
         await self._plan()
-        calls = [_DraftingCall(1, logged=request) for request in logged]
+        calls = [DraftingCall(1, logged=request) for request in logged]
         return await self._sound_drafts(calls or self._calls(self.rules))
 
     async def for_topics(self, topics: Sequence[str], each: int) -> list[Draft]:
         """Drafts `each` cases for each of these sentences."""
-        calls = [_DraftingCall(n, rule=TextRule("", t)) for t in topics for n in _in_parts(each)]
+        calls = [DraftingCall(n, rule=TextRule("", t)) for t in topics for n in _in_parts(each)]
         return [draft for draft in await self._sound_drafts(calls) if not draft.is_trigger]
 
     def forecast(self, logged: Sequence[Json]) -> tuple[Range[int], int]:
@@ -97,7 +91,9 @@ class Drafter:
             return Range(1 + len(logged), 1 + 2 * len(logged)), len(logged)
         planning = int(self._subject is not None)
         unknown = [TextRule("", f"\0{n}", "\0") for n in range(MOST_RULES * planning)]
-        others = [TextRule("", "\0", page) for page in list(self._pages)[1:]] + self.rules
+        others = [
+            TextRule("", "\0", page.path) for page in rules.pages(self._subject)[1:]
+        ] + self.rules
         plans = [self._calls(unknown[:number] + others) for number in range(len(unknown) + 1)]
         cases = max(sum(call.wanted for call in plan if call.role == "fix") for plan in plans)
         # The cases of an existing suite may cover every rule.
@@ -105,7 +101,7 @@ class Drafter:
         return Range(planning + least, planning + 2 * max(map(len, plans))), cases
 
     def usual_prompt(self) -> str:
-        return self._prompts.controls(1, self._known)
+        return self._prompts.of(DraftingCall(1, "control"), self._known)
 
     async def _plan(self) -> None:
         """Asks what the text is for, which rules matter to that, and which files to read."""
@@ -115,7 +111,7 @@ class Drafter:
                 return rules.found_in(subject, replies.quotes_in(reply))
 
             self._runner.progress.say(f"{self._destination.suite.name}: asking what it is for")
-            reply = await self._ask(self._prompts.plan(list(self._pages.values())), rules_in)
+            reply = await self._ask(self._prompts.plan(), rules_in)
             named, lines = rules_in(reply or ""), replies.plan_lines(reply or "")
             self.rules = named + rules.of_other_pages(subject, named) + self.rules
             self._result.purpose = self._prompts.purpose = one_line(lines.get("purpose", ""), 600)
@@ -125,7 +121,7 @@ class Drafter:
                 self._result.notes.append("The model named no rule that stands in the text.")
         self._prompts.rule_ids = list(dict.fromkeys(rule.id for rule in self.rules if rule.id))
 
-    def _calls(self, text_rules: Sequence[TextRule]) -> list[_DraftingCall]:
+    def _calls(self, text_rules: Sequence[TextRule]) -> list[DraftingCall]:
         """Plans the calls for these rules, and for controls and triggers if the suite has none."""
         counted, size = self._counted, self._size or DEFAULT_CASES
         has_control = any(case.role == "control" for case in counted)
@@ -135,19 +131,19 @@ class Drafter:
         if numbers or self._size:
             numbers = rules.allot(text_rules, counted, room, size - controls, most)
         calls = [
-            _DraftingCall(part, rule=rule)
+            DraftingCall(part, rule=rule)
             for rule, number in (numbers.items() if text_rules else [(None, room)])
             for part in _in_parts(number)
         ]
-        calls += [_DraftingCall(part, "control") for part in _in_parts(controls)]
+        calls += [DraftingCall(part, "control") for part in _in_parts(controls)]
         if not any(case.only_triggers for case in self._destination.cases):
             for skill in self._skills:
                 wanted = min(_CASES_A_CALL, max(1, size // _CASES_A_TRIGGER // len(self._skills)))
                 named = skill if self._skills[1:] else None
-                calls.append(_DraftingCall(wanted, "trigger", skill=named))
+                calls.append(DraftingCall(wanted, "trigger", skill=named))
         return calls
 
-    async def _sound_drafts(self, calls: Sequence[_DraftingCall]) -> list[Draft]:
+    async def _sound_drafts(self, calls: Sequence[DraftingCall]) -> list[Draft]:
         """Makes the calls, has the faulty drafts repaired, and notes what was dropped."""
         drafts: list[Draft] = []
         waiting, progress = list(calls), self._runner.progress
@@ -155,9 +151,10 @@ class Drafter:
             progress.say(
                 f"{self._destination.suite.name}: drafting, in {count(len(calls), 'call')}"
             )
-        while waiting and not self._writer.bill.stopped and (self.answers or not self.errors):
+        while waiting and not (self._writer.bill.stopped or self.is_down):
+            together = waiting[: ceil(len(calls) / _ROUNDS)]
             # Two equal prompts in one round would get one reply.
-            by_prompt = {self._prompt(call): call for call in waiting[: ceil(len(calls) / _ROUNDS)]}
+            by_prompt = {self._prompts.of(call, self._known): call for call in together}
             answered = await self._runner.pool.together(
                 self._ask_for_cases(prompt, call.role) for prompt, call in by_prompt.items()
             )
@@ -168,16 +165,6 @@ class Drafter:
         await self._repair([draft for draft in drafts if draft.fault])
         self._report(drafts)
         return [draft for draft in drafts if draft.case]
-
-    def _prompt(self, call: _DraftingCall) -> str:
-        if call.logged:
-            return self._prompts.checks_for(call.logged)
-        if call.role == "trigger":
-            return self._prompts.triggers(call.skill, call.wanted)
-        if call.role == "control":
-            return self._prompts.controls(call.wanted, self._known)
-        page = self._pages.get(call.rule.file) if call.rule else None
-        return self._prompts.cases(call.rule, page, call.wanted, self._known)
 
     async def _ask_for_cases(self, prompt: str, role: str = "fix") -> list[Json]:
         """Asks the model, and gives the cases in its reply, less the keys that none may hold."""
@@ -199,7 +186,7 @@ class Drafter:
             self.errors.append(one_line(outcome.cause))
         return None
 
-    def _take(self, call: _DraftingCall, entries: Sequence[Json]) -> list[Draft]:
+    def _take(self, call: DraftingCall, entries: Sequence[Json]) -> list[Draft]:
         """Makes as many new drafts as the call wanted. Any more stand in for those with a fault."""
         by_label = defaultdict(list)
         for entry in entries:
@@ -212,7 +199,7 @@ class Drafter:
         self._known += [d.case.agent_input.prompt for d in taken if d.case and not d.is_trigger]
         return taken
 
-    def _new_draft(self, call: _DraftingCall, entry: Json) -> Draft:
+    def _new_draft(self, call: DraftingCall, entry: Json) -> Draft:
         """Gives the entry its role, and an id that no other case has."""
         if Draft(entry).is_trigger:
             if call.skill:
@@ -230,9 +217,8 @@ class Drafter:
 
     def _check(self, draft: Draft) -> None:
         """Completes the draft's keys, and gives it its case or its fault."""
-        draft.data = self._destination.fitted(
-            self._marked(draft), draft.rule.file if draft.rule else ""
-        )
+        page = draft.rule.file if draft.rule else ""
+        draft.data = self._destination.fitted(self._marked(draft), page)
         read = (
             draft.forbidden(may_judge=self._may_judge)
             or draft.unlike_a_user(self._skills, self.rules)

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
 from liftcheck.authoring.init import logs, rules, templates
+from liftcheck.authoring.init.context import InitContext
 from liftcheck.authoring.init.destination import Destination
 from liftcheck.authoring.init.draft import Draft
+from liftcheck.authoring.init.drafting import DEFAULT_CASES
 from liftcheck.authoring.init.logs import LoggedRequest
 from liftcheck.diagnostics import UsageError, shown
 from liftcheck.display.wording import count
@@ -25,22 +26,21 @@ _EARLIER_CHARACTERS = 2_000
 _LEAST_WORDS = 2
 
 
-def requests(
-    suites: Sequence[Destination], folder: str, most: int, notes: list[str], *, again: bool
-) -> dict[Destination, list[Json]]:
-    """Finds for each suite at most `most` cases with no checks, and leaves out one that gets none.
-
-    With `again`, they include requests that the suite holds in unfilled cases.
-    """
-    project, named = suites[0].runner.project, Path(folder).expanduser() if folder else None
+def requests(context: InitContext) -> dict[Destination, list[Json]]:
+    """Finds cases with no checks for each suite, and leaves out a suite that gets none."""
+    project, notes, folder = (
+        context.runner.project,
+        context.result.notes,
+        context.wanted.from_history,
+    )
+    named = Path(folder).expanduser() if folder else None
     if named and not named.exists():
         hint = "name a folder of logs, such as ~/.claude/projects, or give the flag alone"
         raise UsageError(f"--from-history {named} does not exist", hint)
     # For a personal skill, the conversations that count are those of the current repository.
     repository = repository_top(project.top) or repository_top(Path.cwd()) or project.top
     places, counts = logs.folders(named, project.env), Counter[str]()
-    alone = len(suites) == 1
-    choices = {s: _Choice(s, repository, most, alone=alone, again=again) for s in suites}
+    choices = {suite: _Choice(context, suite, repository) for suite in context.suites}
     typed = headless = False
     for request in logs.requests(places, repository, counts):
         typed, headless = typed or not request.headless, headless or request.headless
@@ -69,14 +69,13 @@ def unfilled(request: Json, suite: Destination) -> Draft:
 class _Choice:
     """The best requests for one suite so far, and no others, so that memory has a bound."""
 
-    def __init__(
-        self, suite: Destination, repository: Path, most: int, *, alone: bool, again: bool
-    ) -> None:
-        self._suite, self._repository, self._most, self._alone = suite, repository, most, alone
-        self._project = suite.runner.project
+    def __init__(self, context: InitContext, suite: Destination, repository: Path) -> None:
+        self._suite, self._repository, self._project = suite, repository, context.runner.project
+        self._most, self._alone = context.wanted.cases or DEFAULT_CASES, not context.suites[1:]
         subject = suite.arm.subject
         self._skills = {subject.name, *subject.skills} if subject and subject.skills else set()
-        known = suite.cases if again else (*suite.cases, *suite.suite.cases)
+        # A model can add checks to requests that the suite holds in unfilled cases.
+        known = suite.cases if context.writer else (*suite.cases, *suite.suite.cases)
         self._known = {rules.fingerprint(case.agent_input.prompt) for case in known}
         # Those that were typed and those of headless runs, each by its fingerprint.
         self._best: dict[bool, dict[str, LoggedRequest]] = {True: {}, False: {}}

@@ -4,18 +4,18 @@ from collections.abc import Mapping, Sequence
 
 from liftcheck import registry
 from liftcheck.authoring.init import from_history, pilot
+from liftcheck.authoring.init.context import InitContext
 from liftcheck.authoring.init.destination import Destination
 from liftcheck.authoring.init.draft import with_splits
 from liftcheck.authoring.init.drafting import Drafter
 from liftcheck.authoring.init.prompts import MOST_STATEMENTS
-from liftcheck.authoring.init.result import Coverage, InitForecast, InitResult
+from liftcheck.authoring.init.result import Coverage, InitForecast
 from liftcheck.authoring.writer import Writer
 from liftcheck.diagnostics import UsageError
 from liftcheck.display.wording import names
 from liftcheck.engine.plan.forecast import ask_if_dear
 from liftcheck.engine.plan.prices import guessed_price
 from liftcheck.engine.roles import new_agent
-from liftcheck.engine.runner import Runner
 from liftcheck.model.content import Json
 from liftcheck.model.result import Range
 
@@ -29,16 +29,11 @@ class FromModel:
     """One command. `requests` has each suite, with any logged requests that are to get checks."""
 
     def __init__(
-        self,
-        runner: Runner,
-        writer: Writer,
-        requests: Mapping[Destination, Sequence[Json]],
-        size: int | None,
-        *,
-        piloting: bool,
+        self, context: InitContext, writer: Writer, requests: Mapping[Destination, Sequence[Json]]
     ) -> None:
-        self._runner, self._writer, self._requests = runner, writer, requests
-        self._piloting = piloting
+        self._context, self._writer, self._requests = context, writer, requests
+        runner, size, piloting = context.runner, context.wanted.cases, context.wanted.pilot
+        self._runner, self._piloting = runner, piloting
         # Whom the cases are for.
         self._agent = writer.agent
         if runner.options.agent or runner.options.cmd or piloting:
@@ -51,11 +46,12 @@ class FromModel:
             for suite in requests
         }
 
-    async def run(self, result: InitResult) -> UsageError | None:
-        """Drafts each suite's cases and writes them. Gives the error if no call was answered."""
+    async def run(self) -> None:
+        """Drafts each suite's cases and writes them."""
+        result = self._context.result
         if result.dry_run:
             result.forecast = await self._forecast()
-            return None
+            return
         await ask_if_dear(self._runner, self._likely_usd)
         for suite, drafter in self._drafters.items():
             await self._add_cases(suite, drafter)
@@ -66,8 +62,7 @@ class FromModel:
         errors = [error for drafter in self._drafters.values() for error in drafter.errors]
         if errors and not any(drafter.answers for drafter in self._drafters.values()):
             hint = "mend that, or run init without an agent"
-            return UsageError(f"the model drafted nothing: {errors[0]}", hint)
-        return None
+            self._context.refusal = UsageError(f"the model drafted nothing: {errors[0]}", hint)
 
     async def _add_cases(self, suite: Destination, drafter: Drafter) -> None:
         requests, bill, notes = self._requests[suite], self._writer.bill, suite.result.notes
@@ -78,9 +73,8 @@ class FromModel:
         if self._piloting and drafts and not bill.stopped:
             drafts = await pilot.keep_hard(self._agent, suite, drafts, bill)
         # Written half-way, these would count as done, and the same command would not finish them.
-        if (drafter.errors and not drafter.answers) or (
-            bill.stopped and (self._piloting or requests)
-        ):
+        is_half_done = bill.stopped and (self._piloting or requests)
+        if is_half_done or drafter.is_down:
             return
         cases = [*suite.cases, *(draft.case for draft in drafts if draft.case)]
         suite.result.rules = [

@@ -3,11 +3,12 @@
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 from liftcheck import registry
 from liftcheck.agents.coding.grants import SHELL, Grants
+from liftcheck.authoring.init.context import Wanted
+from liftcheck.authoring.init.drafting import DEFAULT_CASES
 from liftcheck.diagnostics import shown
 from liftcheck.engine.runner import Runner
 from liftcheck.model.authoring import SuggestedCommand
@@ -17,13 +18,11 @@ from liftcheck.reports.command_line import suggest, to_repeat, without
 
 # A limit that was meant for drafting would cut the run short.
 _ONLY_FOR_INIT = ("max_cost", "max_trials")
+_MODEL_APIS = ("anthropic", "openai")
 
 
 def with_judge(options: Options) -> Options:
-    """The options with the agent as judge and user, unless another is named.
-
-    Coding agents have those roles anyway.
-    """
+    """Makes the agent the judge and the user, as a coding agent is, unless another is named."""
     if options.judge or options.judge_cmd:
         return options
     if options.cmd:
@@ -34,10 +33,10 @@ def with_judge(options: Options) -> Options:
 
 
 def after(
-    runner: Runner, overrides: Mapping[str, Any], suites: Sequence[Suite], case_id: str | None
+    runner: Runner, overrides: Mapping[str, Any], suites: Sequence[Suite], wanted: Wanted
 ) -> list[SuggestedCommand]:
-    """The commands that follow `init`, given the suites as they now stand on the disk."""
-    options = runner.options
+    """Suggests the commands that follow `init`, given the suites as they now stand on the disk."""
+    case_id = wanted.case_id
     place = suites[0].root if len(suites) == 1 else runner.project.path
     if len(suites) > 1:
         suites = runner.project.load([place]).suites
@@ -45,12 +44,13 @@ def after(
         # The folder would stand for other suites too, such as those of a repository's skills.
         place = suites[0].path
     where = shown(place)
-    flags = without(overrides, *_ONLY_FOR_INIT)
-    if not (options.agent or options.cmd):
-        flags["agent"] = _likely_agent(runner.project.env)
-        options = replace(options, agent=(flags["agent"],))
+    options, flags = runner.options, without(overrides, *_ONLY_FOR_INIT)
+    if agent := _agent_to_suggest(runner, for_tasks=wanted.from_commits):
+        if wanted.from_commits:
+            options, flags = replace(options, model=()), without(flags, "model", "base_url")
+        options, flags["agent"] = replace(options, agent=(agent,)), agent
     drafting = to_repeat(flags)
-    flags = {name: value for name, value in flags.items() if not name.startswith("editor")}
+    flags = without(flags, "editor", "editor_cmd", "editor_base_url")
     cases = [case for suite in suites for case in suite.cases]
     filled = [case for case in cases if not case.unfilled and not case.only_triggers]
     needing = filled if filled and case_id is None else cases
@@ -67,7 +67,7 @@ def after(
         return [check, suggest("see it fail", "run", where, once), proof]
     if not filled and any(case.unfilled for case in cases):
         # An agent from the settings drafts only when it is asked to.
-        asked = {} if flags.get("agent") or flags.get("cmd") else {"cases": 12}
+        asked = {} if flags.get("agent") or flags.get("cmd") else {"cases": DEFAULT_CASES}
         draft = suggest("have a model draft the cases", "init", where, drafting | asked)
         return [draft, check, suggest("once you have filled in a TODO", "run", where, flags)]
     if all(case.role == "control" for case in filled):
@@ -92,13 +92,17 @@ def _lacking_grants(options: Options, suites: Sequence[Suite]) -> list[str]:
         )
         for case in (case for case in suite.cases if not case.only_triggers):
             asked += case.agent_input.allowed_tools
-            asked += (
-                [SHELL] if (has_scripts or case.repo) and case.agent_input.shell is None else []
-            )
+            if (has_scripts or case.repo) and case.agent_input.shell is None:
+                asked.append(SHELL)
     return list(filter(Grants(options.allow_tools).lacks, dict.fromkeys(asked)))
 
 
-def _likely_agent(env: Mapping[str, str]) -> str:
-    installed = (name for name in registry.AGENT_CLIS if shutil.which(name, path=env.get("PATH")))
-    keyed = (name for name in ("anthropic", "openai") if env.get(f"{name.upper()}_API_KEY"))
-    return next(chain(installed, keyed), "local")
+def _agent_to_suggest(runner: Runner, *, for_tasks: bool) -> str | None:
+    """Picks an agent where none was chosen, or where a model's API would get coding tasks."""
+    options, env = runner.options, runner.project.env
+    chosen = registry.agent_specs(options)[0].name if options.agent or options.cmd else None
+    if chosen and not (for_tasks and chosen in (*_MODEL_APIS, "local")):
+        return None
+    installed = [name for name in registry.AGENT_CLIS if shutil.which(name, path=env.get("PATH"))]
+    keyed = [name for name in _MODEL_APIS if env.get(f"{name.upper()}_API_KEY")]
+    return [*installed, *(registry.AGENT_CLIS if for_tasks else keyed), "local"][0]

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 from liftcheck.authoring.init.draft import Draft
 from liftcheck.authoring.init.repository import Repository
-from liftcheck.authoring.init.rules import TextRule
+from liftcheck.authoring.init.rules import TextRule, pages
 from liftcheck.display.wording import count, one_line
 from liftcheck.engine.calls import RetryingAgent
-from liftcheck.model.content import File, Json
+from liftcheck.model.content import Json
 from liftcheck.model.subject import Arm
 
 _REQUESTS_SHOWN = 60
@@ -119,6 +120,15 @@ These test cases for the text have faults. Mend each one, and keep its "id".
 {faults}"""
 
 
+class DraftingCall(NamedTuple):
+    wanted: int
+    role: str = "fix"
+    rule: TextRule | None = None
+    skill: str | None = None
+    # The request from the user's logs that is to get checks.
+    logged: Json | None = None
+
+
 class Prompts:
     """The drafter's prompts. All open alike, so that a provider can cache the text."""
 
@@ -130,6 +140,7 @@ class Prompts:
         self.purpose = ""
         self.rule_ids: Sequence[str] = ()
         self._text, self._judged = _text(arm), judged
+        self._pages = {page.path: page.text for page in pages(arm.subject)}
         tools = [tool.name for tool in arm.toolset.tools] if arm.toolset else []
         # A command or a function may only reply, but one that is given a repository works in it.
         writes = ("files" if repository else "trace") in agent.abilities.reports
@@ -154,35 +165,31 @@ class Prompts:
             opening += f"It is for this repository:\n\n<repo>\n{self.repository}\n</repo>\n\n"
         return opening + (f"What the text is for: {self.purpose}\n\n" if self.purpose else "")
 
-    def plan(self, pages: Sequence[File]) -> str:
-        shown = ", ".join(page.path for page in pages if page.text.strip() in self._text)
+    def plan(self) -> str:
+        shown = ", ".join(path for path, text in self._pages.items() if text.strip() in self._text)
         return self.opening + _PLAN.format(
             most=MOST_RULES,
             read=_READ if self.repository else "",
-            pages=_PAGES.format(pages=shown) if pages[1:] else "",
+            pages=_PAGES.format(pages=shown) if len(self._pages) > 1 else "",
         )
 
-    def cases(
-        self, rule: TextRule | None, page: File | None, number: int, known: Sequence[str]
-    ) -> str:
-        """Asks for a rule's cases. `known` are the requests of the cases so far."""
-        words = rule.text if rule else ""
-        if rule and page and rule.id:
+    def of(self, call: DraftingCall, known: Sequence[str]) -> str:
+        """Words a call. `known` are the requests of the cases so far."""
+        if case := call.logged:
+            shown = {key: case[key] for key in ("history", "prompt", "context") if key in case}
+            return self._asking(_FOR_REQUEST, 1, (), request=_json(shown))
+        if call.role == "trigger":
+            skill = f'the skill "{call.skill}"' if call.skill else "this text"
+            return self.opening + _TRIGGERS.format(skill=skill, each=count(call.wanted, "request"))
+        if not (rule := call.rule):
+            task = _CONTROLS if call.role == "control" else _FOR_TEXT
+            return self._asking(task, call.wanted, known)
+        words, page = rule.text, self._pages.get(rule.file)
+        if page and rule.id:
             words += f"\nIt stands in {rule.file}, under {rule.id}."
-        if page and page.text.strip() not in self._text:
-            words += f'\n\n<file path="{page.path}">\n{page.text[:_PAGE_CHARACTERS]}\n</file>'
-        return self._asking(_FOR_RULE if rule else _FOR_TEXT, number, known, rule=words)
-
-    def controls(self, number: int, known: Sequence[str]) -> str:
-        return self._asking(_CONTROLS, number, known)
-
-    def triggers(self, skill: str | None, number: int) -> str:
-        named = f'the skill "{skill}"' if skill else "this text"
-        return self.opening + _TRIGGERS.format(skill=named, each=count(number, "request"))
-
-    def checks_for(self, case: Json) -> str:
-        shown = {key: case[key] for key in ("history", "prompt", "context") if key in case}
-        return self._asking(_FOR_REQUEST, 1, (), request=_json(shown))
+        if page and page.strip() not in self._text:
+            words += f'\n\n<file path="{rule.file}">\n{page[:_PAGE_CHARACTERS]}\n</file>'
+        return self._asking(_FOR_RULE, call.wanted, known, rule=words)
 
     def repair(self, faulty: Sequence[Draft]) -> str:
         faults = "\n\n".join(f"{_json(_models_own(d.data))}\nFault: {d.fault}" for d in faulty)

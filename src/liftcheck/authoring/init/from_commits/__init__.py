@@ -4,24 +4,23 @@ import os
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from liftcheck import limits, registry
-from liftcheck.authoring.init.destination import Destination, writing
+from liftcheck import limits
+from liftcheck.authoring.init.context import InitContext
+from liftcheck.authoring.init.destination import writing
 from liftcheck.authoring.init.from_commits import unfit
 from liftcheck.authoring.init.from_commits.ecosystems import TaskCommands, commands_for
 from liftcheck.authoring.init.from_commits.history import Commit, History
 from liftcheck.authoring.init.from_commits.proof import Prover
 from liftcheck.authoring.init.from_commits.request import RequestWriter, request_in
 from liftcheck.authoring.init.from_commits.unfit import UnfitError
-from liftcheck.authoring.init.result import Dropped, InitForecast, InitResult
+from liftcheck.authoring.init.result import Dropped, InitForecast
 from liftcheck.authoring.writer import Writer
 from liftcheck.checks.test_output import failing_lines
 from liftcheck.diagnostics import UsageError, shown
 from liftcheck.display.wording import count, names, one_line, visible
 from liftcheck.engine.plan import prices
-from liftcheck.engine.runner import Runner
 from liftcheck.model.content import File, Json, digest
 from liftcheck.model.result import Range
 from liftcheck.model.transcript import TrialError
@@ -40,23 +39,15 @@ _UNSHALLOW = "run `git fetch --unshallow`; in GitHub Actions, give checkout `fet
 
 
 class FromCommits:
-    """One command. `setup` and `test` are the user's own, and `size` is `--cases`."""
-
-    def __init__(
-        self,
-        suites: Sequence[Destination],
-        writer: Writer | None,
-        size: int | None,
-        setup: str | None,
-        test: str | None,
-    ) -> None:
+    def __init__(self, context: InitContext) -> None:
         platform.require_posix("--from-commits")
-        destination, suite = suites[0], suites[0].suite
-        if suites[1:] or (suite.tools and not destination.exists):
-            example = shown(suite.root) if suites[1:] else "AGENTS.md"
+        destination, *others = context.suites
+        suite = destination.suite
+        if others or (suite.tools and not destination.exists):
+            example = shown(suite.root) if others else "AGENTS.md"
             raise UsageError("--from-commits makes tasks for one text", f"name it, as in {example}")
-        self._destination, self._runner, self._writer = destination, destination.runner, writer
-        self._size, self._setup, self._test = size or _DEFAULT_TASKS, setup, test
+        self._context, self._runner, self._writer = context, context.runner, context.writer
+        self._destination, self._size = destination, context.wanted.cases or _DEFAULT_TASKS
         self._history = History(suite, self._runner.project.env)
         self._prover = Prover(destination, self._history)
         sources = (case.source or "" for case in suite.cases)
@@ -68,22 +59,24 @@ class FromCommits:
         # Since the last task: those that other commands might have made pass.
         self._failures: list[UnfitError] = []
 
-    async def run(self, result: InitResult) -> UsageError | None:
-        """Adds tasks to the suite. Gives the error to end with if it still has none."""
+    async def run(self) -> None:
+        """Adds tasks to the suite, and says what became of the other commits."""
         runner, destination, writer = self._runner, self._destination, self._writer
+        context, result = self._context, self._context.result
         await destination.read_subject()
         if not result.dry_run:
             destination.require_writable()
             if not runner.options.no_sandbox:
                 sandbox.require(not runner.options.no_network, runner.project.env, "a task's test")
-        refusal = None
         try:
             await self._search()
         except UsageError as error:
             if not (destination.result.written or (writer and writer.bill.charges)):
                 raise
             result.stop_early(error.message)
-            refusal = None if self._tasks or (writer and writer.bill.stopped) else error
+            context.refusal = None if self._tasks or (writer and writer.bill.stopped) else error
+        else:
+            context.refusal = None if self._tasks else self._why_nothing()
         destination.result.reused = writer.reused if writer else 0
         destination.result.notes += [*self._table(), *self._advice()]
         if writer and result.dry_run:
@@ -91,7 +84,6 @@ class FromCommits:
             usd = await prices.guessed_price(runner, writer.agent, _USUAL_PROMPT, trial=False)
             cost = None if usd is None else Range(0.0, calls * usd)
             result.forecast = InitForecast(Range(0, calls), cost)
-        return refusal if self._tasks or result.status == "incomplete" else self._why_nothing()
 
     async def _search(self) -> None:
         """Tries the commits, the newest first, until there are enough tasks."""
@@ -114,12 +106,13 @@ class FromCommits:
             return
         if is_repeated:
             raise UnfitError("a later commit makes the same change")
-        before, path = history.tree(commit.parent), runner.project.env.get("PATH")
-        commands = commands_for(commit, before, self._setup, self._test, path)
-        request = RequestWriter(history, commit)
-        task = self._task(
-            commit, commands, "To be written." if self._writer else request.from_message()
+        wanted, path = self._context.wanted, runner.project.env.get("PATH")
+        commands = commands_for(
+            commit, history.tree(commit.parent), wanted.setup, wanted.test, path
         )
+        request = RequestWriter(history, commit)
+        prompt = "To be written." if self._writer else request.from_message()
+        task = self._task(commit, commands, prompt)
         status = f"{len(self._tasks)} of {count(self._size, 'task')}"
         runner.progress.step(f"{status}; trying {commit.hash[:7]}")
         if commands.setup:
@@ -139,10 +132,8 @@ class FromCommits:
         try:
             task = await self._prover.proven(commit, task, files)
             if self._writer:
-                task |= {
-                    "prompt": await _rewritten(self._writer, request),
-                    "tags": ["model-written"],
-                }
+                prompt = self._runner.masker.mask(await _rewritten(self._writer, request))
+                task |= {"prompt": prompt, "tags": ["model-written"]}
             self._write(task, [files[entry.name] for entry in commit.tests])
         except UnfitError as raised:
             # A setup has the user's keys, and may print them.
@@ -178,10 +169,8 @@ class FromCommits:
         # Under their own names, the project's runner and compiler would pick the copies up.
         copies = [File(f"{file.path}.hidden", file.content, file.executable) for file in tests]
         listed = [{"from": f"{place}/{file.path}.hidden", "to": file.path} for file in tests]
-        case, folder = (
-            destination.fitted(task | {"test_files": listed}),
-            destination.suite.root / place,
-        )
+        case = destination.fitted(task | {"test_files": listed})
+        folder = destination.suite.root / place
         try:
             with writing(folder):
                 folders.write(copies, folder)
@@ -191,6 +180,7 @@ class FromCommits:
         except (UnfitError, UsageError):
             shutil.rmtree(folder, ignore_errors=True)
             raise
+        destination.load()
 
     def _say(self, commit: Commit, status: str) -> None:
         line = f"  {commit.hash[:7]} {one_line(commit.subject, 50)}: {status}"
@@ -247,16 +237,3 @@ async def _rewritten(writer: Writer, request: RequestWriter) -> str:
 def _telling_lines(output: str) -> list[str]:
     """Picks the last few lines that name an error, or else simply the last few."""
     return (failing_lines(output) or output.split("\n"))[-_LINES_OF_OUTPUT:]
-
-
-def for_coding(runner: Runner, overrides: Mapping[str, Any]) -> tuple[Runner, Mapping[str, Any]]:
-    """Puts a coding agent in place of a model API, which can write requests but do no task."""
-    options = runner.options
-    chosen = registry.agent_specs(options)[0].name if options.agent or options.cmd else None
-    if chosen not in (None, "anthropic", "openai", "local"):
-        return runner, overrides
-    search = runner.project.env.get("PATH")
-    installed = (name for name in registry.AGENT_CLIS if shutil.which(name, path=search))
-    agent = next(installed, registry.AGENT_CLIS[0])
-    flags = {name: value for name, value in overrides.items() if name not in ("model", "base_url")}
-    return runner.with_options(agent=(agent,), model=()), flags | {"agent": agent}

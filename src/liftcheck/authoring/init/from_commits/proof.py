@@ -4,7 +4,6 @@ import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 
@@ -93,10 +92,9 @@ class Prover:
         read = destination.read(destination.fitted(task), strict=False)
         if isinstance(read, str):
             raise UnfitError(unfit.CANNOT_RUN, read)
+        alone = replace(destination.suite, cases=(read,))
         try:
-            suite, (case,) = runner.checkouts.resolve(
-                replace(destination.suite, cases=(read,)), [read]
-            )
+            suite, (case,) = runner.checkouts.resolve(alone, [read])
             subject, siblings = destination.arm.subject, subjects.Siblings()
             grading = grading_of(runner, suite, subject, None, siblings, against_without=True)
             await runner.checkouts.prepare([replace(case, checks=())], grading.isolation)
@@ -106,19 +104,25 @@ class Prover:
         hidden = tuple(files[entry.name] for entry in commit.tests)
         # A test that needs most of its time would fail good work on a busy machine.
         test = replace(test, files=hidden, timeout=test.seconds(case) / 2)
-        grade = partial(_grade, case, test, grading, files)
+
+        async def grade(work: Transcript) -> Finding:
+            finding = await test.grade(work, CheckContext(case, work, grading))
+            if finding.status == "error":
+                raise UnfitError(unfit.CANNOT_RUN, finding.reason)
+            return finding
+
         # With the commit's settings and data, so that it is the code that the tests miss.
-        before = await grade(commit.others if commit.changes_settings else ())
+        settings = commit.others if commit.changes_settings else ()
+        before = await grade(await _trial_making(settings, files, case, grading))
         if before.status == "pass":
             raise UnfitError("the tests pass without the change to the code")
         if " did not end within " in before.reason.partition(":\n")[0]:
             raise UnfitError("the tests take too long")
-        change = (*commit.others, *commit.code)
+        change = await _trial_making((*commit.others, *commit.code), files, case, grading)
         if (after := await grade(change)).status != "pass":
-            needs_packages = self._dependencies.are_changed_by(commit)
-            raise UnfitError(
-                unfit.NEEDS_PACKAGES if needs_packages else unfit.FAILS_AFTER, after.reason
-            )
+            is_lacking = self._dependencies.are_changed_by(commit)
+            reason = unfit.NEEDS_PACKAGES if is_lacking else unfit.FAILS_AFTER
+            raise UnfitError(reason, after.reason)
         passes_untouched = await test.passes_untouched(case, grading.isolation, grading.checkouts)
         if passes_untouched or (await grade(change)).status != "pass":
             raise UnfitError("the tests are flaky")
@@ -144,25 +148,17 @@ class Prover:
         return None
 
 
-async def _grade(
-    case: Case,
-    test: TestCommand,
-    grading: Grading,
-    files: Mapping[str, File],
-    work: Sequence[Entry],
-) -> Finding:
-    """Grades a trial in which the agent makes exactly these changes."""
+async def _trial_making(
+    changes: Sequence[Entry], files: Mapping[str, File], case: Case, grading: Grading
+) -> Transcript:
+    """Plays a trial in which the agent makes exactly these changes."""
     task = Task(case.agent_input)
     try:
         async with Workspace(task, grading.isolation, checkouts=grading.checkouts) as workspace:
-            for entry in filter(is_deleted, work):
+            for entry in filter(is_deleted, changes):
                 folders.cleared(workspace.folder, entry.name)
-            for entry in filterfalse(is_deleted, work):
+            for entry in filterfalse(is_deleted, changes):
                 folders.put(files[entry.name], workspace.folder)
-            transcript = Transcript("", files=await workspace.finish())
+            return Transcript("", files=await workspace.finish())
     except OSError as error:
         raise UnfitError(unfit.CANNOT_RUN, str(error)) from None
-    finding = await test.grade(transcript, CheckContext(case, transcript, grading))
-    if finding.status == "error":
-        raise UnfitError(unfit.CANNOT_RUN, finding.reason)
-    return finding
