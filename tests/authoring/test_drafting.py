@@ -12,6 +12,7 @@ from support.drafters import BODY, RULES, draft, init
 from support.model_server import Say, Tokens
 
 import liftcheck
+from liftcheck.authoring.init.destination import Destination
 from liftcheck.cli import app
 from liftcheck.diagnostics import UsageError
 
@@ -391,7 +392,19 @@ def verdict_on_a_useless_text(folder, seed):
     return liftcheck.run(folder, seed=seed, **options).to_dict()
 
 
-def test_a_useless_text_gets_at_most_one_false_verdict_in_twenty_after_a_pilot(tmp_path):
+def test_a_useless_text_gets_at_most_one_false_verdict_in_twenty_after_a_pilot(
+    tmp_path, monkeypatch
+):
+    # Every seed gets the same drafts, and to check them each time took a third of the test.
+    read, checked = Destination.read, {}
+
+    def read_once(destination, case):
+        if str(case) not in checked:
+            checked[str(case)] = read(destination, case)
+        return checked[str(case)]
+
+    monkeypatch.setattr(Destination, "read", read_once)
+
     results = [verdict_on_a_useless_text(tmp_path / str(seed), seed) for seed in range(20)]
 
     assert sum(result["verdict"] in ("better", "worse") for result in results) <= 1

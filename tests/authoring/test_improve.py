@@ -7,13 +7,14 @@ from random import Random
 
 import pytest
 from support.model_server import Call, Say
-from support.simple import RULE, Logged, Obedient, cases, codes
+from support.simple import RULE, Obedient, cases, codes
 
 import liftcheck
 
 FRONT = "---\nname: tidy\ndescription: Tidies text.\n---\n"
 TEXT = f"{FRONT}Be brief.\n"
 MENDED = f"{TEXT}{RULE}\n"
+BOT = f"async def reply(r): return 'good' * ({RULE!r} in r.instructions) or 'bad'"
 
 
 def fenced(text):
@@ -513,9 +514,7 @@ def test_no_edit_is_asked_for_where_none_could_be_proved(project, improve):
 def test_an_unproven_edit_is_shown_but_cannot_be_piped_into_the_file(project):
     hopeless = [case | {"must_keep": ["never said"]} for case in halves(10)[6:]]
     file = project.skill([*halves(3), *hopeless]) / "SKILL.md"
-    project.write(
-        "bot.py", f"async def reply(r): return 'good' * ({RULE!r} in r.instructions) or 'bad'"
-    )
+    project.write("bot.py", BOT)
     editor = f"cat {project.write('../reply.md', fenced(MENDED))}"
     typed = ("--agent", "python:bot:reply", "--editor-cmd", editor, "--edits", 1, "--out", "out")
 
@@ -529,7 +528,8 @@ def test_an_unproven_edit_is_shown_but_cannot_be_piped_into_the_file(project):
 def test_the_command_prints_a_patch_and_fills_its_folder(project):
     project.skill(halves(10))
     editor = f"cat {project.write('../reply.md', fenced(MENDED))}"
-    typed = ("improve", "skills/tidy", "--cmd", Logged(project).command)
+    project.write("bot.py", BOT)
+    typed = ("improve", "skills/tidy", "--agent", "python:bot:reply")
 
     refused = project.liftcheck(*typed)
     done = project.liftcheck(*typed, "--editor-cmd", editor, "--out", "out")
