@@ -92,6 +92,12 @@ def test_typed_assertions_and_their_options_are_checked_in_code(project):
     assert scores(run(project.root, judge=None)) == [1, 0] * (len(assertions) // 2)
 
 
+def test_an_assertion_that_is_only_a_check_is_named_after_it(project):
+    project.write(SUITE, [case({"check": "contains 'columns'"})])
+
+    assert "contains 'columns'" in json.dumps(run(project.root).to_dict()["cases"])
+
+
 def test_an_assertion_about_a_file_looks_at_that_file(project):
     project.write("skills/tidy/evals/files/port/a.txt", "oldlib")
     assertions = [

@@ -24,9 +24,8 @@ class _SessionMessage(msgspec.Struct):
 
     @property
     def blocks(self) -> list[_SessionBlock]:
-        return (
-            [_SessionBlock("text", self.content)] if isinstance(self.content, str) else self.content
-        )
+        content = self.content
+        return [_SessionBlock("text", content)] if isinstance(content, str) else content
 
 
 class _SessionEvent(msgspec.Struct, rename="camel"):
@@ -44,9 +43,8 @@ def read_session(session: str, file: str, problems: list[Problem]) -> tuple[Mess
                 spoken.append((event.type, msgspec.convert(event.message, _SessionMessage).blocks))
         except (msgspec.MsgspecError, RecursionError) as error:
             message = f"the line is not an event of a Claude Code session: {error}"
-            problems.append(
-                Place(file, number).error("syntax", message, "put each event on a line of its own")
-            )
+            hint = "put each event on a line of its own"
+            problems.append(Place(file, number).error("syntax", message, hint))
             return ()
     if not spoken:
         message, hint = "the history holds no turn", "copy a session's .jsonl from Claude Code"

@@ -143,10 +143,15 @@ class _Assertion:
         unused.note_rest(fields, "assertion")
         if rule is None:
             return None
-        verb = f"does not {test.replace('matches', 'match').replace('contains', 'contain')}"
-        worded = f"{verb if self._negated else test} {', '.join(_texts(self._operand.node))}"
-        name = sentence or self._name or getattr(rule, "statement", worded.strip())
+        name = sentence or self._name or getattr(rule, "statement", "") or self._worded()
         return _check(name, rule, fields.whole, weight or 1.0)
+
+    def _worded(self) -> str:
+        """Words an assertion that has no sentence or name."""
+        if not (test := self._test):
+            return self._fields["check"].node.text or ""
+        verb = f"does not {test.replace('matches', 'match').replace('contains', 'contain')}"
+        return f"{verb if self._negated else test} {', '.join(_texts(self._operand.node))}".strip()
 
     def _by_words(self, text: str) -> Rule | None:
         """Reads an assertion that has only words to go by."""

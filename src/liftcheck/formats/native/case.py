@@ -198,7 +198,7 @@ class CaseReader:
             message = f'there is no "input" for {what} to compare the reply with'
             self._log.error(place, "missing-key", message, hint)
         elif kind in ("revise", "translate") and any(keys.values.get(k) for k in self._checks):
-            message = f'"kind: {kind}" has no "input", so no check keeps its numbers and names'
+            message = f'"kind: {kind}" has no "input", so its numbers and names go unchecked'
             self._log.warn(entry.place, "missing-key", message, hint)
 
     def _report_missing_turns(

@@ -6,7 +6,8 @@ from pathlib import Path, PurePosixPath
 
 from msgspec import structs
 
-from liftcheck.diagnostics import Place, not_utf8, shown
+from liftcheck import limits
+from liftcheck.diagnostics import Place, shown
 from liftcheck.formats.documents import read_data, read_text
 from liftcheck.formats.fixtures import BARE_PATH, Fixtures, NamedFixture, Staged, inner_path
 from liftcheck.formats.native.layout import Layout
@@ -16,7 +17,6 @@ from liftcheck.formats.text_files import TextFiles
 from liftcheck.formats.values import InvalidError, Log, Value, every, required
 from liftcheck.model.content import File
 from liftcheck.model.suite import Scaffold
-from liftcheck.text import decode_strict
 
 _ENTRY_KEYS = ("from", "to", "path", "content")
 _ENTRY_MISNOMERS = {"src": "from", "source": "from", "dest": "to", "as": "to", "name": "path"}
@@ -80,17 +80,12 @@ class SuiteFiles(Fixtures):
 
     def text(self, value: Value) -> tuple[str, str]:
         """Reads the text of the file that `value` names, and that file's name."""
-        path, file = self._readable(value)
-        try:
-            return decode_strict(file.content), shown(path)
-        except UnicodeDecodeError as error:
-            self.log.append(not_utf8(shown(path), error))
-            raise InvalidError from None
+        path = self._readable(value)
+        return required(read_text(path, self.log, limits.FIXTURE_BYTES)), shown(path)
 
     def document(self, value: Value) -> Value:
         """Reads the YAML or JSON in the file that `value` names."""
-        path, _ = self._readable(value)
-        return Value(required(read_data(path, self.log)), value.key, self.log)
+        return Value(required(read_data(self._readable(value), self.log)), value.key, self.log)
 
     def script_root(self, script: str) -> Path:
         """Finds the folder that a script check runs in, and hides its files from the arms."""
@@ -112,10 +107,12 @@ class SuiteFiles(Fixtures):
         self.used[path] = None
         return path
 
-    def _readable(self, value: Value) -> tuple[Path, File]:
-        """Reads the file that `value` names, by the rules for a fixture."""
+    def _readable(self, value: Value) -> Path:
+        """Finds the file that `value` names, which has to meet the rules for a fixture."""
         path = self._existing(value, value.word())
-        return path, required(next(iter(self.read(path, path.name, value.place)), None))
+        if not self.read(path, path.name, value.place):
+            raise InvalidError
+        return path
 
     def _entry(self, value: Value) -> NamedFixture | File:
         if value.node.mapping is None:

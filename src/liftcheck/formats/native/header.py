@@ -13,7 +13,7 @@ from liftcheck.formats.nodes import quoted
 from liftcheck.formats.values import Fields, Value
 from liftcheck.model.suite import ReviewQuestion, Source
 
-How = Literal["file", "python", "command", "url"]
+SourceKind = Literal["file", "python", "command", "url"]
 QuestionKind = Literal["choice", "flag", "mark"]
 
 KEYS = (
@@ -36,16 +36,16 @@ def version(value: Value) -> None:
 
 
 def instructions(value: Value, layout: Layout) -> Source:
-    ways: tuple[How, ...] = ("file", "python", "command")
+    kinds: tuple[SourceKind, ...] = ("file", "python", "command")
     typed = (value.node.text or "").strip()
     if value.node.mapping is not None:
-        return _source(value.fields(ways), ways, layout)
+        return _source(value.fields(kinds), kinds, layout)
     if _ATTRIBUTE.fullmatch(typed):
         return Source("python", typed, value.place)
     if not re.fullmatch(r"\S+\.\w+", typed):
         hint = "say where the text comes from, as in {file: prompt.md}"
         raise value.wrong("{file: ...}, {python: ...} or {command: ...}", hint)
-    return _source(Fields(value, {"file": value}), ways, layout)
+    return _source(Fields(value, {"file": value}), kinds, layout)
 
 
 def tools(value: Value, layout: Layout, live_beside: Value) -> Source:
@@ -97,27 +97,27 @@ def _live(value: Value) -> tuple[str, ...]:
     return () if value.is_flag() else value.words()
 
 
-def _source(fields: Fields, ways: tuple[How, ...], layout: Layout) -> Source:
-    given, whole = [how for how in ways if how in fields], fields.whole
+def _source(fields: Fields, kinds: tuple[SourceKind, ...], layout: Layout) -> Source:
+    given, whole = [kind for kind in kinds if kind in fields], fields.whole
     if len(given) != 1:
-        message = f"{quoted(whole.key)} needs exactly one of {', '.join(ways)}"
-        raise whole.error("bad-value", message, f"write {whole.key}: {{{ways[0]}: ...}}")
-    how, where = given[0], fields[given[0]]
-    if how == "command":
+        message = f"{quoted(whole.key)} needs exactly one of {', '.join(kinds)}"
+        raise whole.error("bad-value", message, f"write {whole.key}: {{{kinds[0]}: ...}}")
+    kind, where = given[0], fields[given[0]]
+    if kind == "command":
         command = where.stripped() if where.node.items is None else shlex.join(where.texts())
         command = f"{command} {shlex.join(fields['args'].read(Value.texts) or ())}".strip()
         command = _FILE_IN_COMMAND.sub(lambda word: _from_root(word[0], layout), command)
-        return Source(how, command, where.place)
-    typed = _from_root(where.word(), layout) if how == "file" else where.word()
-    if how == "python" and not _ATTRIBUTE.fullmatch(typed):
+        return Source(kind, command, where.place)
+    typed = _from_root(where.word(), layout) if kind == "file" else where.word()
+    if kind == "python" and not _ATTRIBUTE.fullmatch(typed):
         raise where.wrong("module:attribute", 'write it like "app.prompts:TITLE"')
-    if how == "url" and not re.match(r"https?://|\$\{", typed):
+    if kind == "url" and not re.match(r"https?://|\$\{", typed):
         raise where.wrong("an http or https address", "write it like http://127.0.0.1:8000/mcp")
-    if how == "file" and not os.path.isfile(layout.root / typed):  # noqa: PTH113
+    if kind == "file" and not os.path.isfile(layout.root / typed):  # noqa: PTH113
         message = f"the file {quoted(typed, 200)} does not exist"
         hint = f"fix the path, which starts from {quoted(shown(layout.root), 200)}"
         raise where.error("subject-missing", message, hint)
-    return Source(how, typed, where.place)
+    return Source(kind, typed, where.place)
 
 
 def _from_root(typed: str, layout: Layout) -> str:
