@@ -10,6 +10,8 @@ from urllib.parse import urlsplit
 import pytest
 
 import liftcheck
+from liftcheck.review import BlindReview, server
+from liftcheck.store import Store
 
 
 def crisp_wins(pair, crisp, wordy):
@@ -270,10 +272,12 @@ def test_the_server_shows_nothing_to_another_user_of_the_machine(reviewing):
         theirs = socket.socket()
     finally:
         os.seteuid(0)
+    store = Store(reviewing.project.root / ".liftcheck")
 
-    with reviewing.served() as address, theirs:
-        theirs.connect(("127.0.0.1", urlsplit(address).port))
+    with server.listen(BlindReview(store.load(None).records, store), 0) as listening, theirs:
+        theirs.connect(listening.server_address)
         theirs.sendall(b"GET / HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")
+        listening.handle_request()
 
         assert theirs.recv(100).startswith(b"HTTP/1.0 403")
 

@@ -24,7 +24,7 @@ def differences(old, new):
 
 
 def chance_of_ruling_out(mean, steps, odds, looks=lambda step: True):
-    """`odds(step, seen)` gives the next value's distribution."""
+    """`odds(step, seen)` is the next value's distribution. Paths too rare to follow count in."""
     alive, ruled_out = {(0, 0): 1.0}, 0.0
     for step in range(steps):
         grown = defaultdict(float)
@@ -36,7 +36,7 @@ def chance_of_ruling_out(mean, steps, odds, looks=lambda step: True):
         alive = {}
         for (wins, losses), chance in grown.items():
             seen = {1.0: wins, -1.0: losses, 0.0: step + 1 - wins - losses}
-            if looks(step) and is_above(seen, mean):
+            if chance < 1e-5 or (looks(step) and is_above(seen, mean)):
                 ruled_out += chance
             else:
                 alive[wins, losses] = chance

@@ -29,12 +29,14 @@ def lost_cases(
     Of several edits that lose one case, some edit's samples will be lucky. So a case that was
     `lost_before` takes twice the evidence to clear.
     """
+    undecided = cases
     while slots := [
         Slot(case, arm, len(getattr(samples, arm)) + 1)
-        for case, samples in cases.items()
+        for case, samples in undecided.items()
         if _CLEARED * (1 + (case in lost_before)) < _log_odds(samples) < _LOST
         for arm in _arms_to_sample(samples)
     ]:
+        undecided = {slot.case: cases[slot.case] for slot in slots}
         for slot, seen in zip(slots, (yield slots), strict=True):
             getattr(cases[slot.case], slot.arm).append(seen if isinstance(seen, Score) else None)
     return [case for case, samples in cases.items() if _log_odds(samples) > 0]
