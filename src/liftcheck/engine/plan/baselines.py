@@ -169,7 +169,8 @@ def _from_run(
     if side == "baseline" and stored.baseline:
         arm = stored.baseline
         message = (
-            f"The latest run tested a text that was not accepted, so {arm.label} is the baseline."
+            "The latest run tested today's text, or one that was not accepted, so "
+            f"{arm.label} is the baseline again."
         )
         notices.append(Notice("other-baseline", message))
     # A live tool needs the old server's code, which a run does not keep.
