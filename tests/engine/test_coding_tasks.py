@@ -324,6 +324,14 @@ def test_a_skills_own_suite_means_the_repository_that_it_lives_in(app):
     assert checks(run(app, f"test -e skills || {FIX}"))["test"]["status"] == "pass"
 
 
+def test_a_commit_may_hold_a_file_whose_name_is_not_utf8(app):
+    app.write(os.fsdecode("café.txt".encode("cp1252")), "Menu. ")
+    suite(app, **UNTESTED)
+    app.commit()
+
+    assert replies(run(app, "cat caf*.txt"))["candidate"].split() == ["Menu.", "Done."]
+
+
 def test_a_judge_is_shown_the_diff_and_not_the_whole_file(app):
     app.write("long.txt", "".join(f"line {number}.\n" for number in range(50)))
     suite(app, judge=["It changes one line."], **UNTESTED)

@@ -18,7 +18,7 @@ from liftcheck.subjects import reading
 from liftcheck.subjects.git import Entry, Git, repository_top
 from liftcheck.subjects.tree import OUT_FILES
 from liftcheck.system import copies
-from liftcheck.text import decode_lossy
+from liftcheck.text import decode_lossy, well_formed
 
 COMMIT_HASH = re.compile(r"[0-9a-f]{7,64}")
 # The folder of any suite or run, wherever it lay at that commit.
@@ -57,7 +57,9 @@ class RepoFiles(NamedTuple):
 
     def content_hash(self) -> str:
         """Hashes the files. A commit that changed only the suite or the subject has the same."""
-        return digest(self.entries, self.emptied, self.instruction_path)
+        # A name need not be UTF-8.
+        entries = [entry._replace(name=well_formed(entry.name)) for entry in self.entries]
+        return digest(entries, self.emptied, self.instruction_path)
 
 
 def main_pages(subject: Subject | None) -> tuple[str, ...]:
