@@ -64,6 +64,8 @@ async def improve(
 
 
 class _Improver:
+    """One command. It refuses what it can before any call, then searches, tests and writes."""
+
     def __init__(
         self, experiment: Experiment, file: str | None, to_draft: str, *, write: bool
     ) -> None:
@@ -150,10 +152,8 @@ class _Improver:
         (own, _), (edits, _) = self._sampler.bill.settle(), self._writer.bill.settle()
         trials = Spent.on([own, test] if test else [own])
         calls, spent = trials.calls, Spent.on([trials, edits])
-        files, patch = (
-            target.paths(target.edited(search.best.texts)),
-            target.patch(search.best.texts),
-        )
+        files = target.paths(target.edited(search.best.texts))
+        patch = target.patch(search.best.texts)
         return Improvement(
             status="complete" if complete else "incomplete",
             headline=reports.headline(test, why_not),

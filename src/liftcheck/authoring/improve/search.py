@@ -29,7 +29,7 @@ _OPENING_SAMPLES = 2
 # For a case in which two texts seem to differ.
 _MOST_SAMPLES = 3
 # How many edits in a row may bring nothing: while all failures remain, and otherwise.
-_PATIENCE = (5, 2)
+_PATIENCE_AT_FIRST, _PATIENCE_LATER = 5, 2
 _ROUNDING = 1e-9
 # An edit that mends nothing is kept if it takes at most this share of the tokens.
 _SAVING = 0.8
@@ -62,14 +62,16 @@ class EditSearch:
         self._cases = {n: case for n, case in self._cases.items() if n not in self.unscored}
 
     async def try_edits(self) -> None:
-        fruitless = 0
-        mends = bool(self.original.failures)
-        most_edits = self._runner.options.edits if mends or self.original.measured else 0
+        """Asks for edits until nothing fails, or too many in a row have brought nothing."""
+        original, fruitless = self.original, 0
+        most_edits = self._runner.options.edits if original.failures or original.measured else 0
         while len(self.tried) < most_edits:
-            is_last = mends and not self._failing()
+            # Once all is mended, the editor gets one chance to say it in fewer words.
+            is_last = original.failures and not self._failing()
             outcome = await self._next_edit()
             fruitless = 0 if outcome == "kept" else fruitless + 1
-            patience = _PATIENCE[self.best is not self.original or not mends]
+            is_at_first = original.failures and self.best is original
+            patience = _PATIENCE_AT_FIRST if is_at_first else _PATIENCE_LATER
             if is_last or outcome == "error" or fruitless >= patience:
                 break
 
@@ -97,6 +99,7 @@ class EditSearch:
         )
 
     async def _next_edit(self) -> EditOutcome:
+        """Asks for one edit, tries it if it may be tried, and notes what became of it."""
         number, before = len(self.tried) + 1, self.best.texts
         self._runner.progress.step(f"Asking the editor for edit {number}")
         answer = await self._editor.ask(self.brief(), self.best.side.grading.isolation)
@@ -109,18 +112,16 @@ class EditSearch:
             return "error"
         texts, version = None, None
         try:
-            texts = self._target.allowed(
-                proposals.read(answer, before, self._target.read_only), before
-            )
+            proposed = proposals.read(answer, before, self._target.read_only)
+            texts = self._target.allowed(proposed, before)
             self._require_new(texts)
             version = self._version(texts, self._target.arm(texts, f"edit {number}"))
             outcome, reason = await self._try(version)
         except RefusedError as refusal:
             outcome, reason = refusal.outcome, str(refusal)
         patch = None if texts is None else self._target.patch(texts)
-        self.tried.append(
-            TriedEdit(number, outcome, reason, patch, self.score(version) if version else None)
-        )
+        score = self.score(version) if version else None
+        self.tried.append(TriedEdit(number, outcome, reason, patch, score))
         self._earlier.append(f"{number}. {_change(before, texts or before)}Result: {reason}.")
         self._runner.progress.say(self._runner.masker.mask(f"Edit {number}: {reason}."))
         return outcome

@@ -98,7 +98,7 @@ class FromCommits:
 
     async def _add(self, commit: Commit) -> None:
         """Makes a task of the commit, unless it is one already. Raises UnfitError if it is none."""
-        runner, history = self._runner, self._history
+        runner, history, wanted = self._runner, self._history, self._context.wanted
         change = digest(commit.subject.partition(" (#")[0], commit.new_lines)
         is_repeated = change in self._changes
         self._changes.add(change)
@@ -106,19 +106,15 @@ class FromCommits:
             return
         if is_repeated:
             raise UnfitError("a later commit makes the same change")
-        wanted, path = self._context.wanted, runner.project.env.get("PATH")
-        commands = commands_for(
-            commit, history.tree(commit.parent), wanted.setup, wanted.test, path
-        )
+        before, path = history.tree(commit.parent), runner.project.env.get("PATH")
+        commands = commands_for(commit, before, wanted.setup, wanted.test, path)
         request = RequestWriter(history, commit)
         prompt = "To be written." if self._writer else request.from_message()
         task = self._task(commit, commands, prompt)
         status = f"{len(self._tasks)} of {count(self._size, 'task')}"
         runner.progress.step(f"{status}; trying {commit.hash[:7]}")
-        if commands.setup:
-            runner.say_once(
-                f"Installing, outside the sandbox: {visible('; '.join(commands.setup))}"
-            )
+        if setup := "; ".join(commands.setup):
+            runner.say_once(f"Installing, outside the sandbox: {visible(setup)}")
         if runner.options.dry_run:
             self._say(commit, f"would run {visible(commands.test[-1])}")
             self._destination.write([task], _INTRODUCTION)
