@@ -17,7 +17,8 @@ from liftcheck.model.content import File
 from liftcheck.text import decode_lossy
 
 FIXTURE_FOLDERS = ("fixtures", "files")
-UNDER_FIXTURES = re.compile(r"(?<![\w-])evals/(?:[\w.-]+/)?(?:fixtures|files)(?![\w-])")
+# The look behind comes second, since a pattern that starts with plain text is found quicker.
+UNDER_FIXTURES = re.compile(r"evals/(?<![\w-]evals/)(?:[\w.-]+/)?(?:fixtures|files)(?![\w-])")
 # Where a file's content may stand, this may be the file to copy.
 BARE_PATH = re.compile(r"[\w-]*+[./][\w./-]++")
 _PATH_IN_TEXT = re.compile(r"[\w./-]++")

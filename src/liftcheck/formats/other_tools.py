@@ -8,10 +8,8 @@ from liftcheck.formats.documents import parse_data, read_text
 from liftcheck.formats.nodes import Node
 
 # Spares the parsing of files that can be none of these.
-_MARKER = re.compile(
-    r"^(?:stimuli|providers|tasks|should_trigger_prompts):|v1alpha|\bvars:"
-    r"|^inputs?:\s*(?:\{|\n\s+\w+:)",
-    re.MULTILINE,
+_TOP_KEY = re.compile(
+    r"\n(?:(?:stimuli|providers|tasks|should_trigger_prompts):|inputs?:\s*(?:\{|\n\s+\w+:))"
 )
 
 
@@ -27,7 +25,8 @@ def tool_of(file: Path) -> str | None:
     text = read_text(file, []) or ""
     if suffix == ".csv":
         return "promptfoo" if "__expected" in text.partition("\n")[0] else None
-    document = parse_data(text, file, []) if _MARKER.search(text) else None
+    may_be_one = "v1alpha" in text or "vars:" in text or _TOP_KEY.search(f"\n{text}")
+    document = parse_data(text, file, []) if may_be_one else None
     return _by_keys(document) if document else None
 
 

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from liftcheck.diagnostics import Place
@@ -44,9 +45,8 @@ class ScaffoldReader:
     holds_answers: Callable[[Path], bool]
 
     def read(self, script: Path, place: Place) -> Scaffold:
-        scripts, sources = [script], [script]
-        text = _text(script)
-        if _ASKS_FOR_ITSELF.search(text) or _ASKS_FOR_TOP.search(text):
+        scripts, sources = {script: _text(script)}, [script]
+        if _ASKS_FOR_ITSELF.search(scripts[script]) or _ASKS_FOR_TOP.search(scripts[script]):
             self._follow(scripts, sources)
         top = _top_asked_for(scripts)
         base = top or Path(os.path.commonpath([source.parent for source in sources]))
@@ -59,36 +59,36 @@ class ScaffoldReader:
         beside = (*files.values(), *(_EMPTY_REPOSITORY if top else ()))
         return Scaffold(own, beside, Path(os.path.relpath(base, self.fixtures.root)).as_posix())
 
-    def _follow(self, scripts: list[Path], sources: list[Path]) -> None:
-        """Adds to both lists, until no script leads to a file that they lack."""
-        words: set[str] = set()
-        for script in scripts:
-            words.update(_PLAIN_PATH.findall(_text(script)))
-            named = [*self._named(script, _top_asked_for(scripts))]
-            near = [path for known in scripts for path in self._beside(known, words)]
-            for path in filter(self._may_take, (*named, *near)):
+    def _follow(self, scripts: dict[Path, str], sources: list[Path]) -> None:
+        """Adds to the scripts' texts and to the sources, until no script leads any further."""
+        waiting, words = list(scripts), set[str]()
+        for script in waiting:
+            words.update(_PLAIN_PATH.findall(scripts[script]))
+            names = {Path(word).name for word in words}
+            named = [*self._named(script, scripts[script], _top_asked_for(scripts))]
+            near = [path for known in scripts.items() for path in self._beside(*known, words)]
+            for path in filter(self._may_take, dict.fromkeys((*named, *near))):
                 if path not in sources:
                     sources.append(path)
-                within = sorted(path.rglob("*.*sh")) if path.is_dir() else [path]
-                for file in within:
-                    is_called = file in named or file.name in {Path(word).name for word in words}
+                for file in sorted(path.rglob("*.*sh")) if path.is_dir() else [path]:
+                    is_called = file in named or file.name in names
                     if file not in scripts and is_called and _is_script(file):
-                        scripts.append(file)
+                        scripts[file] = _text(file)
+                        waiting.append(file)
 
-    def _beside(self, script: Path, words: set[str]) -> Iterator[Path]:
+    def _beside(self, script: Path, text: str, words: set[str]) -> Iterator[Path]:
         """Yields a script's whole folder, or only what is named there if the cases lie in it."""
         folder = script.parent
         if not self.shelf.is_relative_to(folder):
             yield from (folder / name for name in locate.entries(folder) if name != "__pycache__")
         elif not self.fixtures.root.is_relative_to(folder):
             yield from (folder / word for word in sorted(words) if os.path.lexists(folder / word))
-            for pattern in _GLOB.findall(_text(script)):
+            for pattern in _GLOB.findall(text):
                 yield from sorted(folder.glob(pattern))
 
-    def _named(self, script: Path, top: Path | None) -> Iterator[Path]:
+    def _named(self, script: Path, text: str, top: Path | None) -> Iterator[Path]:
         """Yields what the script names from its own folder, from one above it, or from `top`."""
-        text = _text(script)
-        folders = [folder for folder in script.parents if self.fixtures.may_read(folder)]
+        folders = list(takewhile(self.fixtures.may_read, script.parents))
         if not top and ".." not in text and text.count("dirname") < 2:
             folders = folders[:1]
         for name, goes_on in dict.fromkeys(_ANCHORED_PATH.findall(text)):
@@ -118,9 +118,9 @@ def _is_script(file: Path) -> bool:
     return file.is_file() and (file.suffix in _SCRIPT_SUFFIXES or _text(file).startswith("#!"))
 
 
-def _top_asked_for(scripts: list[Path]) -> Path | None:
-    asks = any(_ASKS_FOR_TOP.search(_text(script)) for script in scripts)
-    return locate.repository_of(scripts[0]) if asks else None
+def _top_asked_for(scripts: dict[Path, str]) -> Path | None:
+    asks = any(map(_ASKS_FOR_TOP.search, scripts.values()))
+    return locate.repository_of(next(iter(scripts))) if asks else None
 
 
 def _text(script: Path) -> str:

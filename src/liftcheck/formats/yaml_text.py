@@ -25,7 +25,7 @@ from liftcheck.formats.nodes import Node, Scalar, TreeBuilder, pasted, quoted
 _HIDDEN, _STAND_INS = ":?\x85\u2028\u2029", "\ufde1\ufde2\ufde3\ufde4\ufde5"
 _TO_HIDE = re.compile(r""":(?<![\s"'\]}]:)(?=[^\s,\[\]{}])|\?(?<=[^\s\[{,]\?)|[\x85\u2028\u2029]""")
 _STAND_IN = re.compile(f"[{_STAND_INS}]")
-_TYPED_STAND_IN = re.compile(rf"[{_STAND_INS}]|\\(?:u|U0000)(?i:fde[1-5])")
+_ESCAPED_STAND_IN = re.compile(r"\\(?:u|U0000)(?i:fde[1-5])")
 _CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _SURROGATE_PAIR = re.compile(r"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 
@@ -55,7 +55,7 @@ _HINTS = {
 
 def parse(text: str, start: Place, problems: list[Problem]) -> Node:
     """Parses YAML. Raises SuiteError."""
-    if bad := _CONTROL.search(text) or _TYPED_STAND_IN.search(text):
+    if bad := _CONTROL.search(text) or _STAND_IN.search(text) or _ESCAPED_STAND_IN.search(text):
         place = Place(start.file, start.line + text.count("\n", 0, bad.start()))
         message, hint = "liftcheck reads no U+FDE1 to U+FDE5 in YAML", "remove it, or write JSON"
         if bad.re is _CONTROL:
