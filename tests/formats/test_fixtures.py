@@ -1,23 +1,20 @@
-import json
 import os
 
 import pytest
 from support.checking import codes, only_problem, run_once
 
-LISTER = """
-    import json, pathlib, sys
-    files = {str(p): p.read_text() for p in pathlib.Path().rglob("*") if p.is_file()}
-    print(json.dumps({"prompt": sys.stdin.read(), "files": files}))
-"""
+# Prints the prompt, then each file's path and text, with a sign after each.
+LISTER = """cat; for f in $(find . -type f); do printf '¦%s¦' "${f#./}"; cat "$f"; done; echo ¦"""
 
 
 def case(files, prompt="Go.", **more):
     return [{"id": "a", "prompt": prompt, "files": files, "must_not": ["zzz"], **more}]
 
 
-def seen(project, skill, **options):
-    (trial,) = run_once(skill, cmd=project.command(LISTER), **options).trials()
-    return json.loads(trial["outcome"]["reply"])
+def seen(skill, **options):
+    (trial,) = run_once(skill, cmd=LISTER, **options).trials()
+    prompt, *listing, _ = trial["outcome"]["reply"].split("¦")
+    return {"prompt": prompt, "files": dict(zip(listing[::2], listing[1::2], strict=True))}
 
 
 @pytest.mark.parametrize(
@@ -28,7 +25,7 @@ def test_a_fixture_is_staged_and_named_at_a_neutral_path(project, written):
     project.write("skills/tidy/evals/fixtures/a.txt", "one")
     skill = project.skill(case("evals/fixtures/a.txt", f"Read `{written}`, then {written}."))
 
-    got = seen(project, skill)
+    got = seen(skill)
 
     assert got["files"] == {"a.txt": "one"}
     assert got["prompt"].endswith("Read `a.txt`, then a.txt.")
@@ -39,7 +36,7 @@ def test_a_folder_keeps_its_inner_paths(project):
     prompt = "Fix skills/tidy/evals/fixtures/repo/src/a.py, not evals/fixtures/repository."
     skill = project.skill(case(["evals/fixtures/repo"], prompt))
 
-    got = seen(project, skill)
+    got = seen(skill)
 
     assert got["files"] == {"repo/src/a.py": "one"}
     assert got["prompt"].endswith("Fix repo/src/a.py, not repository.")
@@ -57,7 +54,7 @@ def test_a_folder_keeps_its_inner_paths(project):
 def test_a_case_can_choose_a_fixtures_path_or_give_its_content(project, files):
     project.write("skills/tidy/evals/fixtures/a.txt", "one")
 
-    assert seen(project, project.skill(case(files)))["files"] == {"src/b.txt": "one"}
+    assert seen(project.skill(case(files)))["files"] == {"src/b.txt": "one"}
 
 
 def test_two_fixtures_of_one_name_both_arrive(project):
@@ -65,7 +62,7 @@ def test_two_fixtures_of_one_name_both_arrive(project):
     project.write("skills/tidy/evals/files/a.txt", "two")
     files = ["evals/fixtures/a.txt", "evals/files/a.txt"]
 
-    got = seen(project, project.skill(case(files, " ".join(files))))
+    got = seen(project.skill(case(files, " ".join(files))))
 
     assert [got["files"][name] for name in got["prompt"].split()[-2:]] == ["one", "two"]
 
@@ -75,14 +72,14 @@ def test_a_scaffold_is_a_script_or_its_path(project, scaffold):
     project.write("skills/tidy/evals/make.sh", 'cp "$(dirname "$0")/seed.txt" b.txt')
     project.write("skills/tidy/evals/seed.txt", "made\n")
 
-    assert seen(project, project.skill(case([], scaffold=scaffold)))["files"] == {"b.txt": "made\n"}
+    assert seen(project.skill(case([], scaffold=scaffold)))["files"] == {"b.txt": "made\n"}
 
 
 def test_a_script_check_inside_the_skill_is_no_part_of_it(project):
     project.write("skills/tidy/grade.sh", "true")
     skill = project.skill(case([], script="sh grade.sh"))
 
-    files = seen(project, skill, point_to_skill=True)["files"]
+    files = seen(skill, point_to_skill=True)["files"]
 
     assert [os.path.basename(name) for name in files] == ["SKILL.md"]  # noqa: PTH119
 
@@ -131,7 +128,7 @@ def test_the_name_of_a_subject_elsewhere_is_kept_out_of_a_fixtures_path(project)
     cases = case(["data/tidy/a.txt", "src/app/b.txt"])
     project.write("evals/cases.json", {"subject": "skills/tidy", "cases": cases})
 
-    assert seen(project, project.root)["files"] == {"a.txt": "one", "src/app/b.txt": "two"}
+    assert seen(project.root)["files"] == {"a.txt": "one", "src/app/b.txt": "two"}
 
 
 def test_handing_the_skill_itself_to_both_arms_is_pointed_out(project):

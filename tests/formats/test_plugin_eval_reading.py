@@ -8,6 +8,7 @@ from support.odd_data import OddData
 from support.plugins import SAYS_DONE, Plugin, front
 
 import liftcheck
+from liftcheck import formats
 
 
 def run(path, agent=lambda request: "done", **options):
@@ -66,29 +67,23 @@ def test_the_judge_gets_the_rubric_but_not_the_expected_outcome(plugin):
     assert "FOR READERS" not in asked[0]
 
 
-@pytest.mark.parametrize(
-    ("start", "cases"),
-    [
-        ("..", {"a", "b", "c"}),
-        (".", {"a", "b", "c"}),
-        ("qa", {"a", "b", "c"}),
-        ("qa/group", {"b", "c"}),
-        ("qa/group/b", {"b"}),
-        ("qa/a/prompt.md", {"a"}),
-    ],
-)
 @pytest.mark.parametrize("manifest", [{"experimental": {"evals": "qa"}}, {}], ids=["named", "not"])
-def test_a_moved_eval_folder_is_found_from_anywhere(project, manifest, start, cases):
+def test_a_moved_eval_folder_is_found_from_anywhere(project, manifest):
     plugin = Plugin(project, **manifest)
     for name in ("a", "group/b", "group/c", "results/old/d"):
         plugin.case(name, under="qa")
     told = []
 
-    result = run(plugin.root / start, lambda request: told.append(request.instructions) or "done")
+    result = run(plugin.root, lambda request: told.append(request.instructions) or "done")
 
-    assert set(scores(result)) == cases
+    assert set(scores(result)) == {"a", "b", "c"}
     assert "RULES OF tidy" in told[0]
     assert "pattern" not in told[0]
+    cases_from = {"..": "abc", "qa": "abc", "qa/group": "bc", "qa/group/b": "b"}
+    for start, ids in (cases_from | {"qa/a/prompt.md": "a"}).items():
+        (suite,) = formats.load([plugin.root / start]).suites
+        assert [case.id for case in suite.cases] == list(ids)
+        assert (suite.subject, suite.private) == (plugin.root, (plugin.root / "qa",))
 
 
 def test_cases_left_in_evals_after_a_move_are_named_and_not_run(project):

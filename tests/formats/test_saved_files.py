@@ -1,5 +1,6 @@
 """Files as people really save them, and files past the limits."""
 
+import itertools
 import json
 import math
 import random
@@ -10,6 +11,7 @@ from support.checking import only_problem, passes, problems, prompts
 from support.odd_data import OddData
 
 import liftcheck
+from liftcheck import formats
 
 YAML = "- id: a\n  prompt: |\n    Şunu düzelt:\n    iki satır 😀\n  must_not: [çünkü]\n"
 CASE = {"id": "a", "prompt": "Şunu düzelt:\niki satır 😀\n", "must_not": ["çünkü"]}
@@ -21,29 +23,27 @@ SAVED = {
 }
 
 
-@pytest.mark.parametrize("saved", SAVED.values(), ids=SAVED)
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
+def test_a_suite_reads_the_same_however_it_was_saved(project):
+    files = [
         ("cases.yaml", YAML),
         ("Cases.YML", f"---\n{YAML}-\n...\n"),
         ("cases.json", json.dumps([CASE], indent=2)),
         ("cases.yaml", json.dumps([CASE], indent=2)),
-    ],
-    ids=["yaml", "markers", "json", "json as yaml"],
-)
-def test_a_suite_reads_the_same_however_it_was_saved(project, saved, name, text):
-    skill = project.skill()
-    project.write(f"skills/tidy/evals/{name}", saved(text).encode())
+    ]
+    for number, (saved, (name, text)) in enumerate(itertools.product(SAVED.values(), files)):
+        project.write(f"s{number}/evals/{name}", saved(text).encode())
 
-    assert prompts(skill) == [CASE["prompt"]]
+    loaded = formats.load([project.root])
+
+    assert loaded.problems == ()
+    sent = [case.agent_input.prompt for suite in loaded.suites for case in suite.cases]
+    assert sent == [CASE["prompt"]] * len(SAVED) * len(files)
 
 
 @pytest.mark.parametrize("saved", SAVED.values(), ids=SAVED)
 def test_outputs_settings_and_keys_read_the_same_however_they_were_saved(project, saved):
     skill = project.skill([{"id": "a", "prompt": "Go.", "equals": "çay"}])
-    agent = project.command("import os; print(os.environ['DRINK'])")
-    project.write("liftcheck.toml", saved(f"cmd = '''{agent}'''\nruns = 2\n").encode())
+    project.write("liftcheck.toml", saved("cmd = '''echo $DRINK'''\nruns = 2\n").encode())
     project.write(".env", saved("# mine\nexport DRINK='çay'\n").encode())
     outputs = project.write("outputs.json", saved('{\n"a": ["çay", "su"]\n}').encode())
 
