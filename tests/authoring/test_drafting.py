@@ -146,7 +146,7 @@ def test_a_faulty_draft_is_repaired_once_or_dropped_with_the_reason(skill, fault
     ],
 )
 def test_replies_are_read_leniently(skill, reply):
-    init(skill, lambda request: reply)
+    init(skill, lambda request: reply, cases=1)
 
     assert [(c["prompt"], c["must_keep"]) for c in written(skill)] == [("Go on.", ["1.10"])]
 
@@ -200,7 +200,7 @@ def test_drafts_fit_the_suite_that_they_join(project, skill):
         """,
     )
 
-    init(skill, good_drafter)
+    init(skill, good_drafter, cases=7)
 
     assert {tuple(case.get("rules", ())) for case in written(skill)[1:]} == {("R1",), ("R2",), ()}
     assert problems(skill) == []

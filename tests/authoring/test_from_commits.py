@@ -18,9 +18,8 @@ UNCONFINED = SHELL | {"no_sandbox": True}
 
 
 @pytest.fixture(autouse=True)
-def own_cache(project, tmp_path, monkeypatch):
+def in_project(project, monkeypatch):
     monkeypatch.chdir(project.root)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
 
 
@@ -197,7 +196,7 @@ def test_tasks_with_the_same_dependencies_share_an_install_that_holds_no_later_c
     needy = feature(app, "needy", test="sh needy.sh && grep 3 lib/package.json\n", **manifest)
     setup = f"echo >> {log}; mkdir lib; cp *.sh package.json lib; pwd > lib/home"
 
-    dropped = reasons(liftcheck.init(**SHELL, setup=setup))
+    dropped = reasons(liftcheck.init(**UNCONFINED, setup=setup))
     script = 'word=${request##* }; ls lib; echo "echo $word" > $word.sh'
     done = trials(app, script)
 
@@ -212,18 +211,18 @@ def test_a_setup_that_fails_alike_on_two_commits_is_not_run_on_those_between(app
     monkeypatch.setenv("ACME_TOKEN", "kept-from-the-screen")
     log = app.root.parent / "installs"
     commit(app, "Depend on one", {"package.json": {"dependencies": {"a": "1"}}})
-    for word in ("first", "second", "third", "fourth"):
+    for word in ("first", "second", "third"):
         feature(app, word)
     failing = f"echo >> {log}; echo ERROR: $ACME_TOKEN, at $$ in $PWD; exit 1"
 
-    with pytest.raises(liftcheck.UsageError, match="4  the setup fails") as raised:
+    with pytest.raises(liftcheck.UsageError, match="3  the setup fails") as raised:
         liftcheck.init(**UNCONFINED, setup=f"true\n{failing}")
-    two_causes = "ls first.sh && ! ls third.sh"
+    two_causes = "ls first.sh && ! ls second.sh"
     result = liftcheck.init(**UNCONFINED, setup=two_causes, cases=1)
 
     assert len(log.read_text()) == 2
     assert "ERROR: " in str(raised.value) and "kept-from" not in str(raised.value)
-    assert (len(reasons(result)), tasks(app.root)[0]["prompt"].split()[-1]) == (1, "third")
+    assert (len(reasons(result)), tasks(app.root)[0]["prompt"].split()[-1]) == (1, "second")
 
 
 def test_a_setup_that_installs_the_solution_makes_no_task(app):
