@@ -176,10 +176,11 @@ def test_a_report_goes_through_links_keeps_the_mode_and_can_go_to_a_device(proje
 
 
 def test_on_a_full_disk_the_earlier_report_stays_whole(project, finished):
-    before = contents(project.write("kept/report.html", finished.report("md")).parent)
+    before = contents(project.write("kept/report.md", "## liftcheck: earlier").parent)
 
-    done = project.liftcheck("report", "out", "--out", "kept/report.html", **room_for(4096))
+    done = project.liftcheck("report", "out", "--out", "kept/report.md", **room_for(100))
 
+    assert "cannot write" in done.text
     assert (done.code, contents(project.root / "kept")) == (2, before)
 
 

@@ -80,7 +80,7 @@ def test_the_gate_finds_a_broken_case_in_a_flaky_suite_and_blames_no_other(verdi
 
 @pytest.mark.outside_suites
 def test_the_published_small_suites_take_fewer_calls_than_the_habit(measure):
-    measured = measure("up to 10 cases, clear lift", runs=1, direct=False)
+    measured = measure("up to 10 cases, clear lift", runs=1)
     assert measured.rate("better") >= 0.9
     assert measured.rate("calls") <= 0.85 * measured.rate("habit")
     assert measured.rate("on budget") >= 0.8

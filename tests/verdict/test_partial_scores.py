@@ -3,7 +3,6 @@
 from collections import Counter
 
 import pytest
-from support.model_server import Say, Tokens
 
 import liftcheck
 
@@ -136,14 +135,11 @@ def test_the_advice_says_whether_runs_or_other_cases_would_help(project):
     assert "--runs 2 would settle it, for 8 more agent calls." in all_gain.run(runs=1)["advice"]
 
 
-def test_the_advice_prices_the_further_calls(project, model_server, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-dummy-0123456789")
-    # A cent a call, at $2.50 for a million input tokens.
-    usage = Tokens(fresh=4000, cached=0, output=0)
-    model_server.script = lambda asked: Say(reply(5 + 5 * ("tidy" in asked.text)), usage=usage)
-    agent = {"agent": "openai", "model": "gpt-4o", "base_url": f"{model_server.url}/v1"}
+def test_the_advice_prices_the_further_calls(project):
+    async def agent(request):
+        return {"reply": reply(10 if request.instructions else 5), "usage": {"cost_usd": 0.01}}
 
-    result = Scored(project, 4, None).run(runs=1, **agent)
+    result = Scored(project, 4, None).run(runs=1, agent=agent)
 
     assert "for 8 more agent calls (about $0.0800)." in result["advice"]
 
