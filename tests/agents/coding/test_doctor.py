@@ -20,7 +20,7 @@ def test_every_agent_is_listed_with_who_pays_and_nothing_is_spent_renewed_or_sho
     env = {n: v for n, v in agent_env("claude").items() if not n.startswith("ANTHROPIC")}
 
     as_json = project.liftcheck("doctor", "--json", env=env | logins.env)
-    as_text = project.liftcheck("doctor", env=env | logins.env)
+    as_text = project.liftcheck("doctor", "--agent=claude", "--agent=gemini", env=env | logins.env)
 
     agents = by_name(as_json)
     assert {name: agent["payer"] for name, agent in agents.items() if name != "local"} == {
