@@ -49,7 +49,8 @@ _REPLY = ("output", "response", "reply", "last_message", "stdout")
 
 def read_checks(fields: Fields, staged: Staged) -> list[Check]:
     """Reads a case's lists of assertions. `staged` are its fixtures, which one may name."""
-    names = dict.fromkeys((*keys.USUAL_LISTS, *filter(keys.holds_assertions, fields)))
+    usual = (key for key in keys.USUAL_LISTS if key in fields)
+    names = dict.fromkeys((*usual, *filter(keys.holds_assertions, fields)))
     return [check for key in names for check in _under(key, fields, staged) if check]
 
 
@@ -58,8 +59,8 @@ def _under(key: str, fields: Fields, staged: Staged) -> Iterator[Check | None]:
     if key not in keys.USUAL_LISTS and isinstance(node.value, bool | int | float):
         return
     value = fields.take(key)
-    is_one = any(value.at(name).node.text for name in ("type", "description", *_SENTENCES))
-    if node.mapping and not is_one:
+    own_words = filter(None, map(node.get, ("type", "description", *_SENTENCES)))
+    if node.mapping and not any(part.text for part in own_words):
         # Lists under names of their own, or one sentence for each name.
         inner = Fields(value)
         yield from read_checks(inner, staged)
@@ -287,7 +288,8 @@ def _test_of(kind: str) -> tuple[str, bool]:
 
 def _flag(fields: Fields, key: str) -> bool | None:
     """Takes a key that is true or false. Any other value is left unread, and so is reported."""
-    return fields.take(key).flag() if isinstance(fields[key].node.value, bool) else None
+    is_flag = key in fields and isinstance(fields[key].node.value, bool)
+    return fields.take(key).flag() if is_flag else None
 
 
 def _is_inverted(fields: Fields) -> bool:

@@ -108,7 +108,8 @@ class ItemReader:
         )
         for_baseline = fields.text("prompt_baseline", "baseline_prompt")
         name = fields.take("name", "eval_name", "title").node.text
-        tags = (tag.text for key in _TAG_KEYS for tag in fields.take(key).node.listed)
+        tag_lists = [fields.take(key).node for key in _TAG_KEYS if key in fields]
+        tags = (tag.text for node in tag_lists for tag in node.listed)
         has_role = fields["role"].node.text in get_args(Role)
         return Case(
             case_id,

@@ -1,5 +1,6 @@
 """The names that authors give to the keys of a case, also in camelCase or with hyphens."""
 
+import functools
 import re
 
 from msgspec import structs
@@ -51,10 +52,12 @@ _READ = re.compile(
 )
 
 
+@functools.lru_cache(maxsize=1024)
 def snake_case(key: str) -> str:
     return re.sub(r"-|(?<=[a-z])(?=[A-Z])", "_", key).lower()
 
 
+@functools.lru_cache(maxsize=1024)
 def holds_assertions(key: str) -> bool:
     strings = (WANTED_STRINGS, FORBIDDEN_STRINGS)
     return holds_statements(key) or any(kind.fullmatch(key) for kind in strings)

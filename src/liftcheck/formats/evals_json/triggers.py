@@ -26,7 +26,7 @@ def labelled_queries(fields: Fields, about_triggers: bool) -> list[Node]:
 
 def read_checks(fields: Fields, skill: str, subject: Path | None) -> list[Check]:
     """Builds the checks that a case's labels and its `expected_skill` ask for."""
-    labels = [fields.take(key) for key in LABELS]
+    labels = [fields.take(key) for key in LABELS if key in fields]
     wanted = [pair for label in labels for pair in label.read(_of_label) or ()]
     rules = {rule for rule, _ in wanted}
     for rule in rules:
