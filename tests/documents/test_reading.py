@@ -216,16 +216,94 @@ def test_a_pattern_finds_the_target_of_a_link_once_in_a_deck_a_workbook_and_a_pd
         assert passage in prompt
 
 
-def test_a_decks_comments_and_diagrams_are_read():
-    slides = pptx.Presentation(io.BytesIO(deck()))
-    slide, names = slides.slides[1].part, pptx.oxml.ns.nsdecls("a", "p")
-    plan = "<a:p><a:r><a:t>Pl</a:t></a:r><a:r><a:t>an</a:t></a:r></a:p><a:p/>"
-    for kind, content in (("comments", "<p:text>Too low?</p:text>"), ("diagramData", plan)):
-        xml = f"<list {names}>{content}</list>".encode()
-        part = Part(PackURI(f"/ppt/{kind}.xml"), "application/xml", slide.package, xml)
-        slide.relate_to(part, RELATIONSHIP_TYPE.COMMENTS.replace("comments", kind))
+DRAWING = "http://schemas.openxmlformats.org/drawingml/2006"
+NAMES = f"""{pptx.oxml.ns.nsdecls("a", "c", "p", "r")} xmlns:dgm="{DRAWING}/diagram"
+    xmlns:mc="http://schemas.openxmlformats.org/markup-compatibility/2006" """
+PLAN = "<a:p><a:r><a:t>Pl</a:t></a:r><a:r><a:t>an</a:t></a:r></a:p><a:p/>"
+DIAGRAM = f"<dgm:dataModel {NAMES}><dgm:pt><dgm:t>{PLAN}</dgm:t></dgm:pt></dgm:dataModel>"
 
-    assert read("a.pptx", saved(slides)).text.endswith("⟦comments⟧\nToo low?\n⟦diagram⟧\nPlan")
+
+def attached(part, kind, xml):
+    """Adds a file to the document, and gives the id by which `part` knows it."""
+    uri, content = f"/{kind}{len(part.rels)}.xml", xml.encode()
+    if isinstance(part, Part):
+        added = Part(PackURI(uri), "application/xml", part.package, content)
+    else:
+        added = docx.opc.part.Part(docx.opc.packuri.PackURI(uri), "application/xml", content)
+    return part.relate_to(added, RELATIONSHIP_TYPE.COMMENTS.replace("comments", kind))
+
+
+def test_a_decks_comments_diagrams_axes_and_newer_shapes_are_read():
+    slides = pptx.Presentation(io.BytesIO(deck()))
+    slide = slides.slides[1]
+    slide.shapes[1].chart.value_axis.axis_title.text_frame.text = "Boxes"
+    attached(slide.part, "comments", f"<list {NAMES}><p:text>Too low?</p:text></list>")
+    attached(slide.part, "diagramData", DIAGRAM.replace("Pl", "Deleted pl"))
+    frame = slide.shapes.add_table(1, 1, 0, 0, 9, 9).element.xpath(".//a:graphicData")[0]
+    diagram = f'<dgm:relIds {NAMES} r:dm="{attached(slide.part, "diagramData", DIAGRAM)}"/>'
+    frame[:], frame.attrib["uri"] = [parse_xml(diagram)], f"{DRAWING}/diagram"
+    box = f"<p:sp><p:txBody>{PLAN.replace('Pl', 'Me')}</p:txBody></p:sp>"
+    both = f'<mc:Choice Requires="a14">{box}</mc:Choice><mc:Fallback>{box}</mc:Fallback>'
+    newer = parse_xml(f"<mc:AlternateContent {NAMES}>{both}</mc:AlternateContent>")
+    slide.shapes.element.append(newer)
+
+    assert read("a.pptx", saved(slides)).text.endswith(
+        "| Units | 3 | 4.5 |\nBoxes\n⟦diagram⟧\nPlan\n⟦text box⟧\nMean\n⟦comments⟧\nToo low?"
+    )
+
+
+def test_a_word_documents_charts_diagrams_and_watermark_are_read_in_their_places():
+    chart = pptx.Presentation(io.BytesIO(deck())).slides[1].shapes[1].chart
+    chart.chart_title.text_frame.text = "Sales"
+    in_3d = chart.part.blob.decode().replace("barChart", "bar3DChart").replace(">3<", ">3.00<")
+    waterfall = """<chartSpace xmlns="http://schemas.microsoft.com/office/drawing/2014/chartex">
+      <chartData><data><strDim><lvl><pt idx="1">Tax</pt></lvl></strDim></data></chartData>
+      <chart><title><tx><txData><v>Cash</v></txData></tx></title><plotArea><plotAreaRegion>
+      <series layoutId="waterfall"/></plotAreaRegion></plotArea></chart></chartSpace>"""
+    document = docx.Document()
+    for drawn in (
+        f'<c:chart r:id="{attached(document.part, "chart", in_3d)}"/>',
+        f'<c:chart r:id="{attached(document.part, "chartEx", waterfall)}"/>',
+        f'<dgm:relIds r:dm="{attached(document.part, "diagramData", DIAGRAM)}"/>',
+        '<c:chart r:id="unlisted"/>',
+        '<textpath xmlns="urn:schemas-microsoft-com:vml" string="DRAFT"/>',
+    ):
+        inserted = (
+            f"<w:ins {nsdecls('w')} {NAMES}><w:r><w:drawing>{drawn}</w:drawing></w:r></w:ins>"
+        )
+        document.add_paragraph()._p.append(parse_xml(inserted))
+    document.add_paragraph("Yours")
+
+    assert read("a.docx", saved(document)).text.split("\n") == [
+        *("⟦chart⟧ Sales", "  ⟨Bar3DChart⟩", "|  | East | West |", "| Units | 3 | 4.5 |"),
+        *("⟦chart⟧ Cash", "  ⟨waterfall⟩", "|  |  | Tax |"),
+        *("⟦diagram⟧", "Plan", "⟦watermark or WordArt⟧ DRAFT", "Yours"),
+    ]
+    document.element.body.insert(0, parse_xml(f"<w:altChunk {nsdecls('w')}/>"))
+    assert read("a.docx", saved(document)).state == "partial"
+
+
+def test_what_is_drawn_on_a_sheet_or_printed_around_it_is_read():
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content) as book:
+        sheet = book.add_worksheet("Rent")
+        sheet.write_row("A1", ["Flat", 900])
+        sheet.set_footer("&LAcme Ltd&RDraft")
+        sheet.data_validation("B1", {"validate": "any", "input_message": "In euros"})
+        sheet.insert_textbox("D1", "Pay\nnow", {"url": "internal:Rent!A1"})
+        sheet.insert_image("D9", "logo.png", {"image_data": io.BytesIO(png()), "description": "Us"})
+        chart = book.add_chart({"type": "line"})
+        chart.add_series({"name": "Due", "categories": "=Rent!$A$1", "values": "=Rent!$B$1"})
+        chart.set_title({"name": "By flat"})
+        chart.set_y_axis({"name": "Euros"})
+        book.add_chartsheet("Trend").set_chart(chart)
+
+    assert read("a.xlsx", content.getvalue()).text.split("\n")[1:] == [
+        *("A1: Flat | B1: 900", "⟨validation on B1: In euros⟩"),
+        *("⟦footer⟧ Acme Ltd | Draft", "⟦picture⟧ Us", "⟦text box⟧", "Pay", "now"),
+        *("⟦chart sheet Trend⟧", "⟦chart⟧ By flat", "  ⟨LineChart⟩"),
+        *("|  | ⟨Rent!$A$1⟩ |", "| Due | ⟨Rent!$B$1⟩ |", "Euros"),
+    ]
 
 
 def test_a_pdf_that_needs_a_password_is_not_taken_for_damaged():

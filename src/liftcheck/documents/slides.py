@@ -10,12 +10,9 @@ from pptx.enum.dml import MSO_FILL
 from pptx.oxml import parse_xml
 from pptx.oxml.ns import qn
 from pptx.shapes.group import GroupShape
-from pptx.shapes.picture import Picture
 from pptx.text.text import Font
 
-from liftcheck.documents import styles
-
-_SIDE_PARTS = {"comments": "comments", "diagramData": "diagram"}
+from liftcheck.documents import drawings, styles
 
 
 def lines(content: bytes) -> Iterator[str]:
@@ -23,18 +20,21 @@ def lines(content: bytes) -> Iterator[str]:
         yield f"⟦slide {number}{', hidden' if slide.element.get('show') == '0' else ''}⟧"
         title = slide.shapes.title
         yield from _shapes(sorted(slide.shapes, key=lambda shape: shape != title))
+        # python-pptx leaves out the shapes that older programs cannot show, such as equations.
+        for shape in slide.element.xpath("(.//p:spTree | .//p:grpSp)/*[*[@Requires]]"):
+            yield from drawings.lines(shape, slide.part)
         notes = slide.notes_slide.notes_text_frame if slide.has_notes_slide else None
         if notes is not None and notes.text.strip():
             yield from ("⟦notes⟧", *_frame(notes))
-        yield from _side_parts(slide)
+        yield from _comments(slide)
 
 
-def _side_parts(slide: Any) -> Iterator[str]:
-    """Yields the text of the slide's comments and SmartArt, for which python-pptx has no class."""
+def _comments(slide: Any) -> Iterator[str]:
+    """Yields the text of the slide's comments, for which python-pptx has no class."""
     for relation in slide.part.rels.values():
-        if label := _SIDE_PARTS.get(relation.reltype.rpartition("/")[2]):
+        if relation.reltype.endswith("/comments"):
             paragraphs = parse_xml(relation.target_part.blob).iter(qn("a:p"), qn("p:text"))
-            yield from (f"⟦{label}⟧", *filter(None, (element.text for element in paragraphs)))
+            yield from ("⟦comments⟧", *filter(None, (element.text for element in paragraphs)))
 
 
 def _shapes(shapes: Iterable[Any]) -> Iterator[str]:
@@ -42,15 +42,13 @@ def _shapes(shapes: Iterable[Any]) -> Iterator[str]:
         if isinstance(shape, GroupShape):
             yield from _shapes(shape.shapes)
             continue
-        if isinstance(shape, Picture):
-            yield f"⟦picture⟧ {''.join(shape.element.xpath('.//p:cNvPr/@descr'))}".strip()
-        elif shape.has_text_frame:
+        if shape.has_text_frame:
             yield from _frame(shape.text_frame)
         elif getattr(shape, "has_table", False):
             for row in shape.table.rows:
                 yield styles.table_row(_frame(cell.text_frame) for cell in row.cells)
-        elif getattr(shape, "has_chart", False):
-            yield from _chart(shape.chart)
+        else:
+            yield from drawings.lines(shape.element, shape.part)
         if target := _target(shape.click_action):
             yield f"  ⟨{styles.link('', target)}⟩"
 
@@ -83,17 +81,3 @@ def _target(click: ActionSetting) -> str | None:
 def _traits(font: Any) -> styles.Traits:
     is_solid = font.fill.type == MSO_FILL.SOLID
     return styles.font_traits(font, styles.colour_name(font.fill.fore_color) if is_solid else None)
-
-
-def _chart(chart: Any) -> Iterator[str]:
-    yield f"⟦chart⟧ {chart.chart_title.text_frame.text if chart.has_title else ''}".strip()
-    try:
-        for plot in chart.plots:
-            yield f"  ⟨{type(plot).__name__}⟩"
-            yield styles.table_row([str(label)] for label in ("", *plot.categories))
-            for series in plot.series:
-                values = ("" if value is None else f"{value:.15g}" for value in series.values)
-                yield styles.table_row([text] for text in (series.name, *values))
-    except (ValueError, NotImplementedError):
-        # python-pptx does not know every kind of chart, such as those in three dimensions.
-        yield "  ⟨its figures cannot be read⟩"

@@ -12,11 +12,13 @@ from docx.oxml.ns import qn
 from docx.text.paragraph import Paragraph
 from docx.text.run import Run
 
-from liftcheck.documents import styles
+from liftcheck.documents import drawings, styles
 
+INSERTED_FILE = "⟦inserted file⟧"
 _SIDE_PARTS = ("header", "footer", "footnotes", "endnotes", "comments")
 # Word saves a text box twice, the second time for older programs.
 _FALLBACK = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback"
+_WORD_ART = "{urn:schemas-microsoft-com:vml}textpath"
 # The code of a field that is a link: an address, a bookmark, or both.
 _LINK_FIELD = re.compile(r'HYPERLINK\s+(?:"([^"]*)"|([^\s\\]+))?(?:.*\\l\s+"([^"]*)")?', re.I)
 
@@ -49,6 +51,12 @@ class _WordReader:
                 yield from self._paragraph(element, part)
             elif element.tag == qn("w:tr"):
                 yield styles.table_row(self._cells(element, part))
+            elif element.tag == qn("w:altChunk"):
+                yield INSERTED_FILE
+            elif drawings.is_reference(element):
+                yield from drawings.lines(element, part)
+            elif element.tag == _WORD_ART and element.get("string"):
+                yield f"⟦watermark or WordArt⟧ {element.get('string')}"
             elif element.tag != _FALLBACK:
                 yield from self.blocks(element, part)
 
@@ -87,7 +95,7 @@ class _WordReader:
             )
             if (link := next(links, None)) is not None:
                 yield f"  ⟨{styles.link('', _address(link, part))}⟩"
-        for run in element.xpath("./w:r"):
+        for run in elements:
             yield from self.blocks(run, part)
 
     def _run(self, element: Any, target: str | None) -> styles.TextRun:

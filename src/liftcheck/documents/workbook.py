@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, time
 from functools import cached_property
+from itertools import product
 from typing import Any
 from zipfile import ZipFile
 
@@ -12,7 +13,7 @@ import openpyxl
 from openpyxl.styles.colors import COLOR_INDEX
 from openpyxl.utils import get_column_letter
 
-from liftcheck.documents import styles
+from liftcheck.documents import drawings, styles
 
 _BLACK = ("#000000", "theme 1")
 _SIDES = ("top", "bottom", "left", "right")
@@ -27,12 +28,15 @@ class WorkbookText:
 
     def lines(self) -> Iterator[str]:
         book = openpyxl.load_workbook(io.BytesIO(self._content))
+        drawn = _drawn_by_sheet(self._content)
         for sheet in book.worksheets:
             state = "" if sheet.sheet_state == "visible" else ", hidden"
             yield f"⟦sheet {sheet.title}{state}⟧"
             yield from self._cells(sheet)
             yield from (f"⟨{feature}⟩" for feature in _features(sheet))
-        yield from (f"⟦chart sheet {sheet.title}⟧" for sheet in book.chartsheets)
+            yield from (*_margins(sheet), *drawn.get(sheet.title, ()))
+        for chart_sheet in book.chartsheets:
+            yield from (f"⟦chart sheet {chart_sheet.title}⟧", *drawn.get(chart_sheet.title, ()))
         for name, defined in book.defined_names.items():
             yield f"⟨name {name}: {defined.attr_text}⟩"
 
@@ -80,6 +84,24 @@ class WorkbookText:
                     place = (sheet.title, cell.row or 0, cell.column or 0)
                     values[place] = "" if cell.value is None else cell.value
         return values
+
+
+def _drawn_by_sheet(content: bytes) -> dict[str, list[str]]:
+    """Reads each sheet's charts, text boxes and pictures, of which openpyxl keeps only some."""
+    with ZipFile(io.BytesIO(content)) as archive:
+        if not any("drawing" in name and name.endswith(".xml") for name in archive.namelist()):
+            return {}
+    from pptx.opc.package import OpcPackage
+
+    return dict(drawings.of_sheets(OpcPackage.open(io.BytesIO(content)).main_document_part))
+
+
+def _margins(sheet: Any) -> Iterator[str]:
+    """Yields what is printed above and below each page."""
+    for pages, kind in product(("first", "odd", "even"), ("Header", "Footer")):
+        margin = getattr(sheet, pages + kind)
+        if texts := [side.text for side in (margin.left, margin.center, margin.right) if side.text]:
+            yield f"⟦{kind.lower()}⟧ {' | '.join(texts)}"
 
 
 def _asks_for_calculation(content: bytes) -> bool:
@@ -150,7 +172,9 @@ def _features(sheet: Any) -> Iterator[str]:
     yield from (f"table {name}: {cells}" for name, cells in sheet.tables.items())
     yield from (f"conditional format on {rule.sqref}" for rule in sheet.conditional_formatting)
     for rule in sheet.data_validations.dataValidation:
-        yield f"validation on {rule.sqref}: {rule.type} {rule.formula1}"
+        allowed = " ".join(filter(None, (rule.type, rule.formula1, rule.formula2)))
+        texts = (allowed, rule.promptTitle, rule.prompt, rule.errorTitle, rule.error)
+        yield f"validation on {rule.sqref}: {'; '.join(filter(None, texts))}"
     for letter, column in sheet.column_dimensions.items():
         # Neighbours that are alike are saved as one entry.
         is_span = (column.max or 0) > (column.min or 0)
@@ -159,5 +183,3 @@ def _features(sheet: Any) -> Iterator[str]:
     yield from (
         f"row {number}: hidden" for number, row in sheet.row_dimensions.items() if row.hidden
     )
-    yield from (type(chart).__name__ for chart in sheet._charts)
-    yield from ("picture" for _ in sheet._images)

@@ -70,9 +70,14 @@ def _office(suffix: str, content: bytes, calculated: bytes | None) -> tuple[str,
             return text, "partial", "its formulas have no values"
         return text, "whole", ""
     if suffix == ".docx":
-        from liftcheck.documents.word import lines
-    else:
-        from liftcheck.documents.slides import lines
+        from liftcheck.documents import word
+
+        text = "\n".join(word.lines(content))
+        if word.INSERTED_FILE in text:
+            return text, "partial", "it holds another file, which only Word merges in"
+        return text, "whole", ""
+    from liftcheck.documents.slides import lines
+
     return "\n".join(lines(content)), "whole", ""
 
 
