@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+import tomllib
 
 import pytest
 from support.sandboxes import attempts
@@ -45,6 +46,40 @@ def test_a_command_gets_the_settings_that_it_names_but_no_suite_or_secret(projec
     secrets = f"skills/tidy/evals/cases.json {project.root}/.git/HEAD ~/.ssh/id"
 
     assert trial(cmd=f"cat settings.ini {secrets}; true", sandbox=True)["reply"] == "mine"
+
+
+@needs_bubblewrap
+def test_the_trials_home_has_my_tools_settings_and_none_of_their_secrets(
+    project, trial, snooper, monkeypatch
+):
+    for name in ("XDG_CONFIG_HOME", "CARGO_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    mise = """
+        env.STRIPE_SK = "DECOY"
+        [env]
+        GH_PAT = "DECOY"
+        SIGNING_KEY = '''
+        DECOY
+        '''
+        [tools]
+        node = "22"
+        [tasks.deploy.env]
+        DB_PASS = "DECOY"
+    """
+    cargo = """
+        [registries]
+        private = { index = "sparse+https://example.com/private/", token = "DECOY" }
+        open = { index = "sparse+https://example.com/open/" }
+    """
+    project.write("../home/.config/mise/config.toml", mise)
+    project.write("../home/.cargo/config.toml", cargo)
+
+    reply = trial(cmd="cd; cat .config/mise/* .cargo/*", sandbox=True)["reply"]
+
+    assert tomllib.loads(reply) == {
+        "tools": {"node": "22"},
+        "registries": {"open": {"index": "sparse+https://example.com/open/"}},
+    }
 
 
 @needs_bubblewrap

@@ -43,6 +43,10 @@ _SETTINGS = (
 )
 _WITHHELD_SETTING = re.compile(
     rb"^[^=\n]*(token|password|secret|auth|key|cache|prefix|target-dir|store-dir)[^=\n]*=.*"
+    # Also further along a line, as in an inline table or a URL's query.
+    rb"|^.*(token|password|secret)\w*\W{0,2}=.*"
+    # The variables that mise and Cargo would set, among which a key may have any name.
+    rb"|^[ \t]*\[+(.*\.)?(env|vars)[].].*(\n(?![ \t]*\[).*)*|^[ \t]*(env|vars)[ .=].*"
     rb"|^[ \t]*[#;].*|(?<=://)[^/\s]+@",
     re.I | re.M,
 )
