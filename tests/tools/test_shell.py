@@ -155,6 +155,7 @@ def test_a_played_answer_may_be_fenced_and_may_hold_a_fence(project, model_serve
         "uname": "```text\nEXIT: 0\nLinux\n```",
         "make": "~~~\nEXIT: 2\nNo rule\n~~~",
         "man": "EXIT: 0\n```sh\nman ls\n```",
+        "info": "```\nEXIT: 0\n```sh\ninfo ls\n```\n```",
     }
     calls = [("shell", {"command": command}) for command in replies]
     project.write("tools.json", [CLOSE])
@@ -165,4 +166,4 @@ def test_a_played_answer_may_be_fenced_and_may_hold_a_fence(project, model_serve
     run_with_tools(project, model_server, judge=lambda request: replies[request.prompt.split()[-2]])
 
     given = [result.text for result in model_server.requests[-1].tool_results]
-    assert given == ["Linux", "No rule\nExit code 2", "```sh\nman ls\n```"]
+    assert given == ["Linux", "No rule\nExit code 2", "```sh\nman ls\n```", "```sh\ninfo ls\n```"]

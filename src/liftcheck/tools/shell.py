@@ -16,7 +16,6 @@ from liftcheck.model.subject import ShellRule
 from liftcheck.model.suite import CaseInput
 from liftcheck.system import patterns
 from liftcheck.system.workspace import Workspace
-from liftcheck.text import code_fences
 from liftcheck.tools.commands import COMMANDS, CommandError, SimulatedDisk
 
 _TOKEN = re.compile(
@@ -35,6 +34,8 @@ _PLAYER = (
     "the output and nothing else."
 )
 _PLAYED_REPLY = re.compile(r"EXIT: *(\d{1,3}) *(?:\n(.*))?", re.S)
+# Not by Markdown's rules, under which a fence in the output would close the one around it.
+_FENCED = re.compile(r"(```+|~~~+)[^\n]*\n(.*)\n\1", re.S)
 _PLAYED_IN_A_COMMAND = 10
 _SHOWN_FILES, _SHOWN_BYTES = 50, 4_000
 
@@ -226,9 +227,8 @@ def _expanded(word: str, disk: SimulatedDisk) -> list[str]:
 
 def _played_output(reply: str) -> Output | None:
     """Reads a model's reply, which may stand in a code fence. None if it has another form."""
-    fences = code_fences(reply)
-    if fences and len(fences[0].lines) == reply.count("\n") + 1:
-        reply = fences[0].code.removesuffix("\n")
+    if fenced := _FENCED.fullmatch(reply):
+        reply = fenced[2]
     if not (played := _PLAYED_REPLY.fullmatch(reply)):
         return None
     code, text = int(played[1]), played[2] or ""
