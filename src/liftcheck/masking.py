@@ -1,6 +1,7 @@
 """Keeps the keys that a run knows out of all that it stores or shows."""
 
 import re
+import string
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache
 from itertools import count
@@ -38,6 +39,7 @@ _ORDINARY = re.compile(
 # No key is shorter than this.
 _STARS = b"*" * 8
 _SHORTEST_PIECE = 6
+_KEY_CHARACTERS = f"{string.ascii_letters}{string.digits}+/=._-"
 
 
 def is_secret(name: str, value: str = "") -> bool:
@@ -47,6 +49,16 @@ def is_secret(name: str, value: str = "") -> bool:
 
 def _has_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _PUBLIC_NAME.search(name)
+
+
+def start_of(text: str, length: int) -> str:
+    """Shortens a text that is yet to be masked, but never within a word, which may be a key."""
+    return text if len(text) <= length else f"{text[:length].rstrip(_KEY_CHARACTERS)}…"
+
+
+def end_of(text: str, length: int) -> str:
+    """Like `start_of`, but keeps the end."""
+    return text if len(text) <= length else f"…{text[-length:].lstrip(_KEY_CHARACTERS)}"
 
 
 class Masker:

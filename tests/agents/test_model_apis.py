@@ -169,6 +169,27 @@ def test_what_a_retry_cannot_mend_is_an_error_at_once(
     assert len(model_server.requests) == 1
 
 
+@pytest.mark.parametrize("kind", ["command", "function", "provider"])
+def test_a_long_error_is_not_cut_within_a_key(trial, model_server, monkeypatch, kind):
+    key = f"sk-{'Z9' * 30}"
+    monkeypatch.setenv("ACME_API_KEY", key)
+    message = " ".join([key] * 40)
+    model_server.script = lambda request: Fail(400, message)
+
+    def function(request):
+        raise ValueError(message)
+
+    agents = {
+        "command": {"cmd": f"echo {message} >&2; exit 1"},
+        "function": {"agent": function},
+        "provider": {"agent": "openai:m", "base_url": model_server.url},
+    }
+
+    cause = trial(**agents[kind])["cause"]
+
+    assert "*" * len(key) in cause and "Z9" not in cause
+
+
 def test_an_empty_reply_is_the_models_own_and_is_graded(trial, api, model_server):
     model_server.script = lambda request: ""
 

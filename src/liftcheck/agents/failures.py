@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
+from liftcheck.masking import start_of
 from liftcheck.model.transcript import ErrorKind, TrialError, Usage
 from liftcheck.text import decode_lossy, well_formed
 
@@ -69,7 +70,7 @@ def complaint(body: bytes) -> str:
                 notes.append(f"retry in {wait:g}s")
             message = _short(well_formed(message), _SHOWN_OF_MESSAGE)
             return f"{message} ({', '.join(notes)})" if notes else message
-    return text[:2000] or "empty body"
+    return start_of(text, 2000) or "empty body"
 
 
 def from_status(status: int, message: str, headers: Mapping[str, str] | None = None) -> TrialError:
@@ -123,8 +124,7 @@ def _kind(status: int | None, message: str) -> ErrorKind:
 
 
 def _short(message: str, length: int = _SHOWN) -> str:
-    line = " ".join(message.split())
-    return line if len(line) <= length else f"{line[:length]}…"
+    return start_of(" ".join(message.split()), length)
 
 
 def cut_short(reason: str, usage: Usage = Usage()) -> TrialError:  # noqa: B008 (it is frozen)

@@ -13,6 +13,7 @@ from typing import cast
 from msgspec import Struct
 
 from liftcheck import limits
+from liftcheck.masking import end_of
 from liftcheck.system.platform import POSIX
 from liftcheck.system.process_tree import ProcessTree
 from liftcheck.text import decode_lossy
@@ -58,8 +59,8 @@ class Finished(Struct, frozen=True):
             ended = f"was ended by signal {-self.code} ({signal.strsignal(-self.code)})"
         elif self.code - _AFTER_SIGNAL in signal.valid_signals():
             ended += f", as after signal {self.code - _AFTER_SIGNAL}"
-        output = (self.stderr.strip() or self.stdout.strip())[-_STDERR_SHOWN:]
-        return f"{ended}: {decode_lossy(output)}" if output else ended
+        output = decode_lossy(self.stderr.strip() or self.stdout.strip())
+        return f"{ended}: {end_of(output, _STDERR_SHOWN)}" if output else ended
 
 
 async def run(

@@ -12,6 +12,7 @@ from __future__ import annotations
 import importlib.util
 import json
 import os
+import re
 import sys
 import traceback
 from collections.abc import Awaitable, Mapping
@@ -46,10 +47,13 @@ def ruling(result: Any) -> tuple[bool, str]:
 def described(error: BaseException) -> str:
     """The error and where it arose, in place of a traceback that is mostly not the user's."""
     message = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    if len(message) > 1000:
+        # The word that is cut may be a key, of which a part would not be masked.
+        message = re.sub(r"[\w+/=.-]*\Z", "…", message[:1000], count=1, flags=re.ASCII)
     frames = traceback.extract_tb(error.__traceback__)
     if frames and frames[-1].filename != __file__ and not frames[-1].filename.startswith("<frozen"):
-        return f"{message[:1000]} ({Path(frames[-1].filename).name}:{frames[-1].lineno})"
-    return message[:1000]
+        return f"{message} ({Path(frames[-1].filename).name}:{frames[-1].lineno})"
+    return message
 
 
 def encoded(value: object) -> bytes:

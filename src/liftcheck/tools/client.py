@@ -17,6 +17,7 @@ from mcp.shared.exceptions import ConnectionClosedError
 from pydantic import ValidationError
 
 from liftcheck import limits
+from liftcheck.masking import end_of, start_of
 from liftcheck.model.content import Json
 from liftcheck.model.subject import Server
 from liftcheck.system import platform
@@ -30,7 +31,7 @@ T = TypeVar("T")
 # The SDK does not tell the exit status, and spares the children of a server that ended by itself.
 _SUPERVISOR = '"$0" -c "$1"; echo $? > "$2"; kill -KILL 0'
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_STDERR_BYTES = 2000
+_STDERR_READ, _STDERR_SHOWN = 16384, 2000
 
 # It logs tracebacks for the failures that are reported here in plain words.
 logging.getLogger("mcp").addHandler(logging.NullHandler())
@@ -126,12 +127,12 @@ class Connection:
         await asyncio.wait((self._holder,))
         message = f"the MCP server `{self._server.command or self._server.url}` {trouble}"
         if self._stray_line:
-            message += f"; it wrote {self._stray_line[:200]!r} to stdout"
+            message += f"; it wrote {start_of(self._stray_line, 200)!r} to stdout"
         if self._server.url or not self._stderr.exists():
             return ServerError(message)
         with self._stderr.open("rb") as stderr:
-            stderr.seek(max(0, self._stderr.stat().st_size - _STDERR_BYTES))
-            end = decode_lossy(stderr.read(_STDERR_BYTES)).strip()
+            stderr.seek(max(0, self._stderr.stat().st_size - _STDERR_READ))
+            end = end_of(decode_lossy(stderr.read(_STDERR_READ)).strip(), _STDERR_SHOWN)
         last_words = f"its stderr ends:\n{end}" if end else "its stderr is empty"
         return ServerError(f"{message}; {last_words}")
 

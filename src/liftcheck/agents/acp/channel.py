@@ -7,6 +7,7 @@ import msgspec
 
 from liftcheck.agents.acp.launch import AcpLaunch
 from liftcheck.agents.coding.logs import decoded
+from liftcheck.masking import start_of
 from liftcheck.model.content import Json
 from liftcheck.text import decode_lossy
 
@@ -60,6 +61,6 @@ class Channel:
             self._launch.record.lines.append(line)
             self._incoming.put_nowait(message)
         elif message is None and '"jsonrpc"' in line:
-            self.ending = f"broke the protocol with {line[:_QUOTED_CHARACTERS]}"
+            self.ending = f"broke the protocol with {start_of(line, _QUOTED_CHARACTERS)}"
             return True
         return False
