@@ -14,11 +14,12 @@ class Clock:
 
     def __init__(self, monkeypatch):
         self._ahead = 0.0
-        self._loop = None
+        # All of them, since an earlier test may have left one running in a thread.
+        self._loops = set()
         monotonic, perf_counter, sleep = time.monotonic, time.perf_counter, asyncio.sleep
 
         def loop_time(loop):
-            self._loop = loop
+            self._loops.add(loop)
             return time.monotonic()
 
         def skipping_sleep(seconds):
@@ -36,9 +37,9 @@ class Clock:
     def skip(self, seconds):
         """Lets the time pass. Any thread may call it, such as a scripted model's."""
         self._ahead += seconds
-        if self._loop:
+        for loop in self._loops.copy():
             with suppress(RuntimeError):  # The loop has closed.
-                self._loop.call_soon_threadsafe(int)
+                loop.call_soon_threadsafe(int)
 
     @contextmanager
     def racing_once(self, condition):

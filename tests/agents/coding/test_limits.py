@@ -1,10 +1,12 @@
 """A plan that is used up, a provider that is busy, and a reply that is cut off."""
 
-import time
+import threading
 
 import pytest
 from support.agent_dialects import MODELS, next_step, write
 from support.model_server import Fail, Say, limits
+
+from liftcheck.agents.coding.conversation import CliConversation
 
 pytestmark = pytest.mark.loopback_only
 
@@ -71,17 +73,25 @@ def test_a_busy_provider_is_asked_again(
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])
 def test_a_request_that_the_provider_never_answers_is_tried_again(
-    project, run_here, agent_env, model_server, clock, agent
+    project, run_here, agent_env, model_server, clock, monkeypatch, agent
 ):
     project.skill(ONE_CASE)
+    has_begun, read_line = threading.Event(), CliConversation._read_line
+
+    def read_and_tell(conversation, line):
+        is_over = read_line(conversation, line)
+        if b'"init"' in line or b'"turn.started"' in line:
+            has_begun.set()
+        return is_over
+
+    monkeypatch.setattr(CliConversation, "_read_line", read_and_tell)
 
     def script(request):
         if len(model_server.requests) > 1:
             return "First half"
-        # In steps, so that the events before the request are read while little time has passed.
-        for _ in range(15):
-            time.sleep(0.1)
-            clock.skip(10)
+        # The wait counts from when the last event before the request was read.
+        has_begun.wait(100)
+        clock.skip(150)
         return Fail(hang=True)
 
     model_server.script = script

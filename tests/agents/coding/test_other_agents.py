@@ -1,10 +1,12 @@
 """What is particular to Codex, Gemini CLI and OpenCode."""
 
 import json
+import os
 
 import pytest
-from support.agent_dialects import delegate, next_step, shell, use
-from support.model_server import Call, Fail
+from support.agent_clis import INSTALLED
+from support.agent_dialects import delegate, load_skill, next_step, shell, use
+from support.model_server import Call, Fail, Tokens
 from support.tools import tool
 
 pytestmark = pytest.mark.loopback_only
@@ -68,6 +70,29 @@ def test_the_default_model_of_codex_is_followed_through_its_javascript(
     assert ran.trial()["passed"]
     names = [call["name"] for call in ran.transcript()["tool_calls"]]
     assert names == ["Bash", "Bash", "Bash", "Skill", "Write"]
+
+
+def test_codex_without_its_logs_is_read_from_its_events(project, run, agent_env, model_server):
+    project.skill("- {id: one, prompt: Go., triggers: true, equals: Done.}")
+    script = f"""
+        #!/bin/sh
+        if [ "$1" = exec ]; then shift; set -- exec --ephemeral "$@"; fi
+        exec {INSTALLED}/codex "$@"
+    """
+    wrapper = project.write("../bin/codex", script, executable=True)
+    path = f"{wrapper.parent}{os.pathsep}{agent_env('codex')['PATH']}"
+    steps, usage = [load_skill("tidy"), shell("echo made")], Tokens(100, cached=20, output=7)
+    model_server.script = lambda request: next_step(request, steps, "Done.", usage=usage)
+
+    ran = run("codex", "--against", "none", "--no-sandbox", env={"PATH": path})
+
+    transcript = ran.transcript()
+    # Only the logs name the model.
+    assert ran.trial()["passed"] and not transcript.get("model")
+    assert [call["name"] for call in transcript["tool_calls"]] == ["Bash", "Skill", "Bash"]
+    assert transcript["tool_calls"][-1]["result"] == "made\n"
+    counts = [transcript["usage"][f"{kind}_tokens"] for kind in ("input", "cached", "output")]
+    assert counts == [360, 60, 21]
 
 
 def test_a_granted_shell_of_codex_writes_only_in_the_folder(project, run, model_server, tmp_path):
