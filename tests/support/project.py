@@ -72,7 +72,7 @@ class Project:
 
     def commit(self, message="Change"):
         self.git("add", "-A")
-        self.git("commit", "-q", "--allow-empty", "-m", message)
+        self.git("-c", "maintenance.auto=false", "commit", "-q", "--allow-empty", "-m", message)
         return self.git("rev-parse", "HEAD")
 
     def start(self, *arguments, env=None, cwd=None, **options):
