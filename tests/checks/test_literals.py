@@ -104,10 +104,9 @@ def test_a_flood_of_literals_fails_without_being_read_to_its_end(checked):
     assert result["reason"] == "the reply adds over 50,000 numbers or other literals"
 
 
-def test_text_made_to_be_slow_is_graded_like_any_other(home):
-    runs = ["/", "`", "``a` ", "-a", "1,", "{{", "](", "http://a(", "\u0301\u0316", "> ", "a."]
-    runs += ["\n ", "\n\n    a", "HEAD~", "-**", "Ab-", "一", "AB "]
-    edits = [(f"Use --force {run * 3_000}!", f"Use {run * 3_000}?") for run in runs]
+def test_a_long_repeat_neither_hangs_nor_crashes_the_checker(home):
+    # Enough for exponential time or recursion. benchmarks/literals.py shows quadratic time.
+    edits = [examples.repeating(piece, 3_000) for piece in examples.SLOW_PIECES]
 
     assert all("--force" in result["reason"] for result in literal_checks(home, edits))
 

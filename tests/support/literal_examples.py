@@ -522,3 +522,12 @@ BROKEN_TRANSLATIONS = [
     ("Hello {name}.", "Merhaba {ad}.", "{name}|{ad}"),
     (BLOCK, BLOCK.replace("wait for the lock", "kilidi bekle"), "kilidi bekle"),
 ]
+
+# Repeated, each of these could make a careless pattern or loop slow.
+SLOW_PIECES = ["/", "`", "``a` ", "-a", "1,", "{{", "](", "http://a(", "\u0301\u0316", "> ", "a."]
+SLOW_PIECES += ["\n ", "\n\n    a", "HEAD~", "-**", "Ab-", "一", "AB "]
+
+
+def repeating(piece, times):
+    """Gives an input and a reply that has lost its flag, each with the piece many times over."""
+    return f"Use --force {piece * times}!", f"Use {piece * times}?"
