@@ -197,6 +197,25 @@ def test_a_label_is_read_from_the_reply(project, reply, observed):
 
 
 @pytest.mark.parametrize(
+    "replies",
+    [
+        {"1": "Label - 1", "-1": "It is −1.", "0": "**0**"},
+        {"A": "A.", "A-": "Grade: a-", "A+": '{"label": "A+"}'},
+        {"<5": "<5", ">5": "I count >5."},
+    ],
+)
+def test_labels_that_differ_only_in_a_sign_are_told_apart(project, replies):
+    cases = [{"id": f"c{n}", "prompt": "Sort.", "label": label} for n, label in enumerate(replies)]
+    outputs = {case["id"]: list(replies.values()) for case in cases}
+
+    trials = liftcheck.grade(project.skill(cases), outputs=outputs, store=":memory:").trials()
+
+    observed = [trial["grade"]["checks"][0].get("observed") for trial in trials]
+    assert sorted(observed) == sorted([*replies] * len(cases))
+    assert sum(trial["passed"] for trial in trials) == len(cases)
+
+
+@pytest.mark.parametrize(
     ("wanted", "passes"),
     [
         ("out/a/b.txt", True),

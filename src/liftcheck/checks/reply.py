@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import re
+from itertools import combinations
 from typing import NoReturn
 
 from liftcheck.checks.base import PASSED, CheckContext, Finding, LocalRule
@@ -22,6 +23,8 @@ _EXCERPT = 40
 # Chinese and Japanese have no spaces, so there each character counts.
 _WORD = re.compile(r"[^\s\u3000-\u30ff\u3400-\u9fff]+|\S")
 _NOT_A_WORD = re.compile(r"[\W_]+")
+# A hyphen between two words. After a Chinese character it may be a minus.
+_JOINT = re.compile(r"(?<=[^\W\u3000-\u9fff])-(?=\w)")
 _ANSWER = "(?:label|answer|verdict|class|category|result|etiket)"
 _LEAD_IN = re.compile(rf"^(?:final )?{_ANSWER} ")
 _JSON_FIELD = re.compile(rf'"{_ANSWER}"\s*:\s*"([^"]*)"', re.I)
@@ -260,22 +263,41 @@ def _named_labels(reply: str, labels: tuple[str, ...]) -> list[str]:
 
     A last or first line that is only a label decides, whatever the reasoning mentions.
     """
-    by_words, mention = _label_forms(labels)
+    signs = _telling_signs(labels)
+    by_words, mention = _label_forms(labels, signs)
     text = reply.strip()
     for line in (text.rpartition("\n")[2], text.partition("\n")[0]):
-        for form in (line.strip(), _words(line), _LEAD_IN.sub("", _words(line))):
+        plain = _words(line, signs)
+        for form in (line.strip(), plain, _LEAD_IN.sub("", plain)):
             if form in by_words:
                 return [by_words[form]]
-    fields = (_words(value) for value in _JSON_FIELD.findall(text))
+    fields = (_words(value, signs) for value in _JSON_FIELD.findall(text))
     if stated := list(dict.fromkeys(by_words[words] for words in fields if words in by_words)):
         return stated
-    mentions = (match["label"] for match in mention.finditer(_words(text)))
+    mentions = (match["label"] for match in mention.finditer(_words(text, signs)))
     return list(dict.fromkeys(by_words[words] for words in mentions if words))
 
 
 @functools.lru_cache(maxsize=256)
-def _label_forms(labels: tuple[str, ...]) -> tuple[dict[str, str], re.Pattern[str]]:
-    by_words = {_words(normal(label)) or label: label for label in reversed(labels)}
+def _telling_signs(labels: tuple[str, ...]) -> frozenset[str]:
+    """Finds the signs in which alone two labels differ, as do `1` and `-1`, or `<5` and `>5`."""
+    spelt = [
+        (_words(label), set(re.findall(r"[^\w\s]", _JOINT.sub("", label.replace("−", "-")))))
+        for label in labels
+    ]
+    return frozenset(
+        sign
+        for (words, signs), (other_words, other_signs) in combinations(spelt, 2)
+        if words and words == other_words
+        for sign in signs ^ other_signs
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _label_forms(
+    labels: tuple[str, ...], signs: frozenset[str]
+) -> tuple[dict[str, str], re.Pattern[str]]:
+    by_words = {_words(normal(label), signs) or label: label for label in reversed(labels)}
     # The longest first, so that "not spam" is not read as "spam". A denied label is not named.
     choice = "|".join(map(re.escape, sorted(by_words, key=len, reverse=True)))
     return by_words, re.compile(
@@ -283,10 +305,11 @@ def _label_forms(labels: tuple[str, ...]) -> tuple[dict[str, str], re.Pattern[st
     )
 
 
-def _words(text: str) -> str:
-    """The text as the plain words by which labels are compared.
+def _words(text: str, signs: frozenset[str] = frozenset()) -> str:
+    """The text as the plain words by which labels are compared, with `signs` spelt as letters.
 
     `Low-signal`, `LOW_SIGNAL` and `**low signal**` are one label; `C` and `C++` are two.
     """
-    spelt = merge_i(fold(text)).replace("+", "plus")
+    spelt = merge_i(fold(text)).replace("+", "plus").replace("−", "-")
+    spelt = _JOINT.sub(" ", spelt).translate({ord(sign): f"x{ord(sign)}x" for sign in signs})
     return _NOT_A_WORD.sub(" ", re.sub(r"(?<=\w)#", "sharp", spelt)).strip()
