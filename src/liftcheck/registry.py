@@ -205,11 +205,12 @@ def _installed(kind: str) -> dict[str, "EntryPoint"]:
 @cache
 def _may_have_plugins() -> bool:
     """Looks quickly for any plugin, since importlib.metadata would slow down every start."""
-    homes = list(map(Path, sys.path))
     finders = [finder for finder in sys.meta_path if hasattr(finder, "find_distributions")]
-    if len(finders) > 1 or any(home.is_file() for home in homes):
+    if len(finders) > 1 or any(map(os.path.isfile, sys.path)):
         # Not every package is in a plain folder.
         return True
+    # Path would raise an error for a folder without permission. An empty entry means ".".
+    homes = map(Path, filter(os.path.isdir, map(os.path.normpath, sys.path)))
     declarations = (file for home in homes for file in home.glob("*/entry_points.txt"))
     return any(
         os.access(file, os.R_OK) and b"[liftcheck." in file.read_bytes() for file in declarations

@@ -169,7 +169,8 @@ def test_an_installed_package_can_add_an_agent_and_a_check(project):
         shouts = acme_evals:shouts
         """,
     )
-    installed = {"PYTHONPATH": str(project.root.parent / "site")}
+    # The first folder cannot even be looked at, as one without permission cannot.
+    installed = {"PYTHONPATH": f"/{'x' * 300}:{project.root.parent / 'site'}"}
 
     done = project.liftcheck("run", "--agent", "acme", "--runs", 1, "--json", env=installed)
 
