@@ -33,7 +33,8 @@ def results(messages):
     "history",
     [
         "[{user: Hi}, {calls: [{tool: get, with: {n: 7}, result: seven}]}, {assistant: Seen.}]",
-        "[{user: Hi}, {tool: get, with: {n: 7}, result: seven}, {role: Assistant, content: Seen.}]",
+        """[{role: user, text: Hi}, {tool: get, with: {n: 7}, result: seven},
+        {role: Assistant, content: Seen.}]""",
         """[{role: user, content: Hi},
         {role: assistant, content: null, tool_calls: [
           {id: c1, type: function, function: {name: get, arguments: '{"n": 7}'}}]},

@@ -146,7 +146,7 @@ def test_a_key_that_many_cases_carry_is_named_once(project):
         ({"shell": [{"command": "^git"}]}, "command", "pattern"),
         ({"shell": {"^git": {"error": "rejected"}}}, "error", "stderr"),
         ({"mocks": {"close": [{"when": {"id": 7}, "returns": "a"}]}}, "returns", "result"),
-        ({"history": [{"role": "user", "text": "Hi"}]}, "text", "content"),
+        ({"history": [{"tool": "a", "args": {}, "result": "b"}]}, "args", "with"),
     ],
 )
 def test_another_word_for_a_key_is_an_error_that_names_the_key(project, keys, typed, ours):

@@ -20,6 +20,7 @@ _VENDOR_KEYS = {
     "tool_calls": "calls",
     "is_error": "error",
 }
+_TURN_SPELLINGS = _VENDOR_KEYS | {"text": "content"}
 _MISNOMERS = {"args": "with", "output": "result", "text": "content", "tool_call": "calls"}
 
 
@@ -46,7 +47,7 @@ class _History:
     def add(self, turn: Value) -> None:
         if turn.node.mapping is None:
             raise turn.wrong("turns like {user: Hello}", "say who speaks: user or assistant")
-        fields = _fields(turn, _TURN_KEYS)
+        fields = turn.fields(_TURN_KEYS, _MISNOMERS, _TURN_SPELLINGS)
         if not fields.first(*_ROLES, "role", "calls"):
             raise turn.lacks("role", "{role: user, content: Hello}")
         role = fields["role"].choice(_ROLES) if "role" in fields else None
@@ -118,7 +119,7 @@ class _History:
 
 
 def _fields(value: Value, known: tuple[str, ...]) -> Fields:
-    """Reads a turn or a call, with a vendor's keys under our names."""
+    """Reads a call or its result, with a vendor's keys under our names."""
     return value.fields(known, _MISNOMERS, _VENDOR_KEYS)
 
 
