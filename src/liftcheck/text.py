@@ -76,13 +76,12 @@ def frontmatter_fields(page: str) -> Mapping[str, Any]:
 @functools.lru_cache(maxsize=1024)
 def _fields(yaml: str) -> Mapping[str, Any]:
     from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
 
     try:
         # The C loader would overflow its stack on deep nesting.
         fields = YAML(typ="safe", pure=True).load(yaml)
-    except (YAMLError, ValueError, RecursionError):
-        # Many skills have a description with a colon in it.
+    except Exception:
+        # Many skills have a description with a colon in it. Odder values raise errors of any type.
         return {key: value for key, _, value in _ONE_LINE_FIELD.findall(yaml)}
     return fields if isinstance(fields, dict) else {}
 

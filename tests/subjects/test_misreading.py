@@ -23,6 +23,15 @@ def test_a_page_in_another_encoding_stops_the_run(project, name, encoding):
     assert found(project) == [("encoding", name.rpartition("/")[2])]
 
 
+@pytest.mark.parametrize("value", ["{[[file]]: name}", "!!bool maybe", "a: b"])
+def test_a_skill_runs_though_its_frontmatter_is_no_valid_yaml(project, value):
+    skill = project.skill(CASES)
+    project.write("skills/tidy/SKILL.md", TEXT.replace("---\nSay", f"hint: {value}\n---\nSay"))
+
+    assert liftcheck.check(skill).exit_code == 0
+    assert "“café”" in run_echo(skill, against="none").trials()[0]["outcome"]["reply"]
+
+
 def test_an_import_in_another_encoding_is_refused_and_mending_it_can_be_measured(project):
     project.write("evals/cases.json", {"subject": "AGENTS.md", "cases": CASES})
     project.write("AGENTS.md", "See @style.md and @package.json")
