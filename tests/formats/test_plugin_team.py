@@ -87,7 +87,22 @@ def test_an_edit_to_one_skill_runs_its_cases_and_those_that_lead_to_it(project, 
     kit.write("skills/review/references/lists.md", "Check the tests.")
     assert scores(kit, changed="HEAD").keys() == {*GROUPS["skills/review"], "splits-work"}
 
+    edit("ship", "Start with /kit:plan.")
+    kit.case("rules/routing/asks-first", "/kit:plan it", "tags: [routing]", says=SAYS)
+    project.commit()
+    kit.write("skills/review/references/lists.md", "Check the docs.")
+    by_way_of_plan = {"splits-work", "asks-first", *GROUPS["skills/ship"]}
+    assert scores(kit, changed="HEAD").keys() == {*GROUPS["skills/review"], *by_way_of_plan}
+
     edit("review", "Read every line.", "Use it for any work.")
+    assert len(scores(kit, changed="HEAD")) == 9
+
+
+def test_an_edit_to_a_skill_that_a_hook_reads_runs_every_case(project, kit):
+    kit.write("hooks/start.sh", 'cat "$CLAUDE_PLUGIN_ROOT/skills/plan/SKILL.md"')
+    project.commit()
+    kit.write("skills/plan/references/steps.md", "Plan first.")
+
     assert len(scores(kit, changed="HEAD")) == 9
 
 

@@ -35,11 +35,17 @@ def affected(suite: Suite, old_arm: Arm, new_arm: Arm) -> tuple[set[str], set[st
         return None
     components = {name for path in after if (name := _component(path, new))}
     owners = {case.id: components.intersection(_labels(case, suite)) for case in suite.cases}
-    reached = changed | _callers(changed, new)
+    reached = set(changed)
+    while callers := _callers(reached, new) - reached:
+        reached |= callers
+    # A hook may put a skill's page into every session.
+    hooks = (file for file in new.files if file.path.startswith("hooks/") and not file.is_binary)
+    if any(_reference(reached).search(hook.text) for hook in hooks):
+        return None
     chosen = {
         case.id
         for case in suite.cases
-        if not owners[case.id] or owners[case.id] & reached or _asks_for(case, changed)
+        if not owners[case.id] or owners[case.id] & reached or _asks_for(case, reached)
     }
     # A skill with no cases of its own may be tested through any other's.
     return (changed, chosen) if changed <= set().union(*owners.values()) else None
@@ -82,13 +88,14 @@ def _reference(names: set[str]) -> re.Pattern[str]:
     )
 
 
-def _callers(names: set[str], plugin: Subject) -> set[str | None]:
+def _callers(names: set[str], plugin: Subject) -> set[str]:
     """Finds the skills, agents and commands that call any of these, or read their files."""
     reference = _reference(names)
     return {
-        _component(file.path, plugin)
+        name
         for file in plugin.files
         if _is_on_demand(file.path, plugin) and not file.is_binary and reference.search(file.text)
+        if (name := _component(file.path, plugin))
     }
 
 
