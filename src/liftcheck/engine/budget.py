@@ -12,9 +12,9 @@ from msgspec import UNSET
 from liftcheck import limits
 from liftcheck.display import wording
 from liftcheck.model.result import CallCounts, total
+from liftcheck.model.subject import ARMS
 from liftcheck.model.totals import Spent
 
-ARMS = ("baseline", "candidate")
 GIVE_A_PRICE = "give the model's price under [prices] in liftcheck.toml, or with --prices"
 
 _ROUNDING = 1e-9

@@ -9,7 +9,7 @@ from random import Random
 from msgspec.structs import replace
 
 from liftcheck.display.wording import count
-from liftcheck.engine.budget import ARMS, Bill
+from liftcheck.engine.budget import Bill
 from liftcheck.engine.compare import PlannedComparison, compare
 from liftcheck.engine.plan import forecast
 from liftcheck.engine.runner import Runner
@@ -18,6 +18,7 @@ from liftcheck.engine.trial import run_trials
 from liftcheck.model.record import ComparisonRecord, Run
 from liftcheck.model.result import Notice
 from liftcheck.model.sampling import Slot
+from liftcheck.model.subject import ARMS
 from liftcheck.verdict.ranking import ArmScores, Race, ranks
 
 # The candidates of one suite on one model.
