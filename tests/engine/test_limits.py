@@ -277,3 +277,22 @@ def test_max_cost_holds_for_the_first_trial_of_a_later_suite(project, run, price
     run(**priced, runs=1, against="none", max_cost=0.015)
 
     assert len(model_server.requests) == 1
+
+
+def test_a_limit_that_keeps_the_judge_from_stored_trials_leaves_the_run_incomplete(project, run):
+    class Numbering(Obedient):
+        def answer(self, request):
+            return f"Reply {len(self.requests)}"
+
+    async def judge(request):
+        return "VERDICT: PASS"
+
+    options = {"agent": Numbering(), "judge": judge, "against": "none", "runs": 3}
+    project.skill(cases(2, must_have_any=[["Reply"]]))
+    run(**options)
+    project.skill(cases(2, must_have_any=[["Reply"]], judge="It is kind."))
+
+    cut, resumed = run(**options, max_trials=4), run(**options, max_trials=4)
+
+    assert (cut["calls"]["agent"], cut["calls"]["judge"], cut["status"]) == (0, 4, "incomplete")
+    assert resumed["status"] == "complete"

@@ -51,11 +51,13 @@ def test_more_shards_than_cases_still_merge_and_apply_the_gates(project, run):
         (["one", "./one"], "are both shard 1/2"),
         (["one", "edited"], "not shards of one run"),
         (["one", "whole"], "whole is not a shard"),
+        (["one", "cut"], "the shard cut stopped early"),
     ],
 )
 def test_shards_that_do_not_belong_together_are_refused(project, run, folders, said):
     project.skill(cases(2))
     run(agent=Obedient(), shard="1/2", out="one")
+    run(agent=Obedient(), shard="2/2", out="cut", max_trials=4)
     run(agent=Obedient(), out="whole")
     project.skill(body=RULE)
     run(agent=Obedient(), shard="2/2", out="edited")

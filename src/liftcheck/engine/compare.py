@@ -238,7 +238,8 @@ async def _run(runner: Runner, name: str, planned: PlannedComparison) -> _Finish
     if kept := crashes.to_keep(trials, two_arms=spec.plan.two_arms):
         runner.store.outcomes.keep(kept.origins)
         notices.append(kept.notice)
-    if spec.guards_against_harm and crashes.fall_on_candidate(trials):
+    # The rule sees only an error where a limit kept a judge from a trial that was made already.
+    if bill.refused or (spec.guards_against_harm and crashes.fall_on_candidate(trials)):
         conclusion = replace(conclusion, complete=False)
     current.write()
     runner.progress.compared()

@@ -24,7 +24,7 @@ from liftcheck.engine.runner import Runner, open_runner
 from liftcheck.engine.side import Side
 from liftcheck.model import gates
 from liftcheck.model.record import ComparisonRecord, ComparisonSpec, Run, Trial
-from liftcheck.model.result import Notice
+from liftcheck.model.result import Comparison, Notice
 from liftcheck.model.sampling import Slot
 from liftcheck.model.subject import Arm, ArmName
 from liftcheck.model.suite import Case, Suite
@@ -165,6 +165,11 @@ def _refuse_unless_whole(shards: dict[str, StoredRun]) -> None:
                 f"run {shard.unfinished} did not finish, and {name} holds an earlier run",
                 "run that shard again",
             )
+        if any(_was_stopped(record.result) for record in shard.records):
+            raise UsageError(
+                f"the shard {name} stopped early, and lacks some of its trials",
+                "run that shard again, with a higher limit if it met one",
+            )
         place = shard.records[0].spec.shard if shard.records else shard.shard
         if place is None:
             raise UsageError(f"{name} is not a shard", "make it with `run --shard I/N --out DIR`")
@@ -180,6 +185,11 @@ def _refuse_unless_whole(shards: dict[str, StoredRun]) -> None:
     (count,) = counts
     if missing := [f"{n}/{count}" for n in range(1, count + 1) if (n, count) not in places]:
         raise UsageError(f"shard {', '.join(missing)} is missing", "name every shard's folder")
+
+
+def _was_stopped(result: Comparison) -> bool:
+    codes = {notice.code for notice in result.warnings}
+    return result.status == "incomplete" and "stopped" in codes
 
 
 def _refuse_unless_alike(shards: dict[str, StoredRun]) -> None:
