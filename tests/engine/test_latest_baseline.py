@@ -59,3 +59,21 @@ def test_a_text_whose_trials_all_erred_is_not_compared_with_itself(project, brok
     assert after_an_outage("without", "Broken.")["arms"]["baseline"]["label"] == "without"
     edited = after_an_outage("without", RULE)
     assert (edited["arms"]["baseline"]["label"][:4], edited["verdict"]) == ("run ", "better")
+
+
+def test_a_shard_accepts_no_text(project, broken_edit):
+    liftcheck.run(agent=broken_edit, against="HEAD", runs=1, shard="1/2")
+    project.skill(body="Broken, still.")
+
+    assert liftcheck.run(agent=broken_edit, baseline="latest", runs=1).exit_code == 1
+
+
+def test_a_moved_suite_keeps_its_baseline_and_another_with_the_same_ids_does_not(project, run):
+    path = project.skill(cases(2), body=RULE)
+    other = project.skill(cases(2, prompt="Another question"), name="other")
+    run(path, agent=Obedient(), against="none", runs=1)
+
+    with pytest.raises(liftcheck.UsageError, match="did not run skills/other"):
+        run(other, agent=Obedient(), baseline="latest")
+    moved = path.rename(path.parent.parent / "tidy")
+    assert run(moved, agent=Obedient(), baseline="latest", runs=1)["calls"]["reused"] == 2

@@ -68,11 +68,11 @@ def pair(runner: Runner, selection: Selection, candidate: Arm, roles: Roles) -> 
 def _counterpart(
     earlier: list[ComparisonRecord], suite_path: str, cases: Sequence[Case], agent: AgentIdentity
 ) -> ComparisonRecord:
-    ids = {case.id for case in cases}
+    prompts = {case.agent_input.prompt for case in cases}
     of_suite = [record for record in earlier if record.spec.suite_path == suite_path]
-    # A suite that was moved or renamed is still known by its cases.
+    # A suite that was moved or renamed is still known by its prompts. Ids, such as 1, recur.
     if not of_suite and len({record.spec.suite_path for record in earlier}) == 1:
-        of_suite = [record for record in earlier if ids & {case.id for case in record.spec.cases}]
+        of_suite = [r for r in earlier if prompts & {case.prompt for case in r.spec.cases}]
     if not of_suite:
         raise UsageError(
             f"the baseline run did not run {suite_path}", "`liftcheck runs` lists those that did"
@@ -110,7 +110,8 @@ def _was_not_accepted(latest: ComparisonRecord, candidate: Arm) -> bool:
     if spec.proposed or not baseline:
         return spec.proposed
     same_text = spec.candidate.content_hash() == candidate.content_hash()
-    failed = gates.exit_code([latest]) != gates.FINE
+    # No gate applies to a shard, so it has passed none.
+    failed = spec.shard is not None or gates.exit_code([latest]) != gates.FINE
     had_earlier_run = spec.plan.recorded or baseline.label.startswith(_RUN)
     if spec.candidate.subject and not baseline.subject and not had_earlier_run:
         # A run against `without` accepts or rejects no edit, so the next wording is set beside it.
