@@ -416,3 +416,32 @@ def test_a_dry_run_foresees_no_call_past_a_remembered_time_out(project, run):
     forecast = run(**options, dry_run=True)
 
     assert (forecast["calls"]["agent"]["most"], run(**options)["calls"]["agent"]) == (0, 0)
+
+
+@pytest.mark.parametrize(("failures", "code"), [(4, 1), (100, 3)], ids=["once", "for good"])
+def test_errors_in_the_check_of_stored_trials_hide_no_harm(project, monkeypatch, failures, code):
+    class Drifting(Obedient):
+        is_strong, failures = False, 0
+
+        def __getstate__(self):
+            return {}
+
+        def answer(self, request):
+            if "HARM" in request.instructions or not self.is_strong:
+                return "bad"
+            if (left := self.failures) > 0:
+                self.failures = left - 1
+                raise ConnectionError("an outage")
+            return "good"
+
+    monkeypatch.chdir(project.root)
+    project.skill(cases(4))
+    project.commit()
+    liftcheck.run(agent=(agent := Drifting()), against="none", runs=2)
+    project.skill(body="HARM")
+    agent.is_strong, agent.failures = True, failures
+
+    result = liftcheck.run(agent=agent, against="HEAD", runs=2)
+
+    reason = "hid a harm" if code == 1 else "Errors kept stored trials from being checked"
+    assert (result.exit_code, reason in warning(result.to_dict(), "stale-trials")) == (code, True)

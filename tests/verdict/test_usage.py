@@ -309,3 +309,19 @@ def test_a_stored_baseline_of_a_dearer_agent_hides_no_dear_edit(project, monkeyp
     assert unchecked.exit_code == 3
     assert "before its stored trials were checked" in unchecked.report("md")
     assert (result.exit_code, result.to_dict()["usage"]["tokens"]["ratio"]) == (1, 5)
+
+
+@pytest.mark.parametrize(
+    ("then", "now", "body", "code"), [(1000, 5000, "Reworded.", 0), (5000, 1000, "Ponder.", 1)]
+)
+def test_shards_check_the_tokens_of_a_stored_baseline(project, monkeypatch, then, now, body, code):
+    options = {"path": edited(project), "agent": as_wordy_as_today, "against": "HEAD", "runs": 2}
+    monkeypatch.setenv("TOKENS_FILE", str(project.write("../tokens", str(then))))
+    liftcheck.run(**options)
+    project.write("../tokens", str(now))
+    project.skill(body=body)
+
+    for index in (1, 2):
+        liftcheck.run(**options, shard=f"{index}/2", out=project.root / f"shard-{index}")
+
+    assert project.liftcheck("merge", "shard-1", "shard-2").code == code

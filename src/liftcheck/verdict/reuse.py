@@ -50,6 +50,10 @@ class StaleTrials(NamedTuple):
     all_of_them: bool
 
 
+class _UnscoredError(Exception):
+    """A new trial that the check cannot do without had no score, twice."""
+
+
 class _Pair(NamedTuple):
     case: str
     old: TrialFacts
@@ -65,9 +69,10 @@ class _Pair(NamedTuple):
 
 
 def most_calls(plan: SamplingPlan) -> int:
-    """Bounds the calls that it takes to check stored trials."""
+    """Bounds the calls that it takes to check stored trials, if each gets a score."""
     for_cost = 1 + 2 * _MOST_PAIRS if plan.sampling.dearer_gate else 0
-    return len(plan.cases) + 2 * 2 * _MOST_PAIRS + for_cost
+    tests = 3 if plan.sharded_cases else 2
+    return len(plan.cases) + tests * 2 * _MOST_PAIRS + for_cost
 
 
 class StaleCheck:
@@ -99,18 +104,20 @@ class StaleCheck:
             )
         except OutOfBudgetError:
             message = "The run stopped before its stored trials were checked, so they do not count."
+        except _UnscoredError:
+            message = "Errors kept stored trials from being checked, so both arms were run again."
         return StaleTrials(Notice("stale-trials", message), lambda case, outcome: False, True)
 
     def _fault(self, conclusion: Conclusion) -> Asking[str | None]:
         """What the stored trials got wrong, if new ones show that they got anything wrong."""
         spec = self._spec
-        # A shard gives no verdict, but `merge` will, and can make no call.
-        has_verdict = conclusion.verdict in ("better", "worse") or spec.shard
-        if has_verdict and not (yield from self._lift_holds()):
+        # A shard gets every check, since `merge` may give any verdict, and can make no call.
+        has_verdict = conclusion.verdict in ("better", "worse") and not spec.shard
+        if (has_verdict or spec.shard) and not (yield from self._lift_holds()):
             return "showed a difference that new ones did not"
         if not has_verdict and not (yield from self._ratio_holds()):
             return "showed a difference in tokens that new ones did not"
-        is_red = conclusion.verdict == "worse" or conclusion.regressions
+        is_red = (has_verdict and conclusion.verdict == "worse") or conclusion.regressions
         if spec.guards_against_harm and not is_red and (yield from self._hides_lift(-1)):
             return "hid a harm that new ones showed"
         # An audit advises to remove a skill that shows no gain.
@@ -136,7 +143,10 @@ class StaleCheck:
         ratios = PairRatios([pair.tokens for pair in self._pairs])
         ratio = ratios.summary(self._spec.plan.sampling.risk)
         few_are_apart = len(self._apart) <= _SHARE_OF_THE_LIFT * len(self._pairs)
-        if not ratio or ratio.finding == "unclear" or few_are_apart:
+        if not ratio or few_are_apart:
+            return True
+        # Pairs that are too few in one shard may be enough in all.
+        if ratio.finding == "unclear" and not (self._spec.shard and ratio.ratio > TOO_DEAR):
             return True
 
         def beyond_halfway(old: Score, new: Score) -> float:
@@ -164,11 +174,11 @@ class StaleCheck:
         older = {pair.case: pair.older_arm for pair in reversed(self._apart)}
         slots = [Slot(c, older[c], RECHECK_SAMPLE) for c in self._spec.plan.cases if c in older]
         slots = [slot for slot in slots if max(move(slot, 0), move(slot, 1)) >= _NOTABLE_MOVE]
-        today = yield from ask_for_scores(slots)
+        today = yield from self._scores(slots)
         moves = {
             slot.case: move(slot, score.value)
             for slot, score in zip(slots, today, strict=True)
-            if score and move(slot, score.value) >= _NOTABLE_MOVE
+            if move(slot, score.value) >= _NOTABLE_MOVE
         }
         moved = sorted(moves, key=lambda case: (-moves[case], case))
         return bool(moved) and (yield from self._fresh_pairs_agree(moved, side))
@@ -179,9 +189,7 @@ class StaleCheck:
         if not known or median(_ratio(*pair.tokens) for pair in known) > TOO_DEAR:
             return False
         case, arm, (old, new) = known[0].case, known[0].older_arm, known[0].tokens
-        [today] = yield from ask_for_scores([Slot(case, arm, self._next_sample(case))])
-        if today is None:
-            return False
+        [today] = yield from self._scores([Slot(case, arm, self._next_sample(case))])
         ratio = _ratio(today.tokens, new) if arm == "baseline" else _ratio(old, today.tokens)
 
         def beyond_the_gate(old: Score, new: Score) -> float:
@@ -189,6 +197,19 @@ class StaleCheck:
 
         agree = self._fresh_pairs_agree(_cases(known), 1, beyond_the_gate)
         return ratio > TOO_DEAR and (yield from agree)
+
+    def _scores(self, slots: list[Slot]) -> Asking[list[Score]]:
+        """Asks for these trials, and for another in place of each error, which checks nothing."""
+        first = yield from ask_for_scores(slots)
+        spare = [
+            slot._replace(sample=self._next_sample(slot.case))
+            for slot, score in zip(slots, first, strict=True)
+            if score is None
+        ]
+        second = [score for score in (yield from ask_for_scores(spare)) if score]
+        if len(second) < len(spare):
+            raise _UnscoredError
+        return [score or second.pop(0) for score in first]
 
     def _next_sample(self, case: str) -> int:
         self._fresh_pairs[case] += 1
@@ -208,9 +229,9 @@ class StaleCheck:
                 sample = self._next_sample(case)
                 slots += [Slot(case, "baseline", sample), Slot(case, "candidate", sample)]
                 drawn += 1
-            scores = yield from ask_for_scores(slots)
+            scores = yield from self._scores(slots)
             for old, new in zip(scores[::2], scores[1::2], strict=True):
-                if old and new and gap(old, new):
+                if gap(old, new):
                     lead += 1 if side * gap(old, new) > 0 else -1
         return lead >= _LEAD
 
