@@ -65,7 +65,7 @@ def listed(page):
 def test_the_first_screen_answers_and_the_page_requests_nothing(mixed_run, show):
     page = show(mixed_run, viewport={"width": 1280, "height": 800})
 
-    expect(page.locator("h1")).to_have_text("Unclear")
+    expect(page.locator("h1")).to_have_text("Unclear with a regression")
     for words in ("Incomplete: 4 of 5 cases graded", "Fidelity checks", "Cost a trial", "not say"):
         expect(page.get_by_text(words)).to_be_in_viewport()
     expect(page.get_by_role("img", name="Lift:")).to_be_in_viewport()

@@ -172,6 +172,11 @@ def outcome(result: Comparison) -> str:
     return opening if opening in ("cheaper", "dearer") else verdict(result)
 
 
+def heading(result: Comparison) -> str:
+    """The outcome as a report's heading, where a bare `unclear` would hide a regression."""
+    return outcome(result) + (" with a regression" if result.regressions else "")
+
+
 def reasoning(result: Comparison) -> str:
     """The headline, for under a heading that gives the verdict already."""
     rest = result.headline.removeprefix(f"{outcome(result).capitalize()}: ")

@@ -85,7 +85,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _outcome(result: Comparison) -> str:
-    verdict = wording.outcome(result) + (" with a regression" if result.regressions else "")
+    verdict = wording.heading(result)
     return f"{verdict} (incomplete)" if result.status == "incomplete" else verdict
 
 
