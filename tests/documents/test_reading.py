@@ -252,6 +252,19 @@ def test_a_decks_comments_diagrams_axes_and_newer_shapes_are_read():
     )
 
 
+def test_a_templates_own_text_is_read_once_if_a_slide_shows_it():
+    slides = pptx.Presentation(io.BytesIO(deck()))
+    first, second = slides.slides
+    second.element.set("showMasterSp", "0")
+    for template, text in ((slides.slide_master, "Acme Ltd"), (second.slide_layout, "Covered")):
+        box = first.shapes.add_textbox(0, 0, 9, 9)
+        box.text = text
+        template.shapes.element.append(box.element)
+    slides.slides.add_slide(first.slide_layout)
+
+    assert read("a.pptx", saved(slides)).text.endswith("⟦slide 3⟧\n⟦slide template⟧\nAcme Ltd")
+
+
 def test_a_word_documents_charts_diagrams_and_watermark_are_read_in_their_places():
     chart = pptx.Presentation(io.BytesIO(deck())).slides[1].shapes[1].chart
     chart.chart_title.text_frame.text = "Sales"

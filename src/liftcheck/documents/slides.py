@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import pptx
@@ -16,7 +17,8 @@ from liftcheck.documents import drawings, styles
 
 
 def lines(content: bytes) -> Iterator[str]:
-    for number, slide in enumerate(pptx.Presentation(io.BytesIO(content)).slides, start=1):
+    slides = pptx.Presentation(io.BytesIO(content)).slides
+    for number, slide in enumerate(slides, start=1):
         yield f"⟦slide {number}{', hidden' if slide.element.get('show') == '0' else ''}⟧"
         title = slide.shapes.title
         yield from _shapes(sorted(slide.shapes, key=lambda shape: shape != title))
@@ -27,6 +29,21 @@ def lines(content: bytes) -> Iterator[str]:
         if notes is not None and notes.text.strip():
             yield from ("⟦notes⟧", *_frame(notes))
         yield from _comments(slide)
+    templates = {template.part: template for slide in slides for template in _behind(slide)}
+    for template in templates.values():
+        # A template's placeholders are not drawn on a slide.
+        if text := list(_shapes(shape for shape in template.shapes if not shape.is_placeholder)):
+            yield from ("⟦slide template⟧", *text)
+
+
+def _behind(slide: Any) -> Iterator[Any]:
+    """Yields the slide's layout and its master, as far as their shapes show through."""
+    with suppress(KeyError):  # A slide that was written by hand may have no layout.
+        layout = slide.slide_layout
+        for front, template in ((slide, layout), (layout, layout.slide_master)):
+            if front.element.get("showMasterSp") in ("0", "false"):
+                return
+            yield template
 
 
 def _comments(slide: Any) -> Iterator[str]:
