@@ -29,6 +29,7 @@ _STDERR_KEPT = 16384
 _STDERR_SHOWN = 1000
 # A filter such as `> >(tee log)` may still be passing output on when the child has exited.
 _GRACE_SECONDS = 0.25
+_FIRST_SECONDS_TO_ADOPT_AGAIN = 0.05
 
 
 class Finished(Struct, frozen=True):
@@ -131,13 +132,19 @@ class _Child(asyncio.SubprocessProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._process = cast(asyncio.SubprocessTransport, transport)
-        self.tree.adopt(self._process.get_pid())
+        self._adopt(_FIRST_SECONDS_TO_ADOPT_AGAIN)
         self._input = cast(asyncio.WriteTransport, self._process.get_pipe_transport(_STDIN))
         if isinstance(self._stdin, bytes):
             self._input.write(self._stdin)
             self._input.close()
         else:
             self._feeding = self._loop.create_task(self._feed(self._stdin))
+
+    def _adopt(self, seconds: float) -> None:
+        """Marks the child's tree, and again at longer and longer intervals while the child runs."""
+        # A process that is being forked at this moment, as by a sandbox, misses the mark.
+        self.tree.adopt(self._process.get_pid())
+        self._adopting = self._loop.call_later(seconds, self._adopt, 4 * seconds)
 
     async def _feed(self, pieces: AsyncIterable[bytes]) -> None:
         async for piece in pieces:
@@ -183,6 +190,7 @@ class _Child(asyncio.SubprocessProtocol):
 
     def process_exited(self) -> None:
         self._exited.set()
+        self._adopting.cancel()
         if self._open_outputs:
             # On a busy loop, output that is already in the pipe has to be delivered first.
             self._loop.call_later(_GRACE_SECONDS, self._loop.call_soon, self._end_output)
