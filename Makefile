@@ -4,6 +4,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 PROGRAMS := tests/agent_clis
 PROMPTFOO := benchmarks/promptfoo
 
+# Otherwise pytest rewrites every module's assertions again, in each worker of each run.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test quick lint docs benchmark bytecode clean
 
 demo: .venv/.demo

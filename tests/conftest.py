@@ -1,5 +1,6 @@
 import gc
 import os
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,9 +25,17 @@ pytest_plugins = ["support.model_server"]
 
 def pytest_configure(config):
     network.keep_only_loopback()
+    # Each test has a cache of its own, but the embedded model stays where it was fetched to.
+    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    os.environ.setdefault("HF_HOME", f"{cache}/huggingface")
     for name in list(os.environ):
         if name.startswith(_PROVIDER_PREFIXES) or name.lower().endswith("_proxy"):
             del os.environ[name]
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since tests also wait for servers and time limits."""
+    return os.cpu_count() + 1
 
 
 def pytest_collection_finish():
@@ -68,9 +77,12 @@ def pytest_runtest_makereport(item, call):
 
 
 @pytest.fixture(autouse=True)
-def own_current_folder(tmp_path_factory, monkeypatch):
-    """The store goes by the current folder, so tests would otherwise share one in the checkout."""
-    monkeypatch.chdir(tmp_path_factory.mktemp("current"))
+def own_current_folder_and_cache(tmp_path_factory, monkeypatch):
+    """Keeps a test's store out of the checkout, and its checkouts out of the user's cache."""
+    folder = Path(tempfile.mkdtemp(dir=tmp_path_factory.getbasetemp()))
+    (folder / "current").mkdir()
+    monkeypatch.chdir(folder / "current")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "cache"))
 
 
 @pytest.fixture

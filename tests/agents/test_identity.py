@@ -89,6 +89,7 @@ def test_the_agents_own_code_is_part_of_it(project, calls, agent, edited):
         "main.py": "def reply(request):\n    from lib import client\n    return 'ok'",
         "main.sh": f'#!/bin/sh\n. "$(dirname "$0")/settings"\n{PYTHON} "$(dirname "$0")/main.py"',
         "settings": "NAME=weak",
+        ".gitignore": "__pycache__/",
         "lib/__init__.py": "",
         "lib/__main__.py": "from . import client",
         "lib/client.py": "from .model import NAME",

@@ -35,7 +35,7 @@ class Project:
     def __init__(self, root):
         self.root = root
         root.mkdir(parents=True)
-        self.git("init", "-q", "-b", "main")
+        self.git("init", "-q", "-b", "main", "--template=")
 
     def write(self, path, content, executable=False):
         """Text is dedented, bytes are written as they are, and the rest as JSON."""
