@@ -70,6 +70,7 @@ for command in (
 
 
 def main() -> None:
+    """Runs the command that was typed, and turns any error into a message and an exit code."""
     # Imports and suites make many objects and few cycles, so frequent collection is wasted.
     gc.set_threshold(250_000)
     for stream in (sys.stdout, sys.stderr):

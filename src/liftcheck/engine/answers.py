@@ -14,8 +14,11 @@ from liftcheck.store import Store
 
 
 class AnswerCache:
-    """A run asks for each key once. Secrets are masked on the way in, and put back on the way out,
-    so that checks see the same text whether an answer is new or stored."""
+    """Finds and stores the outcomes of calls, so that a run pays for each key once.
+
+    Secrets are masked on the way in, and put back on the way out, so that checks see the same text
+    whether an answer is new or stored.
+    """
 
     def __init__(self, store: Store, masker: Masker, run: str, *, fresh: bool) -> None:
         self.run = run

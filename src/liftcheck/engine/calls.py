@@ -41,7 +41,10 @@ class Executor(Protocol):
 
 
 class RetryingAgent:
-    """Lasts for the whole command, so that what it learns of a provider holds for every suite."""
+    """An agent whose calls are throttled, retried and charged.
+
+    It lasts for the whole command, so that what it learns of a provider holds for every suite.
+    """
 
     def __init__(
         self,

@@ -41,7 +41,7 @@ _MOST_TRIALS_REPLAYED = 256
 
 
 class PlannedComparison(NamedTuple):
-    """All that could be refused has been, and nothing is spent yet."""
+    """A comparison that is ready to run. Nothing has been spent on it in this command."""
 
     spec: ComparisonSpec
     sides: Sides
@@ -128,6 +128,7 @@ class _Pass:
     async def _draw(
         self, group: asyncio.TaskGroup, history: dict[Slot, Observation] | None, slots: list[Slot]
     ) -> list[Observation]:
+        """Runs one batch of trials, and gives what they showed in the order of the slots."""
         await self._runner.pool.wait_for_turn()
         self._start(group, slots)
         if history is None or self._drawn + len(slots) > _MOST_TRIALS_REPLAYED:
@@ -270,6 +271,7 @@ def _saved(runner: Runner, finished: _Finished) -> ComparisonRecord:
 
 
 async def _prepared(planned: PlannedComparison) -> PlannedComparison:
+    """Makes the checkouts of its coding tasks, and adds any notices about them."""
     spec = planned.spec
     case_ids = (*spec.plan.cases, *spec.candidate_only, *spec.left_to_people)
     notices = await prepare_coding_tasks(planned.sides["candidate"], case_ids)

@@ -42,6 +42,8 @@ class OtherParties(NamedTuple):
 
 
 class LocalExecutor:
+    """The `Executor` that makes its attempts on this machine."""
+
     def __init__(self, agent: Agent, checkouts: ReadyCheckouts) -> None:
         self._agent = agent
         self._checkouts = checkouts

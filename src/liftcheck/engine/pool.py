@@ -30,7 +30,8 @@ class Pool:
 
     @property
     def may_start_early(self) -> bool:
-        """A limit cuts in the planned order, and one job has nothing to overlap with."""
+        """Whether trials of the next batch may start before this one has ended."""
+        # A limit cuts in the planned order, and one job has nothing to overlap with.
         return self._size > 1 and not self._budget.is_near_limit
 
     def permit(self, bill: Bill) -> Permit:

@@ -143,6 +143,7 @@ async def _reserve_whole_trial(side: Side, slot: Slot, permit: Permit) -> bool:
 
 
 async def _make(side: Side, slot: Slot, permit: Permit, charge: Charge) -> Trial:
+    """Calls the agent, stores the outcome, and gives it as a trial that has no grade yet."""
     case, task, grading = side.cases[slot.case], side.series[slot.case].task, side.grading
     agent, _, mock, user_model = side.roles
     assert agent

@@ -50,6 +50,7 @@ class Panel:
                 self._answers[trial.case, check.statement or check.name].append(check.by_judge)
 
     def decide(self, rule: Callable[[ComparisonSpec], Asking[Conclusion]]) -> Asking[Conclusion]:
+        """Follows the rule. With several judges, it concludes what they agree on."""
         if len(self._spec.judges) < 2:
             return (yield from rule(self._spec))
         for judge in range(len(self._spec.judges)):
