@@ -77,3 +77,61 @@ def test_a_moved_suite_keeps_its_baseline_and_another_with_the_same_ids_does_not
         run(other, agent=Obedient(), baseline="latest")
     moved = path.rename(path.parent.parent / "tidy")
     assert run(moved, agent=Obedient(), baseline="latest", runs=1)["calls"]["reused"] == 2
+
+
+class PassesFirstCase(Obedient):
+    """Passes the first case whatever the text."""
+
+    def answer(self, request):
+        is_easy = request.prompt == "Question 1"
+        return "good" if is_easy else super().answer(request)
+
+
+@pytest.mark.parametrize(
+    "in_between",
+    [
+        lambda agent: liftcheck.run(agent=agent, case="case-1", runs=1),
+        lambda agent: liftcheck.run(agent=agent, case="case-1", runs=1, baseline="latest"),
+        lambda agent: liftcheck.run(agent=agent, runs=1),
+        lambda agent: liftcheck.run(agent=agent, runs=1, against="self"),
+        lambda agent: liftcheck.run(agent=agent, runs=1, against="self", candidate=["HEAD"]),
+        lambda agent: liftcheck.audit(agent=agent, runs=1),
+    ],
+    ids=["one case", "one case against latest", "without", "self", "a proposal", "an audit"],
+)
+def test_a_failure_stands_through_runs_that_do_not_repeat_its_test(
+    project, broken_edit, in_between
+):
+    def against_latest(body):
+        project.skill(body=body)
+        return liftcheck.run(agent=PassesFirstCase(), baseline="latest", runs=1)
+
+    assert liftcheck.run(agent=PassesFirstCase(), against="HEAD", runs=1).exit_code == 1
+    assert in_between(PassesFirstCase()).exit_code == 0
+
+    assert against_latest("Broken, still.").exit_code == 1
+    mended = against_latest(f"{RULE} Mended.")
+    assert mended.exit_code == 0
+    baseline = against_latest(f"{RULE} Again.").to_dict()["arms"]["baseline"]
+    assert baseline["label"] == f"run {mended.to_dict()['id']}"
+
+
+def test_a_run_with_no_baseline_accepts_a_text_that_failed(project, broken_edit):
+    liftcheck.run(agent=broken_edit, against="HEAD", runs=1)
+    project.skill(cases(7), body="Broken.")
+    liftcheck.run(agent=broken_edit, against="none", runs=1)
+
+    assert liftcheck.run(agent=broken_edit, baseline="latest", runs=1).exit_code == 0
+
+
+def test_a_suite_whose_baseline_has_only_errors_is_not_passed_over(project, broken_edit):
+    project.skill(cases(2, prompt="Another question"), name="other", body=RULE)
+
+    def down_for_one_suite(request):
+        if RULE not in request.instructions:
+            raise ConnectionError("an outage")
+        return "good"
+
+    assert liftcheck.run(agent=down_for_one_suite, against="none", runs=1).exit_code == 3
+    with pytest.raises(liftcheck.UsageError, match="scored no trial"):
+        liftcheck.run(agent=down_for_one_suite, baseline="latest", runs=1)

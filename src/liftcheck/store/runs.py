@@ -80,6 +80,17 @@ class Runs:
             )
             return [self._record(n, _result(result), _spec(spec)) for n, result, spec in rows]
 
+    def before(self, record: ComparisonRecord) -> Iterator[ComparisonRecord]:
+        """Reads the same suite's earlier comparisons one at a time, the oldest first."""
+        with self._database.connected() as connection:
+            rows = connection.execute(
+                "SELECT number, result, setup FROM comparisons WHERE suite_path = ? "
+                "AND number < (SELECT number FROM comparisons WHERE id = ?) ORDER BY number",
+                (record.spec.suite_path, record.result.id),
+            )
+            for number, result, spec in rows:
+                yield self._record(number, _result(result), _spec(spec))
+
     def results(self, limit: int = -1, suite_path: str | None = None) -> list[Comparison]:
         """The results of the stored comparisons, the newest first."""
         if not self._database.exists:

@@ -21,6 +21,9 @@ from liftcheck.model.sampling import Slot
 from liftcheck.model.subject import Arm
 from liftcheck.model.suite import Case, Suite
 
+# The label of the baseline of `--against self`.
+ITSELF = "itself"
+
 
 class NothingToCompareError(UsageError):
     """Among several suites, this one is passed over; alone, it is refused."""
@@ -100,7 +103,7 @@ async def pair(
         pairing = Pairing(None, candidate)
     elif against == "self":
         message = "Both arms have the same text, so any lift is only chance."
-        itself = structs.replace(candidate, label="itself")
+        itself = structs.replace(candidate, label=ITSELF)
         pairing = Pairing(itself, candidate, (Notice("other-baseline", message),))
     else:
         pairing = await _against_old(runner, suite, cases, candidate, against)

@@ -1,7 +1,8 @@
 """`--baseline`: an earlier run's candidate, or another tool's recorded scores, as the baseline."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from liftcheck.diagnostics import UsageError
 from liftcheck.display.wording import names
 from liftcheck.engine import keys
 from liftcheck.engine.answers import is_reusable
-from liftcheck.engine.plan.arms import NothingToCompareError, Pairing
+from liftcheck.engine.plan.arms import ITSELF, Pairing
 from liftcheck.engine.plan.grading import siblings_of
 from liftcheck.engine.plan.selection import Selection
 from liftcheck.engine.roles import Roles
@@ -22,7 +23,7 @@ from liftcheck.model import gates
 from liftcheck.model.agent import AgentIdentity
 from liftcheck.model.checks import Grade
 from liftcheck.model.content import digest
-from liftcheck.model.record import Answer, ComparisonRecord, Trial
+from liftcheck.model.record import Answer, ComparisonRecord, ComparisonSpec, Trial
 from liftcheck.model.result import Notice
 from liftcheck.model.sampling import Slot
 from liftcheck.model.subject import Arm, ArmName
@@ -51,6 +52,8 @@ def pair(runner: Runner, selection: Selection, candidate: Arm, roles: Roles) -> 
         )
         folder = path.parent if path.is_file() else path
         moves = folder.resolve() == runner.results.out if path.exists() else name == "latest"
+        if moves and not path.exists():
+            chosen = _standing_failure(runner.store.runs.before(chosen), chosen, suite) or chosen
         side: ArmName = (
             "baseline" if moves and _was_not_accepted(chosen, candidate) else "candidate"
         )
@@ -110,14 +113,54 @@ def _was_not_accepted(latest: ComparisonRecord, candidate: Arm) -> bool:
     if spec.proposed or not baseline:
         return spec.proposed
     same_text = spec.candidate.content_hash() == candidate.content_hash()
-    # No gate applies to a shard, so it has passed none.
-    failed = spec.shard is not None or gates.exit_code([latest]) != gates.FINE
-    had_earlier_run = spec.plan.recorded or baseline.label.startswith(_RUN)
-    if spec.candidate.subject and not baseline.subject and not had_earlier_run:
-        # A run against `without` accepts or rejects no edit, so the next wording is set beside it.
-        return same_text and failed
+    if _is_against_without(spec):
+        # Such a run accepts or rejects no edit, so the next wording is set beside it.
+        return same_text and _failed(latest)
     # Where the arms differ in code, the same text says nothing.
-    return failed or (same_text and not baseline.code)
+    return _failed(latest) or (same_text and not baseline.code)
+
+
+def _standing_failure(
+    earlier: Iterable[ComparisonRecord], latest: ComparisonRecord, suite: Suite
+) -> ComparisonRecord | None:
+    """The comparison that rejected an edit, if no later one has taken its place."""
+
+    def setting(spec: ComparisonSpec) -> object:
+        return spec.agent.name, spec.agent.model, spec.siblings
+
+    failure = None
+    for record in chain(earlier, [latest]):
+        spec = record.spec
+        if spec.proposed or setting(spec) != setting(latest.spec):
+            continue
+        if failure is None or _takes_the_place(spec, failure.spec, suite):
+            failure = record if _compares_texts(spec) and _failed(record) else None
+    return failure
+
+
+def _takes_the_place(later: ComparisonSpec, failure: ComparisonSpec, suite: Suite) -> bool:
+    """Whether a later run had all the failed one's cases, and is more than a look at its text."""
+    left_out = {case.id for case in failure.cases} - {case.id for case in later.cases}
+    if later.plan.sampling.audit or any(case.id in left_out for case in suite.cases):
+        return False
+    same_text = later.candidate.content_hash() == failure.candidate.content_hash()
+    # `--against none` is how a user makes a baseline, even of a text that failed.
+    return not same_text or not later.baseline or _compares_texts(later)
+
+
+def _failed(record: ComparisonRecord) -> bool:
+    # No gate applies to a shard, so it has passed none.
+    return record.spec.shard is not None or gates.exit_code([record]) != gates.FINE
+
+
+def _compares_texts(spec: ComparisonSpec) -> bool:
+    return bool(spec.baseline and spec.baseline.label != ITSELF) and not _is_against_without(spec)
+
+
+def _is_against_without(spec: ComparisonSpec) -> bool:
+    if not spec.baseline or spec.plan.recorded or spec.baseline.label.startswith(_RUN):
+        return False
+    return bool(spec.candidate.subject and not spec.baseline.subject)
 
 
 def _refuse_unscored_same_text(earlier: ComparisonRecord, candidate: Arm) -> None:
@@ -125,8 +168,10 @@ def _refuse_unscored_same_text(earlier: ComparisonRecord, candidate: Arm) -> Non
     then = earlier.result.arms.candidate
     same_text = earlier.spec.candidate.content_hash() == candidate.content_hash()
     if same_text and then.errors and not then.scored:
-        raise NothingToCompareError(
-            f"the baseline {earlier.result.id} scored no trial, and its text is today's",
+        # To pass over this suite would let the build pass with its text untested.
+        raise UsageError(
+            f"the baseline {earlier.result.id} of {earlier.spec.suite} scored no trial, and its "
+            "text is today's",
             "make that run again, or name another; `liftcheck runs` lists them",
         )
 
@@ -170,7 +215,7 @@ def _from_run(
     if side == "baseline" and stored.baseline:
         arm = stored.baseline
         message = (
-            "The latest run tested today's text, or one that was not accepted, so "
+            f"Run {earlier.result.run} tested today's text, or one that was not accepted, so "
             f"{arm.label} is the baseline again."
         )
         notices.append(Notice("other-baseline", message))
