@@ -70,6 +70,21 @@ def test_a_clear_loser_is_dropped_early(race, runs):
     assert agent.calls["bad 0"] == 24 < agent.calls["good 8"]
 
 
+@pytest.mark.parametrize("confirm", [False, True])
+def test_only_a_dropped_candidate_needs_confirm_to_fail_the_gate_regression(race, confirm):
+    def agent(request):
+        case, wording = int(request.prompt.split()[1]), request.instructions.split()[-2]
+        passing = {"now": [1, 2], "low": [2, 3], "high": [1, *range(3, 13)]}[wording]
+        return "good" if case in passing else "bad"
+
+    result = race("low 0", "high 0", agent=agent, against="self", confirm=confirm)
+
+    low, high = result.to_dict()["results"]
+    assert order(result) == [("high.md", 1, False), ("low.md", 2, True)]
+    assert (high["regressions"], result.exit_code) == (["case-2"], 1)
+    assert low["regressions" if confirm else "suspects"] == ["case-1"]
+
+
 def test_equal_wordings_seldom_get_any_verdict_or_order(race):
     luck = Random(5)
 
