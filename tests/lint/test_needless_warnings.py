@@ -1,5 +1,7 @@
 """What `check` says only once or not at all, and what the settings ask of it."""
 
+import os
+
 import pytest
 from support.checking import codes, only_problem, problems, run_once
 
@@ -89,4 +91,12 @@ def test_the_settings_can_require_sources_and_a_control(project, name):
     ]
 
     project.write(f"skills/tidy/evals/{name}", [second | {"source": "Mail.", "role": "control"}])
+    assert problems(skill) == []
+
+
+def test_a_page_whose_name_is_not_utf8_draws_no_warning(project):
+    skill = project.skill([case()])
+    for name in (b"references/caf\xe9.md", b"caf\xe9/references/a.md"):
+        project.write(f"skills/tidy/{os.fsdecode(name)}", "A page.")
+
     assert problems(skill) == []

@@ -10,6 +10,7 @@ from liftcheck import limits
 from liftcheck.diagnostics import Place, Problem, shown
 from liftcheck.display.wording import names
 from liftcheck.formats.documents import parse_json, parse_markdown
+from liftcheck.formats.reader import children
 from liftcheck.lint.skills import skill_files
 from liftcheck.model.content import File
 from liftcheck.model.subject import Subject
@@ -77,20 +78,27 @@ def _absent(subject: Subject, folder: Path, tree: Tree) -> dict[Path, Place]:
         for named, line in () if is_for_people(page.path) else _named_pages(page, folder):
             places.setdefault(named, Place(shown(folder / page.path), line))
     shelves = (above / name for above in folders for name in REFERENCE_FOLDERS)
-    for above in sorted({*folders, *filter(tree.holds, filter(Path.is_dir, shelves))}):
-        for path in sorted(above.iterdir()):
+    for above in sorted({*folders, *filter(tree.holds, shelves)}):
+        for path in children(above):
             is_page = above.name in REFERENCE_FOLDERS and path.name.endswith(PAGE_SUFFIXES)
             if is_page or (path.is_symlink() and not (tree.holds(path) and path.exists())):
                 places.setdefault(path, Place(shown(path)))
     return {
         path: place
         for path, place in places.items()
-        if path not in held
-        and path not in folders
+        if _as_held(path, folder) not in held
+        and _as_held(path, folder) not in folders
         and not is_for_people(path.name)
         and not _is_never_shown(path, folder)
         and (not path.is_file() or path.stat().st_size)
     }
+
+
+def _as_held(path: Path, folder: Path) -> Path:
+    """Spells a path as the subject in `folder` does, whose names are all text."""
+    if not path.is_relative_to(folder):
+        return path
+    return folder / decode_lossy(os.fsencode(path.relative_to(folder)))
 
 
 def _named_pages(page: File, folder: Path) -> Iterator[tuple[Path, int]]:
