@@ -98,12 +98,47 @@ def test_an_edit_to_one_skill_runs_its_cases_and_those_that_lead_to_it(project, 
     assert len(scores(kit, changed="HEAD")) == 9
 
 
-def test_an_edit_to_a_skill_that_a_hook_reads_runs_every_case(project, kit):
-    kit.write("hooks/start.sh", 'cat "$CLAUDE_PLUGIN_ROOT/skills/plan/SKILL.md"')
+@pytest.mark.parametrize(
+    ("files", "count"),
+    [
+        ({"hooks/start.sh": 'cat "$CLAUDE_PLUGIN_ROOT/skills/plan/SKILL.md"'}, 9),
+        ({"hooks/start.sh": "for page in skills/*/SKILL.md; do cat $page; done"}, 9),
+        (
+            {
+                "hooks/start.sh": "python3 tools/greet.py",
+                "tools/greet.py": "import pages",
+                "tools/pages/__init__.py": 'print(Path(ROOT, "skills", "plan", "SKILL.md"))',
+            },
+            9,
+        ),
+        (
+            {
+                ".claude-plugin/plugin.json": {"name": "kit", "hooks": {"command": "sh greet.sh"}},
+                "greet.sh": "cat skills/plan/SKILL.md",
+            },
+            9,
+        ),
+        (
+            {
+                ".claude-plugin/plugin.json": {"name": "kit", "skills": ["./skills/plan"]},
+                "tools/release.sh": "zip skills/plan",
+                "README.md": "Try /kit:plan.",
+                "CLAUDE.md": "To add a skill, copy skills/plan.",
+                "rules/routing.md": "Send plans to /kit:plan.",
+                "hooks/start.sh": "echo See README.md",
+            },
+            len(GROUPS["skills/plan"]),
+        ),
+    ],
+    ids=["hook", "wildcard", "script elsewhere", "hook in the manifest", "nothing runs them"],
+)
+def test_an_edit_to_a_skill_that_a_hook_reads_runs_every_case(project, kit, files, count):
+    for path, content in files.items():
+        kit.write(path, content)
     project.commit()
     kit.write("skills/plan/references/steps.md", "Plan first.")
 
-    assert len(scores(kit, changed="HEAD")) == 9
+    assert len(scores(kit, changed="HEAD")) == count
 
 
 def test_every_case_runs_with_the_tree_that_the_shared_script_copies(kit):

@@ -1,17 +1,31 @@
 """Which of a plugin's cases are about which of its skills, agents and commands."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
+
+import msgspec
 
 from liftcheck.checks import CallOrder, Calls, Triggers
 from liftcheck.model.content import File
 from liftcheck.model.subject import Arm, Subject
 from liftcheck.model.suite import Case, Suite
+from liftcheck.subjects.flattening import is_for_people
+from liftcheck.subjects.mentions import PROSE, module_name
+from liftcheck.subjects.reading import MANIFESTS
 from liftcheck.text import split_frontmatter
 
 # What lies on these is loaded only when it is called for, unlike hooks and rules.
 _ON_DEMAND = ("skills", "agents", "commands")
+# An agent may read or run these in any session.
+_ALWAYS_ON = (
+    *("hooks", "rules", "output-styles", "monitors", "bin", ".mcp.json", ".lsp.json"),
+    *(*MANIFESTS, "plugin.json", "GEMINI.md"),
+)
+# A path that code puts together, and that may end in any component.
+_ANY_COMPONENT = re.compile(r"""\b(?:skills|agents|commands)(?:/[*${]|/?["'`](?!:))""")
 
 
 def affected(suite: Suite, old_arm: Arm, new_arm: Arm) -> tuple[set[str], set[str]] | None:
@@ -39,8 +53,7 @@ def affected(suite: Suite, old_arm: Arm, new_arm: Arm) -> tuple[set[str], set[st
     while callers := _callers(reached, new) - reached:
         reached |= callers
     # A hook may put a skill's page into every session.
-    hooks = (file for file in new.files if file.path.startswith("hooks/") and not file.is_binary)
-    if any(_reference(reached).search(hook.text) for hook in hooks):
+    if any(_reads(file, reached) for file in _shared_files(new)):
         return None
     chosen = {
         case.id
@@ -99,8 +112,48 @@ def _callers(names: set[str], plugin: Subject) -> set[str]:
     }
 
 
+def _reads(file: File, names: set[str]) -> bool:
+    """Tells whether a file may put one of these components before the agent."""
+    text = _without_lists(file)
+    if file.path.endswith(PROSE) and not file.path.startswith("hooks/"):
+        # A rule that only routes work to a skill has cases of its own for that.
+        return any(f"{shelf}/{name}" in text for shelf in _ON_DEMAND for name in names)
+    return bool(_reference(names).search(text) or _ANY_COMPONENT.search(text))
+
+
+def _shared_files(plugin: Subject) -> Iterator[File]:
+    """Yields the files that are no component's, and are always on or named by a file in use."""
+    unused: list[File] = []
+    in_use: list[File] = []
+    for file in plugin.files:
+        is_on = file.path in _ALWAYS_ON or file.path.partition("/")[0] in _ALWAYS_ON
+        if not (file.is_binary or is_for_people(file.path)):
+            (in_use if is_on or _is_on_demand(file.path, plugin) else unused).append(file)
+    by_name = defaultdict(list)
+    for file in unused:
+        for name in filter(None, (Path(file.path).name, module_name(Path(file.path)))):
+            by_name[name].append(file)
+    for file in in_use:
+        if not _is_on_demand(file.path, plugin):
+            yield file
+        text = _without_lists(file)
+        words = {*re.findall(r"[\w-]+", text), *re.findall(r"[\w.-]*\w", text)}
+        in_use += (named for word in words for named in by_name.pop(word, ()))
+
+
+def _without_lists(file: File) -> str:
+    """Gives a file's text; a manifest's without the components that it only lists."""
+    if file.path in (*MANIFESTS, "plugin.json"):
+        with suppress(msgspec.DecodeError):
+            keys = msgspec.json.decode(file.text, type=dict[str, object])
+            return str(
+                [keys[key] for key in ("hooks", "mcpServers", "contextFileName") if key in keys]
+            )
+    return file.text
+
+
 def _asks_for(case: Case, names: set[str]) -> bool:
-    """Tells whether the case's prompt calls one of these components, or a check names one."""
+    """Tells whether a prompt of the case calls one of these components, or a check names one."""
     texts = []
     for rule in (check.rule for check in case.checks):
         if isinstance(rule, Triggers):
@@ -109,4 +162,5 @@ def _asks_for(case: Case, names: set[str]) -> bool:
             calls = (rule.call,) if isinstance(rule, Calls) else rule.calls
             texts += (f"{call.input_match} {call.arguments}" for call in calls)
     is_checked = any(name in text for name in names for text in texts)
-    return is_checked or bool(_reference(names).search(case.agent_input.prompt))
+    prompts = (case.agent_input.prompt, *case.agent_input.follow_ups)
+    return is_checked or any(map(_reference(names).search, prompts))

@@ -18,6 +18,12 @@ _ENTRY_POINTS = ("__init__", "__main__", "index", "mod")
 _MOST_FOLLOWED = 500
 
 
+def module_name(file: Path) -> str | None:
+    """Gives the word by which code would import the file. One that holds data has none."""
+    stem, _, suffix = file.name.rpartition(".")
+    return None if f".{suffix}" in _DATA else file.parent.name if stem in _ENTRY_POINTS else stem
+
+
 class Mentions:
     """The repository's files, by the words that code would name them with."""
 
@@ -29,9 +35,8 @@ class Mentions:
         for file in self.files:
             for step in file.parts[self._depth :]:
                 self._by_name[step].add(file)
-            stem, _, suffix = file.name.rpartition(".")
-            if f".{suffix}" not in _DATA:
-                self._by_module[file.parent.name if stem in _ENTRY_POINTS else stem].add(file)
+            if module := module_name(file):
+                self._by_module[module].add(file)
 
     def reached(self, start: list[Path], passed_over: set[Path]) -> set[Path] | None:
         """Follows names and links from these files. None is any file, as for `npm test`."""
