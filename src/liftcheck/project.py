@@ -18,6 +18,7 @@ from liftcheck.model.subject import Subject
 from liftcheck.model.suite import Case, Loaded, Suite
 from liftcheck.options import IN_MEMORY, AnyPath, Options, resolve
 from liftcheck.store import FOLDER_NAME, Store
+from liftcheck.subjects.tree import Tree
 from liftcheck.system import dotenv
 from liftcheck.system.variables import Variables
 
@@ -45,6 +46,7 @@ class Project:
         if self.path == DEMO:
             # It may be installed inside a repository whose settings are for other suites.
             self.top = DEMO
+        self._folder = folder
         self.settings = formats.read_settings(folder, self.top)
         self._inherited = dotenv.inherited()
         self._private: dict[Path, tuple[Path, ...]] = {}
@@ -54,6 +56,21 @@ class Project:
         options = resolve(self._overrides, self.settings.options)
         refuse_overreach(self._only_in_settings(options), self.top)
         return options
+
+    def settings_files(self) -> list[Path]:
+        """Lists where in the repository the settings may lie."""
+        folders = locate.upwards(self._folder)
+        return [folder / name for folder in folders for name in formats.SETTINGS_FILES]
+
+    def options_in(self, old: Tree) -> Options:
+        """Gives the options that this command would have with an old version's settings."""
+        settings = formats.read_settings(old.at(self._folder), old.at(self.top)).options
+        as_today = {
+            name: str(old.working / Path(value).relative_to(old.folder))
+            for name, value in settings.items()
+            if isinstance(value, str) and Path(value).is_relative_to(old.folder)
+        }
+        return resolve(self._overrides, settings | as_today)
 
     @cached_property
     def access(self) -> Access:

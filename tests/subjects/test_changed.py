@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from support.tools import CLOSE, SEARCH
 from support.versions import run_echo, texts
@@ -323,3 +325,171 @@ def test_of_many_suites_only_those_run_that_an_edit_reaches(project, edited, exp
             project.write(name, {"type": "string"})
 
     assert chosen(project)[0] == set(expected.split())
+
+
+def gate(path, **options):
+    """The cases that a pull request's gate runs, and its exit code."""
+    result = run_echo(path, changed="HEAD", against="HEAD", **options)
+    return {trial["case"] for trial in result.trials()}, result.exit_code
+
+
+def page(name, body, description="Helps."):
+    return f"---\nname: {name}\ndescription: {description}\n---\n{body}\n"
+
+
+def suite(**keys):
+    return {"cases": [case("one")], **keys}
+
+
+NATIVE = "evals/cases.json"
+# The files at HEAD, then those that are written or deleted. No text is edited.
+REDIRECTIONS = {
+    "subject": ({NATIVE: suite(subject="a/good.md")}, {NATIVE: suite(subject="a/bad.md")}),
+    "subject that was implied": (
+        {NATIVE: suite(), "AGENTS.md": "Be brief."},
+        {NATIVE: suite(subject="a/bad.md")},
+    ),
+    "instructions": (
+        {NATIVE: suite(instructions={"file": "a/good.md"})},
+        {NATIVE: suite(instructions={"file": "a/bad.md"})},
+    ),
+    "deleted file": (
+        {NATIVE: suite(), "AGENTS.md": "Be brief.", "CLAUDE.md": "A zebra."},
+        {"AGENTS.md": None},
+    ),
+    "pointer": (
+        {NATIVE: suite(), "AGENTS.md": "Be brief.", "CLAUDE.md": "A zebra."},
+        {"AGENTS.md": "See CLAUDE.md."},
+    ),
+    "deleted namesake": (
+        {
+            "evals/x/cases.json": suite(),
+            "skills/x/SKILL.md": page("x", "Be brief."),
+            ".claude/skills/x/SKILL.md": page("x", "A zebra."),
+        },
+        {"skills/x/SKILL.md": None},
+    ),
+    "settings": (
+        {NATIVE: suite(), "liftcheck.toml": 'subject = "a/good.md"'},
+        {"liftcheck.toml": 'subject = "a/bad.md"'},
+    ),
+    "scoring": (
+        {NATIVE: suite(subject="a/bad.md", scoring="share")},
+        {NATIVE: suite(subject="a/bad.md")},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REDIRECTIONS)
+def test_a_case_that_gets_another_text_or_setting_can_fail_the_gate(project, name):
+    before, after = REDIRECTIONS[name]
+    for path, content in {"a/good.md": "Be brief.", "a/bad.md": "A zebra.", **before}.items():
+        project.write(path, content)
+    # So many that git's list of changes is asked first.
+    for number in range(6 * (name == "deleted namesake")):
+        project.skill([case("other")], name=f"other{number}")
+    project.commit()
+    assert gate(project.root) == (set(), 0)
+
+    for path, content in after.items():
+        project.write(path, content) if content else (project.root / path).unlink()
+
+    assert gate(project.root) == ({"one"}, 1)
+
+
+def test_a_subject_that_is_named_or_renamed_is_not_taken_for_another(project):
+    project.write("AGENTS.md", "Be brief.")
+    project.write("CLAUDE.md", "Be kind.")
+    project.write("a/text.md", "Be calm.")
+    project.write(NATIVE, suite())
+    project.write("b/evals/cases.json", suite(subject="../a/text.md"))
+    project.write("c/evals/cases.json", suite(instructions={"file": "../a/text.md"}))
+    project.commit()
+    assert gate(project.root / "CLAUDE.md")[0] == set()
+    assert gate(project.root, subject=str(project.root / "CLAUDE.md"))[0] == set()
+
+    project.git("mv", "a/text.md", "a/calm.md")
+    project.write("b/evals/cases.json", suite(subject="../a/calm.md"))
+    assert gate(project.root / "b")[0] == set()
+
+
+def test_each_skill_of_one_evals_json_is_compared_with_its_own_old_cases(project):
+    def write(*skills):
+        items = [
+            {"id": number, "skill": skill, "prompt": f"Say {number}.", "expectations": ["Is kind."]}
+            for number, skill in enumerate(skills)
+        ]
+        project.write("evals/evals.json", {"evals": items})
+
+    def planned():
+        done = project.liftcheck("run", "--changed", "--cmd=cat", "--judge-cmd=cat", "--dry-run")
+        assert done.code == 0
+        return re.findall(r"In (\w+), --changed chose (\d+ of \d+|the whole)", done.text)
+
+    project.skill(name="tidy")
+    project.skill(name="neat")
+    write("tidy", "tidy", "neat")
+    project.commit()
+    assert planned() == []
+
+    write("tidy", "neat", "neat")
+    assert planned() == [("neat", "1 of 2")]
+
+
+def test_only_a_committed_setting_that_bears_on_trials_chooses_cases(committed):
+    committed.write("liftcheck.toml", 'jobs = 2\ncmd = "cat"')
+    assert chosen(committed)[0] == set()
+
+    committed.write("liftcheck.toml", "timeout = 100")
+    cases, why = chosen(committed)
+    assert cases == EVERY
+    assert "timeout" in why
+
+    committed.write(".gitignore", "liftcheck.toml")
+    assert chosen(committed)[0] == set()
+
+
+def test_an_edit_to_a_command_that_holds_the_text_itself_can_fail_the_gate(project):
+    project.write(NATIVE, suite())
+    project.write("app.sh", "echo fine")
+    project.commit()
+    words = ["run", "--cmd", "sh app.sh", "--changed", "--against", "HEAD", "--fail-on", "failing"]
+    assert "Nothing was run" in project.liftcheck(*words).text
+
+    project.write("app.sh", "echo zebra")
+    assert project.liftcheck(*words, "--runs", "1").code == 1
+
+
+def test_a_siblings_description_chooses_the_cases_that_check_triggers(project):
+    project.skill([case("plain"), {"id": "fires", "prompt": "Tidy it.", "triggers": True}])
+    project.skill(name="neat")
+    project.commit()
+
+    def planned(*flags):
+        words = ["run", "--changed", "HEAD", "--cmd", "cat", "--dry-run", *flags]
+        return project.liftcheck(*words).text
+
+    project.skill(name="neat", body="Be neat.")
+    assert "Nothing was run" in planned("--siblings")
+
+    project.skill(name="neat", description="Use it for any text.")
+    assert "Nothing was run" in planned()
+    assert "1 of 2 cases: fires" in planned("--siblings")
+
+    project.git("rm", "-rqf", "skills/neat")
+    assert "1 of 2 cases: fires" in planned("--siblings")
+
+
+def test_a_suite_runs_when_the_submodule_with_its_subject_has_moved_on(project):
+    project.write(NATIVE, suite(subject="data/a.md"))
+    project.write("data/a.md", "One.")
+    project.write(".gitmodules", '[submodule "data"]\npath = data\nurl = ./data\n')
+    project.git("-C", "data", "init", "-q")
+    project.git("-C", "data", "add", "-A")
+    project.git("-C", "data", "commit", "-qm", "One")
+    project.commit()
+    assert chosen(project)[0] == set()
+
+    project.write("data/a.md", "Two.")
+    project.git("-C", "data", "commit", "-qam", "Two")
+    assert chosen(project)[0] == {"one"}

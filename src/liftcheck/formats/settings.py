@@ -19,6 +19,7 @@ from liftcheck.formats.values import Fields, Log, Value, has_errors
 from liftcheck.options import ALTERNATIVES, DECLARED, IN_MEMORY, BadValueError
 from liftcheck.system.variables import DotEnv
 
+SETTINGS_FILES = ("liftcheck.toml", "pyproject.toml")
 _REFERENCE = re.compile(r"\$\{([^}:]*)")
 _PRICES_TABLE = re.compile(r"\s*\[(tool\.)?(liftcheck\.)?prices\b")
 _OUR_TABLE = re.compile(r"^[ \t]*\[?[ \t]*(tool\.)?\"?liftcheck\b", re.MULTILINE)
@@ -77,7 +78,7 @@ def _personal() -> dict[str, Any]:
 def _nearest(start: Path, top: Path) -> Settings:
     start, top = start.resolve(), top.resolve()
     for folder in (start, *start.parents):
-        for file in (folder / "liftcheck.toml", folder / "pyproject.toml"):
+        for file in (folder / name for name in SETTINGS_FILES):
             if file.is_file() and (table := _table(file)) is not None:
                 return _settings(table, folder)
         if folder == top or not folder.is_relative_to(top):

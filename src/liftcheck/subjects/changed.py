@@ -4,23 +4,24 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
 from msgspec import Struct, structs
 
-from liftcheck.checks import Script
-from liftcheck.diagnostics import LiftcheckError, Place, UsageError
+from liftcheck.checks import Script, Triggers
+from liftcheck.diagnostics import LiftcheckError, Place, UsageError, shown
 from liftcheck.display.wording import names
 from liftcheck.model.checks import Check
 from liftcheck.model.content import File, digest
 from liftcheck.model.subject import INSTRUCTION_FILES, Arm
-from liftcheck.model.suite import Case, Suite
+from liftcheck.model.suite import Case, Loaded, Suite
 from liftcheck.subjects import components, sections
 from liftcheck.subjects.check_code import affected_cases
 from liftcheck.subjects.git import Git, NoOldVersion, repository_top
-from liftcheck.subjects.reading import MANIFESTS, marker
+from liftcheck.subjects.reading import MANIFESTS, marker, text_path
 from liftcheck.subjects.sections import Passage
 from liftcheck.subjects.tree import Tree
 from liftcheck.subjects.versions import Versions
@@ -30,65 +31,87 @@ from liftcheck.text import opens_frontmatter
 _FEW_SUITES = 5
 _listed = partial(names, most=8)
 _NOWHERE = Place("")
+# A suite that names no subject finds it by these.
+_MARKERS = (*MANIFESTS, *INSTRUCTION_FILES, "plugin.json", "SKILL.md", "hooks/hooks.json")
 _ITEM = re.compile(r"(?:[-*+]|\d+[.)])\s")
 # A label that opens a line, as in `- **Links**: keep them` or `links: keep them`.
 _LABEL = re.compile(r"^\s*(?:(?:[-*+|]|\d+[.)])\s+)?(?:\*\*(.+?)\*\*|`(.+?)`:|([\w-]+):\s)", re.M)
 
 
 class Changes(Struct, frozen=True):
-    """The cases that were chosen, those of them that were added or edited, and the reason."""
+    """The cases that were chosen, and the reason."""
 
     cases: tuple[str, ...]
+    # Those that were added or edited.
     edited: tuple[str, ...]
+    # Those that are to run even if the text is as it was.
+    for_own_sake: tuple[str, ...]
     why: str
+
+
+class Surroundings(Protocol):
+    """What bears on a command's suites from outside them."""
+
+    suite_count: int
+
+    @property
+    def program_files(self) -> set[Path]:
+        """The repository's files that the agent is made of."""
+
+    def load(self, path: Path) -> Loaded:
+        """Reads the suites at a path, with no regard to the flags."""
+
+    def changed_settings(self, old: Tree) -> list[str]:
+        """Names the settings that shape a trial or its grade, and were otherwise in `old`."""
+
+    def changed_siblings(self, suite: Suite, old: Tree) -> list[Path]:
+        """Lists the skills beside the subject that the agent is now told otherwise about."""
 
 
 class _CannotTellError(LiftcheckError):
     """Any case may be affected, for the reason given."""
 
 
-async def changes(
-    suite: Suite,
-    ref: str,
-    old_suite: Callable[[Path], Suite | None],
-    versions: Versions,
-    suite_count: int,
-) -> Changes:
-    """Chooses the cases of a suite, which is one of `suite_count`, that changed since `ref`."""
+async def changes(suite: Suite, ref: str, versions: Versions, around: Surroundings) -> Changes:
+    """Chooses the cases of a suite that a change since `ref` can have affected."""
     every = tuple(case.id for case in suite.cases)
-    edited = every
+    edited = for_own_sake = every
     since = ref
     git = versions.git(top) if (top := repository_top(suite.root)) else None
     ref = _as_ref(ref, git, suite)
     # What others changed on `ref` in the meantime is not this branch's to pay or to answer for.
     if git and (fork := git.fork_point(ref)):
         ref, since = fork, f"this branch left {ref}"
-    unchanged = Changes((), (), f"neither the text nor a case has changed since {since}")
-    is_one_of_many = suite_count > _FEW_SUITES
-    if is_one_of_many and git and git.lookup(ref) and _is_untouched(suite, ref, versions):
+    unchanged = Changes((), (), (), f"neither the text nor a case has changed since {since}")
+    is_one_of_many = around.suite_count > _FEW_SUITES
+    if is_one_of_many and git and git.lookup(ref) and _is_untouched(suite, ref, versions, around):
         return unchanged
     try:
-        old, tree = _old(suite, ref, since, old_suite, versions)
+        old, tree = _old(suite, ref, since, versions, around)
         edited = _edited(suite, old, tree, versions)
-        if old.scoring != suite.scoring:
-            raise _CannotTellError("its scoring changed")
-        touched, cause = await _touched_cases(suite, old, ref, versions)
+        _require_same_footing(suite, old, tree, versions, around)
+        siblings = around.changed_siblings(suite, tree)
+        rivalled = [c.id for c in suite.cases if siblings and c.id not in edited and _triggers(c)]
+        for_own_sake = (*edited, *rivalled)
+        _require_same_program(suite, tree, versions, around)
+        touched, cause = await _touched_cases(suite, ref, versions)
     except (_CannotTellError, NoOldVersion) as reason:
-        return Changes(every, edited, f"the whole suite, because {reason.message}")
-    if not edited and not touched:
+        return Changes(every, edited, for_own_sake, f"the whole suite, because {reason.message}")
+    if not for_own_sake and not touched:
         return unchanged
-    ruled = [c.id for c in suite.cases if c.id not in edited and c.id in touched]
-    chosen = {*edited, *ruled}
+    ruled = [c.id for c in suite.cases if c.id not in for_own_sake and c.id in touched]
+    chosen = {*for_own_sake, *ruled}
     controls = [c.id for c in suite.cases if c.role == "control" and c.id not in chosen]
     reasons = (
         (edited, f"added or edited since {since}"),
+        (rivalled, f"for the change to {_listed([skill.name for skill in siblings])}"),
         (ruled, cause),
         (controls, "as controls"),
     )
     chosen.update(controls)
     why = "; ".join(f"{_listed(ids)} {reason}" for ids, reason in reasons if ids)
     cases = tuple(name for name in every if name in chosen)
-    return Changes(cases, edited, f"{len(cases)} of {len(every)} cases: {why}")
+    return Changes(cases, edited, for_own_sake, f"{len(cases)} of {len(every)} cases: {why}")
 
 
 def _as_ref(name: str, git: Git | None, suite: Suite) -> str:
@@ -106,7 +129,7 @@ def _as_ref(name: str, git: Git | None, suite: Suite) -> str:
     raise UsageError(f'--changed "{name}" is {what}, not a commit, branch or tag', hint)
 
 
-def _is_untouched(suite: Suite, ref: str, versions: Versions) -> bool:
+def _is_untouched(suite: Suite, ref: str, versions: Versions, around: Surroundings) -> bool:
     """Tells whether git's list of changes alone clears the suite, so that no old file is read."""
     if suite.read_from is None or suite.subject is None or suite.instructions or suite.tools:
         return False
@@ -118,15 +141,26 @@ def _is_untouched(suite: Suite, ref: str, versions: Versions) -> bool:
     differences = versions.differences(old)
     if not differences.surely_spare((suite.subject, suite.path, *suite.read_from)):
         return False
-    return not affected_cases(suite, old, differences)
+    if around.changed_settings(old) or around.changed_siblings(suite, old):
+        return False
+    return not (
+        _may_have_read(suite, differences.deleted) or affected_cases(suite, old, differences)
+    )
+
+
+def _may_have_read(suite: Suite, deleted: list[Path]) -> bool:
+    """Tells whether the suite may have used one of these, and now finds another file or none."""
+    scaffolds = (case.agent_input.scaffold for case in suite.cases)
+    if any(scaffold and scaffold.base is not None for scaffold in scaffolds):
+        return bool(deleted)
+    inside, markers = f"{suite.root}{os.sep}", tuple(f"/{name}" for name in _MARKERS)
+    return suite.subject != suite.root and any(
+        str(file).startswith(inside) or file.as_posix().endswith(markers) for file in deleted
+    )
 
 
 def _old(
-    suite: Suite,
-    ref: str,
-    since: str,
-    old_suite: Callable[[Path], Suite | None],
-    versions: Versions,
+    suite: Suite, ref: str, since: str, versions: Versions, around: Surroundings
 ) -> tuple[Suite, Tree]:
     """Reads the suite as it was at `ref`, and gives that version's files."""
     path = suite.path.resolve()
@@ -137,14 +171,37 @@ def _old(
     tree.fetch(*map(tree.at, _likely_read(suite, tree.working)))
     if not tree.at(path).exists():
         raise _CannotTellError(f"it is new since {since}")
-    old = old_suite(tree.at(path))
-    if old is None or _scaffold_files(suite) - _scaffold_files(old):
+    versions.differences(tree).fetch_deleted()
+    old = _old_suite(suite, tree, around)
+    is_alike = old and _has_same_subject(suite, old, tree)
+    if not (old and is_alike) or _scaffold_files(suite) - _scaffold_files(old):
         # It reads files from further away.
         tree.fetch(tree.folder)
-        old = old_suite(tree.at(path))
+        old = _old_suite(suite, tree, around)
     if old is None:
         raise _CannotTellError("its old version cannot be read")
     return old, tree
+
+
+def _old_suite(suite: Suite, tree: Tree, around: Surroundings) -> Suite | None:
+    """Picks the old suite of the same subject, if any, as a file may hold the cases of several."""
+    path = suite.path.resolve()
+    alike = [old for old in around.load(tree.at(path)).suites if old.format == suite.format]
+    same = [old for old in alike if _has_same_subject(suite, old, tree)]
+    if same or not (alike and suite.subject):
+        return next(iter(same or alike), None)
+    # What the old suite names is no guide to a subject that a flag names, or that is a submodule's.
+    is_typed = all(own.subject != suite.subject for own in around.load(path).suites)
+    if is_typed or repository_top(suite.subject) != tree.working:
+        subject = tree.at(text_path(suite))
+        return structs.replace(alike[0], subject=subject, instructions=suite.instructions)
+    return alike[0]
+
+
+def _has_same_subject(suite: Suite, old: Suite, tree: Tree) -> bool:
+    if not (suite.subject and old.subject):
+        return suite.subject == old.subject
+    return os.path.realpath(tree.at(text_path(suite))) == os.path.realpath(text_path(old))
 
 
 def _likely_read(suite: Suite, top: Path) -> Iterator[Path]:
@@ -155,7 +212,7 @@ def _likely_read(suite: Suite, top: Path) -> Iterator[Path]:
     yield from (path for path in suite.read_from or () if path != top)
     yield from (path for case in suite.cases for path in case.test_sources)
     for folder in (above for above in (root, *root.parents) if above.is_relative_to(top)):
-        yield from (folder / name for name in (*MANIFESTS, "plugin.json", "SKILL.md"))
+        yield from (folder / name for name in _MARKERS)
     for source in (suite.instructions, suite.tools):
         if source and source.how == "file":
             yield Path(os.path.normpath(root / source.value))
@@ -201,12 +258,38 @@ def _from(root: Path, path: Path | None) -> Path | None:
     return path and Path(os.path.relpath(path, root.resolve()))
 
 
-async def _touched_cases(
-    suite: Suite, old: Suite, ref: str, versions: Versions
-) -> tuple[set[str], str]:
+def _triggers(case: Case) -> bool:
+    return any(isinstance(check.rule, Triggers) for check in case.checks)
+
+
+def _require_same_footing(
+    suite: Suite, old: Suite, tree: Tree, versions: Versions, around: Surroundings
+) -> None:
+    """Rules out a change to what all cases share, which no edit to the text would show."""
+    if old.scoring != suite.scoring:
+        raise _CannotTellError("its scoring changed")
+    if _sources(suite) != _sources(old) or not _has_same_subject(suite, old, tree):
+        raise _CannotTellError("it now takes its text or tools from elsewhere")
+    if settings := around.changed_settings(tree):
+        raise _CannotTellError(f"the settings changed in {_listed(settings)}")
+    # An old version has today's submodules.
+    home = suite.subject and repository_top(suite.subject)
+    if home and home != tree.working and home in versions.differences(tree).files:
+        raise _CannotTellError(f"the submodule {shown(home)} changed")
+
+
+def _require_same_program(
+    suite: Suite, tree: Tree, versions: Versions, around: Surroundings
+) -> None:
+    """Rules out an edit to the agent's own code, which holds the text if the suite names none."""
+    if suite.subject or suite.instructions or suite.tools:
+        return
+    if edited := around.program_files & versions.differences(tree).files:
+        raise _CannotTellError(f"{_listed(sorted(map(shown, edited)))} changed")
+
+
+async def _touched_cases(suite: Suite, ref: str, versions: Versions) -> tuple[set[str], str]:
     """Finds the ids of the cases that a change of the subject bears on, and words the reason."""
-    if _sources(suite) != _sources(old):
-        raise _CannotTellError("it now takes its instructions or tools from elsewhere")
     if not (suite.subject or suite.instructions or suite.tools):
         return set(), ""
     if suite.tools and suite.tools.how == "url":

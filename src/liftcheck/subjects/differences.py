@@ -1,22 +1,44 @@
 """How the working tree differs from one commit. All suites of a command share it."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from liftcheck.subjects.git import Git
 from liftcheck.subjects.mentions import Mentions
-from liftcheck.text import folded
+from liftcheck.subjects.tree import Tree
+from liftcheck.text import decode_lossy, folded, split_frontmatter
 
 
 class TreeDiff:
-    def __init__(self, git: Git, commit: str) -> None:
-        self._git, self._top, self._commit = git, git.folder, commit
+    def __init__(self, git: Git, old: Tree) -> None:
+        assert old.commit
+        self._git, self._top, self._commit = git, git.folder, old.commit
+        self._old = replace(old, moved=None)
+        self._has_deleted = False
 
     @cached_property
     def files(self) -> frozenset[Path]:
         """The working tree's files that the commit lacks, has otherwise, or alone has."""
         return frozenset(self._top / name for name in self._git.changed_since(self._commit))
+
+    @cached_property
+    def deleted(self) -> list[Path]:
+        return [self._top / name for name in self._git.deleted_since(self._commit)]
+
+    def fetch_deleted(self) -> None:
+        """Writes into the old version the files that it alone has."""
+        if not self._has_deleted:
+            self._old.fetch(*map(self._old.at, self.deleted))
+            self._has_deleted = True
+
+    @cached_property
+    def relisted_skills(self) -> list[Path]:
+        """The folders of the skills that were added or deleted, or whose frontmatter changed."""
+        pages = sorted(file for file in self.files if file.name == "SKILL.md")
+        self._old.fetch(*map(self._old.at, pages))
+        return [p.parent for p in pages if _frontmatter(p) != _frontmatter(self._old.at(p))]
 
     @cached_property
     def mentions(self) -> Mentions:
@@ -43,6 +65,10 @@ class TreeDiff:
         litter = {path for path in ignored if path.name in ("__pycache__", ".DS_Store")}
         above = {folder for path in paths - litter for folder in path.parents}
         return set(map(_key, paths)), set(map(_key, above))
+
+
+def _frontmatter(page: Path) -> str | None:
+    return split_frontmatter(decode_lossy(page.read_bytes()))[0] if page.is_file() else None
 
 
 def _key(path: Path) -> str:

@@ -176,6 +176,9 @@ class Git:
         untracked = self.run("ls-files", "-zo", "--exclude-standard")
         return [*(line.split("\t", 2)[2] for line in _names(compared)), *_names(untracked)]
 
+    def deleted_since(self, commit: str) -> list[str]:
+        return _names(self.run("diff-index", "--name-only", "-z", "--diff-filter=D", commit, "--"))
+
     def tracks_modes(self) -> bool:
         return self._ask_once("config", "--type=bool", "core.fileMode") != "false"
 

@@ -113,9 +113,8 @@ class Versions:
 
     def differences(self, old: Tree) -> TreeDiff:
         """Compares the working tree with `old`, which has to be a commit's."""
-        assert old.commit
         if old.folder not in self._differences:
-            self._differences[old.folder] = TreeDiff(self.git(old.working), old.commit)
+            self._differences[old.folder] = TreeDiff(self.git(old.working), old)
         return self._differences[old.folder]
 
     def git(self, top: Path) -> Git:

@@ -11,6 +11,7 @@ from liftcheck.display.wording import names
 from liftcheck.engine.compare import PlannedComparison, compare
 from liftcheck.engine.forcing import add_forced_rounds
 from liftcheck.engine.plan import arms, baselines, candidates, forecast
+from liftcheck.engine.plan.changed import ChangeFinder
 from liftcheck.engine.plan.comparison import plan_comparison, share_risk
 from liftcheck.engine.plan.selection import Selection, select_suites
 from liftcheck.engine.progress import Progress
@@ -33,7 +34,7 @@ class _Question(NamedTuple):
     # What to say of how the cases were chosen.
     notices: tuple[Notice, ...] = ()
     # Those that `--changed` chose for their own sake, whatever became of the subject.
-    edited: tuple[str, ...] = ()
+    for_own_sake: tuple[str, ...] = ()
     # What `--candidate` named. None is the working tree.
     candidate: str | None = None
 
@@ -85,9 +86,10 @@ async def prove(
         runner = opened.with_options(against=against, baseline=None, shard=None)
         questions, passed_over = [], []
         selections = select_suites(runner)
+        finder = ChangeFinder(runner, len(selections))
         for selection in selections:
             by_commit = defaultdict(list)
-            for case in await _to_prove(runner, selection, len(selections)):
+            for case in await _to_prove(runner, selection, finder):
                 by_commit[against or case.fails_on or options.changed or "HEAD"].append(case)
             for commit, cases in by_commit.items():
                 questions.append(_Question(selection._replace(cases=cases), commit))
@@ -117,17 +119,18 @@ async def _questions(
     """Makes one for each suite and candidate. Also says where `--changed` chose no case."""
     options, questions, unchanged = runner.options, [], list[Notice]()
     untouched: defaultdict[str, list[str]] = defaultdict(list)
+    finder = ChangeFinder(runner, len(selections))
     for selection in selections:
         question = _Question(selection, options.against)
         if options.changed:
-            changes = await _changes(runner, selection.suite, len(selections))
+            changes = await finder.changes(selection.suite)
             if not changes.cases:
                 untouched[changes.why].append(selection.suite.name)
                 continue
             cases = tuple(case for case in selection.cases if case.id in changes.cases)
             why = (Notice("changed", f"In {selection.suite.name}, --changed chose {changes.why}."),)
             question = _Question(
-                selection._replace(cases=cases), options.against, why, changes.edited
+                selection._replace(cases=cases), options.against, why, changes.for_own_sake
             )
         if question.selection.cases:
             questions += [question._replace(candidate=name) for name in options.candidate or [None]]
@@ -140,20 +143,11 @@ async def _questions(
     return questions, unchanged
 
 
-async def _to_prove(runner: Runner, selection: Selection, suite_count: int) -> Sequence[Case]:
+async def _to_prove(runner: Runner, selection: Selection, finder: ChangeFinder) -> Sequence[Case]:
     if not runner.options.changed:
         return selection.cases
-    edited = (await _changes(runner, selection.suite, suite_count)).edited
+    edited = (await finder.changes(selection.suite)).edited
     return [case for case in selection.cases if case.role == "fix" and case.id in edited]
-
-
-async def _changes(runner: Runner, suite: Suite, suite_count: int) -> subjects.Changes:
-    def old_suite(path: Path) -> Suite | None:
-        suites = runner.project.load([path]).suites
-        return next((old for old in suites if old.format == suite.format), None)
-
-    ref = str(runner.options.changed)
-    return await subjects.changes(suite, ref, old_suite, runner.versions, suite_count)
 
 
 async def _plan(
@@ -203,7 +197,7 @@ def _has_no_trials(spec: ComparisonSpec) -> bool:
 async def _plan_one(
     runner: Runner, question: _Question, roles: Roles, sampling: Sampling
 ) -> PlannedComparison:
-    selection, against, notices, edited, named = question
+    selection, against, notices, for_own_sake, named = question
     suite, cases = selection.suite, selection.cases
     assert roles.agent
     if runner.options.baseline:
@@ -215,13 +209,11 @@ async def _plan_one(
         try:
             pairing = await arms.pair(runner, suite, cases, against, roles.agent.abilities, named)
         except arms.NothingToCompareError as refusal:
-            if not (cases := [case for case in cases if case.id in edited]):
+            if not (cases := [case for case in cases if case.id in for_own_sake]):
                 raise
             pairing = await arms.pair(runner, suite, cases, "none", roles.agent.abilities)
-            alone = (
-                "Only the added or edited cases are run, with no baseline, since "
-                f"{refusal.message}."
-            )
+            ids = names([case.id for case in cases])
+            alone = f"There is no baseline, since {refusal.message}. These cases run alone: {ids}."
             notices = (*notices, Notice("one-arm", alone))
     pairing = pairing._replace(notices=(*notices, *pairing.notices))
     planned = plan_comparison(runner, selection._replace(cases=cases), pairing, roles, sampling)
