@@ -22,6 +22,24 @@ def test_the_same_command_again_calls_nothing_and_says_so(project, run):
     assert project.git("status", "--porcelain", "--ignored", ".liftcheck") == "!! .liftcheck/"
 
 
+def test_no_key_depends_on_the_order_of_a_set(project):
+    # Forked commands share one hash seed, and a user's commands do not.
+    fixtures = {f"{name}.txt": name for name in "abcd"}
+    project.skill(cases(2, files=fixtures, judge=["It is kind.", "It is short."]), body=RULE)
+    for name in "abcd":
+        project.write(f"skills/tidy/references/{name}.md", name)
+        project.skill(name=f"sibling-{name}")
+    flags = ("--cmd", "cat", "--judge-cmd", "echo VERDICT: PASS", "--runs", 1, "--json")
+
+    first, again = (
+        project.liftcheck("run", "skills/tidy", *flags, env={"PYTHONHASHSEED": seed}).json["calls"]
+        for seed in "12"
+    )
+
+    assert first["agent"] == again["reused"] == 4 and first["judge"]
+    assert (again["agent"], again["judge"]) == (0, 0)
+
+
 def test_editing_the_subject_reuses_the_arm_without_it(project, run):
     project.skill(cases(3), body="Be brief.")
     before = run(agent=Obedient(), runs=1)

@@ -13,6 +13,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import threading
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -32,11 +33,12 @@ def is_possible(env):
 def run(argv, env, cwd, libraries=()):
     """Gives the exit code, and what was printed on stdout and on stderr.
 
-    `libraries` are large ones that the command needs, and are imported once for all commands.
+    `libraries` are large ones that the command needs. Each set of them has a server of its own, so
+    that what a command finds imported does not depend on earlier tests.
     """
-    server = _server()
+    server = _server(*libraries)
     with tempfile.NamedTemporaryFile() as out, tempfile.NamedTemporaryFile() as err:
-        request = [libraries, argv, env, str(Path(cwd).absolute()), out.name, err.name]
+        request = [argv, env, str(Path(cwd).absolute()), out.name, err.name]
         try:
             print(json.dumps(request, default=str), file=server.stdin, flush=True)
             code = int(server.stdout.readline())
@@ -49,9 +51,10 @@ def run(argv, env, cwd, libraries=()):
 
 
 @cache
-def _server():
+def _server(*libraries):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    server = subprocess.Popen([sys.executable, "-P", __file__], env=_VARIABLES_AT_START, **pipes)
+    argv = [sys.executable, "-P", __file__, *libraries]
+    server = subprocess.Popen(argv, env=_VARIABLES_AT_START, **pipes)
     atexit.register(server.communicate)
     return server
 
@@ -64,15 +67,14 @@ def _import_all(package):
                 _import_all(imported)
 
 
-def _serve():
+def _serve(libraries):
     _import_all(import_module("liftcheck"))
+    for name in libraries:
+        import_module(name)
+    gc.freeze()
     while request := sys.stdin.readline():
-        libraries, *command = json.loads(request)
-        for name in libraries:
-            import_module(name)
-        gc.freeze()
         if not (child := os.fork()):
-            _become_the_command(*command)
+            _become_the_command(*json.loads(request))
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
 
 
@@ -87,11 +89,13 @@ def _become_the_command(argv, env, cwd, out, err):
     try:
         import_module("liftcheck.cli").main()
     except SystemExit as ending:
-        # To free every object would copy every page that is shared with the server.
+        # It ends as Python does, so that a thread which would hold up a user's exit holds up this.
+        threading._shutdown()
         atexit._run_exitfuncs()
         sys.stdout.flush()
+        # To free every object would copy every page that is shared with the server.
         os._exit(ending.code or 0)
 
 
 if __name__ == "__main__":
-    _serve()
+    _serve(sys.argv[1:])
