@@ -192,18 +192,19 @@ def test_a_weaker_agents_stored_baseline_hides_no_harm(project, run, tmp_path, b
     upgraded = tmp_path / "upgraded"
     project.skill(cases(12))
     project.commit()
-    strong = "|".join(f"*' {number}'" for number in broken)
-    command = (
-        f"cd {tmp_path}; case $(cat) in *' '[1-4]) echo good;; *HARM*) echo bad;; "
-        f"{strong}) test -e upgraded && echo good || echo bad;; *) echo bad;; esac"
-    )
-    run(cmd=command, against="none", runs=3)
+
+    def agent(request):
+        number = int(request.prompt.split()[-1])
+        is_strong = upgraded.exists() and number in broken and "HARM" not in request.instructions
+        return "good" if number <= 4 or is_strong else "bad"
+
+    run(agent=agent, against="none", runs=3)
     project.skill(body="Be brief,")
-    harmless = run(cmd=command, against="HEAD")
+    harmless = run(agent=agent, against="HEAD")
     upgraded.touch()
     project.skill(body="HARM")
 
-    harmful, again = (run(cmd=command, against="HEAD") for _ in range(2))
+    harmful, again = (run(agent=agent, against="HEAD") for _ in range(2))
 
     assert "stale-trials" not in codes(harmless)
     assert "hid a harm" in warning(harmful, "stale-trials")
