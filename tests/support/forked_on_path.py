@@ -33,9 +33,10 @@ def forked_on_path(*libraries):
         try:
             yield folder
         finally:
-            if thread.is_alive():
-                (folder / "request").write_bytes(b"")
-            thread.join()
+            # While a command hangs, nobody reads this, and the test has to fail all the same.
+            stop = (folder / "request").write_bytes
+            threading.Thread(target=stop, args=(b"",), daemon=True).start()
+            thread.join(10)
 
 
 def _serve(folder, libraries):
