@@ -90,7 +90,7 @@ async def changes(suite: Suite, ref: str, versions: Versions, around: Surroundin
         old, tree = _old(suite, ref, since, versions, around)
         edited = _edited(suite, old, tree, versions)
         _require_same_footing(suite, old, tree, versions, around)
-        siblings = around.changed_siblings(suite, tree)
+        siblings = _rivals(suite, tree, around)
         rivalled = [c.id for c in suite.cases if siblings and c.id not in edited and _triggers(c)]
         for_own_sake = (*edited, *rivalled)
         _require_same_program(suite, tree, versions, around)
@@ -141,7 +141,7 @@ def _is_untouched(suite: Suite, ref: str, versions: Versions, around: Surroundin
     differences = versions.differences(old)
     if not differences.surely_spare((suite.subject, suite.path, *suite.read_from)):
         return False
-    if around.changed_settings(old) or around.changed_siblings(suite, old):
+    if around.changed_settings(old) or _rivals(suite, old, around):
         return False
     return not (
         _may_have_read(suite, differences.deleted) or affected_cases(suite, old, differences)
@@ -153,10 +153,14 @@ def _may_have_read(suite: Suite, deleted: list[Path]) -> bool:
     scaffolds = (case.agent_input.scaffold for case in suite.cases)
     if any(scaffold and scaffold.base is not None for scaffold in scaffolds):
         return bool(deleted)
-    inside, markers = f"{suite.root}{os.sep}", tuple(f"/{name}" for name in _MARKERS)
-    return suite.subject != suite.root and any(
-        str(file).startswith(inside) or file.as_posix().endswith(markers) for file in deleted
-    )
+    if suite.subject is None or suite.subject == suite.root:
+        return False
+    # A skill that is called like the suite can only have taken the place of a namesake.
+    name = suite.root.name
+    skill = f"{name}/SKILL.md" if suite.subject.name == name else "SKILL.md"
+    markers = tuple(f"/{skill if file == 'SKILL.md' else file}" for file in _MARKERS)
+    inside = f"{suite.root.as_posix()}/"
+    return any(f.startswith(inside) or f.endswith(markers) for f in map(Path.as_posix, deleted))
 
 
 def _old(
@@ -256,6 +260,11 @@ def _substance(case: Case, root: Path) -> Case:
 
 def _from(root: Path, path: Path | None) -> Path | None:
     return path and Path(os.path.relpath(path, root.resolve()))
+
+
+def _rivals(suite: Suite, old: Tree, around: Surroundings) -> list[Path]:
+    """Lists the changed siblings that may now win or lose the prompt of a `triggers` case."""
+    return around.changed_siblings(suite, old) if any(map(_triggers, suite.cases)) else []
 
 
 def _triggers(case: Case) -> bool:
