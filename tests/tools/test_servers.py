@@ -200,6 +200,16 @@ def test_a_server_that_lists_a_tool_twice_is_refused_and_leaves_no_process(proje
     assert not model_server.requests
 
 
+def test_a_broken_server_is_bad_usage_on_the_command_line(project):
+    serve(project, on_start="sys.exit('hello')")
+
+    done = project.liftcheck("run", "--agent", "anthropic", "--model", "claude-haiku-4-5")
+
+    assert done.code == 2
+    assert done.err.count("hello") == 1
+    assert "evals/cases.json:" in done.text
+
+
 def test_a_live_tool_that_does_not_exist_is_refused(project, model_server):
     serve(project, live=["serach"])
 
