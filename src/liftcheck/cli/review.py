@@ -76,7 +76,7 @@ def review(
     if given and not run:
         # Answers are by default for the run that they were made for.
         run = given[0][1].run
-        if not any(past.id.partition(".")[0] == run for past in stored.runs.results()):
+        if not any(past.run == run for past in stored.runs.results()):
             raise UsageError(
                 f"{files[0]} belongs to run {one_line(run, 80)}, which is not in {stored.folder}",
                 "import it where the review was made, or name that --store or --out folder",

@@ -52,6 +52,15 @@ def clipped(text: str, limit: int) -> str:
     return f"{visible(text[:limit])}\n[{len(text) - limit:,} more characters not shown]"
 
 
+def fair_share(sizes: Sequence[int], room: int) -> int:
+    """The most that any one may have, so that all fit the room and only the largest are cut."""
+    for index, size in enumerate(sorted(sizes)):
+        if size > (share := room // (len(sizes) - index)):
+            return share
+        room -= size
+    return max(sizes, default=0)
+
+
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 

@@ -9,6 +9,7 @@ import stat
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,6 +75,7 @@ class Checkouts:
         self.ready = ReadyCheckouts()
         self._top = top
         self._env = env
+        self._run = partial(process.run_utility, env=env)
         self._say = say
         self._recipes: dict[str, Recipe] = {}
         self._lock = asyncio.Lock()
@@ -158,12 +160,6 @@ class Checkouts:
         async with self._lock:
             if key not in self.ready.by_key:
                 self.ready.by_key[key] = await self._checkout(key, await fetch_recipe(), isolation)
-
-    async def _run(self, *argv: str, stdin: bytes = b"") -> None:
-        """Runs one of the system's own programs. Raises OSError if it fails."""
-        path = {"PATH": f"{os.defpath}:{self._env.get('PATH', '')}"}
-        if failure := (await process.run(argv, env=path, stdin=stdin)).failure:
-            raise OSError(f"{argv[0]} {failure}")
 
     def _create_cache(self) -> Path:
         try:

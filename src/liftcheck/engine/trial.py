@@ -177,8 +177,7 @@ async def _graded(side: Side, trial: Trial, permit: Permit, log: JudgeLog) -> Tr
     jury, masker = side.roles.jury, side.runner.masker
     if case and case.checks and grade is None and isinstance(outcome, Transcript):
         if jury.judges and case.judged:
-            slot = Slot(trial.case, trial.arm, trial.sample)
-            judged = JudgedTrial(slot, trial.key, permit, side.judgements, log)
+            judged = JudgedTrial(trial.slot, trial.key, permit, side.judgements, log)
             grade = await jury.grade(case, outcome, side.grading, judged)
         else:
             grade = await checks.grade(case, outcome, side.grading)

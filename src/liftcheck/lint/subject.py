@@ -145,7 +145,7 @@ def _unknown_trigger(
         message = f'"triggers" is about a skill, but the subject is {subject.name}'
         yield check.place.warning("unknown-name", message, "remove it, or name a skill as subject")
     skill = rule.skill
-    if not (rule.expected and skill) or skill.rpartition(":")[2] in subject.skills:
+    if not (rule.expected and skill) or subject.has_skill(skill):
         return
     is_a_part = any(
         file.path.endswith(f"/{skill}/SKILL.md") or file.path == f"commands/{skill}.md"

@@ -11,11 +11,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 from rapidfuzz.distance import Indel
 
-from liftcheck.display.wording import clipped, visible
+from liftcheck.display.wording import clipped, fair_share, visible
 from liftcheck.model.content import File, digest
 from liftcheck.model.record import ComparisonSpec
 from liftcheck.model.subject import Arm
-from liftcheck.reports.tables import fair_share
 
 Change = Literal["same", "added", "removed"]
 State = Literal["changed", "added", "removed", "given"]

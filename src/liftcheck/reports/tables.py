@@ -214,12 +214,3 @@ def ending(transcript: Transcript) -> str | None:
     """How a trial ended that the agent did not finish."""
     cause = {"turn_limit": "Used up the turn limit", "aborted": "Aborted"}.get(transcript.ending)
     return f"{cause}: {transcript.ending_reason}" if cause and transcript.ending_reason else cause
-
-
-def fair_share(sizes: Sequence[int], room: int) -> int:
-    """The most that any one may have, so that all fit the room and only the largest are cut."""
-    for index, size in enumerate(sorted(sizes)):
-        if size > (share := room // (len(sizes) - index)):
-            return share
-        room -= size
-    return max(sizes, default=0)

@@ -18,6 +18,7 @@ from liftcheck.subjects import reading
 from liftcheck.subjects.git import Entry, Git, repository_top
 from liftcheck.subjects.tree import OUT_FILES
 from liftcheck.system import copies
+from liftcheck.system.folders import upwards
 from liftcheck.text import decode_lossy, well_formed
 
 COMMIT_HASH = re.compile(r"[0-9a-f]{7,64}")
@@ -260,7 +261,7 @@ def _suite_paths(suite: Suite, top: Path | None, entries: Mapping[str, Entry]) -
     for case in suite.cases:
         # A test that is put back where it came from is the project's own, and may be read.
         files = (file for check in case.checks for file in getattr(check.rule, "files", ()))
-        targets = {step for file in files for step in _steps(file.path)}
+        targets = {step for file in files for step in upwards(file.path)}
         yield from (name for name in _relative([*case.test_sources], top) if name not in targets)
 
 
@@ -284,13 +285,6 @@ def _relative(paths: list[Path], top: Path | None) -> Iterator[str]:
     return (path.relative_to(top).as_posix() for path in paths if top and top in path.parents)
 
 
-def _steps(name: str) -> Iterator[str]:
-    """Yields the name, and then each folder above it."""
-    while name:
-        yield name
-        name = name.rpartition("/")[0]
-
-
 def _among(name: str, paths: set[str]) -> list[str]:
     """Picks those of the paths that are this name, or a folder above it."""
-    return [step for step in _steps(name) if step in paths]
+    return [step for step in upwards(name) if step in paths]

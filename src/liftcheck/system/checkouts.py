@@ -59,10 +59,7 @@ class ReadyCheckouts:
 
 async def copy_checkout(checkout: Checkout, folder: str, env: Mapping[str, str]) -> None:
     """Fills a trial's folder with the checkout. Raises OSError."""
-    search = {"PATH": f"{os.defpath}:{env.get('PATH', '')}"}
-    copied = await process.run(["cp", "-a", f"{checkout.folder}/.", folder], env=search)
-    if copied.failure:
-        raise OSError(f"cp {copied.failure}")
+    await process.run_utility("cp", "-a", f"{checkout.folder}/.", folder, env=env)
     await asyncio.to_thread(_relocate, checkout, folder)
 
 

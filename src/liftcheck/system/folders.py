@@ -80,6 +80,13 @@ def inside(folder: Path, name: str) -> Path:
     return path
 
 
+def upwards(path: str) -> Iterator[str]:
+    """Yields a path, and then each folder above it but the root."""
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
+
+
 def cleared(folder: Path, name: str) -> Path:
     """Removes what is at the path, makes real folders above it, and returns it."""
     *steps, last = name.split("/")

@@ -98,6 +98,13 @@ async def run(
     return child.result()
 
 
+async def run_utility(*argv: str, env: Mapping[str, str], stdin: bytes = b"") -> None:
+    """Runs one of the system's own programs, such as `cp`. Raises OSError if it fails."""
+    search = {"PATH": f"{os.defpath}:{env.get('PATH', '')}"}
+    if failure := (await run(argv, env=search, stdin=stdin)).failure:
+        raise OSError(f"{argv[0]} {failure}")
+
+
 def require_program(name: str, cwd: str, env: Mapping[str, str]) -> str:
     """Finds a program. Raises FileNotFoundError, as starting it would outside a sandbox."""
     search = env.get("PATH", os.defpath)

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 
 from liftcheck import matching
+from liftcheck.display.wording import fair_share
 from liftcheck.model.transcript import ToolCall, Transcript
 
 _CALLS_CHARACTERS, _LEAST_OF_A_CALL = 60_000, 400
@@ -51,7 +52,7 @@ def _calls(
         if asks_of_subject or not _loads_skill(call)
     ]
     lengths = [len(text) for _, _, arguments, result in calls for text in (arguments, result)]
-    most = _longest_that_fits(lengths)
+    most = max(_LEAST_OF_A_CALL, fair_share(lengths, _CALLS_CHARACTERS))
     if max(lengths, default=0) > most:
         gaps.append("the middle of long tool calls and results")
     remarks, ends = _remarks(trial), [end.calls for end in trial.turn_ends]
@@ -91,16 +92,6 @@ def _remarks(trial: Transcript) -> dict[int, str]:
             remarks[len(remarks)] = "\n".join(messages).strip()
             messages.clear()
     return remarks
-
-
-def _longest_that_fits(lengths: list[int]) -> int:
-    """The length to which the longest texts are cut, so that the short ones stay whole."""
-    room = _CALLS_CHARACTERS
-    for done, length in enumerate(sorted(lengths)):
-        if length > (share := room // (len(lengths) - done)):
-            return max(share, _LEAST_OF_A_CALL)
-        room -= length
-    return _CALLS_CHARACTERS
 
 
 def _shortened(text: str, most: int) -> str:

@@ -222,7 +222,7 @@ def _likeness(spec: ComparisonSpec) -> dict[str, object]:
 
 def _joined(runner: Runner, parts: Sequence[ComparisonRecord], *, gated: bool) -> PlannedComparison:
     spec = replace(parts[0].spec, shard=None)
-    trials = {Slot(t.case, t.arm, t.sample): t for part in parts for t in part.trials()}
+    trials = {trial.slot: trial for part in parts for trial in part.trials()}
     paid = Bill()
     for result in (part.result for part in parts):
         usd, judge_usd, calls = result.cost_usd, result.judge_cost_usd, result.calls

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, structs
 
-from liftcheck.display.wording import clipped
+from liftcheck.display.wording import clipped, fair_share
 from liftcheck.documents.preview import Preview
-from liftcheck.reports import tables
 
 _PAGE_CHARACTERS = 20_000_000
 _TEXT_CHARACTERS = 60_000
@@ -48,7 +47,7 @@ class TextLimit(Struct, frozen=True):
         given = list(entries)
         shown = given[: self.total // 100]
         sizes = [len(text) for entry in shown for _, text in entry.texts]
-        most = max(100, tables.fair_share(sizes, self.total))
+        most = max(100, fair_share(sizes, self.total))
         fitted = [
             structs.replace(entry, texts=tuple((name, clipped(t, most)) for name, t in entry.texts))
             for entry in shown

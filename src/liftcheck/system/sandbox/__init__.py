@@ -11,9 +11,10 @@ from pathlib import Path
 from liftcheck.diagnostics import UsageError
 from liftcheck.model.agent import Isolation
 from liftcheck.system import folders, platform
+from liftcheck.system.folders import upwards
 from liftcheck.system.sandbox.bubblewrap import Bubblewrap
 from liftcheck.system.sandbox.landlock import Landlock
-from liftcheck.system.sandbox.policy import Access, Policy, Sandbox, homes, real, upwards
+from liftcheck.system.sandbox.policy import Access, Policy, Sandbox, homes, real
 from liftcheck.system.sandbox.seatbelt import Seatbelt
 from liftcheck.text import decode_lossy
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from liftcheck.system.sandbox.policy import Access, Policy, access_at, upwards
+from liftcheck.system.folders import upwards
+from liftcheck.system.sandbox.policy import Access, Policy, access_at
 
 _APART = (
     *("--die-with-parent", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL"),

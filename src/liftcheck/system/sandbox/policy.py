@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from liftcheck.model.agent import Isolation
 from liftcheck.system import folders
+from liftcheck.system.folders import upwards
 from liftcheck.system.sandbox import toolchains
 
 # `private` is hidden too, but a back end that can puts an empty, writable folder in its place.
@@ -111,13 +112,6 @@ def active_environments(env: Mapping[str, str]) -> dict[str, Access]:
 def access_at(path: str, places: Mapping[str, Access]) -> Access | None:
     """What the innermost of the places that hold `path` allows."""
     return next((places[top] for top in upwards(path) if top in places), None)
-
-
-def upwards(path: str) -> Iterator[str]:
-    """Yields an absolute path, and then each folder above it but the root."""
-    while path:
-        yield path
-        path = path.rpartition("/")[0]
 
 
 def homes(env: Mapping[str, str]) -> Iterator[str]:
