@@ -33,9 +33,10 @@ def pytest_configure(config):
             del os.environ[name]
 
 
+@pytest.hookimpl(wrapper=True)
 def pytest_xdist_auto_num_workers():
     """One more than there are cores, since tests also wait for servers and time limits."""
-    return os.cpu_count() + 1
+    return (yield) + 1
 
 
 def pytest_collection_finish():

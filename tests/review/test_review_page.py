@@ -309,9 +309,8 @@ def test_claude_codes_conversation_keeps_its_work_and_loses_the_skills_name(
         assert "THEN ASKED Send it. Sent." in " ".join(text.split())
 
 
-def test_each_kind_of_file_shows_its_work_and_no_key(reviewing, visit, monkeypatch, tmp_path):
+def test_each_kind_of_file_shows_its_work_and_no_key(reviewing, visit, monkeypatch):
     monkeypatch.setenv("ACME_API_KEY", key := "sk-acme-0123456789abcdefghij")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     Image.new("RGB", (40, 30), "red").save(image := io.BytesIO(), "PNG")
     bulk = (".git/HEAD", "node_modules/a/b.js", "node_modules/c.js", "__pycache__/a.pyc")
     shared = {"a.png": image.getvalue(), "a.bin": b"\0\1\2", "a.xlsx": workbook([key])}
